@@ -1,0 +1,97 @@
+//! Status conditions.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "Ready";
+pub const APPLIED: &str = "Applied";
+pub const DISPATCHING: &str = "Dispatching";
+pub const SCHEDULED: &str = "Scheduled";
+pub const FULLY_APPLIED: &str = "FullyApplied";
+/// Present, and false, on a stored object that does not fit its type.
+pub const READABLE: &str = "Readable";
+
+/// Kubernetes' limit for a condition's message.
+const MAX_MESSAGE_BYTES: usize = 32_768;
+
+/// One aspect of an object's state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// True, False or Unknown.
+    pub status: String,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub observed_generation: i64,
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub last_transition_time: Timestamp,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Condition {
+    pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>, now: Timestamp) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self {
+            kind: kind.to_owned(),
+            status: if holds { "True" } else { "False" }.to_owned(),
+            observed_generation: 0,
+            last_transition_time: whole_seconds(now),
+            reason: reason.to_owned(),
+            message,
+        }
+    }
+
+    #[must_use]
+    pub fn at_generation(self, observed_generation: i64) -> Self {
+        Self { observed_generation, ..self }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// Kubernetes stores times in whole seconds.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+/// A list of conditions, looked up by type.
+pub trait Conditions {
+    fn find(&self, kind: &str) -> Option<&Condition>;
+
+    /// Adds or replaces a condition. Its transition time moves only if its status does.
+    fn set(&mut self, condition: Condition);
+
+    fn unset(&mut self, kind: &str);
+
+    fn is_true(&self, kind: &str) -> bool {
+        self.find(kind).is_some_and(Condition::holds)
+    }
+}
+
+impl Conditions for Vec<Condition> {
+    fn find(&self, kind: &str) -> Option<&Condition> {
+        self.iter().find(|condition| condition.kind == kind)
+    }
+
+    fn set(&mut self, mut condition: Condition) {
+        match self.iter_mut().find(|old| old.kind == condition.kind) {
+            Some(old) => {
+                if old.status == condition.status {
+                    condition.last_transition_time = old.last_transition_time;
+                }
+                *old = condition;
+            }
+            None => self.push(condition),
+        }
+    }
+
+    fn unset(&mut self, kind: &str) {
+        self.retain(|condition| condition.kind != kind);
+    }
+}

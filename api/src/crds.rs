@@ -1,0 +1,104 @@
+//! The CRDs that a hub installs, generated from the types of this crate.
+
+use kube::CustomResourceExt;
+use schemars::Schema;
+use serde_json::{Value, json};
+
+use crate::{
+    CLUSTER_DIRECT_VERSION, Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding,
+    OverridePolicy, PropagationPolicy, ResourceBinding, Work,
+};
+
+const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
+const LABEL_KEY: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?\
+                         [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
+
+pub fn all() -> Vec<Value> {
+    vec![
+        cluster(),
+        generate::<PropagationPolicy>(),
+        generate::<ClusterPropagationPolicy>(),
+        generate::<OverridePolicy>(),
+        generate::<ClusterOverridePolicy>(),
+        generate::<ResourceBinding>(),
+        generate::<ClusterResourceBinding>(),
+        generate::<Work>(),
+    ]
+}
+
+/// For a field that reads as its default when absent, without the API server filling it in.
+pub(crate) fn without_default(schema: &mut Schema) {
+    schema.remove("default");
+}
+
+fn generate<K: CustomResourceExt>() -> Value {
+    let mut crd = json!(K::crd());
+    forbid_null(&mut crd["spec"]["versions"][0]["schema"]);
+    crd
+}
+
+/// The API server drops a null from a field that is not nullable and applies its default, which is what a
+/// manifest with an empty `key:` means.
+fn forbid_null(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => {
+            fields.remove("nullable");
+            fields.values_mut().for_each(forbid_null);
+        }
+        Value::Array(items) => items.retain(|item| !item.is_null()),
+        _ => {}
+    }
+}
+
+fn cluster() -> Value {
+    let mut crd = generate::<Cluster>();
+    let mut stored = crd["spec"]["versions"][0].take();
+    constrain_cluster(&mut stored["schema"]["openAPIV3Schema"]);
+    let mut direct = stored.clone();
+    direct["name"] = CLUSTER_DIRECT_VERSION.into();
+    direct["storage"] = false.into();
+    stored["served"] = false.into();
+    crd["spec"]["versions"] = json!([stored, direct]);
+    crd
+}
+
+/// Items of lists get patterns, because the API server refuses CEL rules over a list of unbounded length.
+fn constrain_cluster(root: &mut Value) {
+    let rule = |rule: &str, message: &str| json!([{"rule": rule, "message": message}]);
+    let matching = |pattern: &str, message: &str| rule(&format!("self.matches('{pattern}')"), message);
+    root["x-kubernetes-validations"] = rule(
+        "self.metadata.name.size() <= 48 && !self.metadata.name.contains('.')",
+        "metadata.name must be at most 48 lower-case letters, digits and hyphens",
+    );
+    let spec = &mut root["properties"]["spec"];
+    spec["x-kubernetes-validations"] = rule(
+        "!has(self.zone) || self.zone == '' || !has(self.zones) || self.zones.size() == 0",
+        "Zone and Zones cannot co-exist; use zones",
+    );
+    let fields = &mut spec["properties"];
+    fields["apiEndpoint"]["x-kubernetes-validations"] = matching(
+        "^([a-zA-Z][-+.a-zA-Z0-9]*://[^/?#@ ]+(/[^?#]*)?)?$",
+        "must be a URL such as https://host:6443, with no user, query or fragment",
+    );
+    fields["proxyURL"]["x-kubernetes-validations"] =
+        matching("^((https?|socks5)://.*)?$", "must start with http://, https:// or socks5://");
+    for name in ["provider", "region", "zone"] {
+        fields[name]["x-kubernetes-validations"] = matching(
+            LABEL_VALUE,
+            "must be at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
+        );
+    }
+    fields["zones"]["items"]["pattern"] = LABEL_VALUE.into();
+    for reference in ["secretRef", "impersonatorSecretRef"] {
+        for part in ["namespace", "name"] {
+            fields[reference]["properties"][part]["minLength"] = 1.into();
+        }
+    }
+    let taints = &mut fields["taints"];
+    taints["x-kubernetes-list-type"] = "map".into();
+    taints["x-kubernetes-list-map-keys"] = json!(["key", "effect"]);
+    let taint = &mut taints["items"]["properties"];
+    taint["key"]["pattern"] = LABEL_KEY.into();
+    taint["value"]["pattern"] = LABEL_VALUE.into();
+    taint["effect"]["enum"] = json!(["NoSchedule", "NoExecute"]);
+}

@@ -1,0 +1,115 @@
+//! Well-known labels, annotations, finalizers, taints and namespaces.
+
+pub const SYSTEM_NAMESPACE: &str = "karmada-system";
+pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
+pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";
+
+// Labels.
+pub const SYSTEM: &str = "karmada.io/system";
+pub const MANAGED: &str = "karmada.io/managed";
+pub const POLICY_ID: &str = "propagationpolicy.karmada.io/permanent-id";
+pub const CLUSTER_POLICY_ID: &str = "clusterpropagationpolicy.karmada.io/permanent-id";
+pub const BINDING_ID: &str = "resourcebinding.karmada.io/permanent-id";
+pub const CLUSTER_BINDING_ID: &str = "clusterresourcebinding.karmada.io/permanent-id";
+pub const WORK_ID: &str = "work.karmada.io/permanent-id";
+pub const DEPENDED_BY_PREFIX: &str = "resourcebinding.karmada.io/depended-by-";
+pub const BINDING_MANAGED_BY: &str = "binding.karmada.io/managed-by";
+pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
+pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
+pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
+
+// Annotations.
+pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
+pub const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
+pub const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
+pub const BINDING_NAMESPACE: &str = "resourcebinding.karmada.io/namespace";
+pub const BINDING_NAME: &str = "resourcebinding.karmada.io/name";
+pub const CLUSTER_BINDING_NAME: &str = "clusterresourcebinding.karmada.io/name";
+pub const DEPENDENCIES: &str = "resourcebinding.karmada.io/dependencies";
+pub const WORK_NAMESPACE: &str = "work.karmada.io/namespace";
+pub const WORK_NAME: &str = "work.karmada.io/name";
+pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
+pub const APPLIED_PLACEMENT: &str = "policy.karmada.io/applied-placement";
+pub const APPLIED_OVERRIDES: &str = "policy.karmada.io/applied-overrides";
+pub const APPLIED_CLUSTER_OVERRIDES: &str = "policy.karmada.io/applied-cluster-overrides";
+pub const TEMPLATE_UID: &str = "resourcetemplate.karmada.io/uid";
+pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
+pub const MANAGED_LABELS: &str = "resourcetemplate.karmada.io/managed-labels";
+pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annotations";
+/// On a binding: the hash of the template as the user had written it when the binding was last refreshed.
+pub const TEMPLATE_HASH: &str = "convoy.dev/template-hash";
+/// On a template that a Lazy policy has claimed and not yet propagated: its hash at the time of the claim.
+pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
+/// On a binding: the entry of `clusterAffinities` in use. It is stored with the result, as status may lag.
+pub const AFFINITY_IN_USE: &str = "convoy.dev/affinity-in-use";
+
+// Finalizers.
+pub const CLUSTER_FINALIZER: &str = "karmada.io/cluster-controller";
+pub const POLICY_FINALIZER: &str = "karmada.io/propagation-policy-controller";
+pub const CLUSTER_POLICY_FINALIZER: &str = "karmada.io/cluster-propagation-policy-controller";
+pub const BINDING_FINALIZER: &str = "karmada.io/binding-controller";
+pub const CLUSTER_BINDING_FINALIZER: &str = "karmada.io/cluster-resource-binding-controller";
+pub const DEPENDENCIES_FINALIZER: &str = "karmada.io/binding-dependencies-distributor";
+pub const WORK_FINALIZER: &str = "karmada.io/execution-controller";
+
+// Taints.
+pub const TAINT_NOT_READY: &str = "cluster.karmada.io/not-ready";
+pub const TAINT_UNREACHABLE: &str = "cluster.karmada.io/unreachable";
+pub const TAINT_UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
+
+/// The keys that differ between a namespaced kind and its cluster-scoped twin.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ScopedKeys {
+    pub kind: &'static str,
+    pub id: &'static str,
+    pub namespace: Option<&'static str>,
+    pub name: &'static str,
+    pub finalizer: &'static str,
+}
+
+/// Namespaced first, then cluster-scoped.
+pub const POLICY_KEYS: [ScopedKeys; 2] = [
+    ScopedKeys {
+        kind: "PropagationPolicy",
+        id: POLICY_ID,
+        namespace: Some(POLICY_NAMESPACE),
+        name: POLICY_NAME,
+        finalizer: POLICY_FINALIZER,
+    },
+    ScopedKeys {
+        kind: "ClusterPropagationPolicy",
+        id: CLUSTER_POLICY_ID,
+        namespace: None,
+        name: CLUSTER_POLICY_NAME,
+        finalizer: CLUSTER_POLICY_FINALIZER,
+    },
+];
+
+/// Namespaced first, then cluster-scoped.
+pub const BINDING_KEYS: [ScopedKeys; 2] = [
+    ScopedKeys {
+        kind: "ResourceBinding",
+        id: BINDING_ID,
+        namespace: Some(BINDING_NAMESPACE),
+        name: BINDING_NAME,
+        finalizer: BINDING_FINALIZER,
+    },
+    ScopedKeys {
+        kind: "ClusterResourceBinding",
+        id: CLUSTER_BINDING_ID,
+        namespace: None,
+        name: CLUSTER_BINDING_NAME,
+        finalizer: CLUSTER_BINDING_FINALIZER,
+    },
+];
+
+/// The keys of a policy in this namespace, which is empty for a cluster-scoped one.
+pub fn of_policy(namespace: &str) -> &'static ScopedKeys {
+    &POLICY_KEYS[usize::from(namespace.is_empty())]
+}
+
+/// The keys of a binding in this namespace, which is empty for a cluster-scoped one.
+pub fn of_binding(namespace: &str) -> &'static ScopedKeys {
+    &BINDING_KEYS[usize::from(namespace.is_empty())]
+}

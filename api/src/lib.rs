@@ -1,0 +1,42 @@
+//! The API types that Convoy serves, and the CRDs generated from them.
+//!
+//! Groups, kinds and field names are Karmada's. Doc comments on fields become the CRDs' descriptions.
+//! A cluster-scoped kind shares its spec with its namespaced twin, and Convoy's own code holds both in the
+//! namespaced type: a [`PropagationPolicy`] with no namespace is a `ClusterPropagationPolicy`.
+
+mod binding;
+mod cluster;
+mod condition;
+pub mod crds;
+mod failover;
+pub mod keys;
+mod matching;
+mod metadata;
+pub mod names;
+mod overrides;
+mod placement;
+mod policy;
+mod quantity;
+mod raw_json;
+mod template;
+mod work;
+
+pub use binding::*;
+pub use cluster::*;
+pub use condition::*;
+pub use failover::*;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+pub use matching::*;
+pub use metadata::*;
+pub use overrides::*;
+pub use placement::*;
+pub use policy::*;
+pub use quantity::*;
+pub use raw_json::*;
+pub use template::*;
+pub use work::*;
+
+/// Zero values are left out of stored objects, as Kubernetes' own types do.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

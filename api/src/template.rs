@@ -1,0 +1,46 @@
+//! The identity of a template: a user's object on the hub.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::TemplateReference;
+
+/// Names one object whatever version it is read in. `namespace` is empty for a cluster-scoped one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TemplateId {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl TemplateId {
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let group = split_api_version(api_version).0.to_owned();
+        Self { group, kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn of(object: &Value) -> Self {
+        let (meta, text) = (&object["metadata"], |value| Value::as_str(value).unwrap_or_default());
+        Self::new(text(&object["apiVersion"]), text(&object["kind"]), text(&meta["namespace"]), text(&meta["name"]))
+    }
+}
+
+impl From<&TemplateReference> for TemplateId {
+    fn from(reference: &TemplateReference) -> Self {
+        Self::new(&reference.api_version, &reference.kind, &reference.namespace, &reference.name)
+    }
+}
+
+impl fmt::Display for TemplateId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{separator}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// Group and version. The core group is empty.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}

@@ -1,0 +1,94 @@
+//! Work: what one member is to run.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, RawJson};
+
+/// The objects to keep in the member that this namespace stands for.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "work.karmada.io", version = "v1alpha1", category = "karmada-io")]
+#[kube(kind = "Work", shortname = "wk", namespaced, status = "WorkStatus")]
+#[kube(doc = "Holds the manifests that one member cluster is to run.")]
+#[kube(printcolumn = r#"{"name":"Workload-Kind","type":"string","jsonPath":".spec.workload.manifests[*].kind"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Applied","type":"string","jsonPath":".status.conditions[?(@.type==\"Applied\")].status"}"#
+)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[kube(derive = "Default", derive = "PartialEq")]
+#[serde(rename_all = "camelCase")]
+pub struct WorkSpec {
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub workload: Workload,
+    /// Create, update and repair nothing in the member.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub suspend_dispatching: Option<bool>,
+    /// Leave the objects in the member when this Work is deleted.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub preserve_resources_on_deletion: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub manifests: Vec<RawJson>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkStatus {
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub conditions: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub manifest_statuses: Vec<ManifestStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManifestStatus {
+    pub identifier: ManifestIdentifier,
+    /// The part of the member object's status that is reported.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub status: Option<RawJson>,
+    #[serde(default)]
+    #[schemars(transform = crate::crds::without_default)]
+    pub health: Health,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub receipt: Option<Receipt>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManifestIdentifier {
+    /// The manifest's position in the Work.
+    pub ordinal: i64,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub resource: String,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub namespace: String,
+    pub name: String,
+}
+
+/// What the last apply sent and what came of it. While all three hold, nothing is written again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    pub manifest_hash: String,
+    /// Of the member object.
+    pub uid: String,
+    /// Of the member object, apart from its metadata and status.
+    pub content_hash: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Health {
+    Healthy,
+    Unhealthy,
+    #[default]
+    Unknown,
+}

@@ -1,0 +1,2 @@
+//! The Convoy control plane.
+fn main() {}

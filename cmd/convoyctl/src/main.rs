@@ -1,0 +1,2 @@
+//! The Convoy command line.
+fn main() {}

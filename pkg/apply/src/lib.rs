@@ -1,0 +1,1 @@
+//! Decides what to write to a member, and what to report back.

@@ -1,0 +1,1 @@
+//! Joins members to a hub, and takes them out.

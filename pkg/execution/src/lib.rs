@@ -1,0 +1,1 @@
+//! Applies the Works of one member and reports their status.

@@ -1,0 +1,1 @@
+//! Installs the APIs of a hub and runs its controllers.

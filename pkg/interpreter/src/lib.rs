@@ -1,0 +1,1 @@
+//! What each kind means: replicas, health, status and dependencies.

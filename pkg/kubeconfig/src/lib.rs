@@ -1,0 +1,1 @@
+//! Loads kubeconfig files, with errors that name the fix.

@@ -1,0 +1,1 @@
+//! A federation of real control planes on one machine.

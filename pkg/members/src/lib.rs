@@ -1,0 +1,1 @@
+//! Connects to members, probes them and keeps their Cluster objects current.

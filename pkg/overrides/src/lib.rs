@@ -1,0 +1,1 @@
+//! Applies override policies to a manifest.

@@ -1,0 +1,1 @@
+//! Previews placement and rendering with no server.

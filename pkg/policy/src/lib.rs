@@ -1,0 +1,1 @@
+//! Decides which policy claims a template, and what its binding says.

@@ -1,0 +1,1 @@
+//! The controllers between a template and its Works.

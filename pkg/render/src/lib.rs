@@ -1,0 +1,1 @@
+//! Turns a template and its binding into a Work per cluster.

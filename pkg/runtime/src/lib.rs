@@ -1,0 +1,1 @@
+//! Cache, queue, client, leader election, events and metrics.

@@ -1,0 +1,1 @@
+//! The HTTPS server behind the Cluster API and the admission webhooks.
