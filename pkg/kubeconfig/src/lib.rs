@@ -1,1 +1,9 @@
-//! Loads kubeconfig files, with errors that name the fix.
+//! Loads kubeconfig files, and makes clients for commands that a person is waiting on.
+//!
+//! Errors name the file and the fix. They never quote a file, which holds keys.
+
+mod client;
+mod load;
+
+pub use client::{REQUEST_DEADLINE, client, describe, is_status};
+pub use load::{Error, declared_proxy, load};
