@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::TemplateReference;
+use crate::{KindName, RawJson, TemplateReference};
 
 /// Names one object whatever version it is read in. `namespace` is empty for a cluster-scoped one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,4 +44,32 @@ impl fmt::Display for TemplateId {
 /// Group and version. The core group is empty.
 pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+impl RawJson {
+    /// Which object a manifest is, read without building the rest of it. Missing parts are empty.
+    pub fn reference(&self) -> TemplateReference {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Head {
+            api_version: String,
+            kind: String,
+            metadata: Names,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Names {
+            namespace: String,
+            name: String,
+        }
+        let Head { api_version, kind, metadata } = serde_json::from_str(self.text()).unwrap_or_default();
+        let Names { namespace, name } = metadata;
+        TemplateReference { api_version, kind, namespace, name, ..TemplateReference::default() }
+    }
+}
+
+impl TemplateReference {
+    pub fn kind_name(&self) -> KindName {
+        KindName::new(&self.api_version, &self.kind)
+    }
 }

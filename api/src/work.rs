@@ -81,7 +81,7 @@ pub struct Receipt {
     pub manifest_hash: String,
     /// Of the member object.
     pub uid: String,
-    /// Of the member object, apart from its metadata and status.
+    /// Of the member object, apart from its status and the metadata that Convoy does not set.
     pub content_hash: String,
 }
 

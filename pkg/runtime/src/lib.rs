@@ -1,1 +1,24 @@
-//! Cache, queue, client, leader election, events and metrics.
+//! What every controller runs on: cache, queue, client, leader election, events and metrics.
+
+mod cache;
+mod client;
+mod discovery;
+mod events;
+mod hub_cache;
+mod leader;
+pub mod metrics;
+mod priority;
+mod queue;
+mod resource;
+mod task;
+
+pub use cache::{Cached, Cause, Change, Document, Index, Store, Unreadable};
+pub use client::{Client, ClientOptions, Delete, Error, RawObject};
+pub use discovery::{Catalog, Discovery};
+pub use events::{EventLevel, Recorder, Regarding};
+pub use hub_cache::HubCache;
+pub use leader::{Election, ElectionTiming, Fence, LeadershipLost};
+pub use priority::Priority;
+pub use queue::{Queue, QueueKey};
+pub use resource::{Key, Resource};
+pub use task::Task;

@@ -1,0 +1,160 @@
+//! The cache: one watch per cluster and kind, with indexes and change handlers.
+//!
+//! A write through a [`Store`] is in the cache when it returns, so a controller never plans from a state older
+//! than its own last write.
+
+mod document;
+mod index;
+mod state;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use convoy_api::{Cluster, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, Work};
+use serde::de::DeserializeOwned;
+
+pub use self::document::Document;
+pub use self::index::Index;
+use self::state::State;
+use crate::{Client, Error, Key, Priority, RawObject, Resource};
+
+/// The form in which a cache keeps an object.
+pub trait Cached: Sized + Send + Sync + 'static {
+    fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error>;
+}
+
+impl Cached for ObjectMeta {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        Ok(raw.meta.clone())
+    }
+}
+
+macro_rules! cached_as_typed {
+    ($($kind:ident),*) => {$(
+        impl Cached for $kind {
+            fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+                let Body { spec, status } = raw.decode()?;
+                Ok(Self { metadata: raw.meta.clone(), spec, status })
+            }
+        }
+    )*};
+}
+cached_as_typed!(Cluster, PropagationPolicy, ResourceBinding, Work);
+
+impl Cached for OverridePolicy {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        Ok(Self { metadata: raw.meta.clone(), spec: raw.decode::<Body<_, ()>>()?.spec })
+    }
+}
+
+/// An object less its metadata, which has been read already.
+#[derive(serde::Deserialize)]
+#[serde(bound = "Spec: DeserializeOwned, Status: DeserializeOwned")]
+struct Body<Spec, Status> {
+    spec: Spec,
+    status: Option<Status>,
+}
+
+/// An object that exists but does not fit its type.
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    pub meta: ObjectMeta,
+    pub error: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The object was there when the cache started.
+    FirstList,
+    /// A write through this store.
+    OwnWrite,
+    Watch,
+}
+
+/// `old` or `new` is `None` where the object is absent or unreadable.
+pub struct Change<'a, T> {
+    pub key: &'a Key,
+    pub old: Option<&'a Arc<T>>,
+    pub new: Option<&'a Arc<T>>,
+    pub unreadable: Option<&'a Unreadable>,
+    pub cause: Cause,
+}
+
+impl<T> Change<'_, T> {
+    /// The old value and the new, as far as they exist.
+    pub fn sides(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.old.into_iter().chain(self.new)
+    }
+
+    /// Whether the object came, went, or changed in the part that `same` compares.
+    pub fn differs(&self, same: impl Fn(&T, &T) -> bool) -> bool {
+        !matches!((self.old, self.new), (Some(old), Some(new)) if same(old, new))
+    }
+
+    /// What was there at the start waits behind real changes.
+    pub fn priority(&self, of_a_change: Priority) -> Priority {
+        if self.cause == Cause::FirstList { Priority::Resync } else { of_a_change }
+    }
+}
+
+/// The objects of one kind, or of a namespaced kind and its cluster-scoped twin.
+pub struct Store<T> {
+    client: Client,
+    resources: Vec<Resource>,
+    label: Option<(&'static str, &'static str)>,
+    state: State<T>,
+}
+
+impl<T: Cached> Store<T> {
+    pub fn new(client: &Client, resource: Resource) -> Arc<Self> {
+        Self::build(client, vec![resource], None)
+    }
+
+    pub fn of_twins(client: &Client, namespaced: Resource, cluster_scoped: Resource) -> Arc<Self> {
+        Self::build(client, vec![namespaced, cluster_scoped], None)
+    }
+
+    /// Holds only the objects that have this label and value.
+    pub fn of_labelled(client: &Client, resource: Resource, label: (&'static str, &'static str)) -> Arc<Self> {
+        Self::build(client, vec![resource], Some(label))
+    }
+
+    fn build(client: &Client, resources: Vec<Resource>, label: Option<(&'static str, &'static str)>) -> Arc<Self> {
+        Arc::new(Self { client: client.clone(), state: State::new(resources.len()), resources, label })
+    }
+
+    /// The resource that holds objects of this namespace.
+    pub fn resource(&self, namespace: &str) -> &Resource {
+        &self.resources[self.state.feed_of(namespace)]
+    }
+
+    /// Calls `handler` after each change, one change at a time. It must be quick, and must not write.
+    /// Handlers and indexes are added before [`Store::watch`] starts, and run in the order added.
+    pub fn on_change(&self, handler: impl Fn(&Change<'_, T>) + Send + Sync + 'static) {
+        self.state.add_handler(Box::new(handler));
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.state.get(key)?.ok()
+    }
+
+    /// An unreadable object is present: nothing may be removed on the grounds that it is gone.
+    pub fn unreadable(&self, key: &Key) -> Option<Arc<Unreadable>> {
+        self.state.get(key)?.err()
+    }
+
+    /// Every readable object, in no order.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.state.all()
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.state.is_loaded()
+    }
+
+    /// Returns once the first list is complete.
+    pub async fn loaded(&self) {
+        self.state.loaded().await;
+    }
+}

@@ -1,0 +1,131 @@
+//! A client for one API server. Every request has a deadline, and only so many are in flight.
+
+mod error;
+mod limiter;
+mod transport;
+mod verbs;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use prometheus::IntCounterVec;
+use tower::ServiceExt;
+
+pub use self::error::Error;
+use self::limiter::Limiter;
+use self::transport::Transport;
+pub use self::verbs::{Delete, RawObject};
+use crate::{Fence, Priority, metrics};
+
+static REQUESTS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("rest_client_requests_total", "Requests to API servers", &["code", "method"]));
+
+/// A page of 500 objects near etcd's size limit fits. A server that sends more is broken.
+const MAX_RESPONSE_BYTES: usize = 1 << 30;
+/// After this many answers of 429 the request goes back to its queue.
+const MAX_THROTTLED_TRIES: u32 = 4;
+
+#[derive(Clone, Debug)]
+pub struct ClientOptions {
+    pub max_in_flight: usize,
+    /// Counted from the moment that a request is sent, so it does not include waiting at the limit.
+    pub timeout: Duration,
+    /// Sent with the CONNECT request, where the server is behind a proxy.
+    pub proxy_headers: HeaderMap,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        Self { max_in_flight: 16, timeout: Duration::from_secs(32), proxy_headers: HeaderMap::new() }
+    }
+}
+
+struct Connections {
+    requests: Transport,
+    /// Apart from the requests, since a server limits the streams of one connection.
+    streams: Transport,
+    limiter: Limiter,
+    timeout: Duration,
+}
+
+#[derive(Clone)]
+pub struct Client {
+    connections: Arc<Connections>,
+    fence: Fence,
+}
+
+impl Client {
+    pub fn new(config: &kube::Config, options: &ClientOptions) -> Result<Self, Error> {
+        let pool = || transport::build(config, &options.proxy_headers).map_err(|error| Error::transport(&*error));
+        let limiter = Limiter::new(options.max_in_flight);
+        let connections = Connections { requests: pool()?, streams: pool()?, limiter, timeout: options.timeout };
+        Ok(Self { connections: Arc::new(connections), fence: Fence::open() })
+    }
+
+    /// The same connections, for a leader: writes are refused once its lease may have run out.
+    #[must_use]
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self { connections: self.connections.clone(), fence }
+    }
+
+    pub fn fence(&self) -> Fence {
+        self.fence.clone()
+    }
+
+    /// Waits for a turn at the server, and follows its `Retry-After` when throttled. Any status is `Ok`.
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
+        let _permit = self.connections.limiter.acquire(Priority::current()).await;
+        within(self.connections.timeout, async {
+            for _ in 1..MAX_THROTTLED_TRIES {
+                let response = self.exchange(request.clone()).await?;
+                if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                    return Ok(response);
+                }
+                let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1))).await;
+            }
+            self.exchange(request).await
+        })
+        .await
+    }
+
+    /// One try, ahead of everything that waits: for probes and leases.
+    pub async fn send_now(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>, Error> {
+        within(timeout, self.exchange(request)).await
+    }
+
+    /// Returns once the headers have come. The body has no deadline.
+    pub async fn open_stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
+        within(self.connections.timeout, self.call(&self.connections.streams, request)).await
+    }
+
+    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
+        let (head, body) = self.call(&self.connections.requests, request).await?.into_parts();
+        let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| Error::transport(&*error))?;
+        Ok(Response::from_parts(head, body.to_bytes()))
+    }
+
+    async fn call(&self, transport: &Transport, mut request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
+        let method = request.method().clone();
+        if method != Method::GET && !self.fence.is_open() {
+            return Err(Error::NotLeader);
+        }
+        // The API server takes the name of the field manager from the user agent.
+        let agent = HeaderValue::from_static(concat!("convoy/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().entry(USER_AGENT).or_insert(agent);
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        let result = transport.clone().oneshot(request.map(Full::new)).await;
+        let status = result.as_ref().map(Response::status);
+        REQUESTS.with_label_values(&[status.as_ref().map_or("<error>", StatusCode::as_str), method.as_str()]).inc();
+        result.map_err(|error| Error::transport(&*error))
+    }
+}
+
+async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::time::timeout(timeout, work).await.unwrap_or(Err(Error::Timeout(timeout)))
+}

@@ -1,0 +1,77 @@
+//! The HTTP stack. kube's own speaks only HTTP/1.1, which takes a socket for every watch and request.
+
+use std::time::Duration;
+
+use base64::Engine;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Request, Response, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use kube::Config;
+use kube::client::ConfigExt;
+use percent_encoding::percent_decode_str;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+pub(super) type Transport = BoxCloneSyncService<Request<Full<Bytes>>, Response<Incoming>, BoxError>;
+type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<tokio::net::TcpStream>>, BoxError>;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A silent connection is pinged this often, and dropped if the ping goes unanswered for as long.
+const PING: Duration = Duration::from_secs(20);
+
+/// One connection pool.
+pub(super) fn build(config: &Config, proxy_headers: &HeaderMap) -> Result<Transport, BoxError> {
+    let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    if let Some(name) = &config.tls_server_name {
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+    }
+    let connector = tls.enable_all_versions().wrap_connector(dialer(config, proxy_headers)?);
+    let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_timer(TokioTimer::new())
+        .http2_keep_alive_interval(PING)
+        .http2_keep_alive_timeout(PING)
+        .build(connector);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool);
+    Ok(BoxCloneSyncService::new(service))
+}
+
+fn dialer(config: &Config, proxy_headers: &HeaderMap) -> Result<Dialer, BoxError> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let Some(proxy) = &config.proxy_url else {
+        return Ok(Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
+    };
+    let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')).map(|(login, _)| {
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        [user, password].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
+    });
+    if proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks5")) {
+        let mut socks = SocksV5::new(proxy.clone(), tcp);
+        if let Some([user, password]) = login {
+            socks = socks.with_auth(user, password);
+        }
+        return Ok(Dialer::new(socks.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
+    }
+    // As in kubectl, an HTTPS proxy is verified with the same authorities as the server behind it.
+    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    let mut tunnel =
+        Tunnel::new(proxy.clone(), to_proxy.enable_http1().wrap_connector(tcp)).with_headers(proxy_headers.clone());
+    if let Some(login) = login {
+        let encoded = base64::engine::general_purpose::STANDARD.encode(login.join(":"));
+        tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {encoded}"))?);
+    }
+    Ok(Dialer::new(tunnel.map_err(BoxError::from)))
+}

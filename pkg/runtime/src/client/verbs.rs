@@ -1,0 +1,144 @@
+//! Kubernetes' verbs, on objects of any kind.
+
+use bytes::Bytes;
+use convoy_api::{ObjectMeta, RawJson};
+use http::header::CONTENT_TYPE;
+use http::{Method, Request, Response};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Client, Error};
+use crate::{Key, Resource};
+
+/// An object as a server sent it, with its metadata read, less `managedFields`.
+#[derive(Clone, Debug)]
+pub struct RawObject {
+    pub meta: ObjectMeta,
+    pub json: RawJson,
+}
+
+impl RawObject {
+    pub(crate) fn new(json: RawJson) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Meta,
+        }
+        #[derive(Deserialize)]
+        struct Meta {
+            #[serde(default, rename = "managedFields")]
+            _managed_fields: IgnoredAny,
+            #[serde(flatten)]
+            rest: ObjectMeta,
+        }
+        let meta = serde_json::from_str::<Head>(json.text())?.metadata.rest;
+        Ok(Self { meta, json })
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        Ok(serde_json::from_str(self.json.text())?)
+    }
+}
+
+/// What must still be true of an object for it to be deleted.
+#[derive(Clone, Copy, Debug)]
+pub enum Delete<'a> {
+    /// It is the same object, and not a later one of the same name.
+    SameObject(&'a ObjectMeta),
+    /// It has not changed either.
+    Unchanged(&'a ObjectMeta),
+}
+
+impl Client {
+    /// A request with a JSON body, or none if `body` is null.
+    pub fn request(method: Method, path: &str, body: &Value) -> Result<Request<Bytes>, Error> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        build(method, path, content_type, body)
+    }
+
+    /// The body of a successful answer.
+    pub fn successful(response: Response<Bytes>) -> Result<Bytes, Error> {
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(Error::from_response(response.status(), response.body()))
+        }
+    }
+
+    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        let response = self.send(Self::request(Method::GET, path, &Value::Null)?).await?;
+        Ok(serde_json::from_slice(&Self::successful(response)?)?)
+    }
+
+    pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<RawObject>, Error> {
+        match self.get_path(&resource.path(key)).await {
+            Ok(json) => RawObject::new(json).map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn create(&self, resource: &Resource, key: &Key, object: &impl Serialize) -> Result<RawObject, Error> {
+        self.write(Self::request(Method::POST, &resource.collection(&key.namespace), &typed(resource, object)?)?).await
+    }
+
+    /// PUT, which the object's resource version guards. `subresource` is empty or starts with a slash.
+    pub async fn replace(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        subresource: &str,
+        object: &impl Serialize,
+    ) -> Result<RawObject, Error> {
+        self.write(Self::request(Method::PUT, &(resource.path(key) + subresource), &typed(resource, object)?)?).await
+    }
+
+    /// A JSON merge patch. `subresource` is empty or starts with a slash.
+    pub async fn patch(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        subresource: &str,
+        patch: &Value,
+    ) -> Result<RawObject, Error> {
+        self.write(Self::request(Method::PATCH, &(resource.path(key) + subresource), patch)?).await
+    }
+
+    /// Server-side apply, taking over the fields that `object` sets.
+    pub async fn apply(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
+        let path = resource.path(key) + "?fieldManager=convoy&force=true";
+        self.write(build(Method::PATCH, &path, "application/apply-patch+yaml", &typed(resource, object)?)?).await
+    }
+
+    /// Deletes with background propagation. Returns the object if finalizers keep it for now.
+    pub async fn delete(&self, resource: &Resource, guard: Delete<'_>) -> Result<Option<RawObject>, Error> {
+        let (meta, preconditions) = match guard {
+            Delete::SameObject(meta) => (meta, json!({"uid": meta.uid})),
+            Delete::Unchanged(meta) => (meta, json!({"uid": meta.uid, "resourceVersion": meta.resource_version})),
+        };
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        match self.write(Self::request(Method::DELETE, &resource.path(&Key::of(meta)), &options)?).await {
+            Ok(answer) => Ok(answer.meta.deletion_timestamp.is_some().then_some(answer)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn write(&self, request: Request<Bytes>) -> Result<RawObject, Error> {
+        RawObject::new(serde_json::from_slice(&Self::successful(self.send(request).await?)?)?)
+    }
+}
+
+fn build(method: Method, path: &str, content_type: &str, body: &Value) -> Result<Request<Bytes>, Error> {
+    let bytes = if body.is_null() { Bytes::new() } else { serde_json::to_vec(body)?.into() };
+    let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+    request.body(bytes).map_err(|error| Error::transport(&error))
+}
+
+/// One Rust type serves a kind and its cluster-scoped twin, so the resource says which is meant.
+fn typed(resource: &Resource, object: &impl Serialize) -> Result<Value, Error> {
+    let mut object = serde_json::to_value(object)?;
+    object["apiVersion"] = resource.api_version.as_str().into();
+    object["kind"] = resource.kind.as_str().into();
+    Ok(object)
+}

@@ -1,0 +1,154 @@
+//! What an API server serves, from its aggregated discovery documents.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoy_api::{ApiEnablement, EnabledResource, KindName};
+use http::header::{ACCEPT, ETAG, IF_NONE_MATCH};
+use http::{HeaderValue, Method, StatusCode};
+use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery};
+use parking_lot::RwLock;
+use serde_json::Value;
+
+use crate::{Client, Error, Resource};
+
+#[derive(Clone, Debug, PartialEq)]
+struct Served {
+    resource: Resource,
+    /// It can be listed, watched and deleted.
+    manageable: bool,
+    has_status: bool,
+}
+
+/// One discovery document: the core group's, or that of all the others.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Listing {
+    etag: Option<HeaderValue>,
+    by_version: BTreeMap<String, Vec<Served>>,
+    stale: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog([Listing; 2]);
+
+impl Catalog {
+    /// The resource of a kind that can be watched and deleted.
+    pub fn resource(&self, kind: &KindName) -> Option<&Resource> {
+        self.find(kind).map(|served| &served.resource)
+    }
+
+    pub fn has_status(&self, kind: &KindName) -> bool {
+        self.find(kind).is_some_and(|served| served.has_status)
+    }
+
+    /// The group versions whose server did not answer. Their last known resources are kept.
+    pub fn stale(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|listing| &listing.stale).map(String::as_str)
+    }
+
+    /// A kind at whatever version it is served.
+    pub fn any_version(&self, group: &str, kind: &str) -> Option<&Resource> {
+        let served = self.0.iter().flat_map(|listing| listing.by_version.values()).flatten();
+        let mut resources = served.filter(|served| served.manageable).map(|served| &served.resource);
+        resources
+            .find(|resource| resource.kind == kind && convoy_api::split_api_version(&resource.api_version).0 == group)
+    }
+
+    /// Sorted by group version, then name.
+    pub fn enablements(&self) -> Vec<ApiEnablement> {
+        let enabled = |served: &Served| EnabledResource {
+            name: served.resource.plural.clone(),
+            kind: served.resource.kind.clone(),
+        };
+        let versions: BTreeMap<_, _> = self.0.iter().flat_map(|listing| &listing.by_version).collect();
+        let apis = versions.into_iter().map(|(version, served)| ApiEnablement {
+            group_version: version.clone(),
+            resources: served.iter().map(enabled).collect(),
+        });
+        apis.collect()
+    }
+
+    fn find(&self, kind: &KindName) -> Option<&Served> {
+        let served = self.0.iter().filter_map(|listing| listing.by_version.get(&kind.api_version)).flatten();
+        served.filter(|served| served.manageable).find(|served| served.resource.kind == kind.kind)
+    }
+}
+
+pub struct Discovery {
+    client: Client,
+    catalog: RwLock<Arc<Catalog>>,
+}
+
+impl Discovery {
+    pub fn new(client: &Client) -> Self {
+        Self { client: client.clone(), catalog: RwLock::default() }
+    }
+
+    /// The last answer, which is empty before the first [`Discovery::refresh`].
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().clone()
+    }
+
+    /// Cheap when nothing has changed: the server answers 304.
+    pub async fn refresh(&self) -> Result<Arc<Catalog>, Error> {
+        let known = self.catalog();
+        let [known_core, known_groups] = &known.0;
+        let (core, groups) = tokio::try_join!(self.fetch("/api", known_core), self.fetch("/apis", known_groups))?;
+        if core.is_none() && groups.is_none() {
+            return Ok(known);
+        }
+        let listings = [core.unwrap_or_else(|| known_core.clone()), groups.unwrap_or_else(|| known_groups.clone())];
+        let catalog = Arc::new(Catalog(listings));
+        *self.catalog.write() = catalog.clone();
+        Ok(catalog)
+    }
+
+    async fn fetch(&self, path: &str, known: &Listing) -> Result<Option<Listing>, Error> {
+        let mut request = Client::request(Method::GET, path, &Value::Null)?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(ACCEPT_AGGREGATED_DISCOVERY_V2));
+        request.headers_mut().extend(known.etag.clone().map(|etag| (IF_NONE_MATCH, etag)));
+        let response = self.client.send(request).await?;
+        if response.status() == StatusCode::NOT_MODIFIED {
+            return Ok(None);
+        }
+        let mut listing = Listing { etag: response.headers().get(ETAG).cloned(), ..Listing::default() };
+        let document: APIGroupDiscoveryList = serde_json::from_slice(&Client::successful(response)?)?;
+        if document.items.is_empty() {
+            return Err(Error::Decode("no aggregated discovery; Kubernetes 1.27 or later is needed".into()));
+        }
+        for group in document.items {
+            let name = group.metadata.and_then(|meta| meta.name).unwrap_or_default();
+            for version in group.versions {
+                let api_version = format!("{name}/{}", version.version.as_deref().unwrap_or_default());
+                let api_version = api_version.trim_start_matches('/').to_owned();
+                if version.freshness.as_deref() == Some("Stale") {
+                    listing
+                        .by_version
+                        .extend(known.by_version.get(&api_version).map(|old| (api_version.clone(), old.clone())));
+                    listing.stale.push(api_version);
+                } else {
+                    listing.by_version.insert(api_version.clone(), served_by(&api_version, version));
+                }
+            }
+        }
+        Ok(Some(listing))
+    }
+}
+
+fn served_by(api_version: &str, version: APIVersionDiscovery) -> Vec<Served> {
+    let served = version.resources.into_iter().filter_map(|found| {
+        Some(Served {
+            manageable: ["list", "watch", "delete"].iter().all(|verb| found.verbs.iter().any(|given| given == verb)),
+            has_status: found.subresources.iter().any(|sub| sub.subresource.as_deref() == Some("status")),
+            resource: Resource {
+                api_version: api_version.to_owned(),
+                kind: found.response_kind?.kind.filter(|kind| !kind.is_empty())?,
+                plural: found.resource?,
+                namespaced: found.scope.as_deref() == Some("Namespaced"),
+            },
+        })
+    });
+    let mut served: Vec<_> = served.collect();
+    served.sort_by(|a, b| a.resource.plural.cmp(&b.resource.plural));
+    served
+}

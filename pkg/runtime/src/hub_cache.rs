@@ -1,0 +1,67 @@
+//! The hub's objects that several controllers read.
+
+use std::sync::Arc;
+
+use convoy_api::{
+    Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, Metadata, OverridePolicy,
+    PropagationPolicy, ResourceBinding, Work, names,
+};
+use k8s_openapi::api::core::v1::Namespace;
+
+use crate::{Client, Document, Index, Resource, Store, Task};
+
+pub struct HubCache {
+    pub client: Client,
+    pub clusters: Arc<Store<Cluster>>,
+    pub namespaces: Arc<Store<Document>>,
+    pub policies: Arc<Store<PropagationPolicy>>,
+    pub overrides: Arc<Store<OverridePolicy>>,
+    pub bindings: Arc<Store<ResourceBinding>>,
+    pub works: Arc<Store<Work>>,
+    /// By each name in `spec.clusters`.
+    pub bindings_by_cluster: Index<String, ResourceBinding>,
+    pub works_by_cluster: Index<String, Work>,
+}
+
+impl HubCache {
+    pub fn new(client: &Client) -> Arc<Self> {
+        let policies = (Resource::of::<PropagationPolicy>(), Resource::of::<ClusterPropagationPolicy>());
+        let overrides = (Resource::of::<OverridePolicy>(), Resource::of::<ClusterOverridePolicy>());
+        let bindings: Arc<Store<ResourceBinding>> =
+            Store::of_twins(client, Resource::of::<ResourceBinding>(), Resource::of::<ClusterResourceBinding>());
+        let works: Arc<Store<Work>> = Store::new(client, Resource::of::<Work>());
+        Arc::new(Self {
+            client: client.clone(),
+            clusters: Store::new(client, Resource::clusters()),
+            namespaces: Store::new(client, Resource::of::<Namespace>()),
+            policies: Store::of_twins(client, policies.0, policies.1),
+            overrides: Store::of_twins(client, overrides.0, overrides.1),
+            bindings_by_cluster: bindings
+                .index(|binding| binding.spec.clusters.iter().map(|target| target.name.clone()).collect::<Vec<_>>()),
+            works_by_cluster: works.index(|work| names::cluster_of(work.metadata.namespace()).map(str::to_owned)),
+            bindings,
+            works,
+        })
+    }
+
+    /// Starts the watches, once every controller has added its handlers, and returns when all are loaded.
+    pub async fn load(&self) -> Vec<Task> {
+        let watches = vec![
+            self.clusters.watch(),
+            self.namespaces.watch(),
+            self.policies.watch(),
+            self.overrides.watch(),
+            self.bindings.watch(),
+            self.works.watch(),
+        ];
+        tokio::join!(
+            self.clusters.loaded(),
+            self.namespaces.loaded(),
+            self.policies.loaded(),
+            self.overrides.loaded(),
+            self.bindings.loaded(),
+            self.works.loaded(),
+        );
+        watches
+    }
+}

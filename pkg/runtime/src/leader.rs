@@ -1,0 +1,161 @@
+//! Leader election on a Lease.
+//!
+//! A lease is timed on the local monotonic clock, from the last change seen, so clocks need not agree. The
+//! leader stops writing at its renew deadline, which comes before anyone else may take over.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use parking_lot::RwLock;
+use prometheus::GaugeVec;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::{Client, Error, Key, Resource, metrics};
+
+static LEADING: LazyLock<GaugeVec> =
+    LazyLock::new(|| metrics::gauge("leader_election_master_status", "1 while this process leads", &["name"]));
+
+/// Says whether writing is allowed. It is checked before each write, so a process that was frozen and wakes
+/// after another has taken over writes nothing.
+#[derive(Clone)]
+pub struct Fence(Option<Arc<RwLock<Instant>>>);
+
+impl Fence {
+    /// For a process that needs no lease.
+    pub fn open() -> Self {
+        Self(None)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.as_ref().is_none_or(|until| Instant::now() < *until.read())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ElectionTiming {
+    pub lease_duration: Duration,
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("lost the lease {0}")]
+pub struct LeadershipLost(Key);
+
+pub struct Election {
+    client: Client,
+    key: Key,
+    identity: String,
+    timing: ElectionTiming,
+    valid_until: Arc<RwLock<Instant>>,
+    /// The lease as last seen, and when it first looked like that.
+    observed: Option<(Lease, Instant)>,
+}
+
+impl Election {
+    pub fn new(client: &Client, key: Key, identity: String, timing: ElectionTiming) -> Self {
+        LEADING.with_label_values(&[&key.name]).set(0.0);
+        let valid_until = Arc::new(RwLock::new(Instant::now()));
+        Self { client: client.clone(), key, identity, timing, valid_until, observed: None }
+    }
+
+    /// Waits to lead. `on_standby` is called each time that another process is seen to renew the lease.
+    pub async fn acquire(&mut self, on_standby: impl Fn()) -> Fence {
+        loop {
+            let before = self.observed.as_ref().map(|(_, since)| *since);
+            match self.try_to_hold().await {
+                Ok(true) => break,
+                Ok(false) if before.is_some() && before != self.observed.as_ref().map(|(_, since)| *since) => {
+                    on_standby();
+                }
+                Ok(false) => {}
+                Err(error) => tracing::warn!(lease = %self.key, %error, "cannot take the lease"),
+            }
+            sleep(self.timing.retry_period).await;
+        }
+        tracing::info!(lease = %self.key, identity = self.identity, "leading");
+        LEADING.with_label_values(&[&self.key.name]).set(1.0);
+        Fence(Some(self.valid_until.clone()))
+    }
+
+    /// Renews the lease, and returns only when it is lost.
+    pub async fn hold(&mut self) -> LeadershipLost {
+        loop {
+            sleep(self.timing.retry_period).await;
+            if Instant::now() >= *self.valid_until.read() {
+                break;
+            }
+            match self.try_to_hold().await {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => tracing::warn!(lease = %self.key, %error, "cannot renew the lease"),
+            }
+        }
+        *self.valid_until.write() = Instant::now();
+        LeadershipLost(self.key.clone())
+    }
+
+    /// Closes the fence and lets another replica lead at once.
+    pub async fn release(mut self) {
+        *self.valid_until.write() = Instant::now();
+        let Some((mut lease, _)) = self.observed.take() else { return };
+        let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+        else {
+            return;
+        };
+        spec.holder_identity = None;
+        if let Err(error) = self.call(Method::PUT, &json!(lease)).await {
+            tracing::warn!(lease = %self.key, %error, "cannot release the lease; it will expire");
+        }
+    }
+
+    async fn try_to_hold(&mut self) -> Result<bool, Error> {
+        let started = Instant::now();
+        let (method, mut lease) = match self.call(Method::GET, &Value::Null).await {
+            Ok(lease) => (Method::PUT, lease),
+            Err(error) if error.is_not_found() => {
+                (Method::POST, Lease { metadata: convoy_api::named(&self.key.namespace, &self.key.name), spec: None })
+            }
+            Err(error) => return Err(error),
+        };
+        let unchanged_since = match &self.observed {
+            Some((seen, since)) if seen.spec == lease.spec => *since,
+            _ => Instant::now(),
+        };
+        self.observed = Some((lease.clone(), unchanged_since));
+        let spec = lease.spec.get_or_insert_default();
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
+            if spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
+                && unchanged_since.elapsed() < duration
+            {
+                return Ok(false);
+            }
+            *spec = LeaseSpec {
+                holder_identity: Some(self.identity.clone()),
+                lease_duration_seconds: self.timing.lease_duration.as_millis().div_ceil(1000).try_into().ok(),
+                lease_transitions: Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1))),
+                acquire_time: now.clone(),
+                ..LeaseSpec::default()
+            };
+        }
+        spec.renew_time = now;
+        self.observed = Some((self.call(method, &json!(lease)).await?, Instant::now()));
+        *self.valid_until.write() = started + self.timing.renew_deadline;
+        Ok(true)
+    }
+
+    async fn call(&self, method: Method, body: &Value) -> Result<Lease, Error> {
+        let leases = Resource::of::<Lease>();
+        let path = if method == Method::POST { leases.collection(&self.key.namespace) } else { leases.path(&self.key) };
+        let response =
+            self.client.send_now(Client::request(method, &path, body)?, self.timing.renew_deadline / 2).await?;
+        Ok(serde_json::from_slice(&Client::successful(response)?)?)
+    }
+}
