@@ -1,2 +1,72 @@
-//! The Convoy command line.
-fn main() {}
+//! The Convoy command line. Each verb has a file, which holds its flags and calls a crate.
+
+mod hub;
+mod join;
+mod local;
+mod output;
+mod unjoin;
+mod version;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Controls a Convoy federation of Kubernetes clusters.
+#[derive(Parser)]
+#[command(name = "convoyctl", version)]
+struct Cli {
+    #[command(flatten)]
+    hub: hub::HubFlags,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Add a cluster to the federation
+    Join(join::Flags),
+    /// Take a cluster out of the federation
+    Unjoin(unjoin::Flags),
+    /// Run a federation on this machine
+    #[command(subcommand)]
+    Local(local::Verb),
+    /// Print the version of convoyctl
+    Version,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Cli { hub, verb } = Cli::parse();
+    let result = match verb {
+        Verb::Join(flags) => flags.run(&hub).await,
+        Verb::Unjoin(flags) => flags.run(&hub).await,
+        Verb::Local(verb) => verb.run(&hub).await,
+        Verb::Version => version::run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn hub_flags_go_before_or_after_the_verb() {
+        for line in ["convoyctl --karmada-context=hub join east", "convoyctl join east --karmada-context hub"] {
+            assert_eq!(Cli::parse_from(line.split(' ')).hub.karmada_context.as_deref(), Some("hub"));
+        }
+    }
+}

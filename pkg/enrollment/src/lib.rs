@@ -1,1 +1,13 @@
-//! Joins members to a hub, and takes them out.
+//! Joins push members to a hub, and takes them out.
+//!
+//! The objects and their names are Karmada's, so either tool can undo the other's work, on either hub.
+
+mod access;
+mod error;
+mod join;
+mod server;
+mod unjoin;
+
+pub use error::Error;
+pub use join::Join;
+pub use unjoin::Unjoin;

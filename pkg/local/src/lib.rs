@@ -1,1 +1,33 @@
-//! A federation of real control planes on one machine.
+//! A federation on one machine: real etcd and Kubernetes control planes on loopback, with simulated nodes.
+//!
+//! One directory holds all of it. Its processes outlive the command that starts them, and nothing restarts
+//! them but another [`up`].
+
+mod commands;
+mod credentials;
+mod directory;
+mod down;
+mod error;
+mod ports;
+mod process;
+mod programs;
+mod readiness;
+mod sample;
+mod simulator;
+mod state;
+mod status;
+mod supervisor;
+mod up;
+
+pub use directory::Directory;
+pub use down::down;
+pub use error::Error;
+pub use process::Liveness;
+pub use sample::{SampleShare, spread_sample};
+pub use simulator::simulate_nodes;
+pub use state::{MAX_MEMBERS, ShapeRequest};
+pub use status::{MemberHealth, MemberStatus, ProcessStatus, Status, status};
+pub use up::{Up, up};
+
+/// Is told, in a few words, of each step that a long operation begins.
+pub type Progress<'a> = &'a dyn Fn(&str);

@@ -20,6 +20,7 @@ fn verifies(authority: &Authority, leaf: &Credential, host: &str) -> bool {
     let der = |credential: &Credential| CertificateDer::from_pem_slice(credential.cert_pem.as_bytes()).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(der(authority.credential())).unwrap();
+    #[expect(deprecated, reason = "it lacks post-quantum key exchange, which checking a certificate does not use")]
     let provider = rustls::crypto::ring::default_provider();
     let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.into()).build().unwrap();
     verifier.verify_server_cert(&der(leaf), &[], &host.try_into().unwrap(), &[], UnixTime::now()).is_ok()

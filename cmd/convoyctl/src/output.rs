@@ -1,0 +1,52 @@
+//! Results go to standard output, and everything else to standard error. A closed pipe is not a failure.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::time::Duration;
+
+use anyhow::Context;
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish};
+
+pub fn print(line: impl Display) -> anyhow::Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+pub fn note(line: impl Display) {
+    // There is nowhere left to report a failure.
+    writeln!(io::stderr(), "{line}").ok();
+}
+
+/// Padded columns, as kubectl prints them.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
+
+/// Shows the current step: a spinner on a terminal, otherwise a line for each.
+pub struct Steps(ProgressBar);
+
+impl Steps {
+    pub fn new() -> Self {
+        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        if !spinner.is_hidden() {
+            spinner.enable_steady_tick(Duration::from_millis(100));
+        }
+        Self(spinner)
+    }
+
+    pub fn begin(&self, step: &str) {
+        if self.0.is_hidden() {
+            note(step);
+        } else {
+            self.0.set_message(step.to_owned());
+        }
+    }
+}

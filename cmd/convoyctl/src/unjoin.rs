@@ -1,0 +1,67 @@
+//! `convoyctl unjoin`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use convoy_enrollment::Unjoin;
+
+use crate::hub::HubFlags;
+use crate::output;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Flags {
+    /// The cluster's name in the federation
+    name: String,
+    /// The member's kubeconfig; with it, the hub's accounts are removed from the member
+    #[arg(long, value_name = "FILE")]
+    cluster_kubeconfig: Option<PathBuf>,
+    /// The member's context in that kubeconfig [default: the one named as the cluster, or else the current one]
+    #[arg(long, value_name = "NAME", requires = "cluster_kubeconfig")]
+    cluster_context: Option<String>,
+    /// Where join put the accounts [default: the namespace of the cluster's Secret]
+    #[arg(long, value_name = "NAME")]
+    cluster_namespace: Option<String>,
+    /// How long the hub has to remove its objects from the member
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
+    wait: Duration,
+    /// Go on when the wait is over or the member fails; objects may be left in it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
+    force: bool,
+    /// Make every check, and change nothing
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
+    dry_run: bool,
+}
+
+impl Flags {
+    pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
+        let (hub, member) = (hub.config().await?, self.member().await?);
+        let Self { name, cluster_namespace: namespace, wait, force, dry_run, .. } = self;
+        let unjoin = Unjoin { name, namespace, wait, force, dry_run };
+        for warning in unjoin.run(hub, member).await? {
+            output::note(format_args!("warning: {warning}"));
+        }
+        let outcome = if dry_run { "can be unjoined (dry run)" } else { "is unjoined successfully" };
+        output::print(format_args!("cluster({}) {outcome}", unjoin.name))
+    }
+
+    async fn member(&self) -> Result<Option<kube::Config>, convoy_kubeconfig::Error> {
+        let Some(file) = self.cluster_kubeconfig.as_deref() else { return Ok(None) };
+        let context = self.cluster_context.as_deref();
+        match convoy_kubeconfig::load(Some(file), context.or(Some(&self.name))).await {
+            // The context that join used. Trying it is safe, since the member must prove its identity.
+            Err(convoy_kubeconfig::Error::UnknownContext { .. }) if context.is_none() => {
+                convoy_kubeconfig::load(Some(file), None).await.map(Some)
+            }
+            loaded => loaded.map(Some),
+        }
+    }
+}
+
+fn positive_duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    anyhow::ensure!(!duration.is_zero(), "it must be more than zero");
+    Ok(duration)
+}

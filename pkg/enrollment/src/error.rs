@@ -1,0 +1,44 @@
+//! Why a join or an unjoin did not happen.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{name:?} is not a valid {what} name: use at most {max} lower-case letters, digits and inner hyphens")]
+    InvalidName { what: &'static str, name: String, max: usize },
+    #[error("the cluster name \"impersonator\" is reserved for a service account; choose another")]
+    ReservedName,
+    #[error("the member's server {endpoint} is not HTTPS; give its kubeconfig an https:// address")]
+    NotHttps { endpoint: String },
+    #[error("cannot {action} on {server}: {reason}")]
+    Request { server: String, action: String, reason: String, code: Option<u16> },
+    #[error("{server} does not serve the Cluster API; check --kubeconfig, and that `convoy hub` is running")]
+    NoClusterApi { server: String },
+    #[error("the cluster ID {id} or the cluster name {name} has been registered: see Cluster {existing}")]
+    AlreadyJoined { id: String, name: String, existing: String },
+    #[error("the hub's Secret {secret} belongs to {owner}; choose another cluster name or --cluster-namespace")]
+    SecretInUse { secret: String, owner: String },
+    #[error("namespace {namespace} on {server} is still being deleted; try again when it has gone")]
+    StillTerminating { server: String, namespace: String },
+    #[error("the member put no token into Secret {secret}; its serviceaccount-token controller must be running")]
+    NoToken { secret: String },
+    #[error("{cause}; these could not be removed again: {}", left.join(", "))]
+    NotUndone { cause: Box<Error>, left: Vec<String> },
+    #[error("no cluster object {0} found on the hub")]
+    NotJoined(String),
+    #[error("cluster {0} is in pull mode; use unregister to take it out")]
+    PullMode(String),
+    #[error("{server} is not cluster {name}; check --cluster-kubeconfig and --cluster-context")]
+    WrongMember { server: String, name: String },
+    #[error("{0}; nothing was changed: pass --force, or leave out --cluster-kubeconfig")]
+    MemberUnusable(Box<Error>),
+    #[error("cluster {0} is still being deleted; run again with a longer --wait, or with --force to stop waiting")]
+    StillPresent(String),
+    #[error("cluster {name} is held by the finalizers {finalizers}, which are not Convoy's")]
+    ForeignFinalizers { name: String, finalizers: String },
+}
+
+impl Error {
+    /// The HTTP status, if a server refused a request.
+    pub(crate) fn code(&self) -> Option<u16> {
+        if let Self::Request { code, .. } = self { *code } else { None }
+    }
+}

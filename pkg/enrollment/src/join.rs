@@ -1,0 +1,279 @@
+//! Joins a member: an account in it, that account's token on the hub, and last the Cluster.
+//!
+//! All that can be checked is checked before the first write. If a write fails, what this run created is deleted.
+
+use std::time::Duration;
+
+use convoy_api::{Cluster, ClusterSpec, Metadata, SecretReference, SyncMode, keys};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::Config;
+use kube::api::{DynamicObject, PostParams};
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::access::{Access, Account, NAMESPACE_WAIT, check_cluster_name, check_namespace_name};
+use crate::server::{Object, Server, endpoint, is_labelled};
+
+const TOKEN_WAIT: Duration = Duration::from_secs(30);
+
+/// A request to add a push member.
+#[derive(Clone, Debug)]
+pub struct Join {
+    pub name: String,
+    /// Holds the accounts in the member, and their tokens on the hub.
+    pub namespace: String,
+    pub provider: String,
+    pub region: String,
+    pub zones: Vec<String>,
+    /// The proxy through which the hub is to reach the member.
+    pub proxy_url: Option<String>,
+    /// Makes every check and writes nothing.
+    pub dry_run: bool,
+}
+
+impl Join {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            namespace: keys::CLUSTER_NAMESPACE.to_owned(),
+            provider: String::new(),
+            region: String::new(),
+            zones: Vec::new(),
+            proxy_url: None,
+            dry_run: false,
+        }
+    }
+
+    pub async fn run(&self, hub: Config, member: Config) -> Result<(), Error> {
+        check_cluster_name(&self.name)?;
+        check_namespace_name(&self.namespace)?;
+        let mut spec = self.spec(&member)?;
+        let (hub, member) = (Server::new("hub", hub)?, Server::new("member", member)?);
+        let clusters = hub.clusters().await?;
+        spec.id = member.id().await?;
+        self.check_unique(&spec.id, &clusters)?;
+        for secret in self.hub_secrets(&hub) {
+            check_replaceable(&secret, &clusters).await?;
+        }
+        let cluster = hub.object::<Cluster>("", &self.name);
+        let body = cluster.with(json!({"spec": spec}));
+        cluster.create(&body, &PostParams { dry_run: true, ..PostParams::default() }).await?;
+        if self.dry_run {
+            return Ok(());
+        }
+
+        let mut created = Created::default();
+        match self.write(&member, &cluster, &body, &mut created).await {
+            Ok(()) => Ok(()),
+            Err(cause) => Err(created.undo(cause).await),
+        }
+    }
+
+    fn spec(&self, member: &Config) -> Result<ClusterSpec, Error> {
+        if member.cluster_url.scheme_str() != Some("https") {
+            return Err(Error::NotHttps { endpoint: endpoint(member) });
+        }
+        let [secret_ref, impersonator_secret_ref] =
+            self.secret_names().map(|name| Some(SecretReference { namespace: self.namespace.clone(), name }));
+        Ok(ClusterSpec {
+            sync_mode: SyncMode::Push,
+            api_endpoint: endpoint(member),
+            secret_ref,
+            impersonator_secret_ref,
+            insecure_skip_tls_verification: member.accept_invalid_certs,
+            proxy_url: self.proxy_url.clone().unwrap_or_default(),
+            provider: self.provider.clone(),
+            region: self.region.clone(),
+            zones: self.zones.clone(),
+            ..ClusterSpec::default()
+        })
+    }
+
+    fn secret_names(&self) -> [String; 2] {
+        [self.name.clone(), format!("{}-impersonator", self.name)]
+    }
+
+    fn hub_secrets(&self, hub: &Server) -> [Object; 2] {
+        self.secret_names().map(|name| hub.object::<Secret>(&self.namespace, &name))
+    }
+
+    fn check_unique(&self, id: &str, clusters: &[DynamicObject]) -> Result<(), Error> {
+        match clusters.iter().find(|other| other.metadata.name() == self.name || other.data["spec"]["id"] == id) {
+            None => Ok(()),
+            Some(other) => Err(Error::AlreadyJoined {
+                id: id.to_owned(),
+                name: self.name.clone(),
+                existing: other.metadata.name().to_owned(),
+            }),
+        }
+    }
+
+    async fn write(
+        &self,
+        member: &Server,
+        cluster: &Object,
+        body: &DynamicObject,
+        created: &mut Created,
+    ) -> Result<(), Error> {
+        let access = Access::new(member, &self.namespace, &self.name);
+        ensure_namespace(&access.namespace, created).await?;
+        let manager = issue_token(&access.manager, created).await?;
+        let impersonator = issue_token(&access.impersonator, created).await?;
+        grant_administration(&access, created).await?;
+
+        // The hub's namespace is never undone: a join that runs beside this one may have begun to use it.
+        ensure_namespace(&cluster.server.object::<Namespace>("", &self.namespace), &mut Created::default()).await?;
+        // The Secrets go first, so that the hub's first probe of the new Cluster succeeds.
+        let secrets = self.hub_secrets(&cluster.server);
+        let contents = [
+            json!({"token": manager["token"], "caBundle": manager["ca.crt"]}),
+            json!({"token": impersonator["token"]}),
+        ];
+        for (secret, data) in secrets.iter().zip(contents) {
+            // A stale Secret is replaced, not edited: the garbage collector may be about to delete it.
+            secret.delete().await?;
+            created.create(secret, &secret.labelled(json!({"data": data}))).await?;
+        }
+        let uid = created.create(cluster, body).await?.metadata.uid;
+        let owner = json!({
+            "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "name": self.name, "uid": uid,
+            "controller": true, "blockOwnerDeletion": true,
+        });
+        for secret in &secrets {
+            secret.patch(&json!({"metadata": {"ownerReferences": [owner]}})).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A Secret that is already there may only be what an earlier join left behind.
+async fn check_replaceable(secret: &Object, clusters: &[DynamicObject]) -> Result<(), Error> {
+    let in_use = |owner| Err(Error::SecretInUse { secret: secret.path(), owner });
+    let reference = json!({"namespace": secret.namespace, "name": secret.name});
+    let refers = |cluster: &&DynamicObject| {
+        ["secretRef", "impersonatorSecretRef"].iter().any(|field| cluster.data["spec"][field] == reference)
+    };
+    if let Some(cluster) = clusters.iter().find(refers) {
+        return in_use(format!("cluster {}", cluster.metadata.name()));
+    }
+    let Some(live) = secret.get().await? else { return Ok(()) };
+    let mut keys = live.data["data"].as_object().into_iter().flat_map(|data| data.keys());
+    if is_labelled(&live) || keys.all(|key| key == "token" || key == "caBundle") {
+        return Ok(());
+    }
+    in_use("something else".to_owned())
+}
+
+async fn ensure_namespace(namespace: &Object, created: &mut Created) -> Result<(), Error> {
+    let settled = |live: Option<DynamicObject>| match live {
+        Some(live) if live.metadata.is_terminating() => None,
+        live => Some(live.is_some()),
+    };
+    match namespace.wait_for(NAMESPACE_WAIT, settled).await? {
+        Some(true) => Ok(()),
+        Some(false) => created.create_if_absent(namespace, &namespace.labelled(json!({}))).await.map(drop),
+        None => Err(Error::StillTerminating { server: namespace.server.title.clone(), namespace: namespace.path() }),
+    }
+}
+
+/// Returns the data of the account's token Secret, still in base64.
+async fn issue_token(Account { account, token }: &Account, created: &mut Created) -> Result<Value, Error> {
+    if created.create_if_absent(account, &account.labelled(json!({}))).await? {
+        // A token of an earlier account by this name is void.
+        token.delete().await?;
+    }
+    let mut request = token.with(json!({"type": "kubernetes.io/service-account-token"}));
+    request.metadata.set_annotation("kubernetes.io/service-account.name", Some(&account.name));
+    created.create_if_absent(token, &request).await?;
+    let filled =
+        |live: Option<DynamicObject>| Some(live?.data["data"].clone()).filter(|data| data["token"].is_string());
+    token.wait_for(TOKEN_WAIT, filled).await?.ok_or_else(|| Error::NoToken { secret: token.path() })
+}
+
+async fn grant_administration(access: &Access, created: &mut Created) -> Result<(), Error> {
+    let role = json!({"rules": [
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
+        {"nonResourceURLs": ["*"], "verbs": ["get"]},
+    ]});
+    let account = &access.manager.account;
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": access.role.name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
+    });
+    for (object, fields) in [(&access.role, role), (&access.binding, binding)] {
+        if !created.create_if_absent(object, &object.labelled(fields.clone())).await? {
+            object.patch(&fields).await?;
+        }
+    }
+    Ok(())
+}
+
+/// What this run has created, in order.
+#[derive(Default)]
+struct Created(Vec<Object>);
+
+impl Created {
+    async fn create(&mut self, object: &Object, body: &DynamicObject) -> Result<DynamicObject, Error> {
+        let result = object.create(body, &PostParams::default()).await;
+        // Only a refusal shows that nothing was stored; a request that timed out may have been.
+        if !result.as_ref().is_err_and(|error| matches!(error.code(), Some(400..500))) {
+            self.0.push(object.clone());
+        }
+        result
+    }
+
+    /// Whether the object was absent.
+    async fn create_if_absent(&mut self, object: &Object, body: &DynamicObject) -> Result<bool, Error> {
+        if object.get().await?.is_some() {
+            return Ok(false);
+        }
+        match self.create(object, body).await {
+            Err(error) if error.code() == Some(409) => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    async fn undo(self, cause: Error) -> Error {
+        let (mut left, mut silent_servers) = (Vec::new(), Vec::new());
+        for object in self.0.iter().rev() {
+            let server = &object.server.title;
+            if !silent_servers.contains(&server) {
+                match object.delete().await {
+                    Ok(()) => continue,
+                    Err(error) if error.code().is_none() => silent_servers.push(server),
+                    Err(_) => {}
+                }
+            }
+            left.push(format!("{object} on {server}"));
+        }
+        if left.is_empty() { cause } else { Error::NotUndone { cause: Box::new(cause), left } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(server: &str) -> Config {
+        Config::new(server.parse().unwrap())
+    }
+
+    #[test]
+    fn a_member_without_tls_is_refused() {
+        assert!(matches!(Join::new("east").spec(&config("http://east.example")), Err(Error::NotHttps { .. })));
+    }
+
+    #[test]
+    fn the_endpoint_keeps_its_path_and_loses_its_password() {
+        let spec = Join::new("east").spec(&config("https://me:secret@east.example:6443/k8s/east/")).unwrap();
+        assert_eq!(spec.api_endpoint, "https://east.example:6443/k8s/east");
+    }
+
+    #[test]
+    fn neither_a_name_nor_a_member_joins_twice() {
+        let joined = [serde_json::from_value(json!({"metadata": {"name": "east"}, "spec": {"id": "1"}})).unwrap()];
+        assert!(Join::new("east").check_unique("2", &joined).is_err());
+        assert!(Join::new("west").check_unique("1", &joined).is_err());
+        assert!(Join::new("west").check_unique("2", &joined).is_ok());
+    }
+}

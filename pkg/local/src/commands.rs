@@ -1,0 +1,158 @@
+//! The processes of a federation, and their command lines.
+
+use std::ffi::{OsStr, OsString};
+
+use crate::Directory;
+use crate::credentials::{CONTROL_PLANE_KUBECONFIG, CONVOY_KUBECONFIG, FRONT_PROXY_CLIENT};
+use crate::programs::Program;
+use crate::state::{ConvoyPorts, HUB, Plane, State};
+
+pub const CONVOY_HUB: &str = "convoy-hub";
+
+/// No workload controllers, which would run the templates on the hub.
+const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,ttl-after-finished,\
+    bootstrapsigner,tokencleaner,csrcleaner,csrsigning,clusterrole-aggregation";
+/// Simulated nodes send no heartbeats, which spares an idle machine, so nothing may check for them.
+const MEMBER_CONTROLLERS: &str = "*,-nodelifecycle";
+const BARE_CONTROLLERS: &str = "serviceaccount-token,namespace,garbagecollector";
+/// The defaults of 20 and 50 requests a second would be the limit of every measurement.
+const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=1000", "--kube-api-burst=2000"];
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The key in `pids.json`, and the stem of the log.
+    pub name: String,
+    pub program: Program,
+    pub args: Vec<OsString>,
+    pub ports: Vec<u16>,
+}
+
+impl Command {
+    fn new(name: impl Into<String>, program: Program, ports: &[u16]) -> Self {
+        Self { name: name.into(), program, args: Vec::new(), ports: ports.to_vec() }
+    }
+
+    fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    fn flag(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut flag = OsString::from(format!("--{name}="));
+        flag.push(value);
+        self.args([flag])
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Commands<'a> {
+    pub directory: &'a Directory,
+    pub state: &'a State,
+}
+
+impl Commands<'_> {
+    pub fn all(self) -> Vec<Command> {
+        let of_plane = |plane| [self.etcd(plane), self.api_server(plane)].into_iter().chain(self.controllers(plane));
+        [self.convoy_hub()].into_iter().chain(self.state.planes().flat_map(of_plane)).chain(self.simulator()).collect()
+    }
+
+    /// etcd asks for a client certificate, since every user of the machine can reach loopback.
+    pub fn etcd(self, plane: &Plane) -> Command {
+        let pki = |file| self.directory.pki(&plane.name, file);
+        let (clients, peers) = (https(plane.etcd_port), https(plane.etcd_peer_port));
+        Command::new(format!("{}-etcd", plane.name), Program::Etcd, &[plane.etcd_port, plane.etcd_peer_port])
+            .flag("data-dir", self.directory.data(&plane.name))
+            .flag("listen-client-urls", &clients)
+            .flag("advertise-client-urls", &clients)
+            .flag("listen-peer-urls", &peers)
+            .flag("initial-advertise-peer-urls", &peers)
+            .flag("initial-cluster", format!("default={peers}"))
+            .flag("cert-file", pki("etcd.crt"))
+            .flag("key-file", pki("etcd.key"))
+            .flag("trusted-ca-file", pki("etcd-ca.crt"))
+            .flag("peer-cert-file", pki("etcd.crt"))
+            .flag("peer-key-file", pki("etcd.key"))
+            .flag("peer-trusted-ca-file", pki("etcd-ca.crt"))
+            .args(["--client-cert-auth", "--peer-client-cert-auth", "--logger=zap", "--log-level=warn"])
+            // Writes still reach the kernel before they are acknowledged, so only a crash of the machine loses any.
+            .args(["--unsafe-no-fsync"])
+    }
+
+    pub fn api_server(self, plane: &Plane) -> Command {
+        let pki = |file| self.directory.pki(&plane.name, file);
+        // Each of these plugins waits on a controller that does not run there.
+        let disabled =
+            if plane.name == HUB { "StorageObjectInUseProtection,ServiceAccount" } else { "TaintNodesByCondition" };
+        Command::new(format!("{}-apiserver", plane.name), Program::ApiServer, &[plane.api_port])
+            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
+            .flag("secure-port", plane.api_port.to_string())
+            .flag("etcd-servers", https(plane.etcd_port))
+            .flag("etcd-cafile", pki("etcd-ca.crt"))
+            .flag("etcd-certfile", pki("etcd.crt"))
+            .flag("etcd-keyfile", pki("etcd.key"))
+            .flag("tls-cert-file", pki("apiserver.crt"))
+            .flag("tls-private-key-file", pki("apiserver.key"))
+            .flag("client-ca-file", pki("ca.crt"))
+            .flag("service-account-key-file", pki("service-account.crt"))
+            .flag("service-account-signing-key-file", pki("service-account.key"))
+            .flag("service-account-issuer", "https://kubernetes.default.svc")
+            .flag("service-cluster-ip-range", "10.96.0.0/12")
+            .flag("disable-admission-plugins", disabled)
+            .args(["--authorization-mode=RBAC", "--allow-privileged", "--enable-bootstrap-token-auth"])
+            .flag("proxy-client-cert-file", pki("front-proxy.crt"))
+            .flag("proxy-client-key-file", pki("front-proxy.key"))
+            .flag("requestheader-client-ca-file", pki("front-proxy-ca.crt"))
+            .flag("requestheader-allowed-names", FRONT_PROXY_CLIENT)
+            .flag("requestheader-username-headers", "X-Remote-User")
+            .flag("requestheader-group-headers", "X-Remote-Group")
+            .flag("requestheader-extra-headers-prefix", "X-Remote-Extra-")
+    }
+
+    /// The controller manager, and the scheduler where pods run.
+    pub fn controllers(self, plane: &Plane) -> Vec<Command> {
+        let pki = |file| self.directory.pki(&plane.name, file);
+        let client = |role: &str, program| {
+            Command::new(format!("{}-{role}", plane.name), program, &[])
+                .flag("kubeconfig", pki(CONTROL_PLANE_KUBECONFIG))
+                .args(["--secure-port=0", "--leader-elect=false"])
+                .args(UNTHROTTLED)
+        };
+        let (controllers, scheduler) = match (plane.name == HUB, self.state.shape.bare) {
+            (true, _) => (HUB_CONTROLLERS, None),
+            (false, true) => (BARE_CONTROLLERS, None),
+            (false, false) => (MEMBER_CONTROLLERS, Some(client("scheduler", Program::Scheduler))),
+        };
+        let manager = client("controller-manager", Program::ControllerManager)
+            .flag("controllers", controllers)
+            .flag("service-account-private-key-file", pki("service-account.key"))
+            .flag("root-ca-file", pki("ca.crt"))
+            .flag("cluster-signing-cert-file", pki("ca.crt"))
+            .flag("cluster-signing-key-file", pki("ca.key"))
+            // Its default is under /usr, and it creates the directory.
+            .flag("flex-volume-plugin-dir", self.directory.data("volume-plugins"));
+        [manager].into_iter().chain(scheduler).collect()
+    }
+
+    pub fn convoy_hub(self) -> Command {
+        let ConvoyPorts { secure, metrics, health } = self.state.convoy_ports;
+        let used = self.state.effective_convoy_ports();
+        Command::new(CONVOY_HUB, Program::Convoy, &[used.secure, used.metrics, used.health])
+            .args(["hub"])
+            .flag("kubeconfig", self.directory.pki(HUB, CONVOY_KUBECONFIG))
+            .flag("bind-address", "127.0.0.1")
+            .flag("secure-port", secure.to_string())
+            .flag("advertise-host", "localhost")
+            .flag("metrics-bind-address", format!("127.0.0.1:{metrics}"))
+            .flag("health-probe-bind-address", format!("127.0.0.1:{health}"))
+            .args(&self.state.hub_flags)
+    }
+
+    pub fn simulator(self) -> Option<Command> {
+        let command = Command::new("node-simulator", Program::Convoyctl, &[]).args(["local", "simulate-nodes"]);
+        (!self.state.shape.bare && !self.state.members.is_empty()).then(|| command.flag("dir", self.directory.path()))
+    }
+}
+
+fn https(port: u16) -> String {
+    format!("https://127.0.0.1:{port}")
+}

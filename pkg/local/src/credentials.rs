@@ -1,0 +1,105 @@
+//! The keys, certificates and kubeconfigs of a control plane. No plane trusts another's.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use convoy_pki::{Authority, Credential, Subject};
+
+use crate::directory::{create_private_folder, write_private};
+use crate::state::{HUB, Plane};
+use crate::{Directory, Error};
+
+/// Nothing renews these, so they must outlast the directory.
+const LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+/// The identity of `convoy hub`, among the hub plane's keys.
+pub const CONVOY_KUBECONFIG: &str = "convoy.kubeconfig";
+/// The identity of a plane's controllers, scheduler and simulated nodes.
+pub const CONTROL_PLANE_KUBECONFIG: &str = "control-plane.kubeconfig";
+pub const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
+
+/// Makes a plane's credentials unless it has them.
+pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
+    let path = |file: &str| directory.pki(&plane.name, file);
+    let save = |stem: &str, credential: &Credential| {
+        write_private(&path(&format!("{stem}.key")), &credential.key_pem)?;
+        write_private(&path(&format!("{stem}.crt")), &credential.cert_pem)
+    };
+    // The authority is saved last, so it stands for the whole set.
+    if !path("ca.crt").exists() {
+        create_private_folder(&path(""))?;
+        let authority = |purpose: &str| Authority::generate(&format!("{}-{purpose}", plane.name), LIFETIME);
+        let (ca, etcd_ca, front_ca) = (authority("ca")?, authority("etcd-ca")?, authority("front-proxy-ca")?);
+        save("apiserver", &ca.issue(&on_loopback("kube-apiserver"), LIFETIME)?)?;
+        save("service-account", &ca.issue(&named("service-account-signer"), LIFETIME)?)?;
+        save("etcd-ca", etcd_ca.credential())?;
+        save("etcd", &etcd_ca.issue(&on_loopback("etcd"), LIFETIME)?)?;
+        save("front-proxy-ca", front_ca.credential())?;
+        save("front-proxy", &front_ca.issue(&named(FRONT_PROXY_CLIENT), LIFETIME)?)?;
+        save("ca", ca.credential())?;
+    }
+
+    let read = |file: &str| std::fs::read_to_string(path(file)).map_err(Error::file(&path(file)));
+    let ca = Authority::from_pem(&read("ca.crt")?, &read("ca.key")?)?;
+    // The processes have kubeconfigs of their own, since a user may well edit the administrator's.
+    let mut users = vec![
+        (directory.kubeconfig(&plane.name), "system:admin"),
+        (path(CONTROL_PLANE_KUBECONFIG), "system:control-plane"),
+    ];
+    if plane.name == HUB {
+        users.push((path(CONVOY_KUBECONFIG), "system:convoy:hub"));
+    }
+    for (file, user) in users.into_iter().filter(|(file, _)| !file.exists()) {
+        let subject = Subject { organizations: vec!["system:masters".to_owned()], ..named(user) };
+        write_private(&file, &kubeconfig(plane, &ca, &ca.issue(&subject, LIFETIME)?))?;
+    }
+    Ok(())
+}
+
+/// How to reach a plane, whatever has become of the administrator's kubeconfig.
+pub async fn config(directory: &Directory, plane: &str) -> Result<kube::Config, Error> {
+    Ok(convoy_kubeconfig::load(Some(&directory.pki(plane, CONTROL_PLANE_KUBECONFIG)), None).await?)
+}
+
+pub async fn client(directory: &Directory, plane: &str, deadline: Duration) -> Result<kube::Client, Error> {
+    convoy_kubeconfig::client(config(directory, plane).await?, deadline)
+        .map_err(Error::request(format!("set up a client for {plane}")))
+}
+
+fn named(common_name: &str) -> Subject {
+    Subject { common_name: common_name.to_owned(), ..Subject::default() }
+}
+
+fn on_loopback(common_name: &str) -> Subject {
+    Subject { hosts: vec!["127.0.0.1".to_owned(), "localhost".to_owned()], ..named(common_name) }
+}
+
+fn kubeconfig(plane: &Plane, ca: &Authority, user: &Credential) -> String {
+    // Tools written for Karmada expect this name for the hub's context.
+    let name = if plane.name == HUB { "karmada-apiserver" } else { &plane.name };
+    let port = plane.api_port;
+    let [ca, cert, key] =
+        [&ca.credential().cert_pem, &user.cert_pem, &user.key_pem].map(|pem| BASE64_STANDARD.encode(pem));
+    format!(
+        "\
+apiVersion: v1
+kind: Config
+current-context: {name}
+contexts:
+- name: {name}
+  context:
+    cluster: {name}
+    user: {name}
+clusters:
+- name: {name}
+  cluster:
+    server: https://127.0.0.1:{port}
+    certificate-authority-data: {ca}
+users:
+- name: {name}
+  user:
+    client-certificate-data: {cert}
+    client-key-data: {key}
+"
+    )
+}

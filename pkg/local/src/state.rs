@@ -1,0 +1,174 @@
+//! What a federation remembers between runs: its shape, its ports and the hub's flags.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// Raised when an older convoyctl would misread the state or the files around it.
+pub const FORMAT: u32 = 1;
+/// Each member takes about 500 MiB, and all ports must fit one block.
+pub const MAX_MEMBERS: u8 = 32;
+pub const HUB: &str = "hub";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub format: u32,
+    pub shape: Shape,
+    pub hub_flags: Vec<String>,
+    pub convoy_ports: ConvoyPorts,
+    pub hub: Plane,
+    pub members: Vec<Plane>,
+    /// Members that have joined once. One of them with no Cluster was unjoined on purpose.
+    pub enrolled: Vec<String>,
+}
+
+/// Fixed when the federation is made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shape {
+    pub members: u8,
+    pub nodes: u16,
+    pub node_cpu: u32,
+    pub bare: bool,
+}
+
+/// One Kubernetes control plane.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plane {
+    pub name: String,
+    pub api_port: u16,
+    pub etcd_port: u16,
+    pub etcd_peer_port: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConvoyPorts {
+    pub secure: u16,
+    pub metrics: u16,
+    pub health: u16,
+}
+
+/// The shape that a user asked for. What is not given stays as it was, or takes its default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ShapeRequest {
+    pub members: Option<u8>,
+    /// In each member.
+    pub nodes: Option<u16>,
+    /// Cores of each node.
+    pub node_cpu: Option<u32>,
+    /// Members get no workload controllers, scheduler or nodes.
+    pub bare: bool,
+}
+
+impl ShapeRequest {
+    pub(crate) fn resolve(self, stored: Option<Shape>) -> Result<Shape, Error> {
+        let base = stored.unwrap_or(Shape { members: 3, nodes: 2, node_cpu: 8, bare: false });
+        let asked = Shape {
+            members: self.members.unwrap_or(base.members),
+            nodes: self.nodes.unwrap_or(base.nodes),
+            node_cpu: self.node_cpu.unwrap_or(base.node_cpu),
+            bare: self.bare || base.bare,
+        };
+        if asked.members > MAX_MEMBERS {
+            return Err(Error::Unsupported("a local federation has at most 32 members"));
+        }
+        let changed = stored.and_then(|stored| stored.flags().into_iter().zip(asked.flags()).find(|(a, b)| a != b));
+        changed.map_or(Ok(asked), |(stored, asked)| Err(Error::ShapeChanged { stored, asked }))
+    }
+}
+
+impl Shape {
+    pub fn runs_pods(self) -> bool {
+        !self.bare && self.members > 0 && self.nodes > 0
+    }
+
+    fn flags(self) -> [String; 4] {
+        [
+            format!("--members {}", self.members),
+            format!("--nodes {}", self.nodes),
+            format!("--node-cpu {}", self.node_cpu),
+            if self.bare { "--bare" } else { "full members" }.to_owned(),
+        ]
+    }
+}
+
+impl State {
+    /// Takes consecutive ports from `first_port` on.
+    pub fn new(shape: Shape, first_port: u16) -> Self {
+        let plane = |name: String, index: u8| {
+            let api_port = first_port + 3 * (u16::from(index) + 1);
+            Plane { name, api_port, etcd_port: api_port + 1, etcd_peer_port: api_port + 2 }
+        };
+        Self {
+            format: FORMAT,
+            shape,
+            hub_flags: Vec::new(),
+            convoy_ports: ConvoyPorts { secure: first_port, metrics: first_port + 1, health: first_port + 2 },
+            hub: plane(HUB.to_owned(), 0),
+            members: (1..=shape.members).map(|number| plane(format!("member{number}"), number)).collect(),
+            enrolled: Vec::new(),
+        }
+    }
+
+    pub fn planes(&self) -> impl Iterator<Item = &Plane> {
+        std::iter::once(&self.hub).chain(&self.members)
+    }
+
+    /// The hub's ports, after the user's flags have had their say.
+    pub fn effective_convoy_ports(&self) -> ConvoyPorts {
+        let port = |flag: &str| self.hub_flag(flag)?.rsplit(':').next()?.parse().ok();
+        ConvoyPorts {
+            secure: port("--secure-port").unwrap_or(self.convoy_ports.secure),
+            metrics: port("--metrics-bind-address").unwrap_or(self.convoy_ports.metrics),
+            health: port("--health-probe-bind-address").unwrap_or(self.convoy_ports.health),
+        }
+    }
+
+    /// The last value given for a flag, in either spelling.
+    fn hub_flag(&self, flag: &str) -> Option<&str> {
+        self.hub_flags.iter().enumerate().rev().find_map(|(index, word)| match word.strip_prefix(flag)? {
+            "" => self.hub_flags.get(index + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    const STORED: Shape = Shape { members: 2, nodes: 1, node_cpu: 4, bare: true };
+
+    #[test]
+    fn a_second_run_need_not_repeat_the_shape() {
+        assert_eq!(ShapeRequest::default().resolve(Some(STORED)).unwrap(), STORED);
+        assert_eq!(ShapeRequest { members: Some(2), ..ShapeRequest::default() }.resolve(Some(STORED)).unwrap(), STORED);
+    }
+
+    #[test]
+    fn another_shape_is_refused_by_naming_the_flag() {
+        let error = ShapeRequest { members: Some(3), ..ShapeRequest::default() }.resolve(Some(STORED)).unwrap_err();
+        assert!(error.to_string().contains("made with --members 2, not --members 3"), "{error}");
+    }
+
+    #[test]
+    fn the_largest_federation_has_distinct_ports_within_one_block() {
+        let state = State::new(Shape { members: MAX_MEMBERS, ..STORED }, 1);
+        let ConvoyPorts { secure, metrics, health } = state.convoy_ports;
+        let of_planes = state.planes().flat_map(|plane| [plane.api_port, plane.etcd_port, plane.etcd_peer_port]);
+        let ports: BTreeSet<_> = of_planes.chain([secure, metrics, health]).collect();
+        assert_eq!(ports.len(), 3 * (usize::from(MAX_MEMBERS) + 2));
+        assert!(ports.last() < Some(&crate::ports::BLOCK));
+    }
+
+    #[test]
+    fn ports_follow_the_last_hub_flag() {
+        let flags = ["--secure-port=1", "--secure-port", "2", "--health-probe-bind-address=127.0.0.1:3"];
+        let state = State { hub_flags: flags.map(String::from).into(), ..State::new(STORED, 100) };
+        assert_eq!(state.effective_convoy_ports(), ConvoyPorts { secure: 2, metrics: 101, health: 3 });
+    }
+}

@@ -1,0 +1,225 @@
+//! Brings a federation up: a new one from nothing, an old one by starting whatever has died.
+//!
+//! Planes start side by side. All that can be checked is checked before anything is written, and a new
+//! federation that fails to start is erased.
+
+use std::process::Stdio;
+
+use convoy_api::{Cluster, Metadata};
+use convoy_enrollment::Join;
+use futures::future::try_join_all;
+use kube::Client;
+
+use crate::commands::{CONVOY_HUB, Commands};
+use crate::down::HUB_GRACE;
+use crate::programs::Program;
+use crate::readiness::{self, PROBE_DEADLINE, until};
+use crate::state::{HUB, Plane, State};
+use crate::supervisor::Supervisor;
+use crate::{Directory, Error, Progress, ShapeRequest, credentials, ports, process, simulator};
+
+/// What to bring up.
+#[derive(Clone, Debug, Default)]
+pub struct Up {
+    pub shape: ShapeRequest,
+    /// Replace the stored flags of `convoy hub`, which restarts if they differ.
+    pub hub_flags: Option<Vec<String>>,
+    /// Refuses a shape in which no pod can run.
+    pub needs_pods: bool,
+}
+
+/// Returns when every joined member is Ready and the hub's APIs and webhook answer, or when `interrupt` resolves.
+pub async fn up(
+    directory: &Directory,
+    request: &Up,
+    progress: Progress<'_>,
+    interrupt: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    check(directory, request)?;
+    let existed = directory.path().exists();
+    let directory = &directory.create()?;
+    let _lock = directory.lock()?;
+
+    let stored = directory.state_if_any()?;
+    let shape = request.shape.resolve(stored.as_ref().map(|state| state.shape))?;
+    let (mut state, reservation) = if let Some(state) = stored {
+        (state, None)
+    } else {
+        let reservation = ports::reserve()?;
+        (State::new(shape, reservation.first_free), Some(reservation))
+    };
+    let supervisor = Supervisor::new(directory)?;
+    let start = async {
+        prepare(directory, &mut state, request, progress).await?;
+        let startup = Startup { commands: Commands { directory, state: &state }, supervisor: &supervisor, progress };
+        startup.run().await
+    };
+    let result = tokio::select! {
+        result = start => result,
+        error = supervisor.first_death() => Err(error),
+        () = interrupt => Err(Error::Interrupted),
+    };
+    if result.is_err() && reservation.is_some() {
+        supervisor.kill_children();
+        // The first error is the one to report.
+        let erased = directory.erase(&state).and_then(|()| if existed { Ok(()) } else { directory.remove_if_empty() });
+        erased.unwrap_or_else(|error| progress(&format!("Could not clean up: {error}")));
+    }
+    result
+}
+
+/// Everything that can be found wrong without a write.
+fn check(directory: &Directory, request: &Up) -> Result<(), Error> {
+    let stored = directory.state_if_any()?;
+    let shape = request.shape.resolve(stored.as_ref().map(|state| state.shape))?;
+    if request.needs_pods && !shape.runs_pods() {
+        return Err(Error::Unsupported("the sample needs members with nodes, and this federation has none"));
+    }
+    for command in (Commands { directory, state: &State::new(shape, 0) }).all() {
+        command.program.find()?;
+    }
+    check_hub_flags(request.hub_flags.as_deref().or(stored.as_ref().map(|state| &*state.hub_flags)).unwrap_or_default())
+}
+
+fn check_hub_flags(flags: &[String]) -> Result<(), Error> {
+    let program = Program::Convoy.find()?;
+    let output =
+        std::process::Command::new(&program).args(["hub", "--check"]).args(flags).stdin(Stdio::null()).output();
+    let output = output.map_err(|cause| Error::Spawn { program, cause })?;
+    if output.status.success() {
+        return Ok(());
+    }
+    // What follows the first paragraph is usage, of a command that the user did not type.
+    let message = String::from_utf8_lossy(&output.stderr);
+    let words = message.split("\n\n").next().unwrap_or_default().split_whitespace();
+    Err(Error::HubFlags(words.skip_while(|word| word.eq_ignore_ascii_case("error:")).collect::<Vec<_>>().join(" ")))
+}
+
+async fn prepare(directory: &Directory, state: &mut State, request: &Up, progress: Progress<'_>) -> Result<(), Error> {
+    if let Some(flags) = request.hub_flags.as_ref().filter(|flags| **flags != state.hub_flags) {
+        if let Some(&pid) = directory.pids()?.get(CONVOY_HUB) {
+            progress("Stopping the hub to change its flags");
+            process::end(directory, CONVOY_HUB, pid, HUB_GRACE).await?;
+        }
+        state.hub_flags.clone_from(flags);
+    }
+    // The state goes first, as it marks the directory as ours.
+    directory.save_state(state)?;
+    directory.create_folders()?;
+    state.planes().try_for_each(|plane| credentials::ensure(directory, plane))
+}
+
+struct Startup<'a> {
+    commands: Commands<'a>,
+    supervisor: &'a Supervisor<'a>,
+    progress: Progress<'a>,
+}
+
+impl Startup<'_> {
+    async fn run(&self) -> Result<(), Error> {
+        let state = self.commands.state;
+        (self.progress)("Starting the control planes");
+        let members = try_join_all(state.members.iter().map(|member| self.start_member(member)));
+        let (hub, _) = tokio::try_join!(self.start_hub(), members)?;
+        if let Some(simulator) = self.commands.simulator() {
+            self.supervisor.ensure(simulator).await?;
+        }
+        self.enroll(&hub).await?;
+
+        (self.progress)("Waiting for the hub to lead, and the members to be Ready");
+        let health = readiness::plain_client(state.effective_convoy_ports().health)?;
+        self.until(CONVOY_HUB, "the hub's controllers", async || {
+            readiness::answers(&health, "/readyz/controllers").await
+        })
+        .await?;
+        let is_member = |cluster: &&Cluster| {
+            !cluster.metadata.is_terminating()
+                && state.members.iter().any(|plane| plane.name == cluster.metadata.name())
+        };
+        self.until(CONVOY_HUB, "the members", async || {
+            readiness::clusters(&hub).await?.iter().filter(is_member).try_for_each(readiness::in_service)
+        })
+        .await?;
+        self.supervisor.revive().await
+    }
+
+    /// Starts etcd and the API server, and returns a client once they serve.
+    async fn start_store(&self, plane: &Plane) -> Result<Client, Error> {
+        let (etcd, api_server) = (self.commands.etcd(plane), self.commands.api_server(plane));
+        let (etcd_name, api_name) = (etcd.name.clone(), api_server.name.clone());
+        self.supervisor.ensure(etcd).await?;
+        // An API server that finds no etcd backs off for a second or more.
+        self.until(&etcd_name, &etcd_name, async || readiness::listens(plane.etcd_port).await).await?;
+        self.supervisor.ensure(api_server).await?;
+        let client = credentials::client(self.commands.directory, &plane.name, PROBE_DEADLINE).await?;
+        self.until(&api_name, &api_name, async || readiness::answers(&client, "/readyz").await).await?;
+        Ok(client)
+    }
+
+    async fn start_controllers(&self, plane: &Plane) -> Result<(), Error> {
+        for command in self.commands.controllers(plane) {
+            self.supervisor.ensure(command).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_member(&self, member: &Plane) -> Result<(), Error> {
+        let state = self.commands.state;
+        let client = self.start_store(member).await?;
+        self.start_controllers(member).await?;
+        // Later, a node that is missing was deleted on purpose.
+        if !state.shape.bare && !state.enrolled.contains(&member.name) {
+            let what = format!("{} to accept its nodes", member.name);
+            until(&what, async || simulator::register_nodes(&client, &member.name, state.shape).await).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_hub(&self) -> Result<Client, Error> {
+        let state = self.commands.state;
+        let hub = self.start_store(&state.hub).await?;
+        (self.progress)("Waiting for convoy hub to serve");
+        self.supervisor.ensure(self.commands.convoy_hub()).await?;
+        let health = readiness::plain_client(state.effective_convoy_ports().health)?;
+        self.until(CONVOY_HUB, "convoy hub", async || readiness::answers(&health, "/readyz").await).await?;
+        self.until(CONVOY_HUB, "the Cluster API", async || readiness::clusters(&hub).await).await?;
+        // Not earlier: the garbage collector looks for new kinds at its start, and then only every 30 s.
+        self.start_controllers(&state.hub).await?;
+        self.until(CONVOY_HUB, "the admission webhook", async || readiness::webhook_answers(&hub).await).await?;
+        Ok(hub)
+    }
+
+    /// Joins the members that never were.
+    async fn enroll(&self, hub: &Client) -> Result<(), Error> {
+        let Commands { directory, state } = self.commands;
+        let names = || state.members.iter().map(|member| member.name.clone());
+        let clusters = until("the Cluster API", async || readiness::clusters(hub).await).await?;
+        // A run that was killed may have joined a member without recording it.
+        let has_cluster = |name: &String| clusters.iter().any(|cluster| cluster.metadata.name() == name);
+        let new: Vec<_> = names().filter(|name| !state.enrolled.contains(name) && !has_cluster(name)).collect();
+        if !new.is_empty() {
+            (self.progress)(&format!("Joining {}", new.join(", ")));
+        }
+        try_join_all(new.into_iter().map(async |member| {
+            let (hub, config) =
+                (credentials::config(directory, HUB).await?, credentials::config(directory, &member).await?);
+            Join::new(&member).run(hub, config).await.map_err(|cause| Error::Join { member, cause })
+        }))
+        .await?;
+        directory.save_state(&State { enrolled: names().collect(), ..state.clone() })
+    }
+
+    /// Waits, and on giving up shows the log of the process that is likely at fault.
+    async fn until<T>(
+        &self,
+        process: &str,
+        what: &str,
+        probe: impl AsyncFn() -> readiness::Probe<T>,
+    ) -> Result<T, Error> {
+        until(what, probe).await.map_err(|cause| Error::WithLog {
+            cause: Box::new(cause),
+            process: process.to_owned(),
+            log_tail: self.commands.directory.log_tail(process),
+        })
+    }
+}
