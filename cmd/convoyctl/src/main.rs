@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn hub_flags_go_before_or_after_the_verb() {
-        for line in ["convoyctl --karmada-context=hub join east", "convoyctl join east --karmada-context hub"] {
+        for line in ["convoyctl --karmada-context=hub unjoin east", "convoyctl unjoin east --karmada-context hub"] {
             assert_eq!(Cli::parse_from(line.split(' ')).hub.karmada_context.as_deref(), Some("hub"));
         }
     }

@@ -25,11 +25,13 @@ pub struct Command {
     pub program: Program,
     pub args: Vec<OsString>,
     pub ports: Vec<u16>,
+    /// The Unix sockets that it creates in its working directory.
+    pub sockets: Vec<String>,
 }
 
 impl Command {
     fn new(name: impl Into<String>, program: Program, ports: &[u16]) -> Self {
-        Self { name: name.into(), program, args: Vec::new(), ports: ports.to_vec() }
+        Self { name: name.into(), program, args: Vec::new(), ports: ports.to_vec(), sockets: Vec::new() }
     }
 
     fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
@@ -56,24 +58,18 @@ impl Commands<'_> {
         [self.convoy_hub()].into_iter().chain(self.state.planes().flat_map(of_plane)).chain(self.simulator()).collect()
     }
 
-    /// etcd asks for a client certificate, since every user of the machine can reach loopback.
+    /// Unlike a loopback port, a socket is closed to other users without TLS, which would add half to the start-up.
     pub fn etcd(self, plane: &Plane) -> Command {
-        let pki = |file| self.directory.pki(&plane.name, file);
-        let (clients, peers) = (https(plane.etcd_port), https(plane.etcd_peer_port));
-        Command::new(format!("{}-etcd", plane.name), Program::Etcd, &[plane.etcd_port, plane.etcd_peer_port])
-            .flag("data-dir", self.directory.data(&plane.name))
+        let sockets = ["etcd", "etcd-peer"].map(|role| socket(plane, role));
+        let [clients, peers] = sockets.each_ref().map(|socket| format!("unix://{socket}"));
+        Command { sockets: sockets.into(), ..Command::new(format!("{}-etcd", plane.name), Program::Etcd, &[]) }
+            .flag("data-dir", self.directory.data().join(&plane.name))
             .flag("listen-client-urls", &clients)
             .flag("advertise-client-urls", &clients)
             .flag("listen-peer-urls", &peers)
             .flag("initial-advertise-peer-urls", &peers)
             .flag("initial-cluster", format!("default={peers}"))
-            .flag("cert-file", pki("etcd.crt"))
-            .flag("key-file", pki("etcd.key"))
-            .flag("trusted-ca-file", pki("etcd-ca.crt"))
-            .flag("peer-cert-file", pki("etcd.crt"))
-            .flag("peer-key-file", pki("etcd.key"))
-            .flag("peer-trusted-ca-file", pki("etcd-ca.crt"))
-            .args(["--client-cert-auth", "--peer-client-cert-auth", "--logger=zap", "--log-level=warn"])
+            .args(["--logger=zap", "--log-level=warn"])
             // Writes still reach the kernel before they are acknowledged, so only a crash of the machine loses any.
             .args(["--unsafe-no-fsync"])
     }
@@ -86,10 +82,7 @@ impl Commands<'_> {
         Command::new(format!("{}-apiserver", plane.name), Program::ApiServer, &[plane.api_port])
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .flag("secure-port", plane.api_port.to_string())
-            .flag("etcd-servers", https(plane.etcd_port))
-            .flag("etcd-cafile", pki("etcd-ca.crt"))
-            .flag("etcd-certfile", pki("etcd.crt"))
-            .flag("etcd-keyfile", pki("etcd.key"))
+            .flag("etcd-servers", format!("unix://{}", socket(plane, "etcd")))
             .flag("tls-cert-file", pki("apiserver.crt"))
             .flag("tls-private-key-file", pki("apiserver.key"))
             .flag("client-ca-file", pki("ca.crt"))
@@ -129,7 +122,7 @@ impl Commands<'_> {
             .flag("cluster-signing-cert-file", pki("ca.crt"))
             .flag("cluster-signing-key-file", pki("ca.key"))
             // Its default is under /usr, and it creates the directory.
-            .flag("flex-volume-plugin-dir", self.directory.data("volume-plugins"));
+            .flag("flex-volume-plugin-dir", self.directory.data().join("volume-plugins"));
         [manager].into_iter().chain(scheduler).collect()
     }
 
@@ -153,6 +146,7 @@ impl Commands<'_> {
     }
 }
 
-fn https(port: u16) -> String {
-    format!("https://127.0.0.1:{port}")
+/// etcd 3.4 wants a socket's name shaped as HOST:PORT.
+fn socket(plane: &Plane, role: &str) -> String {
+    format!("{}-{role}.sock:0", plane.name)
 }

@@ -29,11 +29,9 @@ pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
     if !path("ca.crt").exists() {
         create_private_folder(&path(""))?;
         let authority = |purpose: &str| Authority::generate(&format!("{}-{purpose}", plane.name), LIFETIME);
-        let (ca, etcd_ca, front_ca) = (authority("ca")?, authority("etcd-ca")?, authority("front-proxy-ca")?);
+        let (ca, front_ca) = (authority("ca")?, authority("front-proxy-ca")?);
         save("apiserver", &ca.issue(&on_loopback("kube-apiserver"), LIFETIME)?)?;
         save("service-account", &ca.issue(&named("service-account-signer"), LIFETIME)?)?;
-        save("etcd-ca", etcd_ca.credential())?;
-        save("etcd", &etcd_ca.issue(&on_loopback("etcd"), LIFETIME)?)?;
         save("front-proxy-ca", front_ca.credential())?;
         save("front-proxy", &front_ca.issue(&named(FRONT_PROXY_CLIENT), LIFETIME)?)?;
         save("ca", ca.credential())?;

@@ -16,7 +16,9 @@ const STATE: &str = "federation.json";
 const PIDS: &str = "pids.json";
 const FOLDERS: [&str; 3] = ["data", "logs", "pki"];
 const TAIL_LINES: usize = 12;
-const TAIL_BYTES: u64 = 4096;
+/// etcd puts whole stack traces on one line.
+const TAIL_WIDTH: usize = 300;
+const TAIL_BYTES: u64 = 16 << 10;
 
 /// Process ids by name.
 pub type Pids = BTreeMap<String, u32>;
@@ -51,8 +53,9 @@ impl Directory {
         self.0.join("pki").join(plane).join(file)
     }
 
-    pub(crate) fn data(&self, plane: &str) -> PathBuf {
-        self.0.join("data").join(plane)
+    /// Holds the stores, and is the working directory of every process.
+    pub(crate) fn data(&self) -> PathBuf {
+        self.0.join("data")
     }
 
     pub(crate) fn log(&self, process: &str) -> PathBuf {
@@ -124,7 +127,7 @@ impl Directory {
         let kubeconfigs = state.planes().map(|plane| self.kubeconfig(&plane.name));
         for file in kubeconfigs.chain([PIDS, STATE].map(|file| self.0.join(file))).flat_map(|file| [draft(&file), file])
         {
-            unless_absent(fs::remove_file(&file)).map_err(Error::file(&file))?;
+            remove_file(&file)?;
         }
         Ok(())
     }
@@ -146,7 +149,7 @@ impl Directory {
             io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
         let text = read().unwrap_or_else(|cause| format!("(cannot be read: {cause})"));
-        let lines: Vec<_> = text.lines().map(|line| format!("  {line}")).collect();
+        let lines: Vec<_> = text.lines().map(|line| format!("  {line:.TAIL_WIDTH$}")).collect();
         lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
     }
 
@@ -180,6 +183,11 @@ pub fn write_private(path: &Path, text: &str) -> Result<(), Error> {
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .and_then(|()| fs::rename(&draft, path))
         .map_err(Error::file(path))
+}
+
+/// A file that is absent counts as removed.
+pub fn remove_file(path: &Path) -> Result<(), Error> {
+    unless_absent(fs::remove_file(path)).map(drop).map_err(Error::file(path))
 }
 
 fn draft(path: &Path) -> PathBuf {

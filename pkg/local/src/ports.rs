@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use crate::Error;
 
-pub const BLOCK: u16 = 128;
+pub const BLOCK: u16 = 40;
 /// Below the range from which the kernel picks the ports of outgoing connections.
 const BLOCKS: std::ops::Range<u16> = 20_000..32_000;
 

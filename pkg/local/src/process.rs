@@ -35,7 +35,7 @@ pub fn spawn(directory: &Directory, command: &Command) -> Result<Child, Error> {
     std::process::Command::new(&program)
         .args(&command.args)
         .env(MARK, directory.path().join(&command.name))
-        .current_dir(directory.path())
+        .current_dir(directory.data())
         .stdin(Stdio::null())
         .stdout(log()?)
         .stderr(log()?)

@@ -52,7 +52,7 @@ fn search_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
 }
 
-/// The path is absolute, since processes start in the federation's directory.
+/// The path is absolute, since processes start in another directory.
 fn first(
     program: &'static str,
     folders: impl IntoIterator<Item = PathBuf>,

@@ -1,6 +1,5 @@
 //! Probes that tell whether a part of the federation answers, and the wait for them.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use convoy_api::{Cluster, Conditions, Metadata, PropagationPolicy, READY, keys};
@@ -31,10 +30,6 @@ pub async fn until<T>(what: &str, probe: impl AsyncFn() -> Probe<T>) -> Result<T
             Err(_) => tokio::time::sleep(POLL).await,
         }
     }
-}
-
-pub async fn listens(port: u16) -> Probe {
-    tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map(drop).map_err(|cause| cause.to_string())
 }
 
 pub async fn answers(client: &Client, path: &str) -> Probe {

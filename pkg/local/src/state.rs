@@ -39,8 +39,6 @@ pub struct Shape {
 pub struct Plane {
     pub name: String,
     pub api_port: u16,
-    pub etcd_port: u16,
-    pub etcd_peer_port: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,10 +95,7 @@ impl Shape {
 impl State {
     /// Takes consecutive ports from `first_port` on.
     pub fn new(shape: Shape, first_port: u16) -> Self {
-        let plane = |name: String, index: u8| {
-            let api_port = first_port + 3 * (u16::from(index) + 1);
-            Plane { name, api_port, etcd_port: api_port + 1, etcd_peer_port: api_port + 2 }
-        };
+        let plane = |name: String, index: u8| Plane { name, api_port: first_port + 3 + u16::from(index) };
         Self {
             format: FORMAT,
             shape,
@@ -159,9 +154,9 @@ mod tests {
     fn the_largest_federation_has_distinct_ports_within_one_block() {
         let state = State::new(Shape { members: MAX_MEMBERS, ..STORED }, 1);
         let ConvoyPorts { secure, metrics, health } = state.convoy_ports;
-        let of_planes = state.planes().flat_map(|plane| [plane.api_port, plane.etcd_port, plane.etcd_peer_port]);
+        let of_planes = state.planes().map(|plane| plane.api_port);
         let ports: BTreeSet<_> = of_planes.chain([secure, metrics, health]).collect();
-        assert_eq!(ports.len(), 3 * (usize::from(MAX_MEMBERS) + 2));
+        assert_eq!(ports.len(), usize::from(MAX_MEMBERS) + 4);
         assert!(ports.last() < Some(&crate::ports::BLOCK));
     }
 

@@ -6,7 +6,7 @@ use std::process::Child;
 use std::time::Duration;
 
 use crate::commands::Command;
-use crate::directory::Pids;
+use crate::directory::{Pids, remove_file};
 use crate::process::{self, Liveness};
 use crate::{Directory, Error, ports};
 
@@ -43,6 +43,8 @@ impl<'a> Supervisor<'a> {
                 return Err(Error::PortInUse { port, process: command.name });
             }
         }
+        // A killed process leaves its sockets behind, and etcd will not bind over one.
+        command.sockets.iter().try_for_each(|socket| remove_file(&self.directory.data().join(socket)))?;
         let child = process::spawn(self.directory, &command)?;
         self.pids.borrow_mut().insert(command.name.clone(), child.id());
         self.children.borrow_mut().insert(command.name, child);

@@ -145,14 +145,17 @@ impl Startup<'_> {
 
     /// Starts etcd and the API server, and returns a client once they serve.
     async fn start_store(&self, plane: &Plane) -> Result<Client, Error> {
-        let (etcd, api_server) = (self.commands.etcd(plane), self.commands.api_server(plane));
-        let (etcd_name, api_name) = (etcd.name.clone(), api_server.name.clone());
-        self.supervisor.ensure(etcd).await?;
-        // An API server that finds no etcd backs off for a second or more.
-        self.until(&etcd_name, &etcd_name, async || readiness::listens(plane.etcd_port).await).await?;
+        let api_server = self.commands.api_server(plane);
+        let api_name = api_server.name.clone();
+        self.supervisor.ensure(self.commands.etcd(plane)).await?;
         self.supervisor.ensure(api_server).await?;
         let client = credentials::client(self.commands.directory, &plane.name, PROBE_DEADLINE).await?;
-        self.until(&api_name, &api_name, async || readiness::answers(&client, "/readyz").await).await?;
+        self.until(&api_name, &api_name, async || {
+            readiness::answers(&client, "/readyz").await?;
+            // The server caches etcd's health, so after etcd alone has restarted only a read tells.
+            readiness::answers(&client, "/api/v1/namespaces/kube-system").await
+        })
+        .await?;
         Ok(client)
     }
 
