@@ -37,6 +37,11 @@ impl Quantity {
         Self { nanos: i128::from(units) * NANOS, binary: false }
     }
 
+    /// Whole units that print with a binary suffix, such as `Gi`.
+    pub fn from_bytes(bytes: i64) -> Self {
+        Self { binary: true, ..Self::from_units(bytes) }
+    }
+
     pub fn from_millis(millis: i64) -> Self {
         Self { nanos: i128::from(millis) * (NANOS / 1000), binary: false }
     }

@@ -1,5 +1,34 @@
-//! Running sums of the nodes and pods of a member.
+//! How much room a member has.
+//!
+//! Every estimate answers a [`Demand`] with an [`Estimate`]: how many times it fits, and what ran out. Each also
+//! takes the *assumed* demands, of workloads that were just placed there and have no pods yet, and deducts them.
+//!
+//! - [`Ledger`] keeps running sums of one member's nodes and pods. Feed it each change as the old and new
+//!   [`NodeFacts`] or [`PodFacts`]. It gives the summaries for the Cluster's status, the node-by-node estimate and
+//!   the number of stuck pods.
+//! - [`quota_estimate`] judges a demand by the member's [`QuotaFacts`]. The accurate estimate is
+//!   `ledger.estimate(..).capped_by(quota_estimate(..))`.
+//! - [`Summary`] gives the general estimate, from a Cluster object alone.
+//! - [`pod_requests`] gives the requests of a pod template.
 
+mod amounts;
+mod demand;
+mod estimate;
+mod ledger;
+mod models;
+mod node;
+mod packing;
+mod pod;
+mod quota;
 mod requests;
+mod summary;
 
+pub use amounts::Resource;
+pub use demand::Demand;
+pub use estimate::{Estimate, Limit};
+pub use ledger::Ledger;
+pub use node::NodeFacts;
+pub use pod::{Owner, PodFacts};
+pub use quota::{QuotaFacts, quota_estimate};
 pub use requests::pod_requests;
+pub use summary::Summary;

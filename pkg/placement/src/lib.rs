@@ -1,1 +1,36 @@
-//! Chooses clusters and divides replicas between them.
+//! Chooses clusters and divides replicas between them. `docs/scheduling.md` has the rules.
+//!
+//! - Prepare a [`Fleet`] whenever a cluster changes, and [`Settings`] once.
+//! - [`may_matter`] picks the bindings to examine after a cluster's change, [`is_handled`] those that are this
+//!   scheduler's, and [`trigger`] says whether one must be scheduled again.
+//! - [`schedule`] turns a [`Request`] into a [`Decision`]: the clusters or a [`Failure`], and an [`Explanation`].
+//!   Store [`applied_placement`] with the result.
+//! - [`deschedule`] takes stuck replicas off their clusters, and [`apportion`] divides any total by weights.
+
+mod assign;
+mod candidate;
+mod decision;
+mod deschedule;
+mod explanation;
+mod filters;
+mod fleet;
+mod request;
+mod room;
+mod schedule;
+mod scorers;
+mod settings;
+mod spread;
+mod strategy;
+mod triggers;
+mod webster;
+
+pub use convoy_capacity::{Demand, Estimate, Limit, Resource};
+pub use decision::{Decision, FailedTerm, Failure, Reason, Scheduled};
+pub use deschedule::{Descheduled, deschedule, is_deschedulable};
+pub use explanation::{Explanation, Refusal, Standing, Verdict};
+pub use fleet::Fleet;
+pub use request::{Assumed, Estimator, Peers, Request};
+pub use schedule::schedule;
+pub use settings::{Plugins, Settings, UnknownPlugin};
+pub use triggers::{LastDecision, Trigger, applied_placement, is_handled, may_matter, trigger};
+pub use webster::apportion;

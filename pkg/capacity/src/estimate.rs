@@ -1,0 +1,55 @@
+//! The answer of an estimator.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::Resource;
+
+/// How many more times a demand fits, and why not more.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Estimate {
+    pub count: i32,
+    pub limit: Limit,
+}
+
+/// What runs out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Limit {
+    /// Where nodes differ, the resource that is short on most of them.
+    Resource(Resource),
+    /// An entry, such as `requests.cpu`, of the ResourceQuota with this name.
+    Quota { name: Arc<str>, entry: Arc<str> },
+    /// No usable node passes the pod's selectors and tolerations.
+    Nodes,
+    /// The Cluster has no resource summary.
+    NoSummary,
+    /// The estimator gave a number without a reason.
+    Unstated,
+}
+
+impl Estimate {
+    pub(crate) fn new(count: i64, limit: Limit) -> Self {
+        Self { count: count.try_into().unwrap_or(i32::MAX), limit }
+    }
+
+    /// The lower of two estimates. The other one wins a tie, as the more specific.
+    #[must_use]
+    pub fn capped_by(self, other: Option<Self>) -> Self {
+        other.filter(|other| other.count <= self.count).unwrap_or(self)
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(resource) => resource.fmt(f),
+            Self::Quota { name, entry } => write!(f, "{entry} of ResourceQuota {name}"),
+            Self::Nodes => f.write_str("the lack of a suitable node"),
+            Self::NoSummary => f.write_str("the lack of a resource summary"),
+            Self::Unstated => f.write_str("the cluster's estimator"),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What estimation and descheduling need of a Pod.
+
+use convoy_api::ResourceList;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::amounts::Amounts;
+use crate::requests::{Container, PodSpec, Resources, raise};
+
+/// A Pod, less all that changes without changing what it takes. Turning Ready leaves it equal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodFacts {
+    pub(crate) node: Option<String>,
+    /// Nothing, once the pod has finished.
+    pub(crate) takes: Amounts,
+    owner: Option<Owner>,
+    unschedulable_since: Option<Timestamp>,
+}
+
+/// The controller of a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pod {
+    metadata: Metadata,
+    spec: PodSpec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnerReference {
+    kind: String,
+    name: String,
+    uid: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: Option<String>,
+    resources: Option<Resources>,
+    allocated_resources: ResourceList,
+}
+
+impl PodFacts {
+    pub fn from_json(text: &str) -> serde_json::Result<Self> {
+        let Pod { metadata, spec, status } = serde_json::from_str(text)?;
+        let finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let takes = if finished {
+            Amounts::default()
+        } else {
+            Amounts::of_pod(&spec.requests(|container| status.requests_of(container)))
+        };
+        let stuck = status.condition("PodScheduled", "Unschedulable").filter(|it| it.status == "False" && !finished);
+        let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
+        Ok(Self {
+            node: spec.node_name.filter(|name| !name.is_empty()),
+            takes,
+            owner: controller.map(|OwnerReference { kind, name, uid, .. }| Owner { kind, name, uid }),
+            unschedulable_since: stuck.and_then(|condition| condition.last_transition_time),
+        })
+    }
+
+    pub fn owner(&self) -> Option<&Owner> {
+        self.owner.as_ref()
+    }
+
+    /// When kube-scheduler first found no node for the pod, if it still has none.
+    pub fn unschedulable_since(&self) -> Option<Timestamp> {
+        self.unschedulable_since
+    }
+}
+
+impl Status {
+    fn condition(&self, kind: &str, reason: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == kind && condition.reason == reason)
+    }
+
+    /// During a resize a container holds the greater of its old and new requests, unless the node refused the new.
+    fn requests_of(&self, container: &Container) -> ResourceList {
+        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        let status = statuses.find(|status| status.name == container.name);
+        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) = status else {
+            return container.requests();
+        };
+        let mut held = actual.requests.clone().unwrap_or_default();
+        raise(&mut held, allocated_resources);
+        if self.condition("PodResizePending", "Infeasible").is_none() {
+            raise(&mut held, &container.requests());
+        }
+        held
+    }
+}

@@ -1,0 +1,87 @@
+//! The general estimate, from the resource summary and models in a Cluster object.
+
+use std::borrow::Cow;
+
+use convoy_api::{Cluster, ResourceSummary};
+
+use crate::amounts::{Amounts, times};
+use crate::models::{self, Grade};
+use crate::packing::{self, Bin};
+use crate::{Demand, Estimate, Limit, Resource};
+
+/// Grades say nothing of pod slots, so a modelled node has the kubelet's default.
+const PODS_PER_NODE: i128 = 110;
+
+/// A Cluster's reported room, prepared for many estimates.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    left: Option<Amounts>,
+    model: Option<Model>,
+}
+
+#[derive(Clone, Debug)]
+struct Model {
+    /// In ascending grade: what a node offers, and how many there are.
+    nodes: Vec<(Amounts, usize)>,
+    covered: Vec<Resource>,
+}
+
+impl Summary {
+    pub fn of(cluster: &Cluster) -> Self {
+        let Some(summary) = cluster.status.as_ref().and_then(|status| status.resource_summary.as_ref()) else {
+            return Self { left: None, model: None };
+        };
+        let mut left = Amounts::of(&summary.allocatable);
+        left.add(&Amounts::of(&summary.allocated), -1);
+        left.add(&Amounts::of(&summary.allocating), -1);
+        let grades = models::grades(&cluster.spec.resource_models);
+        let is_modelled = !grades.is_empty() && !summary.allocatable_modelings.is_empty();
+        Self { model: is_modelled.then(|| Model::new(&grades, summary, &left)), left: Some(left) }
+    }
+
+    /// How many times the demand fits. Selectors and tolerations play no part.
+    pub fn estimate(&self, demand: &Demand, assumed: &[Demand], use_models: bool) -> Estimate {
+        let Some(left) = &self.left else { return Estimate::new(0, Limit::NoSummary) };
+        let mut left = Cow::Borrowed(left);
+        for other in assumed {
+            left.to_mut().add(&other.total, -1);
+        }
+        let has_requirements = demand.parts.iter().any(|part| part.requirements.is_some());
+        let model = self.model.as_ref().filter(|_| use_models && has_requirements);
+
+        // For a single pod the grades replace the sums of the resources that they cover.
+        let is_one_pod = demand.total.get(&Resource::Pods) == 1;
+        let replaced = model.filter(|_| is_one_pod).map_or(&[][..], |model| &model.covered);
+        let summed = demand.needs.iter().filter(|(resource, _)| !replaced.contains(resource));
+        let scarcest = summed.map(|(resource, need)| (times(left.get(resource), *need), resource)).min();
+        let by_sums = scarcest.map_or(Estimate::new(i64::MAX, Limit::Unstated), |(count, resource)| {
+            Estimate::new(count, Limit::Resource(resource.clone()))
+        });
+        match model {
+            Some(model) => packing::estimate(model.bins(), demand, assumed).capped_by(Some(by_sums)),
+            None => by_sums,
+        }
+    }
+}
+
+impl Model {
+    fn new(grades: &[Grade], summary: &ResourceSummary, left: &Amounts) -> Self {
+        let nodes = grades.iter().filter_map(|grade| {
+            let counted = summary.allocatable_modelings.iter().find(|counted| counted.grade == grade.number)?;
+            let copies = usize::try_from(counted.count).ok().filter(|copies| *copies > 0)?;
+            // A resource that the grades leave out, such as a GPU, is bounded by the cluster's sum alone.
+            let mut offer = left.clone();
+            for (resource, least) in &grade.minimums {
+                offer.set(resource, *least);
+            }
+            offer.set(&Resource::Pods, PODS_PER_NODE);
+            Some((offer, copies))
+        });
+        let covered = grades.iter().take(1).flat_map(|grade| &grade.minimums).map(|(resource, _)| resource.clone());
+        Self { nodes: nodes.collect(), covered: covered.filter(|resource| *resource != Resource::Pods).collect() }
+    }
+
+    fn bins(&self) -> impl Iterator<Item = Bin<'_>> {
+        self.nodes.iter().map(|(offer, copies)| Bin { free: Cow::Borrowed(offer), copies: *copies, node: None })
+    }
+}

@@ -1,0 +1,120 @@
+//! Shares a binding's replicas between the selected clusters.
+
+use std::cmp::{Ordering, Reverse};
+
+use convoy_api::StaticWeight;
+
+use crate::Request;
+use crate::candidate::{Candidate, total_available};
+use crate::strategy::Strategy;
+use crate::webster::{Party, seats};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Shortage {
+    #[error("failed to {step}: Clusters available replicas {available} are not enough to schedule.")]
+    InClusters { step: &'static str, available: i64 },
+    #[error("Clusters available replicas are not enough to schedule.")]
+    InAllTiers,
+}
+
+/// The share of each of `selected`, which is in candidate order. A cluster with none is left out of the result.
+pub(crate) fn assign(
+    request: &Request<'_>,
+    strategy: Strategy<'_>,
+    selected: &[Candidate],
+    overflows: bool,
+) -> Result<Vec<Option<i32>>, Shortage> {
+    let spec = request.spec;
+    if !spec.is_workload() || !spec.components.is_empty() {
+        return Ok(vec![Some(0); selected.len()]);
+    }
+    let replicas = i64::from(spec.replicas.max(0));
+    let by_room = ByRoom { request, aggregated: strategy == Strategy::Aggregated };
+    let shares = match strategy {
+        Strategy::Duplicated => vec![replicas; selected.len()],
+        Strategy::Static(list) => by_static_weight(request, list.unwrap_or_default(), selected, replicas),
+        Strategy::Dynamic | Strategy::Aggregated if overflows => by_room.fill_tiers(selected, replicas)?,
+        Strategy::Dynamic | Strategy::Aggregated => by_room.divide(selected, replicas)?,
+    };
+    let is_listed = |share: &i32| *share > 0 || request.settings.empty_workload_propagation;
+    Ok(shares.into_iter().map(|share| i32::try_from(share).ok().filter(is_listed)).collect())
+}
+
+fn by_static_weight(request: &Request<'_>, list: &[StaticWeight], selected: &[Candidate], replicas: i64) -> Vec<i64> {
+    let mut weights = vec![0; request.fleet.members.len()];
+    for entry in list {
+        for position in request.fleet.matching(&entry.target_cluster) {
+            weights[position] = entry.weight.max(weights[position]);
+        }
+    }
+    let party = |candidate: &Candidate| Party { weight: weights[candidate.position], name_order: candidate.position };
+    seats(replicas, &selected.iter().map(party).collect::<Vec<_>>(), &request.spec.resource.uid)
+}
+
+/// Division by dynamic weight, or Aggregated.
+struct ByRoom<'a> {
+    request: &'a Request<'a>,
+    aggregated: bool,
+}
+
+impl ByRoom<'_> {
+    fn fill_tiers(&self, selected: &[Candidate], replicas: i64) -> Result<Vec<i64>, Shortage> {
+        let mut shares = Vec::with_capacity(selected.len());
+        let mut left = replicas;
+        for tier in selected.chunk_by(|a, b| a.tier == b.tier) {
+            let taken = left.min(total_available(tier));
+            shares.extend(self.divide(tier, taken)?);
+            left -= taken;
+        }
+        if left == 0 { Ok(shares) } else { Err(Shortage::InAllTiers) }
+    }
+
+    fn divide(&self, clusters: &[Candidate], replicas: i64) -> Result<Vec<i64>, Shortage> {
+        if self.request.fresh {
+            let order = |it: &Candidate| Reverse(it.available());
+            return self.weigh("do fresh scale", clusters, replicas, Candidate::available, order);
+        }
+        let kept: i64 = clusters.iter().map(Candidate::kept).sum();
+        match replicas.cmp(&kept) {
+            Ordering::Equal => Ok(clusters.iter().map(Candidate::kept).collect()),
+            Ordering::Less => {
+                let order = |it: &Candidate| (Reverse(it.kept()), it.position);
+                self.weigh("scale down", clusters, replicas, Candidate::kept, order)
+            }
+            Ordering::Greater => {
+                let order = |it: &Candidate| (it.kept() == 0, Reverse(it.free));
+                let added = self.weigh("scale up", clusters, replicas - kept, |it| it.free, order)?;
+                Ok(clusters.iter().zip(added).map(|(cluster, added)| cluster.kept() + added).collect())
+            }
+        }
+    }
+
+    /// Apportions by `weight`. Aggregated uses only as many clusters as it needs, taking them in `order`.
+    fn weigh<K: Ord>(
+        &self,
+        step: &'static str,
+        clusters: &[Candidate],
+        replicas: i64,
+        weight: fn(&Candidate) -> i64,
+        order: impl Fn(&Candidate) -> K,
+    ) -> Result<Vec<i64>, Shortage> {
+        let available = clusters.iter().map(weight).sum();
+        if available < replicas {
+            return Err(Shortage::InClusters { step, available });
+        }
+        let mut parties: Vec<_> =
+            clusters.iter().map(|it| Party { weight: weight(it), name_order: it.position }).collect();
+        if self.aggregated {
+            let mut ordered: Vec<_> = (0..clusters.len()).collect();
+            ordered.sort_by_key(|index| order(&clusters[*index]));
+            let mut covered = 0;
+            for index in ordered {
+                if covered >= replicas {
+                    parties[index].weight = 0;
+                }
+                covered += parties[index].weight;
+            }
+        }
+        Ok(seats(replicas, &parties, &self.request.spec.resource.uid))
+    }
+}

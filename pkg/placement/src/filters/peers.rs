@@ -1,0 +1,44 @@
+//! Keeps workloads of one group together, or apart. Neither gives up a current cluster.
+
+use std::collections::BTreeSet;
+
+use convoy_api::{Metadata, TargetCluster};
+
+use super::{Filter, Prospect, Refusal, Request};
+
+/// The clusters that every placed peer has, if any peer is placed.
+pub(super) struct Together<'a>(Option<BTreeSet<&'a str>>);
+
+/// The clusters that any peer has.
+pub(super) struct Apart<'a>(BTreeSet<&'a str>);
+
+fn placed<'a>(request: &Request<'a>, peers: &'a [&[TargetCluster]]) -> impl Iterator<Item = BTreeSet<&'a str>> {
+    let peers = if request.settings.workload_affinity { peers } else { &[] };
+    peers.iter().filter(|peer| !peer.is_empty()).map(|peer| peer.iter().map(|it| it.name.as_str()).collect())
+}
+
+impl<'a> Together<'a> {
+    pub fn new(request: &Request<'a>) -> Self {
+        Self(placed(request, request.peers.affinity).reduce(|shared, peer| &shared & &peer))
+    }
+}
+
+impl<'a> Apart<'a> {
+    pub fn new(request: &Request<'a>) -> Self {
+        Self(placed(request, request.peers.anti_affinity).flatten().collect())
+    }
+}
+
+impl Filter for Together<'_> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+        let passes = prospect.is_current || self.0.as_ref()?.contains(prospect.cluster.metadata.name());
+        (!passes).then_some(Refusal::WorkloadAffinity)
+    }
+}
+
+impl Filter for Apart<'_> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+        let passes = prospect.is_current || !self.0.contains(prospect.cluster.metadata.name());
+        (!passes).then_some(Refusal::WorkloadAntiAffinity)
+    }
+}

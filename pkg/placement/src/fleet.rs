@@ -1,0 +1,70 @@
+//! The clusters, prepared for many decisions.
+
+use std::sync::Arc;
+
+use convoy_api::{Cluster, ClusterAffinity, Metadata};
+use convoy_capacity::Summary;
+use convoy_selector::matches_cluster;
+
+/// Every cluster of the federation. Collect it from `Arc<Cluster>`s, in any order.
+#[derive(Clone, Debug, Default)]
+pub struct Fleet {
+    /// Sorted by name, so that positions compare as names do.
+    pub(crate) members: Vec<Member>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub name: Arc<str>,
+    pub cluster: Arc<Cluster>,
+    pub summary: Summary,
+}
+
+impl FromIterator<Arc<Cluster>> for Fleet {
+    fn from_iter<I: IntoIterator<Item = Arc<Cluster>>>(clusters: I) -> Self {
+        let prepare = |cluster: Arc<Cluster>| Member {
+            name: cluster.metadata.name().into(),
+            summary: Summary::of(&cluster),
+            cluster,
+        };
+        let mut members: Vec<_> = clusters.into_iter().map(prepare).collect();
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        members.dedup_by(|a, b| a.name == b.name);
+        Self { members }
+    }
+}
+
+impl Fleet {
+    pub fn get(&self, name: &str) -> Option<&Arc<Cluster>> {
+        self.position(name).map(|position| &self.members[position].cluster)
+    }
+
+    /// Sorted by name.
+    pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.members.iter().map(|member| &member.cluster)
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.members.binary_search_by(|member| (*member.name).cmp(name)).ok()
+    }
+
+    /// The positions of the clusters that match. Names are looked up, so that long lists of them stay cheap.
+    pub(crate) fn matching(&self, affinity: &ClusterAffinity) -> Vec<usize> {
+        let positions = |names: &[String]| names.iter().filter_map(|name| self.position(name)).collect::<Vec<_>>();
+        let mut excluded = positions(&affinity.exclude);
+        excluded.sort_unstable();
+        let selectors = ClusterAffinity {
+            label_selector: affinity.label_selector.clone(),
+            field_selector: affinity.field_selector.clone(),
+            ..ClusterAffinity::default()
+        };
+        let mut found = match affinity.cluster_names.as_slice() {
+            [] => (0..self.members.len()).collect(),
+            names => positions(names),
+        };
+        found.retain(|at| {
+            excluded.binary_search(at).is_err() && matches_cluster(&selectors, &self.members[*at].cluster)
+        });
+        found
+    }
+}

@@ -1,0 +1,180 @@
+//! One decision: for each affinity term in turn, filter, estimate, order, select and assign.
+
+use convoy_api::{AffinityTerm, Metadata, TargetCluster};
+
+use crate::assign::assign;
+use crate::candidate::{Candidate, Prospect};
+use crate::filters::{FILTERS, Filter};
+use crate::room::Room;
+use crate::scorers::{SCORERS, Scorer};
+use crate::spread::{Constraints, Goal};
+use crate::strategy::Strategy;
+use crate::triggers::replicas_changed;
+use crate::{Decision, Explanation, FailedTerm, Failure, Reason, Refusal, Request, Scheduled, Standing, Verdict};
+
+/// Decides where a binding goes. The same request always gives the same decision.
+pub fn schedule(request: &Request<'_>) -> Decision {
+    let terms = &request.placement().cluster_affinities;
+    let start = terms.iter().position(|term| term.affinity_name == request.affinity_in_use).unwrap_or(0);
+    let mut scheduler = Scheduler::new(request);
+    let mut decision = scheduler.attempt(terms.get(start));
+    for term in terms.iter().skip(start + 1) {
+        if decision.outcome.is_ok() {
+            break;
+        }
+        let next = scheduler.attempt(Some(term));
+        decision.failed_terms.extend(next.failed_terms);
+        if next.outcome.is_ok() {
+            (decision.outcome, decision.explanation) = (next.outcome, next.explanation);
+        }
+    }
+    decision
+}
+
+/// What all the terms of one request share.
+struct Scheduler<'a> {
+    request: &'a Request<'a>,
+    strategy: Strategy<'a>,
+    /// Absent if there are none, or the strategy ignores them.
+    constraints: Option<Constraints<'a>>,
+    filters: Vec<Box<dyn Filter + 'a>>,
+    scorers: Vec<Box<dyn Scorer + 'a>>,
+    /// The previous result, by position in the fleet.
+    held: Vec<Option<i64>>,
+    room: Room<'a>,
+}
+
+impl<'a> Scheduler<'a> {
+    fn new(request: &'a Request<'a>) -> Self {
+        let Request { spec, fleet, settings, .. } = request;
+        let placement = request.placement();
+        let (strategy, constraints) = (Strategy::of(placement), Constraints::of(placement));
+        let mut held = vec![None; fleet.members.len()];
+        for target in &spec.clusters {
+            if let Some(position) = fleet.position(&target.name) {
+                // A current cluster holds the one set of components.
+                held[position] = Some(if spec.components.is_empty() { target.replicas.max(0).into() } else { 1 });
+            }
+        }
+        Self {
+            request,
+            strategy,
+            room: Room::new(request, &constraints),
+            constraints: (strategy.honours_spread() && !placement.spread_constraints.is_empty()).then_some(constraints),
+            filters: settings.plugins.among(FILTERS).map(|build| build(request)).collect(),
+            scorers: settings.plugins.among(SCORERS).map(|build| build(request)).collect(),
+            held,
+        }
+    }
+
+    fn attempt(&mut self, term: Option<&AffinityTerm>) -> Decision {
+        let (mut candidates, mut explanation) = self.filter(term);
+        let decisive = self.is_room_decisive(&candidates);
+        for candidate in &mut candidates {
+            let estimate = self.room.free(candidate.position, decisive);
+            candidate.free = estimate.as_ref().map_or(i32::MAX, |estimate| estimate.count).into();
+            if let Standing::Candidate { free, .. } = &mut explanation.clusters[candidate.position].standing {
+                *free = estimate;
+            }
+        }
+        candidates.sort_unstable_by_key(Candidate::rank);
+
+        let affinity_name = || term.map(|term| term.affinity_name.clone()).unwrap_or_default();
+        let overflows = term.is_some_and(|term| !term.overflow_affinities.is_empty());
+        let outcome = self.place(candidates, overflows, &mut explanation);
+        let failed = outcome.as_ref().err().filter(|_| term.is_some());
+        let failed = failed.map(|failure| FailedTerm { affinity_name: affinity_name(), failure: failure.clone() });
+        Decision {
+            outcome: outcome.map(|()| Scheduled { clusters: targets(&explanation), affinity_name: affinity_name() }),
+            failed_terms: failed.into_iter().collect(),
+            explanation,
+        }
+    }
+
+    /// For each cluster, the first of the term and its overflow entries that it matches.
+    fn tiers(&self, term: Option<&AffinityTerm>) -> Vec<Option<usize>> {
+        let Request { spec, fleet, .. } = self.request;
+        let own = term.map(|term| &term.affinity).or(self.request.placement().cluster_affinity.as_ref());
+        let Some(own) = own else { return vec![Some(0); fleet.members.len()] };
+        let overflowing = term.filter(|_| spec.is_workload() && self.strategy.follows_capacity());
+        let overflow = overflowing.iter().flat_map(|term| &term.overflow_affinities).map(|entry| &entry.affinity);
+        let mut tiers = vec![None; fleet.members.len()];
+        for (tier, affinity) in [own].into_iter().chain(overflow).enumerate() {
+            for position in fleet.matching(affinity) {
+                tiers[position].get_or_insert(tier);
+            }
+        }
+        tiers
+    }
+
+    fn filter(&self, term: Option<&AffinityTerm>) -> (Vec<Candidate>, Explanation) {
+        let members = &self.request.fleet.members;
+        let mut candidates = Vec::with_capacity(members.len());
+        let mut verdicts = Vec::with_capacity(members.len());
+        // A cluster outside every tier passes only if the affinity filter is disabled.
+        let last_tier = term.map_or(0, |term| term.overflow_affinities.len());
+        for (position, (member, tier)) in members.iter().zip(self.tiers(term)).enumerate() {
+            let (cluster, held) = (&*member.cluster, self.held[position]);
+            let prospect = Prospect { cluster, is_current: held.is_some(), matches_affinity: tier.is_some() };
+            let refusal = (cluster.metadata.is_terminating().then_some(Refusal::Terminating))
+                .or_else(|| self.filters.iter().find_map(|filter| filter.refusal(&prospect)));
+            if refusal.is_none() {
+                let score = self.scorers.iter().map(|scorer| scorer.score(&prospect)).sum();
+                candidates.push(Candidate { position, tier: tier.unwrap_or(last_tier), score, free: 0, held });
+            }
+            let passed = Standing::Candidate { free: None, selected: false, share: None };
+            verdicts
+                .push(Verdict { cluster: member.name.clone(), standing: refusal.map_or(passed, Standing::Refused) });
+        }
+        (candidates, Explanation { clusters: verdicts })
+    }
+
+    /// Whether the free replicas can change the result. Keeping or shedding replicas needs no room.
+    fn is_room_decisive(&self, candidates: &[Candidate]) -> bool {
+        let grows = || candidates.iter().map(Candidate::kept).sum::<i64>() < self.room.wanted();
+        let overflows = || candidates.iter().any(|candidate| candidate.tier > 0);
+        self.constraints.is_some() || self.strategy.follows_capacity() && (self.request.fresh || grows() || overflows())
+    }
+
+    /// Selects among the ordered candidates, and records their shares in the explanation.
+    fn place(&self, candidates: Vec<Candidate>, overflows: bool, explanation: &mut Explanation) -> Result<(), Failure> {
+        let Request { spec, fleet, fresh, .. } = self.request;
+        if candidates.is_empty() {
+            return Err(Failure { reason: Reason::NoClusterFit, message: explanation.count_refusals() });
+        }
+        let goal = Goal {
+            replicas: self.room.wanted(),
+            divided: self.strategy != Strategy::Duplicated,
+            settled: !fresh && !replicas_changed(spec),
+        };
+        let chosen = match &self.constraints {
+            None => candidates,
+            Some(constraints) => constraints.select(candidates, fleet, goal).map_err(|shortfall| Failure {
+                reason: Reason::SchedulerError,
+                message: format!("failed to select clusters: {shortfall}"),
+            })?,
+        };
+        let shares = assign(self.request, self.strategy, &chosen, overflows);
+        for (index, candidate) in chosen.iter().enumerate() {
+            if let Standing::Candidate { selected, share, .. } = &mut explanation.clusters[candidate.position].standing
+            {
+                *selected = true;
+                *share = shares.as_ref().ok().and_then(|shares| shares[index]);
+            }
+        }
+        shares.map(drop).map_err(|shortage| Failure {
+            reason: Reason::Unschedulable,
+            message: format!("failed to assign replicas: {shortage}"),
+        })
+    }
+}
+
+fn targets(explanation: &Explanation) -> Vec<TargetCluster> {
+    let target = |verdict: &Verdict| match verdict.standing {
+        Standing::Candidate { share: Some(replicas), .. } => {
+            Some(TargetCluster { name: (*verdict.cluster).to_owned(), replicas })
+        }
+        _ => None,
+    };
+    explanation.clusters.iter().filter_map(target).collect()
+}

@@ -1,0 +1,35 @@
+//! How a placement shares out replicas, with absent values read as their defaults.
+
+use convoy_api::{DivisionPreference, Placement, SchedulingType, StaticWeight};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Strategy<'a> {
+    Duplicated,
+    /// The list is absent when there is no `weightPreference` at all.
+    Static(Option<&'a [StaticWeight]>),
+    Dynamic,
+    Aggregated,
+}
+
+impl<'a> Strategy<'a> {
+    pub fn of(placement: &'a Placement) -> Self {
+        let scheduling = placement.replica_scheduling.as_ref();
+        let Some(divided) = scheduling.filter(|it| it.replica_scheduling_type == SchedulingType::Divided) else {
+            return Self::Duplicated;
+        };
+        match (divided.replica_division_preference.unwrap_or_default(), &divided.weight_preference) {
+            (DivisionPreference::Aggregated, _) => Self::Aggregated,
+            (_, Some(weights)) if weights.dynamic_weight.is_some() => Self::Dynamic,
+            (_, weights) => Self::Static(weights.as_ref().map(|weights| weights.static_weight_list.as_slice())),
+        }
+    }
+
+    pub fn follows_capacity(self) -> bool {
+        matches!(self, Self::Dynamic | Self::Aggregated)
+    }
+
+    /// Static weights name their own clusters. Only an empty `weightPreference` leaves the choice open.
+    pub fn honours_spread(self) -> bool {
+        !matches!(self, Self::Static(None | Some([_, ..])))
+    }
+}

@@ -1,0 +1,107 @@
+//! Which bindings are examined, and which of those are scheduled again.
+
+use convoy_api::{BindingSpec, Cluster, Metadata, Placement, ResourceBinding, keys};
+use convoy_selector::matches_cluster;
+use jiff::Timestamp;
+
+use crate::Fleet;
+use crate::request::placement_of;
+use crate::strategy::Strategy;
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+/// What a binding records of the last time that it was scheduled.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LastDecision<'a> {
+    /// The text of the applied-placement annotation.
+    pub applied_placement: Option<&'a str>,
+    pub affinity_in_use: &'a str,
+    pub time: Option<Timestamp>,
+}
+
+/// Why a binding must be scheduled again. If several hold, the first is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// `rescheduleTriggeredAt` is later than the last decision. Only this one asks for a fresh division.
+    Explicit,
+    PlacementChanged,
+    /// One of its clusters is terminating, or gone.
+    TerminatingTarget,
+    ReplicasChanged,
+    /// It is Duplicated or has no replicas, and so follows the fleet.
+    Always,
+}
+
+/// Whether the scheduler of this name decides for the binding.
+pub fn is_handled(binding: &ResourceBinding, scheduler_name: &str) -> bool {
+    let (metadata, spec) = (&binding.metadata, &binding.spec);
+    let named = if spec.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &spec.scheduler_name };
+    let marks = [keys::POLICY_ID, keys::CLUSTER_POLICY_ID, keys::BINDING_MANAGED_BY];
+    named == scheduler_name
+        && !metadata.is_terminating()
+        && spec.suspension.as_ref().is_none_or(|suspension| suspension.scheduling != Some(true))
+        && marks.iter().any(|label| metadata.label(label).is_some())
+}
+
+/// Whether a cluster could bear on the binding. Ask of the cluster both before and after a change.
+pub fn may_matter(spec: &BindingSpec, cluster: &Cluster) -> bool {
+    let placement = placement_of(spec);
+    let matches = |affinity| matches_cluster(affinity, cluster);
+    let in_affinity = match placement.cluster_affinities.as_slice() {
+        [] => placement.cluster_affinity.as_ref().is_none_or(matches),
+        terms => terms.iter().any(|term| {
+            matches(&term.affinity) || term.overflow_affinities.iter().any(|entry| matches(&entry.affinity))
+        }),
+    };
+    in_affinity || spec.clusters.iter().any(|target| target.name == cluster.metadata.name())
+}
+
+/// The text of the applied-placement annotation.
+pub fn applied_placement(spec: &BindingSpec) -> String {
+    // A placement holds only strings, numbers and maps with string keys, which always serialize.
+    serde_json::to_string(placement_of(spec)).unwrap_or_default()
+}
+
+/// Why an examined binding must be scheduled again, if it must.
+pub fn trigger(spec: &BindingSpec, last: &LastDecision<'_>, fleet: &Fleet) -> Option<Trigger> {
+    let placement = placement_of(spec);
+    let is_leaving = |name| fleet.get(name).is_none_or(|cluster| cluster.metadata.is_terminating());
+    if spec.reschedule_triggered_at.zip(last.time).is_some_and(|(asked, decided)| asked > decided) {
+        Some(Trigger::Explicit)
+    } else if placement_changed(placement, last) {
+        Some(Trigger::PlacementChanged)
+    } else if spec.clusters.iter().any(|target| is_leaving(&target.name)) {
+        Some(Trigger::TerminatingTarget)
+    } else if replicas_changed(spec) {
+        Some(Trigger::ReplicasChanged)
+    } else {
+        (!spec.is_workload() || Strategy::of(placement) == Strategy::Duplicated).then_some(Trigger::Always)
+    }
+}
+
+/// Values are compared, not text, as another scheduler may have written the annotation.
+fn placement_changed(placement: &Placement, last: &LastDecision<'_>) -> bool {
+    let Some(Ok(applied)) = last.applied_placement.map(serde_json::from_str::<Placement>) else { return true };
+    if applied == *placement {
+        return false;
+    }
+    let [was, is] = [&applied, placement]
+        .map(|placement| placement.cluster_affinities.iter().find(|term| term.affinity_name == last.affinity_in_use));
+    is.is_none()
+        || was != is
+        || applied.cluster_affinity != placement.cluster_affinity
+        || applied.cluster_tolerations != placement.cluster_tolerations
+        || applied.spread_constraints != placement.spread_constraints
+        || applied.replica_scheduling != placement.replica_scheduling
+}
+
+pub(crate) fn replicas_changed(spec: &BindingSpec) -> bool {
+    let mut counts = spec.clusters.iter().map(|target| i64::from(target.replicas));
+    if !spec.components.is_empty() {
+        spec.clusters.is_empty()
+    } else if Strategy::of(placement_of(spec)) == Strategy::Duplicated {
+        counts.any(|count| count != i64::from(spec.replicas))
+    } else {
+        counts.sum::<i64>() != i64::from(spec.replicas)
+    }
+}
