@@ -1,0 +1,137 @@
+//! The built-in rules: one [`Rules`] value for each kind, in a file for each family.
+
+mod access;
+mod autoscaling;
+mod daemon_set;
+mod deployment;
+mod disruption;
+mod fields;
+mod job;
+mod network;
+mod pod;
+mod pod_spec;
+mod replica_set;
+mod reports;
+mod rollout;
+mod stateful_set;
+mod status;
+mod storage;
+
+use convoy_api::{Dependency, split_api_version};
+use serde_json::Value;
+
+use self::fields::{remove, text};
+pub use self::reports::Reports;
+use self::status::Status;
+use crate::{Error, Replicas};
+
+/// What the hub's API server and controllers keep on an object for themselves.
+const HUB_METADATA: [&str; 10] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+type CountReplicas = fn(&Value) -> Result<i32, Error>;
+
+pub struct Rules {
+    /// A JSON pointer to the spec of the kind's pods.
+    pod_spec: Option<&'static str>,
+    count: Option<CountReplicas>,
+    /// The field of `spec` that takes a cluster's share of the replicas.
+    scale_field: Option<&'static str>,
+    /// Adds to, or takes from, what the pods depend on.
+    adjust_dependencies: fn(&Value, &mut Vec<Dependency>),
+    prune: fn(&mut Value),
+    pub retain: fn(&mut Value, &Value),
+    pub reflect: fn(&Value) -> Option<Value>,
+    pub is_healthy: fn(&Value) -> bool,
+    pub aggregate: Option<fn(&Value, &Reports) -> Status>,
+}
+
+impl Rules {
+    /// Copied whole, reported whole and always healthy.
+    const PLAIN: Self = Self {
+        pod_spec: None,
+        count: None,
+        scale_field: None,
+        adjust_dependencies: |_, _| {},
+        prune: |_| {},
+        retain: |_, _| {},
+        reflect: |observed| observed.get("status").filter(|status| status.is_object()).cloned(),
+        is_healthy: |_| true,
+        aggregate: None,
+    };
+
+    /// A pod template, run `spec.replicas` times.
+    const REPLICATED: Self = Self {
+        pod_spec: Some(pod_spec::IN_TEMPLATE),
+        count: Some(|template| Ok(fields::count(template, "/spec/replicas")?.unwrap_or(1))),
+        scale_field: Some("replicas"),
+        ..Self::PLAIN
+    };
+
+    pub fn of(object: &Value) -> &'static Self {
+        Self::of_kind(text(&object["apiVersion"]), text(&object["kind"]))
+    }
+
+    pub fn of_kind(api_version: &str, kind: &str) -> &'static Self {
+        match (split_api_version(api_version).0, kind) {
+            ("", "PersistentVolume") => &storage::VOLUME,
+            ("", "PersistentVolumeClaim") => &storage::CLAIM,
+            ("", "Pod") => &pod::POD,
+            ("", "Secret") => &access::SECRET,
+            ("", "Service") => &network::SERVICE,
+            ("", "ServiceAccount") => &access::SERVICE_ACCOUNT,
+            ("apps", "DaemonSet") => &daemon_set::DAEMON_SET,
+            ("apps", "Deployment") => &deployment::DEPLOYMENT,
+            ("apps", "ReplicaSet") => &replica_set::REPLICA_SET,
+            ("apps", "StatefulSet") => &stateful_set::STATEFUL_SET,
+            ("autoscaling", "HorizontalPodAutoscaler") => &autoscaling::AUTOSCALER,
+            ("batch", "CronJob") => &job::CRON_JOB,
+            ("batch", "Job") => &job::JOB,
+            ("multicluster.x-k8s.io", "ServiceImport") => &network::SERVICE_IMPORT,
+            ("networking.k8s.io", "Ingress") => &network::INGRESS,
+            ("policy", "PodDisruptionBudget") => &disruption::BUDGET,
+            ("rbac.authorization.k8s.io", "ClusterRole") => &access::CLUSTER_ROLE,
+            _ => &Self::PLAIN,
+        }
+    }
+
+    pub fn replicas(&self, template: &Value) -> Result<Option<Replicas>, Error> {
+        let (Some(count), Some(pointer)) = (self.count, self.pod_spec) else { return Ok(None) };
+        Ok(Some(Replicas { count: count(template)?, requirements: pod_spec::requirements(template, pointer)? }))
+    }
+
+    pub fn revise_replicas(&self, object: &mut Value, replicas: i32) -> Result<(), Error> {
+        let Some(field) = self.scale_field else { return Ok(()) };
+        match &mut object["spec"] {
+            spec @ (Value::Object(_) | Value::Null) => spec[field] = replicas.into(),
+            _ => return Err(Error::malformed(object, "/spec", &"must be an object")),
+        }
+        Ok(())
+    }
+
+    pub fn dependencies(&self, template: &Value) -> Vec<Dependency> {
+        let spec = self.pod_spec.and_then(|pointer| template.pointer(pointer));
+        let mut dependencies = spec.map(pod_spec::dependencies).unwrap_or_default();
+        (self.adjust_dependencies)(template, &mut dependencies);
+        dependencies
+    }
+}
+
+/// Removes what belongs to the hub alone, leaving a manifest that a member can create. Pruning twice changes nothing.
+///
+/// A Service's `managedFields` tell which node ports and IP families the hub allocated. Without them, all stay.
+pub fn prune(object: &mut Value) {
+    (Rules::of(object).prune)(object);
+    remove(object, "", &["status"]);
+    remove(object, "/metadata", &HUB_METADATA);
+}

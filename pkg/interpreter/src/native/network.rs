@@ -1,0 +1,143 @@
+//! Service, Ingress and ServiceImport.
+
+use convoy_api::{Dependency, LabelSelector};
+use serde_json::{Value, json};
+
+use super::fields::{fill, is_unset, items, items_mut, keep, pick, remove, set, text};
+use super::pod_spec::{core_object, named_at};
+use super::status::Status;
+use super::{Reports, Rules};
+
+pub const SERVICE: Rules = Rules {
+    prune: prune_service,
+    retain: retain_service,
+    reflect: |observed| is_load_balancer(observed).then(|| pick(&observed["status"], &["loadBalancer"]).into()),
+    is_healthy: |observed| !is_load_balancer(observed) || has_address(observed),
+    aggregate: Some(aggregate_service),
+    ..Rules::PLAIN
+};
+
+pub const INGRESS: Rules = Rules {
+    adjust_dependencies: |ingress, found| found.extend(named_at(ingress, "Secret", "spec.tls.*.secretName")),
+    // A member fills in its default class only at creation.
+    retain: |desired, observed| fill(desired, observed, "/spec/ingressClassName"),
+    is_healthy: has_address,
+    aggregate: Some(|template, reports| with_addresses(template, reported_addresses(reports).collect())),
+    ..Rules::PLAIN
+};
+
+pub const SERVICE_IMPORT: Rules = Rules { adjust_dependencies: add_derived_service, ..Rules::PLAIN };
+
+fn is_load_balancer(service: &Value) -> bool {
+    service["spec"]["type"] == "LoadBalancer"
+}
+
+fn port_identity(port: &Value) -> Value {
+    json!({"port": port["port"], "protocol": port["protocol"].as_str().unwrap_or("TCP")})
+}
+
+fn prune_service(service: &mut Value) {
+    if service["spec"]["clusterIP"] != "None" {
+        remove(service, "/spec", &["clusterIP", "clusterIPs"]);
+    }
+    // The API server allocates after it has recorded who set what, so what it allocated has no manager.
+    let managers = items(&service["metadata"]["managedFields"]);
+    let managed: Vec<Value> = managers.iter().map(|manager| manager["fieldsV1"]["f:spec"].clone()).collect();
+    if managed.is_empty() {
+        return;
+    }
+    for field in ["healthCheckNodePort", "ipFamilies"] {
+        if managed.iter().all(|spec| spec[format!("f:{field}")].is_null()) {
+            remove(service, "/spec", &[field]);
+        }
+    }
+    for port in items_mut(service, "/spec/ports") {
+        let key = format!("k:{}", port_identity(port));
+        if managed.iter().all(|spec| spec["f:ports"][&key]["f:nodePort"].is_null()) {
+            remove(port, "", &["nodePort"]);
+        }
+    }
+}
+
+/// Keeps only what the Service's new type may have, since the API server refuses the rest.
+fn retain_service(desired: &mut Value, observed: &Value) {
+    if desired["spec"]["type"] == "ExternalName" {
+        return;
+    }
+    keep(desired, observed, "/spec/clusterIP");
+    keep(desired, observed, "/spec/clusterIPs");
+    fill(desired, observed, "/spec/ipFamilies");
+    fill(desired, observed, "/spec/ipFamilyPolicy");
+    if desired["spec"]["ipFamilyPolicy"] == "SingleStack" {
+        for pointer in ["/spec/clusterIPs", "/spec/ipFamilies"] {
+            if let Some(Value::Array(families)) = desired.pointer_mut(pointer) {
+                families.truncate(1);
+            }
+        }
+    }
+    if is_load_balancer(desired) {
+        fill(desired, observed, "/spec/loadBalancerClass");
+        if desired["spec"]["externalTrafficPolicy"] == "Local" {
+            keep(desired, observed, "/spec/healthCheckNodePort");
+        }
+    }
+    if is_load_balancer(desired) || desired["spec"]["type"] == "NodePort" {
+        retain_node_ports(desired, items(&observed["spec"]["ports"]));
+    }
+}
+
+fn retain_node_ports(desired: &mut Value, running: &[Value]) {
+    let ports = items(&desired["spec"]["ports"]).to_vec();
+    let free = || running.iter().filter(|old| ports.iter().all(|port| port["nodePort"] != old["nodePort"]));
+    let is_renumbered = |old: &Value| ports.iter().all(|port| port_identity(port) != port_identity(old));
+    for port in items_mut(desired, "/spec/ports") {
+        let by_number = free().find(|old| port_identity(old) == port_identity(port));
+        let by_name = || free().find(|old| text(&old["name"]) == text(&port["name"]) && is_renumbered(old));
+        if let Some(old) = by_number.or_else(by_name) {
+            fill(port, old, "/nodePort");
+        }
+    }
+}
+
+fn addresses(status: &Value) -> &[Value] {
+    items(&status["loadBalancer"]["ingress"])
+}
+
+fn has_address(observed: &Value) -> bool {
+    addresses(&observed["status"]).iter().any(|entry| !is_unset(&entry["ip"]) || !is_unset(&entry["hostname"]))
+}
+
+/// An unreachable cluster's addresses stay: that the hub cannot reach it does not mean that its users cannot.
+fn reported_addresses(reports: &Reports) -> impl Iterator<Item = Value> {
+    reports.iter().flat_map(|report| addresses(&report.status)).cloned()
+}
+
+fn aggregate_service(template: &Value, reports: &Reports) -> Status {
+    let mut addresses: Vec<Value> = reported_addresses(reports).filter(|_| is_load_balancer(template)).collect();
+    // The hub would default the mode that an older member leaves out, and the status would never compare equal.
+    for address in addresses.iter_mut().filter(|address| !is_unset(&address["ip"]) && address["ipMode"].is_null()) {
+        set(address, "/ipMode", "VIP".into());
+    }
+    with_addresses(template, addresses)
+}
+
+fn with_addresses(template: &Value, mut addresses: Vec<Value>) -> Status {
+    let key = |address: &Value| (text(&address["hostname"]).to_owned(), text(&address["ip"]).to_owned());
+    addresses.sort_by_cached_key(key);
+    addresses.dedup_by_key(|address| key(address));
+    let mut status = Status::of(template);
+    status.set_required("loadBalancer", if addresses.is_empty() { json!({}) } else { json!({"ingress": addresses}) });
+    status
+}
+
+fn add_derived_service(import: &Value, dependencies: &mut Vec<Dependency>) {
+    let name = format!("derived-{}", text(&import["metadata"]["name"]));
+    dependencies.push(core_object("Service", &name));
+    let match_labels = [("kubernetes.io/service-name".to_owned(), name)].into();
+    dependencies.push(Dependency {
+        api_version: "discovery.k8s.io/v1".to_owned(),
+        kind: "EndpointSlice".to_owned(),
+        label_selector: Some(LabelSelector { match_labels, ..LabelSelector::default() }),
+        ..Dependency::default()
+    });
+}

@@ -1,0 +1,90 @@
+//! What a pod spec asks of a node, and which objects it names.
+
+use convoy_api::{Dependency, NodeClaim, ReplicaRequirements};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::fields::{at, items, text};
+use crate::Error;
+
+pub const IN_TEMPLATE: &str = "/spec/template/spec";
+
+const CONFIG_MAP: &str = "ConfigMap";
+const SECRET: &str = "Secret";
+
+/// The kind that each name refers to, and the way to it. `*` is every item of a list.
+const CONTAINER_REFERENCES: [(&str, &str); 4] = [
+    (CONFIG_MAP, "env.*.valueFrom.configMapKeyRef.name"),
+    (CONFIG_MAP, "envFrom.*.configMapRef.name"),
+    (SECRET, "env.*.valueFrom.secretKeyRef.name"),
+    (SECRET, "envFrom.*.secretRef.name"),
+];
+const POD_REFERENCES: [(&str, &str); 15] = [
+    (CONFIG_MAP, "volumes.*.configMap.name"),
+    (CONFIG_MAP, "volumes.*.projected.sources.*.configMap.name"),
+    ("PersistentVolumeClaim", "volumes.*.persistentVolumeClaim.claimName"),
+    (SECRET, "imagePullSecrets.*.name"),
+    (SECRET, "volumes.*.azureFile.secretName"),
+    (SECRET, "volumes.*.cephfs.secretRef.name"),
+    (SECRET, "volumes.*.cinder.secretRef.name"),
+    (SECRET, "volumes.*.csi.nodePublishSecretRef.name"),
+    (SECRET, "volumes.*.flexVolume.secretRef.name"),
+    (SECRET, "volumes.*.iscsi.secretRef.name"),
+    (SECRET, "volumes.*.projected.sources.*.secret.name"),
+    (SECRET, "volumes.*.rbd.secretRef.name"),
+    (SECRET, "volumes.*.scaleIO.secretRef.name"),
+    (SECRET, "volumes.*.secret.secretName"),
+    (SECRET, "volumes.*.storageos.secretRef.name"),
+];
+
+pub fn requirements(template: &Value, pointer: &str) -> Result<Option<ReplicaRequirements>, Error> {
+    let spec = at(template, pointer);
+    if spec.is_null() {
+        return Ok(None);
+    }
+    let resource_request =
+        convoy_capacity::pod_requests(spec).map_err(|error| Error::malformed(template, pointer, &error))?;
+    let affinity = format!("{pointer}/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution");
+    let claim = NodeClaim {
+        hard_node_affinity: decode(template, &affinity)?,
+        node_selector: decode(template, &format!("{pointer}/nodeSelector"))?.unwrap_or_default(),
+        tolerations: decode(template, &format!("{pointer}/tolerations"))?.unwrap_or_default(),
+    };
+    let node_claim = (claim != NodeClaim::default()).then_some(claim);
+    Ok((node_claim.is_some() || !resource_request.is_empty()).then(|| ReplicaRequirements {
+        node_claim,
+        resource_request,
+        namespace: text(&template["metadata"]["namespace"]).to_owned(),
+        priority_class_name: text(&spec["priorityClassName"]).to_owned(),
+    }))
+}
+
+fn decode<'a, T: Deserialize<'a>>(template: &'a Value, pointer: &str) -> Result<Option<T>, Error> {
+    Option::deserialize(at(template, pointer)).map_err(|error| Error::malformed(template, pointer, &error))
+}
+
+pub fn dependencies(spec: &Value) -> Vec<Dependency> {
+    let containers = ["containers", "initContainers", "ephemeralContainers"].into_iter().flat_map(|l| items(&spec[l]));
+    let of_containers =
+        containers.flat_map(|container| CONTAINER_REFERENCES.map(|(kind, path)| (container, kind, path)));
+    let references = of_containers.chain(POD_REFERENCES.map(|(kind, path)| (spec, kind, path)));
+    let mut dependencies: Vec<_> = references.flat_map(|(root, kind, path)| named_at(root, kind, path)).collect();
+
+    let account = ["serviceAccountName", "serviceAccount"].iter().map(|f| text(&spec[f])).find(|name| !name.is_empty());
+    // Every namespace has its own default account.
+    dependencies.extend(account.filter(|name| *name != "default").map(|name| core_object("ServiceAccount", name)));
+    dependencies
+}
+
+/// The objects of the core group that the strings at a dotted path name.
+pub fn named_at(root: &Value, kind: &str, path: &str) -> Vec<Dependency> {
+    let found = path.split('.').fold(vec![root], |values, step| match step {
+        "*" => values.into_iter().flat_map(items).collect(),
+        field => values.into_iter().filter_map(|value| value.get(field)).collect(),
+    });
+    found.into_iter().map(text).filter(|name| !name.is_empty()).map(|name| core_object(kind, name)).collect()
+}
+
+pub fn core_object(kind: &str, name: &str) -> Dependency {
+    Dependency { api_version: "v1".to_owned(), kind: kind.to_owned(), name: name.to_owned(), ..Dependency::default() }
+}

@@ -1,0 +1,68 @@
+//! Generations, by which the hub tells whether a member's status speaks of the template as it now is.
+
+use convoy_api::{Health, keys};
+use serde_json::{Map, Value};
+
+use super::fields::{number, pick, text};
+use super::reports::{Report, Reports};
+use super::status::Status;
+
+const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
+
+/// The named status fields, and the three generations.
+pub fn reflect(observed: &Value, fields: &[&str]) -> Map<String, Value> {
+    let mut status = pick(&observed["status"], fields);
+    status.extend(pick(&observed["status"], &["observedGeneration"]));
+    status.extend(pick(&observed["metadata"], &["generation"]));
+    if let Ok(generation) = text(&observed["metadata"]["annotations"][keys::TEMPLATE_GENERATION]).parse::<i64>() {
+        status.insert(TEMPLATE_GENERATION.to_owned(), generation.into());
+    }
+    status
+}
+
+pub fn generation(object: &Value) -> i64 {
+    number(&object["metadata"]["generation"])
+}
+
+/// Whether the member's controller has seen the object's latest spec.
+pub fn is_observed(observed: &Value) -> bool {
+    number(&observed["status"]["observedGeneration"]) == generation(observed)
+}
+
+pub fn wanted_replicas(object: &Value) -> i64 {
+    object["spec"]["replicas"].as_i64().unwrap_or(1).max(0)
+}
+
+/// Whether the cluster has the template's latest generation, and its controller has acted on it.
+pub fn is_current(template: &Value, report: &Report) -> bool {
+    let status = &report.status;
+    report.is_live()
+        && number(&status["observedGeneration"]) >= number(&status["generation"]).max(1)
+        && number(&status[TEMPLATE_GENERATION]) >= generation(template)
+}
+
+pub fn is_healthy_and_current(template: &Value, report: &Report) -> bool {
+    report.health == Health::Healthy && is_current(template, report)
+}
+
+/// With no cluster, only a workload that wants no replicas passes.
+pub fn everywhere(template: &Value, reports: &Reports, test: impl Fn(&Report) -> bool) -> bool {
+    reports.unanimous(test) || (reports.is_empty() && wanted_replicas(template) == 0)
+}
+
+/// Sets `observedGeneration` once every cluster is current.
+///
+/// Sums can hide a cluster that lags: two full copies out of three add up to more than `spec.replicas`.
+/// Where they would `mislead` `kubectl rollout status` into calling the rollout done, the generation is held back.
+pub fn observe(status: &mut Status, template: &Value, reports: &Reports, mislead: bool) {
+    let latest = generation(template);
+    let all_current = everywhere(template, reports, |report| is_current(template, report));
+    let observed = if all_current { latest } else { status.number("observedGeneration") };
+    status.set("observedGeneration", if mislead { observed.min(latest - 1).max(0) } else { observed });
+}
+
+/// The API server refuses more ready replicas than replicas, and more available than ready.
+pub fn ready_and_available(reports: &Reports) -> (i64, i64) {
+    let ready = reports.live_sum("readyReplicas").min(reports.sum("replicas"));
+    (ready, reports.live_sum("availableReplicas").min(ready))
+}
