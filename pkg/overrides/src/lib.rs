@@ -1,1 +1,115 @@
-//! Applies override policies to a manifest.
+//! Applies override policies to the manifest for one cluster.
+//!
+//! ClusterOverridePolicies run first, then the OverridePolicies of the manifest's namespace, which are matched
+//! against the result. No policy can change which object the manifest is. Errors never quote the manifest.
+
+mod error;
+mod image;
+mod overriders;
+mod patch;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use convoy_api::{Cluster, ClusterAffinity, Labels, Metadata, OverridePolicy, Overriders};
+use convoy_selector::{Rank, Subject, best_rank, matches_cluster};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use error::{Error, Fault};
+
+/// The fields that say which object a manifest is.
+pub const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
+
+/// The rules that were applied, as the JSON texts of a Work's two annotations.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Applied {
+    pub cluster_scoped: Option<String>,
+    pub namespaced: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AppliedRule<'a> {
+    policy_name: &'a str,
+    overriders: &'a Overriders,
+}
+
+struct Rule<'a> {
+    /// The rule's path in its policy.
+    field: String,
+    target: Option<&'a ClusterAffinity>,
+    overriders: &'a Overriders,
+}
+
+/// `policies` may be in any order; one with no namespace is a ClusterOverridePolicy.
+///
+/// After an error the manifest is partly changed, and must not be used.
+pub fn apply(manifest: &mut Value, policies: &[Arc<OverridePolicy>], cluster: &Cluster) -> Result<Applied, Error> {
+    let of_scope = |cluster_scoped: bool| {
+        policies.iter().map(Arc::as_ref).filter(move |policy| policy.metadata.namespace().is_empty() == cluster_scoped)
+    };
+    Ok(Applied {
+        cluster_scoped: apply_scope(manifest, of_scope(true), cluster)?,
+        namespaced: apply_scope(manifest, of_scope(false), cluster)?,
+    })
+}
+
+/// Whether a policy selects an object, whichever clusters its rules target.
+pub fn selects(policy: &OverridePolicy, subject: &Subject<'_>) -> bool {
+    rank(policy, subject).is_some()
+}
+
+fn rank(policy: &OverridePolicy, subject: &Subject<'_>) -> Option<Rank> {
+    match &policy.spec.resource_selectors[..] {
+        _ if !["", subject.namespace].contains(&policy.metadata.namespace()) => None,
+        [] => Some(Rank::Kind),
+        selectors => best_rank(selectors, subject),
+    }
+}
+
+fn apply_scope<'a>(
+    manifest: &mut Value,
+    policies: impl Iterator<Item = &'a OverridePolicy>,
+    cluster: &Cluster,
+) -> Result<Option<String>, Error> {
+    let mut applied = Vec::new();
+    for policy in selecting(manifest, policies) {
+        for rule in rules(policy).iter().filter(|rule| rule.target.is_none_or(|to| matches_cluster(to, cluster))) {
+            overriders::apply(manifest, rule.overriders)
+                .map_err(|(field, fault)| Error::new(policy, format!("{}.overriders.{field}", rule.field), fault))?;
+            applied.push(AppliedRule { policy_name: policy.metadata.name(), overriders: rule.overriders });
+        }
+    }
+    applied.sort_by_key(|rule| rule.policy_name);
+    Ok((!applied.is_empty()).then(|| serde_json::to_string(&applied).expect("overriders serialize")))
+}
+
+/// The most specific policy comes last, so that its word stands.
+fn selecting<'a>(manifest: &Value, policies: impl Iterator<Item = &'a OverridePolicy>) -> Vec<&'a OverridePolicy> {
+    let [api_version, kind, namespace, name] =
+        IDENTITY.map(|pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default());
+    let labels = Labels::deserialize(&manifest["metadata"]["labels"]).unwrap_or_default();
+    let subject = Subject { api_version, kind, namespace, name, labels: &labels };
+    let mut ranked: Vec<_> = policies.filter_map(|policy| Some((rank(policy, &subject)?, policy))).collect();
+    ranked.sort_by_key(|(rank, policy)| (*rank, policy.metadata.name()));
+    ranked.into_iter().map(|(_, policy)| policy).collect()
+}
+
+fn rules(policy: &OverridePolicy) -> Vec<Rule<'_>> {
+    let spec = &policy.spec;
+    if spec.override_rules.is_empty() && spec.overriders != Overriders::default() {
+        return vec![Rule {
+            field: "spec".to_owned(),
+            target: spec.target_cluster.as_ref(),
+            overriders: &spec.overriders,
+        }];
+    }
+    let rules = spec.override_rules.iter().enumerate().map(|(index, rule)| Rule {
+        field: format!("spec.overrideRules[{index}]"),
+        target: rule.target_cluster.as_ref(),
+        overriders: &rule.overriders,
+    });
+    rules.collect()
+}
