@@ -22,6 +22,8 @@ mod pod;
 mod quota;
 mod requests;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use amounts::Resource;
 pub use demand::Demand;

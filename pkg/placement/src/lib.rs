@@ -21,6 +21,8 @@ mod scorers;
 mod settings;
 mod spread;
 mod strategy;
+#[cfg(test)]
+mod tests;
 mod triggers;
 mod webster;
 
