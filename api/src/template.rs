@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{KindName, RawJson, TemplateReference};
+use crate::{KindName, Metadata, ObjectMeta, OwnerReference, RawJson, TemplateReference};
 
 /// Names one object whatever version it is read in. `namespace` is empty for a cluster-scoped one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +69,29 @@ impl RawJson {
 }
 
 impl TemplateReference {
+    pub fn new(kind: &KindName, meta: &ObjectMeta) -> Self {
+        Self {
+            api_version: kind.api_version.clone(),
+            kind: kind.kind.clone(),
+            namespace: meta.namespace().to_owned(),
+            name: meta.name().to_owned(),
+            uid: meta.uid().to_owned(),
+            resource_version: meta.resource_version.clone().unwrap_or_default(),
+        }
+    }
+
+    /// The owner reference of something that goes when this object does.
+    pub fn as_controller(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+
     pub fn kind_name(&self) -> KindName {
         KindName::new(&self.api_version, &self.kind)
     }

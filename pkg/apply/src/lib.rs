@@ -1,1 +1,9 @@
 //! Decides what to write to a member, and what to report back.
+
+mod field_sets;
+mod manifest;
+mod merge;
+mod status;
+
+pub use manifest::{Live, Manifest, Refusal, Step};
+pub use status::{Outcome, Progress, work_status};

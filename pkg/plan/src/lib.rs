@@ -1,1 +1,50 @@
-//! Previews placement and rendering with no server.
+//! Every decision between a template and its Works, as the hub and its preview both make them.
+//!
+//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::schedule`] and [`Planner::works`], with
+//! [`binding_status`] on the way back. The hub writes each step's result before it takes the next.
+
+mod bind;
+mod claim;
+mod schedule;
+mod status;
+#[cfg(test)]
+mod tests;
+mod works;
+
+use std::sync::Arc;
+
+use convoy_api::{KindName, ObjectMeta, TemplateReference};
+use convoy_gates::Gates;
+use convoy_interpreter::Interpreter;
+use convoy_policy::Scope;
+use serde_json::Value;
+
+pub use self::bind::Bound;
+pub use self::claim::Claimed;
+pub use self::schedule::{Verdict, leave_departing, unscheduled_if_suspended};
+pub use self::status::{Delivery, Findings, binding_status};
+pub use self::works::{Surroundings, WorkPlan, targets};
+
+/// The settings that decisions depend on.
+pub struct Planner {
+    pub interpreter: Arc<Interpreter>,
+    pub gates: Gates,
+    pub scope: Scope,
+    pub scheduler_name: String,
+    pub scheduling: convoy_placement::Settings,
+}
+
+pub struct Template {
+    pub object: Value,
+    pub meta: ObjectMeta,
+    pub reference: TemplateReference,
+    user_hash: String,
+}
+
+impl Template {
+    /// `content_hash` changes with everything but the object's metadata and status.
+    pub fn new(kind: &KindName, meta: &ObjectMeta, content_hash: &str, object: Value) -> Self {
+        let user_hash = convoy_policy::user_hash(meta, content_hash);
+        Self { object, meta: meta.clone(), reference: TemplateReference::new(kind, meta), user_hash }
+    }
+}

@@ -1,5 +1,11 @@
 //! Turns a template and its binding into a Work per cluster.
 
 mod bookkeeping;
+mod manifest;
+#[cfg(test)]
+mod tests;
+mod work;
 
 pub use bookkeeping::{KEY_RECORDS, metadata_map, record_managed_keys, remove_bookkeeping};
+pub use manifest::{Error, Source};
+pub use work::{belongs_to_binding, template_of};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use convoy_api::{Metadata, ObjectMeta, TemplateReference};
+use convoy_api::{ObjectMeta, TemplateReference};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use parking_lot::Mutex;
@@ -40,14 +40,7 @@ pub struct Regarding(pub TemplateReference);
 
 impl Regarding {
     pub fn new(resource: &Resource, meta: &ObjectMeta) -> Self {
-        Self(TemplateReference {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-            namespace: meta.namespace().to_owned(),
-            name: meta.name().to_owned(),
-            uid: meta.uid().to_owned(),
-            resource_version: String::new(),
-        })
+        Self(TemplateReference::new(&resource.kind_name(), meta))
     }
 }
 

@@ -26,6 +26,10 @@ impl Limiter {
         Self(Arc::new(Mutex::new(State { free: limit, waiters: Default::default(), turns: Turns::default() })))
     }
 
+    pub fn is_full(&self) -> bool {
+        self.0.lock().free == 0
+    }
+
     pub async fn acquire(&self, priority: Priority) -> Permit {
         let granted = {
             let mut state = self.0.lock();

@@ -77,6 +77,11 @@ impl Client {
         self.fence.clone()
     }
 
+    /// Whether requests are at the concurrency limit.
+    pub fn is_busy(&self) -> bool {
+        self.connections.limiter.is_full()
+    }
+
     /// Waits for a turn at the server, and follows its `Retry-After` when throttled. Any status is `Ok`.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         let _permit = self.connections.limiter.acquire(Priority::current()).await;

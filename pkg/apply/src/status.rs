@@ -1,0 +1,85 @@
+//! A Work's status, from the outcome of applying it and the member's objects.
+
+use convoy_api::{
+    APPLIED, Condition, Conditions, DISPATCHING, Health, ManifestStatus, Metadata, READABLE, RawJson, Receipt, Work,
+    WorkStatus,
+};
+use convoy_interpreter::Interpreter;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::manifest::identifier;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    Applied,
+    /// Something would be written, were dispatching not suspended.
+    Withheld,
+    Failed(String),
+}
+
+/// How one manifest stands after a pass.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub progress: Progress,
+    /// From the last apply that succeeded.
+    pub receipt: Option<Receipt>,
+}
+
+/// `manifests` has, for each manifest in order, its outcome and the member's object if that is ours.
+/// Also gives what the interpreter failed at.
+pub fn work_status(
+    work: &Work,
+    manifests: &[(Outcome, Option<Value>)],
+    interpreter: &Interpreter,
+    now: Timestamp,
+) -> (WorkStatus, Vec<(&'static str, String)>) {
+    let mut conditions = work.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+    conditions.unset(READABLE);
+    let dispatching = if work.spec.suspend_dispatching == Some(true) {
+        Condition::new(DISPATCHING, false, "SuspendDispatching", "Work dispatching is in a suspended state.", now)
+    } else {
+        Condition::new(DISPATCHING, true, "Dispatching", "Work is being dispatched to member clusters.", now)
+    };
+    for condition in applied(manifests, now).into_iter().chain([dispatching]) {
+        conditions.set(condition.at_generation(work.metadata.generation()));
+    }
+
+    let (mut manifest_statuses, mut faults) = (Vec::new(), Vec::new());
+    for (ordinal, (json, (outcome, live))) in work.spec.workload.manifests.iter().zip(manifests).enumerate() {
+        let Some(live) = live else { continue };
+        let status = interpreter.reflect_status(live).unwrap_or_else(|error| {
+            faults.push(("ReflectStatusFailed", error.to_string()));
+            None
+        });
+        let health = interpreter.health(live).unwrap_or_else(|error| {
+            faults.push(("InterpretHealthFailed", error.to_string()));
+            Health::Unknown
+        });
+        manifest_statuses.push(ManifestStatus {
+            identifier: identifier(ordinal, json.reference()),
+            status: status.filter(Value::is_object).as_ref().map(RawJson::from),
+            health,
+            receipt: outcome.receipt.clone(),
+        });
+    }
+    (WorkStatus { conditions, manifest_statuses }, faults)
+}
+
+/// While changes are withheld there is no news: the condition stays as it was, at its older generation.
+fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Condition> {
+    let mut errors = Vec::new();
+    for (outcome, _) in manifests {
+        match &outcome.progress {
+            Progress::Applied => {}
+            Progress::Withheld => return None,
+            Progress::Failed(error) => errors.push(error.as_str()),
+        }
+    }
+    if errors.is_empty() {
+        return Some(Condition::new(APPLIED, true, "AppliedSuccessful", "Manifest has been successfully applied", now));
+    }
+    let (all, good) = (manifests.len(), manifests.len() - errors.len());
+    let message = format!("Failed to apply all manifests ({good}/{all}): {}", errors.join("; "));
+    Some(Condition::new(APPLIED, false, "AppliedFailed", message, now))
+}

@@ -1,0 +1,60 @@
+//! The command-line flags that the hub and its preview share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{ArgAction, Args};
+use convoy_gates::{Gate, Gates};
+use convoy_interpreter::Interpreter;
+use convoy_placement::{Plugins, Settings};
+use convoy_plan::Planner;
+use convoy_policy::{Scope, ScopeError};
+
+/// Parses a time such as `90s` or `1m30s`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    // Deadlines are added to the clock, which a far greater value would overflow.
+    const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
+    let parsed = humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST);
+    parsed.ok_or_else(|| "write a time such as 500ms, 90s or 1m30s".into())
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be longer than zero".into())
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Decisions")]
+pub struct PlanningFlags {
+    /// NAME=true or NAME=false, comma-separated. AllAlpha and AllBeta set every gate of a stage
+    #[arg(long, value_name = "LIST")]
+    feature_gates: Vec<Gates>,
+    /// APIs that are never propagated: GROUP, GROUP/VERSION or GROUP/VERSION/KIND[,KIND], separated by ';'
+    #[arg(long, default_value = "", hide_default_value = true, value_name = "LIST")]
+    skipped_propagating_apis: String,
+    /// Namespaces that are never propagated: regular expressions for the whole name
+    #[arg(long, default_value = Scope::DEFAULT_SKIPPED_NAMESPACES, value_delimiter = ',', value_name = "LIST")]
+    skipped_propagating_namespaces: Vec<String>,
+    /// Schedule the bindings that name this scheduler
+    #[arg(long, default_value = convoy_api::DEFAULT_SCHEDULER, value_name = "NAME")]
+    scheduler_name: String,
+    /// '*' is every filter and scorer, NAME adds one and -NAME removes one
+    #[arg(long, default_value = "*", allow_hyphen_values = true, value_name = "LIST")]
+    plugins: Plugins,
+    /// Send a workload also to the selected clusters that get no replicas
+    #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    enable_empty_workload_propagation: bool,
+}
+
+impl PlanningFlags {
+    pub fn planner(&self, interpreter: Arc<Interpreter>) -> Result<Planner, ScopeError> {
+        let gates = self.feature_gates.iter().cloned().fold(Gates::default(), Gates::and);
+        let scheduling = Settings {
+            plugins: self.plugins.clone(),
+            empty_workload_propagation: self.enable_empty_workload_propagation,
+            resource_modeling: gates.is_on(Gate::CustomizedClusterResourceModeling),
+            ..Settings::default()
+        };
+        let scope = Scope::new(&self.skipped_propagating_apis, &self.skipped_propagating_namespaces)?;
+        Ok(Planner { interpreter, gates, scope, scheduler_name: self.scheduler_name.clone(), scheduling })
+    }
+}

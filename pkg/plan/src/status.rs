@@ -1,0 +1,122 @@
+//! The way back: a binding's status, from its Works.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoy_api::{
+    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, Metadata,
+    READABLE, ResourceBinding, SCHEDULED, Work, names,
+};
+use jiff::Timestamp;
+
+use crate::{Verdict, targets};
+
+/// What the last pass over a binding found, which only its status can record.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Findings {
+    /// `None` where this scheduler has no say.
+    pub verdict: Option<Verdict>,
+    /// By cluster: why its Work could not be written.
+    pub failures: BTreeMap<String, String>,
+}
+
+pub struct Delivery {
+    pub status: BindingStatus,
+    /// For the template's status: also has an empty report for each target that has no Work.
+    pub reports: Vec<ClusterReport>,
+    /// A Ready cluster has yet to report on its present Work, so the status is about to change.
+    pub awaits_report: bool,
+}
+
+pub fn binding_status(
+    binding: &ResourceBinding,
+    works: &[Arc<Work>],
+    findings: &Findings,
+    is_ready: impl Fn(&str) -> bool,
+    now: Timestamp,
+) -> Delivery {
+    let live = works.iter().filter(|work| !work.metadata.is_terminating() && convoy_render::belongs_to_binding(work));
+    let mut by_cluster: BTreeMap<&str, Option<&Work>> = targets(binding).into_keys().map(|name| (name, None)).collect();
+    by_cluster.extend(live.filter_map(|work| Some((names::cluster_of(work.metadata.namespace())?, Some(&**work)))));
+
+    let mut status = binding.status.clone().unwrap_or_default();
+    let (mut reports, mut awaits_report) = (Vec::new(), false);
+    status.aggregated_status.clear();
+    for (name, work) in by_cluster {
+        let mut report = work.map(|work| report_of(work, is_ready(name))).unwrap_or_default();
+        name.clone_into(&mut report.cluster_name);
+        let failure = findings.failures.get(name);
+        if let Some(failure) = failure {
+            (report.applied, report.applied_message) = (false, failure.clone());
+        }
+        awaits_report |= failure.is_none() && is_ready(name) && !work.is_some_and(has_reported);
+        status.aggregated_status.extend((work.is_some() || failure.is_some()).then(|| report.clone()));
+        reports.push(report);
+    }
+
+    status.conditions.unset(READABLE);
+    if let Some(verdict) = &findings.verdict {
+        record_verdict(&mut status, verdict, binding, now);
+    }
+    if !reports.is_empty() && reports.iter().all(|report| report.applied) {
+        let message = "All works have been successfully applied";
+        status.conditions.set(Condition::new(FULLY_APPLIED, true, "FullyAppliedSuccess", message, now));
+    } else {
+        let message = "Failed to apply all works, see status.aggregatedStatus for details";
+        status.conditions.set(Condition::new(FULLY_APPLIED, false, "FullyAppliedFailed", message, now));
+    }
+    Delivery { status, reports, awaits_report }
+}
+
+fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &ResourceBinding, now: Timestamp) {
+    match verdict {
+        Verdict::Placed { affinity, at } => {
+            status.conditions.set(Condition::new(
+                SCHEDULED,
+                true,
+                "Success",
+                "Binding has been scheduled successfully.",
+                now,
+            ));
+            status.scheduler_observing_affinity_name.clone_from(affinity);
+            status.scheduler_observed_generation = binding.metadata.generation();
+            status.last_scheduled_time = Some(*at);
+        }
+        Verdict::Refused { reason, message } => {
+            status.conditions.set(Condition::new(SCHEDULED, false, reason, message, now))
+        }
+    }
+}
+
+/// Karmada's agents leave the generation out.
+fn is_current(condition: &Condition, work: &Work) -> bool {
+    [0, work.metadata.generation()].contains(&condition.observed_generation)
+}
+
+fn has_reported(work: &Work) -> bool {
+    work.status
+        .as_ref()
+        .and_then(|status| status.conditions.find(DISPATCHING))
+        .is_some_and(|seen| is_current(seen, work))
+}
+
+fn report_of(work: &Work, cluster_is_ready: bool) -> ClusterReport {
+    let conditions = work.status.as_ref().map(|status| &status.conditions);
+    let applied =
+        conditions.and_then(|conditions| conditions.find(APPLIED)).filter(|applied| is_current(applied, work));
+    let applied_message = match applied {
+        Some(applied) if applied.holds() => "",
+        Some(failed) => &failed.message,
+        None if work.spec.suspend_dispatching == Some(true) => "Dispatching is suspended",
+        None if !cluster_is_ready => "The cluster is not Ready",
+        None => "The cluster has not reported yet",
+    };
+    let collected = work.status.as_ref().and_then(|status| status.manifest_statuses.first());
+    ClusterReport {
+        cluster_name: String::new(),
+        status: collected.and_then(|collected| collected.status.clone()),
+        applied: applied.is_some_and(Condition::holds),
+        applied_message: applied_message.to_owned(),
+        health: collected.filter(|_| cluster_is_ready).map_or(Health::Unknown, |collected| collected.health),
+    }
+}

@@ -1,0 +1,54 @@
+//! Lazy activation: whether a policy's present spec may reach a template yet.
+//!
+//! The answer comes from stored objects alone, so it is the same after a restart.
+
+use convoy_api::{Labels, Metadata, ObjectMeta, PropagationPolicy, ResourceBinding, fingerprint, keys};
+use serde_json::json;
+
+use crate::Claim;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    Active,
+    /// The binding stays as it is, and its hash of the template tells the next edit.
+    Unchanged,
+    /// There is no such binding, so the template carries that hash.
+    Dormant,
+}
+
+/// Changes with each edit by a user, and with nothing that Convoy or Karmada writes.
+pub fn user_hash(meta: &ObjectMeta, content_hash: &str) -> String {
+    let by_user = |map: &Labels| -> Labels {
+        let is_ours =
+            |key: &str| key.contains(".karmada.io") && key != keys::SKIP_AUTO_PROPAGATION || key == keys::DORMANT_HASH;
+        map.iter().filter(|(key, _)| !is_ours(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+    };
+    fingerprint(&json!([content_hash, by_user(meta.labels()), by_user(meta.annotations())]))
+}
+
+pub fn activation(
+    policy: &PropagationPolicy,
+    template: &ObjectMeta,
+    user_hash: &str,
+    binding: Option<&ResourceBinding>,
+) -> Activation {
+    let edited_since = |hash: &str| hash != user_hash;
+    if policy.spec.activation_preference.is_none() {
+        return Activation::Active;
+    }
+    if let Some(binding) = binding.filter(|binding| Claim::on(&binding.metadata).is_some()) {
+        let edited = binding.metadata.annotation(keys::TEMPLATE_HASH).is_some_and(edited_since);
+        return if edited { Activation::Active } else { Activation::Unchanged };
+    }
+    // Times have whole seconds, which cannot order two objects of one `kubectl apply`. Versions can.
+    let is_newer = || template.version() > spec_version(policy);
+    let edited = template.annotation(keys::DORMANT_HASH).map_or_else(is_newer, edited_since);
+    if edited { Activation::Active } else { Activation::Dormant }
+}
+
+/// The policy's resource version before status writes moved it on.
+pub(crate) fn spec_version(policy: &PropagationPolicy) -> u64 {
+    let current = policy.status.as_ref().filter(|status| status.observed_generation == policy.metadata.generation());
+    let recorded = current.and_then(|status| status.spec_resource_version.parse().ok());
+    recorded.unwrap_or(policy.metadata.version())
+}

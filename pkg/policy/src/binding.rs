@@ -1,0 +1,49 @@
+//! The parts of a binding that come from its template and its policy.
+
+use convoy_api::{
+    BindingSpec, BindingSuspension, Metadata, ObjectMeta, OwnerReference, PropagationSpec, ResourceBinding, TemplateId,
+    TemplateReference, keys, names,
+};
+
+pub fn new_binding(template: &TemplateId, permanent_id: &str) -> ResourceBinding {
+    let keys = keys::of_binding(&template.namespace);
+    let mut metadata = convoy_api::named(&template.namespace, &names::binding(&template.kind, &template.name));
+    metadata.set_label(keys.id, Some(permanent_id));
+    ResourceBinding { metadata, ..ResourceBinding::default() }
+}
+
+pub fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
+    meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+/// Points the binding at the template. Its resource version is taken only after an edit, not after each status.
+pub fn follow_template(binding: &mut ResourceBinding, template: &TemplateReference, user_hash: &str) {
+    let (meta, known) = (&mut binding.metadata, &binding.spec.resource);
+    meta.set_finalizer(keys::of_binding(&template.namespace).finalizer, true);
+    if meta.annotation(keys::TEMPLATE_HASH) == Some(user_hash)
+        && (&known.uid, &known.api_version) == (&template.uid, &template.api_version)
+    {
+        return;
+    }
+    meta.set_annotation(keys::TEMPLATE_HASH, Some(user_hash));
+    let owners = meta.owner_references.get_or_insert_default();
+    owners.retain(|owner| owner.controller != Some(true));
+    owners.push(template.as_controller());
+    binding.spec.resource = template.clone();
+}
+
+pub fn copy_policy(binding: &mut BindingSpec, policy: &PropagationSpec) {
+    binding.placement = Some(policy.placement.clone());
+    binding.propagate_deps = policy.propagate_deps;
+    binding.scheduler_name.clone_from(&policy.scheduler_name);
+    binding.failover.clone_from(&policy.failover);
+    binding.conflict_resolution = policy.conflict_resolution;
+    binding.preserve_resources_on_deletion = policy.preserve_resources_on_deletion;
+    let wanted = policy.suspension.clone().unwrap_or_default();
+    let suspension = BindingSuspension {
+        dispatching: wanted.dispatching,
+        dispatching_on_clusters: wanted.dispatching_on_clusters,
+        scheduling: binding.suspension.as_ref().and_then(|suspension| suspension.scheduling),
+    };
+    binding.suspension = (suspension != BindingSuspension::default()).then_some(suspension);
+}

@@ -1,0 +1,118 @@
+//! Which policy holds a template.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use convoy_api::{KindName, Metadata, ObjectMeta, OverridePolicy, Preemption, PropagationPolicy, TemplateId, keys};
+use convoy_selector::{Rank, Subject};
+
+/// The marks that a policy leaves on a template and its binding. `namespace` is empty for a cluster policy.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub namespace: String,
+    pub name: String,
+    pub id: String,
+}
+
+impl Claim {
+    pub fn by(policy: &PropagationPolicy) -> Self {
+        let meta = &policy.metadata;
+        // A policy stored while no webhook ran has no permanent id.
+        let id = meta.label(keys::of_policy(meta.namespace()).id).unwrap_or(meta.uid());
+        Self { namespace: meta.namespace().to_owned(), name: meta.name().to_owned(), id: id.to_owned() }
+    }
+
+    pub fn on(meta: &ObjectMeta) -> Option<Self> {
+        keys::POLICY_KEYS.iter().find_map(|keys| {
+            let text = |key: Option<&str>| key.and_then(|key| meta.annotation(key)).unwrap_or_default().to_owned();
+            Some(Self {
+                id: meta.label(keys.id)?.to_owned(),
+                namespace: text(keys.namespace),
+                name: text(Some(keys.name)),
+            })
+        })
+    }
+
+    /// Leaves exactly this claim on the object, or none.
+    pub fn mark(claim: Option<&Self>, meta: &mut ObjectMeta) {
+        for keys in &keys::POLICY_KEYS {
+            let claim = claim.filter(|claim| keys::of_policy(&claim.namespace) == keys);
+            meta.set_label(keys.id, claim.map(|claim| claim.id.as_str()));
+            meta.set_annotation(keys.name, claim.map(|claim| claim.name.as_str()));
+            if let Some(key) = keys.namespace {
+                meta.set_annotation(key, claim.map(|claim| claim.namespace.as_str()));
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Claim {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{separator}{}", keys::of_policy(&self.namespace).kind, self.namespace, self.name)
+    }
+}
+
+/// How a policy selects a template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    pub rank: Rank,
+    /// The version that the selector names, in which the template is propagated.
+    pub kind: KindName,
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub policy: Arc<PropagationPolicy>,
+    pub selection: Selection,
+}
+
+/// `usable` says whether templates can be read, and may be propagated, at a version.
+pub fn selection(
+    policy: &PropagationPolicy,
+    id: &TemplateId,
+    meta: &ObjectMeta,
+    usable: impl Fn(&KindName) -> bool,
+) -> Option<Selection> {
+    if !["", &id.namespace].contains(&policy.metadata.namespace()) {
+        return None;
+    }
+    let of_kind = policy.spec.resource_selectors.iter().filter(|selector| {
+        selector.kind == id.kind && convoy_api::split_api_version(&selector.api_version).0 == id.group
+    });
+    let selections = of_kind.filter_map(|selector| {
+        let (api_version, labels) = (&selector.api_version, meta.labels());
+        let subject = Subject { api_version, kind: &id.kind, namespace: &id.namespace, name: &id.name, labels };
+        Some(Selection { rank: convoy_selector::rank(selector, &subject)?, kind: KindName::new(api_version, &id.kind) })
+    });
+    selections.filter(|selection| usable(&selection.kind)).min_by_key(|selection| Reverse(selection.rank))
+}
+
+/// The holder keeps a template for as long as it selects it, unless preempted. Otherwise the best candidate wins.
+pub fn choose<'a>(candidates: &'a [Candidate], held_by: Option<&Claim>, preemption: bool) -> Option<&'a Candidate> {
+    let live = || candidates.iter().filter(|candidate| !candidate.policy.metadata.is_terminating());
+    let order = |candidate: &&'a Candidate| {
+        let (meta, spec) = (&candidate.policy.metadata, &candidate.policy.spec);
+        (meta.namespace().is_empty(), Reverse(spec.priority), Reverse(candidate.selection.rank), meta.name())
+    };
+    let Some(holder) = live().find(|candidate| held_by == Some(&Claim::by(&candidate.policy))) else {
+        return live().min_by_key(order);
+    };
+    let standing = |policy: &PropagationPolicy| (!policy.metadata.namespace().is_empty(), policy.spec.priority);
+    let preemptors = live().filter(|candidate| {
+        preemption
+            && candidate.policy.spec.preemption == Preemption::Always
+            && candidate.selection.rank == Rank::Name
+            && standing(&candidate.policy) > standing(&holder.policy)
+    });
+    preemptors.min_by_key(order).or(Some(holder))
+}
+
+/// The first of a policy's `dependentOverrides` that `find`, given a namespace and a name, does not find.
+pub fn missing_override(
+    policy: &PropagationPolicy,
+    find: impl Fn(&str, &str) -> Option<Arc<OverridePolicy>>,
+) -> Option<&str> {
+    let mut names = policy.spec.dependent_overrides.iter().map(String::as_str);
+    names.find(|name| find(policy.metadata.namespace(), name).is_none())
+}

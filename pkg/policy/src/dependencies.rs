@@ -1,0 +1,61 @@
+//! Dependencies: a parent's binding lists them, and the binding of each lists its parents.
+
+use std::sync::Arc;
+
+use convoy_api::{
+    ConflictResolution, Dependency, Labels, Metadata, RequiredBy, ResourceBinding, TemplateId, keys, names,
+};
+
+/// A dependency never reaches outside its parent's namespace, whatever the annotation says.
+pub fn dependencies_of(parent: &ResourceBinding) -> Vec<Dependency> {
+    let (meta, namespace) = (&parent.metadata, parent.metadata.namespace());
+    let listed = meta.annotation(keys::DEPENDENCIES).filter(|_| parent.spec.propagate_deps && !namespace.is_empty());
+    let mut dependencies: Vec<Dependency> = listed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    dependencies.retain(|dependency| ["", namespace].contains(&dependency.namespace.as_str()));
+    for dependency in &mut dependencies {
+        namespace.clone_into(&mut dependency.namespace);
+    }
+    dependencies
+}
+
+pub fn record_dependencies(parent: &mut ResourceBinding, dependencies: &[Dependency]) {
+    let text = serde_json::to_string(dependencies).ok().filter(|_| !dependencies.is_empty());
+    parent.metadata.set_annotation(keys::DEPENDENCIES, text.as_deref());
+    parent.metadata.set_finalizer(keys::DEPENDENCIES_FINALIZER, text.is_some());
+}
+
+pub fn requires(parent: &ResourceBinding, id: &TemplateId, labels: &Labels) -> bool {
+    dependencies_of(parent).iter().any(|dependency| {
+        let named = TemplateId::new(&dependency.api_version, &dependency.kind, &dependency.namespace, &dependency.name);
+        let selected =
+            || dependency.label_selector.as_ref().is_some_and(|s| convoy_selector::matches_labels(s, labels));
+        named == *id || named == TemplateId { name: String::new(), ..id.clone() } && selected()
+    })
+}
+
+/// Makes a dependency's binding follow exactly these parents. Gives the settings that they disagree on.
+pub fn attach(binding: &mut ResourceBinding, parents: &[Arc<ResourceBinding>]) -> Vec<&'static str> {
+    let parents: Vec<_> = parents.iter().filter(|parent| !parent.metadata.is_terminating()).collect();
+    let (meta, spec) = (&mut binding.metadata, &mut binding.spec);
+    if let Some(labels) = &mut meta.labels {
+        labels.retain(|key, _| !key.starts_with(keys::DEPENDED_BY_PREFIX));
+    }
+    spec.required_by.clear();
+    for (parent, clusters) in parents.iter().map(|parent| (&parent.metadata, &parent.spec.clusters)) {
+        let id = parent.label(keys::BINDING_ID).unwrap_or(parent.uid());
+        meta.set_label(&names::depended_by(parent.namespace(), parent.name()), Some(id));
+        let (namespace, name) = (parent.namespace().to_owned(), parent.name().to_owned());
+        spec.required_by.push(RequiredBy { namespace, name, clusters: clusters.clone() });
+    }
+    spec.required_by.sort_by(|a, b| a.name.cmp(&b.name));
+    // With no parent left the settings stay, since they decide how the last Works go.
+    if spec.placement.is_some() || parents.is_empty() {
+        return Vec::new();
+    }
+    let overwriting = parents.iter().filter(|p| p.spec.conflict_resolution == ConflictResolution::Overwrite).count();
+    let preserving = parents.iter().filter(|p| p.spec.preserve_resources_on_deletion == Some(true)).count();
+    spec.conflict_resolution = if overwriting > 0 { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
+    spec.preserve_resources_on_deletion = Some(preserving > 0);
+    let votes = [("conflictResolution", overwriting), ("preserveResourcesOnDeletion", preserving)];
+    votes.into_iter().filter(|(_, count)| (1..parents.len()).contains(count)).map(|(setting, _)| setting).collect()
+}

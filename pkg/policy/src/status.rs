@@ -1,0 +1,90 @@
+//! What a policy reports about itself.
+
+use std::collections::BTreeSet;
+
+use convoy_api::{
+    Condition, Conditions, FULLY_APPLIED, Health, KindName, Metadata, Placement, PolicyStatus, PropagationPolicy,
+    READABLE, ResourceBinding,
+};
+use jiff::Timestamp;
+
+use crate::activation::spec_version;
+
+/// What was found for one policy.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub matched: i64,
+    pub claimed: i64,
+    pub claimed_kinds: BTreeSet<KindName>,
+    /// Why selectors cannot match, such as a kind that the hub does not serve.
+    pub dead_selectors: BTreeSet<String>,
+    /// One line for each selected object that cannot be propagated.
+    pub problems: BTreeSet<String>,
+    applied: i64,
+    healthy: i64,
+}
+
+impl Tally {
+    pub fn count_binding(&mut self, binding: &ResourceBinding) {
+        if let Some(status) = binding.status.as_ref().filter(|status| status.conditions.is_true(FULLY_APPLIED)) {
+            self.applied += 1;
+            self.healthy += i64::from(status.aggregated_status.iter().all(|report| report.health == Health::Healthy));
+        }
+    }
+}
+
+pub fn policy_status(
+    policy: &PropagationPolicy,
+    tally: Tally,
+    cluster_exists: impl Fn(&str) -> bool,
+    now: Timestamp,
+) -> PolicyStatus {
+    let selects = if tally.matched > 0 {
+        Condition::new("Selecting", true, "ObjectsSelected", "The policy selects at least one object", now)
+    } else {
+        let causes = tally.dead_selectors.iter().map(String::as_str);
+        let message = ["The policy selects nothing"].into_iter().chain(causes).collect::<Vec<_>>().join("; ");
+        Condition::new("Selecting", false, "SelectsNothing", message, now)
+    };
+    let unknown: Vec<_> =
+        named_clusters(&policy.spec.placement).into_iter().filter(|name| !cluster_exists(name)).collect();
+    let knows = if unknown.is_empty() {
+        Condition::new("ClustersKnown", true, "AllKnown", "Every cluster that the placement names has joined", now)
+    } else {
+        let message = format!("The placement names an unknown cluster: {}", unknown.join(", "));
+        Condition::new("ClustersKnown", false, "UnknownCluster", message, now)
+    };
+    let propagates = match (tally.problems.first(), tally.problems.len()) {
+        (None, _) => Condition::new("Propagating", true, "NothingBlocked", "No selected object is blocked", now),
+        (Some(only), 1) => Condition::new("Propagating", false, "ObjectsBlocked", only, now),
+        (Some(first), all) => {
+            Condition::new("Propagating", false, "ObjectsBlocked", format!("{first} (and {} more)", all - 1), now)
+        }
+    };
+    let mut conditions = policy.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+    conditions.unset(READABLE);
+    for condition in [selects, knows, propagates] {
+        conditions.set(condition.at_generation(policy.metadata.generation()));
+    }
+    PolicyStatus {
+        observed_generation: policy.metadata.generation(),
+        spec_resource_version: spec_version(policy).to_string(),
+        matched: tally.matched,
+        claimed: tally.claimed,
+        applied: tally.applied,
+        healthy: tally.healthy,
+        claimed_kinds: tally.claimed_kinds.into_iter().collect(),
+        conditions,
+    }
+}
+
+/// Excluded names are left out: excluding a cluster that has yet to join is deliberate.
+fn named_clusters(placement: &Placement) -> BTreeSet<&str> {
+    let terms = &placement.cluster_affinities;
+    let weights = placement.replica_scheduling.iter().filter_map(|scheduling| scheduling.weight_preference.as_ref());
+    let affinities = (placement.cluster_affinity.iter())
+        .chain(terms.iter().map(|term| &term.affinity))
+        .chain(terms.iter().flat_map(|term| &term.overflow_affinities).map(|overflow| &overflow.affinity))
+        .chain(weights.flat_map(|weights| &weights.static_weight_list).map(|weight| &weight.target_cluster));
+    affinities.flat_map(|affinity| &affinity.cluster_names).map(String::as_str).collect()
+}

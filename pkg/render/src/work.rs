@@ -1,0 +1,104 @@
+//! The Work around a manifest.
+
+use convoy_api::{
+    Cluster, ConflictResolution, Metadata, ObjectMeta, RawJson, ResourceBinding, TemplateReference, Work, WorkSpec,
+    Workload, keys, names,
+};
+use serde_json::Value;
+
+use crate::{Error, Source, metadata_map, record_managed_keys};
+
+pub fn belongs_to_binding(work: &Work) -> bool {
+    keys::BINDING_KEYS.iter().any(|keys| work.metadata.annotation(keys.name).is_some())
+}
+
+/// The template that a Work was rendered from. `None` for a Work that someone else wrote.
+pub fn template_of(work: &Work) -> Option<TemplateReference> {
+    let copies_namespace = work.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Namespace");
+    let manifest = work.spec.workload.manifests.first().filter(|_| copies_namespace || belongs_to_binding(work));
+    manifest.map(RawJson::reference)
+}
+
+impl Source<'_> {
+    /// The Work for one cluster. Others' labels, annotations and finalizers on the `existing` one stay.
+    pub fn work(
+        &self,
+        cluster: &Cluster,
+        replicas: Option<i32>,
+        existing: Option<&Work>,
+        new_id: impl FnOnce() -> String,
+    ) -> Result<Work, Error> {
+        let (mut manifest, applied) = self.manifest(cluster, replicas)?;
+        let (template, cluster) = (self.reference, cluster.metadata.name());
+        let name = || names::work(&template.kind, &template.namespace, &template.name);
+        let mut metadata = existing.map_or_else(
+            || convoy_api::named(&names::execution_namespace(cluster), &name()),
+            |work| work.metadata.clone(),
+        );
+        if metadata.label(keys::WORK_ID).is_none() {
+            metadata.set_label(keys::WORK_ID, Some(&new_id()));
+        }
+        metadata.set_finalizer(keys::WORK_FINALIZER, true);
+        metadata.set_annotation(keys::APPLIED_OVERRIDES, applied.namespaced.as_deref());
+        metadata.set_annotation(keys::APPLIED_CLUSTER_OVERRIDES, applied.cluster_scoped.as_deref());
+        metadata.set_annotation(keys::CONFLICT_RESOLUTION, self.binding.map(|binding| resolution(binding, &manifest)));
+        metadata.owner_references = self.binding.is_none().then(|| vec![template.as_controller()]);
+        name_binding(&mut metadata, self.binding, &template.namespace);
+        self.stamp(&mut manifest, &metadata);
+
+        let spec = self.binding.map(|binding| &binding.spec);
+        let suspended = spec.map(|spec| {
+            spec.suspension.as_ref().is_some_and(|suspension| {
+                let mut named = suspension.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
+                suspension.dispatching == Some(true) || named.any(|name| name == cluster)
+            })
+        });
+        let spec = WorkSpec {
+            workload: Workload { manifests: vec![RawJson::from(&manifest)] },
+            suspend_dispatching: suspended,
+            preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
+        };
+        Ok(Work { metadata, spec, status: None })
+    }
+
+    fn stamp(&self, manifest: &mut Value, work: &ObjectMeta) {
+        let binding = keys::of_binding(&self.reference.namespace);
+        let labels = metadata_map(manifest, "labels");
+        labels.insert(keys::MANAGED.into(), "true".into());
+        labels.extend(
+            [keys::WORK_ID, binding.id].into_iter().filter_map(|key| Some((key.into(), work.label(key)?.into()))),
+        );
+
+        let generation = self.template["metadata"]["generation"].as_i64().filter(|generation| *generation > 0);
+        let generation = generation.map(|generation| generation.to_string());
+        let from_work = [binding.name, keys::CONFLICT_RESOLUTION].into_iter().chain(binding.namespace);
+        let marks = from_work.map(|key| (key, work.annotation(key))).chain([
+            (keys::WORK_NAMESPACE, Some(work.namespace())),
+            (keys::WORK_NAME, Some(work.name())),
+            (keys::TEMPLATE_UID, Some(self.reference.uid.as_str())),
+            (keys::TEMPLATE_GENERATION, generation.as_deref()),
+        ]);
+        let annotations = metadata_map(manifest, "annotations");
+        annotations.remove(keys::DORMANT_HASH);
+        annotations.extend(marks.filter_map(|(key, value)| Some((key.into(), value?.into()))));
+        record_managed_keys(manifest);
+    }
+}
+
+fn name_binding(work: &mut ObjectMeta, binding: Option<&ResourceBinding>, namespace: &str) {
+    let (keys, binding) = (keys::of_binding(namespace), binding.map(|binding| &binding.metadata));
+    work.set_label(keys.id, binding.and_then(|binding| binding.label(keys.id)));
+    work.set_annotation(keys.name, binding.map(Metadata::name));
+    if let Some(key) = keys.namespace {
+        work.set_annotation(key, binding.map(Metadata::namespace));
+    }
+}
+
+/// The template's own annotation beats the policy.
+fn resolution(binding: &ResourceBinding, manifest: &Value) -> &'static str {
+    match (manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str(), binding.spec.conflict_resolution) {
+        (Some("abort"), _) => "abort",
+        (Some("overwrite"), _) | (_, ConflictResolution::Overwrite) => "overwrite",
+        (_, ConflictResolution::Abort) => "abort",
+    }
+}
