@@ -1,2 +1,45 @@
 //! The Convoy control plane.
-fn main() {}
+
+mod hub;
+mod logging;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controllers, the scheduler, admission and the Cluster API for a hub
+    #[command(args_override_self = true)]
+    Hub(Box<hub::Flags>),
+    /// Print the CRDs that a hub installs
+    Crds,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Hub(flags) => hub::run(*flags).await,
+        Command::Crds => print_crds(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn print_crds() -> anyhow::Result<()> {
+    let documents: Vec<_> = convoy_api::crds::all().iter().map(convoy_manifests::to_yaml).collect();
+    Ok(std::io::stdout().write_all(documents.join("---\n").as_bytes())?)
+}

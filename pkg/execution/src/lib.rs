@@ -1,1 +1,120 @@
 //! Applies the Works of one member and reports their status.
+//!
+//! Reads Works and the member's labelled objects. Writes the member's objects, Work status and the Work finalizer.
+//! Each member has its own queues and workers, so one that hangs delays no other.
+
+mod apply;
+mod memory;
+mod objects;
+mod remove;
+mod report;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use convoy_api::{Metadata, Work, names};
+use convoy_interpreter::Interpreter;
+use convoy_runtime::{Cause, Change, Client, Discovery, Error, HubCache, Key, Priority, Queue, Recorder, Task};
+use dashmap::DashMap;
+
+use self::memory::Memory;
+use self::objects::MemberObjects;
+
+const APPLY_WORKERS: usize = 16;
+const REPORT_WORKERS: usize = 8;
+/// The pods of one rollout turn ready in quick succession. Their news goes up in one write.
+const REPORT_DELAY: Duration = Duration::from_millis(200);
+
+/// What the executors of all members share.
+#[derive(Clone)]
+pub struct Shared {
+    pub hub: Arc<HubCache>,
+    pub interpreter: Arc<Interpreter>,
+    pub recorder: Recorder,
+    pub reports_status: bool,
+}
+
+/// Runs until dropped. It writes nothing to the member until [`Executor::set_ready`] says so.
+pub struct Executor {
+    member: Arc<Member>,
+    _task: Task,
+}
+
+struct Member {
+    shared: Shared,
+    cluster: String,
+    ready: AtomicBool,
+    objects: MemberObjects,
+    queues: Queues,
+    memory: DashMap<Key, Memory>,
+}
+
+#[derive(Clone)]
+struct Queues {
+    apply: Arc<Queue<Key>>,
+    report: Arc<Queue<Key>>,
+}
+
+impl Queues {
+    fn report_soon(&self, work: Key) {
+        self.report.add_after(work, Priority::Status, REPORT_DELAY);
+    }
+}
+
+impl Executor {
+    pub fn start(shared: Shared, cluster: &str, client: &Client, discovery: Arc<Discovery>) -> Self {
+        let queues = Queues { apply: Queue::new("execution"), report: Queue::new("workStatus") };
+        let objects = MemberObjects::new(client, discovery, names::execution_namespace(cluster), queues.clone());
+        let member = Arc::new(Member {
+            shared,
+            cluster: cluster.to_owned(),
+            ready: AtomicBool::new(false),
+            objects,
+            queues,
+            memory: DashMap::new(),
+        });
+        let running = member.clone();
+        let task = Task::spawn(async move {
+            tokio::join!(
+                running.queues.apply.run(APPLY_WORKERS, |key| running.clone().reconcile(key)),
+                running.queues.report.run(REPORT_WORKERS, |key| running.clone().report(key)),
+                running.objects.close_idle_watches(),
+            );
+        });
+        Self { member, _task: task }
+    }
+
+    pub fn set_ready(&self, ready: bool) {
+        let was_ready = self.member.ready.swap(ready, Ordering::Relaxed);
+        if ready && !was_ready {
+            for work in self.member.shared.hub.works_by_cluster.get(&self.member.cluster) {
+                self.member.queues.apply.add(Key::of(&work.metadata), Priority::Resync);
+            }
+        }
+    }
+
+    /// To be called for each change of a Work of this member.
+    pub fn work_changed(&self, change: &Change<'_, Work>) {
+        let stage = |work: &Work| (work.metadata.uid.clone(), work.metadata.generation, work.metadata.is_terminating());
+        if change.differs(|old, new| stage(old) == stage(new)) {
+            self.member.queues.apply.add(change.key.clone(), change.priority(Priority::Fresh));
+        } else if change.cause != Cause::OwnWrite {
+            self.member.queues.report_soon(change.key.clone());
+        }
+    }
+}
+
+impl Member {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
+        match self.shared.hub.works.get(&key) {
+            None => {
+                self.memory.remove(&key);
+                Ok(())
+            }
+            Some(_) if !self.ready.load(Ordering::Relaxed) => Ok(()),
+            Some(work) if work.metadata.is_terminating() => self.remove(&work).await,
+            Some(work) => self.apply(work).await,
+        }
+    }
+}

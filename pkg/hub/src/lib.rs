@@ -1,1 +1,130 @@
-//! Installs the APIs of a hub and runs its controllers.
+//! `convoy hub`: installs the APIs of a hub, serves them, and runs the controllers while it leads.
+
+mod certificates;
+mod controllers;
+mod health;
+mod install;
+mod registrations;
+mod selection;
+mod unreadable;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::keys;
+use convoy_plan::Planner;
+use convoy_runtime::{Client, ClientOptions, Election, ElectionTiming, EventLevel, Key, LeadershipLost, Task};
+use tokio::net::TcpListener;
+
+use self::health::{Health, Stage};
+pub use self::selection::{Controllers, UnknownController};
+
+pub const LEASE_NAME: &str = "convoy-hub";
+pub const DEFAULT_LEASE_NAMESPACE: &str = keys::SYSTEM_NAMESPACE;
+
+pub struct Options {
+    pub secure_address: SocketAddr,
+    /// The host and port at which the hub's API server reaches `secure_address`.
+    pub advertised: (String, u16),
+    pub health_address: Option<SocketAddr>,
+    pub metrics_address: Option<SocketAddr>,
+    pub certificate_lifetime: Duration,
+    pub max_requests: usize,
+    /// The Lease's namespace and timing. `None` leads without one.
+    pub election: Option<(String, ElectionTiming)>,
+    pub controllers: Controllers,
+    pub events: EventLevel,
+    pub planner: Planner,
+    pub members: convoy_members::Settings,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {address} ({flag}): {cause}")]
+    Listen { flag: &'static str, address: SocketAddr, cause: std::io::Error },
+    #[error("cannot {doing} on the hub: {cause}")]
+    Hub { doing: String, cause: convoy_runtime::Error },
+    #[error(
+        "the kubeconfig leads to a cluster with nodes, whose controllers would run the templates; \
+         point --kubeconfig and --context at the hub's own API server"
+    )]
+    OrdinaryCluster,
+    #[error(
+        "the hub's API server has no aggregation layer; start it with --requestheader-client-ca-file, \
+         the other --requestheader flags and --proxy-client-cert-file"
+    )]
+    NoAggregation,
+    #[error("Secret {secret} does not hold a usable authority ({0}); delete it to get a new one", secret = certificates::secret())]
+    Authority(#[from] convoy_pki::Error),
+    #[error(transparent)]
+    Tls(#[from] convoy_server::TrustError),
+    #[error(transparent)]
+    LeadershipLost(#[from] LeadershipLost),
+}
+
+/// Says what was being done when a request to the hub failed.
+fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error {
+    move |cause| Error::Hub { doing: what.into(), cause }
+}
+
+async fn listen(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
+    TcpListener::bind(address).await.map_err(|cause| Error::Listen { flag, address, cause })
+}
+
+/// Runs until `shutdown` completes, or the lease is lost.
+pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    let (health, mut tasks) = (Arc::new(Health::default()), Vec::new());
+    let secure = listen("--secure-port", options.secure_address).await?;
+    if let Some(address) = options.health_address {
+        tasks.push(health.serve(listen("--health-probe-bind-address", address).await?));
+    }
+    if let Some(address) = options.metrics_address {
+        tasks.push(health::serve_metrics(listen("--metrics-bind-address", address).await?));
+    }
+    let connect = || {
+        let limits = ClientOptions { max_in_flight: options.max_requests, ..ClientOptions::default() };
+        Client::new(config, &limits).map_err(doing("use the kubeconfig"))
+    };
+    // A user's request does not queue behind the controllers' writes.
+    let (client, serving_client) = (connect()?, connect()?);
+    tokio::pin!(shutdown);
+
+    let mut keeper = tokio::select! {
+        installed = install::install(&client, &options) => installed?,
+        () = &mut shutdown => return Ok(()),
+    };
+    let gates = options.planner.gates.clone();
+    tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), serving_client, gates)));
+    keeper.register().await?;
+    tasks.push(Task::spawn(keeper.keep_renewing()));
+    health.set(Stage::Serving);
+    tracing::info!(address = %options.secure_address, "serving the Cluster API and admission");
+
+    let Some((namespace, timing)) = options.election.clone() else {
+        tokio::select! {
+            () = controllers::run(client, options, &health) => {}
+            () = shutdown => {}
+        }
+        return Ok(());
+    };
+    let mut election = Election::new(&client, Key::new(&namespace, LEASE_NAME), identity(), timing);
+    let lead = async {
+        let fence = election.acquire(|| health.set(Stage::Standby)).await;
+        health.set(Stage::Serving);
+        tokio::select! {
+            lost = election.hold() => Err(lost),
+            () = controllers::run(client.fenced(fence), options, &health) => Ok(()),
+        }
+    };
+    tokio::select! {
+        led = lead => led?,
+        () = shutdown => {}
+    }
+    election.release().await;
+    Ok(())
+}
+
+fn identity() -> String {
+    format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), uuid::Uuid::new_v4())
+}

@@ -1,1 +1,108 @@
 //! The controllers between a template and its Works.
+//!
+//! One queue, keyed by template, takes an object from its claim to its Works, so each binding and Work has a single
+//! writer. Two more bring status back: to bindings and templates, and to policies.
+
+mod announce;
+mod binding_status;
+mod deliver;
+mod dispatch;
+mod lookup;
+mod policy_status;
+mod templates;
+mod triggers;
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use convoy_api::TemplateId;
+use convoy_plan::{Findings, Planner};
+use convoy_policy::Claim;
+use convoy_runtime::{HubCache, Key, Queue, Recorder};
+use dashmap::{DashMap, DashSet};
+
+use self::lookup::Lookup;
+use self::templates::Templates;
+
+/// Twice the hub client's default limit, so that deliveries always wait there ahead of status.
+const DELIVERY_WORKERS: usize = 32;
+const STATUS_WORKERS: usize = 16;
+const POLICY_WORKERS: usize = 4;
+
+/// Which parts run.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent switches")]
+pub struct Parts {
+    pub scheduler: bool,
+    /// Writes the Works of bindings.
+    pub binding: bool,
+    /// Copies namespaces to every member.
+    pub namespace: bool,
+    pub binding_status: bool,
+    pub policy_status: bool,
+}
+
+pub struct Propagation {
+    this: Weak<Self>,
+    hub: Arc<HubCache>,
+    recorder: Recorder,
+    planner: Planner,
+    parts: Parts,
+    lookup: Lookup,
+    templates: Templates,
+    deliveries: Arc<Queue<TemplateId>>,
+    statuses: Arc<Queue<TemplateId>>,
+    policies: Arc<Queue<Key>>,
+    /// Rebuilt by the first pass after a start, as are the next two.
+    examined: DashMap<TemplateId, Examined>,
+    /// The templates that no cluster fits at present.
+    unplaced: DashSet<TemplateId>,
+    /// Why a template that a policy selects has no current binding.
+    problems: DashMap<TemplateId, (Claim, String)>,
+    policy_written_at: DashMap<Key, Instant>,
+}
+
+/// The last complete pass over a binding.
+#[derive(Clone)]
+struct Examined {
+    binding_uid: String,
+    generation: i64,
+    findings: Findings,
+    /// Since when its status has been held back for a member's report.
+    held_since: Option<Instant>,
+}
+
+impl Propagation {
+    /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
+    pub fn new(hub: Arc<HubCache>, recorder: Recorder, planner: Planner, parts: Parts) -> Arc<Self> {
+        let propagation = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            lookup: Lookup::new(&hub),
+            templates: Templates::new(&hub),
+            hub,
+            recorder,
+            planner,
+            parts,
+            deliveries: Queue::new("binding"),
+            statuses: Queue::new("bindingStatus"),
+            policies: Queue::new("policyStatus"),
+            examined: DashMap::new(),
+            unplaced: DashSet::new(),
+            problems: DashMap::new(),
+            policy_written_at: DashMap::new(),
+        });
+        propagation.subscribe();
+        propagation
+    }
+
+    /// To be called once the hub's cache is loaded.
+    pub async fn run(self: Arc<Self>) {
+        self.discover().await;
+        tokio::join!(
+            self.watch_wanted_kinds(),
+            self.deliveries.run(DELIVERY_WORKERS, |id| self.clone().deliver(id)),
+            self.statuses.run(STATUS_WORKERS, |id| self.clone().bring_status_back(id)),
+            self.policies.run(POLICY_WORKERS, |key| self.clone().report_policy(key)),
+        );
+    }
+}

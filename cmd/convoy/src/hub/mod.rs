@@ -1,0 +1,110 @@
+//! `convoy hub`: flags and wiring.
+
+mod election;
+mod members;
+mod serving;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use convoy_hub::{Controllers, Options};
+use convoy_runtime::EventLevel;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::election::ElectionFlags;
+use self::members::MemberFlags;
+use self::serving::ServingFlags;
+use crate::logging::LogFlags;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Events {
+    /// Changes and failures
+    Changes,
+    /// Also each step that went well, as Karmada does
+    All,
+}
+
+#[derive(Args)]
+pub struct Flags {
+    /// The hub's kubeconfig. Give Convoy a user of its own: that user's bindings and Works skip admission
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in that file, if not the current one
+    #[arg(long)]
+    context: Option<String>,
+    /// Check the flags and exit
+    #[arg(long)]
+    check: bool,
+    /// '*' is every controller, NAME adds one and -NAME removes one
+    #[arg(long, default_value = "*", allow_hyphen_values = true, value_name = "LIST")]
+    controllers: Controllers,
+    /// Which events to record
+    #[arg(long, value_enum, default_value = "changes")]
+    events: Events,
+    /// How many requests may be in flight to the hub's API server
+    #[arg(long, default_value = "16", value_name = "N")]
+    max_hub_requests: NonZeroUsize,
+    #[arg(long, hide = true)]
+    kube_api_qps: Option<f32>,
+    #[arg(long, hide = true)]
+    kube_api_burst: Option<u32>,
+    #[command(flatten)]
+    planning: convoy_flags::PlanningFlags,
+    #[command(flatten)]
+    serving: ServingFlags,
+    #[command(flatten)]
+    members: MemberFlags,
+    #[command(flatten)]
+    election: ElectionFlags,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    let planner = flags.planning.planner(Arc::default())?;
+    let election = flags.election.election()?;
+    if flags.check {
+        return Ok(());
+    }
+    let config = convoy_kubeconfig::load(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
+    let advertised = flags.serving.advertised(config.cluster_url.host())?;
+
+    flags.log.start();
+    let rate_limits =
+        [("kube-api-qps", flags.kube_api_qps.is_some()), ("kube-api-burst", flags.kube_api_burst.is_some())];
+    let inert = without_effect(rate_limits, "--max-hub-requests bounds the load").chain(flags.members.without_effect());
+    for note in inert.chain(planner.gates.without_effect()).chain(flags.controllers.without_effect()) {
+        tracing::warn!("{note}");
+    }
+    let options = Options {
+        secure_address: flags.serving.secure_address(),
+        advertised,
+        health_address: flags.serving.health_probe_bind_address.0,
+        metrics_address: flags.serving.metrics_bind_address.0,
+        certificate_lifetime: flags.serving.cert_validity_period,
+        max_requests: flags.max_hub_requests.get(),
+        election,
+        members: flags.members.settings(&planner.gates, &flags.controllers),
+        controllers: flags.controllers,
+        events: match flags.events {
+            Events::Changes => EventLevel::Changes,
+            Events::All => EventLevel::All,
+        },
+        planner,
+    };
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shutdown = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    Ok(convoy_hub::run(&config, options, shutdown).await?)
+}
+
+/// A sentence for each flag of Karmada's that was given, and that Convoy accepts and does not use.
+fn without_effect<const N: usize>(flags: [(&'static str, bool); N], why: &'static str) -> impl Iterator<Item = String> {
+    flags.into_iter().filter(|(_, given)| *given).map(move |(flag, _)| format!("--{flag} has no effect: {why}"))
+}

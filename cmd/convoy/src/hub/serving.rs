@@ -1,0 +1,66 @@
+//! Flags for the ports that the hub listens on.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+use convoy_flags::positive_duration;
+
+/// `HOST:PORT`, `:PORT` for every address, or `0` for none.
+#[derive(Clone, Copy)]
+pub struct Listener(pub Option<SocketAddr>);
+
+impl FromStr for Listener {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "0" {
+            return Ok(Self(None));
+        }
+        let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+        let address = format!("{host}{text}").to_socket_addrs().ok().and_then(|mut found| found.next());
+        address.map(Some).map(Self).ok_or("write HOST:PORT, :PORT, or 0 for none")
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Serving")]
+pub struct ServingFlags {
+    /// The address for the Cluster API and the webhooks
+    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
+    bind_address: IpAddr,
+    /// Their port
+    #[arg(long, default_value_t = 8443, value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
+    secure_port: u16,
+    /// The name at which the hub's API server reaches this process. Needed unless that server is on localhost
+    #[arg(long, value_name = "HOST")]
+    advertise_host: Option<String>,
+    /// The port at that name, if not --secure-port
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
+    advertise_port: Option<u16>,
+    /// The life of the serving certificate, which is renewed after two thirds of it
+    #[arg(long, default_value = "8760h", value_parser = positive_duration, value_name = "TIME")]
+    pub cert_validity_period: Duration,
+    /// Serves /healthz and /readyz; 0 turns it off
+    #[arg(long, default_value = ":10357", value_name = "ADDRESS")]
+    pub health_probe_bind_address: Listener,
+    /// Serves /metrics; 0 turns it off
+    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
+    pub metrics_bind_address: Listener,
+}
+
+impl ServingFlags {
+    pub fn secure_address(&self) -> SocketAddr {
+        SocketAddr::new(self.bind_address, self.secure_port)
+    }
+
+    pub fn advertised(&self, api_server: Option<&str>) -> anyhow::Result<(String, u16)> {
+        let is_local = api_server.is_some_and(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host));
+        let host = self.advertise_host.clone().or_else(|| is_local.then(|| "localhost".to_owned()));
+        let host =
+            host.context("set --advertise-host to the name at which the hub's API server reaches this process")?;
+        Ok((host, self.advertise_port.unwrap_or(self.secure_port)))
+    }
+}

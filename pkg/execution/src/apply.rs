@@ -1,0 +1,137 @@
+//! Creates, updates and repairs the objects of a Work.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use convoy_api::{Metadata, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
+use convoy_apply::{Live, Manifest, Outcome, Progress, Step};
+use convoy_runtime::{Document, Error, Key, Priority, Regarding, metrics};
+use prometheus::{HistogramVec, IntCounterVec};
+use serde_json::json;
+
+use crate::Member;
+use crate::memory::{Memory, Repairs};
+use crate::objects::Slot;
+
+static SYNC_SECONDS: LazyLock<HistogramVec> =
+    LazyLock::new(|| metrics::histogram("work_sync_workload_duration_seconds", "Time to apply a Work", &["result"]));
+static CREATES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("create_resource_to_cluster"));
+static UPDATES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("update_resource_to_cluster"));
+
+/// Each try is planned from a live read, so a third conflict means that the object is changing fast.
+const TRIES: usize = 3;
+
+pub(crate) fn write_counter(name: &str) -> IntCounterVec {
+    metrics::counter(name, "Writes to members", &["result", "apiversion", "kind", "member_cluster"])
+}
+
+fn view(object: &Document) -> Live<'_> {
+    Live { meta: &object.meta, content_hash: &object.content_hash }
+}
+
+fn blocked(error: impl std::fmt::Display) -> Error {
+    Error::Blocked(error.to_string())
+}
+
+impl Member {
+    pub(crate) async fn apply(&self, mut work: Arc<Work>) -> Result<(), Error> {
+        let (key, started) = (Key::of(&work.metadata), Instant::now());
+        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
+            let mut meta = work.metadata.clone();
+            meta.set_finalizer(keys::WORK_FINALIZER, true);
+            work = self.shared.hub.works.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
+        }
+        let before = self.recall(&work);
+        let (mut outcomes, mut repairs, mut result) = (Vec::new(), before.repairs, Ok(()));
+        for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
+            let mut receipt = before.receipt(&work, ordinal);
+            let progress = self.apply_manifest(&work, json, &mut receipt, &mut repairs).await.unwrap_or_else(|error| {
+                let message = format!("{}: {error}", TemplateId::from(&json.reference()));
+                result = Err(error);
+                Progress::Failed(message)
+            });
+            outcomes.push(Outcome { progress, receipt });
+        }
+        let (work_uid, generation) = (work.metadata.uid().to_owned(), work.metadata.generation());
+        self.memory.insert(key.clone(), Memory { work_uid, generation, outcomes, repairs });
+        self.queues.report_soon(key);
+        SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
+        result
+    }
+
+    async fn apply_manifest(
+        &self,
+        work: &Work,
+        json: &RawJson,
+        receipt: &mut Option<Receipt>,
+        repairs: &mut Repairs,
+    ) -> Result<Progress, Error> {
+        let (manifest, works) = (Manifest::new(work, json).map_err(blocked)?, &self.shared.hub.works);
+        let Some(slot) = self.objects.slot(&manifest.reference).await? else {
+            return Err(blocked(format!("the cluster does not serve {}", manifest.reference.kind_name())));
+        };
+        let work_exists = |name: &str| works.get(&Key::new(work.metadata.namespace(), name)).is_some();
+        let (mut live, mut tries) = (slot.read().await?, 1);
+        loop {
+            let step = manifest.step(live.as_deref().map(view), receipt.as_ref(), work_exists);
+            if step == Ok(Step::Nothing) {
+                return Ok(Progress::Applied);
+            }
+            if work.spec.suspend_dispatching == Some(true) {
+                return Ok(Progress::Withheld);
+            }
+            if step.map_err(blocked)? == Step::Repair
+                && tries == 1
+                && let Err(pause) = repairs.admit(Instant::now())
+            {
+                self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, pause);
+                return Ok(Progress::Applied);
+            }
+            match self.write(&manifest, &slot, live.as_deref()).await {
+                Ok(stored) => {
+                    *receipt = Some(manifest.receipt(view(&stored)));
+                    self.announce_sync(work, &manifest.reference);
+                    return Ok(Progress::Applied);
+                }
+                Err(error) if tries < TRIES && (error.is_conflict() || error.is_not_found() && live.is_some()) => {
+                    (live, tries) = (slot.store.fetch(&slot.key).await?, tries + 1);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn write(
+        &self,
+        manifest: &Manifest<'_>,
+        slot: &Slot,
+        live: Option<&Document>,
+    ) -> Result<Arc<Document>, Error> {
+        let (counter, result) = match live {
+            None => (&CREATES, slot.store.create(&slot.key, &manifest.desired).await),
+            Some(live) => {
+                let merged = manifest.merged_with(&live.value(), &self.shared.interpreter).map_err(blocked)?;
+                (&UPDATES, slot.store.replace(&slot.key, &merged).await)
+            }
+        };
+        self.count(counter, &manifest.reference, &result);
+        result
+    }
+
+    pub(crate) fn count<T>(&self, counter: &IntCounterVec, object: &TemplateReference, result: &Result<T, Error>) {
+        counter.with_label_values(&[metrics::outcome(result), &object.api_version, &object.kind, &self.cluster]).inc();
+    }
+
+    fn announce_sync(&self, work: &Work, template: &TemplateReference) {
+        for regarding in self.audience(work, template) {
+            let message = format!("Applied {} to cluster {}", TemplateId::from(template), self.cluster);
+            self.shared.recorder.routine(&regarding, "SyncSucceed", message);
+        }
+    }
+
+    /// The Work, and its template if it has one.
+    pub(crate) fn audience(&self, work: &Work, template: &TemplateReference) -> impl Iterator<Item = Regarding> {
+        let work = Regarding::new(self.shared.hub.works.resource(""), &work.metadata);
+        std::iter::once(work).chain((!template.uid.is_empty()).then(|| Regarding(template.clone())))
+    }
+}

@@ -1,0 +1,130 @@
+//! The member's labelled objects: one watch for each kind that a Work holds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{KindName, Metadata, TemplateReference, keys};
+use convoy_runtime::{Cause, Change, Client, Discovery, Document, Error, Key, Priority, Resource, Store, Task};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::Queues;
+
+/// A kind whose first list takes longer is read object by object meanwhile, so that it holds up no other kind.
+const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+/// Longer than any request takes, so that no apply is under way when a watch is closed.
+const IDLE_AFTER: Duration = Duration::from_mins(5);
+
+struct Watched {
+    store: Arc<Store<Document>>,
+    patient_until: Instant,
+    last_used: Instant,
+    _watch: Task,
+}
+
+/// Where one manifest's object is, or would be.
+pub(crate) struct Slot {
+    pub store: Arc<Store<Document>>,
+    pub key: Key,
+}
+
+impl Slot {
+    pub async fn read(&self) -> Result<Option<Arc<Document>>, Error> {
+        match self.store.get(&self.key) {
+            None if !self.store.is_loaded() => self.store.fetch(&self.key).await,
+            cached => Ok(cached),
+        }
+    }
+}
+
+pub(crate) struct MemberObjects {
+    pub client: Client,
+    discovery: Arc<Discovery>,
+    work_namespace: String,
+    queues: Queues,
+    kinds: Mutex<HashMap<KindName, Watched>>,
+}
+
+impl MemberObjects {
+    pub fn new(client: &Client, discovery: Arc<Discovery>, work_namespace: String, queues: Queues) -> Self {
+        Self { client: client.clone(), discovery, work_namespace, queues, kinds: Mutex::default() }
+    }
+
+    /// `None` if the member does not serve the kind at that version.
+    pub async fn slot(&self, object: &TemplateReference) -> Result<Option<Slot>, Error> {
+        let kind = object.kind_name();
+        let mut catalog = self.discovery.catalog();
+        if catalog.resource(&kind).is_none() {
+            catalog = self.discovery.refresh().await?;
+        }
+        match catalog.resource(&kind) {
+            Some(resource) => Ok(Some(self.slot_in(resource, object).await)),
+            None if catalog.stale().any(|stale| stale == kind.api_version) => {
+                Err(Error::Blocked(format!("the server of {} in the cluster does not answer", kind.api_version)))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Like [`Self::slot`], but asks the member nothing about an unknown kind.
+    pub async fn known_slot(&self, object: &TemplateReference) -> Option<Slot> {
+        let catalog = self.discovery.catalog();
+        Some(self.slot_in(catalog.resource(&object.kind_name())?, object).await)
+    }
+
+    /// For removal: an object outlives the version that it was written in.
+    pub async fn slot_at_any_version(&self, object: &TemplateReference) -> Result<Option<Slot>, Error> {
+        if let Some(slot) = self.slot(object).await? {
+            return Ok(Some(slot));
+        }
+        let (catalog, group) = (self.discovery.catalog(), convoy_api::split_api_version(&object.api_version).0);
+        let Some(resource) = catalog.any_version(group, &object.kind) else { return Ok(None) };
+        Ok(Some(self.slot_in(resource, object).await))
+    }
+
+    pub async fn close_idle_watches(&self) {
+        loop {
+            tokio::time::sleep(IDLE_AFTER).await;
+            let in_use =
+                |watched: &Watched| watched.last_used.elapsed() < IDLE_AFTER || !watched.store.all().is_empty();
+            self.kinds.lock().retain(|_, watched| in_use(watched));
+        }
+    }
+
+    async fn slot_in(&self, resource: &Resource, object: &TemplateReference) -> Slot {
+        let (store, patient_until) = {
+            let mut kinds = self.kinds.lock();
+            let kind = KindName::new(&resource.api_version, &resource.kind);
+            let watched = kinds.entry(kind).or_insert_with(|| self.watch(resource));
+            watched.last_used = Instant::now();
+            (watched.store.clone(), watched.patient_until)
+        };
+        let _ = tokio::time::timeout_at(patient_until, store.loaded()).await;
+        let namespace = match object.namespace.as_str() {
+            _ if !resource.namespaced => "",
+            "" => "default",
+            namespace => namespace,
+        };
+        Slot { store, key: Key::new(namespace, &object.name) }
+    }
+
+    fn watch(&self, resource: &Resource) -> Watched {
+        let store = Store::of_labelled(&self.client, resource.clone(), (keys::MANAGED, "true"));
+        let (queues, work_namespace) = (self.queues.clone(), self.work_namespace.clone());
+        store.on_change(move |change: &Change<'_, Document>| {
+            let ours =
+                change.sides().filter(|object| object.meta.annotation(keys::WORK_NAMESPACE) == Some(&work_namespace));
+            for name in ours.filter_map(|object| object.meta.annotation(keys::WORK_NAME)) {
+                let work = Key::new(&work_namespace, name);
+                if change.cause != Cause::OwnWrite && change.differs(Document::same_apart_from_status) {
+                    queues.apply.add(work, change.priority(Priority::Fresh));
+                } else {
+                    queues.report_soon(work);
+                }
+            }
+        });
+        let now = Instant::now();
+        Watched { _watch: store.watch(), store, patient_until: now + LOAD_PATIENCE, last_used: now }
+    }
+}

@@ -1,0 +1,88 @@
+//! Removes the objects of a deleted Work from the member, or leaves them there unmarked.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use convoy_api::{Metadata, Work, keys, names};
+use convoy_apply::Manifest;
+use convoy_runtime::{Delete, Document, Error, Key, Priority, Resource};
+use k8s_openapi::api::core::v1::Namespace;
+use prometheus::IntCounterVec;
+use serde_json::json;
+
+use crate::Member;
+use crate::apply::write_counter;
+use crate::objects::Slot;
+
+static DELETES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("delete_resource_from_cluster"));
+
+const NAMESPACE_RECHECK: Duration = Duration::from_secs(2);
+
+impl Member {
+    pub(crate) async fn remove(&self, work: &Work) -> Result<(), Error> {
+        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
+            return Ok(());
+        }
+        let memory = self.recall(work);
+        for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
+            // What cannot be read, or is not served, has no object.
+            let Ok(manifest) = Manifest::new(work, json) else { continue };
+            let Some(slot) = self.objects.slot_at_any_version(&manifest.reference).await? else { continue };
+            let is_namespace = *slot.store.resource("") == Resource::of::<Namespace>();
+            if is_namespace && self.other_works_remain_in(&slot.key.name, work) {
+                self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, NAMESPACE_RECHECK);
+                return Ok(());
+            }
+            // Read live: the cache may lack an object whose label was removed, or whose create timed out.
+            let Some(live) = slot.store.fetch(&slot.key).await? else { continue };
+            if !manifest.owns(&live.meta, memory.receipt(work, ordinal).as_ref()) {
+                continue;
+            }
+            if work.spec.preserve_resources_on_deletion == Some(true)
+                || is_namespace && live.meta.annotation(keys::HOLDS_PRESERVED).is_some()
+            {
+                self.leave_behind(&slot, &live).await?;
+            } else if !live.meta.is_terminating() {
+                let result = slot.store.delete(Delete::SameObject(&live.meta)).await;
+                self.count(&DELETES, &manifest.reference, &result);
+                result?;
+            }
+        }
+        self.shared.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await
+    }
+
+    /// Deleting a Namespace deletes what is in it, so each Work there first has its own say.
+    fn other_works_remain_in(&self, namespace: &str, work: &Work) -> bool {
+        let others = self.shared.hub.works_by_cluster.get(&self.cluster);
+        let manifests = others.iter().filter(|other| other.metadata.name != work.metadata.name);
+        manifests.flat_map(|other| &other.spec.workload.manifests).any(|json| json.reference().namespace == namespace)
+    }
+
+    async fn leave_behind(&self, slot: &Slot, live: &Document) -> Result<(), Error> {
+        if !slot.key.namespace.is_empty() {
+            self.protect_namespace(&slot.key.namespace).await?;
+        }
+        let mut object = live.value();
+        convoy_render::remove_bookkeeping(&mut object);
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            // The cached list is partial. With none, the server keeps its own.
+            metadata.remove("managedFields");
+        }
+        convoy_render::metadata_map(&mut object, "annotations").remove(keys::HOLDS_PRESERVED);
+        slot.store.replace(&slot.key, &object).await.map(drop)
+    }
+
+    async fn protect_namespace(&self, name: &str) -> Result<(), Error> {
+        let (client, namespaces, key) = (&self.objects.client, Resource::of::<Namespace>(), Key::new("", name));
+        let is_at_risk = client.get(&namespaces, &key).await?.is_some_and(|namespace| {
+            namespace.meta.annotation(keys::WORK_NAMESPACE).and_then(names::cluster_of) == Some(&self.cluster)
+                && namespace.meta.annotation(keys::HOLDS_PRESERVED).is_none()
+        });
+        if is_at_risk {
+            client
+                .patch(&namespaces, &key, "", &json!({"metadata": {"annotations": {keys::HOLDS_PRESERVED: "true"}}}))
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! The serving certificate, made and renewed while the hub runs.
+//!
+//! Replicas share an authority in a Secret, and each issues its own certificate, which it keeps in memory. The
+//! authority is renewed with the same key, so certificates from before and after a renewal both verify.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::keys;
+use convoy_pki::{Authority, Credential, Subject, renewal_time};
+use convoy_runtime::{Client, Key, Resource};
+use convoy_server::{FrontProxy, Trust};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use serde_json::json;
+
+use crate::registrations::{Registration, service_host};
+use crate::{Error, doing};
+
+const AUTHORITY_OUTLIVES: u32 = 10;
+const LONGEST_CHECK_PERIOD: Duration = Duration::from_secs(30);
+
+pub(crate) fn secret() -> Key {
+    Key::new(keys::SYSTEM_NAMESPACE, "convoy-hub-authority")
+}
+
+pub(crate) async fn front_proxy(client: &Client) -> Result<FrontProxy, Error> {
+    let key = Key::new("kube-system", "extension-apiserver-authentication");
+    let found = async {
+        client.get(&Resource::of::<ConfigMap>(), &key).await?.map(|raw| raw.decode::<ConfigMap>()).transpose()
+    };
+    let data = found.await.map_err(doing(format!("read ConfigMap {key}")))?.and_then(|map| map.data);
+    data.as_ref().and_then(FrontProxy::from_config_map).ok_or(Error::NoAggregation)
+}
+
+pub(crate) struct Keeper {
+    pub trust: Arc<Trust>,
+    client: Client,
+    registration: Registration,
+    lifetime: Duration,
+    authority: Authority,
+    serving: Credential,
+}
+
+impl Keeper {
+    pub async fn start(client: &Client, registration: Registration, lifetime: Duration) -> Result<Self, Error> {
+        let authority = shared_authority(client, lifetime).await?;
+        let (trust, serving) = (Arc::new(Trust::default()), issue(&authority, lifetime)?);
+        trust.set(&serving, front_proxy(client).await?)?;
+        Ok(Self { trust, client: client.clone(), registration, lifetime, authority, serving })
+    }
+
+    pub async fn register(&mut self) -> Result<(), Error> {
+        self.registration.publish(&self.client, &self.authority.credential().cert_pem).await
+    }
+
+    pub async fn keep_renewing(mut self) {
+        loop {
+            tokio::time::sleep((self.lifetime / 10).min(LONGEST_CHECK_PERIOD)).await;
+            if let Err(error) = self.renew().await {
+                tracing::warn!(%error, "cannot check the certificates");
+            }
+        }
+    }
+
+    async fn renew(&mut self) -> Result<(), Error> {
+        let authority = shared_authority(&self.client, self.lifetime).await?;
+        let is_new = authority.credential() != self.authority.credential();
+        if is_new {
+            self.registration.publish(&self.client, &authority.credential().cert_pem).await?;
+        }
+        if is_new || is_due(&self.serving)? {
+            (self.serving, self.authority) = (issue(&authority, self.lifetime)?, authority);
+            tracing::info!("renewed the serving certificate");
+        }
+        Ok(self.trust.set(&self.serving, front_proxy(&self.client).await?)?)
+    }
+}
+
+fn is_due(credential: &Credential) -> Result<bool, Error> {
+    Ok(renewal_time(&credential.cert_pem)? <= Timestamp::now())
+}
+
+fn issue(authority: &Authority, lifetime: Duration) -> Result<Credential, Error> {
+    let subject = Subject { common_name: service_host(), hosts: vec![service_host()], ..Subject::default() };
+    Ok(authority.issue(&subject, lifetime)?)
+}
+
+/// Reads the authority, making or renewing it as needed. Of replicas that race, one wins and the others reread.
+async fn shared_authority(client: &Client, lifetime: Duration) -> Result<Authority, Error> {
+    let (secrets, key, lifetime) = (Resource::of::<Secret>(), secret(), lifetime.saturating_mul(AUTHORITY_OUTLIVES));
+    loop {
+        let stored = async { client.get(&secrets, &key).await?.map(|raw| raw.decode::<Secret>()).transpose() };
+        let stored = stored.await.map_err(doing(format!("read Secret {key}")))?;
+        let (authority, version) = if let Some(Secret { metadata, data, .. }) = stored {
+            let pem = |name| data.as_ref().and_then(|data| str::from_utf8(&data.get(name)?.0).ok()).unwrap_or_default();
+            let authority = Authority::from_pem(pem("tls.crt"), pem("tls.key"))?;
+            if !is_due(authority.credential())? {
+                return Ok(authority);
+            }
+            (authority.renewed(lifetime)?, metadata.resource_version)
+        } else {
+            (Authority::generate("convoy-hub", lifetime)?, None)
+        };
+        let Credential { cert_pem, key_pem } = authority.credential();
+        let metadata = json!({"name": key.name, "resourceVersion": version});
+        let secret = json!({"metadata": metadata, "type": "kubernetes.io/tls", "stringData": {"tls.crt": cert_pem, "tls.key": key_pem}});
+        let written = match version {
+            Some(_) => client.replace(&secrets, &key, "", &secret).await,
+            None => client.create(&secrets, &key, &secret).await,
+        };
+        match written {
+            Err(error) if error.is_conflict() => {}
+            other => return other.map(|_| authority).map_err(doing(format!("write Secret {key}"))),
+        }
+    }
+}

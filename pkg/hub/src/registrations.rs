@@ -1,0 +1,90 @@
+//! The objects by which the hub's API server finds Convoy: a Service, an APIService and the webhooks.
+
+use base64::Engine;
+use convoy_api::{crds, keys};
+use convoy_runtime::{Client, Resource};
+use convoy_server::{MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::install::ensure;
+
+const NAME: &str = "convoy-hub";
+
+/// The name that the API server expects in the serving certificate.
+pub(crate) fn service_host() -> String {
+    format!("{NAME}.{}.svc", keys::SYSTEM_NAMESPACE)
+}
+
+pub(crate) struct Registration {
+    pub host: String,
+    pub port: u16,
+    /// Convoy's own user name.
+    pub user: String,
+}
+
+impl Registration {
+    pub async fn publish(&self, client: &Client, authority_pem: &str) -> Result<(), Error> {
+        let metadata = json!({"name": NAME, "namespace": keys::SYSTEM_NAMESPACE});
+        let service = json!({"metadata": metadata, "spec": {"type": "ExternalName", "externalName": self.host}});
+        ensure(client, &Resource::of::<Service>(), service).await?;
+
+        let bundle = base64::engine::general_purpose::STANDARD.encode(authority_pem);
+        let configuration = |webhooks: Vec<Value>| json!({"metadata": {"name": NAME}, "webhooks": webhooks});
+        let mutating = self.webhooks_by_kind(MUTATE_PATH, &bundle);
+        ensure(client, &Resource::of::<MutatingWebhookConfiguration>(), configuration(mutating)).await?;
+        let mut validating = self.webhooks_by_kind(VALIDATE_PATH, &bundle);
+        let deletes = json!({"operations": ["DELETE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]});
+        let mut protection = self.webhook("resourcedeletionprotection", PROTECT_PATH, &deletes, &bundle);
+        protection["objectSelector"] = json!({"matchLabels": {keys::DELETION_PROTECTED: "Always"}});
+        validating.push(protection);
+        ensure(client, &Resource::of::<ValidatingWebhookConfiguration>(), configuration(validating)).await?;
+
+        let spec = json!({
+            "group": "cluster.karmada.io",
+            "version": "v1alpha1",
+            "groupPriorityMinimum": 2000,
+            // Above the 100 of a CRD's version, so that kubectl prefers this one.
+            "versionPriority": 200,
+            "service": {"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port},
+            "caBundle": bundle,
+        });
+        let api = json!({"metadata": {"name": "v1alpha1.cluster.karmada.io"}, "spec": spec});
+        ensure(client, &Resource::of::<APIService>(), api).await
+    }
+
+    /// One for each kind, because tools know a refusal by the webhook's name.
+    fn webhooks_by_kind(&self, path: &str, bundle: &str) -> Vec<Value> {
+        let for_kind = |crd: Value| {
+            let (group, names) = (&crd["spec"]["group"], &crd["spec"]["names"]);
+            let rule = json!({"operations": ["CREATE", "UPDATE"], "apiGroups": [group], "apiVersions": ["*"], "resources": [names["plural"]]});
+            let mut webhook = self.webhook(names["singular"].as_str().unwrap_or_default(), path, &rule, bundle);
+            // Deletion must be able to finish while Convoy is down, and Convoy's own writes must be cheap.
+            let mut conditions =
+                vec![json!({"name": "not-terminating", "expression": "!has(object.metadata.deletionTimestamp)"})];
+            if group == "work.karmada.io" || group == "cluster.karmada.io" {
+                let expression = format!("request.userInfo.username != {}", json!(self.user));
+                conditions.push(json!({"name": "not-convoy", "expression": expression}));
+            }
+            webhook["matchConditions"] = conditions.into();
+            webhook
+        };
+        crds::all().into_iter().map(for_kind).collect()
+    }
+
+    fn webhook(&self, name: &str, path: &str, rule: &Value, bundle: &str) -> Value {
+        let service = json!({"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port, "path": path});
+        json!({
+            "name": format!("{name}.karmada.io"),
+            "rules": [rule],
+            "clientConfig": {"service": service, "caBundle": bundle},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Fail",
+            "timeoutSeconds": 10,
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! The task of one push member: keeps a session open, probes it and writes the Cluster's status.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY, Work};
+use convoy_execution::Shared;
+use convoy_runtime::{Change, Error, Key};
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use crate::Settings;
+use crate::access::Access;
+use crate::gauges::Gauges;
+use crate::readiness::{Damper, Probe};
+use crate::session::{COMPLETE_APIS, Session};
+
+pub(crate) struct Prober {
+    pub cluster_uid: String,
+    key: Key,
+    shared: Shared,
+    settings: Settings,
+    session: RwLock<Option<Arc<Session>>>,
+    wake: Notify,
+}
+
+impl Prober {
+    pub fn new(shared: Shared, settings: Settings, cluster: &Cluster) -> Self {
+        let (cluster_uid, key) = (cluster.metadata.uid().to_owned(), Key::of(&cluster.metadata));
+        Self { cluster_uid, key, shared, settings, session: RwLock::default(), wake: Notify::new() }
+    }
+
+    /// Probes now, without waiting for the period to end.
+    pub fn wake(&self) {
+        self.wake.notify_one();
+    }
+
+    pub fn work_changed(&self, change: &Change<'_, Work>) {
+        if let Some(executor) = self.session.read().as_ref().and_then(|session| session.executor.as_ref()) {
+            executor.work_changed(change);
+        }
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let mut damper = Damper::new(self.settings.success_threshold, self.settings.failure_threshold);
+        let gauges = Gauges::of(&self.key.name);
+        while let Some(cluster) = self.shared.hub.clusters.get(&self.key) {
+            match self.examine(&cluster, &mut damper, &gauges).await {
+                Err(error) if error.is_conflict() => self.wake(),
+                Err(error) => tracing::warn!(cluster = self.key.name, %error, "cannot update the cluster's status"),
+                Ok(()) => {}
+            }
+            let _ = tokio::time::timeout(self.settings.probe_period, self.wake.notified()).await;
+        }
+    }
+
+    async fn examine(&self, cluster: &Cluster, damper: &mut Damper, gauges: &Gauges) -> Result<(), Error> {
+        let started = Instant::now();
+        let (session, probe) = match self.connect(cluster).await {
+            Ok(session) => (Some(session.clone()), session.probe().await),
+            Err(Error::Blocked(cause)) => (None, Probe::CannotConnect(cause)),
+            Err(of_the_hub) => return Err(of_the_hub),
+        };
+        self.session.write().clone_from(&session);
+        if !probe.passed() {
+            tracing::warn!(cluster = self.key.name, ?probe, "the health probe failed");
+        }
+        let ready = damper.observe(probe.passed(), started, Instant::now());
+        if let Some(executor) = session.as_ref().and_then(|session| session.executor.as_ref()) {
+            executor.set_ready(ready);
+        }
+        if ready != probe.passed() || !self.settings.writes_status {
+            return Ok(());
+        }
+        let mut status = cluster.status.clone().unwrap_or_default();
+        status.conditions.set(probe.condition(Timestamp::now()));
+        if let Some(session) = session.filter(|_| ready)
+            && let Err(error) = session.collect(cluster, self.settings.grades_nodes, &mut status).await
+        {
+            tracing::warn!(cluster = self.key.name, %error, "cannot collect all of the cluster's status");
+        }
+        gauges.set(&status, started.elapsed());
+        self.publish(status).await
+    }
+
+    /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.
+    async fn connect(&self, cluster: &Cluster) -> Result<Arc<Session>, Error> {
+        let access = Access::read(&self.shared.hub.client, &cluster.spec).await?;
+        let current = self.session.read().clone().filter(|session| session.access == access);
+        current.map_or_else(|| Session::open(&self.shared, &self.settings, &self.key.name, access).map(Arc::new), Ok)
+    }
+
+    /// Others write conditions and remedy actions too, and may have done so during the probe.
+    async fn publish(&self, probed: ClusterStatus) -> Result<(), Error> {
+        let Some(latest) = self.shared.hub.clusters.get(&self.key) else { return Ok(()) };
+        let ClusterStatus { mut conditions, remedy_actions, .. } = latest.status.clone().unwrap_or_default();
+        conditions.unset(READABLE);
+        for condition in [READY, COMPLETE_APIS].into_iter().filter_map(|kind| probed.conditions.find(kind)) {
+            conditions.set(condition.clone());
+        }
+        let status = ClusterStatus { conditions, remedy_actions, ..probed };
+        if latest.status.as_ref() != Some(&status) {
+            self.shared.hub.clusters.set_status(&latest.metadata, &status).await?;
+        }
+        Ok(())
+    }
+}

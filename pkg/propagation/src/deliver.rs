@@ -1,0 +1,209 @@
+//! One pass over a template: its claim, then its binding, already scheduled. [`crate::dispatch`] does its Works.
+//!
+//! The process may die between any two writes. Each step is planned from stored objects, so the next pass resumes.
+
+use std::sync::Arc;
+
+use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
+use convoy_plan::{Bound, Claimed, Template, Verdict};
+use convoy_policy::{Claim, controller_of};
+use convoy_runtime::{Delete, Document, Error, Key, Regarding};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::Propagation;
+use crate::lookup::binding_key;
+use crate::templates::Kind;
+
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+impl Propagation {
+    pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
+        let (binding, key) = (self.binding_of(&id), Key::new(&id.namespace, &id.name));
+        if self.hub.bindings.unreadable(&binding_key(&id)).is_some() {
+            return Ok(());
+        }
+        match &binding {
+            Some(binding) if binding.metadata.is_terminating() => return self.finish_deletion(&id, binding).await,
+            Some(_) => {}
+            None => self.forget_binding(&id),
+        }
+        let preferred = binding.as_ref().map(|binding| binding.spec.resource.kind_name());
+        let kind =
+            self.templates.loaded_for(&id, preferred.as_ref()).filter(|kind| kind.store.unreadable(&key).is_none());
+        let Some(kind) = kind else { return self.leave_departing_clusters(&id, binding).await };
+        let document = kind.store.get(&key);
+        let owner = binding.as_ref().and_then(|binding| controller_of(&binding.metadata));
+        match document.filter(|document| owner.is_none_or(|owner| owner.uid == document.meta.uid())) {
+            None => self.collect_garbage(&id, &kind, binding).await,
+            Some(document) if document.meta.is_terminating() || self.has_unreadable_holder(&document.meta) => {
+                self.leave_departing_clusters(&id, binding).await
+            }
+            Some(document) => self.propagate(&id, kind, document, binding).await,
+        }
+    }
+
+    fn has_unreadable_holder(&self, template: &ObjectMeta) -> bool {
+        Claim::on(template)
+            .is_some_and(|claim| self.hub.policies.unreadable(&Key::new(&claim.namespace, &claim.name)).is_some())
+    }
+
+    /// The garbage collector would delete the binding too, but it is slow, and slower still for a new kind.
+    async fn collect_garbage(
+        &self,
+        id: &TemplateId,
+        kind: &Kind,
+        binding: Option<Arc<ResourceBinding>>,
+    ) -> Result<(), Error> {
+        self.set_problem(id, None);
+        let works = self.lookup.works.get(id);
+        let owner = binding.as_ref().map(|binding| controller_of(&binding.metadata));
+        // A binding with no owner was orphaned on purpose, by `kubectl delete --cascade=orphan`.
+        if matches!(owner, Some(None)) || binding.is_none() && works.is_empty() {
+            return self.leave_departing_clusters(id, binding).await;
+        }
+        let live = kind.store.fetch(&Key::new(&id.namespace, &id.name)).await?;
+        match (&binding, owner.flatten()) {
+            (Some(binding), Some(owner)) if live.as_ref().is_none_or(|live| live.meta.uid() != owner.uid) => {
+                self.hub.bindings.delete(Delete::Unchanged(&binding.metadata)).await
+            }
+            (None, _) if live.is_none() => self.remove_works(&works).await,
+            // The cache is behind, and its next event comes back here.
+            _ => Ok(()),
+        }
+    }
+
+    async fn propagate(
+        &self,
+        id: &TemplateId,
+        mut kind: Arc<Kind>,
+        mut document: Arc<Document>,
+        binding: Option<Arc<ResourceBinding>>,
+    ) -> Result<(), Error> {
+        let mut claimed = self.claim(id, &document, binding.as_deref());
+        if let Some(holder) = claimed.holder.as_ref().filter(|holder| holder.selection.kind != kind.name) {
+            // The template is propagated in the version that its policy names. That cache's events come back here.
+            let Some(selected) = self.templates.loaded(&holder.selection.kind) else { return Ok(()) };
+            let Some(converted) = selected.store.get(&Key::of(&document.meta)) else { return Ok(()) };
+            (kind, document) = (selected, converted);
+            claimed = self.claim(id, &document, binding.as_deref());
+        }
+        let regarding = Regarding::new(kind.store.resource(""), &document.meta);
+        let parents = self.lookup.parents_of(id, document.meta.labels());
+        if claimed.marked != document.meta {
+            let marks = json!({
+                "labels": changes(document.meta.labels(), claimed.marked.labels()),
+                "annotations": changes(document.meta.annotations(), claimed.marked.annotations()),
+            });
+            let written = kind.store.patch(&document.meta, json!({"metadata": marks})).await;
+            document =
+                written.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+            self.announce_claim(&regarding, &claimed);
+        }
+        let goes_everywhere = self.goes_everywhere(&kind, &document);
+        if claimed.holder.is_none() && binding.is_none() && parents.is_empty() && !goes_everywhere {
+            self.note_waiting(id, &regarding, &claimed);
+            return self.dispatch(id, None, None, None, &[]).await;
+        }
+
+        // A claim raises a Deployment's generation, so everything below is made from the answer to it.
+        let template = Template::new(&kind.name, &document.meta, &document.content_hash, document.value());
+        let bound = self
+            .planner
+            .bind(&template, &claimed, &parents, binding.as_deref(), new_id)
+            .map_err(|error| Error::Blocked(error.to_string()));
+        let bound = bound.inspect_err(|error| self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error))?;
+        let (binding, verdict) = match bound {
+            Some(bound) => {
+                let stored = self.store_binding(id, &regarding, bound, binding).await;
+                let (binding, verdict) =
+                    stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+                (Some(binding), verdict)
+            }
+            None => (None, None),
+        };
+        self.note_waiting(id, &regarding, &claimed);
+        self.dispatch(id, Some(&template).filter(|_| !claimed.is_blocked()), binding.as_deref(), verdict, &parents)
+            .await
+    }
+
+    fn claim(&self, id: &TemplateId, template: &Document, binding: Option<&ResourceBinding>) -> Claimed {
+        let policies = self.lookup.policies_for(id);
+        let candidates = self.planner.candidates(id, &template.meta, &policies, |kind| self.templates.serves(kind));
+        let find_override = |namespace: &str, name: &str| self.hub.overrides.get(&Key::new(namespace, name));
+        self.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override)
+    }
+
+    pub(crate) fn goes_everywhere(&self, kind: &Kind, template: &Document) -> bool {
+        self.parts.namespace
+            && kind.name == self.templates.namespaces.name
+            && self.planner.scope.copies_namespace(&template.meta)
+    }
+
+    async fn store_binding(
+        &self,
+        id: &TemplateId,
+        template: &Regarding,
+        Bound { mut binding, disagreements }: Bound,
+        existing: Option<Arc<ResourceBinding>>,
+    ) -> Result<(Arc<ResourceBinding>, Option<Verdict>), Error> {
+        let key = Key::of(&binding.metadata);
+        if let (None, Some(other)) = (&existing, self.hub.bindings.get(&key).filter(|_| self.binding_of(id).is_none()))
+        {
+            let other = &other.spec.resource;
+            return Err(Error::Blocked(format!(
+                "binding {key} belongs to {} {}; rename one of the two",
+                other.kind_name(),
+                other.name
+            )));
+        }
+        let mut verdict = self.schedule(id, &mut binding);
+        let mut stored = match &existing {
+            Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => old.clone(),
+            Some(_) => self.hub.bindings.replace(&key, &binding).await?,
+            None => self.hub.bindings.create(&key, &binding).await?,
+        };
+        // A queueing webhook suspends bindings as they are created, and this one came with its clusters.
+        if let Some(binding) = convoy_plan::unscheduled_if_suspended(&stored).filter(|_| existing.is_none()) {
+            (stored, verdict) = (self.hub.bindings.replace(&key, &binding).await?, None);
+        }
+        self.announce_binding(template, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
+        Ok((stored, verdict))
+    }
+
+    fn schedule(&self, id: &TemplateId, binding: &mut ResourceBinding) -> Option<Verdict> {
+        let fleet = self.fleet();
+        // An unreadable Cluster is missing from the fleet, which must not read as its departure.
+        let is_unreadable = |name: &str| self.hub.clusters.unreadable(&Key::new("", name)).is_some();
+        if !self.parts.scheduler || binding.spec.clusters.iter().any(|target| is_unreadable(&target.name)) {
+            convoy_plan::leave_departing(binding, &fleet);
+            return None;
+        }
+        let earlier = self.examined.get(id).filter(|examined| examined.binding_uid == binding.metadata.uid());
+        let earlier = earlier.and_then(|examined| examined.findings.verdict.clone());
+        self.planner.schedule(binding, earlier.as_ref(), &fleet, Timestamp::now())
+    }
+
+    /// All that is done for a binding whose template cannot be followed: a departing cluster must not wait for it.
+    async fn leave_departing_clusters(
+        &self,
+        id: &TemplateId,
+        binding: Option<Arc<ResourceBinding>>,
+    ) -> Result<(), Error> {
+        let Some(old) = binding else { return Ok(()) };
+        let mut binding = (*old).clone();
+        convoy_plan::leave_departing(&mut binding, &self.fleet());
+        if binding.spec != old.spec {
+            self.hub.bindings.replace(&binding_key(id), &binding).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A merge patch from one map to another.
+fn changes(old: &Labels, new: &Labels) -> Value {
+    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
+    changed.map(|key| (key.clone(), json!(new.get(key)))).collect()
+}

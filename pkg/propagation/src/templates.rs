@@ -1,0 +1,163 @@
+//! The templates in the cache: one watch for each kind that a policy, a binding or a dependency names.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{KindName, Metadata, TemplateId, split_api_version};
+use convoy_policy::Claim;
+use convoy_runtime::{Discovery, Document, HubCache, Index, Key, Priority, Store, Task};
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use crate::Propagation;
+
+/// While a wanted kind is not served, its CRD may be on its way.
+const DISCOVER_EAGERLY: Duration = Duration::from_secs(2);
+const DISCOVER_ROUTINELY: Duration = Duration::from_secs(30);
+
+/// The templates of one kind, at one version.
+pub(crate) struct Kind {
+    pub name: KindName,
+    pub store: Arc<Store<Document>>,
+    pub by_claim: Index<Claim, Document>,
+    by_namespace: Index<String, Document>,
+}
+
+impl Kind {
+    fn new(store: Arc<Store<Document>>) -> Arc<Self> {
+        Arc::new(Self {
+            name: store.resource("").kind_name(),
+            by_claim: store.index(|template| Claim::on(&template.meta)),
+            by_namespace: store.index(|template| [template.meta.namespace().to_owned()]),
+            store,
+        })
+    }
+
+    pub fn id_of(&self, template: &Document) -> TemplateId {
+        TemplateId::new(&self.name.api_version, &self.name.kind, template.meta.namespace(), template.meta.name())
+    }
+
+    fn is(&self, id: &TemplateId) -> bool {
+        self.name.kind == id.kind && split_api_version(&self.name.api_version).0 == id.group
+    }
+}
+
+/// With its watch, except for Namespaces, which the hub's cache watches for good.
+type Watched = (Arc<Kind>, Option<Task>);
+
+pub(crate) struct Templates {
+    pub discovery: Discovery,
+    pub namespaces: Arc<Kind>,
+    watched: RwLock<BTreeMap<KindName, Watched>>,
+    wake: Notify,
+}
+
+impl Templates {
+    pub fn new(hub: &HubCache) -> Self {
+        let namespaces = Kind::new(hub.namespaces.clone());
+        let watched = RwLock::new([(namespaces.name.clone(), (namespaces.clone(), None))].into());
+        Self { discovery: Discovery::new(&hub.client), namespaces, watched, wake: Notify::new() }
+    }
+
+    pub fn serves(&self, kind: &KindName) -> bool {
+        self.discovery.catalog().resource(kind).is_some()
+    }
+
+    pub fn loaded(&self, kind: &KindName) -> Option<Arc<Kind>> {
+        self.watched.read().get(kind).map(|(kind, _)| kind.clone()).filter(|kind| kind.store.is_loaded())
+    }
+
+    /// The template's kind at the `preferred` version, else at any that is loaded.
+    pub fn loaded_for(&self, id: &TemplateId, preferred: Option<&KindName>) -> Option<Arc<Kind>> {
+        let any = || self.all().into_iter().find(|kind| kind.is(id) && kind.store.is_loaded());
+        preferred.and_then(|kind| self.loaded(kind)).or_else(any)
+    }
+
+    pub fn all(&self) -> Vec<Arc<Kind>> {
+        self.watched.read().values().map(|(kind, _)| kind.clone()).collect()
+    }
+
+    /// The cached templates that a pattern covers. Its empty namespace, name or kind stands for any.
+    pub fn covered_by(&self, pattern: &TemplateId) -> Vec<(TemplateId, Arc<Document>)> {
+        let mut found = Vec::new();
+        for kind in self.all().iter().filter(|kind| pattern.kind.is_empty() || kind.is(pattern)) {
+            let templates = match (pattern.namespace.as_str(), pattern.name.as_str()) {
+                ("", _) => kind.store.all(),
+                (_, "") => kind.by_namespace.get(&pattern.namespace),
+                (namespace, name) => Vec::from_iter(kind.store.get(&Key::new(namespace, name))),
+            };
+            let named =
+                templates.into_iter().filter(|template| ["", template.meta.name()].contains(&pattern.name.as_str()));
+            found.extend(named.map(|template| (kind.id_of(&template), template)));
+        }
+        found
+    }
+
+    /// Says that these kinds are now wanted.
+    pub fn want(&self, kinds: &[KindName]) {
+        if kinds.iter().any(|kind| !self.watched.read().contains_key(kind)) {
+            self.wake.notify_one();
+        }
+    }
+}
+
+impl Propagation {
+    /// Nothing is decided before the hub's APIs are known: a kind that seemed absent would have its claims released.
+    pub(crate) async fn discover(&self) {
+        while let Err(error) = self.templates.discovery.refresh().await {
+            tracing::warn!(%error, "cannot discover the hub's APIs");
+            tokio::time::sleep(DISCOVER_EAGERLY).await;
+        }
+    }
+
+    pub(crate) async fn watch_wanted_kinds(&self) {
+        loop {
+            let pause = if self.adjust_watches() { DISCOVER_ROUTINELY } else { DISCOVER_EAGERLY };
+            let _ = tokio::time::timeout(pause, self.templates.wake.notified()).await;
+            let before = self.templates.discovery.catalog();
+            self.discover().await;
+            if !Arc::ptr_eq(&before, &self.templates.discovery.catalog()) {
+                self.hub.policies.all().iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
+            }
+        }
+    }
+
+    /// Returns whether every wanted kind is served.
+    fn adjust_watches(&self) -> bool {
+        let (catalog, mut wanted) = (self.templates.discovery.catalog(), self.lookup.wanted_kinds());
+        wanted.retain(|kind| !self.planner.scope.skips_kind(kind));
+        let mut watched = self.templates.watched.write();
+        watched.retain(|name, (kind, task)| {
+            let is_needed = wanted.contains(name) || !kind.by_claim.terms().is_empty();
+            task.is_none() || is_needed && catalog.resource(name) == Some(kind.store.resource(""))
+        });
+        for (name, resource) in wanted.iter().filter_map(|name| Some((name, catalog.resource(name)?))) {
+            watched.entry(name.clone()).or_insert_with(|| {
+                let kind = Kind::new(Store::new(&self.hub.client, resource.clone()));
+                self.subscribe_to_templates(&kind);
+                (kind.clone(), Some(Task::spawn(load(self.this.clone(), kind))))
+            });
+        }
+        wanted.iter().all(|name| watched.contains_key(name))
+    }
+}
+
+/// Holds a kind's watch, and queues everything that had to wait for its first list.
+async fn load(propagation: std::sync::Weak<Propagation>, kind: Arc<Kind>) {
+    let _watch = kind.store.watch();
+    kind.store.loaded().await;
+    if let Some(propagation) = propagation.upgrade() {
+        let templates = kind.store.all().into_iter().map(|template| kind.id_of(&template));
+        let bindings = propagation.lookup.bindings_by_kind.get(&kind.name);
+        let bound = bindings.iter().map(|binding| TemplateId::from(&binding.spec.resource));
+        let with_works = propagation.lookup.works.terms();
+        for id in templates.chain(bound).chain(with_works).filter(|id| kind.is(id)) {
+            // What has no binding yet is on its way to members for the first time.
+            let priority = if propagation.binding_of(&id).is_some() { Priority::Resync } else { Priority::Fresh };
+            propagation.deliveries.add(id, priority);
+        }
+        propagation.hub.policies.all().iter().for_each(|policy| propagation.report_soon(Key::of(&policy.metadata)));
+    }
+    std::future::pending::<()>().await;
+}

@@ -1,0 +1,203 @@
+//! Turns each change in the cache into the keys that it affects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{Cluster, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work};
+use convoy_policy::{Claim, dependencies_of};
+use convoy_runtime::{Cached, Cause, Change, Document, Key, Priority, Regarding, Store};
+
+use crate::Propagation;
+use crate::lookup::{dependency_pattern, kinds_of_binding, kinds_of_policy, override_patterns, selector_pattern};
+use crate::templates::Kind;
+
+/// The Works of one binding report within moments of each other.
+const STATUS_DELAY: Duration = Duration::from_millis(50);
+
+impl Propagation {
+    pub(crate) fn subscribe(&self) {
+        self.on(&self.hub.policies, Self::policy_changed);
+        self.on(&self.hub.overrides, Self::override_changed);
+        self.on(&self.hub.bindings, Self::binding_changed);
+        self.on(&self.hub.works, Self::work_changed);
+        self.on(&self.hub.clusters, Self::cluster_changed);
+        self.subscribe_to_templates(&self.templates.namespaces);
+    }
+
+    pub(crate) fn subscribe_to_templates(&self, kind: &Kind) {
+        let resource = kind.store.resource("").clone();
+        self.on(&kind.store, move |this, change| {
+            if let Some(unreadable) = change.unreadable {
+                let message =
+                    format!("Convoy cannot read this object, and does not propagate it: {}", unreadable.error);
+                this.recorder.failed(&Regarding::new(&resource, &unreadable.meta), "Unreadable", message);
+            }
+            this.template_changed(
+                TemplateId::new(&resource.api_version, &resource.kind, &change.key.namespace, &change.key.name),
+                change,
+            );
+        });
+    }
+
+    fn on<T: Cached>(&self, store: &Store<T>, handler: impl Fn(&Self, &Change<'_, T>) + Send + Sync + 'static) {
+        let this = self.this.clone();
+        store.on_change(move |change| this.upgrade().into_iter().for_each(|this| handler(&this, change)));
+    }
+
+    pub(crate) fn status_soon(&self, id: TemplateId) {
+        self.statuses.add_after(id, Priority::Status, STATUS_DELAY);
+    }
+
+    fn template_changed(&self, id: TemplateId, change: &Change<'_, Document>) {
+        if !change.differs(Document::same_apart_from_status) {
+            if change.cause != Cause::OwnWrite && self.examined.contains_key(&id) {
+                self.status_soon(id);
+            }
+            return;
+        }
+        if change.differs(|old, new| {
+            old.meta.labels == new.meta.labels && old.meta.is_terminating() == new.meta.is_terminating()
+        }) {
+            self.lookup.policies_for(&id).iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
+            change.sides().for_each(|template| self.report_holder_soon(&template.meta));
+        }
+        if change.cause != Cause::OwnWrite {
+            self.deliveries.add(id, change.priority(Priority::Fresh));
+        }
+    }
+
+    fn policy_changed(&self, change: &Change<'_, PropagationPolicy>) {
+        let stage = |policy: &PropagationPolicy| {
+            (Claim::by(policy), policy.metadata.generation, policy.metadata.is_terminating())
+        };
+        if change.cause != Cause::OwnWrite {
+            self.report_soon(change.key.clone());
+        }
+        if change.cause != Cause::FirstList && change.differs(|old, new| stage(old) == stage(new)) {
+            self.templates.want(&change.new.map(|policy| kinds_of_policy(policy)).unwrap_or_default());
+            change.sides().for_each(|policy| self.deliver_selected_by(policy));
+        }
+    }
+
+    fn deliver_selected_by(&self, policy: &PropagationPolicy) {
+        for selector in &policy.spec.resource_selectors {
+            self.deliver_covered_by(&selector_pattern(&policy.metadata, selector));
+        }
+    }
+
+    fn deliver_covered_by(&self, pattern: &TemplateId) {
+        for (id, _) in self.templates.covered_by(pattern) {
+            self.deliveries.add(id, Priority::Fresh);
+        }
+    }
+
+    fn override_changed(&self, change: &Change<'_, OverridePolicy>) {
+        if change.cause == Cause::FirstList || !change.differs(|old, new| old.spec == new.spec) {
+            return;
+        }
+        let patterns = change.sides().flat_map(|policy| override_patterns(policy));
+        for (id, _) in patterns.flat_map(|pattern| self.templates.covered_by(&pattern)) {
+            // One with no Work yet may be waiting for this very edit to render.
+            if self.lookup.works.contains(&id) || self.examined.contains_key(&id) || id.kind == "Namespace" {
+                self.deliveries.add(id, Priority::Fresh);
+            }
+        }
+        for policy in self.hub.policies.all() {
+            if policy.metadata.namespace() == change.key.namespace
+                && policy.spec.dependent_overrides.contains(&change.key.name)
+            {
+                self.deliver_selected_by(&policy);
+            }
+        }
+    }
+
+    fn binding_changed(&self, change: &Change<'_, ResourceBinding>) {
+        let same_request = |old: &ResourceBinding, new: &ResourceBinding| {
+            let (old, new) = (&old.metadata, &new.metadata);
+            (&old.uid, old.generation, &old.labels, &old.annotations, old.is_terminating())
+                == (&new.uid, new.generation, &new.labels, &new.annotations, new.is_terminating())
+        };
+        let is_edit = change.differs(same_request);
+        for binding in change.sides() {
+            let id = TemplateId::from(&binding.spec.resource);
+            self.report_holder_soon(&binding.metadata);
+            if is_edit && (change.cause != Cause::OwnWrite || binding.metadata.is_terminating()) {
+                self.deliveries.add(id, change.priority(Priority::Fresh));
+            } else if change.cause != Cause::OwnWrite {
+                self.status_soon(id);
+            }
+            if is_edit && change.cause != Cause::FirstList {
+                self.templates.want(&kinds_of_binding(binding));
+                self.deliver_dependencies_of(binding);
+            }
+        }
+    }
+
+    fn deliver_dependencies_of(&self, parent: &ResourceBinding) {
+        dependencies_of(parent).iter().for_each(|dependency| self.deliver_covered_by(&dependency_pattern(dependency)));
+    }
+
+    fn work_changed(&self, change: &Change<'_, Work>) {
+        let Some(template) = change.sides().find_map(|work| convoy_render::template_of(work)) else { return };
+        let id = TemplateId::from(&template);
+        let same_request = |old: &Work, new: &Work| {
+            let (old, new) = (&old.metadata, &new.metadata);
+            (&old.uid, old.generation, &old.labels, &old.annotations)
+                == (&new.uid, new.generation, &new.labels, &new.annotations)
+        };
+        if change.cause != Cause::OwnWrite && change.differs(same_request) {
+            self.deliveries.add(id.clone(), change.priority(Priority::Fresh));
+        }
+        if change.new.is_none()
+            && let Some(binding) = self.binding_of(&id)
+        {
+            self.deliver_dependencies_of(&binding);
+        }
+        self.status_soon(id);
+    }
+
+    fn cluster_changed(&self, change: &Change<'_, Cluster>) {
+        *self.lookup.fleet.lock() = None;
+        if change.cause == Cause::FirstList {
+            return;
+        }
+        let rendered_there = || {
+            let works = self.hub.works_by_cluster.get(&change.key.name);
+            works
+                .into_iter()
+                .filter_map(|work| convoy_render::template_of(&work))
+                .map(|template| TemplateId::from(&template))
+        };
+        if change.differs(same_for_placement) {
+            let may_matter = |binding: &Arc<ResourceBinding>| {
+                change.sides().any(|cluster| convoy_placement::may_matter(&binding.spec, cluster))
+            };
+            let bindings = self.hub.bindings.all().into_iter().filter(may_matter);
+            let namespaces =
+                self.hub.namespaces.all().into_iter().map(|namespace| self.templates.namespaces.id_of(&namespace));
+            for id in namespaces
+                .chain(bindings.map(|binding| TemplateId::from(&binding.spec.resource)))
+                .chain(rendered_there())
+            {
+                self.deliveries.add(id, Priority::Fresh);
+            }
+        } else if change.differs(|old, new| {
+            old.status.as_ref().map(|s| &s.resource_summary) == new.status.as_ref().map(|s| &s.resource_summary)
+        }) {
+            self.unplaced.iter().for_each(|id| self.deliveries.add(id.clone(), Priority::Resync));
+        }
+        if change.differs(|old, new| old.is_ready() == new.is_ready()) {
+            rendered_there().for_each(|id| self.status_soon(id));
+        }
+        if change.old.is_none() || change.new.is_none() {
+            self.hub.policies.all().iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
+        }
+    }
+}
+
+/// Whether filters and overrides see the same cluster.
+fn same_for_placement(old: &Cluster, new: &Cluster) -> bool {
+    let apis = [old, new].map(|cluster| cluster.status.as_ref().map(|status| &status.api_enablements));
+    (&old.metadata.uid, &old.metadata.labels, old.metadata.is_terminating(), &old.spec, apis[0])
+        == (&new.metadata.uid, &new.metadata.labels, new.metadata.is_terminating(), &new.spec, apis[1])
+}

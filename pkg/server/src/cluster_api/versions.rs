@@ -1,0 +1,49 @@
+//! Translation between the two versions of Cluster, which differ only in name.
+
+use serde_json::Value;
+
+pub(super) const PUBLIC: &str = "cluster.karmada.io/v1alpha1";
+pub(super) const DIRECT: &str = "cluster.karmada.io/direct";
+
+/// Renames the version wherever an object, list, table or watch event carries it, and nowhere else.
+pub(super) fn translate(value: &mut Value, from: &str, to: &str) {
+    let Value::Object(fields) = value else { return };
+    for (name, field) in fields {
+        match (name.as_str(), field) {
+            ("apiVersion", version) if version == from => *version = to.into(),
+            ("object" | "metadata", inner) => translate(inner, from, to),
+            ("items" | "rows" | "managedFields", Value::Array(items)) => {
+                items.iter_mut().for_each(|item| translate(item, from, to));
+            }
+            // A CRD's column prints a list as JSON.
+            ("cells", Value::Array(cells)) => cells.iter_mut().for_each(join_list),
+            _ => {}
+        }
+    }
+}
+
+fn join_list(cell: &mut Value) {
+    if let Some(Ok(items)) = cell.as_str().map(serde_json::from_str::<Vec<String>>) {
+        *cell = items.join(",").into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_version_is_renamed_in_structure_but_not_in_users_text() {
+        let cluster = |version| {
+            let metadata = json!({"annotations": {"apiVersion": DIRECT}, "managedFields": [{"apiVersion": version}]});
+            json!({"apiVersion": version, "metadata": metadata})
+        };
+        let event = |version, zones| json!({"type": "ADDED", "object": {"rows": [{"cells": [zones], "object": cluster(version)}]}});
+        let mut seen = event(DIRECT, r#"["a","b"]"#);
+        translate(&mut seen, DIRECT, PUBLIC);
+        assert_eq!(seen, event(PUBLIC, "a,b"));
+        assert!(DIRECT.ends_with(convoy_api::CLUSTER_DIRECT_VERSION));
+    }
+}

@@ -1,0 +1,94 @@
+//! The TLS accept loop, with certificates that can be replaced while it runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Extension, Router};
+use convoy_pki::Credential;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use parking_lot::RwLock;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tower::{BoxError, Layer};
+
+use crate::FrontProxy;
+use crate::caller::Peer;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PING: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up TLS: {0}")]
+pub struct TrustError(BoxError);
+
+/// The server's certificate, and whom it believes about callers. New connections get the latest.
+#[derive(Default)]
+pub struct Trust(RwLock<Option<(TlsAcceptor, Arc<FrontProxy>)>>);
+
+impl Trust {
+    pub fn set(&self, serving: &Credential, front_proxy: FrontProxy) -> Result<(), TrustError> {
+        let config = server_config(serving, &front_proxy).map_err(TrustError)?;
+        *self.0.write() = Some((Arc::new(config).into(), Arc::new(front_proxy)));
+        Ok(())
+    }
+}
+
+fn server_config(serving: &Credential, front_proxy: &FrontProxy) -> Result<ServerConfig, BoxError> {
+    let mut authorities = RootCertStore::empty();
+    authorities
+        .add_parsable_certificates(CertificateDer::pem_slice_iter(front_proxy.authorities_pem.as_bytes()).flatten());
+    // The API server calls webhooks with no certificate.
+    let verifier = WebPkiClientVerifier::builder(authorities.into()).allow_unauthenticated().build()?;
+    let mut config = ServerConfig::builder().with_client_cert_verifier(verifier).with_single_cert(
+        vec![CertificateDer::from_pem_slice(serving.cert_pem.as_bytes())?],
+        PrivateKeyDer::from_pem_slice(serving.key_pem.as_bytes())?,
+    )?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+pub(crate) async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((socket, address)) => {
+                let Some((acceptor, front_proxy)) = trust.0.read().clone() else { continue };
+                let routes = routes.clone();
+                connections.spawn(async move {
+                    if let Err(error) = converse(socket, acceptor, front_proxy, routes).await {
+                        tracing::debug!(%address, %error, "a connection failed");
+                    }
+                });
+            }
+            Err(error) => {
+                // Most likely out of file descriptors, which closing connections will free.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn converse(
+    socket: TcpStream,
+    acceptor: TlsAcceptor,
+    front_proxy: Arc<FrontProxy>,
+    routes: Router,
+) -> Result<(), BoxError> {
+    socket.set_nodelay(true)?;
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let service = TowerToHyperService::new(Extension(Peer::new(certificate, front_proxy)).layer(routes));
+    let mut http = Builder::new(TokioExecutor::new());
+    http.http1().timer(TokioTimer::new());
+    http.http2().timer(TokioTimer::new()).keep_alive_interval(PING);
+    http.serve_connection_with_upgrades(TokioIo::new(stream), service).await
+}

@@ -1,0 +1,80 @@
+//! The admission webhooks: AdmissionReview in, the verdict of `convoy_admission` out.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use base64::Engine;
+use convoy_admission::{Context, Refusal};
+use convoy_gates::Gates;
+use convoy_runtime::metrics;
+use jiff::Timestamp;
+use prometheus::IntCounterVec;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub const MUTATE_PATH: &str = "/admission/mutate";
+pub const VALIDATE_PATH: &str = "/admission/validate";
+pub const PROTECT_PATH: &str = "/admission/protect";
+
+static REVIEWS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("convoy_admission_reviews_total", "Admission reviews", &["webhook", "result"]));
+
+#[derive(Deserialize)]
+struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    #[serde(default)]
+    object: Value,
+    old_object: Option<Value>,
+}
+
+pub(crate) fn routes(gates: Gates) -> Router {
+    let routes = Router::new().route(MUTATE_PATH, post(mutate)).route(VALIDATE_PATH, post(validate));
+    routes.route(PROTECT_PATH, post(protect)).with_state(Arc::new(gates))
+}
+
+fn context(gates: &Gates) -> Context {
+    Context::new(gates, uuid::Uuid::new_v4().to_string(), Timestamp::now())
+}
+
+async fn mutate(State(gates): State<Arc<Gates>>, Json(Review { request }): Json<Review>) -> Json<Value> {
+    let mut defaulted = request.object.clone();
+    convoy_admission::default(&mut defaulted, request.old_object.as_ref(), &context(&gates));
+    let patch = json_patch::diff(&request.object, &defaulted);
+    let encoded = base64::engine::general_purpose::STANDARD.encode(json!(patch).to_string());
+    answer(MUTATE_PATH, &request, Ok(json!({"patchType": "JSONPatch", "patch": encoded})))
+}
+
+async fn validate(State(gates): State<Arc<Gates>>, Json(Review { request }): Json<Review>) -> Json<Value> {
+    let context = context(&gates);
+    let verdict = convoy_admission::validate(&request.object, request.old_object.as_ref(), &context);
+    answer(
+        VALIDATE_PATH,
+        &request,
+        verdict.map(|()| json!({"warnings": convoy_admission::warnings(&request.object, &context)})),
+    )
+}
+
+async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
+    let labels = request.old_object.as_ref().and_then(|old| Deserialize::deserialize(&old["metadata"]["labels"]).ok());
+    answer(PROTECT_PATH, &request, convoy_admission::check_deletion(&labels.unwrap_or_default()).map(|()| json!({})))
+}
+
+fn answer(webhook: &str, request: &Request, verdict: Result<Value, Refusal>) -> Json<Value> {
+    let allowed = verdict.is_ok();
+    REVIEWS.with_label_values(&[webhook, if allowed { "allowed" } else { "denied" }]).inc();
+    // Clients take Cluster for a built-in kind, and those are refused as Invalid.
+    let (code, reason) = if request.object["kind"] == "Cluster" { (422, "Invalid") } else { (403, "Forbidden") };
+    let mut response = verdict
+        .unwrap_or_else(|refusal| json!({"status": {"code": code, "reason": reason, "message": refusal.to_string()}}));
+    response["uid"] = request.uid.as_str().into();
+    response["allowed"] = allowed.into();
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
