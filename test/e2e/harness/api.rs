@@ -1,0 +1,143 @@
+//! A blocking client for one API server. Objects are JSON, and also stand for their own names.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use convoy_api::{KindName, TemplateId};
+use convoy_runtime::{Client, ClientOptions, Discovery, Error, Key, Resource};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use super::programs::kubectl;
+use super::{Outcome, run, text, until};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+pub struct Api {
+    pub kubeconfig: PathBuf,
+    client: Client,
+    discovery: Discovery,
+}
+
+impl Api {
+    pub fn new(kubeconfig: PathBuf) -> Self {
+        let _inside = RUNTIME.enter();
+        let config = RUNTIME.block_on(convoy_kubeconfig::load(Some(&kubeconfig), None)).unwrap();
+        let client = Client::new(&config, &ClientOptions::default()).unwrap();
+        Self { kubeconfig, discovery: Discovery::new(&client), client }
+    }
+
+    /// Waits for a kind whose CRD was just created.
+    fn resource(&self, object: &Value) -> Resource {
+        let kind = KindName::new(text(&object["apiVersion"]), text(&object["kind"]));
+        let is_known = || self.discovery.catalog().resource(&kind).is_some();
+        until(&format!("{kind} to be served"), || {
+            is_known() || RUNTIME.block_on(self.discovery.refresh()).is_ok() && is_known()
+        });
+        self.discovery.catalog().resource(&kind).unwrap().clone()
+    }
+
+    pub fn path(&self, object: &Value) -> String {
+        let id = TemplateId::of(object);
+        self.resource(object).path(&Key::new(&id.namespace, &id.name))
+    }
+
+    pub fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+        headers: &[(&'static str, &str)],
+    ) -> Result<String, Error> {
+        let mut request = Client::request(method, path, body)?;
+        // Tests write under a field manager of their own.
+        for (name, value) in [("user-agent", "e2e")].iter().chain(headers) {
+            request.headers_mut().insert(*name, value.parse().unwrap());
+        }
+        let body = Client::successful(RUNTIME.block_on(self.client.send(request))?)?;
+        Ok(String::from_utf8(body.into()).unwrap())
+    }
+
+    pub fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, Error> {
+        Ok(serde_json::from_str(&self.send(method, path, body, &[])?)?)
+    }
+
+    pub fn try_create(&self, object: &Value) -> Result<Value, Error> {
+        self.call(Method::POST, &self.resource(object).collection(text(&object["metadata"]["namespace"])), object)
+    }
+
+    #[track_caller]
+    pub fn create(&self, objects: &[&Value]) {
+        for object in objects {
+            self.try_create(object).unwrap();
+        }
+    }
+
+    /// Null if it does not exist.
+    #[track_caller]
+    pub fn get(&self, object: &Value) -> Value {
+        match self.call(Method::GET, &self.path(object), &Value::Null) {
+            Err(error) if error.is_not_found() => Value::Null,
+            found => found.unwrap(),
+        }
+    }
+
+    #[track_caller]
+    pub fn list(&self, api_version: &str, kind: &str, namespace: &str) -> Vec<Value> {
+        let path = self.resource(&json!({"apiVersion": api_version, "kind": kind})).collection(namespace);
+        serde_json::from_value(self.call(Method::GET, &path, &Value::Null).unwrap()["items"].take()).unwrap()
+    }
+
+    pub fn try_edit(&self, object: &Value, merge_patch: &Value) -> Result<Value, Error> {
+        self.call(Method::PATCH, &self.path(object), merge_patch)
+    }
+
+    #[track_caller]
+    pub fn edit(&self, object: &Value, merge_patch: &Value) -> Value {
+        self.try_edit(object, merge_patch).unwrap()
+    }
+
+    #[track_caller]
+    pub fn label(&self, object: &Value, key: &str, value: Option<&str>) {
+        self.edit(object, &json!({"metadata": {"labels": {key: value}}}));
+    }
+
+    pub fn try_delete(&self, object: &Value) -> Result<Value, Error> {
+        self.call(Method::DELETE, &self.path(object), &json!({"propagationPolicy": "Background"}))
+    }
+
+    #[track_caller]
+    pub fn delete(&self, object: &Value) {
+        self.try_delete(object).unwrap();
+    }
+
+    #[track_caller]
+    pub fn until_gone(&self, object: &Value) {
+        super::until_eq("the object to go", Value::Null, || self.get(object));
+    }
+
+    /// The reason and message of each event about an object.
+    pub fn events(&self, object: &Value) -> Vec<String> {
+        let uid = self.get(object)["metadata"]["uid"].take();
+        let about = self.list("v1", "Event", "").into_iter().filter(|event| event["involvedObject"]["uid"] == uid);
+        about.map(|event| format!("{}: {}", text(&event["reason"]), text(&event["message"]))).collect()
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Outcome {
+        let cache = self.kubeconfig.with_extension("cache");
+        run(kubectl().arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(cache).args(arguments))
+    }
+
+    /// The writes that the server has been asked for so far, leases aside.
+    pub fn writes(&self) -> u64 {
+        let metrics = self.send(Method::GET, "/metrics", &Value::Null, &[("accept", "text/plain")]).unwrap();
+        let is_write = |line: &&str| {
+            line.starts_with("apiserver_request_total{")
+                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+                // Reviews and dry runs store nothing.
+                && line.contains("dry_run=\"\"") && !line.contains("resource=\"leases\"") && !line.contains("reviews\"")
+        };
+        metrics.lines().filter(is_write).map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+}

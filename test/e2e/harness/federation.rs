@@ -1,0 +1,169 @@
+//! The federations that tests run on.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockWriteGuard};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use super::objects::{self, binding_of};
+use super::programs::built;
+use super::{Api, Outcome, condition, convoyctl, run, until, until_eq};
+
+pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
+
+const HUB_FLAGS: [&str; 4] = [
+    "--cluster-status-update-frequency=1s",
+    "--cluster-failure-threshold=8s",
+    "--cluster-success-threshold=1s",
+    "--feature-gates=PropagationPolicyPreemption=true",
+];
+
+static SHARED: LazyLock<RwLock<Federation>> = LazyLock::new(|| RwLock::new(Federation::start(&[])));
+
+pub struct Federation {
+    pub dir: PathBuf,
+    pub hub: Api,
+    pub members: [Api; 3],
+    /// Stops the federation when its standard input closes, which also happens if this process is killed.
+    reaper: Child,
+}
+
+/// Sole use of the shared federation. Whatever was paused, killed or given other flags is restored afterwards.
+pub struct Exclusive(RwLockWriteGuard<'static, Federation>);
+
+impl Deref for Exclusive {
+    type Target = Federation;
+
+    fn deref(&self) -> &Federation {
+        &self.0
+    }
+}
+
+impl Drop for Exclusive {
+    fn drop(&mut self) {
+        for pid in self.pids().into_values() {
+            let _ = kill_process(pid, Signal::CONT);
+        }
+        let restored = self.try_up(&[]);
+        assert!(restored.code == Some(0) || std::thread::panicking(), "{restored:#?}");
+    }
+}
+
+impl Drop for Federation {
+    fn drop(&mut self) {
+        self.reaper.wait().unwrap();
+    }
+}
+
+impl Federation {
+    /// For a test that keeps to a namespace of its own.
+    pub fn shared() -> impl Deref<Target = Self> {
+        SHARED.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn exclusive() -> Exclusive {
+        Exclusive(SHARED.write().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn start(flags: &[&str]) -> Self {
+        let dir = tempfile::Builder::new().prefix("convoy-e2e-").tempdir().unwrap().keep();
+        let script = r#"trap '' INT; cat; "$0" local down --dir "$1"; [ -n "$CONVOY_TEST_KEEP" ] || rm -r "$1""#;
+        let mut reaper = Command::new("sh");
+        reaper.args(["-c", script]).arg(built("convoyctl")).arg(&dir);
+        let reaper = reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        run(convoyctl().args(["local", "up", "--dir"]).arg(&dir).args(flags).arg("--").args(HUB_FLAGS)).ok();
+        let api = |name: &str| Api::new(dir.join(format!("{name}.kubeconfig")));
+        Self { hub: api("hub"), members: MEMBERS.map(api), dir, reaper }
+    }
+
+    fn try_up(&self, hub_flags: &[&str]) -> Outcome {
+        run(convoyctl().args(["local", "up", "--dir"]).arg(&self.dir).arg("--").args(HUB_FLAGS).args(hub_flags))
+    }
+
+    /// Starts whatever has died, and restarts the hub if these flags are new.
+    #[track_caller]
+    pub fn up(&self, hub_flags: &[&str]) {
+        self.try_up(hub_flags).ok();
+    }
+
+    /// Runs `convoyctl` against the hub.
+    pub fn ctl(&self, arguments: &[&str]) -> Outcome {
+        run(convoyctl().arg("--kubeconfig").arg(&self.hub.kubeconfig).args(arguments))
+    }
+
+    fn pids(&self) -> BTreeMap<String, Pid> {
+        let pids: BTreeMap<String, i32> =
+            serde_json::from_slice(&std::fs::read(self.dir.join("pids.json")).unwrap()).unwrap();
+        pids.into_iter().map(|(name, pid)| (name, Pid::from_raw(pid).unwrap())).collect()
+    }
+
+    pub fn signal(&self, process: &str, signal: Signal) {
+        kill_process(self.pids()[process], signal).unwrap();
+    }
+
+    /// Ends the hub process and waits for it to be gone.
+    pub fn stop_hub(&self, signal: Signal) {
+        self.signal("convoy-hub", signal);
+        let command_line = format!("/proc/{}/cmdline", self.pids()["convoy-hub"].as_raw_nonzero());
+        until("the hub to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
+    }
+
+    /// A new namespace, once every member has it.
+    pub fn namespace(&self, purpose: &str) -> String {
+        static SERIAL: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("{purpose}-{}", SERIAL.fetch_add(1, Ordering::Relaxed));
+        let namespace = objects::namespace(&name);
+        self.hub.create(&[&namespace]);
+        self.until_in(&namespace, &MEMBERS);
+        name
+    }
+
+    /// One field of each member's copy, by member name.
+    pub fn copies(&self, object: &Value, pointer: &str) -> Value {
+        let found = MEMBERS.iter().zip(&self.members).map(|(name, member)| (*name, member.get(object)));
+        found.filter(|(_, copy)| !copy.is_null()).map(|(name, copy)| (name, json!(copy.pointer(pointer)))).collect()
+    }
+
+    #[track_caller]
+    pub fn until_copies(&self, object: &Value, pointer: &str, expected: &Value) {
+        until_eq(pointer, expected.clone(), || self.copies(object, pointer));
+    }
+
+    #[track_caller]
+    pub fn until_in(&self, object: &Value, members: &[&str]) {
+        let name = &object["metadata"]["name"];
+        self.until_copies(object, "/metadata/name", &members.iter().map(|member| (*member, name.clone())).collect());
+    }
+
+    pub fn uids(&self, object: &Value) -> Value {
+        self.copies(object, "/metadata/uid")
+    }
+
+    pub fn binding(&self, template: &Value) -> Value {
+        self.hub.get(&binding_of(template))
+    }
+
+    /// For a check that something did not happen: returns when a change made after it has gone through every queue.
+    pub fn settle(&self, namespace: &str) {
+        let mut marker = objects::config_map(namespace, "");
+        marker["metadata"] = json!({"namespace": namespace, "generateName": "marker-"});
+        let marker = self.hub.try_create(&marker).unwrap();
+        let mut policy = objects::policy(
+            namespace,
+            super::text(&marker["metadata"]["name"]),
+            &[&marker],
+            &objects::on(&["member1"]),
+        );
+        policy["spec"]["priority"] = 1000.into();
+        self.hub.create(&[&policy]);
+        until_eq("the marker's status", json!("True"), || {
+            condition(&self.binding(&marker), "FullyApplied")["status"].take()
+        });
+        until_eq("the marker's policy", json!(1), || self.hub.get(&policy)["status"]["applied"].take());
+    }
+}

@@ -1,0 +1,50 @@
+mod api;
+mod federation;
+pub mod objects;
+mod programs;
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+pub use api::Api;
+pub use federation::{Federation, MEMBERS};
+pub use programs::{Outcome, convoy, convoyctl, free_port, run};
+pub use serde_json::{Value, json};
+
+/// Generous, since several control planes share a small machine. A passing test never waits this long.
+const DEADLINE: Duration = Duration::from_mins(2);
+
+/// Polls until `observe` gives the expected value.
+#[track_caller]
+pub fn until_eq<T: PartialEq<E> + Debug, E: Debug>(what: &str, expected: E, mut observe: impl FnMut() -> T) {
+    let started = Instant::now();
+    loop {
+        let seen = observe();
+        if seen == expected {
+            return;
+        }
+        assert!(started.elapsed() < DEADLINE, "waited in vain for {what}: expected {expected:?}, saw {seen:?}");
+        std::thread::sleep(Duration::from_millis(150));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, holds: impl FnMut() -> bool) {
+    until_eq(what, true, holds);
+}
+
+/// The condition of that type, or null.
+pub fn condition(object: &Value, kind: &str) -> Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}
+
+/// A string's text, or nothing.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[track_caller]
+pub fn assert_mentions(message: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
+}

@@ -1,0 +1,137 @@
+//! Builders of small objects.
+
+use convoy_api::{TemplateId, names};
+use serde_json::{Value, json};
+
+pub const POLICY: &str = "policy.karmada.io/v1alpha1";
+pub const IMAGE: &str = "registry.example/shop/web:1";
+
+/// `namespace` is empty for a cluster-scoped object.
+pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str, body: &Value) -> Value {
+    with(&json!({"apiVersion": api_version, "kind": kind, "metadata": convoy_api::named(namespace, name)}), body)
+}
+
+/// A copy with a merge patch applied.
+pub fn with(object: &Value, patch: &Value) -> Value {
+    let mut merged = object.clone();
+    json_patch::merge(&mut merged, patch);
+    merged
+}
+
+pub fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", "", name, &json!({}))
+}
+
+pub fn cluster(name: &str) -> Value {
+    object("cluster.karmada.io/v1alpha1", "Cluster", "", name, &json!({}))
+}
+
+pub fn config_map(namespace: &str, name: &str) -> Value {
+    object("v1", "ConfigMap", namespace, name, &json!({"data": {"currency": "EUR"}}))
+}
+
+pub fn pod_template(name: &str) -> Value {
+    json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "web", "image": IMAGE}]}})
+}
+
+/// A Deployment, or another kind of `apps/v1` with the same shape.
+pub fn workload(kind: &str, namespace: &str, name: &str, replicas: Option<i32>) -> Value {
+    let spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": pod_template(name)});
+    object("apps/v1", kind, namespace, name, &json!({"spec": spec}))
+}
+
+pub fn deployment(namespace: &str, name: &str, replicas: i32) -> Value {
+    workload("Deployment", namespace, name, Some(replicas))
+}
+
+/// A merge patch that sets the pods' spec.
+pub fn pods(spec: &Value) -> Value {
+    json!({"spec": {"template": {"spec": spec}}})
+}
+
+pub fn image(image: &str) -> Value {
+    pods(&json!({"containers": [{"name": "web", "image": image}]}))
+}
+
+pub fn custom_kind(group: &str, kind: &str) -> Value {
+    let plural = kind.to_lowercase() + "s";
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        &format!("{plural}.{group}"),
+        &json!({"spec": spec}),
+    )
+}
+
+/// A placement that gives each of these members a full copy.
+pub fn on(members: &[&str]) -> Value {
+    json!({"clusterAffinity": {"clusterNames": members}})
+}
+
+pub fn weighted(weights: &[(&str, i64)]) -> Value {
+    let list: Vec<_> = weights
+        .iter()
+        .map(|(name, weight)| json!({"targetCluster": {"clusterNames": [name]}, "weight": weight}))
+        .collect();
+    let names: Vec<_> = weights.iter().map(|(name, _)| *name).collect();
+    with(&on(&names), &json!({"replicaScheduling": {"weightPreference": {"staticWeightList": list}}}))
+}
+
+/// A merge patch that sets a policy's placement.
+pub fn placed(placement: &Value) -> Value {
+    json!({"spec": {"placement": placement}})
+}
+
+/// Targets are objects, which are selected by name, or selectors.
+fn selectors(targets: &[&Value]) -> Vec<Value> {
+    let selector = |target: &&Value| match target.get("metadata") {
+        Some(meta) => with(
+            &json!({"apiVersion": target["apiVersion"], "kind": target["kind"]}),
+            &json!({"namespace": meta["namespace"], "name": meta["name"]}),
+        ),
+        None => (*target).clone(),
+    };
+    targets.iter().map(selector).collect()
+}
+
+/// A ClusterPropagationPolicy where `namespace` is empty.
+pub fn policy(namespace: &str, name: &str, targets: &[&Value], placement: &Value) -> Value {
+    let spec = json!({"resourceSelectors": selectors(targets), "placement": placement});
+    let mut policy = object(POLICY, convoy_api::keys::of_policy(namespace).kind, namespace, name, &json!({}));
+    policy["spec"] = spec;
+    policy
+}
+
+pub fn policy_with(namespace: &str, name: &str, targets: &[&Value], placement: &Value, spec: &Value) -> Value {
+    with(&policy(namespace, name, targets, placement), &json!({"spec": spec}))
+}
+
+/// A ClusterOverridePolicy where `namespace` is empty.
+pub fn override_policy(namespace: &str, name: &str, target: &Value, clusters: &Value, overriders: &Value) -> Value {
+    let kind = if namespace.is_empty() { "ClusterOverridePolicy" } else { "OverridePolicy" };
+    let rules = json!([{"targetCluster": clusters, "overriders": overriders}]);
+    object(
+        POLICY,
+        kind,
+        namespace,
+        name,
+        &json!({"spec": {"resourceSelectors": selectors(&[target]), "overrideRules": rules}}),
+    )
+}
+
+pub fn binding_of(template: &Value) -> Value {
+    let id = TemplateId::of(template);
+    let kind = convoy_api::keys::of_binding(&id.namespace).kind;
+    object("work.karmada.io/v1alpha2", kind, &id.namespace, &names::binding(&id.kind, &id.name), &json!({}))
+}
+
+pub fn work_of(template: &Value, member: &str) -> Value {
+    let id = TemplateId::of(template);
+    let name = names::work(&id.kind, &id.namespace, &id.name);
+    object("work.karmada.io/v1alpha1", "Work", &names::execution_namespace(member), &name, &json!({}))
+}

@@ -1,0 +1,60 @@
+//! Runs the programs under test.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn fails_with(self, parts: &[&str]) {
+        assert!(self.code.is_some_and(|code| code != 0) && !self.stderr.contains("panicked"), "{self:#?}");
+        super::assert_mentions(&self.stderr, parts);
+    }
+}
+
+pub fn run(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome { code: output.status.code(), stdout, stderr }
+}
+
+pub(super) fn built(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap().parent().unwrap().with_file_name(name)
+}
+
+/// With no kubeconfig from the environment, so that no test can reach a cluster that it did not start.
+fn isolated(program: PathBuf) -> Command {
+    let mut command = Command::new(program);
+    command.env("KUBECONFIG", "/dev/null").env_remove("KUBERNETES_SERVICE_HOST");
+    command
+}
+
+pub fn convoy() -> Command {
+    isolated(built("convoy"))
+}
+
+pub fn convoyctl() -> Command {
+    isolated(built("convoyctl"))
+}
+
+pub(super) fn kubectl() -> Command {
+    let tools =
+        std::env::var_os("CONVOY_KUBE_BIN").expect("CONVOY_KUBE_BIN names the directory that hack/tools.sh prints");
+    isolated(PathBuf::from(tools).join("kubectl"))
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}

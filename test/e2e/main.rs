@@ -1,0 +1,18 @@
+//! End-to-end tests, on federations of real control planes that `convoyctl local up` starts.
+//!
+//! They run the `convoy` and `convoyctl` of the same build, so build those first, as `hack/test.sh` does.
+#![cfg(test)]
+
+mod admission;
+mod applying;
+mod claims;
+mod cluster_api;
+mod command_line;
+mod delivery;
+mod dependencies;
+mod faults;
+mod harness;
+mod membership;
+mod overrides;
+mod status;
+mod write_budget;

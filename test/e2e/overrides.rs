@@ -1,0 +1,105 @@
+//! Override policies, on a running hub.
+
+use crate::harness::objects::*;
+use crate::harness::*;
+
+const APPLIED: &str = "policy.karmada.io/applied-overrides";
+
+#[test]
+fn overrides_follow_the_policy_the_template_and_the_clusters_labels() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("override");
+    let pinned = format!("/shop/web:1@sha256:{}", "5e".repeat(32));
+    let web = with(&deployment(ns, "web", 0), &image(&format!("registry.example{pinned}")));
+    let mirror = |registry: &str| {
+        let overriders = json!({
+            "imageOverrider": [{"component": "Registry", "operator": "replace", "value": registry}],
+            "labelsOverrider": [{"operator": "add", "value": {"example.test/mirrored": "yes"}}],
+        });
+        let mirrored = json!({"apiVersion": "apps/v1", "kind": "Deployment", "labelSelector": {"matchExpressions": [{"key": "direct", "operator": "DoesNotExist"}]}});
+        override_policy(ns, "mirror", &mirrored, &json!({"labelSelector": {"matchLabels": {ns: "near"}}}), &overriders)
+    };
+    let until_registries = |first: &str, second: &str| {
+        let expected = json!({"member1": format!("{first}{pinned}"), "member2": format!("{second}{pinned}")});
+        fed.until_copies(&web, "/spec/template/spec/containers/0/image", &expected);
+    };
+    let record = || fed.hub.get(&work_of(&web, "member1"))["metadata"]["annotations"][APPLIED].take();
+    fed.hub.create(&[&mirror("one.test"), &policy(ns, "web", &[&web], &on(&["member1", "member2"])), &web]);
+    until_registries("registry.example", "registry.example");
+
+    fed.hub.label(&cluster("member1"), ns, Some("near"));
+    until_registries("one.test", "registry.example");
+    assert_mentions(text(&record()), &["\"policyName\":\"mirror\""]);
+    assert_eq!(fed.copies(&web, "/metadata/labels/example.test~1mirrored"), json!({"member1": "yes", "member2": null}));
+    fed.hub.edit(&mirror(""), &mirror("two.test"));
+    until_registries("two.test", "registry.example");
+    fed.hub.label(&web, "direct", Some("yes"));
+    until_registries("registry.example", "registry.example");
+    assert_eq!(record(), Value::Null);
+    fed.hub.label(&cluster("member1"), ns, None);
+}
+
+#[test]
+fn a_failing_override_is_a_condition_and_leaves_that_cluster_as_it_was() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("bad-override");
+    let prices = config_map(ns, "prices");
+    fed.hub.create(&[&policy(ns, "two", &[&prices], &on(&["member1", "member2"])), &prices]);
+    fed.until_in(&prices, &["member1", "member2"]);
+    let broken = json!({"plaintext": [{"operator": "replace", "path": "/data/absent", "value": "x"}]});
+    fed.hub.create(&[&override_policy(ns, "broken", &prices, &json!({"clusterNames": ["member1"]}), &broken)]);
+    let message = || text(&fed.binding(&prices)["status"]["aggregatedStatus"][0]["appliedMessage"]).to_owned();
+    until("the failure on the binding", || message().contains("broken") && message().contains("/data/absent"));
+
+    fed.hub.edit(&prices, &json!({"data": {"currency": "NOK"}}));
+    fed.until_copies(&prices, "/data/currency", &json!({"member1": "EUR", "member2": "NOK"}));
+    fed.hub.edit(&prices, &json!({"data": {"absent": "here"}}));
+    fed.until_copies(&prices, "/data/absent", &json!({"member1": "x", "member2": "here"}));
+}
+
+#[test]
+fn a_cluster_override_reaches_a_copied_namespace() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("wide-override");
+    let label = json!({"labelsOverrider": [{"operator": "add", "value": {"site": "north"}}]});
+    let rule = override_policy("", ns, &namespace(ns), &json!({"clusterNames": ["member3"]}), &label);
+    fed.hub.create(&[&rule]);
+    fed.until_copies(
+        &namespace(ns),
+        "/metadata/labels/site",
+        &json!({"member1": null, "member2": null, "member3": "north"}),
+    );
+    fed.hub.delete(&rule);
+    fed.until_copies(
+        &namespace(ns),
+        "/metadata/labels/site",
+        &json!({"member1": null, "member2": null, "member3": null}),
+    );
+}
+
+#[test]
+fn a_policy_waits_for_its_dependent_overrides() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("dependent");
+    let prices = config_map(ns, "prices");
+    let rule = policy_with(ns, "careful", &[&prices], &on(&["member1"]), &json!({"dependentOverrides": ["local"]}));
+    let is_waiting =
+        || text(&condition(&fed.hub.get(&rule), "Propagating")["message"]).contains("override policy local");
+    fed.hub.create(&[&rule, &prices]);
+    until("the policy to say what it waits for", is_waiting);
+    assert_eq!(fed.binding(&prices), Value::Null);
+
+    let local = override_policy(
+        ns,
+        "local",
+        &prices,
+        &json!({}),
+        &json!({"plaintext": [{"operator": "add", "path": "/data/currency", "value": "NOK"}]}),
+    );
+    fed.hub.create(&[&local]);
+    fed.until_copies(&prices, "/data/currency", &json!({"member1": "NOK"}));
+    fed.hub.delete(&local);
+    until("the policy to wait again", is_waiting);
+    fed.settle(ns);
+    assert_eq!(fed.copies(&prices, "/data/currency"), json!({"member1": "NOK"}));
+}
