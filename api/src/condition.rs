@@ -9,6 +9,8 @@ pub const APPLIED: &str = "Applied";
 pub const DISPATCHING: &str = "Dispatching";
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
+/// Present, and false, while a script or an interpreter webhook fails for the object.
+pub const INTERPRETED: &str = "Interpreted";
 /// Present, and false, on a stored object that does not fit its type.
 pub const READABLE: &str = "Readable";
 

@@ -23,6 +23,7 @@ pub fn all() -> Vec<Value> {
         generate::<ResourceBinding>(),
         generate::<ClusterResourceBinding>(),
         generate::<Work>(),
+        generate::<crate::WorkloadRebalancer>(),
     ]
 }
 

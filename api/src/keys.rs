@@ -43,6 +43,8 @@ pub const TEMPLATE_HASH: &str = "convoy.dev/template-hash";
 pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
 /// On a binding: the entry of `clusterAffinities` in use. It is stored with the result, as status may lag.
 pub const AFFINITY_IN_USE: &str = "convoy.dev/affinity-in-use";
+/// On a binding: the `rescheduleTriggeredAt` that has been served.
+pub const RESCHEDULED_FOR: &str = "convoy.dev/rescheduled-for";
 /// On a member's Namespace: an object in it was left behind on request, so the Namespace must stay too.
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 

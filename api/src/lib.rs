@@ -18,6 +18,7 @@ mod placement;
 mod policy;
 mod quantity;
 mod raw_json;
+mod rebalancer;
 mod template;
 mod work;
 
@@ -33,6 +34,7 @@ pub use placement::*;
 pub use policy::*;
 pub use quantity::*;
 pub use raw_json::*;
+pub use rebalancer::*;
 pub use template::*;
 pub use work::*;
 

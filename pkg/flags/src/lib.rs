@@ -52,7 +52,9 @@ impl PlanningFlags {
             plugins: self.plugins.clone(),
             empty_workload_propagation: self.enable_empty_workload_propagation,
             resource_modeling: gates.is_on(Gate::CustomizedClusterResourceModeling),
-            ..Settings::default()
+            multiple_pod_templates: gates.is_on(Gate::MultiplePodTemplatesScheduling),
+            workload_affinity: gates.is_on(Gate::WorkloadAffinity),
+            overcommit_protection: gates.is_on(Gate::SchedulingOvercommitProtection),
         };
         let scope = Scope::new(&self.skipped_propagating_apis, &self.skipped_propagating_namespaces)?;
         Ok(Planner { interpreter, gates, scope, scheduler_name: self.scheduler_name.clone(), scheduling })

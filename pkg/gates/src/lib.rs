@@ -43,16 +43,16 @@ gates! {
     LoggingAlphaOptions: Alpha, false, KLOG;
     LoggingBetaOptions: Beta, true, KLOG;
     MultiClusterService: Alpha, false, NOT_BUILT;
-    MultiplePodTemplatesScheduling: Alpha, false, NOT_BUILT;
-    PriorityBasedScheduling: Alpha, false, NOT_BUILT;
+    MultiplePodTemplatesScheduling: Alpha, false, None;
+    PriorityBasedScheduling: Alpha, false, None;
     PropagateDeps: Beta, true, None;
     PropagationPolicyPreemption: Alpha, false, None;
     Remedy: Beta, true, NOT_BUILT;
-    ResourceQuotaEstimate: Alpha, false, NOT_BUILT;
+    ResourceQuotaEstimate: Alpha, false, None;
     SafeRemoval: Beta, true, None;
-    SchedulingOvercommitProtection: Alpha, false, NOT_BUILT;
+    SchedulingOvercommitProtection: Alpha, false, None;
     StatefulFailoverInjection: Alpha, false, NOT_BUILT;
-    WorkloadAffinity: Alpha, false, NOT_BUILT;
+    WorkloadAffinity: Alpha, false, None;
 }
 
 const STAGES: [(&str, Stage); 2] = [("AllAlpha", Stage::Alpha), ("AllBeta", Stage::Beta)];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{Metadata, ResourceBinding, TemplateId};
+use convoy_api::{BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups};
 use convoy_gates::Gate;
 use convoy_policy::{Claim, attach, copy_policy, follow_template, new_binding, record_dependencies};
 
@@ -35,6 +35,7 @@ impl Planner {
         if let Some(policy) = policy {
             copy_policy(&mut binding.spec, &policy.spec);
             self.interpret(template, &mut binding)?;
+            binding.spec.workload_affinity_groups = self.affinity_groups(template, &policy.spec.placement);
         }
         // A dependency that a dormant Lazy policy holds has no placement, so its binding is not that policy's yet.
         let claim = claimed.claim().filter(|_| binding.spec.placement.is_some());
@@ -46,8 +47,36 @@ impl Planner {
         Ok(Some(Bound { binding, disagreements }))
     }
 
+    /// Gives the binding the value of its policy's priority class, which `value_of` looks up by name.
+    pub fn prioritize(
+        &self,
+        claimed: &Claimed,
+        binding: &mut ResourceBinding,
+        value_of: impl Fn(&str) -> Option<i32>,
+    ) -> Result<(), String> {
+        let Some(policy) = claimed.acting_policy() else { return Ok(()) };
+        let applies = self.gates.is_on(Gate::PriorityBasedScheduling) && binding.metadata.namespace.is_some();
+        let class = policy.spec.schedule_priority.as_ref().filter(|_| applies).map(|wanted| &wanted.priority_class_name);
+        let value = |name: &String| value_of(name).ok_or_else(|| format!("PriorityClass {name} does not exist on the hub"));
+        binding.spec.schedule_priority = class.map(value).transpose()?.map(|priority| BindingPriority { priority });
+        Ok(())
+    }
+
+    fn affinity_groups(&self, template: &Template, placement: &Placement) -> Option<WorkloadAffinityGroups> {
+        let applies = self.gates.is_on(Gate::WorkloadAffinity) && template.meta.namespace.is_some();
+        let rules = placement.workload_affinity.as_ref().filter(|_| applies)?;
+        let [affinity_group, anti_affinity_group] = [&rules.affinity, &rules.anti_affinity].map(|rule| {
+            let key = rule.as_ref().map_or("", |rule| &rule.group_by_label_key);
+            template.meta.label(key).map(|value| format!("{key}={value}")).unwrap_or_default()
+        });
+        Some(WorkloadAffinityGroups { affinity_group, anti_affinity_group }).filter(|groups| *groups != WorkloadAffinityGroups::default())
+    }
+
     fn interpret(&self, template: &Template, binding: &mut ResourceBinding) -> Result<(), convoy_interpreter::Error> {
-        let replicas = self.interpreter.replicas(&template.object)?;
+        let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling);
+        let components = if has_components { self.interpreter.components(&template.object)? } else { None };
+        binding.spec.components = components.unwrap_or_default();
+        let replicas = if binding.spec.components.is_empty() { self.interpreter.replicas(&template.object)? } else { None };
         binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);
         binding.spec.replica_requirements = replicas.and_then(|replicas| replicas.requirements);
         if let Some(requirements) = &mut binding.spec.replica_requirements
@@ -55,6 +84,9 @@ impl Planner {
         {
             requirements.namespace.clear();
             requirements.priority_class_name.clear();
+        }
+        for requirements in binding.spec.components.iter_mut().filter_map(|part| part.replica_requirements.as_mut()) {
+            requirements.namespace.clear();
         }
         let has_dependencies = binding.spec.propagate_deps
             && self.gates.is_on(Gate::PropagateDeps)

@@ -3,9 +3,10 @@
 use convoy_api::{BindingSpec, Metadata, ResourceBinding, SchedulingType, keys, whole_seconds};
 use convoy_gates::Gate;
 use convoy_placement::{
-    Fleet, LastDecision, Reason, Request, Trigger, applied_placement, apportion, is_handled, trigger,
+    Assumed, Decision, Estimator, Failure, Fleet, LastDecision, Peers, Reason, Request, Scheduled, Trigger,
+    applied_placement, apportion, is_handled, trigger,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::Planner;
 
@@ -15,91 +16,133 @@ pub enum Verdict {
     Refused { reason: &'static str, message: String },
 }
 
-impl Planner {
-    /// Schedules the binding again if something calls for it. `None` if it is not this scheduler's.
-    ///
-    /// `earlier` is the verdict of the last pass, which the binding's status may not show yet.
-    pub fn schedule(
-        &self,
-        binding: &mut ResourceBinding,
-        earlier: Option<&Verdict>,
-        fleet: &Fleet,
-        now: Timestamp,
-    ) -> Option<Verdict> {
-        if !is_handled(binding, &self.scheduler_name) {
-            leave_departing(binding, fleet);
-            return None;
-        }
-        let (meta, status) = (&binding.metadata, binding.status.clone().unwrap_or_default());
-        let affinity =
-            meta.annotation(keys::AFFINITY_IN_USE).unwrap_or(&status.scheduler_observing_affinity_name).to_owned();
-        let time = match earlier {
+/// Start from [`ScheduleInputs::new`], and set the fields that apply.
+#[derive(Clone, Copy)]
+pub struct ScheduleInputs<'a> {
+    pub fleet: &'a Fleet,
+    pub now: Timestamp,
+    /// The verdict of the last pass, which the binding's status may not show yet.
+    pub earlier: Option<&'a Verdict>,
+    pub estimator: Option<&'a dyn Estimator>,
+    pub assumed: Option<&'a Assumed>,
+    pub peers: Peers<'a>,
+}
+
+impl<'a> ScheduleInputs<'a> {
+    pub fn new(fleet: &'a Fleet, now: Timestamp) -> Self {
+        Self { fleet, now, earlier: None, estimator: None, assumed: None, peers: Peers::default() }
+    }
+
+    fn last_scheduled(&self, binding: &ResourceBinding) -> Option<Timestamp> {
+        match self.earlier {
             Some(Verdict::Placed { at, .. }) => Some(*at),
-            _ => status.last_scheduled_time,
-        };
-        let last = LastDecision {
-            applied_placement: meta.annotation(keys::APPLIED_PLACEMENT),
-            affinity_in_use: &affinity,
-            time,
-        };
-        let Some(cause) = trigger(&binding.spec, &last, fleet) else {
-            return Some(Verdict::Placed { affinity, at: time.unwrap_or(whole_seconds(now)) });
-        };
-        let request = Request::new(&binding.spec, fleet, &self.scheduling);
-        let request = Request { affinity_in_use: &affinity, fresh: cause == Trigger::Explicit, ..request };
-        match convoy_placement::schedule(&request).outcome {
-            Ok(mut result) => {
-                let mut before = binding.spec.clusters.clone();
-                before.sort_by(|a, b| a.name.cmp(&b.name));
-                let is_news = cause != Trigger::Always || before != result.clusters;
-                if is_news {
-                    binding.spec.clusters = std::mem::take(&mut result.clusters);
-                    record_placement(binding);
-                }
-                binding.metadata.set_annotation(
-                    keys::AFFINITY_IN_USE,
-                    Some(result.affinity_name.as_str()).filter(|name| !name.is_empty()),
-                );
-                // A request dated in the future is served once, not until that time has come.
-                let decided = || whole_seconds(now).max(binding.spec.reschedule_triggered_at.unwrap_or(Timestamp::MIN));
-                Some(Verdict::Placed {
-                    affinity: result.affinity_name,
-                    at: time.filter(|_| !is_news).unwrap_or_else(decided),
-                })
-            }
-            Err(failure) => {
-                binding
-                    .spec
-                    .clusters
-                    .retain(|target| fleet.get(&target.name).is_some_and(|found| !found.metadata.is_terminating()));
-                if self.gates.is_on(Gate::SafeRemoval) {
-                    follow_replicas_in_place(&mut binding.spec);
-                } else if failure.reason == Reason::NoClusterFit {
-                    binding.spec.clusters.clear();
-                    record_placement(binding);
-                }
-                Some(Verdict::Refused { reason: failure.reason.as_str(), message: failure.message })
-            }
+            _ => binding.status.as_ref()?.last_scheduled_time,
         }
     }
+}
+
+fn affinity_in_use(binding: &ResourceBinding) -> &str {
+    let in_status = || binding.status.as_ref().map(|status| status.scheduler_observing_affinity_name.as_str());
+    binding.metadata.annotation(keys::AFFINITY_IN_USE).or_else(in_status).unwrap_or_default()
+}
+
+impl Planner {
+    /// What calls for the binding to be scheduled again, if anything does and it is this scheduler's.
+    pub fn cause_to_schedule(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Trigger> {
+        let (meta, asked) = (&binding.metadata, binding.spec.reschedule_triggered_at);
+        let is_served = asked.is_some_and(|asked| meta.annotation(keys::RESCHEDULED_FOR) == Some(&asked.to_string()));
+        // Times have whole seconds, so a request from the second of the last decision may have come after it.
+        let just_before = |time: Timestamp| time.checked_sub(SignedDuration::from_secs(1)).ok();
+        let last = LastDecision {
+            applied_placement: meta.annotation(keys::APPLIED_PLACEMENT),
+            affinity_in_use: affinity_in_use(binding),
+            time: if is_served { asked } else { inputs.last_scheduled(binding).and_then(just_before) },
+        };
+        trigger(&binding.spec, &last, inputs.fleet).filter(|_| is_handled(binding, &self.scheduler_name))
+    }
+
+    /// The decision that scheduling the binding now would give, with its reasons. It changes nothing.
+    pub fn explain(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Decision {
+        convoy_placement::schedule(&Request {
+            affinity_in_use: affinity_in_use(binding),
+            fresh: self.cause_to_schedule(binding, inputs) == Some(Trigger::Explicit),
+            estimator: inputs.estimator,
+            assumed: inputs.assumed,
+            peers: inputs.peers,
+            ..Request::new(&binding.spec, inputs.fleet, &self.scheduling)
+        })
+    }
+
+    /// Schedules the binding again if something calls for it. `None` if it is not this scheduler's.
+    pub fn schedule(&self, binding: &mut ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Verdict> {
+        if !is_handled(binding, &self.scheduler_name) {
+            leave_departing(binding, inputs.fleet);
+            return None;
+        }
+        let mut at = inputs.last_scheduled(binding);
+        if let Some(cause) = self.cause_to_schedule(binding, inputs) {
+            let is_news = match self.explain(binding, inputs).outcome {
+                Ok(result) => accept(binding, result, cause),
+                Err(failure) => return Some(self.refuse(binding, failure, inputs.fleet)),
+            };
+            at = at.filter(|_| !is_news);
+        }
+        let now = || whole_seconds(inputs.now).max(binding.spec.reschedule_triggered_at.unwrap_or(Timestamp::MIN));
+        Some(Verdict::Placed { affinity: affinity_in_use(binding).to_owned(), at: at.unwrap_or_else(now) })
+    }
+
+    fn refuse(&self, binding: &mut ResourceBinding, failure: Failure, fleet: &Fleet) -> Verdict {
+        binding.spec.clusters.retain(|target| fleet.get(&target.name).is_some());
+        leave_departing(binding, fleet);
+        if self.gates.is_on(Gate::SafeRemoval) {
+            follow_replicas_in_place(&mut binding.spec);
+        } else if failure.reason == Reason::NoClusterFit {
+            binding.spec.clusters.clear();
+            record_placement(binding);
+        }
+        Verdict::Refused { reason: failure.reason.as_str(), message: failure.message }
+    }
+}
+
+/// Puts a result into the binding, unless it only confirms what is there. Returns whether it did.
+fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger) -> bool {
+    let mut before = binding.spec.clusters.clone();
+    before.sort_by(|a, b| a.name.cmp(&b.name));
+    if cause == Trigger::Always && before == result.clusters && affinity_in_use(binding) == result.affinity_name {
+        return false;
+    }
+    binding.spec.clusters = result.clusters;
+    record_placement(binding);
+    let served = binding.spec.reschedule_triggered_at.map(|asked| asked.to_string());
+    binding.metadata.set_annotation(keys::RESCHEDULED_FOR, served.as_deref());
+    let term = Some(result.affinity_name.as_str()).filter(|name| !name.is_empty());
+    binding.metadata.set_annotation(keys::AFFINITY_IN_USE, term);
+    if let Some(status) = &mut binding.status {
+        status.scheduler_observing_affinity_name = result.affinity_name;
+    }
+    true
 }
 
 fn record_placement(binding: &mut ResourceBinding) {
     binding.metadata.set_annotation(keys::APPLIED_PLACEMENT, Some(&applied_placement(&binding.spec)));
 }
 
+/// Whether a binding's replicas are shared out, and not copied to each cluster.
+pub fn is_divided(spec: &BindingSpec) -> bool {
+    let scheduling = spec.placement.as_ref().and_then(|placement| placement.replica_scheduling.as_ref());
+    scheduling.is_some_and(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided)
+}
+
 /// With nowhere to go, the running copies stay. Full copies still follow the count, and shares still shrink.
 fn follow_replicas_in_place(spec: &mut BindingSpec) {
-    let scheduling = spec.placement.as_ref().and_then(|placement| placement.replica_scheduling.as_ref());
     if !spec.is_workload() || !spec.components.is_empty() {
         return;
     }
-    if scheduling.is_none_or(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Duplicated) {
+    if !is_divided(spec) {
         spec.clusters.iter_mut().for_each(|target| target.replicas = spec.replicas);
         return;
     }
-    let weights: Vec<_> =
-        spec.clusters.iter().map(|target| (target.name.as_str(), i64::from(target.replicas))).collect();
+    let weights: Vec<_> = spec.clusters.iter().map(|target| (target.name.as_str(), i64::from(target.replicas))).collect();
     if weights.iter().map(|(_, held)| held).sum::<i64>() > spec.replicas.into() {
         let shares = apportion(spec.replicas, &weights, &spec.resource.uid);
         spec.clusters.iter_mut().zip(shares).for_each(|(target, share)| target.replicas = share);

@@ -183,7 +183,7 @@ impl Propagation {
         }
         let earlier = self.examined.get(id).filter(|examined| examined.binding_uid == binding.metadata.uid());
         let earlier = earlier.and_then(|examined| examined.findings.verdict.clone());
-        self.planner.schedule(binding, earlier.as_ref(), &fleet, Timestamp::now())
+        self.planner.schedule(binding, &convoy_plan::ScheduleInputs { earlier: earlier.as_ref(), ..convoy_plan::ScheduleInputs::new(&fleet, Timestamp::now()) })
     }
 
     /// All that is done for a binding whose template cannot be followed: a departing cluster must not wait for it.
