@@ -7,6 +7,8 @@ use convoy_api::Cluster;
 /// A cluster that is put to the filters and scorers.
 pub(crate) struct Prospect<'a> {
     pub cluster: &'a Cluster,
+    /// Its place in the fleet.
+    pub position: usize,
     /// Whether it is in the previous result.
     pub is_current: bool,
     /// Whether it matches the affinity being tried, or one of its overflow entries.

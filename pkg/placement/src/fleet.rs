@@ -1,6 +1,7 @@
 //! The clusters, prepared for many decisions.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use convoy_api::{Cluster, ClusterAffinity, Metadata};
 use convoy_capacity::Summary;
@@ -11,7 +12,11 @@ use convoy_selector::matches_cluster;
 pub struct Fleet {
     /// Sorted by name, so that positions compare as names do.
     pub(crate) members: Vec<Member>,
+    /// Filled as kinds are asked for. Searching every cluster's APIs would be most of the cost of a decision.
+    serving: Arc<Mutex<ServingByKind>>,
 }
+
+type ServingByKind = HashMap<(String, String), Arc<[bool]>>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
@@ -30,7 +35,7 @@ impl FromIterator<Arc<Cluster>> for Fleet {
         let mut members: Vec<_> = clusters.into_iter().map(prepare).collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));
         members.dedup_by(|a, b| a.name == b.name);
-        Self { members }
+        Self { members, serving: Arc::default() }
     }
 }
 
@@ -46,6 +51,13 @@ impl Fleet {
 
     pub(crate) fn position(&self, name: &str) -> Option<usize> {
         self.members.binary_search_by(|member| (*member.name).cmp(name)).ok()
+    }
+
+    /// By position, whether each cluster serves a kind.
+    pub(crate) fn serving(&self, api_version: &str, kind: &str) -> Arc<[bool]> {
+        let search = || self.members.iter().map(|member| member.cluster.serves(api_version, kind)).collect();
+        let mut known = self.serving.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry((api_version.to_owned(), kind.to_owned())).or_insert_with(search).clone()
     }
 
     /// The positions of the clusters that match. Names are looked up, so that long lists of them stay cheap.

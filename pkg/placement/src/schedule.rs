@@ -115,7 +115,7 @@ impl<'a> Scheduler<'a> {
         let last_tier = term.map_or(0, |term| term.overflow_affinities.len());
         for (position, (member, tier)) in members.iter().zip(self.tiers(term)).enumerate() {
             let (cluster, held) = (&*member.cluster, self.held[position]);
-            let prospect = Prospect { cluster, is_current: held.is_some(), matches_affinity: tier.is_some() };
+            let prospect = Prospect { cluster, position, is_current: held.is_some(), matches_affinity: tier.is_some() };
             let refusal = (cluster.metadata.is_terminating().then_some(Refusal::Terminating))
                 .or_else(|| self.filters.iter().find_map(|filter| filter.refusal(&prospect)));
             if refusal.is_none() {

@@ -1,14 +1,21 @@
 //! Refuses a new cluster that does not serve the template's kind.
 
-use convoy_api::TemplateReference;
+use std::sync::Arc;
 
-use super::{Filter, Prospect, Refusal};
+use super::{Filter, Prospect, Refusal, Request};
 
-pub(super) struct ServesApi<'a>(pub &'a TemplateReference);
+pub(super) struct ServesApi(Arc<[bool]>);
 
-impl Filter for ServesApi<'_> {
+impl ServesApi {
+    pub fn new(request: &Request<'_>) -> Self {
+        let template = &request.spec.resource;
+        Self(request.fleet.serving(&template.api_version, &template.kind))
+    }
+}
+
+impl Filter for ServesApi {
     fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
-        let passes = prospect.is_current || prospect.cluster.serves(&self.0.api_version, &self.0.kind);
+        let passes = prospect.is_current || self.0[prospect.position];
         (!passes).then_some(Refusal::MissingApi)
     }
 }

@@ -24,7 +24,7 @@ type Build = for<'a> fn(&Request<'a>) -> Box<dyn Filter + 'a>;
 
 /// A cluster is reported with the first of these that refuses it.
 pub(crate) static FILTERS: &[Plugin<Build>] = &[
-    Plugin { name: "APIEnablement", build: |request| Box::new(api::ServesApi(&request.spec.resource)) },
+    Plugin { name: "APIEnablement", build: |request| Box::new(api::ServesApi::new(request)) },
     Plugin { name: "TaintToleration", build: |request| Box::new(taints::Tolerated::new(request)) },
     Plugin { name: "ClusterAffinity", build: |_| Box::new(affinity::MatchesAffinity) },
     Plugin { name: "SpreadConstraint", build: |request| Box::new(spread::HasGroups::new(request)) },
