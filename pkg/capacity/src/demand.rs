@@ -42,6 +42,15 @@ impl Demand {
         }
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// For each template, how many pods and what one requires.
+    pub fn pods(&self) -> impl Iterator<Item = (i32, Option<&ReplicaRequirements>)> {
+        self.parts.iter().map(|part| (part.count.try_into().unwrap_or(i32::MAX), part.requirements.as_ref()))
+    }
+
     fn new<'a>(namespace: &str, pods: impl IntoIterator<Item = (i32, Option<&'a ReplicaRequirements>)>) -> Self {
         let mut total = Amounts::default();
         let mut parts = Vec::new();

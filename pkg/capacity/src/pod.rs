@@ -93,6 +93,11 @@ impl PodFacts {
         })
     }
 
+    /// Whether it has been given a node.
+    pub fn is_bound(&self) -> bool {
+        self.node.is_some()
+    }
+
     pub fn owner(&self) -> Option<&Owner> {
         self.owner.as_ref()
     }
