@@ -41,6 +41,8 @@ pub enum Fault {
     CircularAlias,
     #[error("JSON has no infinity or NaN; quote the value")]
     NotFinite,
+    #[error("a !!binary value is not base64; encode it, or remove the tag")]
+    NotBase64,
     #[error("holds more than one document; keep only one")]
     SeveralDocuments,
     #[error("is not an object; write each manifest as a mapping with apiVersion and kind")]

@@ -35,7 +35,7 @@ pub fn meaning(text: &str) -> Meaning {
         ".nan" | ".NaN" | ".NAN" => Meaning::NotFinite,
         _ if matches!(split_sign(text).1, ".inf" | ".Inf" | ".INF") => Meaning::NotFinite,
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
-            let digits = text.replace('_', "");
+            let digits = if text.starts_with("._") { text.to_owned() } else { text.replace('_', "") };
             let float = || FLOAT.is_match(&digits).then(|| digits.parse().ok().and_then(number)).flatten();
             integer(&digits).or_else(float).map_or(Meaning::Text, |number| Meaning::Typed(number.into()))
         }

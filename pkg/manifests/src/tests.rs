@@ -45,6 +45,7 @@ fn scalars_read_as_kubectl_reads_them() {
     let read = from_yaml("[yes, Off, tRuE, 0644, 089, 0x1f, 1_000, 1e3, 2.0, .5, '7', !!str 7, 1:30, 2024-01-02, ~]");
     let expected = json!([true, false, "tRuE", 420, 89, 31, 1000, 1000, 2, 0.5, "7", "7", "1:30", "2024-01-02", null]);
     assert_eq!(read.unwrap(), expected);
+    assert_eq!(from_yaml("[!!binary aGk=, ._5]").unwrap(), json!(["hi", "._5"]));
     assert_eq!(from_yaml("{on: 1, 80: 2}").unwrap(), json!({"true": 1, "80": 2}));
     assert_eq!(from_yaml(r#"{"replicas": 2.0}"#).unwrap(), json!({"replicas": 2}));
     assert_eq!(from_yaml("a:\n  b: [\n  1,\n]\n  c: \"x\n  z\"").unwrap(), json!({"a": {"b": [1], "c": "x z"}}));

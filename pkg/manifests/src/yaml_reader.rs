@@ -4,6 +4,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 
@@ -154,6 +156,10 @@ impl<'a> Reader<'a> {
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Fault> {
     let typed = match tag {
+        Some(tag) if tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() == Some("binary") => {
+            let bytes = STANDARD.decode(text.split_whitespace().collect::<String>()).map_err(|_| Fault::NotBase64)?;
+            return Ok(String::from_utf8_lossy(&bytes).into());
+        }
         Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
         None => style == ScalarStyle::Plain,
     };
