@@ -1,0 +1,44 @@
+-- Argo Rollout.
+local conditions = require("convoy.conditions")
+local fields = require("convoy.fields")
+local health = require("convoy.health")
+local merge = require("convoy.merge")
+local pods = require("convoy.pods")
+local references = require("convoy.references")
+local status = require("convoy.status")
+
+GetReplicas, ReviseReplica = pods.scaled_by("replicas", pods.spec_template)
+GetDependencies = references.of_pods(pods.spec_template)
+
+local reflect, aggregate = status.rules({
+  generations = true,
+  fields = {
+    replicas = merge.sum,
+    updatedReplicas = merge.sum,
+    HPAReplicas = merge.sum,
+    readyReplicas = merge.live_sum,
+    availableReplicas = merge.live_sum,
+    phase = merge.phase({ "Degraded", "Progressing", "Paused", "Healthy", unheard = "Progressing" }),
+    message = merge.message,
+    currentPodHash = merge.sample,
+    stableRS = merge.sample,
+    selector = merge.sample,
+    conditions = conditions.rule({ anywhere = { "InvalidSpec", "Paused", "ReplicaFailure" } }),
+  },
+})
+
+ReflectStatus = reflect
+
+function AggregateStatus(template, items)
+  local merged = aggregate(template, items).status
+  -- This kind keeps its generation as a string.
+  merged.observedGeneration = merged.observedGeneration and string.format("%d", merged.observedGeneration)
+  return template
+end
+
+function InterpretHealth(observed)
+  local phase = fields.get(observed, "status", "phase")
+  -- A canary may wait at a step for days, and serves all the while.
+  local serving = phase == "Paused" and health.count(observed, "availableReplicas") >= pods.wanted(observed, "replicas")
+  return health.is_observed(observed) and (phase == "Healthy" or serving)
+end
