@@ -1,7 +1,10 @@
 //! The Convoy control plane.
 
+mod estimator;
 mod hub;
+mod listener;
 mod logging;
+mod shutdown;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -20,6 +23,9 @@ enum Command {
     /// Run the controllers, the scheduler, admission and the Cluster API for a hub
     #[command(args_override_self = true)]
     Hub(Box<hub::Flags>),
+    /// Serve one member's accurate estimates over gRPC. A hub needs none for a push member
+    #[command(args_override_self = true)]
+    Estimator(Box<estimator::Flags>),
     /// Print the CRDs that a hub installs
     Crds,
 }
@@ -28,6 +34,7 @@ enum Command {
 async fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Hub(flags) => hub::run(*flags).await,
+        Command::Estimator(flags) => estimator::run(*flags).await,
         Command::Crds => print_crds(),
     };
     match result {

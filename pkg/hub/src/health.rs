@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub enum Stage {
     #[default]
     Installing,
     Serving,
@@ -22,7 +22,7 @@ pub(crate) enum Stage {
 }
 
 #[derive(Default)]
-pub(crate) struct Health(Mutex<Stage>);
+pub struct Health(Mutex<Stage>);
 
 impl Health {
     pub fn set(&self, stage: Stage) {
@@ -44,7 +44,7 @@ impl Health {
     }
 }
 
-pub(crate) fn serve_metrics(listener: TcpListener) -> Task {
+pub fn serve_metrics(listener: TcpListener) -> Task {
     metrics::gauge("convoy_build_info", "Always 1", &["version"])
         .with_label_values(&[env!("CARGO_PKG_VERSION")])
         .set(1.0);

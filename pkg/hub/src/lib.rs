@@ -17,7 +17,7 @@ use convoy_plan::Planner;
 use convoy_runtime::{Client, ClientOptions, Election, ElectionTiming, EventLevel, Key, LeadershipLost, Task};
 use tokio::net::TcpListener;
 
-use self::health::{Health, Stage};
+pub use self::health::{Health, Stage, serve_metrics};
 pub use self::selection::{Controllers, UnknownController};
 
 pub const LEASE_NAME: &str = "convoy-hub";
@@ -37,6 +37,13 @@ pub struct Options {
     pub events: EventLevel,
     pub planner: Planner,
     pub members: convoy_members::Settings,
+    /// `None` leaves scheduling to the general estimator, and runs no descheduler.
+    pub estimation: Option<Estimation>,
+}
+
+pub struct Estimation {
+    pub descheduling_interval: Duration,
+    pub unschedulable_threshold: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +75,8 @@ fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error
     move |cause| Error::Hub { doing: what.into(), cause }
 }
 
-async fn listen(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
+/// A failure names the flag.
+pub async fn listen(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
     TcpListener::bind(address).await.map_err(|cause| Error::Listen { flag, address, cause })
 }
 
@@ -80,7 +88,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         tasks.push(health.serve(listen("--health-probe-bind-address", address).await?));
     }
     if let Some(address) = options.metrics_address {
-        tasks.push(health::serve_metrics(listen("--metrics-bind-address", address).await?));
+        tasks.push(serve_metrics(listen("--metrics-bind-address", address).await?));
     }
     let connect = || {
         let limits = ClientOptions { max_in_flight: options.max_requests, ..ClientOptions::default() };
@@ -118,7 +126,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         }
     };
     tokio::select! {
-        led = lead => led?,
+        outcome = lead => outcome?,
         () = shutdown => {}
     }
     election.release().await;

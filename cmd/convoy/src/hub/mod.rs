@@ -7,11 +7,12 @@ mod serving;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use convoy_hub::{Controllers, Options};
+use convoy_flags::{duration, positive_duration};
+use convoy_hub::{Controllers, Estimation, Options};
 use convoy_runtime::EventLevel;
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::election::ElectionFlags;
 use self::members::MemberFlags;
@@ -46,6 +47,14 @@ pub struct Flags {
     /// How many requests may be in flight to the hub's API server
     #[arg(long, default_value = "16", value_name = "N")]
     max_hub_requests: NonZeroUsize,
+    /// The time between the descheduler's rounds. It runs only with --enable-scheduler-estimator
+    #[arg(long, default_value = "2m", value_parser = positive_duration, value_name = "TIME")]
+    descheduling_interval: Duration,
+    /// How long a pod must be unschedulable before its replica is moved
+    #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
+    unschedulable_threshold: Duration,
+    #[arg(long)]
+    enable_scheduler_estimator: bool,
     #[arg(long, hide = true)]
     kube_api_qps: Option<f32>,
     #[arg(long, hide = true)]
@@ -86,7 +95,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         certificate_lifetime: flags.serving.cert_validity_period,
         max_requests: flags.max_hub_requests.get(),
         election,
-        members: flags.members.settings(&planner.gates, &flags.controllers),
+        members: flags.members.settings(&planner.gates, &flags.controllers, flags.enable_scheduler_estimator),
+        estimation: flags.enable_scheduler_estimator.then_some(Estimation {
+            descheduling_interval: flags.descheduling_interval,
+            unschedulable_threshold: flags.unschedulable_threshold,
+        }),
         controllers: flags.controllers,
         events: match flags.events {
             Events::Changes => EventLevel::Changes,
@@ -94,17 +107,13 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         },
         planner,
     };
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let shutdown = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    Ok(convoy_hub::run(&config, options, shutdown).await?)
+    Ok(convoy_hub::run(&config, options, crate::shutdown::requested()?).await?)
 }
 
 /// A sentence for each flag of Karmada's that was given, and that Convoy accepts and does not use.
-fn without_effect<const N: usize>(flags: [(&'static str, bool); N], why: &'static str) -> impl Iterator<Item = String> {
+pub fn without_effect<const N: usize>(
+    flags: [(&'static str, bool); N],
+    why: &'static str,
+) -> impl Iterator<Item = String> {
     flags.into_iter().filter(|(_, given)| *given).map(move |(flag, _)| format!("--{flag} has no effect: {why}"))
 }

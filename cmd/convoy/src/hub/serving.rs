@@ -1,29 +1,13 @@
 //! Flags for the ports that the hub listens on.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::str::FromStr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
 use convoy_flags::positive_duration;
 
-/// `HOST:PORT`, `:PORT` for every address, or `0` for none.
-#[derive(Clone, Copy)]
-pub struct Listener(pub Option<SocketAddr>);
-
-impl FromStr for Listener {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text == "0" {
-            return Ok(Self(None));
-        }
-        let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
-        let address = format!("{host}{text}").to_socket_addrs().ok().and_then(|mut found| found.next());
-        address.map(Some).map(Self).ok_or("write HOST:PORT, :PORT, or 0 for none")
-    }
-}
+use crate::listener::Listener;
 
 #[derive(Args)]
 #[command(next_help_heading = "Serving")]

@@ -1,0 +1,137 @@
+//! `convoy estimator`: flags and wiring.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::bail;
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgAction, Args};
+use convoy_estimator::{Identity, ServerTls, Usage, UsageOptions};
+use convoy_gates::{Gate, Gates};
+use convoy_hub::{Health, Stage, listen, serve_metrics};
+use convoy_runtime::{Client, ClientOptions, Task};
+
+use crate::hub::without_effect;
+use crate::listener::Listener;
+use crate::logging::LogFlags;
+
+#[derive(Args)]
+pub struct Flags {
+    /// The member's kubeconfig
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in that file, if not the current one
+    #[arg(long)]
+    context: Option<String>,
+    /// The member's name on the hub. A request that names another is refused
+    #[arg(long, value_parser = NonEmptyStringValueParser::new(), value_name = "NAME")]
+    cluster_name: String,
+    /// NAME=true or NAME=false, comma-separated. Only ResourceQuotaEstimate has an effect here
+    #[arg(long, value_name = "LIST")]
+    feature_gates: Vec<Gates>,
+    #[arg(long, hide = true)]
+    parallelism: Option<u32>,
+    #[arg(long, hide = true)]
+    kube_api_qps: Option<f32>,
+    #[arg(long, hide = true)]
+    kube_api_burst: Option<u32>,
+    #[command(flatten)]
+    serving: ServingFlags,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Serving")]
+struct ServingFlags {
+    /// The address for gRPC
+    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
+    bind_address: IpAddr,
+    /// Its port
+    #[arg(long, default_value_t = convoy_estimator::DEFAULT_PORT, value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
+    server_port: u16,
+    /// The serving certificate. Without one, gRPC is plain text
+    #[arg(long, value_name = "FILE")]
+    grpc_auth_cert_file: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE")]
+    grpc_auth_key_file: Option<PathBuf>,
+    /// Serve only clients that have a certificate from these authorities
+    #[arg(long, value_name = "FILE")]
+    grpc_client_ca_file: Option<PathBuf>,
+    /// Serve every client, despite --grpc-client-ca-file
+    #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    insecure_skip_grpc_client_verify: bool,
+    /// Serves /healthz and /readyz; 0 turns it off
+    #[arg(long, default_value = ":10351", value_name = "ADDRESS")]
+    health_probe_bind_address: Listener,
+    /// Serves /metrics; 0 turns it off
+    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
+    metrics_bind_address: Listener,
+}
+
+impl ServingFlags {
+    fn client_ca_file(&self) -> Option<&std::path::Path> {
+        self.grpc_client_ca_file.as_deref().filter(|_| !self.insecure_skip_grpc_client_verify)
+    }
+
+    fn tls(&self) -> anyhow::Result<Option<ServerTls>> {
+        match identity("--grpc-auth", self.grpc_auth_cert_file.clone(), self.grpc_auth_key_file.clone())? {
+            Some(identity) => Ok(Some(ServerTls::new(&identity, self.client_ca_file())?)),
+            // Karmada would serve plain text, to anyone.
+            None if self.client_ca_file().is_some() => {
+                bail!("--grpc-client-ca-file needs TLS; add --grpc-auth-cert-file and --grpc-auth-key-file")
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+/// The values of the flags `<prefix>-cert-file` and `<prefix>-key-file`.
+pub fn identity(prefix: &str, cert: Option<PathBuf>, key: Option<PathBuf>) -> anyhow::Result<Option<Identity>> {
+    match (cert, key) {
+        (Some(cert_file), Some(key_file)) => Ok(Some(Identity { cert_file, key_file })),
+        (None, None) => Ok(None),
+        _ => bail!("give both {prefix}-cert-file and {prefix}-key-file, or neither"),
+    }
+}
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    let serving = &flags.serving;
+    let tls = serving.tls()?;
+    let config = convoy_kubeconfig::load(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
+    let gates = flags.feature_gates.into_iter().fold(Gates::default(), Gates::and);
+
+    flags.log.start();
+    let rates = [("kube-api-qps", flags.kube_api_qps.is_some()), ("kube-api-burst", flags.kube_api_burst.is_some())];
+    let inert = without_effect([("parallelism", flags.parallelism.is_some())], "an estimate is read from running sums")
+        .chain(without_effect(rates, "the number of requests in flight is bounded instead"));
+    for note in inert.chain(gates.without_effect()) {
+        tracing::warn!("{note}");
+    }
+    if serving.client_ca_file().is_none() {
+        tracing::warn!("clients are not authenticated: whoever reaches the port is answered");
+    }
+
+    let shutdown = crate::shutdown::requested()?;
+    let address = SocketAddr::new(serving.bind_address, serving.server_port);
+    let grpc = listen("--server-port", address).await?;
+    let (health, mut tasks) = (Arc::new(Health::default()), Vec::new());
+    if let Some(address) = serving.health_probe_bind_address.0 {
+        tasks.push(health.serve(listen("--health-probe-bind-address", address).await?));
+    }
+    if let Some(address) = serving.metrics_bind_address.0 {
+        tasks.push(serve_metrics(listen("--metrics-bind-address", address).await?));
+    }
+    let member = Client::new(&config, &ClientOptions::default())?;
+    let usage = Arc::new(Usage::start(&member, UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }));
+    tasks.push(Task::spawn(convoy_estimator::serve(grpc, tls, flags.cluster_name, usage.clone())));
+    tasks.push(Task::spawn(async move {
+        usage.loaded().await;
+        health.set(Stage::Controlling);
+        tracing::info!(%address, "serving estimates");
+    }));
+    shutdown.await;
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! What is kept for one cluster's estimator: its connection, or the pause after a failure. Time is an argument.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::OnceCell;
+
+use super::connection::{Connection, Failure};
+use super::directory::Address;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Filled by the first of the calls that share it.
+pub(super) type Slot = Arc<OnceCell<Connection>>;
+
+#[derive(Default)]
+pub(super) struct Link {
+    addresses: Vec<Address>,
+    slot: Slot,
+    /// The length of the last pause, and its end.
+    pause: Option<(Duration, Instant)>,
+    complaint: String,
+}
+
+impl Link {
+    /// The connection for a call, or `None` during a pause. After a pause, one call goes ahead alone.
+    pub fn begin(&mut self, addresses: &[Address], now: Instant, timeout: Duration) -> Option<Slot> {
+        if self.addresses != addresses {
+            *self = Self { addresses: addresses.to_vec(), ..Self::default() };
+        }
+        match &mut self.pause {
+            Some((_, end)) if now < *end => return None,
+            Some((_, end)) => *end = now + timeout,
+            None => {}
+        }
+        if self.slot.get().is_some_and(Connection::is_closed) {
+            self.slot = Slot::default();
+        }
+        Some(self.slot.clone())
+    }
+
+    /// Records how a call ended. Returns its failure if that is news.
+    pub fn end(&mut self, slot: &Slot, failure: Option<&Failure>, now: Instant) -> Option<&str> {
+        // Calls that fail together count once.
+        if !Arc::ptr_eq(slot, &self.slot) {
+            return None;
+        }
+        if let Some(Failure::Down(_)) = failure {
+            let length = self.pause.map_or(FIRST_PAUSE, |(last, _)| LONGEST_PAUSE.min(last * 2));
+            (self.pause, self.slot) = (Some((length, now + length)), Slot::default());
+        } else {
+            self.pause = None;
+        }
+        let complaint = failure.map(ToString::to_string).unwrap_or_default();
+        let is_news = !complaint.is_empty() && complaint != self.complaint;
+        self.complaint = complaint;
+        is_news.then_some(&self.complaint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(3);
+
+    fn at(port: u16) -> [Address; 1] {
+        [Address { host: "localhost".into(), port }]
+    }
+
+    fn down() -> Failure {
+        Failure::Down("connection refused".into())
+    }
+
+    #[test]
+    fn pauses_double_up_to_a_limit_and_end_with_an_answer() {
+        let (mut link, mut now) = (Link::default(), Instant::now());
+        for millis in [500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000] {
+            let slot = link.begin(&at(1), now, TIMEOUT).unwrap();
+            assert_eq!(link.end(&slot, Some(&down()), now).is_some(), millis == 500, "only the first is news");
+            assert!(link.begin(&at(1), now + Duration::from_millis(millis - 1), TIMEOUT).is_none());
+            now += Duration::from_millis(millis);
+        }
+        let trial = link.begin(&at(1), now, TIMEOUT).unwrap();
+        assert!(link.begin(&at(1), now, TIMEOUT).is_none(), "one call tries alone");
+        link.end(&trial, None, now);
+        assert!(link.begin(&at(1), now, TIMEOUT).is_some_and(|slot| Arc::ptr_eq(&slot, &trial)));
+    }
+
+    #[test]
+    fn calls_that_fail_together_count_once() {
+        let (mut link, now) = (Link::default(), Instant::now());
+        for slot in [(); 3].map(|()| link.begin(&at(1), now, TIMEOUT).unwrap()) {
+            link.end(&slot, Some(&down()), now);
+        }
+        assert!(link.begin(&at(1), now + FIRST_PAUSE, TIMEOUT).is_some());
+    }
+
+    #[test]
+    fn a_refusal_starts_no_pause_and_a_new_address_ends_one() {
+        let (mut link, now) = (Link::default(), Instant::now());
+        let slot = link.begin(&at(1), now, TIMEOUT).unwrap();
+        link.end(&slot, Some(&Failure::Refused("no such method".into())), now);
+        let slot = link.begin(&at(1), now, TIMEOUT).unwrap();
+        link.end(&slot, Some(&down()), now);
+        assert!(link.begin(&at(1), now, TIMEOUT).is_none() && link.begin(&at(2), now, TIMEOUT).is_some());
+    }
+}

@@ -1,0 +1,126 @@
+//! Asks the estimators that run apart from the hub, Convoy's or Karmada's.
+//!
+//! Each call and each look at the hub has the timeout, and an estimator that is down is left alone for a growing pause.
+
+mod connection;
+mod directory;
+mod link;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use convoy_api::{TemplateReference, keys};
+use convoy_capacity::{Demand, Estimate, Limit};
+use convoy_runtime::{Client, metrics};
+use parking_lot::Mutex;
+use prometheus::IntCounterVec;
+
+use self::connection::{Connection, Failure};
+use self::directory::Directory;
+use self::link::Link;
+use crate::ClientTls;
+use crate::wire::{Question, ReplicasRequest, SetsRequest, UnschedulableRequest};
+
+static CALLS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("convoy_estimator_calls_total", "Calls to estimators", &["result", "type"]));
+
+#[derive(Clone, Debug)]
+pub struct RemoteOptions {
+    /// A cluster's Service is named `<prefix>-<cluster>`.
+    pub service_prefix: String,
+    pub service_namespace: String,
+    pub port: u16,
+    /// For one call, connecting included.
+    pub timeout: Duration,
+    /// `None` is plain text.
+    pub tls: Option<ClientTls>,
+}
+
+impl RemoteOptions {
+    pub const DEFAULT_SERVICE_PREFIX: &str = "karmada-scheduler-estimator";
+
+    fn service_name(&self, cluster: &str) -> String {
+        format!("{}-{cluster}", self.service_prefix)
+    }
+}
+
+impl Default for RemoteOptions {
+    fn default() -> Self {
+        Self {
+            service_prefix: Self::DEFAULT_SERVICE_PREFIX.to_owned(),
+            service_namespace: keys::SYSTEM_NAMESPACE.to_owned(),
+            port: crate::DEFAULT_PORT,
+            timeout: Duration::from_secs(3),
+            tls: None,
+        }
+    }
+}
+
+pub struct Remote {
+    options: RemoteOptions,
+    directory: Directory,
+    links: Mutex<HashMap<String, Link>>,
+}
+
+impl Remote {
+    /// Sends nothing until it is asked. `hub` is where the estimators' Services are looked for.
+    pub fn new(hub: &Client, options: RemoteOptions) -> Self {
+        Self { directory: Directory::new(hub, &options), options, links: Mutex::default() }
+    }
+
+    /// Whether the hub has an ExternalName Service for the cluster's estimator. It may be a few seconds behind.
+    pub async fn is_declared(&self, cluster: &str) -> bool {
+        let Some(services) = self.directory.services().await else { return false };
+        services.get(&self.options.service_name(cluster)).is_some_and(directory::is_external)
+    }
+
+    /// How many times the demand fits after the assumed ones. The protocol does not carry the reason.
+    pub async fn estimate(&self, cluster: &str, demand: &Demand, assumed: &[Demand]) -> Option<Estimate> {
+        let count = match ReplicasRequest::new(cluster, demand, assumed) {
+            Some(one_pod) => self.ask(one_pod).await,
+            None => self.ask(SetsRequest::new(cluster, demand, assumed)).await,
+        };
+        count.map(|count| Estimate { count, limit: Limit::Unstated })
+    }
+
+    pub async fn unschedulable_replicas(
+        &self,
+        cluster: &str,
+        workload: &TemplateReference,
+        threshold: Duration,
+    ) -> Option<i32> {
+        self.ask(UnschedulableRequest::new(cluster, workload, threshold)).await
+    }
+
+    /// Closes the connection to a cluster that has left.
+    pub fn forget(&self, cluster: &str) {
+        self.links.lock().remove(cluster);
+    }
+
+    async fn ask<Q: Question>(&self, question: Q) -> Option<i32> {
+        let (cluster, timeout) = (question.cluster().to_owned(), self.options.timeout);
+        let addresses = directory::addresses(&self.options, &*self.directory.services().await?, &cluster);
+        let known = addresses.as_deref().unwrap_or_default();
+        let slot = self.links.lock().entry(cluster.clone()).or_default().begin(known, Instant::now(), timeout);
+        let Some(slot) = slot else {
+            CALLS.with_label_values(&["skipped", Q::METHOD]).inc();
+            return None;
+        };
+        let call = async {
+            let addresses = addresses.map_err(Failure::Down)?;
+            let connection = slot.get_or_try_init(|| Connection::open(&addresses, self.options.tls.as_ref())).await?;
+            connection.call(question, timeout).await
+        };
+        let result = tokio::time::timeout(timeout, call).await;
+        let result = result.unwrap_or_else(|_| Err(Failure::Down(format!("no answer within {timeout:?}"))));
+        CALLS.with_label_values(&[metrics::outcome(&result), Q::METHOD]).inc();
+        if let Some(link) = self.links.lock().get_mut(&cluster)
+            && let Some(error) = link.end(&slot, result.as_ref().err(), Instant::now())
+        {
+            tracing::warn!(cluster, error, "the cluster's estimator gave no answer");
+        }
+        // Karmada's estimator says -1 when it cannot tell.
+        result.ok().filter(|count| *count >= 0)
+    }
+}
