@@ -1,12 +1,14 @@
 //! The CRDs that a hub installs, generated from the types of this crate.
 
 use kube::CustomResourceExt;
-use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use crate::{
     CLUSTER_DIRECT_VERSION, Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding,
-    OverridePolicy, PropagationPolicy, ResourceBinding, Work,
+    OverridePolicy, PropagationPolicy, ResourceBinding, ResourceInterpreterCustomization,
+    ResourceInterpreterWebhookConfiguration, Work,
 };
 
 const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
@@ -23,6 +25,8 @@ pub fn all() -> Vec<Value> {
         generate::<ResourceBinding>(),
         generate::<ClusterResourceBinding>(),
         generate::<Work>(),
+        generate::<ResourceInterpreterCustomization>(),
+        generate_without_spec::<ResourceInterpreterWebhookConfiguration>(),
         generate::<crate::WorkloadRebalancer>(),
     ]
 }
@@ -36,6 +40,28 @@ fn generate<K: CustomResourceExt>() -> Value {
     let mut crd = json!(K::crd());
     forbid_null(&mut crd["spec"]["versions"][0]["schema"]);
     crd
+}
+
+/// For a cluster-scoped kind whose fields stand beside `metadata`.
+fn generate_without_spec<K: k8s_openapi::Resource + JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<K>().to_value();
+    forbid_null(&mut schema);
+    let (plural, singular) = (K::URL_PATH_SEGMENT, K::KIND.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{}", K::GROUP)},
+        "spec": {
+            "group": K::GROUP,
+            "names": {"kind": K::KIND, "plural": plural, "singular": singular, "categories": ["karmada-io"]},
+            "scope": "Cluster",
+            "versions": [{"name": K::VERSION, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        },
+    })
 }
 
 /// The API server drops a null from a field that is not nullable and applies its default, which is what a
