@@ -96,7 +96,7 @@ fn a_stored_object_that_cannot_be_read_gets_a_condition_and_stalls_nothing() {
     let ns = &fed.namespace("unreadable");
     let prices = config_map(ns, "prices");
     fed.hub.create(&[&policy(ns, "one", &[&prices], &on(&["member1"])), &prices]);
-    until_eq("FullyApplied", "True", || condition(&fed.binding(&prices), "FullyApplied")["status"].take());
+    until_eq("FullyApplied", "True", || condition(&fed.binding(&prices), "FullyApplied")["status"].clone());
     // Convoy's own user skips admission for bindings, and the schema takes any string as a quantity.
     let edit = |requirements: Value| {
         let patch = json!({"spec": {"replicaRequirements": requirements}}).to_string();
@@ -123,7 +123,7 @@ fn certificates_are_renewed_while_the_hub_serves() {
     let secret = object("v1", "Secret", "karmada-system", "convoy-hub-authority", &json!({}));
     let webhooks =
         object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", "convoy-hub", &json!({}));
-    let bundle = || fed.hub.get(&webhooks)["webhooks"][0]["clientConfig"]["caBundle"].take();
+    let bundle = || fed.hub.get(&webhooks)["webhooks"][0]["clientConfig"]["caBundle"].clone();
     fed.stop_hub(Signal::TERM);
     fed.hub.delete(&secret);
     fed.up(&["--cert-validity-period=3s"]);

@@ -70,13 +70,13 @@ fn a_members_own_keys_and_fields_survive_while_dropped_and_drifted_ones_do_not()
     fed.hub.edit(&trust, &json!({"metadata": {"labels": {"season": null}}, "data": {"old": null}}));
     let expected = json!({"member1": {"currency": "EUR", "bundle": "local"}});
     fed.until_copies(&trust, "/data", &expected);
-    let labels = member.get(&trust)["metadata"]["labels"].take();
+    let labels = member.get(&trust)["metadata"]["labels"].clone();
     assert_eq!((&labels["local"], &labels["season"]), (&json!("mine"), &Value::Null));
 
     member.edit(&trust, &json!({"data": {"currency": "drifted", "stray": "x"}}));
     fed.until_copies(&trust, "/data", &expected);
     member.edit(&trust, &json!({"metadata": {"labels": {"karmada.io/managed": null}, "annotations": null}}));
-    until_eq("the marks to return", "true", || member.get(&trust)["metadata"]["labels"]["karmada.io/managed"].take());
+    until_eq("the marks to return", "true", || member.get(&trust)["metadata"]["labels"]["karmada.io/managed"].clone());
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_service_gets_the_members_own_addresses_and_only_node_ports_that_the_user_se
     let service =
         |name, ports: Value| object("v1", "Service", ns, name, &json!({"spec": {"type": "NodePort", "ports": ports}}));
     let door = service("door", json!([{"name": "any", "port": 80}, {"name": "set", "port": 81, "nodePort": 30_005}]));
-    let on_the_hub = fed.hub.try_create(&door).unwrap()["spec"].take();
+    let on_the_hub = fed.hub.try_create(&door).unwrap()["spec"].clone();
     fed.members[0]
         .create(&[&service("earlier", json!([{"port": 80, "nodePort": on_the_hub["ports"][0]["nodePort"]}]))]);
     fed.hub.create(&[&policy(ns, "door", &[&door], &on(&["member1"]))]);
@@ -126,7 +126,7 @@ fn kinds_whose_members_fill_in_fields_still_take_edits() {
     fed.hub.create(&[&policy("", ns, &all, &on(&["member1"]))]);
     fed.hub.create(&all);
     for (index, phase) in [(0, "Bound"), (1, "Running"), (5, "Bound")] {
-        until_eq("the phase on the hub", phase, || fed.hub.get(&objects[index])["status"]["phase"].take());
+        until_eq("the phase on the hub", phase, || fed.hub.get(&objects[index])["status"]["phase"].clone());
     }
     until("a token", || !fed.members[0].get(&objects[3])["data"]["token"].is_null());
     let token = fed.copies(&objects[3], "/data/token");
@@ -154,7 +154,7 @@ fn an_object_that_a_member_refuses_gets_a_condition_and_stalls_nothing() {
     fed.until_in(&bad, &["member2"]);
 
     fed.hub.delete(&rule);
-    until_eq("recovery", "True", || condition(&fed.binding(&bad), "FullyApplied")["status"].take());
+    until_eq("recovery", "True", || condition(&fed.binding(&bad), "FullyApplied")["status"].clone());
 }
 
 #[test]
@@ -195,7 +195,7 @@ fn preserved_objects_stay_unmarked_even_when_their_namespace_is_deleted() {
     fed.until_in(&namespace(ns), &["member1"]);
     assert_eq!(fed.members[0].get(&namespace(ns))["status"]["phase"], "Active");
     assert_eq!(fed.uids(&prices), before);
-    let left = fed.members[0].get(&prices)["metadata"].take();
+    let left = fed.members[0].get(&prices)["metadata"].clone();
     assert_eq!((&left["labels"], &left["annotations"]), (&json!({"team": "till"}), &Value::Null));
 }
 
@@ -208,7 +208,7 @@ fn suspended_dispatching_holds_back_writes_but_not_deletion() {
     let suspend = |suspension: Value, member| {
         fed.hub.edit(&rule, &json!({"spec": {"suspension": suspension}}));
         until_eq("the suspension", "SuspendDispatching", || {
-            condition(&fed.hub.get(&work_of(&prices, member)), "Dispatching")["reason"].take()
+            condition(&fed.hub.get(&work_of(&prices, member)), "Dispatching")["reason"].clone()
         });
     };
     fed.hub.create(&[&rule, &prices]);

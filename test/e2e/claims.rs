@@ -37,7 +37,7 @@ fn a_claim_is_sticky_until_released_and_the_copies_outlast_it() {
     let better = policy_with(ns, "better", &[&prices], &on(&["member1", "member2"]), &json!({"priority": 9}));
     fed.hub.create(&[&wide, &prices]);
     fed.until_in(&prices, &["member1"]);
-    let (binding, first_copy) = (fed.binding(&prices)["metadata"]["uid"].take(), fed.uids(&prices)["member1"].take());
+    let (binding, first_copy) = (fed.binding(&prices)["metadata"]["uid"].clone(), fed.uids(&prices)["member1"].clone());
     fed.hub.create(&[&better]);
     fed.settle(ns);
     until_held_by(&fed, &prices, ns);
@@ -99,7 +99,7 @@ fn a_cluster_scoped_template_gets_a_cluster_binding() {
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "Shop:reader_1", &json!({}));
     fed.hub.create(&[&policy("", "shop-reader", &[&role], &on(&["member2"])), &role]);
     fed.until_in(&role, &["member2"]);
-    until_eq("FullyApplied", "True", || condition(&fed.binding(&role), "FullyApplied")["status"].take());
+    until_eq("FullyApplied", "True", || condition(&fed.binding(&role), "FullyApplied")["status"].clone());
     assert_eq!(fed.binding(&role)["kind"], "ClusterResourceBinding");
     fed.hub.delete(&role);
     fed.hub.until_gone(&binding_of(&role));
@@ -114,7 +114,7 @@ fn a_template_is_propagated_in_the_version_that_its_policy_names() {
     let [old, new] = ["autoscaling/v1", "autoscaling/v2"]
         .map(|version| object(version, "HorizontalPodAutoscaler", ns, "scaler", &spec));
     let rule = policy(ns, "scaler", &[&old], &on(&["member1"]));
-    let sent_as = || fed.hub.get(&work_of(&new, "member1"))["spec"]["workload"]["manifests"][0]["apiVersion"].take();
+    let sent_as = || fed.hub.get(&work_of(&new, "member1"))["spec"]["workload"]["manifests"][0]["apiVersion"].clone();
     fed.hub.create(&[&rule, &new]);
     until_eq("the old version", "autoscaling/v1", sent_as);
     fed.until_in(&new, &["member1"]);
@@ -144,7 +144,7 @@ fn another_schedulers_binding_and_a_suspended_one_keep_their_clusters() {
     fed.until_in(&ours, &["member1"]);
     fed.hub.edit(&binding_of(&ours), &json!({"spec": {"suspension": {"scheduling": true}}}));
     fed.hub.edit(&rule, &placed(&on(&["member2"])));
-    until_eq("the new placement", on(&["member2"]), || fed.binding(&ours)["spec"]["placement"].take());
+    until_eq("the new placement", on(&["member2"]), || fed.binding(&ours)["spec"]["placement"].clone());
     assert_eq!(fed.binding(&ours)["spec"]["clusters"], json!([{"name": "member1"}]));
     fed.hub.edit(&binding_of(&ours), &json!({"spec": {"suspension": null}}));
     fed.until_in(&ours, &["member2"]);

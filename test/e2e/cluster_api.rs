@@ -11,8 +11,8 @@ const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
 #[test]
 fn members_report_their_version_apis_nodes_and_resources() {
     let fed = Federation::shared();
-    let status = || fed.hub.get(&cluster("member3"))["status"].take();
-    until_eq("the nodes", json!({"totalNum": 2, "readyNum": 2}), || status()["nodeSummary"].take());
+    let status = || fed.hub.get(&cluster("member3"))["status"].clone();
+    until_eq("the nodes", json!({"totalNum": 2, "readyNum": 2}), || status()["nodeSummary"].clone());
     let status = status();
     assert_eq!(
         status["kubernetesVersion"],
@@ -39,7 +39,7 @@ fn every_verb_works_in_the_public_version() {
     );
     let file = fed.dir.join("spare.json");
     std::fs::write(&file, spare.to_string()).unwrap();
-    let since = fed.hub.call(Method::GET, CLUSTERS, &Value::Null).unwrap()["metadata"]["resourceVersion"].take();
+    let since = fed.hub.call(Method::GET, CLUSTERS, &Value::Null).unwrap()["metadata"]["resourceVersion"].clone();
     fed.hub.kubectl(&["apply", "-f", file.to_str().unwrap()]).ok();
     until("the hub's taint", || fed.hub.get(&spare)["spec"]["taints"][1]["key"] == "cluster.karmada.io/not-ready");
     let mut stored = fed.hub.get(&spare);

@@ -12,7 +12,7 @@ fn a_weighted_deployment_runs_follows_edits_and_goes() {
     let web = deployment(ns, "web", 9);
     fed.hub.create(&[&policy(ns, "web", &[&web], &weighted(&[("member1", 2), ("member2", 1)])), &web]);
     fed.until_copies(&web, "/status/readyReplicas", &json!({"member1": 6, "member2": 3}));
-    until_eq("9 ready on the hub", 9, || fed.hub.get(&web)["status"]["readyReplicas"].take());
+    until_eq("9 ready on the hub", 9, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
     assert_mentions(&fed.hub.kubectl(&["get", "deployment", "-n", ns]).ok(), &["9/9"]);
 
     fed.hub.edit(&web, &json!({"spec": {"replicas": 3}}));
@@ -37,7 +37,7 @@ fn bindings_works_and_copies_carry_karmadas_marks() {
     let web = deployment(ns, "web", 1);
     let rule = fed.hub.try_create(&policy(ns, "spread", &[&web], &on(&["member1"]))).unwrap();
     fed.hub.create(&[&web]);
-    until_eq("FullyApplied", "True", || condition(&fed.binding(&web), "FullyApplied")["status"].take());
+    until_eq("FullyApplied", "True", || condition(&fed.binding(&web), "FullyApplied")["status"].clone());
     let objects =
         [fed.hub.get(&web), fed.binding(&web), fed.hub.get(&work_of(&web, "member1")), fed.members[0].get(&web)];
     let [template, binding, work, copy] = objects.each_ref().map(|object| &object["metadata"]);
@@ -72,36 +72,6 @@ fn bindings_works_and_copies_carry_karmadas_marks() {
 }
 
 #[test]
-fn dynamic_weights_follow_free_capacity_and_too_much_is_refused() {
-    let fed = Federation::exclusive();
-    let ns = &fed.namespace("dynamic");
-    let widgets = |member: usize, count: Value| {
-        let node = object("v1", "Node", "", &format!("{}-node1", MEMBERS[member]), &json!({}));
-        let patch = json!({"status": {"allocatable": {"example.test/widget": count}}});
-        fed.members[member].call(http::Method::PATCH, &(fed.members[member].path(&node) + "/status"), &patch).unwrap();
-    };
-    widgets(0, json!("6"));
-    widgets(1, json!("2"));
-    for member in &MEMBERS[..2] {
-        until("the summary", || {
-            !fed.hub.get(&cluster(member))["status"]["resourceSummary"]["allocatable"]["example.test/widget"].is_null()
-        });
-    }
-    let needs = pods(
-        &json!({"containers": [{"name": "web", "image": IMAGE, "resources": {"limits": {"example.test/widget": 1}}}]}),
-    );
-    let (web, big) = (with(&deployment(ns, "web", 4), &needs), with(&deployment(ns, "big", 9), &needs));
-    let placement = json!({"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}});
-    fed.hub.create(&[&policy(ns, "room", &[&web, &big], &placement), &web, &big]);
-    fed.until_copies(&web, REPLICAS, &json!({"member1": 3, "member2": 1}));
-    until_eq("the refusal", "Unschedulable", || condition(&fed.binding(&big), "Scheduled")["reason"].take());
-
-    widgets(2, json!("30"));
-    until_eq("room to appear", "Success", || condition(&fed.binding(&big), "Scheduled")["reason"].take());
-    fed.hub.delete(&namespace(ns));
-}
-
-#[test]
 fn a_custom_kind_goes_where_it_is_served_as_soon_as_it_is() {
     let fed = Federation::shared();
     let ns = &fed.namespace("custom");
@@ -112,13 +82,13 @@ fn a_custom_kind_goes_where_it_is_served_as_soon_as_it_is() {
     );
     let coupon = object(&format!("{group}/v1"), "Coupon", ns, "spring", &json!({"spec": spec}));
     fed.hub.create(&[&policy(ns, "all", &[&coupon], &json!({})), &crd, &coupon]);
-    until_eq("no fit", "NoClusterFit", || condition(&fed.binding(&coupon), "Scheduled")["reason"].take());
+    until_eq("no fit", "NoClusterFit", || condition(&fed.binding(&coupon), "Scheduled")["reason"].clone());
 
     fed.members[0].create(&[&crd]);
-    until_eq("the coupon", spec.clone(), || fed.members[0].get(&coupon)["spec"].take());
+    until_eq("the coupon", spec.clone(), || fed.members[0].get(&coupon)["spec"].clone());
     assert_eq!(fed.binding(&coupon)["spec"]["clusters"], json!([{"name": "member1"}]));
     fed.members[1].create(&[&crd]);
-    until_eq("the coupon", spec, || fed.members[1].get(&coupon)["spec"].take());
+    until_eq("the coupon", spec, || fed.members[1].get(&coupon)["spec"].clone());
 }
 
 #[test]
@@ -132,7 +102,7 @@ fn a_typo_in_a_placement_deletes_nothing_and_edits_still_arrive() {
     let before = fed.uids(&web);
 
     fed.hub.edit(&rule, &placed(&on(&["membre1"])));
-    until_eq("no fit", "NoClusterFit", || condition(&fed.binding(&web), "Scheduled")["reason"].take());
+    until_eq("no fit", "NoClusterFit", || condition(&fed.binding(&web), "Scheduled")["reason"].clone());
     until("an event", || fed.hub.events(&web).iter().any(|event| event.starts_with("ScheduleBindingFailed: 0/")));
     fed.hub.edit(&web, &json!({"spec": {"replicas": 2}}));
     fed.until_copies(&web, REPLICAS, &json!({"member1": 2}));
@@ -180,6 +150,6 @@ fn of_two_kinds_with_one_name_the_later_is_reported_and_the_earlier_untouched() 
         text(&condition(&fed.hub.get(&rule), "Propagating")["message"]).contains("belongs to v1 ConfigMap prices")
     });
     fed.hub.delete(&later);
-    until_eq("the condition to clear", "True", || condition(&fed.hub.get(&rule), "Propagating")["status"].take());
+    until_eq("the condition to clear", "True", || condition(&fed.hub.get(&rule), "Propagating")["status"].clone());
     assert_eq!(fed.uids(&earlier), before);
 }

@@ -24,7 +24,7 @@ fn a_shared_dependency_is_wherever_any_parent_is() {
         (&fed.binding(&prices)["spec"]["placement"], &fed.hub.get(&prices)["metadata"]["labels"]),
         (&Value::Null, &Value::Null)
     );
-    let first_copy = fed.uids(&prices)["member1"].take();
+    let first_copy = fed.uids(&prices)["member1"].clone();
 
     fed.hub.edit(&prices, &json!({"data": {"currency": "NOK"}}));
     fed.hub.edit(&tills, &placed(&on(&["member3"])));

@@ -10,7 +10,7 @@ use crate::harness::objects::*;
 use crate::harness::*;
 
 fn readiness(fed: &Federation, member: &str) -> Value {
-    condition(&fed.hub.get(&cluster(member)), "Ready")["reason"].take()
+    condition(&fed.hub.get(&cluster(member)), "Ready")["reason"].clone()
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_hung_member_delays_no_other_and_catches_up_when_it_returns() {
         &web,
         &old,
     ]);
-    until_eq("all ready", 3, || fed.hub.get(&web)["status"]["readyReplicas"].take());
+    until_eq("all ready", 3, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
 
     fed.signal("member3-apiserver", Signal::STOP);
     let burst: Vec<_> = (0..40).map(|n| config_map(ns, &format!("new-{n}"))).collect();
@@ -79,16 +79,16 @@ fn a_hung_member_delays_no_other_and_catches_up_when_it_returns() {
     fed.hub.delete(&old);
     until_eq("the hang to be noticed", "ClusterNotReachable", || readiness(&fed, "member3"));
     until_eq("the taint", "cluster.karmada.io/not-ready", || {
-        fed.hub.get(&cluster("member3"))["spec"]["taints"][0]["key"].take()
+        fed.hub.get(&cluster("member3"))["spec"]["taints"][0]["key"].clone()
     });
-    until_eq("the silent member not to count", 2, || fed.hub.get(&web)["status"]["readyReplicas"].take());
+    until_eq("the silent member not to count", 2, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
     assert_eq!(fed.binding(&web)["status"]["aggregatedStatus"][2]["health"], "Unknown");
     fed.hub.until_gone(&binding_of(&old));
 
     fed.signal("member3-apiserver", Signal::CONT);
     fed.until_in(&old, &[]);
     burst.iter().for_each(|item| fed.until_in(item, &MEMBERS));
-    until_eq("all ready again", 3, || fed.hub.get(&web)["status"]["readyReplicas"].take());
+    until_eq("all ready again", 3, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
 }
 
 #[test]
@@ -98,17 +98,17 @@ fn a_tainted_member_gets_nothing_new_until_it_is_tolerated() {
     let prices = config_map(ns, "prices");
     let rule = policy(ns, "all", &[&prices], &json!({}));
     fed.signal("member2-apiserver", Signal::KILL);
-    until("the taint", || fed.hub.get(&cluster("member2"))["spec"]["taints"].is_array());
+    until("the taint", || fed.hub.get(&cluster("member2"))["spec"]["taints"][0].is_object());
     fed.hub.create(&[&rule, &prices]);
     until_eq("two clusters", json!([{"name": "member1"}, {"name": "member3"}]), || {
-        fed.binding(&prices)["spec"]["clusters"].take()
+        fed.binding(&prices)["spec"]["clusters"].clone()
     });
     fed.hub.edit(
         &rule,
         &placed(&json!({"clusterTolerations": [{"key": "cluster.karmada.io/not-ready", "operator": "Exists"}]})),
     );
     until_eq("the reason", "The cluster is not Ready", || {
-        fed.binding(&prices)["status"]["aggregatedStatus"][1]["appliedMessage"].take()
+        fed.binding(&prices)["status"]["aggregatedStatus"][1]["appliedMessage"].clone()
     });
     fed.up(&[]);
     fed.until_in(&prices, &MEMBERS);
@@ -119,7 +119,7 @@ fn bad_credentials_are_named_and_good_ones_work_with_no_restart() {
     let fed = Federation::exclusive();
     let ns = &fed.namespace("token");
     let secret = object("v1", "Secret", "karmada-cluster", "member1", &json!({}));
-    let good = fed.hub.get(&secret)["data"].take();
+    let good = fed.hub.get(&secret)["data"].clone();
     let wrong = base64::engine::general_purpose::STANDARD.encode("not-the-token");
     for (data, reason) in [
         (json!({"token": wrong}), "ClusterUnauthorized"),

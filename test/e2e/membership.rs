@@ -63,7 +63,7 @@ fn unjoin_leaves_nothing_in_the_member_and_join_brings_it_back() {
     fed.hub.until_gone(&cluster("member2"));
     fed.signal("member1-apiserver", Signal::KILL);
     fed.ctl(&["unjoin", "member1", "--wait=2m"]).ok();
-    until_eq("the last member to take over", 9, || member.get(&web)["spec"]["replicas"].take());
+    until_eq("the last member to take over", 9, || member.get(&web)["spec"]["replicas"].clone());
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn overrides_follow_the_policy_the_template_and_the_clusters_labels() {
         let expected = json!({"member1": format!("{first}{pinned}"), "member2": format!("{second}{pinned}")});
         fed.until_copies(&web, "/spec/template/spec/containers/0/image", &expected);
     };
-    let record = || fed.hub.get(&work_of(&web, "member1"))["metadata"]["annotations"][APPLIED].take();
+    let record = || fed.hub.get(&work_of(&web, "member1"))["metadata"]["annotations"][APPLIED].clone();
     fed.hub.create(&[&mirror("one.test"), &policy(ns, "web", &[&web], &on(&["member1", "member2"])), &web]);
     until_registries("registry.example", "registry.example");
 

@@ -130,5 +130,5 @@ fn a_policy_counts_its_objects_and_says_what_is_wrong() {
     assert_mentions(text(&condition(&fed.hub.get(&idle), "ClustersKnown")["message"]), &["atlantis"]);
 
     fed.hub.delete(&apps[1]);
-    until_eq("one less", 2, || fed.hub.get(&every)["status"]["matched"].take());
+    until_eq("one less", 2, || fed.hub.get(&every)["status"]["matched"].clone());
 }

@@ -25,7 +25,7 @@ fn a_workload_costs_few_writes_and_an_idle_or_restarted_hub_none() {
         writes()
     };
     fed.hub.create(&[&rule, &policy(ns, "door", &[&service], &json!({})), &service, &deployment(ns, "warm-up", 2)]);
-    until_eq("the warm-up", 1, || fed.hub.get(&rule)["status"]["applied"].take());
+    until_eq("the warm-up", 1, || fed.hub.get(&rule)["status"]["applied"].clone());
 
     let start = quiet();
     std::thread::scope(|scope| {
@@ -36,7 +36,7 @@ fn a_workload_costs_few_writes_and_an_idle_or_restarted_hub_none() {
             });
         }
     });
-    until_eq("every workload", WORKLOADS + 1, || fed.hub.get(&rule)["status"]["applied"].take());
+    until_eq("every workload", WORKLOADS + 1, || fed.hub.get(&rule)["status"]["applied"].clone());
     let end = quiet();
     let by_convoy = end.0 - start.0 - WORKLOADS;
     assert!(by_convoy <= WORKLOADS * (2 * 3 + 5), "{by_convoy} hub writes for {WORKLOADS} workloads");

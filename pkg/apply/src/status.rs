@@ -1,8 +1,8 @@
 //! A Work's status, from the outcome of applying it and the member's objects.
 
 use convoy_api::{
-    APPLIED, Condition, Conditions, DISPATCHING, Health, ManifestStatus, Metadata, READABLE, RawJson, Receipt, Work,
-    WorkStatus,
+    APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, READABLE, RawJson,
+    Receipt, Work, WorkStatus,
 };
 use convoy_interpreter::Interpreter;
 use jiff::Timestamp;
@@ -45,7 +45,7 @@ pub fn work_status(
         conditions.set(condition.at_generation(work.metadata.generation()));
     }
 
-    let (mut manifest_statuses, mut faults) = (Vec::new(), Vec::new());
+    let (mut manifest_statuses, mut faults) = (Vec::new(), Vec::<(&str, String)>::new());
     for (ordinal, (json, (outcome, live))) in work.spec.workload.manifests.iter().zip(manifests).enumerate() {
         let Some(live) = live else { continue };
         let status = interpreter.reflect_status(live).unwrap_or_else(|error| {
@@ -62,6 +62,10 @@ pub fn work_status(
             health,
             receipt: outcome.receipt.clone(),
         });
+    }
+    match faults.first() {
+        Some((reason, message)) => conditions.set(Condition::new(INTERPRETED, false, reason, message, now)),
+        None => conditions.unset(INTERPRETED),
     }
     (WorkStatus { conditions, manifest_statuses }, faults)
 }

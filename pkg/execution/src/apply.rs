@@ -110,7 +110,9 @@ impl Member {
         let (counter, result) = match live {
             None => (&CREATES, slot.store.create(&slot.key, &manifest.desired).await),
             Some(live) => {
-                let merged = manifest.merged_with(&live.value(), &self.shared.interpreter).map_err(blocked)?;
+                let merge = || manifest.merged_with(&live.value(), &self.shared.interpreter);
+                let merged =
+                    self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(blocked)?;
                 (&UPDATES, slot.store.replace(&slot.key, &merged).await)
             }
         };

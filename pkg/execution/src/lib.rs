@@ -15,7 +15,9 @@ use std::time::Duration;
 
 use convoy_api::{Metadata, Work, names};
 use convoy_interpreter::Interpreter;
-use convoy_runtime::{Cause, Change, Client, Discovery, Error, HubCache, Key, Priority, Queue, Recorder, Task};
+use convoy_runtime::{
+    Cause, Change, Client, Discovery, Error, HubCache, Key, Offload, Priority, Queue, Recorder, Task,
+};
 use dashmap::DashMap;
 
 use self::memory::Memory;
@@ -31,6 +33,7 @@ const REPORT_DELAY: Duration = Duration::from_millis(200);
 pub struct Shared {
     pub hub: Arc<HubCache>,
     pub interpreter: Arc<Interpreter>,
+    pub offload: Arc<Offload>,
     pub recorder: Recorder,
     pub reports_status: bool,
 }
@@ -92,6 +95,10 @@ impl Executor {
                 self.member.queues.apply.add(Key::of(&work.metadata), Priority::Resync);
             }
         }
+    }
+
+    pub fn look_again(&self, work: Key) {
+        self.member.queues.apply.add(work, Priority::Resync);
     }
 
     /// To be called for each change of a Work of this member.

@@ -30,12 +30,17 @@ impl Member {
             }
             manifests.push((outcome, live));
         }
-        let (status, faults) = work_status(&work, &manifests, &self.shared.interpreter, Timestamp::now());
+        let (offload, mut kinds) =
+            (&self.shared.offload, work.spec.workload.manifests.iter().map(|json| json.reference().kind_name()));
+        let slowest = kinds.find(|kind| offload.may_block(kind)).unwrap_or_default();
+        let (status, faults) = offload
+            .decide(&slowest, || work_status(&work, &manifests, &self.shared.interpreter, Timestamp::now()))
+            .await;
         if work.status.as_ref() != Some(&status) {
             self.shared.hub.works.set_status(&work.metadata, &status).await?;
             self.announce_status(&work, &template, &status, &faults);
         }
-        Ok(())
+        faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
     }
 
     async fn own_object(&self, manifest: &Manifest<'_>, outcome: &Outcome) -> Result<Option<Value>, Error> {

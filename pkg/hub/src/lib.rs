@@ -42,6 +42,8 @@ pub struct Options {
 }
 
 pub struct Estimation {
+    pub remote: convoy_members::RemoteOptions,
+    pub asks_pull_members: bool,
     pub descheduling_interval: Duration,
     pub unschedulable_threshold: Duration,
 }

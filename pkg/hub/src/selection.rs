@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-const BUILT: [&str; 9] = [
+const BUILT: [&str; 11] = [
     "binding",
     "bindingStatus",
     "cluster",
     "clusterStatus",
+    "descheduler",
     "execution",
     "namespace",
     "policyStatus",
     "scheduler",
     "workStatus",
+    "workloadRebalancer",
 ];
 
 /// Karmada's other controllers. Their names are accepted, so that an existing argument list starts.
-const ABSENT: [&str; 20] = [
+const ABSENT: [&str; 19] = [
     "agentcsrapproving",
     "applicationFailover",
     "clustertaintpolicy",
@@ -36,11 +38,10 @@ const ABSENT: [&str; 20] = [
     "serviceExport",
     "serviceImport",
     "unifiedAuth",
-    "workloadRebalancer",
 ];
 
 /// Karmada has no such names, so a list written for it leaves these on.
-const ON_UNLESS_REMOVED: [&str; 2] = ["policyStatus", "scheduler"];
+const ON_UNLESS_REMOVED: [&str; 3] = ["descheduler", "policyStatus", "scheduler"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("unknown controller {0:?}; the known ones are {known}", known = BUILT.join(", "))]

@@ -3,21 +3,23 @@
 //! Each push member has a task of its own, which holds its connection and its executor.
 
 mod access;
+mod estimators;
 mod gauges;
 mod lifecycle;
 mod prober;
 mod readiness;
 mod session;
-mod usage;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Cluster, Metadata, SyncMode, keys, names};
+use convoy_api::{Cluster, KindName, Metadata, SyncMode, Work, keys, names};
+pub use convoy_estimator::{RemoteOptions, UsageOptions};
 use convoy_execution::Shared;
 use convoy_runtime::{Key, Priority, Queue, Task};
 use dashmap::DashMap;
 
+pub use self::estimators::Estimators;
 use self::prober::Prober;
 
 const LIFECYCLE_WORKERS: usize = 8;
@@ -35,6 +37,8 @@ pub struct Settings {
     pub collects_resources: bool,
     /// Also sort nodes into the grades of `spec.resourceModels`.
     pub grades_nodes: bool,
+    /// Keep nodes and pods for accurate estimates, and if so whether ResourceQuotas too.
+    pub estimates: Option<UsageOptions>,
     /// The `cluster` controller: execution namespaces, readiness taints and removal.
     pub manages_lifecycle: bool,
     /// The `clusterStatus` controller.
@@ -72,10 +76,21 @@ impl Members {
         let probers = members.probers.clone();
         hub.works.on_change(move |change| {
             if let Some(entry) = names::cluster_of(&change.key.namespace).and_then(|cluster| probers.get(cluster)) {
-                entry.0.work_changed(change);
+                entry.0.with_executor(|executor| executor.work_changed(change));
             }
         });
         members
+    }
+
+    /// Has the Works of these kinds looked at again, as after a change of the rules for them.
+    pub fn rules_changed(&self, affects: impl Fn(&KindName) -> bool) {
+        let is_affected =
+            |work: &&Arc<Work>| work.spec.workload.manifests.iter().any(|json| affects(&json.reference().kind_name()));
+        for work in self.shared.hub.works.all().iter().filter(is_affected) {
+            if let Some(entry) = names::cluster_of(work.metadata.namespace()).and_then(|name| self.probers.get(name)) {
+                entry.0.with_executor(|executor| executor.look_again(Key::of(&work.metadata)));
+            }
+        }
     }
 
     /// To be called once the hub's cache is loaded.

@@ -23,7 +23,7 @@ impl Members {
         let (mut meta, taints) = (cluster.metadata.clone(), taints_for(&cluster, Timestamp::now()));
         meta.set_finalizer(keys::CLUSTER_FINALIZER, true);
         if meta != cluster.metadata || taints != cluster.spec.taints {
-            let patch = json!({"metadata": {"finalizers": meta.finalizers}, "spec": {"taints": taints}});
+            let patch = json!({"metadata": {"finalizers": meta.finalizers}, "spec": {"taints": (!taints.is_empty()).then_some(&taints)}});
             hub.clusters.patch(&meta, patch).await?;
             let listed: Vec<_> = taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect();
             recorder.changed(&regarding, "TaintClusterSucceed", format!("The taints are now [{}]", listed.join(", ")));

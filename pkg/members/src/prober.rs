@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY, Work};
-use convoy_execution::Shared;
-use convoy_runtime::{Change, Error, Key};
+use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY};
+use convoy_estimator::Usage;
+use convoy_execution::{Executor, Shared};
+use convoy_runtime::{Error, Key};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -36,10 +37,14 @@ impl Prober {
         self.wake.notify_one();
     }
 
-    pub fn work_changed(&self, change: &Change<'_, Work>) {
+    pub fn with_executor(&self, act: impl FnOnce(&Executor)) {
         if let Some(executor) = self.session.read().as_ref().and_then(|session| session.executor.as_ref()) {
-            executor.work_changed(change);
+            act(executor);
         }
+    }
+
+    pub fn usage(&self) -> Option<Arc<Usage>> {
+        self.session.read().as_ref()?.usage.clone()
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -67,8 +72,9 @@ impl Prober {
             tracing::warn!(cluster = self.key.name, ?probe, "the health probe failed");
         }
         let ready = damper.observe(probe.passed(), started, Instant::now());
-        if let Some(executor) = session.as_ref().and_then(|session| session.executor.as_ref()) {
-            executor.set_ready(ready);
+        // A session that has yet to pass a probe would only mark every Work as failed.
+        if ready == probe.passed() {
+            self.with_executor(|executor| executor.set_ready(ready));
         }
         if ready != probe.passed() || !self.settings.writes_status {
             return Ok(());
@@ -76,7 +82,7 @@ impl Prober {
         let mut status = cluster.status.clone().unwrap_or_default();
         status.conditions.set(probe.condition(Timestamp::now()));
         if let Some(session) = session.filter(|_| ready)
-            && let Err(error) = session.collect(cluster, self.settings.grades_nodes, &mut status).await
+            && let Err(error) = session.collect(cluster, &self.settings, &mut status).await
         {
             tracing::warn!(cluster = self.key.name, %error, "cannot collect all of the cluster's status");
         }

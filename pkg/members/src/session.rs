@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{Cluster, ClusterStatus, Condition, Conditions};
+use convoy_estimator::{Usage, UsageOptions};
 use convoy_execution::{Executor, Shared};
 use convoy_runtime::{Catalog, Client, Discovery, Error};
 use http::{Method, StatusCode};
@@ -13,7 +14,6 @@ use serde_json::Value;
 use crate::Settings;
 use crate::access::Access;
 use crate::readiness::Probe;
-use crate::usage::Usage;
 
 pub(crate) const COMPLETE_APIS: &str = "CompleteAPIEnablements";
 
@@ -26,7 +26,7 @@ pub(crate) struct Session {
     pub executor: Option<Executor>,
     client: Client,
     discovery: Arc<Discovery>,
-    usage: Option<Usage>,
+    pub usage: Option<Arc<Usage>>,
 }
 
 impl Session {
@@ -35,7 +35,8 @@ impl Session {
         let discovery = Arc::new(Discovery::new(&client));
         let executor =
             settings.applies_works.then(|| Executor::start(shared.clone(), cluster, &client, discovery.clone()));
-        let usage = settings.collects_resources.then(|| Usage::start(&client));
+        let usage = settings.estimates.or(settings.collects_resources.then_some(UsageOptions { quotas: false }));
+        let usage = usage.map(|options| Arc::new(Usage::start(&client, options)));
         Ok(Self { access, executor, client, discovery, usage })
     }
 
@@ -58,13 +59,13 @@ impl Session {
     pub async fn collect(
         &self,
         cluster: &Cluster,
-        grades_nodes: bool,
+        settings: &Settings,
         status: &mut ClusterStatus,
     ) -> Result<(), Error> {
         let (version, catalog) = tokio::join!(self.client.get_path::<Value>("/version"), self.discovery.refresh());
-        if let Some(usage) = &self.usage {
+        if let Some(usage) = self.usage.as_ref().filter(|_| settings.collects_resources) {
             let _ = tokio::time::timeout(USAGE_PATIENCE, usage.loaded()).await;
-            let models = if grades_nodes { &cluster.spec.resource_models[..] } else { &[] };
+            let models = if settings.grades_nodes { &cluster.spec.resource_models[..] } else { &[] };
             usage.read(|ledger| {
                 status.node_summary = Some(ledger.node_summary());
                 status.resource_summary = Some(ledger.resource_summary(models));

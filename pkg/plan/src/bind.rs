@@ -56,8 +56,10 @@ impl Planner {
     ) -> Result<(), String> {
         let Some(policy) = claimed.acting_policy() else { return Ok(()) };
         let applies = self.gates.is_on(Gate::PriorityBasedScheduling) && binding.metadata.namespace.is_some();
-        let class = policy.spec.schedule_priority.as_ref().filter(|_| applies).map(|wanted| &wanted.priority_class_name);
-        let value = |name: &String| value_of(name).ok_or_else(|| format!("PriorityClass {name} does not exist on the hub"));
+        let class =
+            policy.spec.schedule_priority.as_ref().filter(|_| applies).map(|wanted| &wanted.priority_class_name);
+        let value =
+            |name: &String| value_of(name).ok_or_else(|| format!("PriorityClass {name} does not exist on the hub"));
         binding.spec.schedule_priority = class.map(value).transpose()?.map(|priority| BindingPriority { priority });
         Ok(())
     }
@@ -69,14 +71,16 @@ impl Planner {
             let key = rule.as_ref().map_or("", |rule| &rule.group_by_label_key);
             template.meta.label(key).map(|value| format!("{key}={value}")).unwrap_or_default()
         });
-        Some(WorkloadAffinityGroups { affinity_group, anti_affinity_group }).filter(|groups| *groups != WorkloadAffinityGroups::default())
+        Some(WorkloadAffinityGroups { affinity_group, anti_affinity_group })
+            .filter(|groups| *groups != WorkloadAffinityGroups::default())
     }
 
     fn interpret(&self, template: &Template, binding: &mut ResourceBinding) -> Result<(), convoy_interpreter::Error> {
         let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling);
         let components = if has_components { self.interpreter.components(&template.object)? } else { None };
         binding.spec.components = components.unwrap_or_default();
-        let replicas = if binding.spec.components.is_empty() { self.interpreter.replicas(&template.object)? } else { None };
+        let replicas =
+            if binding.spec.components.is_empty() { self.interpreter.replicas(&template.object)? } else { None };
         binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);
         binding.spec.replica_requirements = replicas.and_then(|replicas| replicas.requirements);
         if let Some(requirements) = &mut binding.spec.replica_requirements

@@ -142,7 +142,8 @@ fn follow_replicas_in_place(spec: &mut BindingSpec) {
         spec.clusters.iter_mut().for_each(|target| target.replicas = spec.replicas);
         return;
     }
-    let weights: Vec<_> = spec.clusters.iter().map(|target| (target.name.as_str(), i64::from(target.replicas))).collect();
+    let weights: Vec<_> =
+        spec.clusters.iter().map(|target| (target.name.as_str(), i64::from(target.replicas))).collect();
     if weights.iter().map(|(_, held)| held).sum::<i64>() > spec.replicas.into() {
         let shares = apportion(spec.replicas, &weights, &spec.resource.uid);
         spec.clusters.iter_mut().zip(shares).for_each(|(target, share)| target.replicas = share);

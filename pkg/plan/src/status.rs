@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoy_api::{
-    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, Metadata,
-    READABLE, ResourceBinding, SCHEDULED, Work, names,
+    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, INTERPRETED,
+    Metadata, READABLE, ResourceBinding, SCHEDULED, Work, names,
 };
 use jiff::Timestamp;
 
@@ -18,14 +18,30 @@ pub struct Findings {
     pub verdict: Option<Verdict>,
     /// By cluster: why its Work could not be written.
     pub failures: BTreeMap<String, String>,
+    /// Why the template could not be interpreted, so that the binding is as it was.
+    pub fault: Option<String>,
 }
 
 pub struct Delivery {
-    pub status: BindingStatus,
+    status: BindingStatus,
     /// For the template's status: also has an empty report for each target that has no Work.
     pub reports: Vec<ClusterReport>,
     /// A Ready cluster has yet to report on its present Work, so the status is about to change.
     pub awaits_report: bool,
+    fault: Option<String>,
+}
+
+impl Delivery {
+    /// Gives the status, with the first failure of a script or webhook: the findings', a Work's, or this one.
+    pub fn finish(mut self, aggregation_fault: Option<String>, now: Timestamp) -> BindingStatus {
+        match self.fault.or(aggregation_fault) {
+            Some(fault) => {
+                self.status.conditions.set(Condition::new(INTERPRETED, false, "InterpretFailed", fault, now))
+            }
+            None => self.status.conditions.unset(INTERPRETED),
+        }
+        self.status
+    }
 }
 
 pub fn binding_status(
@@ -65,7 +81,9 @@ pub fn binding_status(
         let message = "Failed to apply all works, see status.aggregatedStatus for details";
         status.conditions.set(Condition::new(FULLY_APPLIED, false, "FullyAppliedFailed", message, now));
     }
-    Delivery { status, reports, awaits_report }
+    let in_works =
+        || works.iter().find_map(|work| Some(work.status.as_ref()?.conditions.find(INTERPRETED)?.message.clone()));
+    Delivery { status, reports, awaits_report, fault: findings.fault.clone().or_else(in_works) }
 }
 
 fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &ResourceBinding, now: Timestamp) {
@@ -83,7 +101,7 @@ fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &Resou
             status.last_scheduled_time = Some(*at);
         }
         Verdict::Refused { reason, message } => {
-            status.conditions.set(Condition::new(SCHEDULED, false, reason, message, now))
+            status.conditions.set(Condition::new(SCHEDULED, false, reason, message, now));
         }
     }
 }

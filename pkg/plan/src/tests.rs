@@ -1,1 +1,196 @@
+//! The steps, run together on objects in memory.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use convoy_api::{
+    Cluster, Conditions, FULLY_APPLIED, Health, KindName, Metadata, ObjectMeta, PropagationPolicy, ResourceBinding,
+    TemplateId, Work, fingerprint, names,
+};
+use convoy_placement::{Fleet, Settings};
+use convoy_policy::Scope;
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, from_value, json};
+
+use super::*;
+
+const CLUSTERS: [&str; 3] = ["east", "north", "west"];
+
+struct Hub {
+    planner: Planner,
+    fleet: Fleet,
+    policy: Value,
+    template: Value,
+    binding: Option<ResourceBinding>,
+    works: Vec<Arc<Work>>,
+    verdict: Option<Verdict>,
+}
+
+impl Hub {
+    fn new(gates: &str) -> Self {
+        let apis = json!([{"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]}]);
+        let cluster = |name| json!({"metadata": {"name": name}, "spec": {"syncMode": "Push"}, "status": {"apiEnablements": apis}});
+        let pod = json!({"containers": [{"name": "web", "resources": {"requests": {"cpu": "1"}}}]});
+        let metadata = json!({"name": "web", "namespace": "shop", "uid": "u"});
+        let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
+        Self {
+            planner: Planner {
+                interpreter: Arc::default(),
+                gates: gates.parse().unwrap(),
+                scope: Scope::new("", &[""; 0]).unwrap(),
+                scheduler_name: convoy_api::DEFAULT_SCHEDULER.into(),
+                scheduling: Settings::default(),
+            },
+            fleet: CLUSTERS.map(|name| Arc::new(from_value::<Cluster>(cluster(name)).unwrap())).into_iter().collect(),
+            policy: json!({"metadata": {"name": "p", "namespace": "shop", "uid": "p"}, "spec": {"resourceSelectors": selectors}}),
+            template: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": {"spec": pod}}}),
+            binding: None,
+            works: Vec::new(),
+            verdict: None,
+        }
+    }
+
+    fn set(&mut self, replicas: i32, clusters: &[&str], divided: bool) {
+        let scheduling = divided.then(|| json!({}));
+        self.template["spec"]["replicas"] = replicas.into();
+        self.policy["spec"]["placement"] =
+            json!({"clusterAffinity": {"clusterNames": clusters}, "replicaScheduling": scheduling});
+    }
+
+    /// One pass, which stores its results. Returns how many writes it took.
+    fn pass(&mut self) -> usize {
+        let (planner, id) = (&self.planner, TemplateId::of(&self.template));
+        let meta: ObjectMeta = from_value(self.template["metadata"].clone()).unwrap();
+        let policies = [Arc::new(from_value::<PropagationPolicy>(self.policy.clone()).unwrap())];
+        let (hash, candidates) =
+            (fingerprint(&self.template["spec"]), planner.candidates(&id, &meta, &policies, |_| true));
+        let claimed = planner.claim(&meta, &hash, &candidates, self.binding.as_ref(), |_, _| None);
+        self.template["metadata"] = json!(claimed.marked);
+
+        let template =
+            Template::new(&KindName::new("apps/v1", "Deployment"), &claimed.marked, &hash, self.template.clone());
+        let mut binding =
+            planner.bind(&template, &claimed, &[], self.binding.as_ref(), || "id".into()).unwrap().unwrap().binding;
+        let inputs = ScheduleInputs {
+            earlier: self.verdict.as_ref(),
+            ..ScheduleInputs::new(&self.fleet, Timestamp::UNIX_EPOCH)
+        };
+        self.verdict = planner.schedule(&mut binding, &inputs);
+
+        let around = Surroundings {
+            binding: Some(&binding),
+            existing: &self.works,
+            fleet: &self.fleet,
+            overrides: &[],
+            parents_run_in: &BTreeSet::new(),
+            goes_everywhere: false,
+        };
+        let WorkPlan { writes, removals, failures } = planner.works(Some(&template), &around, || "id".into());
+        assert!(failures.is_empty(), "{failures:?}");
+        let count = usize::from(claimed.marked != meta)
+            + usize::from(self.binding.as_ref() != Some(&binding))
+            + writes.len()
+            + removals.len();
+        let is_replaced = |work: &Work| writes.iter().any(|new| new.metadata.namespace == work.metadata.namespace);
+        self.works.retain(|work| !removals.contains(work) && !is_replaced(work));
+        self.works.extend(writes.into_iter().map(Arc::new));
+        self.binding = Some(binding);
+        count
+    }
+
+    fn running(&self) -> Value {
+        let replicas = |work: &Work| work.spec.workload.manifests[0].parse().unwrap()["spec"]["replicas"].take();
+        self.works.iter().map(|work| (names::cluster_of(work.metadata.namespace()).unwrap(), replicas(work))).collect()
+    }
+}
+
+#[test]
+fn with_no_fit_the_copies_stay_and_shrink_unless_safe_removal_is_off() {
+    for (gates, expected) in [("", json!({"east": 1, "west": 1})), ("SafeRemoval=false", json!({}))] {
+        let mut hub = Hub::new(gates);
+        hub.set(6, &["east", "west"], true);
+        assert_eq!(hub.pass(), 1 + 1 + 2);
+        hub.set(2, &["typo"], true);
+        hub.pass();
+        assert!(matches!(hub.verdict, Some(Verdict::Refused { reason: "NoClusterFit", .. })));
+        assert_eq!(hub.running(), expected, "{gates}");
+    }
+}
+
+#[test]
+fn a_reschedule_asked_for_in_the_second_of_the_last_decision_is_served_once() {
+    let mut hub = Hub::new("");
+    hub.set(4, &["east", "west"], true);
+    hub.pass();
+    let spec = &mut hub.binding.as_mut().unwrap().spec;
+    (spec.clusters[0].replicas, spec.clusters[1].replicas) = (3, 1);
+    hub.pass();
+    assert_eq!(hub.running(), json!({"east": 3, "west": 1}));
+    hub.binding.as_mut().unwrap().spec.reschedule_triggered_at = Some(Timestamp::UNIX_EPOCH);
+    hub.pass();
+    assert_eq!(hub.running(), json!({"east": 2, "west": 2}));
+    let inputs = ScheduleInputs { earlier: hub.verdict.as_ref(), ..ScheduleInputs::new(&hub.fleet, Timestamp::MAX) };
+    assert_eq!(hub.planner.cause_to_schedule(hub.binding.as_ref().unwrap(), &inputs), None);
+}
+
+#[test]
+fn a_binding_that_admission_suspends_loses_its_clusters_and_is_not_scheduled() {
+    let mut hub = Hub::new("");
+    hub.set(1, &["east"], false);
+    hub.pass();
+    let mut created = hub.binding.take().unwrap();
+    assert_eq!(unscheduled_if_suspended(&created), None);
+    created.spec.suspension = from_value(json!({"scheduling": true})).unwrap();
+    (hub.binding, hub.works) = (unscheduled_if_suspended(&created), Vec::new());
+    assert_eq!((hub.pass(), hub.running()), (0, json!({})));
+}
+
+#[test]
+fn status_waits_only_for_ready_clusters_and_does_not_trust_the_others() {
+    let mut hub = Hub::new("");
+    hub.set(1, &["east", "west"], false);
+    hub.pass();
+    let condition = |kind| json!({"type": kind, "status": "True", "reason": "", "message": "", "lastTransitionTime": Timestamp::UNIX_EPOCH});
+    let identifier = json!({"ordinal": 0, "version": "v1", "kind": "Deployment", "resource": "", "name": "web"});
+    let reported = json!({"conditions": [condition("Applied"), condition("Dispatching")], "manifestStatuses": [{"identifier": identifier, "health": "Healthy"}]});
+    Arc::make_mut(&mut hub.works[0]).status = from_value(reported).unwrap();
+    let status = |ready: &[&str]| {
+        binding_status(
+            hub.binding.as_ref().unwrap(),
+            &hub.works,
+            &Findings::default(),
+            |name| ready.contains(&name),
+            Timestamp::UNIX_EPOCH,
+        )
+    };
+    assert!(status(&["east", "west"]).awaits_report && !status(&["east"]).awaits_report);
+    assert_eq!(
+        [status(&["east"]).reports[0].health, status(&[]).reports[0].health],
+        [Health::Healthy, Health::Unknown]
+    );
+    assert!(!status(&["east"]).finish(None, Timestamp::UNIX_EPOCH).conditions.is_true(FULLY_APPLIED));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 64, ..ProptestConfig::default() })]
+
+    #[test]
+    fn after_any_edits_one_pass_suffices_and_the_last_copy_stays(
+        edits in prop::collection::vec((0..7, prop::sample::subsequence(vec!["east", "north", "west", "typo"], 1..4), any::<bool>()), 1..8),
+    ) {
+        let mut hub = Hub::new("");
+        for (replicas, clusters, divided) in edits {
+            let had_a_copy = !hub.works.is_empty();
+            hub.set(replicas, &clusters, divided);
+            hub.pass();
+            prop_assert_eq!(hub.pass(), 0);
+            prop_assert!(!had_a_copy || !hub.works.is_empty());
+            if divided && clusters != ["typo"] {
+                let total: i64 = hub.running().as_object().unwrap().values().filter_map(Value::as_i64).sum();
+                prop_assert_eq!(total, i64::from(replicas));
+            }
+        }
+    }
+}

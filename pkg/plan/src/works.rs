@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use convoy_api::{Metadata, OverridePolicy, PurgeMode, ResourceBinding, Work, keys, names};
 use convoy_gates::Gate;
-use convoy_placement::Fleet;
+use convoy_placement::{Fleet, is_handled};
 use convoy_policy::Claim;
 use convoy_render::{Source, belongs_to_binding};
 
@@ -100,8 +100,12 @@ impl Planner {
     /// The binding's targets, and the clusters where a Work that exists must stay although it is not one.
     fn wanted_by<'a>(&self, binding: &'a ResourceBinding, around: &Surroundings<'a>) -> BTreeMap<&'a str, Option<i32>> {
         let (mut wanted, spec) = (targets(binding), &binding.spec);
-        let rests_at_zero =
-            self.gates.is_on(Gate::SafeRemoval) && spec.is_workload() && spec.replicas == 0 && spec.clusters.is_empty();
+        // It was scaled to zero, and may since have been scaled up with no cluster to take it.
+        let rests_at_zero = self.gates.is_on(Gate::SafeRemoval)
+            && spec.is_workload()
+            && spec.clusters.is_empty()
+            && spec.graceful_eviction_tasks.is_empty()
+            && (spec.replicas == 0 || is_handled(binding, &self.scheduler_name));
         for name in around.existing.iter().filter(|work| belongs_to_binding(work)).map(|work| cluster_of(work)) {
             if rests_at_zero || around.parents_run_in.contains(name) {
                 wanted.entry(name).or_insert(rests_at_zero.then_some(0));

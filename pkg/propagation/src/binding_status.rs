@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{ClusterReport, Metadata, ResourceBinding, TemplateId};
+use convoy_api::{ClusterReport, Health, Metadata, ResourceBinding, TemplateId};
 use convoy_plan::binding_status;
 use convoy_runtime::{Error, Key, Priority, Regarding};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Propagation;
+use crate::templates::Kind;
 
 /// How long a status waits for the rest of its members, so that it is written once.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -35,19 +36,29 @@ impl Propagation {
             self.statuses.add_after(id, Priority::Status, PATIENCE);
             return Ok(());
         }
-        if binding.status.as_ref() != Some(&delivery.status) {
-            self.hub.bindings.set_status(&binding.metadata, &delivery.status).await?;
-            for regarding in [self.regarding(&binding), Regarding(binding.spec.resource.clone())] {
-                self.recorder.routine(&regarding, "AggregateStatusSucceed", "Gathered the status from the clusters");
+        let is_up = |report: &ClusterReport| report.applied && report.health == Health::Healthy;
+        if self
+            .assumptions
+            .end(&id, |name| delivery.reports.iter().any(|report| report.cluster_name == name && is_up(report)))
+        {
+            self.retry_unplaced();
+        }
+        let template = self.aggregate(&binding, &delivery.reports).await;
+        let status = delivery.finish(template.as_ref().err().map(ToString::to_string), Timestamp::now());
+        let audience = [self.regarding(&binding), Regarding(binding.spec.resource.clone())];
+        if binding.status.as_ref() != Some(&status) {
+            self.hub.bindings.set_status(&binding.metadata, &status).await?;
+            for regarding in &audience {
+                self.recorder.routine(regarding, "AggregateStatusSucceed", "Gathered the status from the clusters");
             }
         }
-        self.update_template(&id, &binding, &delivery.reports).await.inspect_err(|error| {
-            if !error.is_stale() {
-                self.recorder.failed(
-                    &Regarding(binding.spec.resource.clone()),
-                    "AggregateStatusFailed",
-                    error.to_string(),
-                );
+        let written = async {
+            let Some((kind, object)) = template? else { return Ok(()) };
+            kind.store.replace_with_status(&Key::new(&id.namespace, &id.name), &object).await.map(drop)
+        };
+        written.await.inspect_err(|error| {
+            for regarding in audience.iter().filter(|_| !error.is_stale()) {
+                self.recorder.failed(regarding, "AggregateStatusFailed", error.to_string());
             }
         })
     }
@@ -59,39 +70,39 @@ impl Propagation {
         examined.held_since.is_some_and(|since| since.elapsed() < patience)
     }
 
-    async fn update_template(
+    /// The template with its new status, if that differs.
+    async fn aggregate(
         &self,
-        id: &TemplateId,
         binding: &ResourceBinding,
         reports: &[ClusterReport],
-    ) -> Result<(), Error> {
-        let (kind, interpreter) = (binding.spec.resource.kind_name(), &self.planner.interpreter);
-        if !interpreter.has_status_rule(&kind.api_version, &kind.kind) {
-            return Ok(());
-        }
-        let (Some(kind), key) = (self.templates.loaded(&kind), Key::new(&id.namespace, &id.name)) else {
-            return Ok(());
+    ) -> Result<Option<(Arc<Kind>, Value)>, Error> {
+        let (wanted, interpreter) = (&binding.spec.resource, &self.planner.interpreter);
+        let kind = self.templates.loaded(&wanted.kind_name());
+        let Some(kind) = kind.filter(|_| interpreter.has_status_rule(&wanted.api_version, &wanted.kind)) else {
+            return Ok(None);
         };
-        let Some(template) = kind.store.get(&key).filter(|template| template.meta.uid() == binding.spec.resource.uid)
+        let template = kind.store.get(&Key::new(&wanted.namespace, &wanted.name));
+        let Some(mut object) = template.filter(|found| found.meta.uid() == wanted.uid).map(|found| found.value())
         else {
-            return Ok(());
+            return Ok(None);
         };
-        let mut object = template.value();
-        let status = interpreter
-            .aggregate_status(&object, reports, Timestamp::now())
-            .map_err(|error| Error::Blocked(error.to_string()))?;
+        let status =
+            self.offload.decide(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now())).await;
+        let status = status.map_err(|error| Error::Blocked(error.to_string()))?;
         let Some(status) = status.filter(|status| status != object.get("status").unwrap_or(&json!({}))) else {
-            return Ok(());
+            return Ok(None);
         };
+        if !self.templates.discovery.catalog().has_status(&kind.name) {
+            return Err(Error::Blocked(format!(
+                "{} has no status subresource to write to; add one to its CRD",
+                kind.name
+            )));
+        }
         object["status"] = status;
         if let Some(metadata) = object["metadata"].as_object_mut() {
             // The cached list is partial. With none, the server keeps its own.
             metadata.remove("managedFields");
         }
-        if self.templates.discovery.catalog().has_status(&kind.name) {
-            kind.store.replace_with_status(&key, &object).await.map(drop)
-        } else {
-            Err(Error::Blocked(format!("{} has no status subresource to write to; add one to its CRD", kind.name)))
-        }
+        Ok(Some((kind, object)))
     }
 }

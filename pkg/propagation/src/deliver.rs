@@ -3,12 +3,12 @@
 //! The process may die between any two writes. Each step is planned from stored objects, so the next pass resumes.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
 use convoy_plan::{Bound, Claimed, Template, Verdict};
 use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Delete, Document, Error, Key, Regarding};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::Propagation;
@@ -21,6 +21,12 @@ pub(crate) fn new_id() -> String {
 
 impl Propagation {
     pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
+        let result = self.examine(id.clone()).await;
+        self.waiting.has_tried(&id);
+        result
+    }
+
+    async fn examine(&self, id: TemplateId) -> Result<(), Error> {
         let (binding, key) = (self.binding_of(&id), Key::new(&id.namespace, &id.name));
         if self.hub.bindings.unreadable(&binding_key(&id)).is_some() {
             return Ok(());
@@ -110,13 +116,19 @@ impl Propagation {
 
         // A claim raises a Deployment's generation, so everything below is made from the answer to it.
         let template = Template::new(&kind.name, &document.meta, &document.content_hash, document.value());
-        let bound = self
-            .planner
-            .bind(&template, &claimed, &parents, binding.as_deref(), new_id)
-            .map_err(|error| Error::Blocked(error.to_string()));
-        let bound = bound.inspect_err(|error| self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error))?;
-        let (binding, verdict) = match bound {
-            Some(bound) => {
+        let bind = || self.planner.bind(&template, &claimed, &parents, binding.as_deref(), new_id);
+        let bound = self.offload.decide(&kind.name, bind).await.map_err(|error| Error::Blocked(error.to_string()));
+        if let Err(error) = &bound {
+            self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error);
+            self.remember_fault(id, binding.as_deref(), error);
+            self.leave_departing_clusters(id, binding.clone()).await?;
+        }
+        let (binding, verdict) = match bound? {
+            Some(mut bound) => {
+                let ranked = self.planner.prioritize(&claimed, &mut bound.binding, |name| self.priority_class(name));
+                ranked
+                    .map_err(Error::Blocked)
+                    .inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 let stored = self.store_binding(id, &regarding, bound, binding).await;
                 let (binding, verdict) =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
@@ -159,7 +171,7 @@ impl Propagation {
                 other.name
             )));
         }
-        let mut verdict = self.schedule(id, &mut binding);
+        let (mut verdict, _turn) = self.schedule(id, &mut binding).await;
         let mut stored = match &existing {
             Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => old.clone(),
             Some(_) => self.hub.bindings.replace(&key, &binding).await?,
@@ -169,21 +181,12 @@ impl Propagation {
         if let Some(binding) = convoy_plan::unscheduled_if_suspended(&stored).filter(|_| existing.is_none()) {
             (stored, verdict) = (self.hub.bindings.replace(&key, &binding).await?, None);
         }
+        let old = existing.as_ref().map(|old| &old.spec);
+        if self.planner.scheduling.overcommit_protection && old.is_none_or(|old| old.clusters != stored.spec.clusters) {
+            self.assumptions.record(id, old, &stored.spec, Instant::now());
+        }
         self.announce_binding(template, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
         Ok((stored, verdict))
-    }
-
-    fn schedule(&self, id: &TemplateId, binding: &mut ResourceBinding) -> Option<Verdict> {
-        let fleet = self.fleet();
-        // An unreadable Cluster is missing from the fleet, which must not read as its departure.
-        let is_unreadable = |name: &str| self.hub.clusters.unreadable(&Key::new("", name)).is_some();
-        if !self.parts.scheduler || binding.spec.clusters.iter().any(|target| is_unreadable(&target.name)) {
-            convoy_plan::leave_departing(binding, &fleet);
-            return None;
-        }
-        let earlier = self.examined.get(id).filter(|examined| examined.binding_uid == binding.metadata.uid());
-        let earlier = earlier.and_then(|examined| examined.findings.verdict.clone());
-        self.planner.schedule(binding, &convoy_plan::ScheduleInputs { earlier: earlier.as_ref(), ..convoy_plan::ScheduleInputs::new(&fleet, Timestamp::now()) })
     }
 
     /// All that is done for a binding whose template cannot be followed: a departing cluster must not wait for it.

@@ -1,6 +1,5 @@
 //! Writes and removes the Works of one template.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
@@ -11,6 +10,7 @@ use futures::future::join_all;
 use prometheus::HistogramVec;
 
 use crate::deliver::new_id;
+use crate::scheduler::priority_of;
 use crate::{Examined, Propagation};
 
 static SYNC_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
@@ -28,7 +28,11 @@ impl Propagation {
         parents: &[Arc<ResourceBinding>],
     ) -> Result<(), Error> {
         let started = Instant::now();
-        let WorkPlan { writes, removals, mut failures } = self.plan_works(id, template, binding, parents);
+        let kind = template.map(|template| template.reference.kind_name()).unwrap_or_default();
+        let plan = self.offload.decide(&kind, || self.plan_works(id, template, binding, parents)).await;
+        let WorkPlan { writes, removals, mut failures } = plan;
+        // An override fails the same way until it is edited, but a script or a webhook may do better next time.
+        let may_recover = failures.values().next().filter(|_| self.offload.may_block(&kind)).cloned();
         let (written, mut result) =
             tokio::join!(join_all(writes.iter().map(|work| self.write_work(id, work))), self.remove_works(&removals));
         for (work, outcome) in writes.iter().zip(written) {
@@ -45,9 +49,9 @@ impl Propagation {
             self.announce_works(template, binding, &writes, &failures);
         }
         if let Some(binding) = binding {
-            self.remember(id, binding, verdict, failures);
+            self.remember(id, binding, Findings { verdict, failures, fault: None });
         }
-        result
+        result.and(may_recover.map_or(Ok(()), |failure| Err(Error::Blocked(failure))))
     }
 
     fn plan_works(
@@ -115,22 +119,19 @@ impl Propagation {
         self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
     }
 
-    fn remember(
-        &self,
-        id: &TemplateId,
-        binding: &ResourceBinding,
-        verdict: Option<Verdict>,
-        failures: BTreeMap<String, String>,
-    ) {
-        if matches!(verdict, Some(Verdict::Refused { .. })) {
-            self.unplaced.insert(id.clone());
-        } else {
-            self.unplaced.remove(id);
+    pub(crate) fn remember_fault(&self, id: &TemplateId, binding: Option<&ResourceBinding>, fault: &Error) {
+        if let Some(binding) = binding {
+            let verdict = self.last_verdict(id, binding);
+            self.remember(id, binding, Findings { verdict, fault: Some(fault.to_string()), ..Findings::default() });
         }
+    }
+
+    fn remember(&self, id: &TemplateId, binding: &ResourceBinding, findings: Findings) {
+        self.waiting.set(id, matches!(findings.verdict, Some(Verdict::Refused { .. })).then(|| priority_of(binding)));
         let examined = Examined {
             binding_uid: binding.metadata.uid().to_owned(),
             generation: binding.metadata.generation(),
-            findings: Findings { verdict, failures },
+            findings,
             held_since: self.examined.get(id).and_then(|earlier| earlier.held_since),
         };
         self.examined.insert(id.clone(), examined);
@@ -139,6 +140,9 @@ impl Propagation {
 
     pub(crate) fn forget_binding(&self, id: &TemplateId) {
         self.examined.remove(id);
-        self.unplaced.remove(id);
+        self.waiting.set(id, None);
+        if self.assumptions.end(id, |_| true) {
+            self.retry_unplaced();
+        }
     }
 }

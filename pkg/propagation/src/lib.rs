@@ -4,25 +4,31 @@
 //! writer. Two more bring status back: to bindings and templates, and to policies.
 
 mod announce;
+mod assumed;
 mod binding_status;
 mod deliver;
 mod dispatch;
 mod lookup;
 mod policy_status;
+mod scheduler;
 mod templates;
 mod triggers;
+mod waiting;
 
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use convoy_api::TemplateId;
+use convoy_api::{KindName, TemplateId};
+use convoy_members::Estimators;
 use convoy_plan::{Findings, Planner};
 use convoy_policy::Claim;
-use convoy_runtime::{HubCache, Key, Queue, Recorder};
-use dashmap::{DashMap, DashSet};
+use convoy_runtime::{HubCache, Key, Offload, Priority, Queue, Recorder};
+use dashmap::DashMap;
 
+use self::assumed::Assumptions;
 use self::lookup::Lookup;
 use self::templates::Templates;
+use self::waiting::Waiting;
 
 /// Twice the hub client's default limit, so that deliveries always wait there ahead of status.
 const DELIVERY_WORKERS: usize = 32;
@@ -48,6 +54,8 @@ pub struct Propagation {
     recorder: Recorder,
     planner: Planner,
     parts: Parts,
+    offload: Arc<Offload>,
+    estimators: Option<Arc<Estimators>>,
     lookup: Lookup,
     templates: Templates,
     deliveries: Arc<Queue<TemplateId>>,
@@ -55,11 +63,13 @@ pub struct Propagation {
     policies: Arc<Queue<Key>>,
     /// Rebuilt by the first pass after a start, as are the next two.
     examined: DashMap<TemplateId, Examined>,
-    /// The templates that no cluster fits at present.
-    unplaced: DashSet<TemplateId>,
+    waiting: Waiting,
     /// Why a template that a policy selects has no current binding.
     problems: DashMap<TemplateId, (Claim, String)>,
     policy_written_at: DashMap<Key, Instant>,
+    assumptions: Assumptions,
+    /// Held from a decision that depends on others to its write.
+    deciding: tokio::sync::Mutex<()>,
 }
 
 /// The last complete pass over a binding.
@@ -74,8 +84,15 @@ struct Examined {
 
 impl Propagation {
     /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
-    pub fn new(hub: Arc<HubCache>, recorder: Recorder, planner: Planner, parts: Parts) -> Arc<Self> {
-        let propagation = Arc::new_cyclic(|this| Self {
+    pub fn new(
+        hub: Arc<HubCache>,
+        recorder: Recorder,
+        planner: Planner,
+        parts: Parts,
+        offload: Arc<Offload>,
+        estimators: Option<Arc<Estimators>>,
+    ) -> Arc<Self> {
+        let propagation = Arc::new_cyclic(|this: &Weak<Self>| Self {
             this: this.clone(),
             lookup: Lookup::new(&hub),
             templates: Templates::new(&hub),
@@ -83,11 +100,18 @@ impl Propagation {
             recorder,
             planner,
             parts,
-            deliveries: Queue::new("binding"),
+            offload,
+            estimators,
+            deliveries: Queue::ranked("binding", {
+                let this = this.clone();
+                move |id| this.upgrade().filter(|this| this.uses_priorities()).map_or(0, |this| this.rank(id))
+            }),
             statuses: Queue::new("bindingStatus"),
             policies: Queue::new("policyStatus"),
             examined: DashMap::new(),
-            unplaced: DashSet::new(),
+            waiting: Waiting::default(),
+            assumptions: Assumptions::default(),
+            deciding: tokio::sync::Mutex::default(),
             problems: DashMap::new(),
             policy_written_at: DashMap::new(),
         });
@@ -95,11 +119,19 @@ impl Propagation {
         propagation
     }
 
+    /// Has the templates of these kinds looked at again, as after a change of the rules for them.
+    pub fn rules_changed(&self, affects: impl Fn(&KindName) -> bool) {
+        for kind in self.templates.all().iter().filter(|kind| affects(&kind.name)) {
+            kind.store.all().iter().for_each(|template| self.deliveries.add(kind.id_of(template), Priority::Resync));
+        }
+    }
+
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
-        self.discover().await;
+        self.start_watches().await;
         tokio::join!(
             self.watch_wanted_kinds(),
+            self.retry_when_room_appears(),
             self.deliveries.run(DELIVERY_WORKERS, |id| self.clone().deliver(id)),
             self.statuses.run(STATUS_WORKERS, |id| self.clone().bring_status_back(id)),
             self.policies.run(POLICY_WORKERS, |key| self.clone().report_policy(key)),

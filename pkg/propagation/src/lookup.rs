@@ -22,6 +22,7 @@ pub(crate) struct Lookup {
     pub works: Index<TemplateId, Work>,
     pub bindings_by_claim: Index<Claim, ResourceBinding>,
     pub bindings_by_kind: Index<KindName, ResourceBinding>,
+    pub peers: Index<Group, ResourceBinding>,
     policies_by_kind: Index<KindName, PropagationPolicy>,
     /// Built on demand, and dropped when a Cluster changes.
     pub fleet: Mutex<Option<Arc<Fleet>>>,
@@ -57,6 +58,25 @@ pub(crate) fn kinds_of_binding(binding: &ResourceBinding) -> Vec<KindName> {
     needed.chain([binding.spec.resource.kind_name()]).collect()
 }
 
+/// Workloads of one namespace that are to run together, or apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Group {
+    namespace: String,
+    name: String,
+    pub apart: bool,
+}
+
+pub(crate) fn groups_of(binding: &ResourceBinding) -> Vec<Group> {
+    let named = binding.spec.workload_affinity_groups.iter();
+    let named = named.flat_map(|groups| [(&groups.affinity_group, false), (&groups.anti_affinity_group, true)]);
+    let group = |(name, apart): (&String, bool)| Group {
+        namespace: binding.metadata.namespace().to_owned(),
+        name: name.clone(),
+        apart,
+    };
+    named.filter(|(name, _)| !name.is_empty()).map(group).collect()
+}
+
 pub(crate) fn binding_key(id: &TemplateId) -> Key {
     Key::new(&id.namespace, &names::binding(&id.kind, &id.name))
 }
@@ -75,6 +95,7 @@ impl Lookup {
             works: hub.works.index(|work| convoy_render::template_of(work).as_ref().map(TemplateId::from)),
             bindings_by_claim: hub.bindings.index(|binding| Claim::on(&binding.metadata)),
             bindings_by_kind: hub.bindings.index(kinds_of_binding),
+            peers: hub.bindings.index(groups_of),
             policies_by_kind: hub.policies.index(kinds_of_policy),
             fleet: Mutex::default(),
         }

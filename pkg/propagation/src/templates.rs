@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use crate::Propagation;
+use crate::scheduler::priority_classes;
 
 /// While a wanted kind is not served, its CRD may be on its way.
 const DISCOVER_EAGERLY: Duration = Duration::from_secs(2);
@@ -103,8 +104,17 @@ impl Templates {
 }
 
 impl Propagation {
+    pub(crate) async fn start_watches(&self) {
+        self.discover().await;
+        self.adjust_watches();
+        let classes = self.templates.watched.read().get(&priority_classes()).map(|(kind, _)| kind.clone());
+        if let Some(classes) = classes {
+            classes.store.loaded().await;
+        }
+    }
+
     /// Nothing is decided before the hub's APIs are known: a kind that seemed absent would have its claims released.
-    pub(crate) async fn discover(&self) {
+    async fn discover(&self) {
         while let Err(error) = self.templates.discovery.refresh().await {
             tracing::warn!(%error, "cannot discover the hub's APIs");
             tokio::time::sleep(DISCOVER_EAGERLY).await;
@@ -127,6 +137,7 @@ impl Propagation {
     fn adjust_watches(&self) -> bool {
         let (catalog, mut wanted) = (self.templates.discovery.catalog(), self.lookup.wanted_kinds());
         wanted.retain(|kind| !self.planner.scope.skips_kind(kind));
+        wanted.extend(self.uses_priorities().then(priority_classes));
         let mut watched = self.templates.watched.write();
         watched.retain(|name, (kind, task)| {
             let is_needed = wanted.contains(name) || !kind.by_claim.terms().is_empty();

@@ -8,7 +8,10 @@ use convoy_policy::{Claim, dependencies_of};
 use convoy_runtime::{Cached, Cause, Change, Document, Key, Priority, Regarding, Store};
 
 use crate::Propagation;
-use crate::lookup::{dependency_pattern, kinds_of_binding, kinds_of_policy, override_patterns, selector_pattern};
+use crate::lookup::{
+    dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, override_patterns, selector_pattern,
+};
+use crate::scheduler::priority_classes;
 use crate::templates::Kind;
 
 /// The Works of one binding report within moments of each other.
@@ -60,6 +63,12 @@ impl Propagation {
         }) {
             self.lookup.policies_for(&id).iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
             change.sides().for_each(|template| self.report_holder_soon(&template.meta));
+        }
+        if change.cause == Cause::Watch && id.kind == priority_classes().kind {
+            let names_it = |policy: &Arc<PropagationPolicy>| {
+                policy.spec.schedule_priority.as_ref().is_some_and(|class| class.priority_class_name == id.name)
+            };
+            self.hub.policies.all().into_iter().filter(names_it).for_each(|policy| self.deliver_selected_by(&policy));
         }
         if change.cause != Cause::OwnWrite {
             self.deliveries.add(id, change.priority(Priority::Fresh));
@@ -131,6 +140,10 @@ impl Propagation {
                 self.deliver_dependencies_of(binding);
             }
         }
+        // A peer that has moved or gone may have been what kept another workload out.
+        if change.old.is_some_and(|old| !groups_of(old).is_empty()) && change.differs(|old, new| old.spec == new.spec) {
+            self.retry_unplaced();
+        }
     }
 
     fn deliver_dependencies_of(&self, parent: &ResourceBinding) {
@@ -169,6 +182,7 @@ impl Propagation {
                 .map(|template| TemplateId::from(&template))
         };
         if change.differs(same_for_placement) {
+            self.retry_unplaced();
             let may_matter = |binding: &Arc<ResourceBinding>| {
                 change.sides().any(|cluster| convoy_placement::may_matter(&binding.spec, cluster))
             };
@@ -184,7 +198,7 @@ impl Propagation {
         } else if change.differs(|old, new| {
             old.status.as_ref().map(|s| &s.resource_summary) == new.status.as_ref().map(|s| &s.resource_summary)
         }) {
-            self.unplaced.iter().for_each(|id| self.deliveries.add(id.clone(), Priority::Resync));
+            self.retry_unplaced();
         }
         if change.differs(|old, new| old.is_ready() == new.is_ready()) {
             rendered_there().for_each(|id| self.status_soon(id));

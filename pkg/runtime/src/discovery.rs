@@ -18,6 +18,7 @@ struct Served {
     /// It can be listed, watched and deleted.
     manageable: bool,
     has_status: bool,
+    short_names: Vec<String>,
 }
 
 /// One discovery document: the core group's, or that of all the others.
@@ -52,6 +53,20 @@ impl Catalog {
         let mut resources = served.filter(|served| served.manageable).map(|served| &served.resource);
         resources
             .find(|resource| resource.kind == kind && convoy_api::split_api_version(&resource.api_version).0 == group)
+    }
+
+    /// The resource that a person means by a kind, a plural or a short name, with or without `.VERSION` and `.GROUP`.
+    pub fn named(&self, text: &str) -> Option<&Resource> {
+        let text = text.to_lowercase();
+        let (name, qualifier) = text.split_once('.').unwrap_or((&text, ""));
+        let served = self.0.iter().flat_map(|listing| listing.by_version.values()).flatten();
+        let in_group = served.filter(|served| served.manageable).filter(|served| {
+            let (group, version) = convoy_api::split_api_version(&served.resource.api_version);
+            ["", group, version, &format!("{version}.{group}")].contains(&qualifier)
+        });
+        let in_full = |it: &&Served| it.resource.plural == name || it.resource.kind.eq_ignore_ascii_case(name);
+        let in_short = |it: &&Served| it.short_names.iter().any(|short| short == name);
+        in_group.clone().find(in_full).or_else(|| in_group.clone().find(in_short)).map(|served| &served.resource)
     }
 
     /// Sorted by group version, then name.
@@ -140,6 +155,7 @@ fn served_by(api_version: &str, version: APIVersionDiscovery) -> Vec<Served> {
         Some(Served {
             manageable: ["list", "watch", "delete"].iter().all(|verb| found.verbs.iter().any(|given| given == verb)),
             has_status: found.subresources.iter().any(|sub| sub.subresource.as_deref() == Some("status")),
+            short_names: found.short_names,
             resource: Resource {
                 api_version: api_version.to_owned(),
                 kind: found.response_kind?.kind.filter(|kind| !kind.is_empty())?,

@@ -45,12 +45,18 @@ fn server_config(serving: &Credential, front_proxy: &FrontProxy) -> Result<Serve
     authorities
         .add_parsable_certificates(CertificateDer::pem_slice_iter(front_proxy.authorities_pem.as_bytes()).flatten());
     // The API server calls webhooks with no certificate.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider is a long C build")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), crypto.clone()).allow_unauthenticated().build()?;
-    let mut config = ServerConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?.with_client_cert_verifier(verifier).with_single_cert(
-        vec![CertificateDer::from_pem_slice(serving.cert_pem.as_bytes())?],
-        PrivateKeyDer::from_pem_slice(serving.key_pem.as_bytes())?,
-    )?;
+    let verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), crypto.clone())
+        .allow_unauthenticated()
+        .build()?;
+    let mut config = ServerConfig::builder_with_provider(crypto)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(
+            vec![CertificateDer::from_pem_slice(serving.cert_pem.as_bytes())?],
+            PrivateKeyDer::from_pem_slice(serving.key_pem.as_bytes())?,
+        )?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }

@@ -162,8 +162,8 @@ impl Federation {
         policy["spec"]["priority"] = 1000.into();
         self.hub.create(&[&policy]);
         until_eq("the marker's status", json!("True"), || {
-            condition(&self.binding(&marker), "FullyApplied")["status"].take()
+            condition(&self.binding(&marker), "FullyApplied")["status"].clone()
         });
-        until_eq("the marker's policy", json!(1), || self.hub.get(&policy)["status"]["applied"].take());
+        until_eq("the marker's policy", json!(1), || self.hub.get(&policy)["status"]["applied"].clone());
     }
 }

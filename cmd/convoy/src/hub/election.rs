@@ -9,6 +9,7 @@ use convoy_runtime::ElectionTiming;
 
 #[derive(Args)]
 #[command(next_help_heading = "Leader election")]
+#[expect(clippy::struct_field_names, reason = "the fields name the flags")]
 pub struct ElectionFlags {
     /// Run the controllers only while holding the Lease convoy-hub
     #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]

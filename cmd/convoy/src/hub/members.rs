@@ -7,7 +7,7 @@ use clap::{ArgAction, Args};
 use convoy_flags::{duration, positive_duration};
 use convoy_gates::{Gate, Gates};
 use convoy_hub::Controllers;
-use convoy_members::Settings;
+use convoy_members::{Settings, UsageOptions};
 
 use super::without_effect;
 
@@ -44,7 +44,7 @@ pub struct MemberFlags {
 }
 
 impl MemberFlags {
-    pub fn settings(&self, gates: &Gates, controllers: &Controllers) -> Settings {
+    pub fn settings(&self, gates: &Gates, controllers: &Controllers, estimates: bool) -> Settings {
         Settings {
             probe_period: self.cluster_status_update_frequency,
             success_threshold: self.cluster_success_threshold,
@@ -52,6 +52,7 @@ impl MemberFlags {
             max_requests_per_member: self.max_member_requests.get(),
             collects_resources: self.enable_cluster_resource_modeling,
             grades_nodes: gates.is_on(Gate::CustomizedClusterResourceModeling),
+            estimates: estimates.then(|| UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }),
             manages_lifecycle: controllers.runs("cluster"),
             writes_status: controllers.runs("clusterStatus"),
             applies_works: controllers.runs("execution"),

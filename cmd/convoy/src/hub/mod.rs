@@ -1,6 +1,7 @@
 //! `convoy hub`: flags and wiring.
 
 mod election;
+mod estimators;
 mod members;
 mod serving;
 
@@ -15,6 +16,7 @@ use convoy_hub::{Controllers, Estimation, Options};
 use convoy_runtime::EventLevel;
 
 use self::election::ElectionFlags;
+use self::estimators::EstimatorFlags;
 use self::members::MemberFlags;
 use self::serving::ServingFlags;
 use crate::logging::LogFlags;
@@ -53,8 +55,6 @@ pub struct Flags {
     /// How long a pod must be unschedulable before its replica is moved
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
     unschedulable_threshold: Duration,
-    #[arg(long)]
-    enable_scheduler_estimator: bool,
     #[arg(long, hide = true)]
     kube_api_qps: Option<f32>,
     #[arg(long, hide = true)]
@@ -66,6 +66,8 @@ pub struct Flags {
     #[command(flatten)]
     members: MemberFlags,
     #[command(flatten)]
+    estimators: EstimatorFlags,
+    #[command(flatten)]
     election: ElectionFlags,
     #[command(flatten)]
     log: LogFlags,
@@ -74,6 +76,7 @@ pub struct Flags {
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let planner = flags.planning.planner(Arc::default())?;
     let election = flags.election.election()?;
+    let remote = flags.estimators.remote()?;
     if flags.check {
         return Ok(());
     }
@@ -95,8 +98,10 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         certificate_lifetime: flags.serving.cert_validity_period,
         max_requests: flags.max_hub_requests.get(),
         election,
-        members: flags.members.settings(&planner.gates, &flags.controllers, flags.enable_scheduler_estimator),
-        estimation: flags.enable_scheduler_estimator.then_some(Estimation {
+        members: flags.members.settings(&planner.gates, &flags.controllers, remote.is_some()),
+        estimation: remote.map(|remote| Estimation {
+            remote,
+            asks_pull_members: flags.estimators.asks_pull_members(),
             descheduling_interval: flags.descheduling_interval,
             unschedulable_threshold: flags.unschedulable_threshold,
         }),
@@ -107,7 +112,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         },
         planner,
     };
-    Ok(convoy_hub::run(&config, options, crate::shutdown::requested()?).await?)
+    Ok(Box::pin(convoy_hub::run(&config, options, crate::shutdown::requested()?)).await?)
 }
 
 /// A sentence for each flag of Karmada's that was given, and that Convoy accepts and does not use.

@@ -11,7 +11,7 @@ mod write;
 
 use std::sync::Arc;
 
-use convoy_api::{Cluster, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, Work};
+use convoy_api::{Cluster, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, Work, WorkloadRebalancer};
 use serde::de::DeserializeOwned;
 
 pub use self::document::Document;
@@ -40,7 +40,7 @@ macro_rules! cached_as_typed {
         }
     )*};
 }
-cached_as_typed!(Cluster, PropagationPolicy, ResourceBinding, Work);
+cached_as_typed!(Cluster, PropagationPolicy, ResourceBinding, Work, WorkloadRebalancer);
 
 impl Cached for OverridePolicy {
     fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {

@@ -1,6 +1,7 @@
 //! The bookkeeping of a work queue, with time as an argument.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -55,7 +56,9 @@ pub(super) struct Started<K> {
 }
 
 pub(super) struct Backlog<K> {
-    lanes: [Lane<K>; 3],
+    /// By priority, then by rank.
+    lanes: [BTreeMap<Reverse<i32>, Lane<K>>; 3],
+    rank: Box<dyn Fn(&K) -> i32 + Send>,
     turns: Turns,
     /// The truth about what waits. A promoted key also stays in its old lane, and is skipped there.
     waiting: HashMap<K, (Priority, Instant)>,
@@ -67,8 +70,9 @@ pub(super) struct Backlog<K> {
 }
 
 impl<K: QueueKey> Backlog<K> {
-    pub fn new() -> Self {
+    pub fn new(rank: Box<dyn Fn(&K) -> i32 + Send>) -> Self {
         Self {
+            rank,
             lanes: Default::default(),
             turns: Turns::default(),
             waiting: HashMap::new(),
@@ -94,7 +98,7 @@ impl<K: QueueKey> Backlog<K> {
             None => now,
         };
         self.waiting.insert(key.clone(), (priority, since));
-        self.lanes[priority as usize].push(key);
+        self.lanes[priority as usize].entry(Reverse((self.rank)(&key))).or_default().push(key);
     }
 
     /// Of several delays for one key, the earliest time and the highest priority hold.
@@ -113,23 +117,28 @@ impl<K: QueueKey> Backlog<K> {
 
     /// Takes the next key, if there is a free worker. Half of the workers are kept for fresh changes while any
     /// other work runs, since that work may wait long for its turn at the server.
-    pub fn start(&mut self, workers: usize, now: Instant) -> Option<Started<K>> {
+    pub fn start(&mut self, workers: usize, aside: usize, now: Instant) -> Option<Started<K>> {
         while self.next_due().is_some_and(|due| due <= now) {
             let (_, key) = self.timetable.pop_first()?;
             let (_, priority) = self.delayed.remove(&key)?;
             self.add(key, priority, now);
         }
-        if self.running.len() >= workers {
+        let busy = self.running.len().saturating_sub(aside);
+        if busy >= workers {
             return None;
         }
-        let relaxed = self.running.len() < workers.div_ceil(2);
+        let relaxed = busy < workers.div_ceil(2);
         loop {
-            let mut open = self.lanes.each_ref().map(|lane| !lane.rotation.is_empty());
+            let mut open = self.lanes.each_ref().map(|lane| !lane.is_empty());
             if !open[0] && !relaxed {
                 open = [false; 3];
             }
             let lane = self.turns.next(open)?;
-            let key = self.lanes[lane].pop()?;
+            let mut highest = self.lanes[lane].first_entry()?;
+            let key = highest.get_mut().pop()?;
+            if highest.get().rotation.is_empty() {
+                highest.remove();
+            }
             if self.waiting.get(&key).is_some_and(|(priority, _)| *priority as usize == lane) {
                 let (priority, queued_at) = self.waiting.remove(&key)?;
                 self.running.insert(key.clone(), None);
@@ -166,12 +175,12 @@ mod tests {
     }
 
     fn drain(backlog: &mut Backlog<Key>, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| backlog.start(100, now)).map(|started| started.key.to_string()).collect()
+        std::iter::from_fn(|| backlog.start(100, 0, now)).map(|started| started.key.to_string()).collect()
     }
 
     #[test]
     fn fresh_changes_go_first_and_namespaces_take_turns() {
-        let (mut backlog, now) = (Backlog::new(), Instant::now());
+        let (mut backlog, now) = (Backlog::new(Box::new(|_| 0)), Instant::now());
         backlog.add(key("a/old"), Priority::Resync, now);
         backlog.add(key("a/promoted"), Priority::Resync, now);
         backlog.add(key("a/status"), Priority::Status, now);
@@ -182,8 +191,16 @@ mod tests {
     }
 
     #[test]
+    fn a_higher_rank_goes_first_within_a_priority() {
+        let (mut backlog, now) = (Backlog::new(Box::new(|key: &Key| key.name.parse().unwrap())), Instant::now());
+        backlog.add(key("a/9"), Priority::Resync, now);
+        ["a/1", "b/-1", "a/5", "b/1"].iter().for_each(|name| backlog.add(key(name), Priority::Fresh, now));
+        assert_eq!(drain(&mut backlog, now), ["a/5", "a/1", "b/1", "b/-1", "a/9"]);
+    }
+
+    #[test]
     fn a_key_added_while_it_runs_runs_once_more_afterwards() {
-        let (mut backlog, now) = (Backlog::new(), Instant::now());
+        let (mut backlog, now) = (Backlog::new(Box::new(|_| 0)), Instant::now());
         backlog.add(key("a/1"), Priority::Fresh, now);
         assert_eq!(drain(&mut backlog, now), ["a/1"]);
         backlog.add(key("a/1"), Priority::Fresh, now);
@@ -195,7 +212,7 @@ mod tests {
 
     #[test]
     fn retries_slow_down_to_a_limit_and_success_resets_them() {
-        let (mut backlog, mut now) = (Backlog::new(), Instant::now());
+        let (mut backlog, mut now) = (Backlog::new(Box::new(|_| 0)), Instant::now());
         let mut delays = Vec::new();
         for attempt in 0..40 {
             backlog.add(key("a/1"), Priority::Fresh, now);
@@ -212,10 +229,10 @@ mod tests {
 
     #[test]
     fn a_backlog_of_resyncs_leaves_workers_for_a_fresh_change() {
-        let (mut backlog, now) = (Backlog::new(), Instant::now());
+        let (mut backlog, now) = (Backlog::new(Box::new(|_| 0)), Instant::now());
         (0..10).for_each(|n| backlog.add(key(&format!("a/{n}")), Priority::Resync, now));
-        assert_eq!(std::iter::from_fn(|| backlog.start(4, now)).count(), 2);
+        assert_eq!(std::iter::from_fn(|| backlog.start(4, 0, now)).count(), 2);
         backlog.add(key("a/new"), Priority::Fresh, now);
-        assert_eq!(backlog.start(4, now).unwrap().key, key("a/new"));
+        assert_eq!(backlog.start(4, 0, now).unwrap().key, key("a/new"));
     }
 }

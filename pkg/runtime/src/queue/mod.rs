@@ -1,10 +1,12 @@
 //! A work queue of keys: deduplicated, prioritised, fair between tenants, and with backoff per key.
 
+mod aside;
 mod backlog;
 
 use std::fmt::Display;
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -12,10 +14,11 @@ use convoy_api::TemplateId;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
-use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+pub use self::aside::aside;
+use self::aside::{SIGNALS, Signals};
 use self::backlog::{Backlog, Started};
 use crate::{Error, Key, Priority, metrics};
 
@@ -47,7 +50,7 @@ impl QueueKey for TemplateId {
 pub struct Queue<K> {
     name: &'static str,
     backlog: Mutex<Backlog<K>>,
-    wake: Notify,
+    signals: Arc<Signals>,
 }
 
 /// One queue's part of a depth gauge, which the queues of all members share.
@@ -72,18 +75,23 @@ impl Drop for ReportedDepth {
 impl<K: QueueKey> Queue<K> {
     /// `name` labels the queue's metrics and log lines.
     pub fn new(name: &'static str) -> Arc<Self> {
-        Arc::new(Self { name, backlog: Mutex::new(Backlog::new()), wake: Notify::new() })
+        Self::ranked(name, |_| 0)
+    }
+
+    /// Within a priority, a key of higher rank goes first. `rank` must be quick, and must not use the queue.
+    pub fn ranked(name: &'static str, rank: impl Fn(&K) -> i32 + Send + 'static) -> Arc<Self> {
+        Arc::new(Self { name, backlog: Mutex::new(Backlog::new(Box::new(rank))), signals: Arc::default() })
     }
 
     pub fn add(&self, key: K, priority: Priority) {
         self.backlog.lock().add(key, priority, Instant::now());
-        self.wake.notify_one();
+        self.signals.wake.notify_one();
     }
 
     /// A later call never postpones an earlier one, so this also coalesces changes within a bounded delay.
     pub fn add_after(&self, key: K, priority: Priority, delay: Duration) {
         self.backlog.lock().add_at(key, priority, Instant::now() + delay);
-        self.wake.notify_one();
+        self.signals.wake.notify_one();
     }
 
     /// Reconciles keys until dropped, at most `workers` at a time and never one key twice at once.
@@ -94,8 +102,9 @@ impl<K: QueueKey> Queue<K> {
         let mut running = JoinSet::new();
         let mut depth = ReportedDepth { gauge: DEPTH.with_label_values(&[self.name]), share: 0.0 };
         loop {
-            while let Some(started) = { self.backlog.lock().start(workers, Instant::now()) } {
-                let work = reconcile(started.key.clone());
+            let aside = || self.signals.aside.load(Ordering::Relaxed);
+            while let Some(started) = { self.backlog.lock().start(workers, aside(), Instant::now()) } {
+                let work = SIGNALS.scope(self.signals.clone(), reconcile(started.key.clone()));
                 running.spawn(attempt(self.name, started, work));
             }
             depth.set(self.backlog.lock().depth());
@@ -104,7 +113,7 @@ impl<K: QueueKey> Queue<K> {
                 Some(Ok((started, succeeded))) = running.join_next() => {
                     self.backlog.lock().finish(started.key, started.priority, succeeded, Instant::now());
                 }
-                () = self.wake.notified() => {}
+                () = self.signals.wake.notified() => {}
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
         }

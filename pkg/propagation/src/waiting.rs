@@ -1,0 +1,75 @@
+//! The workloads that no cluster fits, and the order in which they try again.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
+
+use convoy_api::TemplateId;
+use tokio::sync::watch;
+
+#[derive(Default)]
+struct State {
+    /// With each one's priority, and since when it has waited.
+    waiting: HashMap<TemplateId, (Reverse<i32>, Instant)>,
+    /// Those that have been queued to try again, and have not yet.
+    called: BTreeSet<(Reverse<i32>, TemplateId)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Waiting(watch::Sender<State>);
+
+impl Waiting {
+    /// `None` for a workload that does not wait.
+    pub fn set(&self, id: &TemplateId, priority: Option<i32>) {
+        self.0.send_if_modified(|state| {
+            let earlier = state.waiting.remove(id);
+            let since = earlier.map_or_else(Instant::now, |(_, since)| since);
+            state.waiting.extend(priority.map(|priority| (id.clone(), (Reverse(priority), since))));
+            earlier.is_some_and(|(priority, _)| state.called.remove(&(priority, id.clone())))
+        });
+    }
+
+    /// Says that a pass over the workload has ended, however it went.
+    pub fn has_tried(&self, id: &TemplateId) {
+        self.0.send_if_modified(|state| {
+            state.waiting.get(id).is_some_and(|(priority, _)| state.called.remove(&(*priority, id.clone())))
+        });
+    }
+
+    /// Everything that waits, highest priority first, then longest waiting. The caller queues them all.
+    pub fn call_all(&self) -> Vec<TemplateId> {
+        let mut order = Vec::new();
+        self.0.send_modify(|state| {
+            order = state.waiting.iter().map(|(id, place)| (*place, id.clone())).collect();
+            state.called = order.iter().map(|((priority, _), id)| (*priority, id.clone())).collect();
+        });
+        order.sort();
+        order.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// Returns once every workload of a higher priority has had its try at the room that appeared.
+    pub async fn after_those_above(&self, priority: i32) {
+        let is_next = |state: &State| state.called.first().is_none_or(|(Reverse(highest), _)| *highest <= priority);
+        let _ = self.0.subscribe().wait_for(is_next).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_lower_priority_waits_until_the_higher_has_tried() {
+        let (waiting, id) = (Waiting::default(), |name| TemplateId::new("v1", "Pod", "shop", name));
+        waiting.set(&id("low"), Some(1));
+        waiting.set(&id("high"), Some(9));
+        assert!(waiting.after_those_above(1).now_or_never().is_some());
+        assert_eq!(waiting.call_all(), [id("high"), id("low")]);
+        assert!(waiting.after_those_above(1).now_or_never().is_none());
+        assert!(waiting.after_those_above(9).now_or_never().is_some());
+        waiting.has_tried(&id("high"));
+        assert!(waiting.after_those_above(1).now_or_never().is_some());
+    }
+}
