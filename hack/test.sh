@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Runs every check: formatting, linters, generated files, unit tests and the end-to-end tests.
+# Arguments go to the test programs, for example the name of a test.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+step() { printf '\n== %s\n' "$1" >&2; }
+
+step "Tools"
+CONVOY_KUBE_BIN=$(hack/tools.sh | tail -n 1)
+export CONVOY_KUBE_BIN PATH="$CONVOY_KUBE_BIN:$PATH"
+if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
+  rustup component add rustfmt clippy
+fi
+
+step "Formatting and linters"
+cargo fmt --all --check
+shellcheck hack/*.sh .ci/run
+helm lint --strict charts/*/
+cargo clippy --locked --workspace --all-targets -- --deny warnings
+
+step "Generated files"
+hack/generate.sh --check
+
+step "Tests"
+hack/tools-test.sh
+# End-to-end tests spend their time waiting, so more of them run at once than there are cores.
+cargo test --locked --workspace --no-fail-fast -- --test-threads=6 "$@"
