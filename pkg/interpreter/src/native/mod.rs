@@ -5,11 +5,12 @@ mod autoscaling;
 mod daemon_set;
 mod deployment;
 mod disruption;
-mod fields;
+pub mod fields;
 mod job;
 mod network;
 mod pod;
-mod pod_spec;
+pub mod pod_spec;
+mod readiness;
 mod replica_set;
 mod reports;
 mod rollout;
@@ -57,7 +58,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Copied whole, reported whole and always healthy.
+    /// Copied whole, reported whole, and healthy unless a `Ready` condition says otherwise.
     const PLAIN: Self = Self {
         pod_spec: None,
         count: None,
@@ -66,7 +67,7 @@ impl Rules {
         prune: |_| {},
         retain: |_, _| {},
         reflect: |observed| observed.get("status").filter(|status| status.is_object()).cloned(),
-        is_healthy: |_| true,
+        is_healthy: readiness::is_ready,
         aggregate: None,
     };
 

@@ -1,12 +1,14 @@
 mod manifests;
 mod rollouts;
+mod scripts;
 mod statuses;
+mod webhooks;
 
-use convoy_api::{ClusterReport, Health, keys};
+use convoy_api::{ClusterReport, Health, InterpreterOperation, keys};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::Interpreter;
+use crate::{Configuration, Interpreter};
 
 const NOW: &str = "2030-01-01T00:00:00Z";
 
@@ -16,6 +18,32 @@ fn object(api_version: &str, kind: &str, spec: Value) -> Value {
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
     object["spec"] = spec;
     object
+}
+
+fn widget() -> Value {
+    object("example.com/v1", "Widget", json!({"size": 8}))
+}
+
+/// One script for Widgets.
+fn customization(name: &str, operation: InterpreterOperation, source: &str) -> Value {
+    json!({
+        "apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization",
+        "metadata": {"name": name},
+        "spec": {
+            "target": {"apiVersion": "example.com/v1", "kind": "Widget"},
+            "customizations": {operation.field(): {"luaScript": source}},
+        },
+    })
+}
+
+fn taught(objects: &[Value]) -> Interpreter {
+    let interpreter = Interpreter::default();
+    interpreter.configure(Configuration::from_objects(objects).unwrap());
+    interpreter
+}
+
+fn aggregate_with(interpreter: &Interpreter, template: &Value, reports: &[ClusterReport]) -> Value {
+    interpreter.aggregate_status(template, reports, NOW.parse().unwrap()).unwrap().unwrap()
 }
 
 /// What a cluster reports when its copy of the template has this status.

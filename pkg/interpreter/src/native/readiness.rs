@@ -1,0 +1,15 @@
+//! The health of a kind with no rule of its own.
+
+use serde_json::Value;
+
+use super::fields::condition;
+use super::rollout::generation;
+
+/// An object with no `Ready` condition is healthy. One that has it must be Ready at its current generation,
+/// as far as the condition, or else the status, names a generation.
+pub fn is_ready(observed: &Value) -> bool {
+    let status = &observed["status"];
+    let ready = condition(status, convoy_api::READY);
+    let seen = ready["observedGeneration"].as_i64().or(status["observedGeneration"].as_i64());
+    ready.is_null() || (ready["status"] == "True" && seen.is_none_or(|seen| seen >= generation(observed)))
+}
