@@ -45,6 +45,8 @@ pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
 pub const AFFINITY_IN_USE: &str = "convoy.dev/affinity-in-use";
 /// On a binding: the `rescheduleTriggeredAt` that has been served.
 pub const RESCHEDULED_FOR: &str = "convoy.dev/rescheduled-for";
+/// On a binding from Karmada, whose kind Convoy would count and Karmada did not: the template's hash at adoption.
+pub const UNCOUNTED_HASH: &str = "convoy.dev/uncounted-hash";
 /// On a member's Namespace: an object in it was left behind on request, so the Namespace must stay too.
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 

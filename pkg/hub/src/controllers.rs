@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use convoy_api::KindName;
+use convoy_customizations::Customizations;
 use convoy_execution::Shared;
 use convoy_members::{Estimators, Members};
 use convoy_propagation::{Parts, Propagation};
@@ -23,11 +25,12 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
         unreadable::report(&hub.bindings, &client, &recorder),
         unreadable::report(&hub.works, &client, &recorder),
     ];
-    let offload = Arc::new(Offload::new(|_| false));
+    let (interpreter, asked) = (options.planner.interpreter.clone(), options.planner.interpreter.clone());
+    let offload = Arc::new(Offload::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
     let shared = Shared {
         offload: offload.clone(),
         hub: hub.clone(),
-        interpreter: options.planner.interpreter.clone(),
+        interpreter: interpreter.clone(),
         recorder: recorder.clone(),
         reports_status: selected.runs("workStatus"),
     };
@@ -52,7 +55,14 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
     });
     let propagation = Propagation::new(hub.clone(), recorder, options.planner, parts, offload, estimators);
 
-    let _watches = hub.load().await;
+    let readers = (members.clone(), propagation.clone());
+    let customizations = Customizations::start(&client, interpreter, move |affected| {
+        let affects = |kind: &KindName| affected.covers(&kind.api_version, &kind.kind);
+        readers.0.rules_changed(affects);
+        readers.1.rules_changed(affects);
+    });
+
+    let (_watches, ()) = tokio::join!(hub.load(), customizations.loaded());
     health.set(Stage::Controlling);
     tracing::info!("the caches are loaded, and the controllers run");
     let rebalancer = selected.runs("workloadRebalancer").then(|| Rebalancer::run(hub.clone()));

@@ -61,7 +61,11 @@ impl Registration {
         let for_kind = |crd: Value| {
             let (group, names) = (&crd["spec"]["group"], &crd["spec"]["names"]);
             let rule = json!({"operations": ["CREATE", "UPDATE"], "apiGroups": [group], "apiVersions": ["*"], "resources": [names["plural"]]});
-            let mut webhook = self.webhook(names["singular"].as_str().unwrap_or_default(), path, &rule, bundle);
+            let name = match names["singular"].as_str().unwrap_or_default() {
+                "resourceinterpreterwebhookconfiguration" => "config",
+                singular => singular,
+            };
+            let mut webhook = self.webhook(name, path, &rule, bundle);
             // Deletion must be able to finish while Convoy is down, and Convoy's own writes must be cheap.
             let mut conditions =
                 vec![json!({"name": "not-terminating", "expression": "!has(object.metadata.deletionTimestamp)"})];

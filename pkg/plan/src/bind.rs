@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups};
+use convoy_api::{BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups, keys};
 use convoy_gates::Gate;
 use convoy_policy::{Claim, attach, copy_policy, follow_template, new_binding, record_dependencies};
 
@@ -75,12 +75,23 @@ impl Planner {
             .filter(|groups| *groups != WorkloadAffinityGroups::default())
     }
 
+    /// Karmada copies a custom kind whole. Dividing it as its binding is adopted would shrink every copy unasked.
+    fn stays_uncounted(&self, template: &Template, binding: &ResourceBinding) -> bool {
+        let (meta, spec) = (&binding.metadata, &binding.spec);
+        let is_being_adopted =
+            meta.annotation(keys::TEMPLATE_HASH).is_none() && !spec.clusters.is_empty() && !spec.is_workload();
+        (is_being_adopted || meta.annotation(keys::UNCOUNTED_HASH) == Some(&template.user_hash))
+            && self.interpreter.counts_by_scale(&template.reference.api_version, &template.reference.kind)
+    }
+
     fn interpret(&self, template: &Template, binding: &mut ResourceBinding) -> Result<(), convoy_interpreter::Error> {
+        let stays_uncounted = self.stays_uncounted(template, binding);
+        binding.metadata.set_annotation(keys::UNCOUNTED_HASH, stays_uncounted.then_some(&template.user_hash));
         let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling);
         let components = if has_components { self.interpreter.components(&template.object)? } else { None };
         binding.spec.components = components.unwrap_or_default();
-        let replicas =
-            if binding.spec.components.is_empty() { self.interpreter.replicas(&template.object)? } else { None };
+        let is_counted = binding.spec.components.is_empty() && !stays_uncounted;
+        let replicas = if is_counted { self.interpreter.replicas(&template.object)? } else { None };
         binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);
         binding.spec.replica_requirements = replicas.and_then(|replicas| replicas.requirements);
         if let Some(requirements) = &mut binding.spec.replica_requirements

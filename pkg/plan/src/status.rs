@@ -36,7 +36,7 @@ impl Delivery {
     pub fn finish(mut self, aggregation_fault: Option<String>, now: Timestamp) -> BindingStatus {
         match self.fault.or(aggregation_fault) {
             Some(fault) => {
-                self.status.conditions.set(Condition::new(INTERPRETED, false, "InterpretFailed", fault, now))
+                self.status.conditions.set(Condition::new(INTERPRETED, false, "InterpretFailed", fault, now));
             }
             None => self.status.conditions.unset(INTERPRETED),
         }

@@ -61,7 +61,7 @@ impl Descheduler {
             match &written {
                 Ok(_) => self.recorder.changed(&regarding, "DescheduleBindingSucceed", result.to_string()),
                 Err(error) if !error.is_stale() => {
-                    self.recorder.failed(&regarding, "DescheduleBindingFailed", error.to_string())
+                    self.recorder.failed(&regarding, "DescheduleBindingFailed", error.to_string());
                 }
                 Err(_) => {}
             }
