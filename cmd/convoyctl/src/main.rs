@@ -4,8 +4,11 @@ mod hub;
 mod join;
 mod local;
 mod output;
+mod plan;
+mod taint;
 mod unjoin;
 mod version;
+mod why;
 
 use std::process::ExitCode;
 
@@ -23,10 +26,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// Show where objects would go, and what each member would get
+    Plan(plan::Flags),
+    /// Say where one object stands on its way to the members, and what blocks it
+    Why(why::Flags),
     /// Add a cluster to the federation
     Join(join::Flags),
     /// Take a cluster out of the federation
     Unjoin(unjoin::Flags),
+    /// Keep new workloads away from a cluster
+    Cordon(taint::CordonFlags),
+    /// Let new workloads onto a cordoned cluster again
+    Uncordon(taint::CordonFlags),
+    /// Add or remove taints of clusters
+    Taint(taint::Flags),
     /// Run a federation on this machine
     #[command(subcommand)]
     Local(local::Verb),
@@ -38,6 +51,14 @@ enum Verb {
 async fn main() -> ExitCode {
     let Cli { hub, verb } = Cli::parse();
     let result = match verb {
+        Verb::Plan(flags) => return flags.run(&hub).await,
+        Verb::Why(flags) => match flags.run(&hub).await {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
+        Verb::Cordon(flags) => flags.run(&hub, true).await,
+        Verb::Uncordon(flags) => flags.run(&hub, false).await,
+        Verb::Taint(flags) => flags.run(&hub).await,
         Verb::Join(flags) => flags.run(&hub).await,
         Verb::Unjoin(flags) => flags.run(&hub).await,
         Verb::Local(verb) => verb.run(&hub).await,

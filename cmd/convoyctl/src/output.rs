@@ -20,6 +20,23 @@ pub fn note(line: impl Display) {
     writeln!(io::stderr(), "{line}").ok();
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn print(self, result: &impl serde::Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<()> {
+        match self {
+            Self::Table => print(for_people()),
+            Self::Json => print(serde_json::to_string_pretty(result)?),
+            Self::Yaml => print(convoy_manifests::to_yaml(&serde_json::to_value(result)?).trim_end()),
+        }
+    }
+}
+
 /// Padded columns, as kubectl prints them.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();

@@ -1,4 +1,4 @@
-//! Why a join or an unjoin did not happen.
+//! Why a join, an unjoin or a change of taints did not happen.
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +34,18 @@ pub enum Error {
     StillPresent(String),
     #[error("cluster {name} is held by the finalizers {finalizers}, which are not Convoy's")]
     ForeignFinalizers { name: String, finalizers: String },
+    #[error(
+        "invalid taint spec {0:?}: write KEY[=VALUE]:EFFECT with NoSchedule or NoExecute, or KEY[:EFFECT]- to remove"
+    )]
+    InvalidTaint(String),
+    #[error("the taint {0} is named more than once; add it or remove it, once")]
+    TaintRepeated(String),
+    #[error("cluster {cluster} already has {key} taint(s) with same effect(s) and --overwrite is false")]
+    TaintExists { cluster: String, key: String },
+    #[error("taint {taint:?} not found on cluster {cluster}")]
+    TaintNotFound { cluster: String, taint: String },
+    #[error("spec.taints of cluster {0} cannot be read; correct it with kubectl edit")]
+    UnreadableTaints(String),
 }
 
 impl Error {

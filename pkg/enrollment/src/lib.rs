@@ -1,4 +1,4 @@
-//! Joins push members to a hub, and takes them out.
+//! Joins push members to a hub, taints them, and takes them out.
 //!
 //! The objects and their names are Karmada's, so either tool can undo the other's work, on either hub.
 
@@ -6,8 +6,10 @@ mod access;
 mod error;
 mod join;
 mod server;
+mod taints;
 mod unjoin;
 
 pub use error::Error;
 pub use join::Join;
+pub use taints::{TaintEdit, Taints};
 pub use unjoin::Unjoin;

@@ -98,7 +98,12 @@ impl Object {
     }
 
     pub async fn patch(&self, patch: &Value) -> Result<(), Error> {
-        let patched = self.api().patch(&self.name, &PatchParams::default(), &Patch::Merge(patch)).await;
+        self.try_patch(patch, false).await
+    }
+
+    pub async fn try_patch(&self, patch: &Value, dry_run: bool) -> Result<(), Error> {
+        let params = PatchParams { dry_run, ..PatchParams::default() };
+        let patched = self.api().patch(&self.name, &params, &Patch::Merge(patch)).await;
         patched.map(drop).map_err(|error| self.failure("update", &error))
     }
 

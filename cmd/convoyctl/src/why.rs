@@ -1,0 +1,71 @@
+//! `convoyctl why`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::bail;
+use convoy_flags::PlanningFlags;
+use convoy_inspect::Hub;
+use convoy_preview::Diagnosis;
+
+use crate::hub::HubFlags;
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(after_help = "Exits with 0 if the object is delivered and healthy everywhere, and otherwise with 1.")]
+pub struct Flags {
+    /// The object, such as deploy/web or deployments.apps/web
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    object: Vec<String>,
+    /// The object's namespace [default: that of the hub's context]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    planning: PlanningFlags,
+}
+
+impl Flags {
+    pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
+        let object = self.object.join("/");
+        let Some((kind, name)) = object.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
+        else {
+            bail!("{object:?} is not KIND/NAME; write, for example, deployment/web");
+        };
+        let (planner, config) = (self.planning.planner(Arc::default())?, hub.config().await?);
+        let namespace = self.namespace.as_ref().unwrap_or(&config.default_namespace);
+        let diagnosis = Hub::connect(&config).await?.why(&planner, kind, namespace, name).await?;
+        self.output.print(&diagnosis, || text(&diagnosis))?;
+        Ok(if diagnosis.healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn text(diagnosis: &Diagnosis) -> String {
+    let Diagnosis { api_version, kind, namespace, name, .. } = diagnosis;
+    let id = convoy_api::TemplateId::new(api_version, kind, namespace, name);
+    let verdict = if diagnosis.healthy { "is delivered and healthy" } else { "is not yet delivered and healthy" };
+    let findings = diagnosis.findings.iter().map(|finding| {
+        let step = finding.cluster.clone().unwrap_or_else(|| format!("{:?}", finding.stage));
+        [step, format!("{:?}", finding.state), finding.message.clone()]
+    });
+    let mut parts = vec![format!("{id} {verdict}."), output::table(["STEP", "STATE", "DETAIL"], findings)];
+    if !diagnosis.clusters.is_empty() {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
+        let rows = diagnosis.clusters.iter().map(|it| {
+            let [share, free] = [it.replicas, it.free].map(|count| or_dash(count.map(|count| count.to_string())));
+            let standing =
+                if it.refused.is_some() { &it.message } else { it.message.split(';').next().unwrap_or_default() };
+            [it.cluster.clone(), share, free, or_dash(it.limited_by.clone()), standing.to_owned()]
+        });
+        parts.push(output::table(["CLUSTER", "REPLICAS", "FREE", "LIMITED BY", "STANDING"], rows));
+    }
+    if diagnosis.estimate.is_some() {
+        let caveat = "FREE is the general estimate, from each cluster's totals as they are now. A hub with \
+                      --enable-scheduler-estimator counts node by node, and may find less.";
+        parts.push(caveat.to_owned());
+    }
+    parts.join("\n\n")
+}

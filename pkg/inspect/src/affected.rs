@@ -1,0 +1,74 @@
+//! Reads the templates that a set of selectors reaches.
+
+use std::collections::BTreeMap;
+
+use convoy_api::{Dependency, KindName, Labels, ResourceSelector, TemplateId, TemplateReference};
+use convoy_preview::{Role, World};
+use convoy_selector::Subject;
+use futures::TryStreamExt;
+use serde_json::Value;
+
+use crate::hub::{in_parallel, insert};
+use crate::{Error, Hub};
+
+pub(crate) fn naming(template: &TemplateReference) -> ResourceSelector {
+    let TemplateReference { api_version, kind, namespace, name, .. } = template.clone();
+    ResourceSelector { api_version, kind, namespace, name, label_selector: None }
+}
+
+pub(crate) fn needed(dependency: Dependency) -> ResourceSelector {
+    let Dependency { api_version, kind, namespace, name, label_selector } = dependency;
+    ResourceSelector { api_version, kind, namespace, name, label_selector }
+}
+
+impl Hub {
+    /// Adds those that the world lacks, and gives their ids. Of two versions of one object, the first is kept.
+    pub(crate) async fn read_templates(
+        &self,
+        selectors: &[ResourceSelector],
+        world: &mut World,
+    ) -> Result<Vec<TemplateId>, Error> {
+        // One list serves all the selectors of a kind in a namespace.
+        let mut lists = BTreeMap::<_, (usize, Vec<_>)>::new();
+        for (order, selector) in selectors.iter().enumerate() {
+            let named = TemplateId::new(&selector.api_version, &selector.kind, &selector.namespace, &selector.name);
+            let kind = KindName::new(&selector.api_version, &selector.kind);
+            if Role::of(&named) == Role::Template && !world.has_template(&named) {
+                lists.entry((kind, named.namespace)).or_insert((order, Vec::new())).1.push(selector);
+            }
+        }
+        let mut lists = Vec::from_iter(lists);
+        lists.sort_by_key(|(_, (order, _))| *order);
+        let reads = lists.iter().map(|((kind, namespace), (_, selectors))| self.selected(kind, namespace, selectors));
+        let mut added = Vec::new();
+        for object in in_parallel(reads).try_concat().await? {
+            let id = TemplateId::of(&object);
+            if !world.has_template(&id) {
+                insert(world, [object])?;
+                added.push(id);
+            }
+        }
+        Ok(added)
+    }
+
+    async fn selected(
+        &self,
+        kind: &KindName,
+        namespace: &str,
+        selectors: &[&ResourceSelector],
+    ) -> Result<Vec<Value>, Error> {
+        let Some(resource) = self.catalog.resource(kind) else { return Ok(Vec::new()) };
+        let name = &selectors[0].name;
+        // A field selector gives these characters a meaning.
+        let is_one = selectors.iter().all(|other| other.name == *name) && !name.contains([',', '=', '\\']);
+        let mut objects = self.list(resource, namespace, if is_one { name } else { "" }).await?;
+        objects.retain(|object| {
+            let id = TemplateId::of(object);
+            let labels: Labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
+            let (api_version, namespace, name) = (&kind.api_version, &id.namespace, &id.name);
+            let subject = Subject { api_version, kind: &id.kind, namespace, name, labels: &labels };
+            selectors.iter().any(|selector| convoy_selector::rank(selector, &subject).is_some())
+        });
+        Ok(objects)
+    }
+}

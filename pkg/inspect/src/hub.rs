@@ -1,0 +1,126 @@
+//! Reads objects from the hub into a world.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use convoy_api::{
+    ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, KindName, OverridePolicy,
+    PropagationPolicy, ResourceBinding, TemplateId, Work, names,
+};
+use convoy_preview::World;
+use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Key, Resource};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::Error;
+
+/// Up to this many templates, their Works are asked for by name. Each such request scans all Works on the server.
+const FEW_TEMPLATES: usize = 16;
+
+pub struct Hub {
+    pub(crate) client: Client,
+    pub(crate) catalog: Arc<Catalog>,
+}
+
+pub(crate) fn failed(action: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error {
+    |cause| Error::Request { action: action.into(), cause }
+}
+
+/// Runs a few requests at a time, and keeps their order.
+pub(crate) fn in_parallel<F: Future>(requests: impl IntoIterator<Item = F>) -> impl Stream<Item = F::Output> {
+    stream::iter(requests).buffered(16)
+}
+
+pub(crate) fn insert(world: &mut World, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
+    objects.into_iter().try_for_each(|object| {
+        let id = TemplateId::of(&object);
+        world.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })
+    })
+}
+
+impl Hub {
+    pub async fn connect(config: &kube::Config) -> Result<Self, Error> {
+        let client = Client::new(config, &ClientOptions::default()).map_err(failed("set up a client"))?;
+        let catalog = Discovery::new(&client).refresh().await.map_err(failed("discover the APIs"))?;
+        Ok(Self { client, catalog })
+    }
+
+    /// `None` for a kind that the hub does not serve.
+    pub fn is_namespaced(&self, id: &TemplateId) -> Option<bool> {
+        self.catalog.any_version(&id.group, &id.kind).map(|resource| resource.namespaced)
+    }
+
+    /// Every cluster, and the policies and bindings that bear on these namespaces. An empty name stands for all.
+    pub(crate) async fn federation(&self, namespaces: &BTreeSet<&str>) -> Result<World, Error> {
+        // Karmada's hubs have only the aggregated version.
+        let clusters = [Resource::clusters(), Resource::of::<convoy_api::Cluster>()];
+        let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.kind_name()).is_some());
+        let cluster_scoped = [
+            clusters.ok_or(Error::NotAHub)?,
+            Resource::of::<ClusterPropagationPolicy>(),
+            Resource::of::<ClusterOverridePolicy>(),
+            Resource::of::<ClusterResourceBinding>(),
+        ];
+        let namespaced =
+            [Resource::of::<PropagationPolicy>(), Resource::of::<OverridePolicy>(), Resource::of::<ResourceBinding>()];
+        let namespaces = namespaces.iter().filter(|namespace| namespace.is_empty() || !namespaces.contains(""));
+        let lists = namespaces.flat_map(|namespace| namespaced.iter().map(move |resource| (resource, *namespace)));
+        let lists = lists.chain(cluster_scoped.iter().map(|resource| (resource, "")));
+        let mut world = World::default();
+        let found: Vec<_> =
+            in_parallel(lists.map(|(resource, within)| self.list(resource, within, ""))).try_concat().await?;
+        insert(&mut world, found)?;
+        self.note_served_kinds(&mut world);
+        Ok(world)
+    }
+
+    pub(crate) fn note_served_kinds(&self, world: &mut World) {
+        let selectors = world.policies().flat_map(|policy| &policy.spec.resource_selectors);
+        let kinds: BTreeSet<_> =
+            selectors.map(|selector| KindName::new(&selector.api_version, &selector.kind)).collect();
+        kinds.into_iter().filter(|kind| self.catalog.resource(kind).is_some()).for_each(|kind| world.serve(kind));
+    }
+
+    pub(crate) async fn read_works(&self, templates: &[TemplateId], world: &mut World) -> Result<(), Error> {
+        let works = Resource::of::<Work>();
+        let names = if templates.len() > FEW_TEMPLATES {
+            vec![String::new()]
+        } else {
+            templates.iter().map(|id| names::work(&id.kind, &id.namespace, &id.name)).collect()
+        };
+        insert(world, in_parallel(names.iter().map(|name| self.list(&works, "", name))).try_concat().await?)
+    }
+
+    pub(crate) async fn get(&self, resource: &Resource, id: &TemplateId) -> Result<Option<Value>, Error> {
+        match self.client.get_path(&resource.path(&Key::new(&id.namespace, &id.name))).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some).map_err(failed(format!("read {id}"))),
+        }
+    }
+
+    /// An empty `namespace` or `name` stands for any.
+    pub(crate) async fn list(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Vec<Value>, Error> {
+        let escape = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let selector = if name.is_empty() { String::new() } else { escape(&format!("metadata.name={name}")) };
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let path =
+                format!("{}?limit=500&fieldSelector={selector}&continue={token}", resource.collection(namespace));
+            let page = self.client.get_path(&path).await;
+            let mut page: Value = page.map_err(failed(format!("list {}", resource.plural)))?;
+            for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
+                // The items of a list of a built-in kind come without these two.
+                if let Value::Object(fields) = item {
+                    fields.insert("apiVersion".into(), resource.api_version.as_str().into());
+                    fields.insert("kind".into(), resource.kind.as_str().into());
+                    objects.push(item.take());
+                }
+            }
+            token = escape(page["metadata"]["continue"].as_str().unwrap_or_default());
+            if token.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Reads from a live hub what a preview or a diagnosis needs. It stores nothing there: its only writes are dry runs.
+
+mod affected;
+mod dry_run;
+mod hub;
+mod plan;
+mod why;
+
+pub use hub::Hub;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot {action} on the hub: {cause}")]
+    Request { action: String, cause: convoy_runtime::Error },
+    #[error("the server has no Cluster API, so it is not a hub; check --kubeconfig and --karmada-context")]
+    NotAHub,
+    #[error("the hub has no resource type {0:?}; `kubectl api-resources` lists them")]
+    UnknownKind(String),
+    #[error("{0} was not found on the hub; check the name and --namespace")]
+    NotFound(String),
+    #[error("{0} belongs to the federation itself, and is never propagated; ask about an object that a policy selects")]
+    NotATemplate(String),
+    #[error("{object} on the hub cannot be read: {cause}")]
+    Unreadable { object: String, cause: convoy_preview::Unreadable },
+    #[error(transparent)]
+    Input(#[from] convoy_preview::InputError),
+    #[error(transparent)]
+    UnknownCluster(#[from] convoy_preview::UnknownCluster),
+}

@@ -1,0 +1,26 @@
+//! What the hub would do with a set of objects, and why one object stands where it does.
+//!
+//! Fill a [`World`] from an [`Input`], from a hub, or from both. [`preview`] and [`diagnose`] then take the hub's
+//! own steps, those of [`convoy_plan::Planner`], and write nothing.
+
+mod diff;
+mod index;
+mod input;
+mod misses;
+mod preview;
+mod reasons;
+mod report;
+mod schema;
+mod scopes;
+#[cfg(test)]
+mod tests;
+mod why;
+mod world;
+
+pub use diff::LAST_APPLIED;
+pub use input::{Input, InputError, InputObject, has_clusters};
+pub use preview::{Options, UnknownCluster, preview};
+pub use reasons::ClusterReason;
+pub use report::{Change, Placed, Preview, Workload};
+pub use why::{Diagnosis, Finding, Stage, State, diagnose};
+pub use world::{Role, Unreadable, World};

@@ -1,0 +1,159 @@
+//! One template's Works, and its entry in the report.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoy_api::{ResourceBinding, TemplateId, Work};
+use convoy_plan::{Surroundings, WorkPlan, targets};
+use serde_json::Value;
+
+use super::Run;
+use super::place::{Placing, no_id};
+use crate::misses::{UNSELECTED, near_misses, skipped};
+use crate::world::{cluster_of, is_namespace};
+use crate::{Change, Placed, Preview, Workload, diff};
+
+impl Run<'_> {
+    pub(super) fn report(
+        &self,
+        id: &TemplateId,
+        placing: Placing,
+        [before, binding]: [Option<&ResourceBinding>; 2],
+        preview: &mut Preview,
+    ) {
+        let stored = &self.world.templates[id];
+        let (template, scope) = (&stored.template, &self.planner.scope);
+        let goes_everywhere = is_namespace(id) && scope.copies_namespace(&template.meta);
+        let has_own_way = placing.claimed.holder.is_some() || goes_everywhere;
+        let is_sent = has_own_way || !placing.parents.is_empty();
+        let was_dependency = before.is_some_and(|old| old.spec.placement.is_none() && !old.spec.required_by.is_empty());
+        if !is_sent && binding.is_none() && placing.claimed.waiting.is_none() {
+            if !stored.is_asked_for {
+                return;
+            }
+            if is_namespace(id) || scope.skips_kind(&template.reference.kind_name()) {
+                preview.notes.push(format!("{id} is left out, as it stays on the hub"));
+                return;
+            }
+        }
+
+        let plan = self.works(id, &placing, binding, goes_everywhere);
+        let existing: BTreeMap<_, _> = self.world.works_of(id).iter().map(|work| (cluster_of(work), &**work)).collect();
+        let mut planned = existing.clone();
+        plan.removals.iter().for_each(|work| _ = planned.remove(cluster_of(work)));
+        planned.extend(plan.writes.iter().map(|work| (cluster_of(work), work)));
+
+        let Placing { claimed, parents, error, notes, explanation } = placing;
+        let mut workload = Workload {
+            api_version: template.reference.api_version.clone(),
+            kind: id.kind.clone(),
+            namespace: id.namespace.clone(),
+            name: id.name.clone(),
+            policy: claimed.claim(),
+            required_by: parents.iter().map(|parent| TemplateId::from(&parent.spec.resource).to_string()).collect(),
+            previous: before.map(targets).into_iter().flatten().map(|(name, count)| (name.to_owned(), count)).collect(),
+            changes: if self.options.diff { changes(id, &existing, &planned) } else { Vec::new() },
+            error,
+            notes,
+            explanation,
+            ..Workload::default()
+        };
+        match &claimed.waiting {
+            Some((policy, why)) if claimed.is_blocked() || !is_sent => {
+                workload.error = Some(format!("{policy}: {why}"))
+            }
+            Some((policy, why)) => workload.notes.push(format!("{policy} would take it, but {why}")),
+            None if is_sent => {}
+            None if was_dependency => workload.notes.push("no workload needs it any more".to_owned()),
+            None => self.explain_unselected(id, &mut workload),
+        }
+        if is_sent && workload.error.is_none() {
+            workload.clusters = placements(binding, &planned, &plan, goes_everywhere);
+            let failures: Vec<_> = plan.failures.iter().map(|(cluster, why)| format!("{cluster}: {why}")).collect();
+            let lacks_room = |parent: &ResourceBinding| parent.spec.clusters.is_empty() && parent.spec.replicas > 0;
+            if !failures.is_empty() {
+                workload.error = Some(failures.join("; "));
+            } else if !has_own_way && parents.iter().all(|parent| lacks_room(parent)) {
+                workload.error = Some("no workload that needs it is placed".to_owned());
+            }
+        }
+        self.add_notes(binding, &planned, &mut workload);
+        preview.workloads.push(workload);
+    }
+
+    fn works(
+        &self,
+        id: &TemplateId,
+        placing: &Placing,
+        binding: Option<&ResourceBinding>,
+        everywhere: bool,
+    ) -> WorkPlan {
+        // Once a move is over, only a parent that rests at zero replicas has Works beyond its clusters.
+        let resting = placing.parents.iter().filter(|parent| parent.spec.clusters.is_empty());
+        let their_works = resting.flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
+        let around = Surroundings {
+            binding,
+            existing: self.world.works_of(id),
+            fleet: &self.fleet,
+            overrides: &self.overrides.covering(id),
+            parents_run_in: &their_works.map(|work| cluster_of(work).to_owned()).collect(),
+            goes_everywhere: everywhere,
+        };
+        let template = Some(&self.world.templates[id].template).filter(|_| !placing.claimed.is_blocked());
+        self.planner.works(template, &around, no_id)
+    }
+
+    fn explain_unselected(&self, id: &TemplateId, workload: &mut Workload) {
+        let template = &self.world.templates[id].template;
+        let skipped = skipped(self.planner, template);
+        if self.options.explain && skipped.is_none() {
+            workload.notes.extend(near_misses(self.world, template));
+        }
+        workload.is_unselected = true;
+        workload.error = Some(skipped.unwrap_or_else(|| UNSELECTED.to_owned()));
+    }
+
+    fn add_notes(&self, binding: Option<&ResourceBinding>, planned: &BTreeMap<&str, &Work>, workload: &mut Workload) {
+        let holder = workload.policy.as_ref().map(|claim| (claim.namespace.clone(), claim.name.clone()));
+        if holder.is_some_and(|key| self.world.policies[&key].spec.activation_preference.is_some()) {
+            workload.notes.push("its policy is Lazy, so this happens when the object is next edited".to_owned());
+        }
+        let suspended = planned.iter().filter(|(_, work)| work.spec.suspend_dispatching == Some(true));
+        let suspended: Vec<_> = suspended.map(|(cluster, _)| *cluster).collect();
+        if !suspended.is_empty() {
+            workload.notes.push(format!("dispatching is suspended in {}", suspended.join(", ")));
+        }
+        for need in binding.map(convoy_policy::dependencies_of).unwrap_or_default() {
+            let needed = TemplateId::new(&need.api_version, &need.kind, &need.namespace, &need.name);
+            if !need.name.is_empty() && !self.world.has_template(&needed) {
+                workload.notes.push(format!("it needs {needed}, which was not found"));
+            }
+        }
+    }
+}
+
+fn placements(
+    binding: Option<&ResourceBinding>,
+    planned: &BTreeMap<&str, &Work>,
+    plan: &WorkPlan,
+    goes_everywhere: bool,
+) -> Vec<Placed> {
+    let mut wanted = binding.map(targets).unwrap_or_default();
+    for name in planned.keys().copied().chain(plan.failures.keys().map(String::as_str)).filter(|_| goes_everywhere) {
+        wanted.entry(name).or_default();
+    }
+    let placed = wanted.into_iter().filter_map(|(name, replicas)| {
+        let has_failed = plan.failures.contains_key(name);
+        let manifest = if has_failed { Value::Null } else { diff::manifest_of(planned.get(name)?) };
+        Some(Placed { name: name.to_owned(), replicas, manifest })
+    });
+    placed.collect()
+}
+
+fn changes(id: &TemplateId, existing: &BTreeMap<&str, &Work>, planned: &BTreeMap<&str, &Work>) -> Vec<Change> {
+    let clusters: BTreeSet<_> = existing.keys().chain(planned.keys()).copied().collect();
+    let changes = clusters.into_iter().filter_map(|cluster| {
+        let diff = diff::between(cluster, id, existing.get(cluster).copied(), planned.get(cluster).copied())?;
+        Some(Change { cluster: cluster.to_owned(), diff })
+    });
+    changes.collect()
+}

@@ -1,0 +1,78 @@
+//! The result of a preview. It serializes as `convoyctl plan -o json` prints it, and has no `Debug`, as manifests may
+//! be Secrets.
+
+use std::collections::BTreeMap;
+
+use convoy_api::{Dependency, TemplateId};
+use convoy_policy::Claim;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::ClusterReason;
+
+#[derive(Default, Serialize)]
+pub struct Preview {
+    /// Sorted by namespace, kind and name.
+    pub workloads: Vec<Workload>,
+    /// What was left out.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+    /// What the workloads need or needed, whether or not the world has it.
+    #[serde(skip)]
+    pub dependencies: Vec<Dependency>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    #[serde(serialize_with = "name_only")]
+    pub policy: Option<Claim>,
+    pub clusters: Vec<Placed>,
+    pub error: Option<String>,
+    /// The workloads that it follows as a dependency.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub required_by: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub explanation: Vec<ClusterReason>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// The clusters that it had, with their replicas if it counts any.
+    #[serde(skip)]
+    pub previous: BTreeMap<String, Option<i32>>,
+    /// Nothing sends it anywhere, which is its error.
+    #[serde(skip)]
+    pub is_unselected: bool,
+}
+
+impl Workload {
+    pub fn id(&self) -> TemplateId {
+        TemplateId::new(&self.api_version, &self.kind, &self.namespace, &self.name)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Placed {
+    pub name: String,
+    /// `None` for an object whose replicas are not set.
+    pub replicas: Option<i32>,
+    /// Null if it cannot be rendered for this cluster.
+    pub manifest: Value,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub cluster: String,
+    /// In unified form, with a Secret's values hidden.
+    pub diff: String,
+}
+
+#[expect(clippy::ref_option, reason = "serde passes a reference to the field")]
+fn name_only<S: Serializer>(policy: &Option<Claim>, serializer: S) -> Result<S::Ok, S::Error> {
+    policy.as_ref().map(|claim| &claim.name).serialize(serializer)
+}

@@ -1,0 +1,58 @@
+//! The checks that an API server makes from a CRD, before any webhook. A misspelt field must not pass for absent.
+
+use std::sync::LazyLock;
+
+use convoy_api::TemplateId;
+use serde_json::Value;
+
+static CRDS: LazyLock<Vec<Value>> = LazyLock::new(convoy_api::crds::all);
+
+/// The first fault in the version or the spec of one of Convoy's own kinds.
+pub(crate) fn fault(id: &TemplateId, object: &Value) -> Option<String> {
+    let mut specs = CRDS.iter().map(|crd| &crd["spec"]);
+    let crd = specs.find(|crd| crd["group"] == id.group && crd["names"]["kind"] == id.kind)?;
+    let version = convoy_api::split_api_version(object["apiVersion"].as_str()?).1;
+    let Some(served) = crd["versions"].as_array()?.iter().find(|served| served["name"] == version) else {
+        return Some(format!(
+            "apiVersion: unknown version; write {}/{}",
+            id.group,
+            crd["versions"][0]["name"].as_str()?
+        ));
+    };
+    let is_known = |key: &&String| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str());
+    if let Some(stray) = object.as_object()?.keys().find(|key| !is_known(key)) {
+        return Some(format!("{stray}: unknown field; check its spelling and indentation"));
+    }
+    let fault = fault_in(&object["spec"], &served["schema"]["openAPIV3Schema"]["properties"]["spec"])?;
+    Some(format!("spec{fault}"))
+}
+
+/// Wrong types and missing fields are left to decoding.
+fn fault_in(value: &Value, schema: &Value) -> Option<String> {
+    match value {
+        Value::Object(fields) => {
+            let known = schema["properties"].as_object()?;
+            fields.iter().find_map(|(key, field)| match known.get(key) {
+                Some(schema) => fault_in(field, schema).map(|fault| format!(".{key}{fault}")),
+                None => Some(format!(".{key}: unknown field; check its spelling and indentation")),
+            })
+        }
+        Value::Array(items) if items.is_empty() && schema["minItems"].as_u64() > Some(0) => {
+            Some(": is empty; give at least one entry".to_owned())
+        }
+        Value::Array(items) => {
+            let mut faults = items.iter().map(|item| fault_in(item, &schema["items"])).enumerate();
+            faults.find_map(|(index, fault)| Some(format!("[{index}]{}", fault?)))
+        }
+        Value::String(_) => {
+            let allowed = schema["enum"].as_array().filter(|allowed| !allowed.contains(value))?;
+            let names: Vec<_> = allowed.iter().filter_map(Value::as_str).collect();
+            Some(format!(": unsupported value {value}; write {}", names.join(" or ")))
+        }
+        Value::Number(number) => {
+            let least = schema["minimum"].as_f64().filter(|least| number.as_f64() < Some(*least))?;
+            Some(format!(": is too small; write {least} or more"))
+        }
+        _ => None,
+    }
+}

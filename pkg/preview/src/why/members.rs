@@ -1,0 +1,119 @@
+//! How the copy in each member stands.
+
+use std::collections::BTreeSet;
+
+use convoy_api::{APPLIED, ClusterReport, Conditions, Health, Metadata, READY, ResourceBinding, TemplateId, Work};
+use convoy_plan::{Surroundings, WorkPlan, targets};
+use serde_json::Value;
+
+use super::{Case, Diagnosis, Finding, Stage, State};
+use crate::world::cluster_of;
+
+impl Case<'_> {
+    pub(super) fn examine_members(&self, diagnosis: &mut Diagnosis) {
+        let existing = self.world.works_of(self.id);
+        let parents_works =
+            self.parents.iter().flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
+        let around = Surroundings {
+            binding: self.binding,
+            existing,
+            fleet: &self.fleet,
+            overrides: &Vec::from_iter(self.world.overrides().cloned()),
+            parents_run_in: &parents_works.map(|work| cluster_of(work).to_owned()).collect(),
+            goes_everywhere: self.goes_everywhere,
+        };
+        let plan = self.planner.works(Some(self.template), &around, String::new);
+
+        let mut clusters: BTreeSet<_> = self.binding.map(targets).unwrap_or_default().into_keys().collect();
+        clusters.extend(existing.iter().map(|work| &**work).chain(&plan.writes).map(cluster_of));
+        clusters.extend(plan.failures.keys().map(String::as_str));
+        for cluster in clusters {
+            let work = existing.iter().find(|work| cluster_of(work) == cluster);
+            let (state, message) = self.standing_in(cluster, work.map(|work| &**work), &plan);
+            diagnosis.findings.push(Finding {
+                stage: Stage::Member,
+                cluster: Some(cluster.to_owned()),
+                state,
+                message,
+            });
+        }
+    }
+
+    fn standing_in(&self, name: &str, work: Option<&Work>, plan: &WorkPlan) -> (State, String) {
+        if let Some(failure) = plan.failures.get(name) {
+            return (State::Blocked, format!("its manifest cannot be made: {failure}"));
+        }
+        let Some(cluster) = self.fleet.get(name) else {
+            return (State::Blocked, "there is no such cluster".to_owned());
+        };
+        if !cluster.is_ready() {
+            let ready = cluster.status.as_ref().and_then(|status| status.conditions.find(READY));
+            let why = ready.map_or("it has not been probed yet", |ready| &ready.message);
+            return (State::Blocked, format!("the cluster is not Ready: {why}"));
+        }
+        let Some(work) = work else {
+            let why = self.binding.and_then(|binding| report_from(binding, name));
+            let why = why.map(|report| format!(": {}", report.applied_message)).unwrap_or_default();
+            return (State::Waiting, format!("the hub has not written its Work{why}"));
+        };
+        if work.metadata.is_terminating() || plan.removals.iter().any(|removed| cluster_of(removed) == name) {
+            return (State::Waiting, "its copy is on the way out".to_owned());
+        }
+        if work.spec.suspend_dispatching == Some(true) {
+            return (State::Blocked, "dispatching is suspended, by its policy's spec.suspension".to_owned());
+        }
+        if plan.writes.iter().any(|written| cluster_of(written) == name) {
+            return (State::Waiting, "its Work does not have the last change yet".to_owned());
+        }
+        reported(work)
+    }
+}
+
+fn report_from<'a>(binding: &'a ResourceBinding, cluster: &str) -> Option<&'a ClusterReport> {
+    binding.status.as_ref()?.aggregated_status.iter().find(|report| report.cluster_name == cluster && !report.applied)
+}
+
+fn reported(work: &Work) -> (State, String) {
+    let status = work.status.clone().unwrap_or_default();
+    // Karmada's agents leave the generation out.
+    let current = [0, work.metadata.generation()];
+    match status.conditions.find(APPLIED).filter(|applied| current.contains(&applied.observed_generation)) {
+        None => return (State::Waiting, "the member has not reported yet".to_owned()),
+        Some(failed) if !failed.holds() => return (State::Blocked, format!("it was not applied: {}", failed.message)),
+        Some(_) => {}
+    }
+    let collected = status.manifest_statuses.first();
+    let reflected = collected.and_then(|collected| collected.status.as_ref()?.parse().ok()).unwrap_or_default();
+    let pods = ready_pods(work, &reflected);
+    match collected.map(|collected| collected.health).unwrap_or_default() {
+        Health::Healthy => (State::Ok, sentence("applied and healthy", pods)),
+        Health::Unknown => (State::Waiting, "applied, but its health is not known yet".to_owned()),
+        Health::Unhealthy => {
+            let conditions = reflected["conditions"].as_array().into_iter().flatten();
+            let faults =
+                conditions.filter(|condition| is_fault(condition)).filter_map(|fault| fault["message"].as_str());
+            (State::Blocked, sentence("applied, but not healthy", pods.into_iter().chain(faults.map(str::to_owned))))
+        }
+    }
+}
+
+fn sentence(head: &str, details: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter([head.to_owned()].into_iter().chain(details)).join("; ")
+}
+
+fn is_fault(condition: &Value) -> bool {
+    let tells_of_failure = condition["type"].as_str().is_some_and(|kind| kind.contains("Fail"));
+    condition["status"] == if tells_of_failure { "True" } else { "False" }
+}
+
+fn ready_pods(work: &Work, status: &Value) -> Option<String> {
+    let manifest = work.spec.workload.manifests.first()?.parse().ok()?;
+    let (ready, wanted) = match manifest["kind"].as_str()? {
+        "DaemonSet" => (&status["numberReady"], status["desiredNumberScheduled"].as_i64()?),
+        "Deployment" | "ReplicaSet" | "StatefulSet" => {
+            (&status["readyReplicas"], manifest["spec"]["replicas"].as_i64()?)
+        }
+        _ => return None,
+    };
+    Some(format!("{} of {wanted} pods are ready", ready.as_i64().unwrap_or_default()))
+}

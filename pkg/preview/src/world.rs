@@ -1,0 +1,143 @@
+//! The objects that decisions are made from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use convoy_api::{
+    Cluster, KindName, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work,
+    fingerprint,
+};
+use convoy_plan::Template;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The part that objects of a kind play.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Cluster,
+    Policy,
+    Override,
+    Binding,
+    Work,
+    Template,
+}
+
+impl Role {
+    pub fn of(id: &TemplateId) -> Self {
+        match (id.group.as_str(), id.kind.as_str()) {
+            ("cluster.karmada.io", "Cluster") => Self::Cluster,
+            ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => Self::Policy,
+            ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => Self::Override,
+            ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => Self::Binding,
+            ("work.karmada.io", "Work") => Self::Work,
+            _ => Self::Template,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {problem}; correct that field")]
+pub struct Unreadable {
+    field: String,
+    problem: String,
+}
+
+pub(crate) struct Stored {
+    pub template: Template,
+    pub content_hash: String,
+    /// It is reported even if nothing sends it anywhere.
+    pub is_asked_for: bool,
+}
+
+/// Policies are filed by namespace and name, and bindings and Works under their template.
+#[derive(Default)]
+pub struct World {
+    pub(crate) clusters: BTreeMap<String, Arc<Cluster>>,
+    pub(crate) policies: BTreeMap<(String, String), Arc<PropagationPolicy>>,
+    pub(crate) overrides: BTreeMap<(String, String), Arc<OverridePolicy>>,
+    pub(crate) bindings: BTreeMap<TemplateId, Arc<ResourceBinding>>,
+    pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
+    pub(crate) templates: BTreeMap<TemplateId, Stored>,
+    pub(crate) served: BTreeSet<KindName>,
+}
+
+impl World {
+    /// Adds an object of any kind, in place of an earlier one of its name.
+    pub fn insert(&mut self, object: Value) -> Result<(), Unreadable> {
+        let id = TemplateId::of(&object);
+        match Role::of(&id) {
+            Role::Cluster => drop(self.clusters.insert(id.name, decode(&object, "")?)),
+            Role::Policy => drop(self.policies.insert((id.namespace, id.name), decode(&object, "")?)),
+            Role::Override => drop(self.overrides.insert((id.namespace, id.name), decode(&object, "")?)),
+            Role::Binding => {
+                let binding: Arc<ResourceBinding> = decode(&object, "")?;
+                self.bindings
+                    .insert(TemplateId { namespace: id.namespace, ..(&binding.spec.resource).into() }, binding);
+            }
+            Role::Work => {
+                let work: Arc<Work> = decode(&object, "")?;
+                if let Some(template) = convoy_render::template_of(&work) {
+                    let works = self.works.entry(TemplateId::from(&template)).or_default();
+                    works.retain(|other| other.metadata.namespace != work.metadata.namespace);
+                    works.push(work);
+                }
+            }
+            Role::Template => self.insert_template(id, object)?,
+        }
+        Ok(())
+    }
+
+    fn insert_template(&mut self, id: TemplateId, object: Value) -> Result<(), Unreadable> {
+        let meta: ObjectMeta = decode(&object["metadata"], "metadata.")?;
+        let kind = KindName::new(object["apiVersion"].as_str().unwrap_or_default(), &id.kind);
+        let fields = object.as_object().into_iter().flatten();
+        let content = fields.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+        let content_hash = fingerprint(&content.map(|(key, value)| (key, value.clone())).collect());
+        let template = Template::new(&kind, &meta, &content_hash, object);
+        self.templates.insert(id, Stored { template, content_hash, is_asked_for: false });
+        self.served.insert(kind);
+        Ok(())
+    }
+
+    /// Records that the hub serves a kind, as it does that of each template.
+    pub fn serve(&mut self, kind: KindName) {
+        self.served.insert(kind);
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &Arc<PropagationPolicy>> {
+        self.policies.values()
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = &Arc<OverridePolicy>> {
+        self.overrides.values()
+    }
+
+    pub fn bindings(&self) -> &BTreeMap<TemplateId, Arc<ResourceBinding>> {
+        &self.bindings
+    }
+
+    pub fn has_template(&self, id: &TemplateId) -> bool {
+        self.templates.contains_key(id)
+    }
+
+    pub(crate) fn find_override(&self, namespace: &str, name: &str) -> Option<Arc<OverridePolicy>> {
+        self.overrides.get(&(namespace.to_owned(), name.to_owned())).cloned()
+    }
+
+    pub(crate) fn works_of(&self, id: &TemplateId) -> &[Arc<Work>] {
+        self.works.get(id).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub(crate) fn cluster_of(work: &Work) -> &str {
+    convoy_api::names::cluster_of(work.metadata.namespace()).unwrap_or_default()
+}
+
+pub(crate) fn is_namespace(id: &TemplateId) -> bool {
+    id.group.is_empty() && id.kind == "Namespace"
+}
+
+fn decode<T: DeserializeOwned>(value: &Value, prefix: &str) -> Result<T, Unreadable> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Unreadable { field: format!("{prefix}{}", error.path()), problem: error.inner().to_string() })
+}
