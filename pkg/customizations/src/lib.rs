@@ -1,0 +1,108 @@
+//! Keeps an [`Interpreter`] in step with the hub's customizations, webhook configurations and CRDs, and carries
+//! its calls to webhooks. It writes nothing, so every replica may run it.
+
+mod caller;
+mod definition;
+mod pool;
+
+use std::sync::Arc;
+
+use convoy_api::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration};
+pub use convoy_interpreter::Affected;
+use convoy_interpreter::{Configuration, Interpreter};
+use convoy_runtime::{Cached, Client, Error, RawObject, Resource, Store, Task};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, watch};
+
+use self::caller::Caller;
+use self::definition::Definition;
+
+/// Stops following the hub when dropped.
+pub struct Customizations {
+    in_force: watch::Receiver<bool>,
+    _tasks: [Task; 4],
+}
+
+impl Customizations {
+    /// `on_change` runs once a change is in force, if it may alter any answer. The runtime must be multi-threaded.
+    pub fn start(
+        client: &Client,
+        interpreter: Arc<Interpreter>,
+        on_change: impl Fn(&Affected) + Send + Sync + 'static,
+    ) -> Self {
+        let inputs = Inputs::new(client);
+        let (announce, in_force) = watch::channel(false);
+        let (scripts, webhooks, definitions) =
+            (inputs.scripts.watch(), inputs.webhooks.watch(), inputs.definitions.watch());
+        let follower = Task::spawn(async move {
+            tokio::join!(inputs.scripts.loaded(), inputs.webhooks.loaded(), inputs.definitions.loaded());
+            loop {
+                let affected = tokio::task::block_in_place(|| interpreter.configure(inputs.configuration()));
+                if !affected.is_empty() {
+                    tracing::debug!(?affected, "the interpreter's configuration changed");
+                    on_change(&affected);
+                }
+                announce.send_replace(true);
+                inputs.changed.notified().await;
+            }
+        });
+        Self { in_force, _tasks: [scripts, webhooks, definitions, follower] }
+    }
+
+    /// Returns once the first configuration is in force.
+    pub async fn loaded(&self) {
+        if self.in_force.clone().wait_for(|in_force| *in_force).await.is_err() {
+            // The follower is gone. Acting without the scripts would undo what they retain.
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+struct Whole<T>(T);
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        raw.decode().map(Self)
+    }
+}
+
+struct Inputs {
+    scripts: Arc<Store<Whole<ResourceInterpreterCustomization>>>,
+    webhooks: Arc<Store<Whole<ResourceInterpreterWebhookConfiguration>>>,
+    definitions: Arc<Store<Definition>>,
+    caller: Arc<Caller>,
+    changed: Arc<Notify>,
+}
+
+impl Inputs {
+    fn new(client: &Client) -> Self {
+        let inputs = Self {
+            scripts: Store::new(client, Resource::of::<ResourceInterpreterCustomization>()),
+            webhooks: Store::new(client, Resource::of::<ResourceInterpreterWebhookConfiguration>()),
+            definitions: Store::new(client, Resource::of::<CustomResourceDefinition>()),
+            caller: Arc::new(Caller::new(client)),
+            changed: Arc::default(),
+        };
+        inputs.wake_on(&inputs.scripts);
+        inputs.wake_on(&inputs.definitions);
+        let caller = inputs.caller.clone();
+        inputs.webhooks.on_change(move |_| caller.forget());
+        inputs.wake_on(&inputs.webhooks);
+        inputs
+    }
+
+    fn wake_on<T: Cached>(&self, store: &Store<T>) {
+        let changed = self.changed.clone();
+        store.on_change(move |_| changed.notify_one());
+    }
+
+    fn configuration(&self) -> Configuration {
+        Configuration {
+            customizations: self.scripts.all().iter().map(|stored| stored.0.clone()).collect(),
+            webhooks: self.webhooks.all().iter().map(|stored| stored.0.clone()).collect(),
+            scales: self.definitions.all().iter().flat_map(|definition| definition.scales.clone()).collect(),
+            transport: Some(self.caller.clone()),
+        }
+    }
+}
