@@ -1,5 +1,8 @@
 //! The Lua rules that Convoy ships for well-known custom kinds. This crate only holds the text.
 
+#[cfg(test)]
+mod tests;
+
 /// The rules of one kind.
 #[derive(Debug)]
 pub struct Bundle {

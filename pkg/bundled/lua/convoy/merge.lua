@@ -91,7 +91,10 @@ end
 merge.max = merge.greatest_by(function(value) return tonumber(value) end)
 
 -- For what cannot be combined: one cluster's value. An unhealthy cluster has most to tell, an unreachable one least.
-merge.sample = merge.greatest_by(function(_, report) return report.troubled and 2 or report.live and 1 or 0 end)
+merge.sample = merge.greatest_by(function(value, report)
+  if value == "" or type(value) == "table" and not next(value) then return -1 end
+  return report.troubled and 2 or report.live and 1 or 0
+end)
 
 -- Kubernetes writes times in UTC and in one format, so they sort as text.
 local function times(reports)

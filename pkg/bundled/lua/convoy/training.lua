@@ -29,18 +29,29 @@ function training.is_healthy(observed)
   return fields.table(observed, "status", "conditions")[1] ~= nil and not health.is_true(observed, "Failed")
 end
 
--- Returns GetComponents and GetDependencies for the roles in `spec[key]`. `name_of` names a role's component.
-function training.roles(key, name_of)
+-- Returns GetComponents and GetDependencies for the pods in `spec[key]`. Each of `roles` has the `name` of its
+-- component, and a `default` count if that is not 1.
+function training.roles(key, roles)
+  -- The operators take a role's name in any case.
+  local function spec_of(object, role)
+    local specs = fields.table(object, "spec", key)
+    for _, name in ipairs(fields.sorted_keys(specs)) do
+      if string.lower(name) == string.lower(role.name) then return specs[name] end
+    end
+    return nil
+  end
   local function components(object)
-    local roles, list = fields.table(object, "spec", key), {}
-    for _, role in ipairs(fields.sorted_keys(roles)) do
-      pods.add_component(list, name_of(role), fields.number(roles, role, "replicas") or 1, roles[role].template)
+    local list = {}
+    for _, role in ipairs(roles) do
+      local spec = spec_of(object, role)
+      local replicas = fields.number(spec, "replicas") or role.default or 1
+      if spec then pods.add_component(list, role.name, replicas, spec.template) end
     end
     return list
   end
   local function dependencies(object)
-    local roles, found = fields.table(object, "spec", key), references.of(object)
-    for _, role in ipairs(fields.sorted_keys(roles)) do found.add_pod(roles[role].template) end
+    local found = references.of(object)
+    for _, role in ipairs(roles) do found.add_pod(fields.get(spec_of(object, role), "template")) end
     return found.list
   end
   return components, dependencies

@@ -38,7 +38,9 @@ end
 
 function GetReplicas(object)
   local groups = GetComponents(object)
-  return pods.total(groups), pods.largest(groups)
+  local requirements = pods.largest(groups)
+  if requirements then requirements.namespace = fields.get(object, "metadata", "namespace") end
+  return pods.total(groups), requirements
 end
 
 ReflectStatus, AggregateStatus = status.rules({

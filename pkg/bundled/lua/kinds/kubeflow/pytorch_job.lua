@@ -1,6 +1,6 @@
 -- Kubeflow PyTorchJob.
 local training = require("convoy.training")
 
-GetComponents, GetDependencies = training.roles("pytorchReplicaSpecs", string.lower)
+GetComponents, GetDependencies = training.roles("pytorchReplicaSpecs", { { name = "master" }, { name = "worker" } })
 ReflectStatus, AggregateStatus = training.reflect, training.aggregate
 InterpretHealth = training.is_healthy
