@@ -20,7 +20,7 @@ fn is_name(text: &str) -> bool {
     is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
 }
 
-fn is_subdomain(text: &str) -> bool {
+pub fn is_subdomain(text: &str) -> bool {
     text.len() <= MAX_PREFIX_BYTES
         && text.split('.').all(|part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
 }

@@ -5,6 +5,7 @@
 
 mod binding;
 mod cluster;
+mod customization;
 mod edit;
 mod labels;
 mod override_policy;
@@ -13,9 +14,10 @@ mod policy;
 mod refusal;
 #[cfg(test)]
 mod tests;
+mod webhook_configuration;
 mod work;
 
-use convoy_api::{Labels, keys, split_api_version};
+use convoy_api::{Labels, ResourceInterpreterCustomization, keys, split_api_version};
 use convoy_gates::Gates;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -29,12 +31,19 @@ pub struct Context {
     gates: Gates,
     id: String,
     now: Timestamp,
+    customizations: Vec<ResourceInterpreterCustomization>,
 }
 
 impl Context {
     /// `id` is a fresh UUID, for an object that needs a permanent id.
     pub fn new(gates: &Gates, id: String, now: Timestamp) -> Self {
-        Self { gates: gates.clone(), id, now }
+        Self { gates: gates.clone(), id, now, customizations: Vec::new() }
+    }
+
+    /// The stored customizations, with which a new one must not conflict.
+    #[must_use]
+    pub fn with_customizations(self, customizations: Vec<ResourceInterpreterCustomization>) -> Self {
+        Self { customizations, ..self }
     }
 }
 
@@ -48,6 +57,8 @@ struct Rules {
 fn rules(object: &Value) -> Option<&'static Rules> {
     Some(match (split_api_version(object["apiVersion"].as_str()?).0, object["kind"].as_str()?) {
         ("cluster.karmada.io", "Cluster") => &cluster::RULES,
+        ("config.karmada.io", "ResourceInterpreterCustomization") => &customization::RULES,
+        ("config.karmada.io", "ResourceInterpreterWebhookConfiguration") => &webhook_configuration::RULES,
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
         ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
@@ -95,7 +106,8 @@ pub fn validate(object: &Value, old: Option<&Value>, context: &Context) -> Resul
         // The stored object may be older than some of the defaults that this one has been given.
         let mut defaulted = old.clone();
         default(&mut defaulted, Some(old), context);
-        object["spec"] != old["spec"] && object["spec"] != defaulted["spec"]
+        // A webhook configuration has `webhooks` in place of a spec.
+        ["spec", "webhooks"].iter().any(|field| object[field] != old[field] && object[field] != defaulted[field])
     });
     let mut errors = Errors::default();
     (rules.validate)(&Request { object, old, context, spec_changed }, &mut errors)?;

@@ -53,6 +53,15 @@ impl Errors {
         self.push(field, format!("Invalid value: {}: {detail}", json!(value)));
     }
 
+    /// As [`Self::invalid`], for a value that is too long or too private to quote.
+    pub fn unacceptable(&mut self, field: impl Display, detail: impl Display) {
+        self.push(field, format!("Invalid value: {detail}"));
+    }
+
+    pub fn duplicate(&mut self, field: impl Display, value: &str) {
+        self.push(field, format!("Duplicate value: {value:?}: rename one"));
+    }
+
     pub fn required(&mut self, field: impl Display, detail: impl Display) {
         self.push(field, format!("Required value: {detail}"));
     }

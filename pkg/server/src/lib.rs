@@ -23,6 +23,8 @@ const MAX_BODY_BYTES: usize = 8 << 20;
 
 /// Serves until dropped. `hub` is the client through which Cluster requests are forwarded.
 pub async fn serve(listener: TcpListener, trust: Arc<Trust>, hub: Client, gates: Gates) {
-    let routes = webhook::routes(gates).merge(cluster_api::routes(hub)).layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    let routes = webhook::routes(gates, hub.clone())
+        .merge(cluster_api::routes(hub))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     tls::accept(listener, trust, routes).await;
 }

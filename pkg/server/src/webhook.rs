@@ -7,8 +7,10 @@ use axum::routing::post;
 use axum::{Json, Router};
 use base64::Engine;
 use convoy_admission::{Context, Refusal};
+use convoy_api::ResourceInterpreterCustomization;
 use convoy_gates::Gates;
-use convoy_runtime::metrics;
+use convoy_runtime::{Client, Resource, metrics};
+use http::StatusCode;
 use jiff::Timestamp;
 use prometheus::IntCounterVec;
 use serde::Deserialize;
@@ -35,7 +37,13 @@ struct Request {
     old_object: Option<Value>,
 }
 
-pub(crate) fn routes(gates: Gates) -> Router {
+#[derive(Deserialize)]
+struct List<T> {
+    items: Vec<T>,
+}
+
+pub(crate) fn routes(gates: Gates, hub: Client) -> Router {
+    let validate = move |gates, review| validate(hub.clone(), gates, review);
     let routes = Router::new().route(MUTATE_PATH, post(mutate)).route(VALIDATE_PATH, post(validate));
     routes.route(PROTECT_PATH, post(protect)).with_state(Arc::new(gates))
 }
@@ -52,14 +60,30 @@ async fn mutate(State(gates): State<Arc<Gates>>, Json(Review { request }): Json<
     answer(MUTATE_PATH, &request, Ok(json!({"patchType": "JSONPatch", "patch": encoded})))
 }
 
-async fn validate(State(gates): State<Arc<Gates>>, Json(Review { request }): Json<Review>) -> Json<Value> {
-    let context = context(&gates);
-    let verdict = convoy_admission::validate(&request.object, request.old_object.as_ref(), &context);
-    answer(
-        VALIDATE_PATH,
-        &request,
-        verdict.map(|()| json!({"warnings": convoy_admission::warnings(&request.object, &context)})),
-    )
+async fn validate(
+    hub: Client,
+    State(gates): State<Arc<Gates>>,
+    Json(Review { request }): Json<Review>,
+) -> Result<Json<Value>, (StatusCode, String)> {
+    let (context, customizations) = (context(&gates), Resource::of::<ResourceInterpreterCustomization>());
+    if request.object["kind"] != customizations.kind {
+        return Ok(judge(&request, &context));
+    }
+    // Read from the API server, since a replica that does not lead has no cache.
+    let stored: List<_> = hub.get_path(&customizations.collection("")).await.map_err(unavailable)?;
+    let context = context.with_customizations(stored.items);
+    // Compiling may wait its turn behind running scripts.
+    tokio::task::spawn_blocking(move || judge(&request, &context)).await.map_err(unavailable)
+}
+
+fn judge(request: &Request, context: &Context) -> Json<Value> {
+    let verdict = convoy_admission::validate(&request.object, request.old_object.as_ref(), context);
+    let warnings = |()| json!({"warnings": convoy_admission::warnings(&request.object, context)});
+    answer(VALIDATE_PATH, request, verdict.map(warnings))
+}
+
+fn unavailable(error: impl std::fmt::Display) -> (StatusCode, String) {
+    (StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the customization against the stored ones: {error}"))
 }
 
 async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
