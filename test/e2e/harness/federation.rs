@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ const HUB_FLAGS: [&str; 4] = [
     "--feature-gates=PropagationPolicyPreemption=true",
 ];
 
-static SHARED: LazyLock<RwLock<Federation>> = LazyLock::new(|| RwLock::new(Federation::start(&[])));
+static SHARED: LazyLock<RwLock<Federation>> = LazyLock::new(|| RwLock::new(Federation::launch(&[])));
 
 pub struct Federation {
     pub dir: PathBuf,
@@ -41,6 +41,19 @@ impl Deref for Exclusive {
 
     fn deref(&self) -> &Federation {
         &self.0
+    }
+}
+
+pub struct Private {
+    federation: Federation,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Deref for Private {
+    type Target = Federation;
+
+    fn deref(&self) -> &Federation {
+        &self.federation
     }
 }
 
@@ -70,7 +83,14 @@ impl Federation {
         Exclusive(SHARED.write().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn start(flags: &[&str]) -> Self {
+    /// For a test that leaves a federation unfit for others. Such tests take turns, as each start is heavy.
+    pub fn start(flags: &[&str]) -> Private {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        Private { federation: Self::launch(flags), _turn: turn }
+    }
+
+    fn launch(flags: &[&str]) -> Self {
         let dir = tempfile::Builder::new().prefix("convoy-e2e-").tempdir().unwrap().keep();
         let script = r#"trap '' INT; cat; "$0" local down --dir "$1"; [ -n "$CONVOY_TEST_KEEP" ] || rm -r "$1""#;
         let mut reaper = Command::new("sh");
