@@ -232,6 +232,11 @@ for name, module in next, host.modules do
   end
 end
 
+-- Room for the names that each call fills in.
+for name in ("_G math os package require string table"):gmatch("%S+") do
+  base[name] = false
+end
+
 local new_base, new_table, new_string, new_math, new_os =
   copier(base), copier(tables), copier(strings), copier(maths), copier(clock)
 local string_metatable = getmetatable("")

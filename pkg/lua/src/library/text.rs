@@ -86,14 +86,14 @@ pub fn concat(
     lua: &Lua,
     meter: &Meter,
     c_concat: &Function,
-    (list, separator, first, last): (Value, Value, Option<f64>, Option<f64>),
+    (list, separator, from, to): (Value, Value, Option<f64>, Option<f64>),
 ) -> mlua::Result<LuaString> {
     let Value::Table(list) = list else { return bad_argument(1, "concat", "table", &list) };
     let separator = if separator.is_nil() { None } else { Some(argument(lua, &separator, 2, "concat")?) };
     let length = i64::try_from(list.raw_len()).unwrap_or(i64::MAX);
     let texts: Table = lua.create_table()?;
     // As in gopher-lua, a range is cut to the list.
-    for index in first.map_or(1, truncate).max(1)..=last.map_or(length, truncate).min(length) {
+    for index in from.map_or(1, truncate).max(1)..=to.map_or(length, truncate).min(length) {
         meter.check_time().map_err(Error::into_lua)?;
         let item = list.raw_get(index)?;
         let Some(text) = coerce(lua, &item)? else {

@@ -1,7 +1,11 @@
+mod conversion;
 mod environment;
+mod limits;
+mod patterns;
 
 use std::time::Duration;
 
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use crate::{Call, Error, Limits, Module, Sandbox};
@@ -23,7 +27,7 @@ fn sandbox_with(limits: Limits) -> Sandbox {
 
 /// With so much time that a busy machine cannot change an outcome.
 fn sandbox() -> Sandbox {
-    sandbox_with(Limits { time: Duration::from_secs(120), ..Limits::default() })
+    sandbox_with(Limits { time: Duration::from_mins(2), ..Limits::default() })
 }
 
 /// Calls `body` as a function of `a` and `b`. Its first line is line 1.
@@ -40,4 +44,8 @@ fn run(body: &str) -> Value {
 #[track_caller]
 fn failure(body: &str) -> Error {
     call(&sandbox(), body, Call::default()).unwrap_err()
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(51), failure_persistence: None, ..Config::default() }
 }
