@@ -1,6 +1,7 @@
 //! The Convoy command line. Each verb has a file, which holds its flags and calls a crate.
 
 mod hub;
+mod interpret;
 mod join;
 mod local;
 mod output;
@@ -30,6 +31,8 @@ enum Verb {
     Plan(plan::Flags),
     /// Say where one object stands on its way to the members, and what blocks it
     Why(why::Flags),
+    /// Check, run or edit the Lua scripts that interpret a kind
+    Interpret(interpret::Flags),
     /// Add a cluster to the federation
     Join(join::Flags),
     /// Take a cluster out of the federation
@@ -59,6 +62,7 @@ async fn main() -> ExitCode {
         Verb::Cordon(flags) => flags.run(&hub, true).await,
         Verb::Uncordon(flags) => flags.run(&hub, false).await,
         Verb::Taint(flags) => flags.run(&hub).await,
+        Verb::Interpret(flags) => flags.run(),
         Verb::Join(flags) => flags.run(&hub).await,
         Verb::Unjoin(flags) => flags.run(&hub).await,
         Verb::Local(verb) => verb.run(&hub).await,

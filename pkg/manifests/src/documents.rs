@@ -33,6 +33,11 @@ pub fn parse(source_name: &str, text: &str) -> Result<Vec<Document>, Error> {
     Ok(documents)
 }
 
+/// Reads a stream of documents of any shape. Empty ones give nothing.
+pub fn parse_values(source_name: &str, text: &str) -> Result<Vec<Value>, Error> {
+    Ok(values(source_name, text, RepeatedKeys::Refuse)?.into_iter().filter(|value| !value.is_null()).collect())
+}
+
 /// Reads one value of any shape, which is null for an empty text. Of a repeated key, the last value counts.
 pub fn from_yaml(text: &str) -> Result<Value, Error> {
     const NAME: &str = "the text";

@@ -12,7 +12,7 @@ mod tests;
 mod yaml_reader;
 mod yaml_writer;
 
-pub use documents::{Document, from_yaml, parse};
+pub use documents::{Document, from_yaml, parse, parse_values};
 pub use error::{Error, Fault};
 pub use files::read;
 pub use yaml_writer::to_yaml;
