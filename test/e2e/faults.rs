@@ -176,3 +176,17 @@ fn a_second_replica_takes_over_from_a_frozen_leader_which_then_quits() {
         serde_json::from_str(std::fs::read_to_string(log).unwrap().lines().next().unwrap()).unwrap();
     assert!(first_line["message"].is_string());
 }
+
+#[test]
+fn the_leader_outlasts_a_hub_api_server_that_hangs_past_its_renew_deadline() {
+    let fed = Federation::exclusive();
+    let ns = &fed.namespace("outage");
+    let log = || std::fs::read_to_string(fed.dir.join("logs/convoy-hub.log")).unwrap();
+    let (leaders, failures) = (log().matches(" leading ").count(), log().matches("cannot renew").count());
+    fed.signal("hub-apiserver", Signal::STOP);
+    // Each try takes half of the deadline.
+    until("the deadline to pass", || log().matches("cannot renew").count() >= failures + 2);
+    fed.signal("hub-apiserver", Signal::CONT);
+    fed.settle(ns);
+    assert_eq!(log().matches(" leading ").count(), leaders);
+}

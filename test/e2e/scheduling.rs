@@ -150,7 +150,7 @@ fn the_accurate_estimator_sees_fragments_and_quotas_and_the_descheduler_moves_st
     fed.until_copies(&web, "/status/readyReplicas", &json!({"member2": 3}));
 
     offer(&fed, ns, 0, [8, 4]);
-    offer(&fed, ns, 1, [0, 0]);
+    offer(&fed, ns, 1, [1, 1]);
     fed.members[1].kubectl(&["delete", "pods", "--all", "-n", ns]).ok();
     fed.until_copies(&web, "/status/readyReplicas", &json!({"member1": 3}));
     until("an event", || fed.hub.events(&web).iter().any(|event| event.starts_with("DescheduleBindingSucceed")));

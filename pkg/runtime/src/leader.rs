@@ -68,7 +68,7 @@ impl Election {
     pub async fn acquire(&mut self, on_standby: impl Fn()) -> Fence {
         loop {
             let before = self.observed.as_ref().map(|(_, since)| *since);
-            match self.try_to_hold().await {
+            match self.try_to_hold(true).await {
                 Ok(true) => break,
                 Ok(false) if before.is_some() && before != self.observed.as_ref().map(|(_, since)| *since) => {
                     on_standby();
@@ -83,14 +83,14 @@ impl Election {
         Fence(Some(self.valid_until.clone()))
     }
 
-    /// Renews the lease, and returns only when it is lost.
+    /// Renews the lease, and returns only when another process has had it.
+    ///
+    /// While renewals fail, the fence is closed. If the lease is still in this name when they work again, nobody
+    /// else can have written, so an outage of the hub's API server costs no restart.
     pub async fn hold(&mut self) -> LeadershipLost {
         loop {
             sleep(self.timing.retry_period).await;
-            if Instant::now() >= *self.valid_until.read() {
-                break;
-            }
-            match self.try_to_hold().await {
+            match self.try_to_hold(false).await {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => tracing::warn!(lease = %self.key, %error, "cannot renew the lease"),
@@ -114,7 +114,7 @@ impl Election {
         }
     }
 
-    async fn try_to_hold(&mut self) -> Result<bool, Error> {
+    async fn try_to_hold(&mut self, may_take_over: bool) -> Result<bool, Error> {
         let started = Instant::now();
         let (method, mut lease) = match self.call(Method::GET, &Value::Null).await {
             Ok(lease) => (Method::PUT, lease),
@@ -132,9 +132,8 @@ impl Election {
         let now = Some(MicroTime(Timestamp::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
-            if spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
-                && unchanged_since.elapsed() < duration
-            {
+            let is_held = spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
+            if !may_take_over || is_held && unchanged_since.elapsed() < duration {
                 return Ok(false);
             }
             *spec = LeaseSpec {
