@@ -121,7 +121,11 @@ fn read_object(path: &Path) -> anyhow::Result<Value> {
 fn read_reports(path: &Path) -> anyhow::Result<Vec<ClusterReport>> {
     let name = path.display().to_string();
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
-    let report = |(item, position): (Value, usize)| {
+    let report = |(mut item, position): (Value, usize)| {
+        // Test data written for karmadactl often leaves the name out.
+        if let Some(fields) = item.as_object_mut() {
+            fields.entry("clusterName").or_insert("".into());
+        }
         serde_json::from_value(item).with_context(|| format!("{name}, document {position} is not a cluster's report"))
     };
     convoy_manifests::parse_values(&name, &text)?.into_iter().zip(1..).map(report).collect()
