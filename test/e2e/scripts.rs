@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use convoy_api::Cluster;
 use http::Method;
 
 use crate::harness::objects::*;
@@ -15,7 +16,17 @@ pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresou
     let mut crd = custom_kind(group, kind);
     crd["spec"]["versions"][0]["subresources"] = with(&json!({"status": {}}), subresources);
     fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
+    until_served(fed, &format!("{group}/v1"), kind);
     object(&format!("{group}/v1"), kind, ns, "web", &json!({"spec": {"size": 8}}))
+}
+
+/// Replicas that were divided before the hub saw a member's CRD are not moved there afterwards.
+fn until_served(fed: &Federation, api_version: &str, kind: &str) {
+    for member in MEMBERS {
+        until(&format!("{member} to list {kind}"), || {
+            serde_json::from_value::<Cluster>(fed.hub.get(&cluster(member))).unwrap().serves(api_version, kind)
+        });
+    }
 }
 
 pub fn widget(fed: &Federation, ns: &str) -> Value {
@@ -74,6 +85,9 @@ fn the_sample_kind_is_divided_judged_summed_retained_and_followed() {
     for file in ["kind.yaml", "scripts.yaml", "spread.yaml"] {
         sample(file).iter().for_each(|object| fed.hub.create(&[object]));
     }
+    let served =
+        r#"jsonpath={.status.apiEnablements[?(@.groupVersion=="example.com/v1")].resources[0].kind}=WorkerPool"#;
+    fed.hub.kubectl(&["wait", "cluster/member1", "cluster/member2", "--timeout", "2m", "--for", served]).ok();
     fed.hub.create(&[&pool]);
     let spec = |more: Value| with(&pool["spec"], &more);
     fed.until_copies(
@@ -131,7 +145,7 @@ fn a_failing_script_shows_its_error_and_line_until_it_is_fixed() {
     let fed = Federation::shared();
     let ns = &fed.namespace("failing");
     let web = widget(&fed, ns);
-    let spread = policy(ns, "web", &[&web], &on(&["member1"]));
+    let spread = policy(ns, "web", &[&web], &weighted(&[("member1", 1)]));
     let failing = |function| format!("function {function}(o)\n  error('boom')\nend");
     let rules = customization(ns, &web, &[("replicaResource", &failing("GetReplicas"))]);
     fed.hub.create(&[&rules, &web, &spread]);
@@ -147,6 +161,12 @@ fn a_failing_script_shows_its_error_and_line_until_it_is_fixed() {
     }
     fed.hub.edit(&rules, &scripts(&[(last, ""), ("statusAggregation", &failing("AggregateStatus"))]));
     until_fault(&fed, &binding_of(&web), "Interpreted", &[ns, "AggregateStatus: line 2: boom"]);
+    let counting = "function GetReplicas(o) return o.spec.size end";
+    let revising =
+        [("statusAggregation", ""), ("replicaResource", counting), ("replicaRevision", &failing("ReviseReplica"))];
+    fed.hub.edit(&rules, &scripts(&revising));
+    until_fault(&fed, &binding_of(&web), "FullyApplied", &[]);
+    until("the report to say why", || fed.binding(&web)["status"].to_string().contains("ReviseReplica: line 2: boom"));
     fed.hub.delete(&rules);
     until("the faults to clear", || condition(&fed.binding(&web), "Interpreted").is_null());
     until("the policy to recover", || condition(&fed.hub.get(&spread), "Propagating")["status"] == "True");
@@ -224,6 +244,7 @@ fn a_bundled_kind_needs_no_script() {
     crd["spec"]["versions"][0] =
         with(&crd["spec"]["versions"][0], &json!({"name": "v1alpha1", "subresources": {"status": {}}}));
     fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
+    until_served(&fed, "apps.kruise.io/v1alpha1", "CloneSet");
     let web = with(&deployment(ns, "web", 8), &json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet"}));
     fed.hub.create(&[&web, &policy(ns, "web", &[&web], &three_to_one())]);
     fed.until_copies(&web, "/spec/replicas", &json!({"member1": 6, "member2": 2}));
