@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, LazyLock};
 
+use mlua::state::{GcIncParams, GcMode};
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, RegistryKey, StdLib, Table, VmState};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -18,6 +19,8 @@ use crate::{Call, Error, ErrorKind, HostFunction, Limits, Module, Script};
 const INSTRUCTIONS_PER_CHECK: u32 = 20;
 /// A state that has grown past this, with garbage or with loaded scripts, is closed instead of kept.
 const MAX_IDLE_BYTES: usize = 2 << 20;
+/// A cycle starts when the heap has grown to this percentage. Lua's 200 would mark the prelude every few calls.
+const COLLECTOR_PAUSE: i32 = 500;
 
 static PRELUDE: LazyLock<Result<Script, Error>> =
     LazyLock::new(|| Script::compile_verbatim("sandbox", include_str!("prelude.lua")));
@@ -53,6 +56,7 @@ impl State {
 
     fn build(prelude: &Script, modules: &[PreparedModule], limits: Limits) -> mlua::Result<Self> {
         let lua = Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS, LuaOptions::new())?;
+        lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().pause(COLLECTOR_PAUSE)));
         let meter = Arc::new(Meter::new(limits));
         let random = Random::default();
         let failure = Arc::new(Mutex::new(None));

@@ -59,7 +59,13 @@ impl<'a> Decoder<'a> {
                 let table = self.lua.create_table_with_capacity(0, fields.len())?;
                 for (key, field) in fields {
                     self.bytes += VALUE_BYTES + key.len();
-                    table.raw_set(key.as_str(), self.value(field, depth + 1)?)?;
+                    if let Value::String(text) = field {
+                        // Most fields are strings, and this spares each a handle.
+                        self.bytes += VALUE_BYTES + text.len();
+                        table.raw_set(key.as_str(), text.as_str())?;
+                    } else {
+                        table.raw_set(key.as_str(), self.value(field, depth + 1)?)?;
+                    }
                 }
                 self.remember(table, value, fields.is_empty() || fields.values().any(is_lossy))?
             }
