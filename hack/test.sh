@@ -13,9 +13,15 @@ if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
   rustup component add rustfmt clippy
 fi
 
+PATH=$PATH:$PWD/.tools/bin
+if ! command -v selene >/dev/null; then
+  cargo install --locked --no-default-features --root .tools selene@0.29.0
+fi
+
 step "Formatting and linters"
 cargo fmt --all --check
 shellcheck hack/*.sh .ci/run
+selene pkg
 helm lint --strict charts/*/
 cargo clippy --locked --workspace --all-targets -- --deny warnings
 

@@ -10,6 +10,8 @@ kubernetes_version=1.34.3
 etcd_version=3.6.5
 helm_version=4.0.0
 shellcheck_version=0.11.0
+# The linter for Lua. Without conda-forge, hack/test.sh builds it.
+selene_version=0.29.0
 # The makers of ShellCheck publish no checksum file, so its sums are pinned here.
 shellcheck_sha256_x86_64=b7af85e41cc99489dcc21d66c6d5f3685138f06d34651e6d34b42ec6d54fe6f6
 shellcheck_sha256_aarch64=68a8133197a50beb8803f8d42f9908d1af1c5540d4bb05fdfca8c1fa47decefc
@@ -102,7 +104,8 @@ from_releases() {
 from_conda() {
   say "installing from conda-forge"
   micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge \
-    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd kubernetes-helm shellcheck >&2 ||
+    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd kubernetes-helm shellcheck \
+    "selene=$selene_version" >&2 ||
     die "micromamba failed; CONVOY_TOOLS_FROM=releases downloads from the makers instead"
   ln -s env/bin "$staging/bin"
 }
@@ -116,7 +119,7 @@ fi
 
 # convoyctl looks in the same place. `bin` is a link that is made only when its target is complete.
 root=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/tools
-versions="$kubernetes_version $etcd_version $helm_version $shellcheck_version"
+versions="$kubernetes_version $etcd_version $helm_version $shellcheck_version $selene_version"
 if [[ -n $(missing_from "$root/bin") || $(cat "$root/bin/.versions" 2>/dev/null) != "$versions" ]]; then
   source=${CONVOY_TOOLS_FROM:-$(command -v micromamba >/dev/null && echo conda || echo releases)}
   [[ $source == conda || $source == releases ]] || die "CONVOY_TOOLS_FROM is \"$source\"; use conda or releases"

@@ -73,6 +73,7 @@ getmetatable(joining).__concat = function(value)
   return (type(value) == "string" and value or operand(value)) .. right
 end
 
+-- selene: allow(global_usage)
 local base = keep({}, _G, "_VERSION assert error ipairs next pairs select tonumber type")
 disable(base, "", [[collectgarbage dofile getfenv getmetatable load loadfile loadstring module newproxy
   rawequal rawget rawset setfenv setmetatable]])
@@ -239,6 +240,7 @@ end
 
 local new_base, new_table, new_string, new_math, new_os =
   copier(base), copier(tables), copier(strings), copier(maths), copier(clock)
+-- selene: allow(incorrect_standard_library_use)
 local string_metatable = getmetatable("")
 local loadlib = host.disabled("package.loadlib")
 
