@@ -16,7 +16,7 @@ use crate::objects::Slot;
 
 static DELETES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("delete_resource_from_cluster"));
 
-const NAMESPACE_RECHECK: Duration = Duration::from_secs(2);
+const NAMESPACE_RECHECK: Duration = Duration::from_secs(1);
 
 impl Member {
     pub(crate) async fn remove(&self, work: &Work) -> Result<(), Error> {
@@ -53,9 +53,9 @@ impl Member {
 
     /// Deleting a Namespace deletes what is in it, so each Work there first has its own say.
     fn other_works_remain_in(&self, namespace: &str, work: &Work) -> bool {
-        let others = self.shared.hub.works_by_cluster.get(&self.cluster);
-        let manifests = others.iter().filter(|other| other.metadata.name != work.metadata.name);
-        manifests.flat_map(|other| &other.spec.workload.manifests).any(|json| json.reference().namespace == namespace)
+        let inside =
+            self.shared.hub.works_by_destination.get(&[work.metadata.namespace(), namespace].map(str::to_owned));
+        inside.iter().any(|other| other.metadata.name != work.metadata.name)
     }
 
     async fn leave_behind(&self, slot: &Slot, live: &Document) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use convoy_api::{BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups, keys};
 use convoy_gates::Gate;
-use convoy_policy::{Claim, attach, copy_policy, follow_template, new_binding, record_dependencies};
+use convoy_policy::{Claim, attach, copy_policy, edit_mark, follow_template, new_binding, record_dependencies};
 
 use crate::{Claimed, Planner, Template};
 
@@ -41,7 +41,9 @@ impl Planner {
         let claim = claimed.claim().filter(|_| binding.spec.placement.is_some());
         Claim::mark(claim.as_ref(), &mut binding.metadata);
         if is_wanted || claim.is_some() && !claimed.is_blocked() {
-            follow_template(&mut binding, &template.reference, &template.user_hash);
+            let holder = claimed.holder.as_ref().map(|holder| &*holder.policy);
+            let mark = edit_mark(&template.meta, &template.reference.kind, &template.user_hash, holder);
+            follow_template(&mut binding, &template.reference, &mark);
         }
         let disagreements = attach(&mut binding, parents);
         Ok(Some(Bound { binding, disagreements }))

@@ -26,13 +26,26 @@ pub fn user_hash(meta: &ObjectMeta, content_hash: &str) -> String {
     fingerprint(&json!([content_hash, by_user(meta.labels()), by_user(meta.annotations())]))
 }
 
+/// What a binding records of its template, to notice the next edit.
+///
+/// More people read bindings than Secrets, and a hash would let them test guesses. A Secret has no status, so its
+/// resource version serves, except under a Lazy policy, where a moved claim must not read as an edit.
+pub fn edit_mark(template: &ObjectMeta, kind: &str, user_hash: &str, holder: Option<&PropagationPolicy>) -> String {
+    let is_lazy = holder.is_some_and(|policy| policy.spec.activation_preference.is_some());
+    if kind == "Secret" && !is_lazy { version_mark(template) } else { user_hash.to_owned() }
+}
+
+fn version_mark(template: &ObjectMeta) -> String {
+    format!("version-{}", template.version())
+}
+
 pub fn activation(
     policy: &PropagationPolicy,
     template: &ObjectMeta,
     user_hash: &str,
     binding: Option<&ResourceBinding>,
 ) -> Activation {
-    let edited_since = |hash: &str| hash != user_hash;
+    let edited_since = |mark: &str| mark != user_hash && mark != version_mark(template);
     if policy.spec.activation_preference.is_none() {
         return Activation::Active;
     }

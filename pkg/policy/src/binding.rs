@@ -17,15 +17,15 @@ pub fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
 }
 
 /// Points the binding at the template. Its resource version is taken only after an edit, not after each status.
-pub fn follow_template(binding: &mut ResourceBinding, template: &TemplateReference, user_hash: &str) {
+pub fn follow_template(binding: &mut ResourceBinding, template: &TemplateReference, edit_mark: &str) {
     let (meta, known) = (&mut binding.metadata, &binding.spec.resource);
     meta.set_finalizer(keys::of_binding(&template.namespace).finalizer, true);
-    if meta.annotation(keys::TEMPLATE_HASH) == Some(user_hash)
+    if meta.annotation(keys::TEMPLATE_HASH) == Some(edit_mark)
         && (&known.uid, &known.api_version) == (&template.uid, &template.api_version)
     {
         return;
     }
-    meta.set_annotation(keys::TEMPLATE_HASH, Some(user_hash));
+    meta.set_annotation(keys::TEMPLATE_HASH, Some(edit_mark));
     let owners = meta.owner_references.get_or_insert_default();
     owners.retain(|owner| owner.controller != Some(true));
     owners.push(template.as_controller());

@@ -100,6 +100,20 @@ fn a_lazy_policy_waits_for_an_edit_by_the_user() {
     assert_eq!(activation(&lazy, &at("70"), "edited", Some(&binding)), Activation::Active);
 }
 
+#[test]
+fn a_secrets_binding_says_nothing_of_its_contents_and_still_tells_an_edit() {
+    let lazy = policy("shop", "lazy", &json!({}), json!({"activationPreference": "Lazy"}));
+    let at = |version: &str| ObjectMeta { resource_version: Some(version.into()), ..ObjectMeta::default() };
+    let mark = edit_mark(&at("7"), "Secret", "one", None);
+    assert_eq!(mark, edit_mark(&at("7"), "Secret", "another", None));
+
+    let mut binding = ResourceBinding::default();
+    Claim::mark(Some(&Claim::by(&lazy)), &mut binding.metadata);
+    binding.metadata.set_annotation(keys::TEMPLATE_HASH, Some(&mark));
+    assert_eq!(activation(&lazy, &at("7"), "one", Some(&binding)), Activation::Unchanged);
+    assert_eq!(activation(&lazy, &at("8"), "another", Some(&binding)), Activation::Active);
+}
+
 fn parent(name: &str, dependencies: &Value, spec: &Value) -> Arc<ResourceBinding> {
     let mut parent = new_binding(&TemplateId { name: name.into(), ..web() }, name);
     parent.spec.propagate_deps = true;

@@ -21,6 +21,8 @@ pub struct HubCache {
     /// By each name in `spec.clusters`.
     pub bindings_by_cluster: Index<String, ResourceBinding>,
     pub works_by_cluster: Index<String, Work>,
+    /// By the namespace of the Work, and that of each manifest in it.
+    pub works_by_destination: Index<[String; 2], Work>,
 }
 
 impl HubCache {
@@ -39,6 +41,10 @@ impl HubCache {
             bindings_by_cluster: bindings
                 .index(|binding| binding.spec.clusters.iter().map(|target| target.name.clone()).collect::<Vec<_>>()),
             works_by_cluster: works.index(|work| names::cluster_of(work.metadata.namespace()).map(str::to_owned)),
+            works_by_destination: works.index(|work| {
+                let namespaces = work.spec.workload.manifests.iter().map(|json| json.reference().namespace);
+                namespaces.map(|namespace| [work.metadata.namespace().to_owned(), namespace]).collect::<Vec<_>>()
+            }),
             bindings,
             works,
         })
