@@ -47,6 +47,8 @@ pub const AFFINITY_IN_USE: &str = "convoy.dev/affinity-in-use";
 pub const RESCHEDULED_FOR: &str = "convoy.dev/rescheduled-for";
 /// On a binding from Karmada, whose kind Convoy would count and Karmada did not: the template's hash at adoption.
 pub const UNCOUNTED_HASH: &str = "convoy.dev/uncounted-hash";
+/// On a divided binding: the clusters that its last decision passed over for lack of its kind, comma-separated.
+pub const LACKED_API: &str = "convoy.dev/lacked-api";
 /// On a member's Namespace: an object in it was left behind on request, so the Namespace must stay too.
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 

@@ -1,10 +1,10 @@
 //! Step three: the binding's clusters.
 
-use convoy_api::{BindingSpec, Metadata, ResourceBinding, SchedulingType, keys, whole_seconds};
+use convoy_api::{BindingSpec, Cluster, Metadata, ResourceBinding, SchedulingType, keys, whole_seconds};
 use convoy_gates::Gate;
 use convoy_placement::{
     Assumed, Decision, Estimator, Failure, Fleet, LastDecision, Peers, Reason, Request, Scheduled, Trigger,
-    applied_placement, apportion, is_handled, trigger,
+    applied_placement, apportion, is_handled, may_matter, trigger,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -58,7 +58,12 @@ impl Planner {
             affinity_in_use: affinity_in_use(binding),
             time: if is_served { asked } else { inputs.last_scheduled(binding).and_then(just_before) },
         };
-        trigger(&binding.spec, &last, inputs.fleet).filter(|_| is_handled(binding, &self.scheduler_name))
+        let mut passed_over = meta.annotation(keys::LACKED_API).into_iter().flat_map(|names| names.split(','));
+        let gained_api =
+            passed_over.any(|name| inputs.fleet.get(name).is_some_and(|found| serves(found, &binding.spec)));
+        trigger(&binding.spec, &last, inputs.fleet)
+            .or(gained_api.then_some(Trigger::PlacementChanged))
+            .filter(|_| is_handled(binding, &self.scheduler_name))
     }
 
     /// The decision that scheduling the binding now would give, with its reasons. It changes nothing.
@@ -82,7 +87,7 @@ impl Planner {
         let mut at = inputs.last_scheduled(binding);
         if let Some(cause) = self.cause_to_schedule(binding, inputs) {
             let is_news = match self.explain(binding, inputs).outcome {
-                Ok(result) => accept(binding, result, cause),
+                Ok(result) => accept(binding, result, cause, inputs.fleet),
                 Err(failure) => return Some(self.refuse(binding, failure, inputs.fleet)),
             };
             at = at.filter(|_| !is_news);
@@ -105,7 +110,7 @@ impl Planner {
 }
 
 /// Puts a result into the binding, unless it only confirms what is there. Returns whether it did.
-fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger) -> bool {
+fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, fleet: &Fleet) -> bool {
     let mut before = binding.spec.clusters.clone();
     before.sort_by(|a, b| a.name.cmp(&b.name));
     if cause == Trigger::Always && before == result.clusters && affinity_in_use(binding) == result.affinity_name {
@@ -113,6 +118,13 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger) -> b
     }
     binding.spec.clusters = result.clusters;
     record_placement(binding);
+    // A CRD that is sent with its first object reaches members one by one. The shares must not depend on that race.
+    let spec = &binding.spec;
+    let lacking = fleet
+        .clusters()
+        .filter(|cluster| spec.replicas > 0 && is_divided(spec) && !serves(cluster, spec) && may_matter(spec, cluster));
+    let lacking = lacking.map(|cluster| cluster.metadata.name()).collect::<Vec<_>>().join(",");
+    binding.metadata.set_annotation(keys::LACKED_API, Some(lacking.as_str()).filter(|names| !names.is_empty()));
     let served = binding.spec.reschedule_triggered_at.map(|asked| asked.to_string());
     binding.metadata.set_annotation(keys::RESCHEDULED_FOR, served.as_deref());
     let term = Some(result.affinity_name.as_str()).filter(|name| !name.is_empty());
@@ -121,6 +133,10 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger) -> b
         status.scheduler_observing_affinity_name = result.affinity_name;
     }
     true
+}
+
+fn serves(cluster: &Cluster, spec: &BindingSpec) -> bool {
+    cluster.serves(&spec.resource.api_version, &spec.resource.kind)
 }
 
 fn record_placement(binding: &mut ResourceBinding) {

@@ -136,6 +136,23 @@ fn a_reschedule_asked_for_in_the_second_of_the_last_decision_is_served_once() {
 }
 
 #[test]
+fn a_divided_workload_is_divided_again_when_a_cluster_gains_its_kind() {
+    let mut hub = Hub::new("");
+    let complete = hub.fleet.clone();
+    let without_apis = |cluster: &Arc<Cluster>| match cluster.metadata.name() {
+        "west" => Arc::new(Cluster { status: None, ..(**cluster).clone() }),
+        _ => cluster.clone(),
+    };
+    hub.fleet = complete.clusters().map(without_apis).collect();
+    hub.set(4, &["east", "west"], true);
+    hub.pass();
+    assert_eq!((hub.running(), hub.pass()), (json!({"east": 4}), 0));
+    hub.fleet = complete;
+    hub.pass();
+    assert_eq!((hub.running(), hub.pass()), (json!({"east": 2, "west": 2}), 0));
+}
+
+#[test]
 fn a_binding_that_admission_suspends_loses_its_clusters_and_is_not_scheduled() {
     let mut hub = Hub::new("");
     hub.set(1, &["east"], false);
