@@ -75,6 +75,7 @@ impl Flags {
             let mut world = World::default();
             let input = Input::read(documents, namespace.unwrap_or("default"), |_| None, &planner, now)?;
             let notes = input.lay_over(&mut world)?;
+            world.teach(&planner);
             let mut preview = convoy_preview::preview(&planner, &world, &options, now)?;
             preview.notes.splice(..0, notes);
             return Ok((preview, is_live));
@@ -96,7 +97,7 @@ impl Flags {
     }
 
     fn files(&self) -> String {
-        Vec::from_iter(self.filename.iter().map(|path| path.display().to_string())).join(", ")
+        self.filename.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
     }
 }
 

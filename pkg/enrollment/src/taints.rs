@@ -127,7 +127,7 @@ mod tests {
         let mut taints = parse(present).unwrap().iter().map(|edit| edit.taint().clone()).collect();
         let east = Taints { cluster: "east".into(), dry_run: false };
         parse(edits).and_then(|edits| east.apply(&mut taints, &edits, overwrite)).map_err(|error| error.to_string())?;
-        Ok(Vec::from_iter(taints.iter().map(|it| format!("{}={}:{}", it.key, it.value, it.effect))).join(" "))
+        Ok(taints.iter().map(|it| format!("{}={}:{}", it.key, it.value, it.effect)).collect::<Vec<_>>().join(" "))
     }
 
     #[test]

@@ -62,17 +62,32 @@ impl Hub {
             Resource::of::<ClusterOverridePolicy>(),
             Resource::of::<ClusterResourceBinding>(),
         ];
-        let namespaced =
+        let per_namespace =
             [Resource::of::<PropagationPolicy>(), Resource::of::<OverridePolicy>(), Resource::of::<ResourceBinding>()];
         let namespaces = namespaces.iter().filter(|namespace| namespace.is_empty() || !namespaces.contains(""));
-        let lists = namespaces.flat_map(|namespace| namespaced.iter().map(move |resource| (resource, *namespace)));
+        let lists = namespaces.flat_map(|namespace| per_namespace.iter().map(move |resource| (resource, *namespace)));
         let lists = lists.chain(cluster_scoped.iter().map(|resource| (resource, "")));
         let mut world = World::default();
         let found: Vec<_> =
             in_parallel(lists.map(|(resource, within)| self.list(resource, within, ""))).try_concat().await?;
         insert(&mut world, found)?;
         self.note_served_kinds(&mut world);
+        self.read_lessons(&mut world).await?;
         Ok(world)
+    }
+
+    async fn read_lessons(&self, world: &mut World) -> Result<(), Error> {
+        let kinds = [
+            KindName::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+            KindName::new("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization"),
+        ];
+        for resource in kinds.iter().filter_map(|kind| self.catalog.resource(kind)) {
+            for object in self.list(resource, "", "").await? {
+                let unreadable = |cause| Error::Unreadable { object: TemplateId::of(&object).to_string(), cause };
+                world.learn(&object).map_err(unreadable)?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn note_served_kinds(&self, world: &mut World) {

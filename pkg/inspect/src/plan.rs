@@ -28,6 +28,7 @@ impl Hub {
         in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;
         let reached_before = reach(&world, &given);
         let notes = input.lay_over(&mut world)?;
+        world.teach(planner);
         self.note_served_kinds(&mut world);
 
         let mut selectors = reach(&world, &given);
@@ -36,6 +37,9 @@ impl Hub {
         let hit = world.bindings().values().filter(|binding| convoy_plan::targets(binding).keys().any(is_hit));
         selectors.extend(hit.map(|binding| naming(&binding.spec.resource)));
         templates.extend(self.read_templates(&selectors, &mut world).await?);
+        // A workload at zero replicas keeps its dependencies where its Works are, which its binding does not say.
+        let resting = world.bindings().iter().filter(|(_, it)| it.spec.propagate_deps && it.spec.clusters.is_empty());
+        templates.extend(resting.map(|(id, _)| id.clone()));
         loop {
             self.read_works(&templates, &mut world).await?;
             let mut preview = preview(planner, &world, options, Timestamp::now())?;

@@ -20,6 +20,7 @@ impl Hub {
             return Err(Error::NotATemplate(id.to_string()));
         }
         let mut world = self.federation(&BTreeSet::from_iter(named.namespaced.then_some(namespace))).await?;
+        world.teach(planner);
         let binding = world.bindings().get(&id).cloned();
         let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.kind_name()));
         let template = self.get(sent_as.unwrap_or(named), &id).await?;

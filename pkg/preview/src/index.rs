@@ -16,7 +16,7 @@ pub(crate) struct Index<T> {
 
 impl<T> Index<T> {
     pub fn new(items: impl Iterator<Item = Arc<T>>, patterns: impl Fn(&T) -> Vec<TemplateId>) -> Self {
-        let (items, mut positions) = (Vec::from_iter(items), HashMap::<_, Vec<_>>::new());
+        let (items, mut positions) = (items.collect::<Vec<_>>(), HashMap::<_, Vec<_>>::new());
         for (position, item) in items.iter().enumerate() {
             patterns(item).into_iter().for_each(|pattern| positions.entry(pattern).or_default().push(position));
         }

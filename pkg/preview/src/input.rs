@@ -42,11 +42,12 @@ impl InputObject {
     }
 
     fn admit(&mut self, planner: &Planner, now: Timestamp) -> Result<Vec<String>, InputError> {
-        if Role::of(&self.id) == Role::Template {
-            return planner.interpreter.replicas(&self.object).map(|_| Vec::new()).map_err(|error| {
+        // A script may yet be replaced by one among the files, and its failure is no fault in a field.
+        if !planner.interpreter.is_external(&self.kind().api_version, &self.id.kind) {
+            planner.interpreter.replicas(&self.object).map_err(|error| {
                 let message = error.to_string();
                 self.error(message.strip_prefix(&format!("{}: ", self.id)).unwrap_or(&message))
-            });
+            })?;
         }
         if let Some(fault) = schema::fault(&self.id, &self.object) {
             return Err(self.error(fault));
@@ -148,7 +149,7 @@ fn settle_name(entry: &mut InputObject, namespace: Option<&str>) -> Result<(), I
         _ => {}
     }
     entry.id = TemplateId::of(&entry.object);
-    Ok(())
+    schema::name_fault(&entry.id).map_or(Ok(()), |fault| Err(entry.error(fault)))
 }
 
 /// Without its record of the last decision, a binding is scheduled again from its clusters.

@@ -1,7 +1,7 @@
 //! What the hub would do with a set of objects, and why one object stands where it does.
 //!
-//! Fill a [`World`] from an [`Input`], from a hub, or from both. [`preview`] and [`diagnose`] then take the hub's
-//! own steps, those of [`convoy_plan::Planner`], and write nothing.
+//! Fill a [`World`] from an [`Input`], from a hub, or from both, and have it [`World::teach`] the planner. [`preview`]
+//! and [`diagnose`] then take the hub's own steps, those of [`convoy_plan::Planner`], and write nothing.
 
 mod diff;
 mod index;

@@ -1,11 +1,36 @@
-//! The checks that an API server makes from a CRD, before any webhook. A misspelt field must not pass for absent.
+//! The checks that an API server makes before any webhook. A misspelt field must not pass for an absent one.
 
 use std::sync::LazyLock;
 
 use convoy_api::TemplateId;
 use serde_json::Value;
 
+use crate::Role;
+
 static CRDS: LazyLock<Vec<Value>> = LazyLock::new(convoy_api::crds::all);
+
+/// A name that the hub would refuse is most often a slip, and would only fail to match.
+pub(crate) fn name_fault(id: &TemplateId) -> Option<String> {
+    let is_label = |text: &str, longest: usize| {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let has_plain_ends = text.starts_with(is_plain) && text.ends_with(is_plain);
+        has_plain_ends && text.len() <= longest && text.chars().all(|c| is_plain(c) || c == '-')
+    };
+    let label_fault = |field: &str, text: &str, longest| {
+        let rule = format!("use at most {longest} lower-case letters, digits and inner hyphens");
+        (!is_label(text, longest)).then(|| format!("metadata.{field}: is not valid; {rule}"))
+    };
+    let in_name = match Role::of(id) {
+        Role::Cluster => label_fault("name", &id.name, 48),
+        // Some of these groups, such as RBAC's, allow nearly any name.
+        _ if id.group.ends_with(".k8s.io") || id.group == "policy" => None,
+        _ if id.name.len() <= 253 && id.name.split('.').all(|part| is_label(part, 253)) => None,
+        _ => Some(
+            "metadata.name: is not valid; use at most 253 lower-case letters, digits, inner hyphens and dots".into(),
+        ),
+    };
+    in_name.or_else(|| label_fault("namespace", &id.namespace, 63).filter(|_| !id.namespace.is_empty()))
+}
 
 /// The first fault in the version or the spec of one of Convoy's own kinds.
 pub(crate) fn fault(id: &TemplateId, object: &Value) -> Option<String> {

@@ -7,7 +7,8 @@ use convoy_api::{
     Cluster, KindName, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work,
     fingerprint,
 };
-use convoy_plan::Template;
+use convoy_interpreter::Configuration;
+use convoy_plan::{Planner, Template};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -59,6 +60,8 @@ pub struct World {
     pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
     pub(crate) served: BTreeSet<KindName>,
+    /// What each customization and CRD tells the interpreter.
+    lessons: BTreeMap<TemplateId, Configuration>,
 }
 
 impl World {
@@ -88,6 +91,7 @@ impl World {
     }
 
     fn insert_template(&mut self, id: TemplateId, object: Value) -> Result<(), Unreadable> {
+        self.learn(&object)?;
         let meta: ObjectMeta = decode(&object["metadata"], "metadata.")?;
         let kind = KindName::new(object["apiVersion"].as_str().unwrap_or_default(), &id.kind);
         let fields = object.as_object().into_iter().flatten();
@@ -97,6 +101,28 @@ impl World {
         self.templates.insert(id, Stored { template, content_hash, is_asked_for: false });
         self.served.insert(kind);
         Ok(())
+    }
+
+    /// Takes what a customization or a CRD says of a kind, without making it a template. Other objects say nothing.
+    pub fn learn(&mut self, object: &Value) -> Result<(), Unreadable> {
+        let id = TemplateId::of(object);
+        if ["CustomResourceDefinition", "ResourceInterpreterCustomization"].contains(&id.kind.as_str()) {
+            let lesson = Configuration::from_objects([object]).map_err(|error| match error {
+                convoy_interpreter::Error::Malformed { field, problem, .. } => Unreadable { field, problem },
+                other => Unreadable { field: "spec".to_owned(), problem: other.to_string() },
+            })?;
+            self.lessons.insert(id, lesson);
+        }
+        Ok(())
+    }
+
+    /// Makes the planner read kinds as this world's customizations and CRDs say.
+    pub fn teach(&self, planner: &Planner) {
+        planner.interpreter.configure(Configuration {
+            customizations: self.lessons.values().flat_map(|lesson| lesson.customizations.clone()).collect(),
+            scales: self.lessons.values().flat_map(|lesson| lesson.scales.clone()).collect(),
+            ..Configuration::default()
+        });
     }
 
     /// Records that the hub serves a kind, as it does that of each template.

@@ -57,9 +57,12 @@ impl Run<'_> {
             explanation,
             ..Workload::default()
         };
+        if goes_everywhere {
+            workload.previous.extend(existing.keys().map(|cluster| ((*cluster).to_owned(), None)));
+        }
         match &claimed.waiting {
             Some((policy, why)) if claimed.is_blocked() || !is_sent => {
-                workload.error = Some(format!("{policy}: {why}"))
+                workload.error = Some(format!("{policy}: {why}"));
             }
             Some((policy, why)) => workload.notes.push(format!("{policy} would take it, but {why}")),
             None if is_sent => {}

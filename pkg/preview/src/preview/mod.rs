@@ -46,7 +46,7 @@ struct Run<'a> {
 
 pub fn preview(planner: &Planner, world: &World, options: &Options, now: Timestamp) -> Result<Preview, UnknownCluster> {
     if let Some(name) = options.without.iter().find(|name| !world.clusters.contains_key(*name)) {
-        let known = Vec::from_iter(world.clusters.keys().map(String::as_str)).join(", ");
+        let known = world.clusters.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         return Err(UnknownCluster { name: name.clone(), known });
     }
     let mut run = Run {

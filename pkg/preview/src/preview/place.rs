@@ -107,13 +107,13 @@ impl Run<'_> {
     }
 }
 
-/// Ties go by whether the hash of the template's uid is odd, and a new object has no uid yet.
+/// Ties go by whether the hash of the template's uid is odd, and having no uid yet counts as even.
 fn with_other_tie_order(binding: &ResourceBinding) -> Option<ResourceBinding> {
     if !binding.spec.resource.uid.is_empty() || !convoy_plan::is_divided(&binding.spec) {
         return None;
     }
     let mut twin = binding.clone();
-    let other = ["0", "1"].into_iter().find(|uid| names::fnv1a(uid) % 2 != names::fnv1a("") % 2)?;
+    let other = ["0", "1"].into_iter().find(|uid| names::fnv1a(uid) % 2 == 1)?;
     other.clone_into(&mut twin.spec.resource.uid);
     Some(twin)
 }

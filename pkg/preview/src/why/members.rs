@@ -18,7 +18,7 @@ impl Case<'_> {
             binding: self.binding,
             existing,
             fleet: &self.fleet,
-            overrides: &Vec::from_iter(self.world.overrides().cloned()),
+            overrides: &self.world.overrides().cloned().collect::<Vec<_>>(),
             parents_run_in: &parents_works.map(|work| cluster_of(work).to_owned()).collect(),
             goes_everywhere: self.goes_everywhere,
         };
@@ -98,7 +98,7 @@ fn reported(work: &Work) -> (State, String) {
 }
 
 fn sentence(head: &str, details: impl IntoIterator<Item = String>) -> String {
-    Vec::from_iter([head.to_owned()].into_iter().chain(details)).join("; ")
+    [head.to_owned()].into_iter().chain(details).collect::<Vec<_>>().join("; ")
 }
 
 fn is_fault(condition: &Value) -> bool {

@@ -62,8 +62,8 @@ pub enum State {
 }
 
 impl Diagnosis {
-    fn add(&mut self, stage: Stage, state: State, message: impl Into<String>) {
-        self.findings.push(Finding { stage, cluster: None, state, message: message.into() });
+    fn add(&mut self, step: Stage, state: State, message: impl Into<String>) {
+        self.findings.push(Finding { stage: step, cluster: None, state, message: message.into() });
     }
 }
 

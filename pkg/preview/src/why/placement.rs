@@ -1,6 +1,6 @@
 //! Whether the object is scheduled, and how each cluster stands.
 
-use convoy_api::{Conditions, Metadata, ResourceBinding, SCHEDULED};
+use convoy_api::{Conditions, INTERPRETED, Metadata, ResourceBinding, SCHEDULED};
 use convoy_placement::is_handled;
 use convoy_plan::Planner;
 use convoy_policy::Claim;
@@ -26,6 +26,10 @@ impl Case<'_> {
     pub(super) fn examine_placement(&self, diagnosis: &mut Diagnosis) {
         let Some(binding) = self.binding else { return };
         let spec = &binding.spec;
+        let interpreted = binding.status.as_ref().and_then(|status| status.conditions.find(INTERPRETED));
+        if let Some(fault) = interpreted.filter(|interpreted| !interpreted.holds()) {
+            diagnosis.add(Stage::Placement, State::Blocked, format!("it cannot be interpreted: {}", fault.message));
+        }
         if Claim::on(&binding.metadata).is_none() {
             let lacks_room = |parent: &ResourceBinding| parent.spec.clusters.is_empty() && parent.spec.replicas > 0;
             if !self.parents.is_empty() && self.parents.iter().all(|parent| lacks_room(parent)) {
@@ -53,7 +57,7 @@ impl Case<'_> {
                     0 => target.name.clone(),
                     replicas => format!("{} ({replicas})", target.name),
                 });
-                (State::Ok, format!("scheduled to {}", Vec::from_iter(shares).join(", ")))
+                (State::Ok, format!("scheduled to {}", shares.collect::<Vec<_>>().join(", ")))
             }
         };
         diagnosis.add(Stage::Placement, state, message);

@@ -1,0 +1,162 @@
+//! `convoyctl plan`, from files alone and against a hub.
+
+use std::fs;
+
+use convoy_manifests::to_yaml;
+use tempfile::NamedTempFile;
+
+use crate::harness::objects::*;
+use crate::harness::*;
+
+fn list(items: &[&Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+pub fn clusters(names: &[&str]) -> Value {
+    let clusters: Vec<_> =
+        names.iter().map(|name| with(&cluster(name), &json!({"spec": {"syncMode": "Pull"}}))).collect();
+    list(&Vec::from_iter(&clusters))
+}
+
+fn file(content: &str) -> NamedTempFile {
+    let file = tempfile::Builder::new().suffix("-shop.yaml").tempfile().unwrap();
+    fs::write(&file, content).unwrap();
+    file
+}
+
+pub fn plan_text(content: &str, flags: &[&str]) -> Outcome {
+    run(convoyctl().args(["plan", "-f"]).arg(file(content).path()).args(flags))
+}
+
+fn plan_offline(objects: &[&Value], flags: &[&str]) -> Outcome {
+    plan_text(&format!("{}\n{}", clusters(&["east", "west"]), list(objects)), flags)
+}
+
+fn plan_live(fed: &Federation, objects: &[&Value]) -> String {
+    fed.ctl(&["plan", "-f", file(&list(objects).to_string()).path().to_str().unwrap()]).ok()
+}
+
+fn changed_lines(output: &str) -> Vec<&str> {
+    output.lines().filter(|line| line.starts_with(['+', '-'])).collect()
+}
+
+#[test]
+fn a_manifest_gives_one_plan_however_it_is_saved() {
+    let (fleet, web) = (clusters(&["east", "west"]), deployment("shop", "web", 3));
+    let objects = [&fleet, &web, &policy("shop", "web", &[&web], &weighted(&[("east", 2), ("west", 1)]))];
+    let yaml = objects.map(to_yaml).join("---\n");
+    let expected = plan_text(&yaml, &["-o", "json"]).ok();
+    let shares = &expected.parse::<Value>().unwrap()["workloads"][0]["clusters"];
+    assert_eq!([&shares[0]["replicas"], &shares[1]["replicas"]], [2, 1]);
+    for saved in [
+        yaml.replace('\n', "\r\n"),
+        format!("\u{feff}{yaml}"),
+        format!("# The shop\n{}", yaml.replace('\n', " # why\n")),
+        format!("---\n---\n# nothing\n---\n{yaml}---\n"),
+        format!("{yaml}---\n{yaml}"),
+        objects.map(Value::to_string).join("\n"),
+        format!("{:#}", list(&objects)),
+    ] {
+        assert_eq!(plan_text(&saved, &["-o", "json"]).ok(), expected, "{saved}");
+    }
+
+    let directory = tempfile::tempdir().unwrap();
+    let nested = directory.path().join("shop/all.yml");
+    fs::create_dir(nested.parent().unwrap()).unwrap();
+    fs::write(&nested, &yaml).unwrap();
+    assert_eq!(run(convoyctl().args(["plan", "-ojson", "-Rf"]).arg(directory.path())).ok(), expected);
+    assert_eq!(
+        run(convoyctl().args(["plan", "-ojson", "-f", "-"]).stdin(fs::File::open(nested).unwrap())).ok(),
+        expected
+    );
+    let as_yaml = convoy_manifests::from_yaml(&plan_text(&yaml, &["-o", "yaml"]).ok()).unwrap();
+    assert_eq!(as_yaml, expected.parse::<Value>().unwrap());
+}
+
+#[test]
+fn an_object_that_is_not_placed_exits_with_1() {
+    let (web, prices) = (deployment("shop", "web", 3), config_map("shop", "prices"));
+    let nowhere = plan_offline(&[&web, &policy("shop", "web", &[&web], &on(&["eats"]))], &["--explain"]);
+    assert_eq!(nowhere.code, Some(1));
+    assert_mentions(&nowhere.stdout, &["0/2 clusters are available", "west: refused"]);
+
+    let objects = [&web, &prices, &policy("shop", "web", &[&web], &on(&["east"]))];
+    let unselected = plan_offline(&objects, &[]);
+    assert_eq!(unselected.code, Some(1));
+    assert_mentions(&unselected.stdout, &["ConfigMap shop/prices", "no policy selects it"]);
+    assert_mentions(&unselected.stderr, &["taken to serve every API"]);
+    assert!(!plan_offline(&objects, &["--ignore-unselected"]).ok().contains("prices"));
+}
+
+#[test]
+fn bad_input_exits_with_2_and_names_the_file_the_object_and_the_field() {
+    let web = deployment("shop", "web", 3);
+    let bad_policy = |spec| policy_with("shop", "web", &[&web], &json!({}), &spec);
+    for (object, parts) in [
+        (
+            bad_policy(json!({"placement": {"clusterAfinity": {}}})),
+            ["PropagationPolicy shop/web", "spec.placement.clusterAfinity"],
+        ),
+        (bad_policy(json!({"priority": "high"})), ["PropagationPolicy shop/web", "spec.priority"]),
+        (bad_policy(json!({"conflictResolution": "overwrite"})), ["spec.conflictResolution", "Abort or Overwrite"]),
+        (
+            with(&deployment("shop", "api", 1), &json!({"spec": {"replicas": "3"}})),
+            ["Deployment shop/api", "spec.replicas"],
+        ),
+        (
+            with(&config_map("shop", "a"), &json!({"metadata": {"labels": {"v": 1}}})),
+            ["ConfigMap shop/a", "metadata.labels.v"],
+        ),
+        (cluster("North"), ["Cluster North", "metadata.name"]),
+        (config_map("Shop", "a"), ["ConfigMap Shop/a", "metadata.namespace"]),
+        (config_map("shop", ""), ["ConfigMap", "metadata.name"]),
+        (deployment("shop", "web", 4), ["Deployment shop/web", "defines it differently"]),
+    ] {
+        let outcome = plan_offline(&[&web, &object], &["-o", "json"]);
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(2), ""), "{outcome:#?}");
+        outcome.fails_with(&["-shop.yaml", parts[0], parts[1]]);
+    }
+    plan_offline(&[&web], &["--without-cluster", "eats"]).fails_with(&["no cluster eats", "east, west"]);
+    plan_text(&web.to_string(), &[]).fails_with(&["no Cluster is among the files"]);
+}
+
+#[test]
+fn against_a_hub_only_real_changes_show_and_nothing_is_written() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("plan");
+    let secret = object("v1", "Secret", ns, "login", &json!({"stringData": {"password": "hunter2", "user": "shop"}}));
+    let service = object("v1", "Service", ns, "web", &json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}));
+    let pod = json!({"imagePullSecrets": [{"name": "login"}], "hostname": "web", "nodeSelector": {"kubernetes.io/os": "linux"}});
+    let web = with(&deployment(ns, "web", 2), &pods(&pod));
+    let spread = |members| policy_with(ns, "web", &[&web, &service], &on(members), &json!({"propagateDeps": true}));
+    let all = [&spread(&["member1"]), &secret, &service, &web];
+    assert_mentions(&plan_live(&fed, &all), &[&format!("+++ member1: Deployment {ns}/web"), "password: (hidden)"]);
+    assert_eq!(fed.hub.get(&web), Value::Null);
+
+    fed.hub.kubectl(&["apply", "-f", file(&list(&all).to_string()).path().to_str().unwrap()]).ok();
+    all[1..].iter().for_each(|template| fed.until_in(template, &["member1"]));
+    assert_mentions(&plan_live(&fed, &all), &["Nothing would change."]);
+
+    let edited = with(&web, &json!({"spec": {"replicas": 3, "template": {"spec": {"hostname": null}}}}));
+    let header = |kind_and_name: &str| ["---", "+++"].map(|side| format!("{side} member1: {kind_and_name}"));
+    let [old, new] = header(&format!("Deployment {ns}/web"));
+    let expected = [&old, &new, "-  replicas: 2", "+  replicas: 3", "-      hostname: web"];
+    assert_eq!(changed_lines(&plan_live(&fed, &[&edited])), expected);
+
+    let rotated = with(&secret, &json!({"stringData": {"password": "swordfish"}}));
+    let [old, new] = header(&format!("Secret {ns}/login"));
+    let expected = [&old, &new, "-  password: (hidden, before)", "+  password: (hidden, after)"];
+    assert_eq!(changed_lines(&plan_live(&fed, &[&rotated])), expected);
+
+    let moved = plan_live(&fed, &[&spread(&["member2"])]);
+    for object in [format!("Deployment {ns}/web"), format!("Service {ns}/web"), format!("Secret {ns}/login")] {
+        assert_mentions(&moved, &[&format!("--- member1: {object}\n+++ /dev/null"), &format!("+++ member2: {object}")]);
+    }
+    assert!(!moved.contains("hunter2") && !moved.contains("aHVudGVyMg"), "{moved}");
+    assert_eq!(fed.hub.get(&web)["spec"]["replicas"], 2);
+    assert_eq!(fed.binding(&web)["spec"]["clusters"], json!([{"name": "member1", "replicas": 2}]));
+
+    fed.hub.edit(&web, &json!({"spec": {"replicas": 0}}));
+    fed.until_copies(&web, "/spec/replicas", &json!({"member1": 0}));
+    assert_mentions(&plan_live(&fed, &[&secret]), &["Nothing would change."]);
+}
