@@ -135,13 +135,6 @@ fn bad_credentials_are_named_and_good_ones_work_with_no_restart() {
 
 #[test]
 fn a_second_replica_takes_over_from_a_frozen_leader_which_then_quits() {
-    struct Replica(std::process::Child);
-    impl Drop for Replica {
-        fn drop(&mut self) {
-            let _ = (self.0.kill(), self.0.wait());
-        }
-    }
-
     let fed = Federation::exclusive();
     let ns = &fed.namespace("leader");
     let prices = config_map(ns, "prices");
@@ -153,13 +146,8 @@ fn a_second_replica_takes_over_from_a_frozen_leader_which_then_quits() {
         .arg(format!("--secure-port={}", free_port()))
         .arg(format!("--health-probe-bind-address=127.0.0.1:{health}"));
     command.arg(format!("--metrics-bind-address=127.0.0.1:{metrics}")).stdout(Stdio::null());
-    let _second = Replica(command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap());
-    let get = |port: u16, path: &str| {
-        fed.hub
-            .kubectl(&["get", "--raw", path, &format!("--server=http://127.0.0.1:{port}"), "--kubeconfig=/dev/null"])
-            .stdout
-    };
-    until_eq("the second replica to stand by", "standby", || get(health, "/readyz/controllers"));
+    let _second = Background(command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap());
+    until_eq("the second replica to stand by", "standby", || fed.http_get(health, "/readyz/controllers"));
 
     fed.signal("convoy-hub", Signal::STOP);
     fed.hub.create(&[&prices]);
@@ -169,7 +157,7 @@ fn a_second_replica_takes_over_from_a_frozen_leader_which_then_quits() {
         r#"cluster_ready_state{member_cluster="member1"} 1"#,
         "workqueue_depth",
     ];
-    until("the metrics", || series.iter().all(|series| get(metrics, "/metrics").contains(series)));
+    until("the metrics", || series.iter().all(|series| fed.http_get(metrics, "/metrics").contains(series)));
     fed.stop_hub(Signal::CONT);
     assert_mentions(&std::fs::read_to_string(fed.dir.join("logs/convoy-hub.log")).unwrap(), &["lost the lease"]);
     let first_line: Value =

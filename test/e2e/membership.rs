@@ -1,5 +1,9 @@
 //! Joining and unjoining.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+
 use rustix::process::Signal;
 
 use crate::harness::objects::*;
@@ -79,4 +83,45 @@ fn a_wrong_name_or_context_leaves_nothing_half_made() {
         fed.members[0].get(&object("v1", "ServiceAccount", "karmada-cluster", "karmada-fresh", &json!({}))),
         Value::Null
     );
+}
+
+/// An HTTP proxy that opens tunnels to one address. It sends the head of each request that it gets.
+fn proxy_to(target: String) -> (u16, mpsc::Receiver<String>) {
+    let (listener, (heads, received)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let _ = heads.send(head.collect::<Vec<_>>().join("\n").to_lowercase());
+            let server = TcpStream::connect(&target).unwrap();
+            let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (port, received)
+}
+
+#[test]
+fn a_member_is_reached_through_its_proxy_with_the_given_headers() {
+    let fed = Federation::exclusive();
+    let member = cluster("member1");
+    let target = text(&fed.hub.get(&member)["spec"]["apiEndpoint"])
+        .trim_start_matches("https://")
+        .trim_end_matches('/')
+        .to_owned();
+    let (port, heads) = proxy_to(target.clone());
+    fed.hub.edit(
+        &member,
+        &json!({"spec": {"proxyURL": format!("http://ada:pw@127.0.0.1:{port}"), "proxyHeader": {"X-Site": "a,b"}}}),
+    );
+    let head = heads.recv_timeout(std::time::Duration::from_mins(2)).unwrap();
+    assert_mentions(
+        &head,
+        &[&format!("connect {target}"), "proxy-authorization: basic ywrhonb3", "x-site: a", "x-site: b"],
+    );
+    fed.settle(&fed.namespace("proxied"));
+    fed.hub.edit(&member, &json!({"spec": {"proxyURL": null, "proxyHeader": null}}));
 }

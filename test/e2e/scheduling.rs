@@ -1,9 +1,12 @@
 //! Scheduling on a running hub: reactions to the fleet, estimates, gates, descheduling and rebalancing.
 
+use std::process::Stdio;
+
 use http::Method;
 
 use crate::harness::objects::*;
 use crate::harness::*;
+use crate::scripts::{customization, widget};
 
 const REPLICAS: &str = "/spec/replicas";
 
@@ -214,4 +217,55 @@ fn workloads_of_a_group_land_together_or_apart_and_empty_shares_can_be_sent() {
     let lone = deployment(ns, "lone", 1);
     fed.hub.create(&[&policy(ns, "lone", &[&lone], &weighted(&[("member1", 9), ("member2", 1)])), &lone]);
     fed.until_copies(&lone, REPLICAS, &json!({"member1": 1, "member2": 0}));
+}
+
+#[test]
+fn a_declared_estimator_is_asked_and_its_death_costs_only_accuracy() {
+    let fed = Federation::exclusive();
+    let ns = &fed.namespace("declared");
+    offer(&fed, ns, 0, [8, 8]);
+    // It reads member3, which has no room, so its answers can be told from the hub's own.
+    let (port, health) = (free_port(), free_port());
+    let mut command = convoy();
+    command.args(["estimator", "--cluster-name=member1", "--bind-address=127.0.0.1", "--metrics-bind-address=0"]);
+    command.args([format!("--server-port={port}"), format!("--health-probe-bind-address=127.0.0.1:{health}")]);
+    let estimator =
+        Background(command.arg("--kubeconfig").arg(&fed.members[2].kubeconfig).stderr(Stdio::null()).spawn().unwrap());
+    until_eq("the estimator", "ok", || fed.http_get(health, "/readyz"));
+    let spec =
+        json!({"type": "ExternalName", "externalName": "localhost", "ports": [{"port": 10352, "targetPort": port}]});
+    let service =
+        object("v1", "Service", "karmada-system", "karmada-scheduler-estimator-member1", &json!({"spec": spec}));
+    fed.hub.create(&[&service]);
+    fed.up(&["--enable-scheduler-estimator", "--scheduler-estimator-timeout=1m"]);
+
+    let web = needing(ns, "web", 2, 4);
+    fed.hub.create(&[&policy(ns, "room", &[&web], &dynamic(&["member1"])), &web]);
+    until_scheduled(&fed, &web, "Unschedulable");
+    drop(estimator);
+    fed.hub.label(&web, "edited", Some("yes"));
+    fed.until_copies(&web, REPLICAS, &json!({"member1": 2}));
+    fed.hub.delete(&service);
+}
+
+#[test]
+fn a_workload_of_several_templates_goes_whole_to_a_cluster_with_room_for_all() {
+    let fed = Federation::exclusive();
+    let ns = &fed.namespace("components");
+    fed.up(&["--feature-gates=MultiplePodTemplatesScheduling=true"]);
+    offer(&fed, ns, 0, [4, 4]);
+    offer(&fed, ns, 1, [5, 5]);
+    let (job, name) = (widget(&fed, ns), resource(ns));
+    let script = format!(
+        "function GetComponents(o)
+           local each = {{resourceRequest = {{['{name}'] = '1'}}}}
+           return {{{{name = 'lead', replicas = 1, replicaRequirements = each}}, {{name = 'crew', replicas = o.spec.size, replicaRequirements = each}}}}
+         end"
+    );
+    fed.hub.create(&[&customization(ns, &job, &[("componentResource", &script)])]);
+    fed.settle(ns);
+    let one = json!({"spreadConstraints": [{"minGroups": 1, "maxGroups": 1}]});
+    fed.hub.create(&[&policy(ns, "whole", &[&job], &with(&dynamic(&MEMBERS), &one)), &job]);
+    fed.until_copies(&job, "/spec/size", &json!({"member2": 8}));
+    assert_eq!(fed.binding(&job)["spec"]["components"][1]["replicas"], 8);
 }

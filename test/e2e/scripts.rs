@@ -20,7 +20,6 @@ pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresou
     object(&format!("{group}/v1"), kind, ns, "web", &json!({"spec": {"size": 8}}))
 }
 
-/// Replicas that were divided before the hub saw a member's CRD are not moved there afterwards.
 fn until_served(fed: &Federation, api_version: &str, kind: &str) {
     for member in MEMBERS {
         until(&format!("{member} to list {kind}"), || {
@@ -65,7 +64,7 @@ fn scripts(by_field: &[(&str, &str)]) -> Value {
     json!({"spec": {"customizations": scripts}})
 }
 
-fn customization(name: &str, target: &Value, by_field: &[(&str, &str)]) -> Value {
+pub fn customization(name: &str, target: &Value, by_field: &[(&str, &str)]) -> Value {
     let target = json!({"spec": {"target": {"apiVersion": target["apiVersion"], "kind": target["kind"]}}});
     object(CONFIG, "ResourceInterpreterCustomization", "", name, &with(&target, &scripts(by_field)))
 }
@@ -85,9 +84,6 @@ fn the_sample_kind_is_divided_judged_summed_retained_and_followed() {
     for file in ["kind.yaml", "scripts.yaml", "spread.yaml"] {
         sample(file).iter().for_each(|object| fed.hub.create(&[object]));
     }
-    let served =
-        r#"jsonpath={.status.apiEnablements[?(@.groupVersion=="example.com/v1")].resources[0].kind}=WorkerPool"#;
-    fed.hub.kubectl(&["wait", "cluster/member1", "cluster/member2", "--timeout", "2m", "--for", served]).ok();
     fed.hub.create(&[&pool]);
     let spec = |more: Value| with(&pool["spec"], &more);
     fed.until_copies(
@@ -150,6 +146,7 @@ fn a_failing_script_shows_its_error_and_line_until_it_is_fixed() {
     let rules = customization(ns, &web, &[("replicaResource", &failing("GetReplicas"))]);
     fed.hub.create(&[&rules, &web, &spread]);
     until_fault(&fed, &spread, "Propagating", &[ns, "GetReplicas: line 2: boom"]);
+    until_fault(&fed, &binding_of(&web), "Interpreted", &[ns, "GetReplicas: line 2: boom"]);
 
     let mut last = "replicaResource";
     for (field, function) in [("healthInterpretation", "InterpretHealth"), ("statusReflection", "ReflectStatus")] {
@@ -165,8 +162,7 @@ fn a_failing_script_shows_its_error_and_line_until_it_is_fixed() {
     let revising =
         [("statusAggregation", ""), ("replicaResource", counting), ("replicaRevision", &failing("ReviseReplica"))];
     fed.hub.edit(&rules, &scripts(&revising));
-    until_fault(&fed, &binding_of(&web), "FullyApplied", &[]);
-    until("the report to say why", || fed.binding(&web)["status"].to_string().contains("ReviseReplica: line 2: boom"));
+    until_fault(&fed, &binding_of(&web), "Interpreted", &[ns, "ReviseReplica: line 2: boom"]);
     fed.hub.delete(&rules);
     until("the faults to clear", || condition(&fed.binding(&web), "Interpreted").is_null());
     until("the policy to recover", || condition(&fed.hub.get(&spread), "Propagating")["status"] == "True");

@@ -14,6 +14,15 @@ pub struct Bound {
     pub disagreements: Vec<&'static str>,
 }
 
+impl Template {
+    /// A binding with no placement, to carry the condition of a template that cannot be interpreted.
+    pub fn empty_binding(&self, permanent_id: &str) -> ResourceBinding {
+        let mut binding = new_binding(&TemplateId::from(&self.reference), permanent_id);
+        follow_template(&mut binding, &self.reference, "");
+        binding
+    }
+}
+
 impl Planner {
     /// `None` where there is no binding and nothing calls for one. `parents` are the bindings that depend on the
     /// template.

@@ -18,7 +18,7 @@ pub struct Findings {
     pub verdict: Option<Verdict>,
     /// By cluster: why its Work could not be written.
     pub failures: BTreeMap<String, String>,
-    /// Why the template could not be interpreted, so that the binding is as it was.
+    /// Why the template could not be interpreted, so that the binding or a Work is as it was.
     pub fault: Option<String>,
 }
 

@@ -30,7 +30,9 @@ struct Hub {
 
 impl Hub {
     fn new(gates: &str) -> Self {
-        let apis = json!([{"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]}]);
+        let resources = json!([{"name": "deployments", "kind": "Deployment"}]);
+        let apis =
+            ["apps/v1", "example.test/v1"].map(|version| json!({"groupVersion": version, "resources": resources}));
         let cluster = |name| json!({"metadata": {"name": name}, "spec": {"syncMode": "Push"}, "status": {"apiEnablements": apis}});
         let pod = json!({"containers": [{"name": "web", "resources": {"requests": {"cpu": "1"}}}]});
         let metadata = json!({"name": "web", "namespace": "shop", "uid": "u"});
@@ -69,8 +71,12 @@ impl Hub {
         let claimed = planner.claim(&meta, &hash, &candidates, self.binding.as_ref(), |_, _| None);
         self.template["metadata"] = json!(claimed.marked);
 
-        let template =
-            Template::new(&KindName::new("apps/v1", "Deployment"), &claimed.marked, &hash, self.template.clone());
+        let template = Template::new(
+            &KindName::new(self.template["apiVersion"].as_str().unwrap(), &id.kind),
+            &claimed.marked,
+            &hash,
+            self.template.clone(),
+        );
         let mut binding =
             planner.bind(&template, &claimed, &[], self.binding.as_ref(), || "id".into()).unwrap().unwrap().binding;
         let inputs = ScheduleInputs {
@@ -87,7 +93,7 @@ impl Hub {
             parents_run_in: &BTreeSet::new(),
             goes_everywhere: false,
         };
-        let WorkPlan { writes, removals, failures } = planner.works(Some(&template), &around, || "id".into());
+        let WorkPlan { writes, removals, failures, .. } = planner.works(Some(&template), &around, || "id".into());
         assert!(failures.is_empty(), "{failures:?}");
         let count = usize::from(claimed.marked != meta)
             + usize::from(self.binding.as_ref() != Some(&binding))
@@ -150,6 +156,26 @@ fn a_divided_workload_is_divided_again_when_a_cluster_gains_its_kind() {
     hub.fleet = complete;
     hub.pass();
     assert_eq!((hub.running(), hub.pass()), (json!({"east": 2, "west": 2}), 0));
+}
+
+#[test]
+fn a_custom_kind_that_karmada_copied_whole_is_divided_only_after_an_edit() {
+    let mut hub = Hub::new("");
+    let scale = json!({"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}});
+    let spec = json!({"group": "example.test", "names": {"kind": "Deployment"}, "versions": [{"name": "v1", "subresources": scale}]});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec});
+    hub.template["apiVersion"] = "example.test/v1".into();
+    hub.policy["spec"]["resourceSelectors"][0]["apiVersion"] = "example.test/v1".into();
+    hub.set(4, &["east", "west"], true);
+    hub.pass();
+    hub.binding.as_mut().unwrap().metadata.set_annotation(convoy_api::keys::TEMPLATE_HASH, None);
+
+    hub.planner.interpreter.configure(convoy_interpreter::Configuration::from_objects([&crd]).unwrap());
+    hub.pass();
+    assert_eq!((hub.pass(), hub.running()), (0, json!({"east": 4, "west": 4})));
+    hub.set(6, &["east", "west"], true);
+    hub.pass();
+    assert_eq!(hub.running(), json!({"east": 3, "west": 3}));
 }
 
 #[test]

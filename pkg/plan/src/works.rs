@@ -30,6 +30,8 @@ pub struct WorkPlan {
     pub removals: Vec<Arc<Work>>,
     /// By cluster: why its Work cannot be rendered, and stays as it is.
     pub failures: BTreeMap<String, String>,
+    /// One of those that is the interpreter's. An override fails until it is edited, but this may pass by itself.
+    pub fault: Option<String>,
 }
 
 /// The clusters that a binding sends its template to, with the replicas of each where those are to be set.
@@ -91,7 +93,12 @@ impl Planner {
             match source.work(cluster, replicas, work, &new_id) {
                 Ok(new) if work.is_some_and(|old| old.metadata == new.metadata && old.spec == new.spec) => {}
                 Ok(new) => plan.writes.push(new),
-                Err(error) => drop(plan.failures.insert(name.to_owned(), error.to_string())),
+                Err(error) => {
+                    if matches!(error, convoy_render::Error::Interpreter(_)) {
+                        plan.fault.get_or_insert_with(|| error.to_string());
+                    }
+                    plan.failures.insert(name.to_owned(), error.to_string());
+                }
             }
         }
         plan

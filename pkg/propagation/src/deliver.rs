@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
-use convoy_plan::{Bound, Claimed, Template, Verdict};
+use convoy_plan::{Bound, Claimed, Findings, Template, Verdict};
 use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Delete, Document, Error, Key, Regarding};
 use serde_json::{Value, json};
@@ -120,8 +120,7 @@ impl Propagation {
         let bound = self.offload.decide(&kind.name, bind).await.map_err(|error| Error::Blocked(error.to_string()));
         if let Err(error) = &bound {
             self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error);
-            self.remember_fault(id, binding.as_deref(), error);
-            self.leave_departing_clusters(id, binding.clone()).await?;
+            self.record_fault(id, &template, binding.clone(), error).await?;
         }
         let (binding, verdict) = match bound? {
             Some(mut bound) => {
@@ -139,6 +138,23 @@ impl Propagation {
         self.note_waiting(id, &regarding, &claimed);
         self.dispatch(id, Some(&template).filter(|_| !claimed.is_blocked()), binding.as_deref(), verdict, &parents)
             .await
+    }
+
+    /// The binding and its Works stay as they are, and its status says why.
+    async fn record_fault(
+        &self,
+        id: &TemplateId,
+        template: &Template,
+        binding: Option<Arc<ResourceBinding>>,
+        fault: &Error,
+    ) -> Result<(), Error> {
+        let binding = match binding {
+            Some(binding) => binding,
+            None => self.hub.bindings.create(&binding_key(id), &template.empty_binding(&new_id())).await?,
+        };
+        let verdict = self.last_verdict(id, &binding);
+        self.remember(id, &binding, Findings { verdict, fault: Some(fault.to_string()), ..Findings::default() });
+        self.leave_departing_clusters(id, Some(binding)).await
     }
 
     fn claim(&self, id: &TemplateId, template: &Document, binding: Option<&ResourceBinding>) -> Claimed {

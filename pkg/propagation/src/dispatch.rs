@@ -30,9 +30,7 @@ impl Propagation {
         let started = Instant::now();
         let kind = template.map(|template| template.reference.kind_name()).unwrap_or_default();
         let plan = self.offload.decide(&kind, || self.plan_works(id, template, binding, parents)).await;
-        let WorkPlan { writes, removals, mut failures } = plan;
-        // An override fails the same way until it is edited, but a script or a webhook may do better next time.
-        let may_recover = failures.values().next().filter(|_| self.offload.may_block(&kind)).cloned();
+        let WorkPlan { writes, removals, mut failures, fault } = plan;
         let (written, mut result) =
             tokio::join!(join_all(writes.iter().map(|work| self.write_work(id, work))), self.remove_works(&removals));
         for (work, outcome) in writes.iter().zip(written) {
@@ -49,9 +47,9 @@ impl Propagation {
             self.announce_works(template, binding, &writes, &failures);
         }
         if let Some(binding) = binding {
-            self.remember(id, binding, Findings { verdict, failures, fault: None });
+            self.remember(id, binding, Findings { verdict, failures, fault: fault.clone() });
         }
-        result.and(may_recover.map_or(Ok(()), |failure| Err(Error::Blocked(failure))))
+        result.and(fault.map_or(Ok(()), |fault| Err(Error::Blocked(fault))))
     }
 
     fn plan_works(
@@ -119,14 +117,7 @@ impl Propagation {
         self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
     }
 
-    pub(crate) fn remember_fault(&self, id: &TemplateId, binding: Option<&ResourceBinding>, fault: &Error) {
-        if let Some(binding) = binding {
-            let verdict = self.last_verdict(id, binding);
-            self.remember(id, binding, Findings { verdict, fault: Some(fault.to_string()), ..Findings::default() });
-        }
-    }
-
-    fn remember(&self, id: &TemplateId, binding: &ResourceBinding, findings: Findings) {
+    pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, findings: Findings) {
         self.waiting.set(id, matches!(findings.verdict, Some(Verdict::Refused { .. })).then(|| priority_of(binding)));
         let examined = Examined {
             binding_uid: binding.metadata.uid().to_owned(),

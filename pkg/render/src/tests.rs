@@ -12,11 +12,10 @@ fn render(template: &Value, mut spec: Value, overriders: &Value, cluster: &str, 
     spec["resource"] = json!(reference);
     let metadata = json!({"name": "b", "namespace": "shop", "labels": {keys::BINDING_ID: "binding-id"}});
     let binding: ResourceBinding = from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
-    let overrides = [Arc::new(OverridePolicy::new("o", from_value(json!({"overriders": overriders})).unwrap()))];
+    let rules = [Arc::new(OverridePolicy::new("o", from_value(json!({"overriders": overriders})).unwrap()))];
     let replicas = binding.spec.clusters.iter().find(|target| target.name == cluster).map(|target| target.replicas);
     let interpreter = &Interpreter::default();
-    let source =
-        Source { template, reference: &reference, binding: Some(&binding), overrides: &overrides, interpreter };
+    let source = Source { template, reference: &reference, binding: Some(&binding), overrides: &rules, interpreter };
     source
         .work(&Cluster::new(cluster, convoy_api::ClusterSpec::default()), replicas, existing, || "work-id".into())
         .unwrap()

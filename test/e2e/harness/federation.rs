@@ -116,6 +116,12 @@ impl Federation {
         run(convoyctl().arg("--kubeconfig").arg(&self.hub.kubeconfig).args(arguments))
     }
 
+    /// The body from a plain HTTP endpoint on loopback, or nothing.
+    pub fn http_get(&self, port: u16, path: &str) -> String {
+        let server = format!("--server=http://127.0.0.1:{port}");
+        self.hub.kubectl(&["get", "--raw", path, &server, "--kubeconfig=/dev/null"]).stdout
+    }
+
     fn pids(&self) -> BTreeMap<String, Pid> {
         let pids: BTreeMap<String, i32> =
             serde_json::from_slice(&std::fs::read(self.dir.join("pids.json")).unwrap()).unwrap();

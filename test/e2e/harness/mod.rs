@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 pub use api::Api;
 pub use federation::{Federation, MEMBERS};
-pub use programs::{Outcome, convoy, convoyctl, free_port, run};
+pub use programs::{Background, Outcome, convoy, convoyctl, free_port, run};
 pub use serde_json::{Value, json};
 
 /// Generous, since several control planes share a small machine. A passing test never waits this long.

@@ -55,6 +55,15 @@ pub(super) fn kubectl() -> Command {
     isolated(PathBuf::from(tools).join("kubectl"))
 }
 
+/// A process that runs for as long as this is held.
+pub struct Background(pub std::process::Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
