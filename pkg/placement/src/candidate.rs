@@ -6,6 +6,7 @@ use convoy_api::Cluster;
 
 /// A cluster that is put to the filters and scorers.
 pub(crate) struct Prospect<'a> {
+    /// Its outline: name, labels, place and taints.
     pub cluster: &'a Cluster,
     /// Its place in the fleet.
     pub position: usize,

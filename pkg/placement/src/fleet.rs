@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use convoy_api::{Cluster, ClusterAffinity, Metadata};
+use convoy_api::{Cluster, ClusterAffinity, ClusterSpec, Metadata, ObjectMeta};
 use convoy_capacity::Summary;
 use convoy_selector::matches_cluster;
 
@@ -22,20 +22,42 @@ type ServingByKind = HashMap<(String, String), Arc<[bool]>>;
 pub(crate) struct Member {
     pub name: Arc<str>,
     pub cluster: Arc<Cluster>,
+    /// A copy of what affinities, filters and spread read. The originals lie scattered between long lists of APIs,
+    /// and reading them in a large fleet is mostly cache misses.
+    pub outline: Cluster,
     pub summary: Summary,
+}
+
+fn outline(Cluster { metadata, spec, .. }: &Cluster) -> Cluster {
+    let metadata = ObjectMeta {
+        name: metadata.name.clone(),
+        labels: metadata.labels.clone(),
+        deletion_timestamp: metadata.deletion_timestamp.clone(),
+        ..ObjectMeta::default()
+    };
+    let spec = ClusterSpec {
+        provider: spec.provider.clone(),
+        region: spec.region.clone(),
+        zone: spec.zone.clone(),
+        zones: spec.zones.clone(),
+        taints: spec.taints.clone(),
+        ..ClusterSpec::default()
+    };
+    Cluster { metadata, spec, status: None }
 }
 
 impl FromIterator<Arc<Cluster>> for Fleet {
     fn from_iter<I: IntoIterator<Item = Arc<Cluster>>>(clusters: I) -> Self {
         let prepare = |cluster: Arc<Cluster>| Member {
             name: cluster.metadata.name().into(),
+            outline: outline(&cluster),
             summary: Summary::of(&cluster),
             cluster,
         };
-        let mut members: Vec<_> = clusters.into_iter().map(prepare).collect();
-        members.sort_by(|a, b| a.name.cmp(&b.name));
-        members.dedup_by(|a, b| a.name == b.name);
-        Self { members, serving: Arc::default() }
+        let mut clusters = Vec::from_iter(clusters);
+        clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        clusters.dedup_by(|a, b| a.metadata.name == b.metadata.name);
+        Self { members: clusters.into_iter().map(prepare).collect(), serving: Arc::default() }
     }
 }
 
@@ -75,7 +97,7 @@ impl Fleet {
             names => positions(names),
         };
         found.retain(|at| {
-            excluded.binary_search(at).is_err() && matches_cluster(&selectors, &self.members[*at].cluster)
+            excluded.binary_search(at).is_err() && matches_cluster(&selectors, &self.members[*at].outline)
         });
         found
     }

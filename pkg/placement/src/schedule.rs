@@ -114,7 +114,7 @@ impl<'a> Scheduler<'a> {
         // A cluster outside every tier passes only if the affinity filter is disabled.
         let last_tier = term.map_or(0, |term| term.overflow_affinities.len());
         for (position, (member, tier)) in members.iter().zip(self.tiers(term)).enumerate() {
-            let (cluster, held) = (&*member.cluster, self.held[position]);
+            let (cluster, held) = (&member.outline, self.held[position]);
             let prospect = Prospect { cluster, position, is_current: held.is_some(), matches_affinity: tier.is_some() };
             let refusal = (cluster.metadata.is_terminating().then_some(Refusal::Terminating))
                 .or_else(|| self.filters.iter().find_map(|filter| filter.refusal(&prospect)));

@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
         let mut class_numbers = HashMap::new();
         let (mut class_of, mut classes, mut ways) = (Vec::new(), Vec::new(), Vec::new());
         for (index, candidate) in candidates.iter().enumerate() {
-            let cluster = &fleet.members[candidate.position].cluster;
+            let cluster = &fleet.members[candidate.position].outline;
             let names: Vec<_> = constraints.groups.iter().map(|(by, _)| by.groups_of(cluster)).collect();
             let class = *class_numbers.entry(names).or_insert_with_key(|names| {
                 let (class, first_way) = (classes.len(), ways.len());

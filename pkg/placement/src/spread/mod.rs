@@ -83,7 +83,7 @@ impl<'a> Constraints<'a> {
         fleet: &Fleet,
         goal: Goal,
     ) -> Result<Vec<Candidate>, Shortfall> {
-        let groups_of = |by: Dimension<'_>, it: &Candidate| by.groups_of(&fleet.members[it.position].cluster);
+        let groups_of = |by: Dimension<'_>, it: &Candidate| by.groups_of(&fleet.members[it.position].outline);
         candidates.retain(|it| self.groups.iter().all(|(by, _)| !groups_of(*by, it).is_empty()));
         let mut selected = match *self.groups.as_slice() {
             [] => by_cluster::select(candidates, self.clusters, goal),
