@@ -130,8 +130,9 @@ fn certificates_are_renewed_while_the_hub_serves() {
     // A new bundle makes the API server connect afresh, long after the first certificate has expired.
     let first = bundle();
     until("a renewed authority", || bundle() != first);
-    fed.settle(ns);
-    fed.hub.list("cluster.karmada.io/v1alpha1", "Cluster", "");
-    fed.stop_hub(Signal::TERM);
-    fed.hub.delete(&secret);
+    let rule = policy(ns, "none", &[&config_map(ns, "none")], &json!({}));
+    until("the webhook to be trusted", || fed.hub.try_create(&rule).is_ok());
+    until("the Cluster API to be trusted", || {
+        fed.hub.call(Method::GET, &fed.hub.path(&cluster("member1")), &Value::Null).is_ok()
+    });
 }

@@ -92,6 +92,28 @@ fn a_hung_member_delays_no_other_and_catches_up_when_it_returns() {
 }
 
 #[test]
+fn a_namespace_made_again_during_an_outage_is_kept_in_step_afterwards() {
+    let fed = Federation::exclusive();
+    let ns = &fed.namespace("again");
+    let (space, prices) = (namespace(ns), config_map(ns, "prices"));
+    fed.signal("member3-apiserver", Signal::STOP);
+    until_eq("the hang to be noticed", "ClusterNotReachable", || readiness(&fed, "member3"));
+    fed.hub.delete(&space);
+    fed.hub.until_gone(&space);
+    until("its Work to be deleted", || {
+        fed.hub.get(&work_of(&space, "member3"))["metadata"]["deletionTimestamp"].is_string()
+    });
+    let tolerant = json!({"clusterTolerations": [{"operator": "Exists"}]});
+    let second = with(&space, &json!({"metadata": {"labels": {"edition": "2"}}}));
+    fed.hub.create(&[&second, &policy(ns, "all", &[&prices], &tolerant), &prices]);
+    until("a Work inside it", || !fed.hub.get(&work_of(&prices, "member3")).is_null());
+
+    fed.signal("member3-apiserver", Signal::CONT);
+    fed.until_copies(&space, "/metadata/labels/edition", &json!({"member1": "2", "member2": "2", "member3": "2"}));
+    fed.until_in(&prices, &MEMBERS);
+}
+
+#[test]
 fn a_tainted_member_gets_nothing_new_until_it_is_tolerated() {
     let fed = Federation::exclusive();
     let ns = &fed.namespace("taint");

@@ -40,14 +40,16 @@ pub(crate) struct Keeper {
     lifetime: Duration,
     authority: Authority,
     serving: Credential,
+    front_proxy: FrontProxy,
 }
 
 impl Keeper {
     pub async fn start(client: &Client, registration: Registration, lifetime: Duration) -> Result<Self, Error> {
         let authority = shared_authority(client, lifetime).await?;
         let (trust, serving) = (Arc::new(Trust::default()), issue(&authority, lifetime)?);
-        trust.set(&serving, front_proxy(client).await?)?;
-        Ok(Self { trust, client: client.clone(), registration, lifetime, authority, serving })
+        let front_proxy = front_proxy(client).await?;
+        trust.set(&serving, front_proxy.clone())?;
+        Ok(Self { trust, client: client.clone(), registration, lifetime, authority, serving, front_proxy })
     }
 
     pub async fn register(&mut self) -> Result<(), Error> {
@@ -63,22 +65,30 @@ impl Keeper {
         }
     }
 
+    /// The certificate comes first, since it needs no server and the rest may fail or take long.
     async fn renew(&mut self) -> Result<(), Error> {
+        if renewal_time(&self.serving.cert_pem)? <= Timestamp::now() {
+            self.reissue()?;
+        }
         let authority = shared_authority(&self.client, self.lifetime).await?;
-        let is_new = authority.credential() != self.authority.credential();
-        if is_new {
+        if authority.credential() != self.authority.credential() {
             self.registration.publish(&self.client, &authority.credential().cert_pem).await?;
+            self.authority = authority;
+            self.reissue()?;
         }
-        if is_new || is_due(&self.serving)? {
-            (self.serving, self.authority) = (issue(&authority, self.lifetime)?, authority);
-            tracing::info!("renewed the serving certificate");
+        let front_proxy = front_proxy(&self.client).await?;
+        if front_proxy != self.front_proxy {
+            self.front_proxy = front_proxy;
+            self.reissue()?;
         }
-        Ok(self.trust.set(&self.serving, front_proxy(&self.client).await?)?)
+        Ok(())
     }
-}
 
-fn is_due(credential: &Credential) -> Result<bool, Error> {
-    Ok(renewal_time(&credential.cert_pem)? <= Timestamp::now())
+    fn reissue(&mut self) -> Result<(), Error> {
+        self.serving = issue(&self.authority, self.lifetime)?;
+        tracing::info!("renewed the serving certificate");
+        Ok(self.trust.set(&self.serving, self.front_proxy.clone())?)
+    }
 }
 
 fn issue(authority: &Authority, lifetime: Duration) -> Result<Credential, Error> {
@@ -87,15 +97,17 @@ fn issue(authority: &Authority, lifetime: Duration) -> Result<Credential, Error>
 }
 
 /// Reads the authority, making or renewing it as needed. Of replicas that race, one wins and the others reread.
-async fn shared_authority(client: &Client, lifetime: Duration) -> Result<Authority, Error> {
-    let (secrets, key, lifetime) = (Resource::of::<Secret>(), secret(), lifetime.saturating_mul(AUTHORITY_OUTLIVES));
+async fn shared_authority(client: &Client, issued_for: Duration) -> Result<Authority, Error> {
+    let (secrets, key, lifetime) = (Resource::of::<Secret>(), secret(), issued_for.saturating_mul(AUTHORITY_OUTLIVES));
     loop {
         let stored = async { client.get(&secrets, &key).await?.map(|raw| raw.decode::<Secret>()).transpose() };
         let stored = stored.await.map_err(doing(format!("read Secret {key}")))?;
         let (authority, version) = if let Some(Secret { metadata, data, .. }) = stored {
             let pem = |name| data.as_ref().and_then(|data| str::from_utf8(&data.get(name)?.0).ok()).unwrap_or_default();
             let authority = Authority::from_pem(pem("tls.crt"), pem("tls.key"))?;
-            if !is_due(authority.credential())? {
+            // It must outlast what it issues, also after the flag has been raised.
+            let left = renewal_time(&authority.credential().cert_pem)?.duration_since(Timestamp::now());
+            if Duration::try_from(left).is_ok_and(|left| left > issued_for) {
                 return Ok(authority);
             }
             (authority.renewed(lifetime)?, metadata.resource_version)
