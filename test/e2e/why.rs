@@ -18,6 +18,9 @@ fn why_names_each_obstacle_in_turn_until_the_object_is_healthy() {
     let by_label =
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "labelSelector": {"matchLabels": {"tier": "front"}}});
     let front = policy(ns, "front", &[&by_label], &on(&["member9"]));
+    for n in 0..6 {
+        fed.hub.create(&[&policy(ns, &format!("decoy-{n}"), &[&deployment(ns, &format!("other-{n}"), 1)], &json!({}))]);
+    }
     fed.hub.create(&[&web, &front]);
     until_says(1, &["no policy selects it", &format!("{ns}/front"), "tier=front (it is absent)"]);
 

@@ -32,7 +32,14 @@ pub(crate) fn near_misses(world: &World, template: &Template) -> Vec<String> {
         let selectors = policy.spec.resource_selectors.iter().enumerate();
         let misses = selectors.filter_map(|(index, selector)| Some((index, faults(policy, selector, template)?)));
         let (index, faults) = misses.min_by_key(|(_, faults)| faults.len())?;
-        Some((faults.len(), format!("{}: resourceSelectors[{index}] {}", Claim::by(policy), faults.join(", and "))))
+        // A busy hub has many policies that differ in just the namespace or the name, and were never meant for it.
+        let is_foreign = !["", &template.reference.namespace].contains(&policy.metadata.namespace());
+        let names_another =
+            !["", &template.reference.name].contains(&policy.spec.resource_selectors[index].name.as_str());
+        Some((
+            (is_foreign, names_another, faults.len()),
+            format!("{}: resourceSelectors[{index}] {}", Claim::by(policy), faults.join(", and ")),
+        ))
     };
     let mut misses: Vec<_> = world.policies().filter_map(|policy| nearest(policy)).collect();
     misses.sort();
