@@ -68,12 +68,12 @@ impl Member {
             self.protect_namespace(&slot.key.namespace).await?;
         }
         let mut object = live.value();
+        // A Namespace keeps `HOLDS_PRESERVED`: this Work may be seen again, and would then delete it by its receipt.
         convoy_render::remove_bookkeeping(&mut object);
         if let Some(metadata) = object["metadata"].as_object_mut() {
             // The cached list is partial. With none, the server keeps its own.
             metadata.remove("managedFields");
         }
-        convoy_render::metadata_map(&mut object, "annotations").remove(keys::HOLDS_PRESERVED);
         slot.store.replace(&slot.key, &object).await.map(drop)
     }
 
