@@ -4192,6 +4192,35 @@ spec:
                   - type
                   type: object
                 type: array
+              heldCopies:
+                description: What still runs beyond spec.clusters, and what it waits
+                  for.
+                items:
+                  description: A copy, or some of its replicas, that the placement
+                    no longer wants and that still runs.
+                  properties:
+                    clusterName:
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      description: What it waits for, in one word.
+                      type: string
+                    replicas:
+                      description: How many replicas the cluster keeps for now, its
+                        own share included.
+                      format: int32
+                      type: integer
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - clusterName
+                  - message
+                  - reason
+                  - since
+                  type: object
+                type: array
               lastScheduledTime:
                 format: date-time
                 type: string
@@ -5140,6 +5169,35 @@ spec:
                   - type
                   type: object
                 type: array
+              heldCopies:
+                description: What still runs beyond spec.clusters, and what it waits
+                  for.
+                items:
+                  description: A copy, or some of its replicas, that the placement
+                    no longer wants and that still runs.
+                  properties:
+                    clusterName:
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      description: What it waits for, in one word.
+                      type: string
+                    replicas:
+                      description: How many replicas the cluster keeps for now, its
+                        own share included.
+                      format: int32
+                      type: integer
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - clusterName
+                  - message
+                  - reason
+                  - since
+                  type: object
+                type: array
               lastScheduledTime:
                 format: date-time
                 type: string
@@ -5194,6 +5252,10 @@ spec:
             description: The objects to keep in the member that this namespace stands
               for.
             properties:
+              confirm:
+                description: Set during a move. While it is set, the first status
+                  of each generation comes from a fresh read of the member.
+                type: string
               preserveResourcesOnDeletion:
                 description: Leave the objects in the member when this Work is deleted.
                 type: boolean
@@ -5247,6 +5309,9 @@ spec:
                       - Unhealthy
                       - Unknown
                       type: string
+                    held:
+                      description: The member's object has the label convoy.dev/hold.
+                      type: boolean
                     identifier:
                       properties:
                         group:
@@ -5295,6 +5360,11 @@ spec:
                         reported.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    unhealthySince:
+                      description: Since when the health has been Unhealthy without
+                        a break.
+                      format: date-time
+                      type: string
                   required:
                   - identifier
                   type: object

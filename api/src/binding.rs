@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, ConflictResolution, EvictionTask, Failover, Health, LabelSelector, Labels, NodeSelector, Placement,
-    RawJson, ResourceList, SuspendedClusters, Toleration,
+    Condition, ConflictResolution, EvictionTask, Failover, Health, HeldCopy, LabelSelector, Labels, NodeSelector,
+    Placement, RawJson, ResourceList, SchedulingType, SuspendedClusters, Toleration,
 };
 
 /// One object, what its policy asks for, and the clusters chosen for it.
@@ -84,6 +84,17 @@ impl BindingSpec {
     /// Whether the object runs pods that scheduling must count.
     pub fn is_workload(&self) -> bool {
         self.replicas > 0 || self.replica_requirements.is_some() || !self.components.is_empty()
+    }
+
+    /// Whether each cluster is told how many replicas to run.
+    pub fn is_counted(&self) -> bool {
+        self.is_workload() && self.components.is_empty()
+    }
+
+    /// Whether the replicas are shared out, and not copied to each cluster.
+    pub fn is_divided(&self) -> bool {
+        let scheduling = self.placement.as_ref().and_then(|placement| placement.replica_scheduling.as_ref());
+        scheduling.is_some_and(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided)
     }
 }
 
@@ -201,6 +212,9 @@ pub struct BindingStatus {
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub aggregated_status: Vec<ClusterReport>,
+    /// What still runs beyond spec.clusters, and what it waits for.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub held_copies: Vec<HeldCopy>,
 }
 
 /// How the copy in one cluster stands.

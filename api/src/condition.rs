@@ -13,6 +13,10 @@ pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const INTERPRETED: &str = "Interpreted";
 /// Present, and false, on a stored object that does not fit its type.
 pub const READABLE: &str = "Readable";
+/// Present, and false, on a deleted Work whose objects a hold, a pause or the brake keeps in the member.
+pub const REMOVABLE: &str = "Removable";
+/// Present, and true, on a binding whose move has waited too long.
+pub const MOVE_STALLED: &str = "MoveStalled";
 
 /// Kubernetes' limit for a condition's message.
 const MAX_MESSAGE_BYTES: usize = 32_768;

@@ -18,6 +18,8 @@ pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
 pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
 pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
+/// On a Cluster, a template or a member's object: Convoy removes nothing there.
+pub const HOLD: &str = "convoy.dev/hold";
 
 // Annotations.
 pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
@@ -51,6 +53,16 @@ pub const UNCOUNTED_HASH: &str = "convoy.dev/uncounted-hash";
 pub const LACKED_API: &str = "convoy.dev/lacked-api";
 /// On a member's Namespace: an object in it was left behind on request, so the Namespace must stay too.
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
+/// On a template: `start-first` or `stop-first`, in place of what its kind implies.
+pub const MOVE: &str = "convoy.dev/move";
+/// On a Work: the replicas that it was given, before overrides.
+pub const REPLICAS: &str = "convoy.dev/replicas";
+/// On a Work: see [`crate::HoldMark`].
+pub const HELD: &str = "convoy.dev/held";
+/// On a binding: the copies that have been held since this time or earlier may go.
+pub const RELEASED_UP_TO: &str = "convoy.dev/released-up-to";
+/// On a Cluster: nothing is written to the member.
+pub const PAUSED: &str = "convoy.dev/paused";
 
 // Finalizers.
 pub const CLUSTER_FINALIZER: &str = "karmada.io/cluster-controller";

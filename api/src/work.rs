@@ -1,10 +1,11 @@
 //! Work: what one member is to run.
 
+use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, RawJson};
+use crate::{Condition, Metadata, RawJson, names};
 
 /// The objects to keep in the member that this namespace stands for.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,16 @@ pub struct WorkSpec {
     /// Leave the objects in the member when this Work is deleted.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub preserve_resources_on_deletion: Option<bool>,
+    /// Set during a move. While it is set, the first status of each generation comes from a fresh read of the member.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub confirm: String,
+}
+
+impl Work {
+    /// The member that the Work is for. Empty if it is not in an execution namespace.
+    pub fn cluster(&self) -> &str {
+        names::cluster_of(self.metadata.namespace()).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +66,13 @@ pub struct ManifestStatus {
     #[serde(default)]
     #[schemars(transform = crate::crds::without_default)]
     pub health: Health,
+    /// Since when the health has been Unhealthy without a break.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub unhealthy_since: Option<Timestamp>,
+    /// The member's object has the label convoy.dev/hold.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub held: bool,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub receipt: Option<Receipt>,
 }

@@ -2,7 +2,7 @@
 
 use convoy_api::{
     APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, READABLE, RawJson,
-    Receipt, Work, WorkStatus,
+    Receipt, Work, WorkStatus, keys, whole_seconds,
 };
 use convoy_interpreter::Interpreter;
 use jiff::Timestamp;
@@ -60,6 +60,8 @@ pub fn work_status(
             identifier: identifier(ordinal, json.reference()),
             status: status.filter(Value::is_object).as_ref().map(RawJson::from),
             health,
+            unhealthy_since: (health == Health::Unhealthy).then(|| unhealthy_since(work, ordinal, now)),
+            held: live["metadata"]["labels"][keys::HOLD].is_string(),
             receipt: outcome.receipt.clone(),
         });
     }
@@ -68,6 +70,12 @@ pub fn work_status(
         None => conditions.unset(INTERPRETED),
     }
     (WorkStatus { conditions, manifest_statuses }, faults)
+}
+
+fn unhealthy_since(work: &Work, ordinal: usize, now: Timestamp) -> Timestamp {
+    let mut earlier = work.status.iter().flat_map(|status| &status.manifest_statuses);
+    let earlier = earlier.find(|status| usize::try_from(status.identifier.ordinal) == Ok(ordinal));
+    earlier.and_then(|status| status.unhealthy_since).unwrap_or(whole_seconds(now))
 }
 
 /// While changes are withheld there is no news: the condition stays as it was, at its older generation.

@@ -1,14 +1,12 @@
 //! Which bindings are examined, and which of those are scheduled again.
 
-use convoy_api::{BindingSpec, Cluster, Metadata, Placement, ResourceBinding, keys};
+use convoy_api::{BindingSpec, Cluster, DEFAULT_SCHEDULER, Metadata, Placement, ResourceBinding, keys};
 use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
 use crate::Fleet;
 use crate::request::placement_of;
 use crate::strategy::Strategy;
-
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// What a binding records of the last time that it was scheduled.
 #[derive(Clone, Copy, Debug, Default)]

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 pub use self::bind::Bound;
 pub use self::claim::Claimed;
-pub use self::schedule::{ScheduleInputs, Verdict, is_divided, leave_departing, unscheduled_if_suspended};
+pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, unscheduled_if_suspended};
 pub use self::status::{Delivery, Findings, binding_status};
 pub use self::works::{Surroundings, WorkPlan, targets};
 

@@ -1,6 +1,6 @@
 //! Step three: the binding's clusters.
 
-use convoy_api::{BindingSpec, Cluster, Metadata, ResourceBinding, SchedulingType, keys, whole_seconds};
+use convoy_api::{BindingSpec, Cluster, Metadata, ResourceBinding, keys, whole_seconds};
 use convoy_gates::Gate;
 use convoy_placement::{
     Assumed, Decision, Estimator, Failure, Fleet, LastDecision, Peers, Reason, Request, Scheduled, Trigger,
@@ -120,9 +120,9 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, flee
     record_placement(binding);
     // A CRD that is sent with its first object reaches members one by one. The shares must not depend on that race.
     let spec = &binding.spec;
-    let lacking = fleet
-        .clusters()
-        .filter(|cluster| spec.replicas > 0 && is_divided(spec) && !serves(cluster, spec) && may_matter(spec, cluster));
+    let lacking = fleet.clusters().filter(|cluster| {
+        spec.replicas > 0 && spec.is_divided() && !serves(cluster, spec) && may_matter(spec, cluster)
+    });
     let lacking = lacking.map(|cluster| cluster.metadata.name()).collect::<Vec<_>>().join(",");
     binding.metadata.set_annotation(keys::LACKED_API, Some(lacking.as_str()).filter(|names| !names.is_empty()));
     let served = binding.spec.reschedule_triggered_at.map(|asked| asked.to_string());
@@ -143,18 +143,12 @@ fn record_placement(binding: &mut ResourceBinding) {
     binding.metadata.set_annotation(keys::APPLIED_PLACEMENT, Some(&applied_placement(&binding.spec)));
 }
 
-/// Whether a binding's replicas are shared out, and not copied to each cluster.
-pub fn is_divided(spec: &BindingSpec) -> bool {
-    let scheduling = spec.placement.as_ref().and_then(|placement| placement.replica_scheduling.as_ref());
-    scheduling.is_some_and(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided)
-}
-
 /// With nowhere to go, the running copies stay. Full copies still follow the count, and shares still shrink.
 fn follow_replicas_in_place(spec: &mut BindingSpec) {
-    if !spec.is_workload() || !spec.components.is_empty() {
+    if !spec.is_counted() {
         return;
     }
-    if !is_divided(spec) {
+    if !spec.is_divided() {
         spec.clusters.iter_mut().for_each(|target| target.replicas = spec.replicas);
         return;
     }

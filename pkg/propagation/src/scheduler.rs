@@ -75,7 +75,7 @@ impl Propagation {
             return (situation.with(None, |inputs| self.planner.schedule(binding, inputs)), None);
         }
 
-        let takes_room = binding.spec.is_workload() && convoy_plan::is_divided(&binding.spec);
+        let takes_room = binding.spec.is_workload() && binding.spec.is_divided();
         if takes_room {
             aside(self.waiting.after_those_above(priority_of(binding))).await;
         }

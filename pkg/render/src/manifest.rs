@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{BindingSpec, Cluster, Metadata, OverridePolicy, ResourceBinding, SchedulingType, TemplateReference};
+use convoy_api::{BindingSpec, Cluster, Metadata, OverridePolicy, ResourceBinding, TemplateReference};
 use convoy_interpreter::{Interpreter, prune};
 use convoy_overrides::Applied;
 use serde_json::Value;
@@ -67,10 +67,9 @@ impl Source<'_> {
 
 /// A divided Job's completions are shared out as its parallelism was.
 fn split_completions(manifest: &mut Value, binding: &BindingSpec, cluster: &str) {
-    let scheduling = binding.placement.as_ref().and_then(|placement| placement.replica_scheduling.as_ref());
     let is_divided_job = (binding.resource.api_version.as_str(), binding.resource.kind.as_str()) == ("batch/v1", "Job")
         && binding.replicas > 0
-        && scheduling.is_some_and(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided);
+        && binding.is_divided();
     let completions = manifest["spec"]["completions"].as_i64().and_then(|total| i32::try_from(total).ok());
     let position = binding.clusters.iter().position(|target| target.name == cluster);
     if let (true, Some(total), Some(position)) = (is_divided_job, completions, position) {

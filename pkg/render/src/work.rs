@@ -43,6 +43,7 @@ impl Source<'_> {
         metadata.set_annotation(keys::APPLIED_CLUSTER_OVERRIDES, applied.cluster_scoped.as_deref());
         metadata.set_annotation(keys::CONFLICT_RESOLUTION, self.binding.map(|binding| resolution(binding, &manifest)));
         metadata.owner_references = self.binding.is_none().then(|| vec![template.as_controller()]);
+        metadata.set_annotation(keys::REPLICAS, replicas.map(|count| count.to_string()).as_deref());
         name_binding(&mut metadata, self.binding, &template.namespace);
         self.stamp(&mut manifest, &metadata);
 
@@ -57,6 +58,7 @@ impl Source<'_> {
             workload: Workload { manifests: vec![RawJson::from(&manifest)] },
             suspend_dispatching: suspended,
             preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
+            confirm: existing.map(|work| work.spec.confirm.clone()).unwrap_or_default(),
         };
         Ok(Work { metadata, spec, status: None })
     }
@@ -68,6 +70,9 @@ impl Source<'_> {
         labels.extend(
             [keys::WORK_ID, binding.id].into_iter().filter_map(|key| Some((key.into(), work.label(key)?.into()))),
         );
+
+        // It would outlast its removal from the template in a copy that is frozen.
+        labels.remove(keys::HOLD);
 
         let generation = self.template["metadata"]["generation"].as_i64().filter(|generation| *generation > 0);
         let generation = generation.map(|generation| generation.to_string());

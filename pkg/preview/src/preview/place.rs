@@ -109,7 +109,7 @@ impl Run<'_> {
 
 /// Ties go by whether the hash of the template's uid is odd, and having no uid yet counts as even.
 fn with_other_tie_order(binding: &ResourceBinding) -> Option<ResourceBinding> {
-    if !binding.spec.resource.uid.is_empty() || !convoy_plan::is_divided(&binding.spec) {
+    if !binding.spec.resource.uid.is_empty() || !binding.spec.is_divided() {
         return None;
     }
     let mut twin = binding.clone();

@@ -1,0 +1,53 @@
+//! Copies that are kept beyond a binding's clusters, until it is safe to remove them.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Cluster, Metadata, ObjectMeta, Work, keys};
+
+/// A copy, or some of its replicas, that the placement no longer wants and that still runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldCopy {
+    pub cluster_name: String,
+    /// How many replicas the cluster keeps for now, its own share included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+    /// What it waits for, in one word.
+    pub reason: String,
+    pub message: String,
+}
+
+/// What a Work remembers while it runs more than its binding asks for. Stored as JSON in [`keys::HELD`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HoldMark {
+    pub since: Timestamp,
+    /// Its replicas have been cut to those that were ready, which happens only once.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub trimmed: bool,
+    /// Its pods must be gone before it counts as removed, so it is deleted in the foreground.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub stop_first: bool,
+}
+
+impl Work {
+    pub fn hold_mark(&self) -> Option<HoldMark> {
+        serde_json::from_str(self.metadata.annotation(keys::HELD)?).ok()
+    }
+}
+
+impl Cluster {
+    /// Whether `convoyctl pause` has stopped the writes to this one member.
+    pub fn is_paused(&self) -> bool {
+        self.metadata.annotation(keys::PAUSED).is_some()
+    }
+}
+
+/// Whether a Cluster, a template or a member's object forbids removals. Any value of the label does.
+pub fn has_hold_label(meta: &ObjectMeta) -> bool {
+    meta.label(keys::HOLD).is_some()
+}
