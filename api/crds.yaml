@@ -5722,3 +5722,226 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clustertaintpolicies.policy.karmada.io
+spec:
+  group: policy.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: ClusterTaintPolicy
+    plural: clustertaintpolicies
+    singular: clustertaintpolicy
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Taints clusters according to their conditions.
+        properties:
+          spec:
+            description: Which taints to add and remove, on which clusters, and when.
+            properties:
+              addOnConditions:
+                description: The taints are added while all of these hold. An empty
+                  list never does.
+                items:
+                  description: It never holds for a cluster that lacks the condition.
+                  properties:
+                    conditionType:
+                      type: string
+                    operator:
+                      description: In or NotIn.
+                      type: string
+                    statusValues:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - conditionType
+                  - operator
+                  - statusValues
+                  type: object
+                type: array
+              removeOnConditions:
+                description: The taints are removed while all of these hold, whoever
+                  added them.
+                items:
+                  description: It never holds for a cluster that lacks the condition.
+                  properties:
+                    conditionType:
+                      type: string
+                    operator:
+                      description: In or NotIn.
+                      type: string
+                    statusValues:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - conditionType
+                  - operator
+                  - statusValues
+                  type: object
+                type: array
+              taints:
+                items:
+                  properties:
+                    effect:
+                      description: NoSchedule or NoExecute.
+                      type: string
+                    key:
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                minItems: 1
+                type: array
+              targetClusters:
+                description: Absent means every cluster.
+                properties:
+                  clusterNames:
+                    items:
+                      type: string
+                    type: array
+                  exclude:
+                    description: Names of clusters that are never selected.
+                    items:
+                      type: string
+                    type: array
+                  fieldSelector:
+                    description: Tests a cluster's provider, region or zone with In
+                      or NotIn.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                    type: object
+                  labelSelector:
+                    description: Selects by label. Every part must hold; an empty
+                      selector takes everything.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                type: object
+            required:
+            - taints
+            type: object
+        required:
+        - spec
+        title: ClusterTaintPolicy
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: remedies.remedy.karmada.io
+spec:
+  group: remedy.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: Remedy
+    plural: remedies
+    singular: remedy
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Lists actions in a cluster's status.remedyActions, for another
+          controller to take.
+        properties:
+          spec:
+            description: Which actions to list in the status of which clusters, and
+              when.
+            properties:
+              actions:
+                description: For example TrafficControl.
+                items:
+                  type: string
+                type: array
+              clusterAffinity:
+                description: Absent means every cluster.
+                properties:
+                  clusterNames:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              decisionMatches:
+                description: Any one is enough. With none, the actions always apply.
+                items:
+                  properties:
+                    clusterConditionMatch:
+                      description: It never holds for a cluster that lacks the condition.
+                      properties:
+                        conditionStatus:
+                          type: string
+                        conditionType:
+                          type: string
+                        operator:
+                          enum:
+                          - Equal
+                          - NotEqual
+                          type: string
+                      required:
+                      - conditionStatus
+                      - conditionType
+                      - operator
+                      type: object
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Remedy
+        type: object
+    served: true
+    storage: true

@@ -96,6 +96,13 @@ impl BindingSpec {
         let scheduling = self.placement.as_ref().and_then(|placement| placement.replica_scheduling.as_ref());
         scheduling.is_some_and(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided)
     }
+
+    pub fn suspends_dispatching_in(&self, cluster: &str) -> bool {
+        self.suspension.as_ref().is_some_and(|suspension| {
+            let mut named = suspension.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
+            suspension.dispatching == Some(true) || named.any(|name| name == cluster)
+        })
+    }
 }
 
 /// The object on the hub that is propagated.

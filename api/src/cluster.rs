@@ -163,7 +163,11 @@ pub struct GradeCount {
 
 impl Cluster {
     pub fn is_ready(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.conditions.is_true(crate::READY))
+        self.condition(crate::READY).is_some_and(Condition::holds)
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.as_ref()?.conditions.find(kind)
     }
 
     pub fn serves(&self, api_version: &str, kind: &str) -> bool {

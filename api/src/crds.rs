@@ -28,6 +28,8 @@ pub fn all() -> Vec<Value> {
         generate::<ResourceInterpreterCustomization>(),
         generate_without_spec::<ResourceInterpreterWebhookConfiguration>(),
         generate::<crate::WorkloadRebalancer>(),
+        generate::<crate::ClusterTaintPolicy>(),
+        generate::<crate::Remedy>(),
     ]
 }
 
@@ -77,7 +79,7 @@ fn forbid_null(schema: &mut Value) {
     }
 }
 
-fn cluster() -> Value {
+pub fn cluster() -> Value {
     let mut crd = generate::<Cluster>();
     let mut stored = crd["spec"]["versions"][0].take();
     constrain_cluster(&mut stored["schema"]["openAPIV3Schema"]);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, Metadata, ObjectMeta, Work, keys};
+use crate::{Cluster, Condition, Conditions, Metadata, ObjectMeta, REMOVABLE, Work, keys};
 
 /// A copy, or some of its replicas, that the placement no longer wants and that still runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +37,17 @@ pub struct HoldMark {
 impl Work {
     pub fn hold_mark(&self) -> Option<HoldMark> {
         serde_json::from_str(self.metadata.annotation(keys::HELD)?).ok()
+    }
+
+    pub fn set_hold_mark(&mut self, mark: Option<HoldMark>) {
+        let text = mark.and_then(|mark| serde_json::to_string(&mark).ok());
+        self.metadata.set_annotation(keys::HELD, text.as_deref());
+    }
+
+    /// Why the objects of a deleted Work are being kept in the member, if they are.
+    pub fn withheld_removal(&self) -> Option<&Condition> {
+        let removable = self.status.as_ref()?.conditions.find(REMOVABLE);
+        removable.filter(|removable| !removable.holds() && self.metadata.is_terminating())
     }
 }
 

@@ -61,8 +61,10 @@ pub const REPLICAS: &str = "convoy.dev/replicas";
 pub const HELD: &str = "convoy.dev/held";
 /// On a binding: the copies that have been held since this time or earlier may go.
 pub const RELEASED_UP_TO: &str = "convoy.dev/released-up-to";
-/// On a Cluster: nothing is written to the member.
+/// On a Cluster: nothing is written to the member. On the system Namespace: to any member.
 pub const PAUSED: &str = "convoy.dev/paused";
+/// On the system Namespace: why the brake on mass removal has engaged.
+pub const BRAKE: &str = "convoy.dev/brake";
 
 // Finalizers.
 pub const CLUSTER_FINALIZER: &str = "karmada.io/cluster-controller";

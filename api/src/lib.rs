@@ -21,6 +21,8 @@ mod policy;
 mod quantity;
 mod raw_json;
 mod rebalancer;
+mod remedy;
+mod taint_policy;
 mod template;
 mod work;
 
@@ -39,6 +41,8 @@ pub use policy::*;
 pub use quantity::*;
 pub use raw_json::*;
 pub use rebalancer::*;
+pub use remedy::*;
+pub use taint_policy::*;
 pub use template::*;
 pub use work::*;
 

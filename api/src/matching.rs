@@ -79,6 +79,22 @@ pub struct Toleration {
     pub toleration_seconds: Option<i64>,
 }
 
+impl Taint {
+    /// When a workload with these tolerations must leave. The first that matches counts. `None` if it may stay.
+    pub fn evicts_at(&self, tolerations: &[Toleration]) -> Option<Timestamp> {
+        if self.effect != "NoExecute" {
+            return None;
+        }
+        match tolerations.iter().find(|toleration| toleration.tolerates(self)) {
+            None => Some(Timestamp::MIN),
+            Some(limited) => {
+                let borne = jiff::SignedDuration::from_secs(limited.toleration_seconds?.max(0));
+                self.time_added?.checked_add(borne).ok()
+            }
+        }
+    }
+}
+
 impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let value_matches = match self.operator.as_str() {

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Metadata, RawJson, names};
+use crate::{APPLIED, Condition, Conditions, Metadata, RawJson, names};
 
 /// The objects to keep in the member that this namespace stands for.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +37,21 @@ impl Work {
     /// The member that the Work is for. Empty if it is not in an execution namespace.
     pub fn cluster(&self) -> &str {
         names::cluster_of(self.metadata.namespace()).unwrap_or_default()
+    }
+
+    /// The condition, if it speaks of the Work as it now is. Karmada's agents leave the generation out.
+    pub fn current_condition(&self, kind: &str) -> Option<&Condition> {
+        let condition = self.status.as_ref()?.conditions.find(kind);
+        condition.filter(|condition| [0, self.metadata.generation()].contains(&condition.observed_generation))
+    }
+
+    pub fn is_applied(&self) -> bool {
+        self.current_condition(APPLIED).is_some_and(Condition::holds)
+    }
+
+    /// The last status of its first object, which is the only one of a Work that a binding made.
+    pub fn reported(&self) -> Option<&ManifestStatus> {
+        self.status.as_ref()?.manifest_statuses.first()
     }
 }
 
@@ -103,6 +118,7 @@ pub struct Receipt {
     pub content_hash: String,
 }
 
+// Ordered from best to least known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Health {
     Healthy,

@@ -1,11 +1,15 @@
 //! The Convoy command line. Each verb has a file, which holds its flags and calls a crate.
 
+mod drain;
 mod hub;
 mod interpret;
 mod join;
 mod local;
+mod object;
 mod output;
+mod pause;
 mod plan;
+mod release;
 mod taint;
 mod unjoin;
 mod version;
@@ -41,6 +45,14 @@ enum Verb {
     Cordon(taint::CordonFlags),
     /// Let new workloads onto a cordoned cluster again
     Uncordon(taint::CordonFlags),
+    /// Move everything that can move off a cluster, safely
+    Drain(drain::Flags),
+    /// Let the copies go that a stalled move holds
+    Release(release::Flags),
+    /// Stop all writes to members, while status keeps flowing
+    Pause(pause::Flags),
+    /// End a pause, and release the brake on mass removal
+    Resume(pause::Flags),
     /// Add or remove taints of clusters
     Taint(taint::Flags),
     /// Run a federation on this machine
@@ -61,6 +73,10 @@ async fn main() -> ExitCode {
         },
         Verb::Cordon(flags) => flags.run(&hub, true).await,
         Verb::Uncordon(flags) => flags.run(&hub, false).await,
+        Verb::Drain(flags) => flags.run(&hub).await,
+        Verb::Release(flags) => flags.run(&hub).await,
+        Verb::Pause(flags) => flags.pause(&hub).await,
+        Verb::Resume(flags) => flags.resume(&hub).await,
         Verb::Taint(flags) => flags.run(&hub).await,
         Verb::Interpret(flags) => flags.run(),
         Verb::Join(flags) => flags.run(&hub).await,

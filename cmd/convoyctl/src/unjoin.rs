@@ -25,7 +25,7 @@ pub struct Flags {
     /// How long the hub has to remove its objects from the member
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
     wait: Duration,
-    /// Go on when the wait is over or the member fails; objects may be left in it
+    /// Remove the last copy of a workload. Go on when the wait is over or the member fails, leaving objects in it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
     force: bool,

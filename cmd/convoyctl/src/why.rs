@@ -3,24 +3,19 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::bail;
 use convoy_flags::PlanningFlags;
-use convoy_inspect::Hub;
 use convoy_preview::Diagnosis;
 
 use crate::hub::HubFlags;
+use crate::object::ObjectFlags;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(after_help = "Exits with 0 if the object is delivered and healthy everywhere, and otherwise with 1.")]
 pub struct Flags {
-    /// The object, such as deploy/web or deployments.apps/web
-    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
-    object: Vec<String>,
-    /// The object's namespace [default: that of the hub's context]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
+    #[command(flatten)]
+    object: ObjectFlags,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -30,14 +25,9 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
-        let object = self.object.join("/");
-        let Some((kind, name)) = object.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
-        else {
-            bail!("{object:?} is not KIND/NAME; write, for example, deployment/web");
-        };
-        let (planner, config) = (self.planning.planner(Arc::default())?, hub.config().await?);
-        let namespace = self.namespace.as_ref().unwrap_or(&config.default_namespace);
-        let diagnosis = Hub::connect(&config).await?.why(&planner, kind, namespace, name).await?;
+        let planner = self.planning.planner(Arc::default())?;
+        let (hub, id) = self.object.find(hub).await?;
+        let diagnosis = hub.why(&planner, id).await?;
         self.output.print(&diagnosis, || text(&diagnosis))?;
         Ok(if diagnosis.healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

@@ -12,13 +12,14 @@ mod override_policy;
 mod placement;
 mod policy;
 mod refusal;
+mod taint_policy;
 #[cfg(test)]
 mod tests;
 mod webhook_configuration;
 mod work;
 
 use convoy_api::{Labels, ResourceInterpreterCustomization, keys, split_api_version};
-use convoy_gates::Gates;
+use convoy_gates::{Gate, Gates};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -29,6 +30,7 @@ pub use refusal::{FieldError, Refusal};
 #[derive(Clone, Debug)]
 pub struct Context {
     gates: Gates,
+    allows_no_execute: bool,
     id: String,
     now: Timestamp,
     customizations: Vec<ResourceInterpreterCustomization>,
@@ -37,7 +39,23 @@ pub struct Context {
 impl Context {
     /// `id` is a fresh UUID, for an object that needs a permanent id.
     pub fn new(gates: &Gates, id: String, now: Timestamp) -> Self {
-        Self { gates: gates.clone(), id, now, customizations: Vec::new() }
+        Self {
+            gates: gates.clone(),
+            allows_no_execute: gates.is_on(Gate::Failover),
+            id,
+            now,
+            customizations: Vec::new(),
+        }
+    }
+
+    /// Whether a ClusterTaintPolicy may name `NoExecute`. By default, gate `Failover` says.
+    #[must_use]
+    pub fn allowing_no_execute(self, allowed: Option<bool>) -> Self {
+        Self { allows_no_execute: allowed.unwrap_or(self.allows_no_execute), ..self }
+    }
+
+    fn without_effect(&self, field: &str, gate: Gate) -> Option<String> {
+        (!self.gates.is_on(gate)).then(|| format!("{field}: has no effect while the feature gate {gate:?} is off"))
     }
 
     /// The stored customizations, with which a new one must not conflict.
@@ -54,13 +72,22 @@ struct Rules {
     warnings: fn(&Value, &Context) -> Vec<String>,
 }
 
+/// Its CRD has all of its checks.
+const REMEDY: Rules = Rules {
+    default: |_, _, _| {},
+    validate: |_, _| Ok(()),
+    warnings: |_, context| context.without_effect("spec", Gate::Remedy).into_iter().collect(),
+};
+
 fn rules(object: &Value) -> Option<&'static Rules> {
     Some(match (split_api_version(object["apiVersion"].as_str()?).0, object["kind"].as_str()?) {
         ("cluster.karmada.io", "Cluster") => &cluster::RULES,
         ("config.karmada.io", "ResourceInterpreterCustomization") => &customization::RULES,
         ("config.karmada.io", "ResourceInterpreterWebhookConfiguration") => &webhook_configuration::RULES,
+        ("policy.karmada.io", "ClusterTaintPolicy") => &taint_policy::RULES,
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
+        ("remedy.karmada.io", "Remedy") => &REMEDY,
         ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
         ("work.karmada.io", "Work") => &work::RULES,
         _ => return None,

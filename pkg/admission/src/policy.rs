@@ -3,6 +3,7 @@
 use convoy_api::keys::POLICY_KEYS;
 use convoy_api::{DEFAULT_SCHEDULER, Failover, Metadata, Preemption, PropagationPolicy, PropagationSpec, PurgeMode};
 use convoy_gates::Gate;
+use convoy_selector::{JsonPathError, render_json_path};
 use serde_json::{Map, Value, json};
 
 use crate::edit::{self, entry, fill, is_unset, keys_of, label};
@@ -11,7 +12,10 @@ use crate::{Context, Refusal, Request, Rules, labels, placement};
 
 pub const RULES: Rules = Rules { default, validate, warnings };
 
-const GATED_FIELDS: [(&str, Gate); 4] = [
+const GATED_FIELDS: [(&str, Gate); 7] = [
+    ("spec.failover.cluster", Gate::Failover),
+    ("spec.failover.cluster.statePreservation", Gate::StatefulFailoverInjection),
+    ("spec.failover.application.statePreservation", Gate::StatefulFailoverInjection),
     ("spec.preemption", Gate::PropagationPolicyPreemption),
     ("spec.propagateDeps", Gate::PropagateDeps),
     ("spec.schedulePriority", Gate::PriorityBasedScheduling),
@@ -155,8 +159,13 @@ fn warnings(policy: &Value, context: &Context) -> Vec<String> {
     if at("spec.association") == true {
         warnings.push("spec.association: has no effect; use spec.propagateDeps".to_owned());
     }
-    if !is_unset(at("spec.failover")) {
-        warnings.push("spec.failover: has no effect, as this release does not have failover".to_owned());
+    for part in ["application", "cluster"] {
+        let rules = format!("spec.failover.{part}.statePreservation.rules");
+        for (field, rule) in indexed(&rules, at(&rules).as_array().map_or(&[][..], Vec::as_slice)) {
+            let error = render_json_path(rule["jsonPath"].as_str().unwrap_or_default(), &Value::Null).err();
+            let error = error.filter(|error| !matches!(error, JsonPathError::NotFound(_)));
+            warnings.extend(error.map(|error| format!("{field}.jsonPath: will block every eviction: {error}")));
+        }
     }
     let purge_mode = "spec.failover.application.purgeMode";
     for (old, new) in [("Immediately", "Directly"), ("Graciously", "Gracefully")] {
@@ -165,8 +174,8 @@ fn warnings(policy: &Value, context: &Context) -> Vec<String> {
         }
     }
     for (field, gate) in GATED_FIELDS {
-        if !is_unset(at(field)) && at(field) != "Never" && !context.gates.is_on(gate) {
-            warnings.push(format!("{field}: has no effect while the feature gate {gate:?} is off"));
+        if !is_unset(at(field)) && at(field) != "Never" {
+            warnings.extend(context.without_effect(field, gate));
         }
     }
     warnings

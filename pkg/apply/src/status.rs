@@ -15,6 +15,8 @@ pub enum Progress {
     Applied,
     /// Something would be written, were dispatching not suspended.
     Withheld,
+    /// Something would be written, were writes to the member not paused.
+    Paused,
     Failed(String),
 }
 
@@ -38,6 +40,14 @@ pub fn work_status(
     conditions.unset(READABLE);
     let dispatching = if work.spec.suspend_dispatching == Some(true) {
         Condition::new(DISPATCHING, false, "SuspendDispatching", "Work dispatching is in a suspended state.", now)
+    } else if manifests.iter().any(|(outcome, _)| outcome.progress == Progress::Paused) {
+        Condition::new(
+            DISPATCHING,
+            false,
+            "Paused",
+            "Writes to the cluster are paused; `convoyctl resume` ends that",
+            now,
+        )
     } else {
         Condition::new(DISPATCHING, true, "Dispatching", "Work is being dispatched to member clusters.", now)
     };
@@ -84,7 +94,7 @@ fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Con
     for (outcome, _) in manifests {
         match &outcome.progress {
             Progress::Applied => {}
-            Progress::Withheld => return None,
+            Progress::Withheld | Progress::Paused => return None,
             Progress::Failed(error) => errors.push(error.as_str()),
         }
     }

@@ -30,6 +30,11 @@ pub enum Error {
     WrongMember { server: String, name: String },
     #[error("{0}; nothing was changed: pass --force, or leave out --cluster-kubeconfig")]
     MemberUnusable(Box<Error>),
+    #[error(
+        "cluster {name} runs the last copy of {}; move them with `convoyctl drain {name}`, or pass --force to stop them",
+        workloads.join(", ")
+    )]
+    LastCopies { name: String, workloads: Vec<String> },
     #[error("cluster {0} is still being deleted; run again with a longer --wait, or with --force to stop waiting")]
     StillPresent(String),
     #[error("cluster {name} is held by the finalizers {finalizers}, which are not Convoy's")]

@@ -5,11 +5,14 @@
 mod access;
 mod error;
 mod join;
+mod last_copies;
+mod pause;
 mod server;
 mod taints;
 mod unjoin;
 
 pub use error::Error;
 pub use join::Join;
+pub use pause::{Pause, Resumed};
 pub use taints::{TaintEdit, Taints};
 pub use unjoin::Unjoin;

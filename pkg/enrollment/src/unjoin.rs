@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use convoy_api::{Cluster, Metadata, Work, keys, names};
+use convoy_api::{Cluster, Condition, Conditions, Metadata, READY, Work, keys, names};
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use kube::Config;
 use kube::api::DynamicObject;
+use serde::Deserialize;
 
 use crate::Error;
 use crate::access::{Access, NAMESPACE_WAIT, check_cluster_name, check_namespace_name};
+use crate::last_copies::last_copies;
 use crate::server::{Object, Server, endpoint, is_labelled};
 
 /// A request to take a push member out.
@@ -19,7 +21,7 @@ pub struct Unjoin {
     pub namespace: Option<String>,
     /// How long the hub has to remove its objects from the member.
     pub wait: Duration,
-    /// Goes on when `wait` is over or the member fails, at the price of objects left in the member.
+    /// Removes last copies. Goes on when `wait` is over or the member fails, at the price of objects left in the member.
     pub force: bool,
     /// Makes every check and writes nothing.
     pub dry_run: bool,
@@ -49,6 +51,14 @@ impl Unjoin {
             Err(error @ Error::Request { .. }) => return Err(Error::MemberUnusable(Box::new(error))),
             member => member?,
         };
+        // Nothing is removed from a member that is out of reach, and one that is being deleted has been decided on.
+        let conditions = Vec::<Condition>::deserialize(&found.data["status"]["conditions"]).unwrap_or_default();
+        let is_in_use = conditions.is_true(READY) && !found.metadata.is_terminating();
+        let workloads = if is_in_use { last_copies(&hub, &self.name).await? } else { Vec::new() };
+        if !workloads.is_empty() && !self.force {
+            return Err(Error::LastCopies { name: self.name.clone(), workloads });
+        }
+        warnings.extend(workloads.iter().map(|workload| format!("this removes the last copy of {workload}")));
         if self.dry_run {
             return Ok(warnings);
         }

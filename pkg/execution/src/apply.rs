@@ -80,6 +80,9 @@ impl Member {
             if work.spec.suspend_dispatching == Some(true) {
                 return Ok(Progress::Withheld);
             }
+            if self.is_paused() {
+                return Ok(Progress::Paused);
+            }
             if step.map_err(blocked)? == Step::Repair
                 && tries == 1
                 && let Err(pause) = repairs.admit(Instant::now())

@@ -4,10 +4,12 @@
 //! Each member has its own queues and workers, so one that hangs delays no other.
 
 mod apply;
+mod brake;
 mod memory;
 mod objects;
 mod remove;
 mod report;
+mod restraints;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,6 +22,7 @@ use convoy_runtime::{
 };
 use dashmap::DashMap;
 
+pub use self::brake::{Brake, BrakeSettings};
 use self::memory::Memory;
 use self::objects::MemberObjects;
 
@@ -35,6 +38,8 @@ pub struct Shared {
     pub interpreter: Arc<Interpreter>,
     pub offload: Arc<Offload>,
     pub recorder: Recorder,
+    /// `None` without gate `SafeRemoval`, when the hold label has no effect either.
+    pub brake: Option<Arc<Brake>>,
     pub reports_status: bool,
 }
 
@@ -91,10 +96,13 @@ impl Executor {
     pub fn set_ready(&self, ready: bool) {
         let was_ready = self.member.ready.swap(ready, Ordering::Relaxed);
         if ready && !was_ready {
-            for work in self.member.shared.hub.works_by_cluster.get(&self.member.cluster) {
-                self.member.queues.apply.add(Key::of(&work.metadata), Priority::Resync);
-            }
+            self.look_at_all();
         }
+    }
+
+    pub fn look_at_all(&self) {
+        let works = self.member.shared.hub.works_by_cluster.get(&self.member.cluster);
+        works.iter().for_each(|work| self.look_again(Key::of(&work.metadata)));
     }
 
     pub fn look_again(&self, work: Key) {
@@ -120,7 +128,7 @@ impl Member {
                 Ok(())
             }
             Some(_) if !self.ready.load(Ordering::Relaxed) => Ok(()),
-            Some(work) if work.metadata.is_terminating() => self.remove(&work).await,
+            Some(work) if work.metadata.is_terminating() => self.remove(work).await,
             Some(work) => self.apply(work).await,
         }
     }

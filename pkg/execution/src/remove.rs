@@ -1,6 +1,6 @@
 //! Removes the objects of a deleted Work from the member, or leaves them there unmarked.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use convoy_api::{Metadata, Work, keys, names};
@@ -17,19 +17,24 @@ use crate::objects::Slot;
 static DELETES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("delete_resource_from_cluster"));
 
 const NAMESPACE_RECHECK: Duration = Duration::from_secs(1);
+const POD_RECHECK: Duration = Duration::from_secs(5);
 
 impl Member {
-    pub(crate) async fn remove(&self, work: &Work) -> Result<(), Error> {
+    pub(crate) async fn remove(&self, mut work: Arc<Work>) -> Result<(), Error> {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             return Ok(());
         }
-        let memory = self.recall(work);
-        for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
+        if let restraint @ Some(_) = self.restraint(&work, None) {
+            return self.record_restraint(&mut work, restraint).await;
+        }
+        let (deleted, memory) = (work.clone(), self.recall(&work));
+        let waits_for_pods = work.hold_mark().is_some_and(|mark| mark.stop_first) && self.lasting_cluster().is_some();
+        for (ordinal, json) in deleted.spec.workload.manifests.iter().enumerate() {
             // What cannot be read, or is not served, has no object.
-            let Ok(manifest) = Manifest::new(work, json) else { continue };
+            let Ok(manifest) = Manifest::new(&deleted, json) else { continue };
             let Some(slot) = self.objects.slot_at_any_version(&manifest.reference).await? else { continue };
             let is_namespace = *slot.store.resource("") == Resource::of::<Namespace>();
-            if is_namespace && self.other_works_remain_in(&slot.key.name, work) {
+            if is_namespace && self.other_works_remain_in(&slot.key.name, &work) {
                 // They belong to a new Namespace of that name, whose Work will take the member's copy over.
                 let successor = self.shared.hub.namespaces.get(&slot.key);
                 if successor.is_some_and(|found| !["", found.meta.uid()].contains(&manifest.reference.uid.as_str())) {
@@ -40,17 +45,30 @@ impl Member {
             }
             // Read live: the cache may lack an object whose label was removed, or whose create timed out.
             let Some(live) = slot.store.fetch(&slot.key).await? else { continue };
-            if !manifest.owns(&live.meta, memory.receipt(work, ordinal).as_ref()) {
+            if !manifest.owns(&live.meta, memory.receipt(&work, ordinal).as_ref()) {
                 continue;
+            }
+            let restraint = self.restraint(&work, Some(&live.meta));
+            self.record_restraint(&mut work, restraint).await?;
+            if restraint.is_some() {
+                return Ok(());
             }
             if work.spec.preserve_resources_on_deletion == Some(true)
                 || is_namespace && live.meta.annotation(keys::HOLDS_PRESERVED).is_some()
             {
                 self.leave_behind(&slot, &live).await?;
-            } else if !live.meta.is_terminating() {
-                let result = slot.store.delete(Delete::SameObject(&live.meta)).await;
+                continue;
+            }
+            if !live.meta.is_terminating() {
+                let delete = if waits_for_pods { Delete::InForeground } else { Delete::SameObject };
+                let result = slot.store.delete(delete(&live.meta)).await;
                 self.count(&DELETES, &manifest.reference, &result);
                 result?;
+            }
+            if waits_for_pods {
+                // The watch tells of its end sooner, if the object still has Convoy's label.
+                self.queues.apply.add_after(Key::of(&work.metadata), Priority::Fresh, POD_RECHECK);
+                return Ok(());
             }
         }
         self.shared.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await
@@ -67,13 +85,9 @@ impl Member {
         if !slot.key.namespace.is_empty() {
             self.protect_namespace(&slot.key.namespace).await?;
         }
-        let mut object = live.value();
+        let mut object = live.to_replace();
         // A Namespace keeps `HOLDS_PRESERVED`: this Work may be seen again, and would then delete it by its receipt.
         convoy_render::remove_bookkeeping(&mut object);
-        if let Some(metadata) = object["metadata"].as_object_mut() {
-            // The cached list is partial. With none, the server keeps its own.
-            metadata.remove("managedFields");
-        }
         slot.store.replace(&slot.key, &object).await.map(drop)
     }
 

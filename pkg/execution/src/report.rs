@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{APPLIED, Conditions, DISPATCHING, Metadata, TemplateReference, Work, WorkStatus};
+use convoy_api::{APPLIED, Conditions, DISPATCHING, Metadata, TemplateReference, Work, WorkStatus, keys};
 use convoy_apply::{Manifest, Outcome, work_status};
 use convoy_runtime::{Error, Key};
 use jiff::Timestamp;
@@ -21,10 +21,15 @@ impl Member {
         {
             return Ok(());
         }
+        let needs_confirming = !work.spec.confirm.is_empty() && work.current_condition(DISPATCHING).is_none();
         let (mut manifests, mut template) = (Vec::new(), TemplateReference::default());
         for (json, outcome) in work.spec.workload.manifests.iter().zip(memory.outcomes) {
             let mut live = None;
             if let Ok(manifest) = Manifest::new(&work, json) {
+                if needs_confirming && !self.is_cache_current(&manifest).await? {
+                    self.queues.report_soon(key);
+                    return Ok(());
+                }
                 live = self.own_object(&manifest, &outcome).await?;
                 template = manifest.reference;
             }
@@ -41,6 +46,16 @@ impl Member {
             self.announce_status(&work, &template, &status, &faults);
         }
         faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
+    }
+
+    /// Asks the member. Behind a hung watch, the cache would go on vouching for pods that have died.
+    async fn is_cache_current(&self, manifest: &Manifest<'_>) -> Result<bool, Error> {
+        let Some(slot) = self.objects.known_slot(&manifest.reference).await else { return Ok(true) };
+        let live = slot.store.fetch(&slot.key).await?.filter(|live| live.meta.label(keys::MANAGED) == Some("true"));
+        Ok(match (live, slot.store.get(&slot.key)) {
+            (Some(live), Some(cached)) => cached.meta.version() >= live.meta.version(),
+            (live, cached) => live.is_none() && cached.is_none() || !slot.store.is_loaded(),
+        })
     }
 
     async fn own_object(&self, manifest: &Manifest<'_>, outcome: &Outcome) -> Result<Option<Value>, Error> {

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
+use convoy_api::ClusterPurgeMode;
 use convoy_gates::{Gate, Gates};
 use convoy_interpreter::Interpreter;
 use convoy_placement::{Plugins, Settings};
-use convoy_plan::Planner;
+use convoy_plan::{EvictionSettings, Planner};
 use convoy_policy::{Scope, ScopeError};
+use jiff::SignedDuration;
 
 /// Parses a time such as `90s` or `1m30s`.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -20,6 +22,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be longer than zero".into())
+}
+
+fn purge_mode(text: &str) -> Result<ClusterPurgeMode, &'static str> {
+    match text {
+        "Gracefully" => Ok(ClusterPurgeMode::Gracefully),
+        "Directly" => Ok(ClusterPurgeMode::Directly),
+        _ => Err("write Gracefully or Directly"),
+    }
 }
 
 #[derive(Args)]
@@ -43,6 +53,17 @@ pub struct PlanningFlags {
     /// Send a workload also to the selected clusters that get no replicas
     #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     enable_empty_workload_propagation: bool,
+    /// With gate Failover, evict from clusters that have a NoExecute taint
+    #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    enable_no_execute_taint_eviction: bool,
+    #[arg(long, hide = true, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    enable_taint_manager: bool,
+    /// How a taint evicts, where the policy does not say
+    #[arg(long, default_value = "Gracefully", value_parser = purge_mode, value_name = "Gracefully|Directly")]
+    no_execute_taint_eviction_purge_mode: ClusterPurgeMode,
+    /// The grace period of an eviction that has none of its own
+    #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
+    graceful_eviction_timeout: Duration,
 }
 
 impl PlanningFlags {
@@ -57,6 +78,11 @@ impl PlanningFlags {
             overcommit_protection: gates.is_on(Gate::SchedulingOvercommitProtection),
         };
         let scope = Scope::new(&self.skipped_propagating_apis, &self.skipped_propagating_namespaces)?;
-        Ok(Planner { interpreter, gates, scope, scheduler_name: self.scheduler_name.clone(), scheduling })
+        let evictions = EvictionSettings {
+            by_taint: gates.is_on(Gate::Failover) && self.enable_taint_manager && self.enable_no_execute_taint_eviction,
+            purge_mode: self.no_execute_taint_eviction_purge_mode,
+            grace: self.graceful_eviction_timeout.try_into().unwrap_or(SignedDuration::MAX),
+        };
+        Ok(Planner { interpreter, gates, scope, scheduler_name: self.scheduler_name.clone(), scheduling, evictions })
     }
 }

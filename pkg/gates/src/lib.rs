@@ -37,9 +37,9 @@ gates! {
     ContextualLogging: Beta, true, KLOG;
     ControllerPriorityQueue: Beta, true, Some("queues always have priorities");
     CustomizedClusterResourceModeling: Beta, true, None;
-    Failover: Beta, false, NOT_BUILT;
+    Failover: Beta, false, None;
     FederatedQuotaEnforcement: Alpha, false, NOT_BUILT;
-    GracefulEviction: Beta, true, NOT_BUILT;
+    GracefulEviction: Beta, true, None;
     LoggingAlphaOptions: Alpha, false, KLOG;
     LoggingBetaOptions: Beta, true, KLOG;
     MultiClusterService: Alpha, false, NOT_BUILT;
@@ -47,11 +47,11 @@ gates! {
     PriorityBasedScheduling: Alpha, false, None;
     PropagateDeps: Beta, true, None;
     PropagationPolicyPreemption: Alpha, false, None;
-    Remedy: Beta, true, NOT_BUILT;
+    Remedy: Beta, true, None;
     ResourceQuotaEstimate: Alpha, false, None;
     SafeRemoval: Beta, true, None;
     SchedulingOvercommitProtection: Alpha, false, None;
-    StatefulFailoverInjection: Alpha, false, NOT_BUILT;
+    StatefulFailoverInjection: Alpha, false, None;
     WorkloadAffinity: Alpha, false, None;
 }
 

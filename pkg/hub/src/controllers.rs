@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use convoy_api::KindName;
 use convoy_customizations::Customizations;
-use convoy_execution::Shared;
+use convoy_execution::{Brake, Shared};
 use convoy_members::{Estimators, Members};
 use convoy_propagation::{Parts, Propagation};
 use convoy_rescheduling::{Descheduler, Rebalancer};
@@ -27,7 +27,9 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
     ];
     let (interpreter, asked) = (options.planner.interpreter.clone(), options.planner.interpreter.clone());
     let offload = Arc::new(Offload::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
+    let brake = options.brake.map(|settings| Brake::new(&hub, recorder.clone(), settings));
     let shared = Shared {
+        brake: brake.clone(),
         offload: offload.clone(),
         hub: hub.clone(),
         interpreter: interpreter.clone(),
@@ -41,6 +43,10 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
         namespace: selected.runs("namespace"),
         binding_status: selected.runs("bindingStatus"),
         policy_status: selected.runs("policyStatus"),
+        application_failover: selected.runs("applicationFailover"),
+        graceful_eviction: selected.runs("gracefulEviction"),
+        eviction_pause: options.eviction_pause,
+        stall_after: options.stall_after,
     };
     let estimators =
         options.estimation.as_ref().map(|on| Estimators::new(members.clone(), on.remote.clone(), on.asks_pull_members));
@@ -67,6 +73,7 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
     tracing::info!("the caches are loaded, and the controllers run");
     let rebalancer = selected.runs("workloadRebalancer").then(|| Rebalancer::run(hub.clone()));
     tokio::join!(
+        OptionFuture::from(brake.map(Brake::run)),
         members.run(),
         propagation.run(),
         OptionFuture::from(descheduler.map(Descheduler::run)),

@@ -13,8 +13,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::keys;
+pub use convoy_execution::BrakeSettings;
 use convoy_plan::Planner;
 use convoy_runtime::{Client, ClientOptions, Election, ElectionTiming, EventLevel, Key, LeadershipLost, Task};
+use convoy_server::Admission;
 use tokio::net::TcpListener;
 
 pub use self::health::{Health, Stage, serve_metrics};
@@ -36,6 +38,14 @@ pub struct Options {
     pub controllers: Controllers,
     pub events: EventLevel,
     pub planner: Planner,
+    /// The time between two evictions by taint.
+    pub eviction_pause: Duration,
+    /// How long a copy may be held before its move counts as stalled.
+    pub stall_after: Duration,
+    /// `None` without gate `SafeRemoval`.
+    pub brake: Option<BrakeSettings>,
+    /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.
+    pub allows_no_execute: Option<bool>,
     pub members: convoy_members::Settings,
     /// `None` leaves scheduling to the general estimator, and runs no descheduler.
     pub estimation: Option<Estimation>,
@@ -104,8 +114,8 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         installed = install::install(&client, &options) => installed?,
         () = &mut shutdown => return Ok(()),
     };
-    let gates = options.planner.gates.clone();
-    tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), serving_client, gates)));
+    let admission = Admission { gates: options.planner.gates.clone(), allows_no_execute: options.allows_no_execute };
+    tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), serving_client, admission)));
     keeper.register().await?;
     tasks.push(Task::spawn(keeper.keep_renewing()));
     health.set(Stage::Serving);

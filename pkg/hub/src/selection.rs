@@ -3,25 +3,27 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-const BUILT: [&str; 11] = [
+const BUILT: [&str; 15] = [
+    "applicationFailover",
     "binding",
     "bindingStatus",
     "cluster",
     "clusterStatus",
+    "clustertaintpolicy",
     "descheduler",
     "execution",
+    "gracefulEviction",
     "namespace",
     "policyStatus",
+    "remedy",
     "scheduler",
     "workStatus",
     "workloadRebalancer",
 ];
 
 /// Karmada's other controllers. Their names are accepted, so that an existing argument list starts.
-const ABSENT: [&str; 19] = [
+const ABSENT: [&str; 15] = [
     "agentcsrapproving",
-    "applicationFailover",
-    "clustertaintpolicy",
     "cronFederatedHorizontalPodAutoscaler",
     "deploymentReplicasSyncer",
     "endpointSlice",
@@ -31,10 +33,8 @@ const ABSENT: [&str; 19] = [
     "federatedResourceQuotaEnforcement",
     "federatedResourceQuotaStatus",
     "federatedResourceQuotaSync",
-    "gracefulEviction",
     "hpaScaleTargetMarker",
     "multiclusterservice",
-    "remedy",
     "serviceExport",
     "serviceImport",
     "unifiedAuth",

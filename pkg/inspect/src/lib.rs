@@ -1,9 +1,11 @@
-//! Reads from a live hub what a preview or a diagnosis needs. It stores nothing there: its only writes are dry runs.
+//! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`] and
+//! [`Hub::drain`] do.
 
 mod affected;
 mod dry_run;
 mod hub;
 mod plan;
+mod requests;
 mod why;
 
 pub use hub::Hub;

@@ -13,13 +13,16 @@ use crate::{Error, Hub};
 
 impl Hub {
     /// `kind` is as kubectl takes it: a kind, a plural or a short name, with or without `.VERSION` and `.GROUP`.
-    pub async fn why(&self, planner: &Planner, kind: &str, namespace: &str, name: &str) -> Result<Diagnosis, Error> {
+    pub fn identify(&self, kind: &str, namespace: &str, name: &str) -> Result<TemplateId, Error> {
         let named = self.catalog.named(kind).ok_or_else(|| Error::UnknownKind(kind.to_owned()))?;
         let id = TemplateId::new(&named.api_version, &named.kind, if named.namespaced { namespace } else { "" }, name);
-        if Role::of(&id) != Role::Template {
-            return Err(Error::NotATemplate(id.to_string()));
-        }
-        let mut world = self.federation(&BTreeSet::from_iter(named.namespaced.then_some(namespace))).await?;
+        if Role::of(&id) == Role::Template { Ok(id) } else { Err(Error::NotATemplate(id.to_string())) }
+    }
+
+    pub async fn why(&self, planner: &Planner, id: TemplateId) -> Result<Diagnosis, Error> {
+        let named = self.catalog.any_version(&id.group, &id.kind).ok_or_else(|| Error::UnknownKind(id.kind.clone()))?;
+        let mut world =
+            self.federation(&BTreeSet::from_iter(named.namespaced.then_some(id.namespace.as_str()))).await?;
         world.teach(planner);
         let binding = world.bindings().get(&id).cloned();
         let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.kind_name()));

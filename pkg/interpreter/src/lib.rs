@@ -9,6 +9,7 @@
 mod answer;
 mod configuration;
 mod native;
+mod pod_counts;
 mod question;
 mod scale;
 mod script;
@@ -30,6 +31,7 @@ pub use configuration::{Affected, Configuration};
 use configuration::{Source, Sources};
 pub use native::prune;
 use native::{Reports, Rules};
+pub use pod_counts::PodCounts;
 use question::{Question, kind_of, status_items};
 pub use scale::Scale;
 pub use script::check_script;

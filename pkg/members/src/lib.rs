@@ -8,19 +8,30 @@ mod gauges;
 mod lifecycle;
 mod prober;
 mod readiness;
+mod remedies;
 mod session;
+mod taints;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use convoy_api::{Cluster, KindName, Metadata, SyncMode, Work, keys, names};
+use convoy_api::{
+    Cluster, ClusterTaintPolicy, KindName, Metadata, ObjectMeta, Remedy, SyncMode, Work, has_hold_label, keys, names,
+};
 pub use convoy_estimator::{RemoteOptions, UsageOptions};
-use convoy_execution::Shared;
-use convoy_runtime::{Key, Priority, Queue, Task};
+use convoy_execution::{Executor, Shared};
+use convoy_runtime::{Cached, Key, Priority, Queue, Resource, Store, Task, metrics};
 use dashmap::DashMap;
+use futures::future::OptionFuture;
+use jiff::Timestamp;
+use prometheus::GaugeVec;
 
 pub use self::estimators::Estimators;
 use self::prober::Prober;
+
+static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
+    metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])
+});
 
 const LIFECYCLE_WORKERS: usize = 8;
 
@@ -39,6 +50,10 @@ pub struct Settings {
     pub grades_nodes: bool,
     /// Keep nodes and pods for accurate estimates, and if so whether ResourceQuotas too.
     pub estimates: Option<UsageOptions>,
+    /// How long a member must not be Ready to get a `NoExecute` taint. `None` adds none.
+    pub eviction_timeout: Option<Duration>,
+    pub follows_taint_policies: bool,
+    pub follows_remedies: bool,
     /// The `cluster` controller: execution namespaces, readiness taints and removal.
     pub manages_lifecycle: bool,
     /// The `clusterStatus` controller.
@@ -52,12 +67,43 @@ pub struct Members {
     settings: Settings,
     queue: Arc<Queue<Key>>,
     probers: Arc<DashMap<String, (Arc<Prober>, Task)>>,
+    taint_policies: Option<Arc<Store<ClusterTaintPolicy>>>,
+    remedies: Option<Arc<Store<Remedy>>>,
+    started: Timestamp,
+}
+
+/// A store whose every change has all clusters looked at.
+fn rules_for_clusters<T: Cached>(shared: &Shared, queue: &Arc<Queue<Key>>, resource: Resource) -> Arc<Store<T>> {
+    let (store, clusters, queue) =
+        (Store::new(&shared.hub.client, resource), shared.hub.clusters.clone(), queue.clone());
+    store.on_change(move |_| {
+        clusters.all().iter().for_each(|cluster| queue.add(Key::of(&cluster.metadata), Priority::Fresh));
+    });
+    store
+}
+
+fn show_pause(cluster: &str, meta: Option<&ObjectMeta>) {
+    match meta.and_then(|meta| meta.annotation(keys::PAUSED)) {
+        Some(_) => PAUSED.with_label_values(&[cluster]).set(1.0),
+        None => _ = PAUSED.remove_label_values(&[cluster]),
+    }
 }
 
 impl Members {
     /// Adds handlers to the hub's cache, which must not be loading yet.
     pub fn new(shared: Shared, settings: Settings) -> Arc<Self> {
-        let members = Arc::new(Self { shared, settings, queue: Queue::new("cluster"), probers: Arc::default() });
+        let queue = Queue::new("cluster");
+        let members = Arc::new(Self {
+            taint_policies: settings
+                .follows_taint_policies
+                .then(|| rules_for_clusters(&shared, &queue, Resource::of::<ClusterTaintPolicy>())),
+            remedies: settings.follows_remedies.then(|| rules_for_clusters(&shared, &queue, Resource::of::<Remedy>())),
+            shared,
+            settings,
+            queue,
+            probers: Arc::default(),
+            started: Timestamp::now(),
+        });
         let (hub, queue, probers) = (&members.shared.hub, members.queue.clone(), members.probers.clone());
         hub.clusters.on_change(move |change| {
             queue.add(change.key.clone(), Priority::Fresh);
@@ -66,9 +112,22 @@ impl Members {
             {
                 entry.0.wake();
             }
+            let restraints =
+                |it: &Cluster| (it.is_paused(), has_hold_label(&it.metadata), it.metadata.is_terminating());
+            if change.differs(|old, new| restraints(old) == restraints(new)) {
+                show_pause(&change.key.name, change.new.map(|cluster| &cluster.metadata));
+                probers
+                    .get(&change.key.name)
+                    .into_iter()
+                    .for_each(|entry| entry.0.with_executor(Executor::look_at_all));
+            }
         });
-        let queue = members.queue.clone();
+        let (queue, probers) = (members.queue.clone(), members.probers.clone());
         hub.namespaces.on_change(move |change| {
+            if change.key.name == keys::SYSTEM_NAMESPACE {
+                show_pause("", change.new.map(|system| &system.meta));
+                probers.iter().for_each(|entry| entry.0.with_executor(Executor::look_at_all));
+            }
             if let Some(cluster) = names::cluster_of(&change.key.name) {
                 queue.add(Key::new("", cluster), Priority::Fresh);
             }
@@ -95,16 +154,26 @@ impl Members {
 
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
+        let (policies, remedies) = (self.taint_policies.as_ref(), self.remedies.as_ref());
+        let _watches = (policies.map(Store::watch), remedies.map(Store::watch));
+        tokio::join!(
+            OptionFuture::from(policies.map(|it| it.loaded())),
+            OptionFuture::from(remedies.map(|it| it.loaded()))
+        );
         self.queue.run(LIFECYCLE_WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
         let cluster = self.shared.hub.clusters.get(&key);
         self.supervise(&key.name, cluster.as_deref());
-        match cluster {
-            Some(cluster) if self.settings.manages_lifecycle => self.keep_house(cluster).await,
-            _ => Ok(()),
+        if let Some(cluster) = cluster.filter(|_| self.settings.manages_lifecycle) {
+            self.keep_house(cluster).await?;
         }
+        // Each step reads what the one before it wrote, and a taint that is refused holds up no remedy.
+        let lasting = || self.shared.hub.clusters.get(&key).filter(|cluster| !cluster.metadata.is_terminating());
+        let Some(cluster) = lasting() else { return Ok(()) };
+        let tainted = self.keep_taints(&cluster).await;
+        self.keep_remedies(&lasting().unwrap_or(cluster)).await.and(tainted)
     }
 
     /// Starts or stops the member's task.

@@ -1,11 +1,10 @@
-//! What a Cluster has on the hub: a finalizer, an execution namespace and readiness taints.
+//! What a Cluster has on the hub: a finalizer and an execution namespace.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Cluster, Conditions, Metadata, READY, Taint, keys, names};
+use convoy_api::{Cluster, Metadata, keys, names};
 use convoy_runtime::{Delete, Error, Key, Priority, Regarding, Resource};
-use jiff::Timestamp;
 use serde_json::json;
 
 use crate::Members;
@@ -20,13 +19,10 @@ impl Members {
             return self.remove(&cluster, &space).await;
         }
         let regarding = Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata);
-        let (mut meta, taints) = (cluster.metadata.clone(), taints_for(&cluster, Timestamp::now()));
+        let mut meta = cluster.metadata.clone();
         meta.set_finalizer(keys::CLUSTER_FINALIZER, true);
-        if meta != cluster.metadata || taints != cluster.spec.taints {
-            let patch = json!({"metadata": {"finalizers": meta.finalizers}, "spec": {"taints": (!taints.is_empty()).then_some(&taints)}});
-            hub.clusters.patch(&meta, patch).await?;
-            let listed: Vec<_> = taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect();
-            recorder.changed(&regarding, "TaintClusterSucceed", format!("The taints are now [{}]", listed.join(", ")));
+        if meta != cluster.metadata {
+            hub.clusters.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
         }
         if hub.namespaces.get(&space).is_none() {
             let namespace = json!({"metadata": {"name": space.name, "labels": {keys::SYSTEM: "true"}}});
@@ -71,52 +67,5 @@ impl Members {
         }
         self.queue.add_after(Key::new("", &name), Priority::Fresh, REMOVAL_RECHECK);
         Ok(())
-    }
-}
-
-/// The cluster's taints, with the readiness taint that its `Ready` condition calls for.
-fn taints_for(cluster: &Cluster, now: Timestamp) -> Vec<Taint> {
-    let ready = cluster.status.as_ref().and_then(|status| status.conditions.find(READY));
-    let wanted = match ready.map(|condition| condition.status.as_str()) {
-        Some("True") => None,
-        Some("Unknown") => Some(keys::TAINT_UNREACHABLE),
-        _ => Some(keys::TAINT_NOT_READY),
-    };
-    let is_ours = |taint: &Taint| {
-        taint.effect == "NoSchedule" && [keys::TAINT_NOT_READY, keys::TAINT_UNREACHABLE].contains(&taint.key.as_str())
-    };
-    let mut taints = cluster.spec.taints.clone();
-    taints.retain(|taint| !is_ours(taint) || Some(taint.key.as_str()) == wanted);
-    if let Some(key) = wanted.filter(|_| !taints.iter().any(is_ours)) {
-        let time_added = Some(convoy_api::whole_seconds(now));
-        taints.push(Taint { key: key.to_owned(), value: String::new(), effect: "NoSchedule".into(), time_added });
-    }
-    taints
-}
-
-#[cfg(test)]
-mod tests {
-    use convoy_api::{ClusterStatus, Condition};
-
-    use super::*;
-
-    #[test]
-    fn readiness_taints_replace_each_other_and_leave_the_users_alone() {
-        let by_user = Taint { key: keys::TAINT_NOT_READY.into(), effect: "NoExecute".into(), ..Taint::default() };
-        let mut cluster = Cluster::default();
-        cluster.spec.taints.push(by_user.clone());
-        for (status, added) in
-            [("False", Some(keys::TAINT_NOT_READY)), ("Unknown", Some(keys::TAINT_UNREACHABLE)), ("True", None)]
-        {
-            let ready = Condition { kind: READY.into(), status: status.into(), ..Condition::default() };
-            cluster.status = Some(ClusterStatus { conditions: vec![ready], ..ClusterStatus::default() });
-            cluster.spec.taints = taints_for(&cluster, Timestamp::UNIX_EPOCH);
-            assert_eq!(cluster.spec.taints[0], by_user);
-            assert_eq!(
-                cluster.spec.taints[1..].iter().map(|taint| taint.key.as_str()).collect::<Vec<_>>(),
-                Vec::from_iter(added)
-            );
-            assert_eq!(taints_for(&cluster, Timestamp::MAX), cluster.spec.taints);
-        }
     }
 }

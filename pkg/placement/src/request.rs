@@ -26,6 +26,8 @@ pub struct Request<'a> {
     pub assumed: Option<&'a Assumed>,
     /// Used with [`Settings::workload_affinity`].
     pub peers: Peers<'a>,
+    /// The present time, where taints evict: a cluster whose toleration has run out is then not chosen again.
+    pub evicting_at: Option<jiff::Timestamp>,
 }
 
 /// The clusters of each of the other bindings in this one's groups.
@@ -51,7 +53,17 @@ impl<'a> Request<'a> {
     /// A steady decision from the first affinity term, on the general estimate alone.
     pub fn new(spec: &'a BindingSpec, fleet: &'a Fleet, settings: &'a Settings) -> Self {
         let peers = Peers::default();
-        Self { spec, fleet, settings, affinity_in_use: "", fresh: false, estimator: None, assumed: None, peers }
+        Self {
+            spec,
+            fleet,
+            settings,
+            affinity_in_use: "",
+            fresh: false,
+            estimator: None,
+            assumed: None,
+            peers,
+            evicting_at: None,
+        }
     }
 
     pub(crate) fn placement(&self) -> &'a Placement {

@@ -1,12 +1,16 @@
 //! Every decision between a template and its Works, as the hub and its preview both make them.
 //!
-//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::schedule`] and [`Planner::works`], with
-//! [`binding_status`] on the way back. The hub writes each step's result before it takes the next.
+//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::evict`], [`Planner::schedule`] and
+//! [`Planner::works`], with [`binding_status`] on the way back. The hub stores the claim, the binding and the Works in
+//! that order.
 
 mod bind;
 mod claim;
+mod evict;
 mod schedule;
+mod sites;
 mod status;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod works;
@@ -21,9 +25,12 @@ use serde_json::Value;
 
 pub use self::bind::Bound;
 pub use self::claim::Claimed;
+pub use self::evict::{Cause, EvictionSettings, Threat, drain, is_mostly_down};
 pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, unscheduled_if_suspended};
+pub use self::sites::{Whereabouts, confirmation};
 pub use self::status::{Delivery, Findings, binding_status};
-pub use self::works::{Surroundings, WorkPlan, targets};
+pub use self::tasks::Closed;
+pub use self::works::{Surroundings, WorkPlan, accompanies, leftovers, targets};
 
 /// The settings that decisions depend on.
 pub struct Planner {
@@ -32,6 +39,7 @@ pub struct Planner {
     pub scope: Scope,
     pub scheduler_name: String,
     pub scheduling: convoy_placement::Settings,
+    pub evictions: EvictionSettings,
 }
 
 pub struct Template {

@@ -1,4 +1,4 @@
-//! Step three: the binding's clusters.
+//! Step four: the binding's clusters.
 
 use convoy_api::{BindingSpec, Cluster, Metadata, ResourceBinding, keys, whole_seconds};
 use convoy_gates::Gate;
@@ -14,6 +14,12 @@ use crate::Planner;
 pub enum Verdict {
     Placed { affinity: String, at: Timestamp },
     Refused { reason: &'static str, message: String },
+}
+
+impl Verdict {
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refused { .. })
+    }
 }
 
 /// Start from [`ScheduleInputs::new`], and set the fields that apply.
@@ -74,6 +80,7 @@ impl Planner {
             estimator: inputs.estimator,
             assumed: inputs.assumed,
             peers: inputs.peers,
+            evicting_at: self.evictions.by_taint.then_some(inputs.now),
             ..Request::new(&binding.spec, inputs.fleet, &self.scheduling)
         })
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoy_api::{
-    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, INTERPRETED,
-    Metadata, READABLE, ResourceBinding, SCHEDULED, Work, names,
+    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, HeldCopy,
+    INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
 };
+use convoy_placement::Scheduled;
 use jiff::Timestamp;
 
 use crate::{Verdict, targets};
@@ -20,6 +21,17 @@ pub struct Findings {
     pub failures: BTreeMap<String, String>,
     /// Why the template could not be interpreted, so that the binding or a Work is as it was.
     pub fault: Option<String>,
+    pub held: Vec<HeldCopy>,
+    /// One of those has been held for too long.
+    pub has_stalled: bool,
+}
+
+impl Findings {
+    /// What a stalled move waits for.
+    pub fn stall(&self) -> Option<String> {
+        let oldest = self.held.iter().min_by_key(|copy| copy.since).filter(|_| self.has_stalled)?;
+        Some(format!("The copy in {} is still held: {}", oldest.cluster_name, oldest.message))
+    }
 }
 
 pub struct Delivery {
@@ -53,7 +65,7 @@ pub fn binding_status(
 ) -> Delivery {
     let live = works.iter().filter(|work| !work.metadata.is_terminating() && convoy_render::belongs_to_binding(work));
     let mut by_cluster: BTreeMap<&str, Option<&Work>> = targets(binding).into_keys().map(|name| (name, None)).collect();
-    by_cluster.extend(live.filter_map(|work| Some((names::cluster_of(work.metadata.namespace())?, Some(&**work)))));
+    by_cluster.extend(live.map(|work| (work.cluster(), Some(&**work))));
 
     let mut status = binding.status.clone().unwrap_or_default();
     let (mut reports, mut awaits_report) = (Vec::new(), false);
@@ -65,12 +77,19 @@ pub fn binding_status(
         if let Some(failure) = failure {
             (report.applied, report.applied_message) = (false, failure.clone());
         }
-        awaits_report |= failure.is_none() && is_ready(name) && !work.is_some_and(has_reported);
+        awaits_report |= failure.is_none()
+            && is_ready(name)
+            && work.is_none_or(|work| work.current_condition(DISPATCHING).is_none());
         status.aggregated_status.extend((work.is_some() || failure.is_some()).then(|| report.clone()));
         reports.push(report);
     }
 
     status.conditions.unset(READABLE);
+    status.held_copies.clone_from(&findings.held);
+    match findings.stall() {
+        Some(message) => status.conditions.set(Condition::new(MOVE_STALLED, true, "HeldTooLong", message, now)),
+        None => status.conditions.unset(MOVE_STALLED),
+    }
     if let Some(verdict) = &findings.verdict {
         record_verdict(&mut status, verdict, binding, now);
     }
@@ -89,13 +108,7 @@ pub fn binding_status(
 fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &ResourceBinding, now: Timestamp) {
     match verdict {
         Verdict::Placed { affinity, at } => {
-            status.conditions.set(Condition::new(
-                SCHEDULED,
-                true,
-                "Success",
-                "Binding has been scheduled successfully.",
-                now,
-            ));
+            status.conditions.set(Condition::new(SCHEDULED, true, Scheduled::REASON, Scheduled::MESSAGE, now));
             status.scheduler_observing_affinity_name.clone_from(affinity);
             status.scheduler_observed_generation = binding.metadata.generation();
             status.last_scheduled_time = Some(*at);
@@ -106,30 +119,19 @@ fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &Resou
     }
 }
 
-/// Karmada's agents leave the generation out.
-fn is_current(condition: &Condition, work: &Work) -> bool {
-    [0, work.metadata.generation()].contains(&condition.observed_generation)
-}
-
-fn has_reported(work: &Work) -> bool {
-    work.status
-        .as_ref()
-        .and_then(|status| status.conditions.find(DISPATCHING))
-        .is_some_and(|seen| is_current(seen, work))
-}
-
 fn report_of(work: &Work, cluster_is_ready: bool) -> ClusterReport {
-    let conditions = work.status.as_ref().map(|status| &status.conditions);
-    let applied =
-        conditions.and_then(|conditions| conditions.find(APPLIED)).filter(|applied| is_current(applied, work));
+    let applied = work.current_condition(APPLIED);
     let applied_message = match applied {
         Some(applied) if applied.holds() => "",
         Some(failed) => &failed.message,
         None if work.spec.suspend_dispatching == Some(true) => "Dispatching is suspended",
         None if !cluster_is_ready => "The cluster is not Ready",
-        None => "The cluster has not reported yet",
+        None => match work.current_condition(DISPATCHING) {
+            Some(paused) if !paused.holds() => &paused.message,
+            _ => "The cluster has not reported yet",
+        },
     };
-    let collected = work.status.as_ref().and_then(|status| status.manifest_statuses.first());
+    let collected = work.reported();
     ClusterReport {
         cluster_name: String::new(),
         status: collected.and_then(|collected| collected.status.clone()),

@@ -1,26 +1,29 @@
-//! Step four: which Works to write, and which to remove.
+//! Step five: which Works to write, and which to remove.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use convoy_api::{Metadata, OverridePolicy, PurgeMode, ResourceBinding, Work, keys, names};
+use convoy_api::{Cluster, HeldCopy, Metadata, OverridePolicy, ResourceBinding, Work, keys};
 use convoy_gates::Gate;
-use convoy_placement::{Fleet, is_handled};
+use convoy_placement::Fleet;
 use convoy_policy::Claim;
+use convoy_removal::{Action, Decision, Situation, Step, decide, decide_unguarded};
 use convoy_render::{Source, belongs_to_binding};
+use jiff::Timestamp;
 
-use crate::{Planner, Template};
+use crate::sites::held_since;
+use crate::{Planner, Whereabouts, confirmation};
 
-/// What the Works of one template depend on, besides the template.
+/// What the Works of one template depend on, besides its whereabouts.
 pub struct Surroundings<'a> {
     pub binding: Option<&'a ResourceBinding>,
-    pub existing: &'a [Arc<Work>],
-    pub fleet: &'a Fleet,
     pub overrides: &'a [Arc<OverridePolicy>],
-    /// Where a workload that depends on the template still has a Work.
-    pub parents_run_in: &'a BTreeSet<String>,
+    /// Where a workload that depends on the template, or that it accompanies, still has a Work.
+    pub needed_in: &'a BTreeSet<String>,
     /// The template is a Namespace that goes to every member.
     pub goes_everywhere: bool,
+    /// Its policy waits for something, so no edit may reach a member.
+    pub is_blocked: bool,
 }
 
 #[derive(Debug, Default)]
@@ -28,10 +31,15 @@ pub struct WorkPlan {
     /// One with no uid is new.
     pub writes: Vec<Work>,
     pub removals: Vec<Arc<Work>>,
+    /// Deleted Works whose objects were kept and are wanted again. They go without touching the member.
+    pub revivals: Vec<Arc<Work>>,
     /// By cluster: why its Work cannot be rendered, and stays as it is.
     pub failures: BTreeMap<String, String>,
     /// One of those that is the interpreter's. An override fails until it is edited, but this may pass by itself.
     pub fault: Option<String>,
+    pub held: Vec<HeldCopy>,
+    /// The writes allow further steps, with no news from any member.
+    pub continues: bool,
 }
 
 /// The clusters that a binding sends its template to, with the replicas of each where those are to be set.
@@ -39,87 +47,202 @@ pub fn targets(binding: &ResourceBinding) -> BTreeMap<&str, Option<i32>> {
     let spec = &binding.spec;
     let required =
         spec.required_by.iter().flat_map(|parent| &parent.clusters).map(|target| (target.name.as_str(), None));
-    let is_counted = spec.is_workload() && spec.components.is_empty();
     required
-        .chain(spec.clusters.iter().map(|target| (target.name.as_str(), is_counted.then_some(target.replicas))))
+        .chain(spec.clusters.iter().map(|target| (target.name.as_str(), spec.is_counted().then_some(target.replicas))))
         .collect()
 }
 
-fn cluster_of(work: &Work) -> &str {
-    names::cluster_of(work.metadata.namespace()).unwrap_or_default()
+/// Whether `binding` is to stay wherever `workload` has a Work, as a Service does with the Deployment that the same
+/// policy sends. It is healthy elsewhere at once, and the pods that are held would be cut off without it.
+pub fn accompanies(binding: &ResourceBinding, workload: &ResourceBinding) -> bool {
+    !binding.spec.is_workload()
+        && workload.spec.is_workload()
+        && binding.metadata.namespace == workload.metadata.namespace
+        && Claim::on(&binding.metadata).is_some_and(|claim| Claim::on(&workload.metadata) == Some(claim))
+}
+
+/// What to remove when there is no template to follow: the Works in clusters that are leaving the federation, and,
+/// if the binding is going too, its own.
+pub fn leftovers(works: &[Arc<Work>], fleet: &Fleet, binding_goes: bool) -> Vec<Arc<Work>> {
+    let is_leaving = |work: &Work| fleet.get(work.cluster()).is_some_and(|cluster| cluster.metadata.is_terminating());
+    let live = works.iter().filter(|work| !work.metadata.is_terminating());
+    live.filter(|work| binding_goes && belongs_to_binding(work) || is_leaving(work)).cloned().collect()
+}
+
+/// One plan in the making.
+struct Draft<'a, F> {
+    planner: &'a Planner,
+    at: &'a Whereabouts<'a>,
+    around: &'a Surroundings<'a>,
+    existing: BTreeMap<&'a str, &'a Arc<Work>>,
+    new_id: F,
+    plan: WorkPlan,
 }
 
 impl Planner {
-    /// With no `template`, as while it is terminating or blocked, Works are removed but none is written.
-    pub fn works(
+    /// The next steps towards the binding's clusters.
+    pub fn works(&self, at: &Whereabouts<'_>, around: &Surroundings<'_>, new_id: impl Fn() -> String) -> WorkPlan {
+        let is_guarded = self.gates.is_on(Gate::SafeRemoval);
+        self.draft(at, around, new_id, if is_guarded { decide } else { decide_unguarded })
+    }
+
+    /// The Works as they will be once every move is over.
+    pub fn final_works(
         &self,
-        template: Option<&Template>,
+        at: &Whereabouts<'_>,
         around: &Surroundings<'_>,
         new_id: impl Fn() -> String,
     ) -> WorkPlan {
-        let binding = around.binding.filter(|binding| !binding.metadata.is_terminating());
-        let bound = binding.map(|binding| self.wanted_by(binding, around)).unwrap_or_default();
-        let existing: BTreeMap<_, _> = around.existing.iter().map(|work| (cluster_of(work), work)).collect();
+        let rests = self.gates.is_on(Gate::SafeRemoval);
+        self.draft(at, around, new_id, |situation| {
+            let has_targets = situation.sites.iter().any(|site| site.share.is_some());
+            let steps =
+                decide(situation).steps.into_iter().zip(&situation.sites).map(|(step, site)| match site.share {
+                    Some(share) => Action::Run(share).into(),
+                    None if rests && !has_targets => step,
+                    None => Action::Remove.into(),
+                });
+            Decision { steps: steps.collect(), is_move: false }
+        })
+    }
 
-        let mut plan = WorkPlan::default();
-        for (name, work) in existing.iter().filter(|(_, work)| !work.metadata.is_terminating()) {
-            let is_dropped = around.binding.is_some() && belongs_to_binding(work) && !bound.contains_key(name);
-            let is_spared = around.goes_everywhere || binding.is_some_and(|binding| awaits_eviction(binding, name));
-            if is_dropped && !is_spared
-                || around.fleet.get(name).is_some_and(|cluster| cluster.metadata.is_terminating())
-            {
-                plan.removals.push((*work).clone());
+    fn draft(
+        &self,
+        at: &Whereabouts<'_>,
+        around: &Surroundings<'_>,
+        new_id: impl Fn() -> String,
+        decide: impl Fn(&Situation<'_>) -> Decision,
+    ) -> WorkPlan {
+        let existing = at.works.iter().map(|work| (work.cluster(), work)).collect();
+        let mut draft = Draft { planner: self, at, around, existing, new_id, plan: WorkPlan::default() };
+        let bound = around.binding.map(|binding| draft.follow(binding, decide)).unwrap_or_default();
+        for cluster in around.goes_everywhere.then(|| at.fleet.clusters()).into_iter().flatten() {
+            if !bound.contains(cluster.metadata.name()) {
+                draft.write(cluster, None, &Action::Leave.into(), None);
             }
         }
-        let Some(template) = template else { return plan };
+        draft.plan.removals.extend(leftovers(at.works, at.fleet, false));
+        draft.plan
+    }
+}
 
-        let everywhere = around
-            .goes_everywhere
-            .then(|| around.fleet.clusters())
-            .into_iter()
-            .flatten()
-            .filter(|cluster| !bound.contains_key(cluster.metadata.name()));
-        let wanted = bound.iter().filter_map(|(name, replicas)| Some((around.fleet.get(name)?, binding, *replicas)));
-        for (cluster, binding, replicas) in wanted.chain(everywhere.map(|cluster| (cluster, None, None))) {
-            let name = cluster.metadata.name();
-            let work = existing.get(name).map(|work| &***work);
-            let is_left_alone =
-                work.is_some_and(|work| work.metadata.is_terminating() || binding.is_some_and(is_released));
-            if is_left_alone || cluster.metadata.is_terminating() {
-                continue;
-            }
-            let (reference, overrides, interpreter) = (&template.reference, around.overrides, &*self.interpreter);
-            let source = Source { template: &template.object, reference, binding, overrides, interpreter };
-            match source.work(cluster, replicas, work, &new_id) {
-                Ok(new) if work.is_some_and(|old| old.metadata == new.metadata && old.spec == new.spec) => {}
-                Ok(new) => plan.writes.push(new),
-                Err(error) => {
-                    if matches!(error, convoy_render::Error::Interpreter(_)) {
-                        plan.fault.get_or_insert_with(|| error.to_string());
-                    }
-                    plan.failures.insert(name.to_owned(), error.to_string());
+impl<'a, F: Fn() -> String> Draft<'a, F> {
+    /// Plans the binding's Works, and gives the clusters where it has one.
+    fn follow(
+        &mut self,
+        binding: &'a ResourceBinding,
+        decide: impl Fn(&Situation<'_>) -> Decision,
+    ) -> BTreeSet<&'a str> {
+        let (at, spec) = (self.at, &binding.spec);
+        let kept = at.works.iter().filter(|work| belongs_to_binding(work) && !work.metadata.is_terminating());
+        let kept = kept.map(|work| work.cluster()).filter(|name| self.around.needed_in.contains(*name));
+        let required = spec.required_by.iter().flat_map(|parent| &parent.clusters).map(|target| target.name.as_str());
+        let mut followed: BTreeSet<_> = kept.chain(required).collect();
+        spec.clusters.iter().for_each(|target| _ = followed.remove(target.name.as_str()));
+
+        let mut situation = self.planner.situation(binding, at, &followed);
+        if self.around.goes_everywhere {
+            situation.sites.retain(|site| site.share.is_some());
+        }
+        self.check_destinations(binding, &mut situation);
+        let Decision { steps, is_move } = decide(&situation);
+        let confirms = is_move || self.planner.has_failed_somewhere(binding, at);
+        let confirm = confirms.then(|| confirmation(binding));
+
+        for (site, step) in situation.sites.iter().zip(&steps) {
+            let work = self.existing.get(site.cluster).copied();
+            let lasting = at.fleet.get(site.cluster).filter(|cluster| !cluster.metadata.is_terminating());
+            match (step.action, work, lasting) {
+                (Action::Remove, Some(work), Some(_)) if !work.metadata.is_terminating() => {
+                    self.plan.removals.push(work.clone());
                 }
+                (Action::Leave, Some(work), Some(_)) if site.share.is_some() => self.revive(work),
+                (Action::Run(_) | Action::Freeze(_), _, Some(cluster)) => {
+                    self.write(cluster, Some(binding), step, confirm.as_deref());
+                }
+                _ => {}
             }
+            self.plan.held.extend(work.and_then(|work| held_copy(binding, work, step, at.now)));
         }
-        plan
+        for cluster in followed.iter().filter_map(|name| at.fleet.get(name)) {
+            self.write(cluster, Some(binding), &Action::Leave.into(), None);
+        }
+        situation.sites.iter().map(|site| site.cluster).chain(followed).collect()
     }
 
-    /// The binding's targets, and the clusters where a Work that exists must stay although it is not one.
-    fn wanted_by<'a>(&self, binding: &'a ResourceBinding, around: &Surroundings<'a>) -> BTreeMap<&'a str, Option<i32>> {
-        let (mut wanted, spec) = (targets(binding), &binding.spec);
-        // It was scaled to zero, and may since have been scaled up with no cluster to take it.
-        let rests_at_zero = self.gates.is_on(Gate::SafeRemoval)
-            && spec.is_workload()
-            && spec.clusters.is_empty()
-            && spec.graceful_eviction_tasks.is_empty()
-            && (spec.replicas == 0 || is_handled(binding, &self.scheduler_name));
-        for name in around.existing.iter().filter(|work| belongs_to_binding(work)).map(|work| cluster_of(work)) {
-            if rests_at_zero || around.parents_run_in.contains(name) {
-                wanted.entry(name).or_insert(rests_at_zero.then_some(0));
-            }
+    /// What stops first must not stop for a copy whose manifest cannot be made.
+    fn check_destinations(&self, binding: &ResourceBinding, situation: &mut Situation<'_>) {
+        if situation.order != convoy_removal::Order::StopFirst {
+            return;
         }
-        wanted
+        for site in situation.sites.iter_mut().filter(|site| site.share > site.deployed.map(|copy| copy.replicas)) {
+            let replicas = site.share.filter(|_| binding.spec.is_counted());
+            let renders = |cluster| self.source(Some(binding)).work(cluster, replicas, None, String::new).is_ok();
+            site.can_start &= !self.around.is_blocked && self.at.fleet.get(site.cluster).is_some_and(|it| renders(it));
+        }
     }
+
+    fn source<'b>(&'b self, binding: Option<&'b ResourceBinding>) -> Source<'b> {
+        let (template, interpreter) = (self.at.template, &*self.planner.interpreter);
+        let (reference, overrides) = (&template.reference, self.around.overrides);
+        Source { template: &template.object, reference, binding, overrides, interpreter }
+    }
+
+    fn revive(&mut self, work: &Arc<Work>) {
+        self.plan.revivals.extend(work.withheld_removal().map(|_| work.clone()));
+    }
+
+    /// An action with no count renders the template with its own.
+    fn write(&mut self, cluster: &Cluster, binding: Option<&ResourceBinding>, step: &Step, confirm: Option<&str>) {
+        let name = cluster.metadata.name();
+        let old = match self.existing.get(name).copied() {
+            _ if cluster.metadata.is_terminating() => return,
+            Some(deleted) if deleted.metadata.is_terminating() => return self.revive(deleted),
+            old => old.map(Arc::as_ref),
+        };
+        let replicas = match step.action {
+            Action::Run(count) | Action::Freeze(count) => binding.filter(|it| it.spec.is_counted()).map(|_| count),
+            Action::Remove | Action::Leave => None,
+        };
+        let is_frozen =
+            matches!(step.action, Action::Freeze(_)) || self.around.is_blocked || binding.is_some_and(is_released);
+        let with_state = binding.and_then(|binding| self.planner.with_preserved_state(binding, self.at.template, name));
+        let source = self.source(binding);
+        let source = Source { template: with_state.as_ref().unwrap_or(source.template), ..source };
+        let made = match old {
+            Some(old) if is_frozen => source.frozen(old, replicas.filter(|_| replicas < self.planner.replicas_in(old))),
+            None if self.around.is_blocked => return,
+            _ => source.work(cluster, replicas, old, &self.new_id),
+        };
+        let made = made.inspect_err(|error| {
+            if matches!(error, convoy_render::Error::Interpreter(_)) {
+                self.plan.fault.get_or_insert_with(|| error.to_string());
+            }
+            self.plan.failures.insert(name.to_owned(), error.to_string());
+        });
+        // A Work that cannot be rendered keeps its manifest, and still takes part in a move.
+        let Some(mut new) = made.ok().or_else(|| old.cloned()) else { return };
+        new.set_hold_mark(step.mark);
+        confirm.into_iter().for_each(|asked| asked.clone_into(&mut new.spec.confirm));
+        if old.is_none_or(|old| old.metadata != new.metadata || old.spec != new.spec) {
+            self.plan.continues |= step.mark.is_some() && step.mark != old.and_then(Work::hold_mark);
+            self.plan.writes.push(new);
+        }
+    }
+}
+
+fn held_copy(binding: &ResourceBinding, work: &Work, step: &Step, now: Timestamp) -> Option<HeldCopy> {
+    let (reason, message) = match (work.withheld_removal(), &step.wait) {
+        (Some(withheld), _) => (withheld.reason.clone(), withheld.message.clone()),
+        (None, Some(wait)) => (wait.reason().to_owned(), wait.to_string()),
+        (None, None) => return None,
+    };
+    let replicas = match step.action {
+        Action::Run(count) | Action::Freeze(count) => binding.spec.is_counted().then_some(count),
+        Action::Remove | Action::Leave => None,
+    };
+    let since = step.mark.map(|mark| mark.since).or(held_since(work)).unwrap_or(now);
+    Some(HeldCopy { cluster_name: work.cluster().to_owned(), replicas, since, reason, message })
 }
 
 /// Its policy has let go. The copies stay as they are, until another policy takes over.
@@ -127,9 +250,4 @@ fn is_released(binding: &ResourceBinding) -> bool {
     binding.metadata.annotation(keys::TEMPLATE_HASH).is_some()
         && Claim::on(&binding.metadata).is_none()
         && binding.spec.required_by.is_empty()
-}
-
-fn awaits_eviction(binding: &ResourceBinding, cluster: &str) -> bool {
-    let mut tasks = binding.spec.graceful_eviction_tasks.iter().filter(|task| task.from_cluster == cluster);
-    tasks.any(|task| !matches!(task.purge_mode, Some(PurgeMode::Directly | PurgeMode::Immediately)))
 }

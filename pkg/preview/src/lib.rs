@@ -4,6 +4,7 @@
 //! and [`diagnose`] then take the hub's own steps, those of [`convoy_plan::Planner`], and write nothing.
 
 mod diff;
+mod drain;
 mod index;
 mod input;
 mod misses;
@@ -18,6 +19,7 @@ mod why;
 mod world;
 
 pub use diff::LAST_APPLIED;
+pub use drain::{Departure, departures};
 pub use input::{Input, InputError, InputObject, has_clusters};
 pub use preview::{Options, UnknownCluster, preview};
 pub use reasons::ClusterReason;

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, KindName, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work,
-    fingerprint,
+    Cluster, KindName, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, fingerprint,
 };
 use convoy_interpreter::Configuration;
 use convoy_plan::{Planner, Template};
@@ -153,10 +152,6 @@ impl World {
     pub(crate) fn works_of(&self, id: &TemplateId) -> &[Arc<Work>] {
         self.works.get(id).map_or(&[], Vec::as_slice)
     }
-}
-
-pub(crate) fn cluster_of(work: &Work) -> &str {
-    convoy_api::names::cluster_of(work.metadata.namespace()).unwrap_or_default()
 }
 
 pub(crate) fn is_namespace(id: &TemplateId) -> bool {

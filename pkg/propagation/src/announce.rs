@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
+use convoy_placement::Scheduled;
 use convoy_plan::{Claimed, Template, Verdict};
 use convoy_policy::Claim;
 use convoy_runtime::{Error, Key, Regarding, metrics};
@@ -74,9 +75,8 @@ impl Propagation {
                 recorder.failed(binding, "ScheduleBindingFailed", message);
             }
             Some(Verdict::Placed { .. }) if old.is_none_or(|old| old.spec.clusters != new.spec.clusters) => {
-                let shares: Vec<_> =
-                    new.spec.clusters.iter().map(|target| format!("{}:{}", target.name, target.replicas)).collect();
-                let message = format!("Binding has been scheduled successfully. Result: {{{}}}", shares.join(", "));
+                let message =
+                    Scheduled { clusters: new.spec.clusters.clone(), affinity_name: String::new() }.to_string();
                 recorder.routine(binding, "ScheduleBindingSucceed", &message);
                 recorder.changed(template, "ScheduleBindingSucceed", message);
             }

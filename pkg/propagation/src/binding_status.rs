@@ -82,7 +82,7 @@ impl Propagation {
             return Ok(None);
         };
         let template = kind.store.get(&Key::new(&wanted.namespace, &wanted.name));
-        let Some(mut object) = template.filter(|found| found.meta.uid() == wanted.uid).map(|found| found.value())
+        let Some(mut object) = template.filter(|found| found.meta.uid() == wanted.uid).map(|found| found.to_replace())
         else {
             return Ok(None);
         };
@@ -99,10 +99,6 @@ impl Propagation {
             )));
         }
         object["status"] = status;
-        if let Some(metadata) = object["metadata"].as_object_mut() {
-            // The cached list is partial. With none, the server keeps its own.
-            metadata.remove("managedFields");
-        }
         Ok(Some((kind, object)))
     }
 }

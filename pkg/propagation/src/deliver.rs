@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
-use convoy_plan::{Bound, Claimed, Findings, Template, Verdict};
+use convoy_plan::{Bound, Claimed, Findings, Template, Verdict, leftovers};
 use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Delete, Document, Error, Key, Regarding};
 use serde_json::{Value, json};
 
 use crate::Propagation;
+use crate::dispatch::Pass;
 use crate::lookup::binding_key;
 use crate::templates::Kind;
 
@@ -21,7 +22,7 @@ pub(crate) fn new_id() -> String {
 
 impl Propagation {
     pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
-        let result = self.examine(id.clone()).await;
+        let result = Box::pin(self.examine(id.clone())).await;
         self.waiting.has_tried(&id);
         result
     }
@@ -111,7 +112,7 @@ impl Propagation {
         let goes_everywhere = self.goes_everywhere(&kind, &document);
         if claimed.holder.is_none() && binding.is_none() && parents.is_empty() && !goes_everywhere {
             self.note_waiting(id, &regarding, &claimed);
-            return self.dispatch(id, None, None, None, &[]).await;
+            return self.remove_works(&leftovers(&self.lookup.works.get(id), &self.fleet(), false)).await;
         }
 
         // A claim raises a Deployment's generation, so everything below is made from the answer to it.
@@ -128,16 +129,27 @@ impl Propagation {
                 ranked
                     .map_err(Error::Blocked)
                     .inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+                let news = self.update_evictions(id, &template, &mut bound.binding);
                 let stored = self.store_binding(id, &regarding, bound, binding).await;
                 let (binding, verdict) =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+                for (reason, message) in news {
+                    self.recorder.changed(&self.regarding(&binding), reason, &message);
+                    self.recorder.changed(&regarding, reason, message);
+                }
                 (Some(binding), verdict)
             }
             None => (None, None),
         };
         self.note_waiting(id, &regarding, &claimed);
-        self.dispatch(id, Some(&template).filter(|_| !claimed.is_blocked()), binding.as_deref(), verdict, &parents)
-            .await
+        let pass = Pass {
+            template: &template,
+            binding: binding.as_deref(),
+            verdict,
+            parents: &parents,
+            is_blocked: claimed.is_blocked(),
+        };
+        self.dispatch(id, pass).await
     }
 
     /// The binding and its Works stay as they are, and its status says why.
@@ -152,8 +164,11 @@ impl Propagation {
             Some(binding) => binding,
             None => self.hub.bindings.create(&binding_key(id), &template.empty_binding(&new_id())).await?,
         };
-        let verdict = self.last_verdict(id, &binding);
-        self.remember(id, &binding, Findings { verdict, fault: Some(fault.to_string()), ..Findings::default() });
+        let (verdict, held) =
+            (self.last_verdict(id, &binding), binding.status.iter().flat_map(|it| it.held_copies.clone()));
+        let findings =
+            Findings { verdict, fault: Some(fault.to_string()), held: held.collect(), ..Findings::default() };
+        self.remember(id, &binding, findings);
         self.leave_departing_clusters(id, Some(binding)).await
     }
 

@@ -3,13 +3,15 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys, names};
-use convoy_plan::{Findings, Surroundings, Template, Verdict, WorkPlan};
-use convoy_runtime::{Delete, Error, Key, metrics};
-use futures::future::join_all;
+use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
+use convoy_plan::{Findings, Surroundings, Template, Verdict, Whereabouts, WorkPlan, leftovers};
+use convoy_runtime::{Delete, Error, Key, Priority, metrics};
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
 use prometheus::HistogramVec;
 
 use crate::deliver::new_id;
+use crate::moves::count_moves;
 use crate::scheduler::priority_of;
 use crate::{Examined, Propagation};
 
@@ -17,63 +19,78 @@ static SYNC_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
     metrics::histogram("binding_sync_work_duration_seconds", "Time to write a template's Works", &["result"])
 });
 
+/// What one pass has settled by the time it reaches the Works.
+pub(crate) struct Pass<'a> {
+    pub template: &'a Template,
+    pub binding: Option<&'a ResourceBinding>,
+    pub verdict: Option<Verdict>,
+    pub parents: &'a [Arc<ResourceBinding>],
+    pub is_blocked: bool,
+}
+
 impl Propagation {
-    /// One cluster's failure holds up no other. With no `template`, Works are only removed.
-    pub(crate) async fn dispatch(
-        &self,
-        id: &TemplateId,
-        template: Option<&Template>,
-        binding: Option<&ResourceBinding>,
-        verdict: Option<Verdict>,
-        parents: &[Arc<ResourceBinding>],
-    ) -> Result<(), Error> {
+    /// One cluster's failure holds up no other.
+    pub(crate) async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>) -> Result<(), Error> {
         let started = Instant::now();
-        let kind = template.map(|template| template.reference.kind_name()).unwrap_or_default();
-        let plan = self.offload.decide(&kind, || self.plan_works(id, template, binding, parents)).await;
-        let WorkPlan { writes, removals, mut failures, fault } = plan;
-        let (written, mut result) =
-            tokio::join!(join_all(writes.iter().map(|work| self.write_work(id, work))), self.remove_works(&removals));
+        let plan = self.offload.decide(&pass.template.reference.kind_name(), || self.plan_works(id, &pass)).await;
+        let WorkPlan { writes, removals, revivals, mut failures, fault, held, continues } = plan;
+        let (written, removed, revived) = tokio::join!(
+            join_all(writes.iter().map(|work| self.write_work(id, work))),
+            self.remove_works(&removals),
+            try_join_all(
+                revivals.iter().map(|work| self.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]))
+            ),
+        );
+        let mut result = removed.and(revived.map(drop));
         for (work, outcome) in writes.iter().zip(written) {
             if let Err(error) = outcome {
-                let cluster = names::cluster_of(work.metadata.namespace()).unwrap_or_default();
-                failures.extend((!error.is_stale()).then(|| (cluster.to_owned(), error.to_string())));
+                failures.extend((!error.is_stale()).then(|| (work.cluster().to_owned(), error.to_string())));
                 result = Err(error);
             }
         }
         if !writes.is_empty() {
             SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         }
-        if let Some(template) = template {
-            self.announce_works(template, binding, &writes, &failures);
+        // Convoy's own writes do not come back as changes.
+        if result.is_ok() && (continues || !removals.is_empty()) {
+            self.deliveries.add(id.clone(), Priority::Fresh);
         }
-        if let Some(binding) = binding {
-            self.remember(id, binding, Findings { verdict, failures, fault: fault.clone() });
+        self.announce_works(pass.template, pass.binding, &writes, &failures);
+        if let Some(binding) = pass.binding {
+            let findings = Findings { verdict: pass.verdict, failures, fault: fault.clone(), held, has_stalled: false };
+            self.remember(id, binding, findings);
         }
         result.and(fault.map_or(Ok(()), |fault| Err(Error::Blocked(fault))))
     }
 
-    fn plan_works(
-        &self,
-        id: &TemplateId,
-        template: Option<&Template>,
-        binding: Option<&ResourceBinding>,
-        parents: &[Arc<ResourceBinding>],
-    ) -> WorkPlan {
-        if binding.is_some() && !self.parts.binding {
+    fn plan_works(&self, id: &TemplateId, pass: &Pass<'_>) -> WorkPlan {
+        if pass.binding.is_some() && !self.parts.binding {
             return WorkPlan::default();
         }
-        let namespaces = &self.templates.namespaces;
-        let namespace =
-            namespaces.store.get(&Key::new(&id.namespace, &id.name)).filter(|found| namespaces.id_of(found) == *id);
-        let around = Surroundings {
-            binding,
-            existing: &self.lookup.works.get(id),
+        let (works, mut needed_in) = (self.lookup.works.get(id), self.lookup.clusters_with_works_of(pass.parents));
+        needed_in.extend(pass.binding.into_iter().flat_map(|binding| self.accompanied_in(id, binding, &works)));
+        let is_refused = pass.verdict.as_ref().is_some_and(Verdict::is_refusal);
+        let at = Whereabouts {
+            is_refused,
+            template: pass.template,
+            works: &works,
             fleet: &self.fleet(),
-            overrides: &self.lookup.overrides_for(id),
-            parents_run_in: &self.lookup.clusters_with_works_of(parents),
-            goes_everywhere: namespace.is_some_and(|namespace| self.goes_everywhere(namespaces, &namespace)),
+            now: Timestamp::now(),
         };
-        self.planner.works(template, &around, new_id)
+        let around = Surroundings {
+            binding: pass.binding,
+            overrides: &self.lookup.overrides_for(id),
+            needed_in: &needed_in,
+            goes_everywhere: self.is_copied_everywhere(id),
+            is_blocked: pass.is_blocked,
+        };
+        self.planner.works(&at, &around, new_id)
+    }
+
+    fn is_copied_everywhere(&self, id: &TemplateId) -> bool {
+        let namespaces = &self.templates.namespaces;
+        let namespace = namespaces.store.get(&Key::new(&id.namespace, &id.name));
+        namespace.is_some_and(|found| namespaces.id_of(&found) == *id && self.goes_everywhere(namespaces, &found))
     }
 
     async fn write_work(&self, id: &TemplateId, work: &Work) -> Result<(), Error> {
@@ -98,13 +115,15 @@ impl Propagation {
             .collect()
     }
 
-    /// The binding waits for its Works in Ready clusters. The others go when their cluster returns.
+    /// The binding waits for its Works in Ready clusters. The others go when their cluster returns. Nor does it
+    /// wait for a withheld removal: the template may be applied again, and then needs a new binding.
     pub(crate) async fn finish_deletion(&self, id: &TemplateId, binding: &ResourceBinding) -> Result<(), Error> {
-        let plan = self.plan_works(id, None, Some(binding), &[]);
-        self.remove_works(&plan.removals).await?;
+        if self.parts.binding {
+            let works = self.lookup.works.get(id);
+            self.remove_works(&leftovers(&works, &self.fleet(), !self.is_copied_everywhere(id))).await?;
+        }
         let is_awaited = |work: &Arc<Work>| {
-            work.metadata.is_terminating()
-                && names::cluster_of(work.metadata.namespace()).is_some_and(|name| self.is_ready(name))
+            work.metadata.is_terminating() && self.is_ready(work.cluster()) && work.withheld_removal().is_none()
         };
         if self.lookup.works.get(id).iter().any(is_awaited) {
             return Ok(());
@@ -117,8 +136,11 @@ impl Propagation {
         self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
     }
 
-    pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, findings: Findings) {
-        self.waiting.set(id, matches!(findings.verdict, Some(Verdict::Refused { .. })).then(|| priority_of(binding)));
+    pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, mut findings: Findings) {
+        findings.has_stalled = self.has_stalled(id, &findings.held);
+        self.announce_stall(binding, &findings);
+        count_moves(self.examined.get(id).as_deref().map(|earlier| &earlier.findings), Some(&findings));
+        self.waiting.set(id, findings.verdict.as_ref().is_some_and(Verdict::is_refusal).then(|| priority_of(binding)));
         let examined = Examined {
             binding_uid: binding.metadata.uid().to_owned(),
             generation: binding.metadata.generation(),
@@ -130,7 +152,10 @@ impl Propagation {
     }
 
     pub(crate) fn forget_binding(&self, id: &TemplateId) {
-        self.examined.remove(id);
+        if let Some((_, earlier)) = self.examined.remove(id) {
+            count_moves(Some(&earlier.findings), None);
+            self.turns.leave(id);
+        }
         self.waiting.set(id, None);
         if self.assumptions.end(id, |_| true) {
             self.retry_unplaced();

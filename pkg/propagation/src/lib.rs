@@ -8,7 +8,9 @@ mod assumed;
 mod binding_status;
 mod deliver;
 mod dispatch;
+mod evictions;
 mod lookup;
+mod moves;
 mod policy_status;
 mod scheduler;
 mod templates;
@@ -16,7 +18,7 @@ mod triggers;
 mod waiting;
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use convoy_api::{KindName, TemplateId};
 use convoy_members::Estimators;
@@ -26,7 +28,9 @@ use convoy_runtime::{HubCache, Key, Offload, Priority, Queue, Recorder};
 use dashmap::DashMap;
 
 use self::assumed::Assumptions;
+use self::evictions::Turns;
 use self::lookup::Lookup;
+use self::moves::Companions;
 use self::templates::Templates;
 use self::waiting::Waiting;
 
@@ -35,7 +39,7 @@ const DELIVERY_WORKERS: usize = 32;
 const STATUS_WORKERS: usize = 16;
 const POLICY_WORKERS: usize = 4;
 
-/// Which parts run.
+/// Which parts run, and at what pace.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Parts {
@@ -46,6 +50,13 @@ pub struct Parts {
     pub namespace: bool,
     pub binding_status: bool,
     pub policy_status: bool,
+    pub application_failover: bool,
+    /// Ends evictions, and calls them off.
+    pub graceful_eviction: bool,
+    /// The time between two evictions by taint.
+    pub eviction_pause: Duration,
+    /// How long a copy may be held before its move counts as stalled.
+    pub stall_after: Duration,
 }
 
 pub struct Propagation {
@@ -68,6 +79,8 @@ pub struct Propagation {
     problems: DashMap<TemplateId, (Claim, String)>,
     policy_written_at: DashMap<Key, Instant>,
     assumptions: Assumptions,
+    turns: Turns,
+    companions: Companions,
     /// Held from a decision that depends on others to its write.
     deciding: tokio::sync::Mutex<()>,
 }
@@ -111,6 +124,8 @@ impl Propagation {
             examined: DashMap::new(),
             waiting: Waiting::default(),
             assumptions: Assumptions::default(),
+            turns: Turns::default(),
+            companions: Companions::new(),
             deciding: tokio::sync::Mutex::default(),
             problems: DashMap::new(),
             policy_written_at: DashMap::new(),
@@ -128,10 +143,12 @@ impl Propagation {
 
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
+        moves::publish_counts();
         self.start_watches().await;
         tokio::join!(
             self.watch_wanted_kinds(),
             self.retry_when_room_appears(),
+            self.pace_evictions(),
             self.deliveries.run(DELIVERY_WORKERS, |id| self.clone().deliver(id)),
             self.statuses.run(STATUS_WORKERS, |id| self.clone().bring_status_back(id)),
             self.policies.run(POLICY_WORKERS, |key| self.clone().report_policy(key)),

@@ -21,6 +21,8 @@ pub(crate) struct Lookup {
     parents: Index<TemplateId, ResourceBinding>,
     pub works: Index<TemplateId, Work>,
     pub bindings_by_claim: Index<Claim, ResourceBinding>,
+    /// With their namespace.
+    pub workloads_by_claim: Index<(Claim, String), ResourceBinding>,
     pub bindings_by_kind: Index<KindName, ResourceBinding>,
     pub peers: Index<Group, ResourceBinding>,
     policies_by_kind: Index<KindName, PropagationPolicy>,
@@ -94,6 +96,10 @@ impl Lookup {
                 .index(|binding| dependencies_of(binding).iter().map(dependency_pattern).collect::<Vec<_>>()),
             works: hub.works.index(|work| convoy_render::template_of(work).as_ref().map(TemplateId::from)),
             bindings_by_claim: hub.bindings.index(|binding| Claim::on(&binding.metadata)),
+            workloads_by_claim: hub.bindings.index(|binding| {
+                let claim = Claim::on(&binding.metadata).filter(|_| binding.spec.is_workload());
+                claim.map(|claim| (claim, binding.metadata.namespace().to_owned()))
+            }),
             bindings_by_kind: hub.bindings.index(kinds_of_binding),
             peers: hub.bindings.index(groups_of),
             policies_by_kind: hub.policies.index(kinds_of_policy),
@@ -120,7 +126,7 @@ impl Lookup {
 
     pub fn clusters_with_works_of(&self, bindings: &[Arc<ResourceBinding>]) -> BTreeSet<String> {
         let works = bindings.iter().flat_map(|binding| self.works.get(&TemplateId::from(&binding.spec.resource)));
-        works.filter_map(|work| names::cluster_of(work.metadata.namespace()).map(str::to_owned)).collect()
+        works.map(|work| work.cluster().to_owned()).collect()
     }
 
     pub fn wanted_kinds(&self) -> BTreeSet<KindName> {

@@ -140,6 +140,10 @@ impl Propagation {
                 self.deliver_dependencies_of(binding);
             }
         }
+        if let Some(old) = change.old.filter(|_| change.differs(same_company)) {
+            let works = self.lookup.works.get(&TemplateId::from(&old.spec.resource));
+            works.iter().for_each(|work| self.release_companions(old, work.cluster()));
+        }
         // A peer that has moved or gone may have been what kept another workload out.
         if change.old.is_some_and(|old| !groups_of(old).is_empty()) && change.differs(|old, new| old.spec == new.spec) {
             self.retry_unplaced();
@@ -160,11 +164,15 @@ impl Propagation {
         };
         if change.cause != Cause::OwnWrite && change.differs(same_request) {
             self.deliveries.add(id.clone(), change.priority(Priority::Fresh));
-        }
-        if change.new.is_none()
-            && let Some(binding) = self.binding_of(&id)
+        } else if let (Some(old), Some(new)) = (change.old, change.new)
+            && old.status != new.status
+            && self.awaits_status_of(&id, new)
         {
+            self.deliveries.add(id.clone(), Priority::Status);
+        }
+        if let (Some(gone), None, Some(binding)) = (change.old, change.new, self.binding_of(&id)) {
             self.deliver_dependencies_of(&binding);
+            self.release_companions(&binding, gone.cluster());
         }
         self.status_soon(id);
     }
@@ -209,9 +217,14 @@ impl Propagation {
     }
 }
 
-/// Whether filters and overrides see the same cluster.
+fn same_company(old: &ResourceBinding, new: &ResourceBinding) -> bool {
+    old.metadata.labels == new.metadata.labels && old.spec.is_workload() == new.spec.is_workload()
+}
+
+/// Whether filters, overrides and moves see the same cluster.
 fn same_for_placement(old: &Cluster, new: &Cluster) -> bool {
     let apis = [old, new].map(|cluster| cluster.status.as_ref().map(|status| &status.api_enablements));
     (&old.metadata.uid, &old.metadata.labels, old.metadata.is_terminating(), &old.spec, apis[0])
         == (&new.metadata.uid, &new.metadata.labels, new.metadata.is_terminating(), &new.spec, apis[1])
+        && (old.is_ready(), old.is_paused()) == (new.is_ready(), new.is_paused())
 }

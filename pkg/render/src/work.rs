@@ -47,20 +47,34 @@ impl Source<'_> {
         name_binding(&mut metadata, self.binding, &template.namespace);
         self.stamp(&mut manifest, &metadata);
 
-        let spec = self.binding.map(|binding| &binding.spec);
-        let suspended = spec.map(|spec| {
-            spec.suspension.as_ref().is_some_and(|suspension| {
-                let mut named = suspension.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
-                suspension.dispatching == Some(true) || named.any(|name| name == cluster)
-            })
-        });
+        let confirm = existing.map(|work| work.spec.confirm.clone()).unwrap_or_default();
         let spec = WorkSpec {
             workload: Workload { manifests: vec![RawJson::from(&manifest)] },
-            suspend_dispatching: suspended,
-            preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
-            confirm: existing.map(|work| work.spec.confirm.clone()).unwrap_or_default(),
+            confirm,
+            ..self.switches(cluster)
         };
         Ok(Work { metadata, spec, status: None })
+    }
+
+    /// The Work with the manifest that it has, and with other `replicas` if given.
+    pub fn frozen(&self, existing: &Work, replicas: Option<i32>) -> Result<Work, Error> {
+        let (mut metadata, WorkSpec { mut workload, confirm, .. }) = (existing.metadata.clone(), existing.spec.clone());
+        if let (Some(count), Some(json)) = (replicas, workload.manifests.first_mut()) {
+            let mut manifest = json.parse().unwrap_or_default();
+            self.interpreter.revise_replicas(&mut manifest, count)?;
+            *json = RawJson::from(&manifest);
+            metadata.set_annotation(keys::REPLICAS, Some(&count.to_string()));
+        }
+        Ok(Work { metadata, spec: WorkSpec { workload, confirm, ..self.switches(existing.cluster()) }, status: None })
+    }
+
+    fn switches(&self, cluster: &str) -> WorkSpec {
+        let spec = self.binding.map(|binding| &binding.spec);
+        WorkSpec {
+            suspend_dispatching: spec.map(|spec| spec.suspends_dispatching_in(cluster)),
+            preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
+            ..WorkSpec::default()
+        }
     }
 
     fn stamp(&self, manifest: &mut Value, work: &ObjectMeta) {

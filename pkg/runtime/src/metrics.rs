@@ -1,6 +1,6 @@
 //! Prometheus metrics, in the process-wide registry. Names are Karmada's where it has the same measure.
 
-use prometheus::{GaugeVec, HistogramVec, IntCounterVec, TextEncoder};
+use prometheus::{Gauge, GaugeVec, HistogramVec, IntCounterVec, TextEncoder};
 
 /// # Panics
 /// If the name is malformed or taken, as do [`gauge`] and [`histogram`].
@@ -12,6 +12,14 @@ pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
 /// See [`counter`].
 pub fn gauge(name: &str, help: &str, labels: &[&str]) -> GaugeVec {
     prometheus::register_gauge_vec!(name, help, labels).expect("a valid, unique metric")
+}
+
+/// A gauge with no labels.
+///
+/// # Panics
+/// See [`counter`].
+pub fn single_gauge(name: &str, help: &str) -> Gauge {
+    prometheus::register_gauge!(name, help).expect("a valid, unique metric")
 }
 
 /// A histogram of seconds.

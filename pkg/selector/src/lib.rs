@@ -1,6 +1,10 @@
-//! Matching of labels, templates and clusters.
+//! Matching of labels, templates and clusters, and paths into an object.
+
+mod json_path;
 
 use convoy_api::{Cluster, ClusterAffinity, LabelSelector, Labels, Metadata, Requirement, ResourceSelector};
+
+pub use self::json_path::{JsonPathError, render_json_path};
 
 /// The parts of an object that a resource selector looks at.
 #[derive(Clone, Copy, Debug)]

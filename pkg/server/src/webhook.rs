@@ -42,19 +42,27 @@ struct List<T> {
     items: Vec<T>,
 }
 
-pub(crate) fn routes(gates: Gates, hub: Client) -> Router {
-    let validate = move |gates, review| validate(hub.clone(), gates, review);
+/// What admission depends on.
+pub struct Admission {
+    pub gates: Gates,
+    /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.
+    pub allows_no_execute: Option<bool>,
+}
+
+pub(crate) fn routes(settings: Admission, hub: Client) -> Router {
+    let validate = move |settings, review| validate(hub.clone(), settings, review);
     let routes = Router::new().route(MUTATE_PATH, post(mutate)).route(VALIDATE_PATH, post(validate));
-    routes.route(PROTECT_PATH, post(protect)).with_state(Arc::new(gates))
+    routes.route(PROTECT_PATH, post(protect)).with_state(Arc::new(settings))
 }
 
-fn context(gates: &Gates) -> Context {
-    Context::new(gates, uuid::Uuid::new_v4().to_string(), Timestamp::now())
+fn context(settings: &Admission) -> Context {
+    Context::new(&settings.gates, uuid::Uuid::new_v4().to_string(), Timestamp::now())
+        .allowing_no_execute(settings.allows_no_execute)
 }
 
-async fn mutate(State(gates): State<Arc<Gates>>, Json(Review { request }): Json<Review>) -> Json<Value> {
+async fn mutate(State(settings): State<Arc<Admission>>, Json(Review { request }): Json<Review>) -> Json<Value> {
     let mut defaulted = request.object.clone();
-    convoy_admission::default(&mut defaulted, request.old_object.as_ref(), &context(&gates));
+    convoy_admission::default(&mut defaulted, request.old_object.as_ref(), &context(&settings));
     let patch = json_patch::diff(&request.object, &defaulted);
     let encoded = base64::engine::general_purpose::STANDARD.encode(json!(patch).to_string());
     answer(MUTATE_PATH, &request, Ok(json!({"patchType": "JSONPatch", "patch": encoded})))
@@ -62,10 +70,10 @@ async fn mutate(State(gates): State<Arc<Gates>>, Json(Review { request }): Json<
 
 async fn validate(
     hub: Client,
-    State(gates): State<Arc<Gates>>,
+    State(settings): State<Arc<Admission>>,
     Json(Review { request }): Json<Review>,
 ) -> Result<Json<Value>, (StatusCode, String)> {
-    let (context, customizations) = (context(&gates), Resource::of::<ResourceInterpreterCustomization>());
+    let (context, customizations) = (context(&settings), Resource::of::<ResourceInterpreterCustomization>());
     if request.object["kind"] != customizations.kind {
         return Ok(judge(&request, &context));
     }

@@ -23,6 +23,12 @@ pub struct MemberFlags {
     /// How long probes must fail before a member is no longer Ready
     #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
     cluster_failure_threshold: Duration,
+    /// With gate Failover, how long a member must not be Ready before it gets a NoExecute taint
+    #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
+    failover_eviction_timeout: Duration,
+    /// Let a ClusterTaintPolicy name NoExecute [default: as gate Failover]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub allow_no_execute_taint_policy: Option<bool>,
     /// Watch each member's nodes and pods, and report their sums
     #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     enable_cluster_resource_modeling: bool,
@@ -53,6 +59,9 @@ impl MemberFlags {
             collects_resources: self.enable_cluster_resource_modeling,
             grades_nodes: gates.is_on(Gate::CustomizedClusterResourceModeling),
             estimates: estimates.then(|| UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }),
+            eviction_timeout: gates.is_on(Gate::Failover).then_some(self.failover_eviction_timeout),
+            follows_taint_policies: gates.is_on(Gate::Failover) && controllers.runs("clustertaintpolicy"),
+            follows_remedies: gates.is_on(Gate::Remedy) && controllers.runs("remedy"),
             manages_lifecycle: controllers.runs("cluster"),
             writes_status: controllers.runs("clusterStatus"),
             applies_works: controllers.runs("execution"),

@@ -1,5 +1,6 @@
 //! `convoy hub`: flags and wiring.
 
+mod brake;
 mod election;
 mod estimators;
 mod members;
@@ -12,9 +13,11 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use convoy_flags::{duration, positive_duration};
+use convoy_gates::Gate;
 use convoy_hub::{Controllers, Estimation, Options};
 use convoy_runtime::EventLevel;
 
+use self::brake::BrakeFlags;
 use self::election::ElectionFlags;
 use self::estimators::EstimatorFlags;
 use self::members::MemberFlags;
@@ -55,6 +58,12 @@ pub struct Flags {
     /// How long a pod must be unschedulable before its replica is moved
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
     unschedulable_threshold: Duration,
+    /// How many workloads a second taints may evict. 0 allows one in half an hour
+    #[arg(long = "resource-eviction-rate", default_value = "0.5", value_parser = pause_at_rate, value_name = "RATE")]
+    eviction_pause: Duration,
+    /// How long a move may hold a copy before its binding gets the condition MoveStalled
+    #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
+    move_stall_threshold: Duration,
     #[arg(long, hide = true)]
     kube_api_qps: Option<f32>,
     #[arg(long, hide = true)]
@@ -65,6 +74,8 @@ pub struct Flags {
     serving: ServingFlags,
     #[command(flatten)]
     members: MemberFlags,
+    #[command(flatten)]
+    brake: BrakeFlags,
     #[command(flatten)]
     estimators: EstimatorFlags,
     #[command(flatten)]
@@ -98,6 +109,10 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         certificate_lifetime: flags.serving.cert_validity_period,
         max_requests: flags.max_hub_requests.get(),
         election,
+        brake: planner.gates.is_on(Gate::SafeRemoval).then(|| flags.brake.settings()),
+        allows_no_execute: flags.members.allow_no_execute_taint_policy,
+        eviction_pause: flags.eviction_pause,
+        stall_after: flags.move_stall_threshold,
         members: flags.members.settings(&planner.gates, &flags.controllers, remote.is_some()),
         estimation: remote.map(|remote| Estimation {
             remote,
@@ -113,6 +128,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         planner,
     };
     Ok(Box::pin(convoy_hub::run(&config, options, crate::shutdown::requested()?)).await?)
+}
+
+fn pause_at_rate(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_mins(30);
+    let rate = text.parse::<f64>().ok().filter(|rate| *rate >= 0.0).ok_or("write a number such as 0.5, not below 0")?;
+    Ok(Duration::try_from_secs_f64(rate.recip()).unwrap_or(LONGEST).min(LONGEST))
 }
 
 /// A sentence for each flag of Karmada's that was given, and that Convoy accepts and does not use.

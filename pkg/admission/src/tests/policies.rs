@@ -130,7 +130,10 @@ fn fields_with_no_effect_are_reported() {
         warnings(&policy(spec), &context).iter().map(|warning| warning.split(':').next().unwrap().to_owned()).collect()
     };
     let spec = json!({"association": true, "preemption": "Always", "propagateDeps": true, "failover": {"cluster": {}}});
-    assert_eq!(fields(spec.clone(), "AllAlpha=false"), ["spec.association", "spec.failover", "spec.preemption"]);
+    assert_eq!(
+        fields(spec.clone(), "AllAlpha=false"),
+        ["spec.association", "spec.failover.cluster", "spec.preemption"]
+    );
     assert_eq!(fields(spec, "AllAlpha=true,PropagateDeps=false")[2..], ["spec.propagateDeps"]);
     assert!(fields(json!({"preemption": "Never", "association": false}), "AllAlpha=false").is_empty());
 }

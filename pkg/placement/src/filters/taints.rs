@@ -1,14 +1,18 @@
 //! Refuses a new cluster with a taint that is not tolerated. Leaving a tainted cluster is eviction's job.
 
 use convoy_api::Toleration;
+use jiff::Timestamp;
 
 use super::{Filter, Prospect, Refusal, Request};
 
-pub(super) struct Tolerated<'a>(&'a [Toleration]);
+pub(super) struct Tolerated<'a> {
+    tolerations: &'a [Toleration],
+    evicting_at: Option<Timestamp>,
+}
 
 impl<'a> Tolerated<'a> {
     pub fn new(request: &Request<'a>) -> Self {
-        Self(&request.placement().cluster_tolerations)
+        Self { tolerations: &request.placement().cluster_tolerations, evicting_at: request.evicting_at }
     }
 }
 
@@ -19,7 +23,10 @@ impl Filter for Tolerated<'_> {
         }
         let taints = prospect.cluster.spec.taints.iter();
         let mut barring = taints.filter(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"));
-        let taint = barring.find(|taint| !self.0.iter().any(|toleration| toleration.tolerates(taint)))?;
+        let taint = barring.find(|taint| {
+            !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+                || self.evicting_at.is_some_and(|now| taint.evicts_at(self.tolerations).is_some_and(|due| due <= now))
+        })?;
         Some(Refusal::Taint(Box::new(taint.clone())))
     }
 }

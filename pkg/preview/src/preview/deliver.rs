@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoy_api::{ResourceBinding, TemplateId, Work};
-use convoy_plan::{Surroundings, WorkPlan, targets};
+use convoy_api::{HeldCopy, ResourceBinding, TemplateId, Work};
+use convoy_plan::{Surroundings, Whereabouts, WorkPlan, targets};
 use serde_json::Value;
 
 use super::Run;
 use super::place::{Placing, no_id};
 use crate::misses::{UNSELECTED, near_misses, skipped};
-use crate::world::{cluster_of, is_namespace};
+use crate::world::is_namespace;
 use crate::{Change, Placed, Preview, Workload, diff};
 
 impl Run<'_> {
@@ -36,11 +36,11 @@ impl Run<'_> {
             }
         }
 
-        let plan = self.works(id, &placing, binding, goes_everywhere);
-        let existing: BTreeMap<_, _> = self.world.works_of(id).iter().map(|work| (cluster_of(work), &**work)).collect();
+        let (plan, held) = self.works(id, &placing, binding, goes_everywhere);
+        let existing: BTreeMap<_, _> = self.world.works_of(id).iter().map(|work| (work.cluster(), &**work)).collect();
         let mut planned = existing.clone();
-        plan.removals.iter().for_each(|work| _ = planned.remove(cluster_of(work)));
-        planned.extend(plan.writes.iter().map(|work| (cluster_of(work), work)));
+        plan.removals.iter().for_each(|work| _ = planned.remove(work.cluster()));
+        planned.extend(plan.writes.iter().map(|work| (work.cluster(), work)));
 
         let Placing { claimed, parents, error, notes, explanation } = placing;
         let mut workload = Workload {
@@ -79,30 +79,36 @@ impl Run<'_> {
                 workload.error = Some("no workload that needs it is placed".to_owned());
             }
         }
+        workload
+            .notes
+            .extend(held.iter().map(|copy| format!("the copy in {} is held: {}", copy.cluster_name, copy.message)));
         self.add_notes(binding, &planned, &mut workload);
         preview.workloads.push(workload);
     }
 
+    /// The final Works, and what would be held on the way to them.
     fn works(
         &self,
         id: &TemplateId,
         placing: &Placing,
         binding: Option<&ResourceBinding>,
         everywhere: bool,
-    ) -> WorkPlan {
+    ) -> (WorkPlan, Vec<HeldCopy>) {
         // Once a move is over, only a parent that rests at zero replicas has Works beyond its clusters.
         let resting = placing.parents.iter().filter(|parent| parent.spec.clusters.is_empty());
         let their_works = resting.flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
+        let (template, works) = (&self.world.templates[id].template, self.world.works_of(id));
+        let at =
+            Whereabouts { template, works, fleet: &self.fleet, is_refused: placing.error.is_some(), now: self.now };
         let around = Surroundings {
             binding,
-            existing: self.world.works_of(id),
-            fleet: &self.fleet,
             overrides: &self.overrides.covering(id),
-            parents_run_in: &their_works.map(|work| cluster_of(work).to_owned()).collect(),
+            needed_in: &their_works.map(|work| work.cluster().to_owned()).collect(),
             goes_everywhere: everywhere,
+            is_blocked: placing.claimed.is_blocked(),
         };
-        let template = Some(&self.world.templates[id].template).filter(|_| !placing.claimed.is_blocked());
-        self.planner.works(template, &around, no_id)
+        let held = if works.is_empty() { Vec::new() } else { self.planner.works(&at, &around, no_id).held };
+        (self.planner.final_works(&at, &around, no_id), held)
     }
 
     fn explain_unselected(&self, id: &TemplateId, workload: &mut Workload) {

@@ -29,13 +29,19 @@ fn delivered(spec: Value, others: &[Value]) -> World {
     let verdict = planner.schedule(&mut binding, &ScheduleInputs::new(&fleet, NOW));
     let around = Surroundings {
         binding: Some(&binding),
-        existing: &[],
-        fleet: &fleet,
         overrides: &world.overrides().cloned().collect::<Vec<_>>(),
-        parents_run_in: &BTreeSet::new(),
+        needed_in: &BTreeSet::new(),
         goes_everywhere: false,
+        is_blocked: false,
     };
-    let works = planner.works(Some(template), &around, String::new).writes.into_iter();
+    let works = planner
+        .works(
+            &convoy_plan::Whereabouts { template, works: &[], fleet: &fleet, is_refused: false, now: NOW },
+            &around,
+            String::new,
+        )
+        .writes
+        .into_iter();
     let works: Vec<_> = works.map(|work| Arc::new(Work { status: Some(report(true, 2)), ..work })).collect();
     binding.status.get_or_insert_default().conditions.extend(verdict.map(|verdict| match verdict {
         Verdict::Placed { .. } => Condition::new(SCHEDULED, true, "", "", NOW),

@@ -21,6 +21,7 @@ fn planner() -> Planner {
         scope: Scope::new("", &[Scope::DEFAULT_SKIPPED_NAMESPACES]).unwrap(),
         scheduler_name: convoy_api::DEFAULT_SCHEDULER.to_owned(),
         scheduling: Settings { workload_affinity: true, ..Settings::default() },
+        evictions: convoy_plan::EvictionSettings::default(),
     }
 }
 

@@ -2,33 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{APPLIED, ClusterReport, Conditions, Health, Metadata, READY, ResourceBinding, TemplateId, Work};
+use convoy_api::{APPLIED, ClusterReport, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work};
 use convoy_plan::{Surroundings, WorkPlan, targets};
 use serde_json::Value;
 
 use super::{Case, Diagnosis, Finding, Stage, State};
-use crate::world::cluster_of;
 
 impl Case<'_> {
     pub(super) fn examine_members(&self, diagnosis: &mut Diagnosis) {
         let existing = self.world.works_of(self.id);
         let parents_works =
             self.parents.iter().flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
+        let mut needed_in: BTreeSet<_> = parents_works.map(|work| work.cluster().to_owned()).collect();
+        needed_in.extend(self.accompanied_in());
         let around = Surroundings {
             binding: self.binding,
-            existing,
-            fleet: &self.fleet,
             overrides: &self.world.overrides().cloned().collect::<Vec<_>>(),
-            parents_run_in: &parents_works.map(|work| cluster_of(work).to_owned()).collect(),
+            needed_in: &needed_in,
             goes_everywhere: self.goes_everywhere,
+            is_blocked: false,
         };
-        let plan = self.planner.works(Some(self.template), &around, String::new);
+        let plan = self.planner.works(&self.whereabouts(), &around, String::new);
 
         let mut clusters: BTreeSet<_> = self.binding.map(targets).unwrap_or_default().into_keys().collect();
-        clusters.extend(existing.iter().map(|work| &**work).chain(&plan.writes).map(cluster_of));
+        clusters.extend(existing.iter().map(|work| &**work).chain(&plan.writes).map(Work::cluster));
         clusters.extend(plan.failures.keys().map(String::as_str));
         for cluster in clusters {
-            let work = existing.iter().find(|work| cluster_of(work) == cluster);
+            let work = existing.iter().find(|work| work.cluster() == cluster);
             let (state, message) = self.standing_in(cluster, work.map(|work| &**work), &plan);
             diagnosis.findings.push(Finding {
                 stage: Stage::Member,
@@ -43,11 +43,14 @@ impl Case<'_> {
         if let Some(failure) = plan.failures.get(name) {
             return (State::Blocked, format!("its manifest cannot be made: {failure}"));
         }
+        if let Some(held) = plan.held.iter().find(|held| held.cluster_name == name) {
+            return self.standing_of_held(held);
+        }
         let Some(cluster) = self.fleet.get(name) else {
             return (State::Blocked, "there is no such cluster".to_owned());
         };
         if !cluster.is_ready() {
-            let ready = cluster.status.as_ref().and_then(|status| status.conditions.find(READY));
+            let ready = cluster.condition(READY);
             let why = ready.map_or("it has not been probed yet", |ready| &ready.message);
             return (State::Blocked, format!("the cluster is not Ready: {why}"));
         }
@@ -56,13 +59,16 @@ impl Case<'_> {
             let why = why.map(|report| format!(": {}", report.applied_message)).unwrap_or_default();
             return (State::Waiting, format!("the hub has not written its Work{why}"));
         };
-        if work.metadata.is_terminating() || plan.removals.iter().any(|removed| cluster_of(removed) == name) {
+        if work.metadata.is_terminating() || plan.removals.iter().any(|removed| removed.cluster() == name) {
             return (State::Waiting, "its copy is on the way out".to_owned());
         }
         if work.spec.suspend_dispatching == Some(true) {
             return (State::Blocked, "dispatching is suspended, by its policy's spec.suspension".to_owned());
         }
-        if plan.writes.iter().any(|written| cluster_of(written) == name) {
+        if let Some(paused) = work.current_condition(DISPATCHING).filter(|dispatching| !dispatching.holds()) {
+            return (State::Blocked, paused.message.clone());
+        }
+        if plan.writes.iter().any(|written| written.cluster() == name) {
             return (State::Waiting, "its Work does not have the last change yet".to_owned());
         }
         reported(work)
@@ -74,15 +80,12 @@ fn report_from<'a>(binding: &'a ResourceBinding, cluster: &str) -> Option<&'a Cl
 }
 
 fn reported(work: &Work) -> (State, String) {
-    let status = work.status.clone().unwrap_or_default();
-    // Karmada's agents leave the generation out.
-    let current = [0, work.metadata.generation()];
-    match status.conditions.find(APPLIED).filter(|applied| current.contains(&applied.observed_generation)) {
+    match work.current_condition(APPLIED) {
         None => return (State::Waiting, "the member has not reported yet".to_owned()),
         Some(failed) if !failed.holds() => return (State::Blocked, format!("it was not applied: {}", failed.message)),
         Some(_) => {}
     }
-    let collected = status.manifest_statuses.first();
+    let collected = work.reported();
     let reflected = collected.and_then(|collected| collected.status.as_ref()?.parse().ok()).unwrap_or_default();
     let pods = ready_pods(work, &reflected);
     match collected.map(|collected| collected.health).unwrap_or_default() {

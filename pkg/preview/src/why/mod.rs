@@ -1,6 +1,7 @@
 //! Follows one stored object from its policy to the members.
 
 mod members;
+mod moves;
 mod placement;
 mod policy;
 
@@ -103,6 +104,7 @@ pub fn diagnose(planner: &Planner, world: &World, id: &TemplateId, now: Timestam
     };
     case.examine_policy(&mut diagnosis);
     case.examine_placement(&mut diagnosis);
+    case.examine_evictions(&mut diagnosis);
     case.examine_members(&mut diagnosis);
     diagnosis.healthy = diagnosis.findings.iter().all(|finding| matches!(finding.state, State::Ok | State::Note));
     diagnosis.estimate = diagnosis.clusters.iter().any(|reason| reason.free.is_some()).then_some("general");

@@ -47,7 +47,7 @@ impl Case<'_> {
 
         let (state, message) = match binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED)) {
             Some(refusal) if !refusal.holds() => {
-                let stay = if spec.clusters.is_empty() { "" } else { " Its running copies stay." };
+                let stay = if self.world.works_of(self.id).is_empty() { "" } else { " Its running copies stay." };
                 (State::Blocked, format!("{}{stay}", refusal.message))
             }
             None => (State::Waiting, "the scheduler has not reported yet".to_owned()),

@@ -21,6 +21,13 @@ impl Document {
         self.json.parse().unwrap_or_default()
     }
 
+    /// The object to edit and send back. Its cached `managedFields` are partial; with none, the server keeps its own.
+    pub fn to_replace(&self) -> Value {
+        let mut object = self.value();
+        object["metadata"].as_object_mut().into_iter().for_each(|metadata| _ = metadata.remove("managedFields"));
+        object
+    }
+
     /// False if only the status or the bookkeeping of the API server differs.
     pub fn same_apart_from_status(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);

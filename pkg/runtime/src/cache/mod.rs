@@ -11,8 +11,11 @@ mod write;
 
 use std::sync::Arc;
 
-use convoy_api::{Cluster, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, Work, WorkloadRebalancer};
-use serde::de::DeserializeOwned;
+use convoy_api::{
+    Cluster, ClusterTaintPolicy, ObjectMeta, OverridePolicy, PropagationPolicy, Remedy, ResourceBinding, Work,
+    WorkloadRebalancer,
+};
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use self::document::Document;
 pub use self::index::Index;
@@ -42,11 +45,16 @@ macro_rules! cached_as_typed {
 }
 cached_as_typed!(Cluster, PropagationPolicy, ResourceBinding, Work, WorkloadRebalancer);
 
-impl Cached for OverridePolicy {
-    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
-        Ok(Self { metadata: raw.meta.clone(), spec: raw.decode::<Body<_, ()>>()?.spec })
-    }
+macro_rules! cached_without_status {
+    ($($kind:ident),*) => {$(
+        impl Cached for $kind {
+            fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+                Ok(Self { metadata: raw.meta.clone(), spec: raw.decode::<Body<_, IgnoredAny>>()?.spec })
+            }
+        }
+    )*};
 }
+cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy);
 
 /// An object less its metadata, which has been read already.
 #[derive(serde::Deserialize)]

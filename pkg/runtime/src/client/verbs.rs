@@ -47,6 +47,8 @@ pub enum Delete<'a> {
     SameObject(&'a ObjectMeta),
     /// It has not changed either.
     Unchanged(&'a ObjectMeta),
+    /// As `SameObject`, but it stays until what it owns is gone.
+    InForeground(&'a ObjectMeta),
 }
 
 impl Client {
@@ -110,13 +112,14 @@ impl Client {
         self.write(build(Method::PATCH, &path, "application/apply-patch+yaml", &typed(resource, object)?)?).await
     }
 
-    /// Deletes with background propagation. Returns the object if finalizers keep it for now.
+    /// Returns the object if finalizers keep it for now.
     pub async fn delete(&self, resource: &Resource, guard: Delete<'_>) -> Result<Option<RawObject>, Error> {
         let (meta, preconditions) = match guard {
-            Delete::SameObject(meta) => (meta, json!({"uid": meta.uid})),
+            Delete::SameObject(meta) | Delete::InForeground(meta) => (meta, json!({"uid": meta.uid})),
             Delete::Unchanged(meta) => (meta, json!({"uid": meta.uid, "resourceVersion": meta.resource_version})),
         };
-        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        let policy = if matches!(guard, Delete::InForeground(_)) { "Foreground" } else { "Background" };
+        let options = json!({"propagationPolicy": policy, "preconditions": preconditions});
         match self.write(Self::request(Method::DELETE, &resource.path(&Key::of(meta)), &options)?).await {
             Ok(answer) => Ok(answer.meta.deletion_timestamp.is_some().then_some(answer)),
             Err(error) if error.is_not_found() => Ok(None),

@@ -1,0 +1,71 @@
+//! Pauses and resumes the writes to members, and releases the brake on mass removal.
+
+use convoy_api::{Cluster, Metadata, Work, keys};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Config;
+use serde_json::json;
+
+use crate::Error;
+use crate::server::Server;
+
+/// The named clusters, or with none the whole federation. With `dry_run`, the hub checks the change and stores none.
+pub struct Pause {
+    pub clusters: Vec<String>,
+    pub dry_run: bool,
+}
+
+/// How things stood before a resume.
+#[derive(Default)]
+pub struct Resumed {
+    /// Why the brake had engaged.
+    pub brake: Option<String>,
+    pub waiting_removals: usize,
+    /// Paused by name, and not named now.
+    pub still_paused: Vec<String>,
+    /// The whole federation stays paused, as only some clusters were named.
+    pub is_all_paused: bool,
+}
+
+impl Pause {
+    pub async fn pause(&self, hub: Config) -> Result<(), Error> {
+        self.set(&Server::new("hub", hub)?, Some("true")).await.map(drop)
+    }
+
+    pub async fn resume(&self, hub: Config) -> Result<Resumed, Error> {
+        let hub = Server::new("hub", hub)?;
+        let system =
+            hub.object::<Namespace>("", keys::SYSTEM_NAMESPACE).get().await?.map(|it| it.metadata).unwrap_or_default();
+        let mut resumed = Resumed::default();
+        if self.clusters.is_empty() {
+            resumed.brake = system.annotation(keys::BRAKE).map(str::to_owned);
+        } else {
+            resumed.is_all_paused = system.annotation(keys::PAUSED).is_some();
+        }
+        if resumed.brake.is_some() {
+            let works = hub.list::<Work>("").await?;
+            resumed.waiting_removals = works.iter().filter(|work| work.metadata.is_terminating()).count();
+        }
+        resumed.still_paused = self.set(&hub, None).await?;
+        Ok(resumed)
+    }
+
+    /// Gives the other clusters that are paused by name.
+    async fn set(&self, hub: &Server, paused: Option<&str>) -> Result<Vec<String>, Error> {
+        let joined = hub.clusters().await?;
+        if let Some(unknown) = self.clusters.iter().find(|name| joined.iter().all(|it| it.metadata.name() != *name)) {
+            return Err(Error::NotJoined(unknown.clone()));
+        }
+        let mut patch = json!({"metadata": {"annotations": {keys::PAUSED: paused}}});
+        for name in &self.clusters {
+            hub.object::<Cluster>("", name).try_patch(&patch, self.dry_run).await?;
+        }
+        if self.clusters.is_empty() {
+            if paused.is_none() {
+                patch["metadata"]["annotations"][keys::BRAKE] = json!(null);
+            }
+            hub.object::<Namespace>("", keys::SYSTEM_NAMESPACE).try_patch(&patch, self.dry_run).await?;
+        }
+        let paused = joined.iter().map(|it| &it.metadata).filter(|meta| meta.annotation(keys::PAUSED).is_some());
+        Ok(paused.map(|meta| meta.name().to_owned()).filter(|name| !self.clusters.contains(name)).collect())
+    }
+}

@@ -1,0 +1,167 @@
+//! The brake on mass removal. It watches Works being deleted, which happens before any member's object goes.
+//!
+//! Once engaged it is stored as an annotation of the system Namespace, which `convoyctl resume` takes off.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use convoy_api::{Metadata, Work, keys};
+use convoy_runtime::{Change, Document, Error, HubCache, Key, Priority, Queue, Recorder, Regarding, metrics};
+use parking_lot::Mutex;
+use prometheus::Gauge;
+use serde_json::json;
+
+static ENGAGED: LazyLock<Gauge> =
+    LazyLock::new(|| metrics::single_gauge("convoy_removal_brake_engaged", "1 while the brake stops all removals"));
+
+#[derive(Clone, Copy, Debug)]
+pub struct BrakeSettings {
+    /// Of the objects that are managed, or were within the window.
+    pub fraction: f64,
+    pub minimum: u32,
+    pub window: Duration,
+}
+
+struct Tally {
+    settings: BrakeSettings,
+    live: u32,
+    deleted: VecDeque<Instant>,
+    /// A user has just confirmed a mass removal, which may still be going on.
+    confirmed_at: Option<Instant>,
+    /// Why the brake has engaged, until that is stored.
+    unstored: Option<String>,
+}
+
+impl Tally {
+    fn check(&mut self, now: Instant) -> bool {
+        let BrakeSettings { fraction, minimum, window } = self.settings;
+        if self.confirmed_at.is_some_and(|confirmed| now - confirmed < window) {
+            self.deleted.clear();
+        }
+        while self.deleted.pop_front_if(|time| now - *time >= window).is_some() {}
+        let deleted = u32::try_from(self.deleted.len()).unwrap_or(u32::MAX);
+        let all = self.live.saturating_add(deleted);
+        let trips = deleted >= minimum && f64::from(deleted) > fraction * f64::from(all) && self.unstored.is_none();
+        if trips {
+            self.unstored = Some(format!("{deleted} of {all} objects in members were to be removed within {window:?}"));
+        }
+        trips
+    }
+}
+
+pub struct Brake {
+    hub: Arc<HubCache>,
+    recorder: Recorder,
+    tally: Mutex<Tally>,
+    queue: Arc<Queue<Key>>,
+}
+
+pub(crate) fn system_namespace() -> Key {
+    Key::new("", keys::SYSTEM_NAMESPACE)
+}
+
+impl Brake {
+    /// Adds handlers to the hub's cache, which must not be loading yet.
+    pub fn new(hub: &Arc<HubCache>, recorder: Recorder, settings: BrakeSettings) -> Arc<Self> {
+        let tally = Tally { settings, live: 0, deleted: VecDeque::new(), confirmed_at: None, unstored: None };
+        let brake = Arc::new(Self { hub: hub.clone(), recorder, tally: Mutex::new(tally), queue: Queue::new("brake") });
+        let this = Arc::downgrade(&brake);
+        hub.works.on_change(move |change| this.upgrade().into_iter().for_each(|this| this.work_changed(change)));
+        let this = Arc::downgrade(&brake);
+        hub.namespaces
+            .on_change(move |change| this.upgrade().into_iter().for_each(|this| this.namespace_changed(change)));
+        brake
+    }
+
+    /// To be called once the hub's cache is loaded, and before any member is written to.
+    pub fn run(self: Arc<Self>) -> impl Future<Output = ()> {
+        self.check();
+        async move { self.queue.run(1, |_| self.clone().store()).await }
+    }
+
+    pub(crate) fn is_engaged(&self) -> bool {
+        let is_unstored = self.tally.lock().unstored.is_some();
+        is_unstored || self.is_stored()
+    }
+
+    fn is_stored(&self) -> bool {
+        self.hub.namespaces.get(&system_namespace()).is_some_and(|it| it.meta.annotation(keys::BRAKE).is_some())
+    }
+
+    fn check(&self) {
+        if !self.is_stored() && self.tally.lock().check(Instant::now()) {
+            ENGAGED.set(1.0);
+            self.queue.add(system_namespace(), Priority::Fresh);
+        }
+    }
+
+    fn work_changed(&self, change: &Change<'_, Work>) {
+        let is_live = |work: Option<&Arc<Work>>| work.is_some_and(|work| !work.metadata.is_terminating());
+        let was_deleted = change.old.is_some_and(|old| old.metadata.is_terminating());
+        let removes = change.new.filter(|work| work.metadata.is_terminating() && !was_deleted).is_some_and(|work| {
+            let cluster = self.hub.clusters.get(&Key::new("", work.cluster()));
+            work.spec.preserve_resources_on_deletion != Some(true)
+                && cluster.is_none_or(|it| !it.metadata.is_terminating())
+        });
+        let mut tally = self.tally.lock();
+        tally.live = (tally.live + u32::from(is_live(change.new))).saturating_sub(is_live(change.old).into());
+        tally.deleted.extend(removes.then(Instant::now));
+        drop(tally);
+        if removes && self.hub.works.is_loaded() {
+            self.check();
+        }
+    }
+
+    fn namespace_changed(&self, change: &Change<'_, Document>) {
+        if change.key.name == keys::SYSTEM_NAMESPACE {
+            let [was, is] =
+                [change.old, change.new].map(|it| it.is_some_and(|it| it.meta.annotation(keys::BRAKE).is_some()));
+            let mut tally = self.tally.lock();
+            if was && !is {
+                (tally.confirmed_at, tally.unstored) = (Some(Instant::now()), None);
+            }
+            ENGAGED.set(f64::from(is || tally.unstored.is_some()));
+        }
+    }
+
+    async fn store(self: Arc<Self>) -> Result<(), Error> {
+        let Some(why) = self.tally.lock().unstored.clone() else { return Ok(()) };
+        let message =
+            format!("Removals have stopped: {why}. Restore what was deleted by mistake, then run `convoyctl resume`");
+        tracing::error!("{message}");
+        let namespaces = &self.hub.namespaces;
+        let system = namespaces.get(&system_namespace()).ok_or_else(|| Error::Blocked("no system namespace".into()))?;
+        namespaces.patch(&system.meta, json!({"metadata": {"annotations": {keys::BRAKE: why}}})).await?;
+        self.tally.lock().unstored = None;
+        self.recorder.failed(&Regarding::new(namespaces.resource(""), &system.meta), "RemovalBraked", message);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of `all` objects are deleted, at one a second, when the brake engages.
+    fn trips_at(all: u32, window: u64, is_confirmed: bool) -> Option<u32> {
+        let (settings, start) =
+            (BrakeSettings { fraction: 0.5, minimum: 5, window: Duration::from_secs(window) }, Instant::now());
+        let confirmed_at = is_confirmed.then_some(start);
+        let mut tally = Tally { settings, live: all, deleted: VecDeque::new(), confirmed_at, unstored: None };
+        (1..=all).find(|count| {
+            let now = start + Duration::from_secs((*count).into());
+            tally.live -= 1;
+            tally.deleted.push_back(now);
+            tally.check(now)
+        })
+    }
+
+    #[test]
+    fn it_takes_more_than_the_fraction_and_the_minimum_within_the_window() {
+        assert_eq!(trips_at(20, 300, false), Some(11));
+        assert_eq!([trips_at(6, 300, false), trips_at(4, 300, false)], [Some(5), None]);
+        assert_eq!(trips_at(20, 4, false), None);
+        assert_eq!(trips_at(20, 300, true), None);
+    }
+}

@@ -1,0 +1,59 @@
+//! What keeps Convoy from writing to a member: a pause, the hold label and the brake.
+
+use std::sync::Arc;
+
+use convoy_api::{Cluster, Condition, Conditions, Metadata, ObjectMeta, REMOVABLE, Work, has_hold_label, keys};
+use convoy_runtime::{Error, Key};
+use jiff::Timestamp;
+
+use crate::Member;
+use crate::brake::system_namespace;
+
+/// The reason and the message of a Work's `Removable` condition.
+pub(crate) type Restraint = (&'static str, &'static str);
+
+impl Member {
+    /// `None` for one that is leaving the federation, which holds nothing.
+    pub(crate) fn lasting_cluster(&self) -> Option<Arc<Cluster>> {
+        self.shared.hub.clusters.get(&Key::new("", &self.cluster)).filter(|cluster| !cluster.metadata.is_terminating())
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        let system = self.shared.hub.namespaces.get(&system_namespace());
+        let is_all_paused = system.is_some_and(|system| system.meta.annotation(keys::PAUSED).is_some());
+        self.lasting_cluster().is_some_and(|cluster| is_all_paused || cluster.is_paused())
+    }
+
+    /// `object` is the member's, once it has been read.
+    pub(crate) fn restraint(&self, work: &Work, object: Option<&ObjectMeta>) -> Option<Restraint> {
+        let cluster = self.lasting_cluster()?;
+        if self.is_paused() {
+            return Some(("Paused", "writes to the cluster are paused; `convoyctl resume` ends that"));
+        }
+        let brake = self.shared.brake.as_ref().filter(|_| work.spec.preserve_resources_on_deletion != Some(true))?;
+        if has_hold_label(&cluster.metadata) || object.is_some_and(has_hold_label) {
+            return Some(("Held", "the cluster or its object has the label convoy.dev/hold; take it off to go on"));
+        }
+        brake.is_engaged().then_some(("Braked", "the brake on mass removal is on; `convoyctl resume` releases it"))
+    }
+
+    /// Records the restraint, or that there is none. A withheld Work may be dropped and made again while its object
+    /// runs on, so nothing is deleted for it until this guarded write has succeeded.
+    pub(crate) async fn record_restraint(
+        &self,
+        work: &mut Arc<Work>,
+        restraint: Option<Restraint>,
+    ) -> Result<(), Error> {
+        let mut status = work.status.clone().unwrap_or_default();
+        match restraint {
+            Some((reason, message)) => {
+                status.conditions.set(Condition::new(REMOVABLE, false, reason, message, Timestamp::now()));
+            }
+            None => status.conditions.unset(REMOVABLE),
+        }
+        if status.conditions.find(REMOVABLE) != work.withheld_removal() {
+            *work = self.shared.hub.works.set_status(&work.metadata, &status).await?;
+        }
+        Ok(())
+    }
+}

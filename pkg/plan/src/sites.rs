@@ -1,0 +1,168 @@
+//! Reads a binding and its Works as the situation that safe removal decides on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use convoy_api::{
+    Cluster, EvictionTask, Health, Metadata, PurgeMode, READY, ResourceBinding, Work, fingerprint, has_hold_label, keys,
+};
+use convoy_interpreter::PodCounts;
+use convoy_placement::Fleet;
+use convoy_removal::{Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{Planner, Template};
+
+/// One binding, with all that its moves depend on.
+#[derive(Clone, Copy)]
+pub struct Whereabouts<'a> {
+    pub template: &'a Template,
+    pub works: &'a [Arc<Work>],
+    pub fleet: &'a Fleet,
+    /// The last attempt to schedule it failed.
+    pub is_refused: bool,
+    pub now: Timestamp,
+}
+
+/// What a Work's `confirm` must be for its status to count. Any change to the binding asks anew.
+pub fn confirmation(binding: &ResourceBinding) -> String {
+    fingerprint(&json!([binding.metadata.uid(), binding.metadata.generation(), binding.spec.clusters]))
+}
+
+/// The status that the member reported for the Work's object, or null.
+pub(crate) fn reflected(work: &Work) -> Value {
+    work.reported().and_then(|reported| reported.status.as_ref()?.parse().ok()).unwrap_or_default()
+}
+
+/// Since when a Work has run more than its binding asks for.
+pub(crate) fn held_since(work: &Work) -> Option<Timestamp> {
+    work.hold_mark().map(|mark| mark.since).or(work.metadata.deletion_timestamp.as_ref().map(|time| time.0))
+}
+
+pub(crate) fn purge_of(task: &EvictionTask) -> Purge {
+    match task.purge_mode.unwrap_or_default() {
+        PurgeMode::Directly | PurgeMode::Immediately => Purge::Directly,
+        PurgeMode::Gracefully | PurgeMode::Graciously if task.suppress_deletion != Some(true) => Purge::Gracefully,
+        _ => Purge::Never,
+    }
+}
+
+fn order_of(template: &Template, binding: &ResourceBinding) -> Order {
+    let stops_by_kind = match (template.reference.api_version.as_str(), template.reference.kind.as_str()) {
+        ("apps/v1", "StatefulSet") | ("batch/v1", "Job" | "CronJob") => true,
+        ("apps/v1", "Deployment") => template.object["spec"]["strategy"]["type"] == "Recreate",
+        _ => false,
+    };
+    let is_purged = binding.spec.graceful_eviction_tasks.iter().any(|task| purge_of(task) == Purge::Directly);
+    match template.meta.annotation(keys::MOVE) {
+        Some("start-first") => Order::StartFirst,
+        // A misspelt value errs on the side of not running twice.
+        Some(_) => Order::StopFirst,
+        None if stops_by_kind || is_purged => Order::StopFirst,
+        None => Order::StartFirst,
+    }
+}
+
+impl<'a> Whereabouts<'a> {
+    pub(crate) fn work_in(&self, cluster: &str) -> Option<&'a Work> {
+        self.works.iter().map(Arc::as_ref).find(|work| work.cluster() == cluster)
+    }
+
+    /// A cluster that is leaving the federation, or has left it, holds nothing.
+    fn lasting(&self, name: &str) -> Option<&'a Cluster> {
+        self.fleet.get(name).map(Arc::as_ref).filter(|cluster| !cluster.metadata.is_terminating())
+    }
+}
+
+impl Planner {
+    /// Leaves out the clusters in `followed`, where the object stays for the sake of others.
+    pub(crate) fn situation<'a>(
+        &self,
+        binding: &'a ResourceBinding,
+        at: &Whereabouts<'a>,
+        followed: &BTreeSet<&str>,
+    ) -> Situation<'a> {
+        let (spec, is_counted) = (&binding.spec, binding.spec.is_counted());
+        let mut sites = BTreeMap::<&str, Site<'a>>::new();
+        for target in &spec.clusters {
+            sites.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
+        }
+        let works = || at.works.iter().filter(|work| convoy_render::belongs_to_binding(work));
+        let (asked, released) = (confirmation(binding), binding.metadata.annotation(keys::RELEASED_UP_TO));
+        let released = released.and_then(|time| time.parse::<Timestamp>().ok());
+        let statuses: Vec<_> = works().map(|work| reflected(work)).collect();
+        let expects_ready = statuses.iter().any(has_ready_condition);
+        for (work, status) in works().zip(&statuses) {
+            let site = sites.entry(work.cluster()).or_default();
+            let replicas = if is_counted { self.replicas_in(work).unwrap_or(spec.replicas) } else { 1 };
+            let is_reachable = at.lasting(work.cluster()).is_some_and(Cluster::is_ready);
+            let report = work.reported().filter(|_| is_reachable && work.is_applied()).map(|reported| {
+                let kind = &spec.resource;
+                let pods = PodCounts::of(&kind.api_version, &kind.kind, status);
+                // A kind with no rule of its own reads as healthy until its controller has said anything.
+                let is_healthy = reported.health == Health::Healthy && (!expects_ready || has_ready_condition(status));
+                Report {
+                    is_fresh: work.spec.confirm == asked,
+                    is_healthy,
+                    ready: pods.ready.filter(|_| is_counted),
+                    proven: if is_healthy && !pods.is_rolling { replicas } else { pods.current.min(replicas) },
+                    running: pods.running.filter(|_| is_counted),
+                }
+            });
+            let (is_going, mark) = (work.metadata.is_terminating(), work.hold_mark());
+            site.deployed = Some(Deployed { replicas, is_going, mark, report });
+            site.has_hold_label = work.reported().is_some_and(|reported| reported.held);
+            site.is_released = released.zip(held_since(work)).is_some_and(|(released, since)| since <= released);
+        }
+        for task in &spec.graceful_eviction_tasks {
+            let site = sites.entry(&task.from_cluster).or_default();
+            site.is_released |= task.suppress_deletion == Some(false);
+            site.eviction = Some(Eviction {
+                purge: purge_of(task),
+                replicas: task.replicas.unwrap_or(0),
+                has_timed_out: self.evictions.end_of_grace(task).is_some_and(|end| end <= at.now),
+                cause_has_cleared: self.cause_has_cleared(binding, task, at),
+            });
+        }
+
+        sites.retain(|name, site| site.share.is_some() || !followed.contains(name));
+        let before = spec.graceful_eviction_tasks.first().map_or(&[][..], |task| &task.clusters_before_failover);
+        for (name, site) in &mut sites {
+            site.cluster = name;
+            site.is_newcomer = !before.iter().any(|earlier| earlier == name);
+            let Some(cluster) = at.lasting(name) else {
+                site.deployed.iter_mut().for_each(|copy| copy.is_going = true);
+                continue;
+            };
+            let is_settling = site.eviction.is_some() && crate::evict::settles_at(cluster).is_some_and(|t| t > at.now);
+            site.is_reachable = cluster.is_ready() && !is_settling;
+            site.can_start = cluster.is_ready() && !cluster.is_paused() && !spec.suspends_dispatching_in(name);
+            site.has_hold_label |= has_hold_label(&cluster.metadata) || has_hold_label(&at.template.meta);
+        }
+        let sharing = match &spec.placement {
+            None if spec.clusters.is_empty() => Sharing::Follows,
+            _ if is_counted && spec.is_divided() => Sharing::Divided,
+            _ => Sharing::Whole,
+        };
+        Situation {
+            sites: sites.into_values().collect(),
+            sharing,
+            replicas: if is_counted { spec.replicas } else { 1 },
+            order: order_of(at.template, binding),
+            is_stranded: at.is_refused && !spec.graceful_eviction_tasks.is_empty(),
+            now: at.now,
+        }
+    }
+
+    /// Works that Karmada wrote, and those of a workload that had no replicas to count, lack the annotation.
+    pub(crate) fn replicas_in(&self, work: &Work) -> Option<i32> {
+        let in_manifest = || self.interpreter.replicas(&work.spec.workload.manifests.first()?.parse().ok()?).ok()?;
+        let noted = work.metadata.annotation(keys::REPLICAS).and_then(|count| count.parse().ok());
+        noted.or_else(|| Some(in_manifest()?.count))
+    }
+}
+
+fn has_ready_condition(status: &Value) -> bool {
+    status["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == READY)
+}

@@ -1,0 +1,78 @@
+//! A member cluster, as far as a move can tell: one object and its pods.
+
+use convoy_api::{APPLIED, Condition, DISPATCHING, Health, ManifestStatus, Metadata, Work, WorkStatus};
+use convoy_interpreter::Interpreter;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+#[derive(Debug, Default)]
+pub struct Member {
+    /// Its API server is out of reach. Its pods run on.
+    pub is_down: bool,
+    /// No new pod becomes ready.
+    pub is_broken: bool,
+    pub object: Option<Object>,
+    /// They outlast their object for a while.
+    pub pods: i32,
+    pub ready: i32,
+}
+
+#[derive(Debug)]
+pub struct Object {
+    pub replicas: i32,
+    /// The uid and generation of the Work that was applied.
+    work: (String, i64),
+    is_observed: bool,
+}
+
+pub fn manifest_of(work: &Work) -> Value {
+    work.spec.workload.manifests[0].parse().unwrap()
+}
+
+impl Member {
+    pub fn wanted(&self) -> i32 {
+        self.object.as_ref().map_or(0, |object| object.replicas)
+    }
+
+    /// Returns whether the Work is finished with.
+    pub fn apply(&mut self, work: &Work, replicas: i32) -> bool {
+        if work.metadata.is_terminating() {
+            self.object = None;
+            return self.pods == 0 || !work.hold_mark().is_some_and(|mark| mark.stop_first);
+        }
+        let is_observed = self.object.as_ref().is_some_and(|old| old.replicas == replicas && old.is_observed);
+        let work = (work.metadata.uid().to_owned(), work.metadata.generation());
+        self.object = Some(Object { replicas, work, is_observed });
+        false
+    }
+
+    /// Starts or stops up to `most` pods. Those that are not ready stop first.
+    pub fn run_pods(&mut self, most: i32) {
+        self.pods += (self.wanted() - self.pods).clamp(-most, most);
+        self.ready = (self.ready + if self.is_broken { 0 } else { most }).min(self.pods).min(self.wanted());
+        self.object.iter_mut().for_each(|object| object.is_observed = true);
+    }
+
+    /// `None` until the Work has been applied as it now is.
+    pub fn report(&self, work: &Work, kind: &str, interpreter: &Interpreter, now: Timestamp) -> Option<WorkStatus> {
+        let generation = work.metadata.generation();
+        let object = self.object.as_ref().filter(|it| it.work.0 == work.metadata.uid() && it.work.1 == generation)?;
+        let status = json!({
+            "observedGeneration": 1 + i32::from(object.is_observed), "replicas": self.pods, "updatedReplicas": self.pods,
+            "readyReplicas": self.ready, "availableReplicas": self.ready,
+        });
+        let mut live = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"generation": 2}, "spec": {"replicas": object.replicas}});
+        live["status"] = status;
+        let health = interpreter.health(&live).unwrap();
+        let since = work.reported().and_then(|earlier| earlier.unhealthy_since).unwrap_or(now);
+        let reported = ManifestStatus {
+            status: interpreter.reflect_status(&live).unwrap().as_ref().map(Into::into),
+            health,
+            unhealthy_since: (health == Health::Unhealthy).then_some(since),
+            ..ManifestStatus::default()
+        };
+        let conditions =
+            [APPLIED, DISPATCHING].map(|kind| Condition::new(kind, true, "", "", now).at_generation(generation));
+        Some(WorkStatus { conditions: conditions.into(), manifest_statuses: vec![reported] })
+    }
+}

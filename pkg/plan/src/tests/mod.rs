@@ -1,0 +1,8 @@
+//! The steps, run together on objects in memory.
+
+mod evictions;
+mod hub;
+mod member;
+mod moves;
+mod simulation;
+mod steps;

@@ -1,0 +1,344 @@
+//! Random histories of edits, outages, stale status and crashes, run through the real decisions.
+//!
+//! Each write is judged against what truly runs in the members, which the decisions cannot see.
+
+use convoy_api::{BindingSpec, Metadata, PurgeMode, Work, keys};
+use fastrand::Rng;
+use serde_json::json;
+
+use super::hub::{CLUSTERS, Hub, position, replicas_of};
+use crate::drain;
+
+const HISTORIES: u64 = 10_000;
+const EVENTS: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Breach {
+    TooFewReady,
+    LastCopyRemoved,
+    RunsTwice,
+    HoldIgnored,
+    Unsettled,
+}
+
+struct History {
+    hub: Hub,
+    random: Rng,
+    is_edited: bool,
+    /// The replicas that were ready when the binding's clusters last changed, less those lost to faults since.
+    ran: i32,
+    /// What each member has said was ready since then. Pods may die just after that, and no hub could know.
+    vouched: [i32; 3],
+    /// Members that have yet to act on a scaling down, whose extra pods are not Convoy's doing.
+    is_scaling_down: [bool; 3],
+    log: Vec<String>,
+}
+
+impl History {
+    fn new(gates: &str, seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mut hub = Hub::new(gates).of_kind(if random.u8(..3) == 0 { "StatefulSet" } else { "Deployment" });
+        let mode = |random: &mut Rng| if random.u8(..4) == 0 { "Directly" } else { "Gracefully" };
+        let application = json!({"decisionConditions": {}, "purgeMode": mode(&mut random)});
+        hub.policy["spec"]["failover"] =
+            json!({"application": application, "cluster": {"purgeMode": mode(&mut random)}});
+        hub.policy["spec"]["propagateDeps"] = random.bool().into();
+        let (vouched, is_scaling_down) = Default::default();
+        let mut history = Self { hub, random, is_edited: true, ran: 0, vouched, is_scaling_down, log: Vec::new() };
+        history.edit(&CLUSTERS);
+        history
+    }
+
+    fn edit(&mut self, names: &[&str]) {
+        let mut clusters: Vec<_> = names.iter().copied().filter(|_| self.random.bool()).collect();
+        clusters.extend(clusters.is_empty().then(|| names[self.random.usize(..names.len())]));
+        let (replicas, placement) =
+            (self.hub.template["spec"]["replicas"].clone(), self.hub.policy["spec"]["placement"].clone());
+        self.hub.set(self.random.i32(0..7), &clusters, self.random.u8(..3) > 0);
+        match self.random.u8(..5) {
+            _ if replicas.is_null() || names.len() == 3 => {}
+            0 => self.hub.policy["spec"]["placement"] = placement,
+            1..4 => self.hub.template["spec"]["replicas"] = replicas,
+            _ => {}
+        }
+        self.log
+            .push(format!("edit {} {}", self.hub.template["spec"]["replicas"], self.hub.policy["spec"]["placement"]));
+        self.is_edited = true;
+    }
+
+    fn spec(&self) -> &BindingSpec {
+        &self.hub.binding.as_ref().unwrap().spec
+    }
+
+    fn live_work(&self, cluster: &str) -> Option<&Work> {
+        self.hub.work_in(cluster).map(|work| &**work).filter(|work| !work.metadata.is_terminating())
+    }
+
+    fn allowed(&self, cluster: &str) -> i32 {
+        self.live_work(cluster).map_or(0, replicas_of)
+    }
+
+    /// The ready replicas that a member keeps once it has applied its Work.
+    fn ready(&self, cluster: &str) -> i32 {
+        let member = &self.hub.members[position(cluster)];
+        member.ready.min(member.wanted()).min(self.allowed(cluster))
+    }
+
+    fn share(&self, cluster: &str) -> i32 {
+        self.spec().clusters.iter().find(|target| target.name == cluster).map_or(0, |target| target.replicas)
+    }
+
+    fn is_placed(&self) -> bool {
+        !self.spec().clusters.is_empty()
+            && CLUSTERS.map(|it| self.share(it)).iter().sum::<i32>() >= self.spec().replicas
+    }
+
+    /// The placement asks only for less of what is there.
+    fn is_scaled_down(&self) -> bool {
+        let spec = self.spec();
+        spec.replicas == 0
+            || spec.is_divided() && self.is_placed() && CLUSTERS.iter().all(|it| self.share(it) <= self.allowed(it))
+    }
+
+    fn stops_first(&self) -> bool {
+        let is_direct = |task: &convoy_api::EvictionTask| task.purge_mode == Some(PurgeMode::Directly);
+        self.spec().resource.kind == "StatefulSet" || self.spec().graceful_eviction_tasks.iter().any(is_direct)
+    }
+
+    fn binding_changed(&mut self, before: Option<&BindingSpec>) {
+        if before.is_none_or(|old| (&old.clusters, old.replicas) != (&self.spec().clusters, self.spec().replicas)) {
+            self.vouched = [0; 3];
+            self.ran = CLUSTERS.iter().map(|it| self.ready(it).min(self.spec().replicas)).sum();
+            self.log.push(format!(
+                "binding {:?} evicting {:?}",
+                CLUSTERS.map(|it| self.share(it)),
+                self.hub.evicting()
+            ));
+        }
+    }
+
+    /// With `may_crash`, the hub can die between any two writes. Returns whether it wrote.
+    fn pass(&mut self, may_crash: bool) -> Result<bool, Breach> {
+        let before = self.hub.binding.clone();
+        let binding = before.clone().filter(|_| !self.is_edited).unwrap_or_else(|| self.hub.bind());
+        let mut has_written = self.hub.place(binding);
+        self.is_edited = false;
+        self.binding_changed(before.as_ref().map(|old| &old.spec));
+        let plan = self.hub.plan();
+        let removals = plan.removals.iter().map(|work| (work.cluster().to_owned(), None));
+        let mut writes: Vec<_> =
+            plan.writes.into_iter().map(|work| (work.cluster().to_owned(), Some(work))).chain(removals).collect();
+        self.random.shuffle(&mut writes);
+        if may_crash && self.random.u8(..4) == 0 {
+            writes.truncate(self.random.usize(..=writes.len()));
+            self.hub.verdict = None;
+        }
+        let is_scaled_down = self.is_scaled_down();
+        for (cluster, work) in writes {
+            has_written = true;
+            self.write(&cluster, work, is_scaled_down)?;
+        }
+        Ok(has_written)
+    }
+
+    /// `None` deletes the Work.
+    fn write(&mut self, cluster: &str, work: Option<Work>, is_scaled_down: bool) -> Result<(), Breach> {
+        let (allowed, ready, is_removal) = (self.allowed(cluster), self.ready(cluster), work.is_none());
+        self.log.push(format!(
+            "write {cluster} {:?} {:?}",
+            work.as_ref().map(replicas_of),
+            work.as_ref().and_then(Work::hold_mark)
+        ));
+        match work {
+            Some(work) => self.hub.write(work),
+            None => self.hub.delete(cluster),
+        }
+        let is_ready = |name: &str| self.hub.fleet.get(name).unwrap().is_ready();
+        let may_stop =
+            self.stops_first() && self.is_placed() && self.spec().clusters.iter().any(|it| is_ready(&it.name));
+        let has_copy =
+            |name: &&str| self.live_work(name).is_some() && self.hub.members[position(name)].object.is_some();
+        if is_removal && !may_stop && !CLUSTERS.iter().any(has_copy) {
+            return Err(Breach::LastCopyRemoved);
+        }
+        if is_removal && convoy_api::has_hold_label(&self.hub.fleet.get(cluster).unwrap().metadata) {
+            return Err(Breach::HoldIgnored);
+        }
+        let lost = ready.min(self.spec().replicas) - self.ready(cluster);
+        if may_stop || is_scaled_down {
+            self.ran -= lost.max(0);
+        } else if lost > 0 && self.counted_ready() < self.ran.min(self.wanted(cluster)) {
+            return Err(Breach::TooFewReady);
+        }
+        let is_smaller_copy = !self.spec().is_divided() && !is_removal;
+        self.is_scaling_down[position(cluster)] |=
+            self.allowed(cluster) < allowed && (is_scaled_down || is_smaller_copy);
+        let has_started = self.allowed(cluster) > allowed && (self.spec().is_divided() || allowed == 0);
+        if has_started && self.spec().resource.kind == "StatefulSet" && self.runs_twice() {
+            return Err(Breach::RunsTwice);
+        }
+        Ok(())
+    }
+
+    fn counted_ready(&self) -> i32 {
+        CLUSTERS
+            .iter()
+            .zip(self.vouched)
+            .map(|(name, vouched)| self.ready(name).max(vouched.min(self.allowed(name))))
+            .sum()
+    }
+
+    /// All the shares, but just one full copy when an eviction from this cluster has run out of time.
+    fn wanted(&self, cluster: &str) -> i32 {
+        let task = self.spec().graceful_eviction_tasks.iter().find(|task| task.from_cluster == cluster);
+        let has_timed_out =
+            task.and_then(|task| self.hub.planner.evictions.end_of_grace(task)).is_some_and(|end| end <= self.hub.now);
+        let shares = CLUSTERS.iter().map(|name| self.share(name)).sum::<i32>();
+        self.spec().replicas.max(if has_timed_out { 0 } else { shares })
+    }
+
+    fn runs_twice(&self) -> bool {
+        let may_run = CLUSTERS.map(|name| {
+            let member = &self.hub.members[position(name)];
+            self.allowed(name).max(if self.is_scaling_down[position(name)] {
+                0
+            } else {
+                member.pods.max(member.wanted())
+            })
+        });
+        if self.spec().is_divided() {
+            may_run.iter().sum::<i32>() > self.spec().replicas
+        } else {
+            may_run.iter().filter(|pods| **pods > 0).count() > self.spec().clusters.len()
+        }
+    }
+
+    /// The member takes some of its steps. Those that it skips leave its status stale.
+    fn stir(&mut self, cluster: &str, is_thorough: bool) {
+        let at = position(cluster);
+        if is_thorough || self.random.u8(..4) > 0 {
+            self.hub.apply(cluster);
+        }
+        self.hub.members[at].run_pods(if is_thorough { 9 } else { self.random.i32(0..5) });
+        if (is_thorough || self.random.u8(..4) > 0) && self.hub.report(cluster) {
+            self.vouched[at] = self.hub.members[at].ready;
+        }
+        let member = &self.hub.members[at];
+        self.is_scaling_down[at] &= member.pods.max(member.wanted()) > self.allowed(cluster);
+        self.log.push(format!("{cluster} {member:?}"));
+    }
+
+    fn disturb(&mut self) {
+        let (cluster, event, on) = (CLUSTERS[self.random.usize(..3)], self.random.u8(..16), self.random.bool());
+        self.log.push(format!("event {event} {cluster} {on}"));
+        let mut binding = self.hub.binding.clone().unwrap();
+        let before = binding.spec.clone();
+        match event {
+            0..5 => self.edit(&["east", "north", "west", "typo"]),
+            5 => self.hub.member(cluster).is_down = on,
+            6 | 7 => {
+                let is_down = self.hub.member(cluster).is_down;
+                self.hub.probe(cluster);
+                self.hub.taint(cluster, keys::TAINT_NOT_READY, "NoExecute", is_down && on);
+            }
+            8 => self.hub.taint(cluster, "maintenance", "NoExecute", on),
+            9 => self.hub.member(cluster).is_broken = on,
+            10 => {
+                let survivors = self.random.i32(0..=self.hub.member(cluster).ready);
+                self.ran -= std::mem::replace(&mut self.hub.member(cluster).ready, survivors) - survivors;
+                self.hub.member(cluster).is_broken = on;
+            }
+            11 => self.hub.wait(self.random.i64(1..900)),
+            12 => binding.spec.reschedule_triggered_at = Some(self.hub.now),
+            // As the descheduler does.
+            13 if binding.spec.is_divided() => {
+                binding.spec.clusters.iter_mut().filter(|it| it.name == cluster).for_each(|it| it.replicas /= 2);
+            }
+            14 => {
+                self.hub.taint(cluster, keys::TAINT_UNSCHEDULABLE, "NoSchedule", on);
+                on.then(|| drain(&mut binding, cluster));
+            }
+            _ => self.hub.edit_cluster(cluster, |it| it.metadata.set_label(keys::HOLD, on.then_some("true"))),
+        }
+        self.hub.store(binding);
+        self.binding_changed(Some(&before));
+    }
+
+    /// Runs the hub and every member until the hub has nothing to write.
+    fn calm(&mut self) -> Result<(), Breach> {
+        let mut quiet = 0;
+        for _ in 0..40 {
+            quiet = if self.pass(false)? { 0 } else { quiet + 1 };
+            if quiet == 2 {
+                return Ok(());
+            }
+            for cluster in CLUSTERS {
+                self.stir(cluster, true);
+                self.hub.apply(cluster);
+            }
+        }
+        Err(Breach::Unsettled)
+    }
+
+    fn run(&mut self) -> Result<(), Breach> {
+        self.calm()?;
+        for _ in 0..EVENTS {
+            match self.random.u8(..10) {
+                0..3 => self.disturb(),
+                3..6 => drop(self.pass(true)?),
+                _ => (0..2).for_each(|_| {
+                    let cluster = CLUSTERS[self.random.usize(..3)];
+                    self.stir(cluster, false);
+                }),
+            }
+        }
+        for cluster in CLUSTERS {
+            (self.hub.member(cluster).is_down, self.hub.member(cluster).is_broken) = (false, false);
+            self.hub.probe(cluster);
+            self.hub.edit_cluster(cluster, |it| (it.spec.taints, it.metadata.labels) = (Vec::new(), None));
+        }
+        if self.hub.policy["spec"]["placement"]["clusterAffinity"]["clusterNames"] == json!(["typo"]) {
+            self.edit(&CLUSTERS);
+        }
+        self.log.push("the faults end".into());
+        self.calm()?;
+        let is_exact = |name: &&str| {
+            self.allowed(name) == self.share(name) && self.hub.members[position(name)].pods == self.share(name)
+        };
+        let is_done = self.hub.held.is_empty()
+            && (self.spec().replicas == 0 || self.is_placed() && self.hub.evicting().is_empty());
+        if is_done && CLUSTERS.iter().all(is_exact) { Ok(()) } else { Err(Breach::Unsettled) }
+    }
+}
+
+fn assert_safe(seeds: impl Iterator<Item = u64>) {
+    for seed in seeds {
+        let mut history = History::new("", seed);
+        if let Err(breach) = history.run() {
+            panic!(
+                "seed {seed}: {breach:?} in a {}\n{}\n{:?}",
+                history.spec().resource.kind,
+                history.log.join("\n"),
+                history.hub.held
+            );
+        }
+    }
+}
+
+#[test]
+fn no_history_loses_a_running_workload_runs_one_twice_or_fails_to_settle() {
+    std::thread::scope(|threads| {
+        (0..2).for_each(|half| _ = threads.spawn(move || assert_safe((half..HISTORIES).step_by(2))));
+    });
+}
+
+#[test]
+fn with_safe_removal_off_each_guarantee_is_broken() {
+    let mut found: Vec<_> = (0..300).filter_map(|seed| History::new("SafeRemoval=false", seed).run().err()).collect();
+    found.sort();
+    found.dedup();
+    assert!(
+        found.starts_with(&[Breach::TooFewReady, Breach::LastCopyRemoved, Breach::RunsTwice, Breach::HoldIgnored]),
+        "{found:?}"
+    );
+}

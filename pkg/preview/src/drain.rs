@@ -1,0 +1,86 @@
+//! What still has a copy in a cluster that is being drained, and what can be done about each.
+
+use std::collections::BTreeSet;
+
+use convoy_api::{Metadata, ResourceBinding, TemplateId};
+use convoy_placement::Fleet;
+use convoy_plan::{Planner, Verdict};
+use jiff::Timestamp;
+
+use crate::World;
+use crate::index::Groups;
+use crate::why::not_scheduled_here;
+
+/// Reasons for a held copy that do not pass by themselves.
+const LASTING: [&str; 6] = ["NoDestination", "HoldLabel", "PurgeSuppressed", "ClusterUnreachable", "Held", "Braked"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Departure {
+    /// The binding as it is to be stored, with the cluster taken out.
+    Begin(Box<ResourceBinding>),
+    UnderWay(String),
+    Stuck(String),
+}
+
+/// The world has the Works of that cluster. Workloads leave first, since the other objects of their namespace may
+/// serve them, and the cluster-scoped ones may serve any.
+pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestamp) -> Vec<(TemplateId, Departure)> {
+    let has_work = |id| world.works_of(id).iter().any(|work| work.cluster() == cluster);
+    let present = world.bindings.iter().filter(|(id, binding)| is_target(binding, cluster) || has_work(id));
+    let (workloads, others): (Vec<_>, Vec<_>) = present.partition(|(_, binding)| binding.spec.is_workload());
+    let fleet: Fleet = world.clusters.values().cloned().collect();
+    let mut groups = Groups::of(&world.bindings);
+    let mut examine = |id: &TemplateId, binding: &ResourceBinding| {
+        if !is_target(binding, cluster) {
+            return progress(binding, cluster);
+        }
+        let mut evicted = binding.clone();
+        convoy_plan::drain(&mut evicted, cluster);
+        groups.leave(id, binding);
+        let verdict = planner.schedule(&mut evicted.clone(), &groups.peers_of(binding).inputs(&fleet, now));
+        groups.join(id, binding);
+        match verdict {
+            Some(Verdict::Placed { .. }) => Departure::Begin(Box::new(evicted)),
+            Some(Verdict::Refused { message, .. }) => Departure::Stuck(format!("it has nowhere to go: {message}")),
+            None if binding.spec.placement.is_none() || convoy_policy::Claim::on(&binding.metadata).is_none() => {
+                Departure::Stuck("no policy holds it".to_owned())
+            }
+            None => Departure::Stuck(not_scheduled_here(binding, planner)),
+        }
+    };
+    let mut found: Vec<_> = workloads.into_iter().map(|(id, binding)| (id.clone(), examine(id, binding))).collect();
+    let namespaces = |are_stuck: bool| -> BTreeSet<_> {
+        let chosen = found.iter().filter(|(_, departure)| matches!(departure, Departure::Stuck(_)) == are_stuck);
+        chosen.flat_map(|(id, _)| [id.namespace.clone(), String::new()]).collect()
+    };
+    let (staying, leaving) = (namespaces(true), namespaces(false));
+    for (id, binding) in others {
+        let departure = if leaving.contains(&id.namespace) {
+            Departure::UnderWay("it waits for the workloads that may need it".to_owned())
+        } else if staying.contains(&id.namespace) {
+            Departure::Stuck("a workload that stays may need it".to_owned())
+        } else {
+            examine(id, binding)
+        };
+        found.push((id.clone(), departure));
+    }
+    found
+}
+
+fn is_target(binding: &ResourceBinding, cluster: &str) -> bool {
+    binding.spec.clusters.iter().any(|target| target.name == cluster) && !binding.metadata.is_terminating()
+}
+
+fn progress(binding: &ResourceBinding, cluster: &str) -> Departure {
+    let held = binding.status.iter().flat_map(|status| &status.held_copies).find(|held| held.cluster_name == cluster);
+    let needs_it = binding.spec.required_by.iter().find(|parent| parent.clusters.iter().any(|it| it.name == cluster));
+    match (held, needs_it) {
+        (Some(held), _) if LASTING.contains(&held.reason.as_str()) => Departure::Stuck(held.message.clone()),
+        (Some(held), _) => Departure::UnderWay(held.message.clone()),
+        (None, Some(parent)) => Departure::Stuck(format!("{} needs it there", parent.name)),
+        (None, None) if binding.spec.is_workload() && binding.spec.replicas == 0 => {
+            Departure::Stuck("it is scaled to zero, and keeps its place until it is scaled up".to_owned())
+        }
+        (None, None) => Departure::UnderWay("its copy is on the way out".to_owned()),
+    }
+}

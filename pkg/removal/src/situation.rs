@@ -1,0 +1,174 @@
+//! What each cluster runs of one object, and what it is to run.
+//!
+//! An object with no replicas counts as one replica in each cluster.
+
+use convoy_api::HoldMark;
+use jiff::Timestamp;
+
+use crate::{Action, Step, Wait};
+
+pub struct Situation<'a> {
+    /// Every cluster that is a target, has a Work or is being evicted from.
+    pub sites: Vec<Site<'a>>,
+    pub sharing: Sharing,
+    /// The template's replicas. No cluster ever keeps more.
+    pub replicas: i32,
+    pub order: Order,
+    /// The scheduler has found no placement for what an eviction left.
+    pub is_stranded: bool,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    Divided,
+    /// Each cluster has a full copy.
+    Whole,
+    /// It has no placement of its own, and goes where others need it.
+    Follows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    StartFirst,
+    /// It must not run twice.
+    StopFirst,
+}
+
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct Site<'a> {
+    pub cluster: &'a str,
+    /// `None` where the cluster is not a target.
+    pub share: Option<i32>,
+    pub deployed: Option<Deployed>,
+    pub eviction: Option<Eviction>,
+    pub is_reachable: bool,
+    /// A Work written now would be applied.
+    pub can_start: bool,
+    /// The cluster, the template or the member's object forbids removals.
+    pub has_hold_label: bool,
+    /// A user has said that the copy may go, whatever it waits for.
+    pub is_released: bool,
+    /// It was not a target when the last eviction began.
+    pub is_newcomer: bool,
+}
+
+/// A cluster's Work.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Deployed {
+    pub replicas: i32,
+    /// The Work is deleted, and the member has yet to remove its object.
+    pub is_going: bool,
+    pub mark: Option<HoldMark>,
+    /// `None` unless the cluster is reachable and has applied the Work as it now is.
+    pub report: Option<Report>,
+}
+
+/// Counts are `None` where the kind's status does not give them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Report {
+    /// It was read from the member after the move began.
+    pub is_fresh: bool,
+    pub is_healthy: bool,
+    /// The replicas that serve, at any revision.
+    pub ready: Option<i32>,
+    /// The replicas that are known to be available at the current revision.
+    pub proven: i32,
+    /// The pods that may still run.
+    pub running: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Eviction {
+    pub purge: Purge,
+    /// The share that the cluster had.
+    pub replicas: i32,
+    pub has_timed_out: bool,
+    pub cause_has_cleared: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purge {
+    Gracefully,
+    Directly,
+    Never,
+}
+
+impl Site<'_> {
+    pub(crate) fn live(&self) -> Option<&Deployed> {
+        self.deployed.as_ref().filter(|copy| !copy.is_going)
+    }
+
+    pub(crate) fn replicas(&self) -> i32 {
+        self.live().map_or(0, |copy| copy.replicas)
+    }
+
+    pub(crate) fn mark(&self) -> Option<HoldMark> {
+        self.live()?.mark
+    }
+
+    pub(crate) fn report(&self) -> Option<&Report> {
+        self.live()?.report.as_ref()
+    }
+
+    pub(crate) fn fresh_report(&self) -> Option<&Report> {
+        self.report().filter(|report| report.is_fresh)
+    }
+
+    /// Whether it runs its whole share, by this report.
+    pub(crate) fn is_complete(&self, report: Option<&Report>) -> bool {
+        report.is_some_and(|report| report.is_healthy && report.proven >= self.share.unwrap_or(0))
+    }
+
+    pub(crate) fn is_purged_directly(&self) -> bool {
+        self.eviction.is_some_and(|eviction| eviction.purge == Purge::Directly)
+    }
+
+    /// Why nothing may be taken from it, however well the replacement runs.
+    pub(crate) fn protection(&self) -> Option<Wait> {
+        let is_suppressed = self.eviction.is_some_and(|eviction| eviction.purge == Purge::Never) && !self.is_released;
+        self.has_hold_label.then_some(Wait::Label).or(is_suppressed.then_some(Wait::Suppressed))
+    }
+}
+
+impl<'a> Situation<'a> {
+    pub(crate) fn is_divided(&self) -> bool {
+        self.sharing == Sharing::Divided
+    }
+
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &Site<'a>> {
+        self.sites.iter().filter(|site| site.share.is_some())
+    }
+
+    pub(crate) fn placed(&self) -> i64 {
+        self.sites.iter().filter_map(|site| site.share).map(i64::from).sum()
+    }
+
+    /// Whether some of the workload has no cluster to go to.
+    pub(crate) fn is_short(&self) -> bool {
+        self.is_stranded || self.targets().next().is_none() || self.is_divided() && self.placed() < self.replicas.into()
+    }
+
+    pub(crate) fn has_other_copy(&self) -> bool {
+        self.targets().any(|site| site.report().is_some())
+    }
+
+    /// Whether it runs what another cluster is to run instead. A full copy that scales down has nothing to hand over.
+    pub(crate) fn has_surplus(&self, site: &Site<'_>) -> bool {
+        (self.is_divided() || site.share.is_none()) && site.replicas() > site.share.unwrap_or(0)
+    }
+
+    /// Whether it is to start what another cluster may run. A full copy that scales up takes nothing over.
+    pub(crate) fn grows(&self, site: &Site<'_>) -> bool {
+        site.share.is_some_and(|share| share > site.replicas()) && (self.is_divided() || site.replicas() == 0)
+    }
+
+    pub(crate) fn mark_for(&self, site: &Site<'_>) -> HoldMark {
+        site.mark().unwrap_or(HoldMark { since: self.now, trimmed: false, stop_first: false })
+    }
+
+    pub(crate) fn held(&self, site: &Site<'_>, action: Action, wait: Wait) -> Step {
+        Step { action, mark: Some(self.mark_for(site)), wait: Some(wait) }
+    }
+}
