@@ -28,6 +28,12 @@ fn members_report_their_version_apis_nodes_and_resources() {
         &["READY", "API-ENDPOINT", "member3", "Push", "True"],
     );
     assert_mentions(&fed.hub.kubectl(&["explain", "cluster.spec.syncMode"]).ok(), &["v1alpha1", "dials"]);
+    let file = fed.dir.join("misspelt-cluster.json");
+    std::fs::write(&file, with(&cluster("misspelt"), &json!({"spec": {"syncMode": "Pull", "zome": "a"}})).to_string())
+        .unwrap();
+    fed.hub
+        .kubectl(&["create", "--dry-run=server", "-f", file.to_str().unwrap()])
+        .fails_with(&["strict decoding", "zome"]);
 }
 
 #[test]

@@ -9,10 +9,6 @@ use rustix::process::Signal;
 use crate::harness::objects::*;
 use crate::harness::*;
 
-fn readiness(fed: &Federation, member: &str) -> Value {
-    condition(&fed.hub.get(&cluster(member)), "Ready")["reason"].clone()
-}
-
 #[test]
 fn killing_the_hub_in_a_burst_ends_with_exactly_the_right_objects() {
     let fed = Federation::exclusive();
@@ -77,13 +73,17 @@ fn a_hung_member_delays_no_other_and_catches_up_when_it_returns() {
         fed.members[..2].iter().all(|member| burst.iter().all(|item| !member.get(item).is_null()))
     });
     fed.hub.delete(&old);
-    until_eq("the hang to be noticed", "ClusterNotReachable", || readiness(&fed, "member3"));
+    until_eq("the hang to be noticed", "ClusterNotReachable", || fed.readiness("member3"));
     until_eq("the taint", "cluster.karmada.io/not-ready", || {
         fed.hub.get(&cluster("member3"))["spec"]["taints"][0]["key"].clone()
     });
     until_eq("the silent member not to count", 2, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
     assert_eq!(fed.binding(&web)["status"]["aggregatedStatus"][2]["health"], "Unknown");
     fed.hub.until_gone(&binding_of(&old));
+    // With gate Failover off, the outage is no reason to move anything.
+    fed.settle(ns);
+    assert_eq!(fed.hub.get(&cluster("member3"))["spec"]["taints"].as_array().unwrap().len(), 1);
+    assert_eq!(fed.binding(&web)["spec"]["clusters"][2]["name"], "member3");
 
     fed.signal("member3-apiserver", Signal::CONT);
     fed.until_in(&old, &[]);
@@ -97,7 +97,7 @@ fn a_namespace_made_again_during_an_outage_is_kept_in_step_afterwards() {
     let ns = &fed.namespace("again");
     let (space, prices) = (namespace(ns), config_map(ns, "prices"));
     fed.signal("member3-apiserver", Signal::STOP);
-    until_eq("the hang to be noticed", "ClusterNotReachable", || readiness(&fed, "member3"));
+    until_eq("the hang to be noticed", "ClusterNotReachable", || fed.readiness("member3"));
     fed.hub.delete(&space);
     fed.hub.until_gone(&space);
     until("its Work to be deleted", || {
@@ -149,7 +149,7 @@ fn bad_credentials_are_named_and_good_ones_work_with_no_restart() {
         (good, "ClusterReady"),
     ] {
         fed.hub.edit(&secret, &json!({"data": data}));
-        until_eq("the reason", reason, || readiness(&fed, "member1"));
+        until_eq("the reason", reason, || fed.readiness("member1"));
     }
     fed.settle(ns);
     assert!(!std::fs::read_to_string(fed.dir.join("logs/convoy-hub.log")).unwrap().contains("not-the-token"));

@@ -5,6 +5,7 @@
 
 mod admission;
 mod applying;
+mod brake;
 mod claims;
 mod cluster_api;
 mod command_line;
@@ -12,10 +13,12 @@ mod delivery;
 mod dependencies;
 mod docs;
 mod estimator;
+mod failover;
 mod faults;
 mod harness;
 mod interpreter_webhooks;
 mod membership;
+mod moves;
 mod overrides;
 mod plan;
 mod scheduling;

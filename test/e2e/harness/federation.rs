@@ -16,10 +16,12 @@ use super::{Api, Outcome, condition, convoyctl, run, until, until_eq};
 
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
 
-const HUB_FLAGS: [&str; 4] = [
+const HUB_FLAGS: [&str; 6] = [
     "--cluster-status-update-frequency=1s",
     "--cluster-failure-threshold=8s",
     "--cluster-success-threshold=1s",
+    "--failover-eviction-timeout=1s",
+    "--move-stall-threshold=3s",
     "--feature-gates=PropagationPolicyPreemption=true",
 ];
 
@@ -84,6 +86,7 @@ impl Federation {
     }
 
     /// For a test that leaves a federation unfit for others. Such tests take turns, as each start is heavy.
+    /// Flags after `--` are the hub's.
     pub fn start(flags: &[&str]) -> Private {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -96,7 +99,9 @@ impl Federation {
         let mut reaper = Command::new("sh");
         reaper.args(["-c", script]).arg(built("convoyctl")).arg(&dir);
         let reaper = reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        run(convoyctl().args(["local", "up", "--dir"]).arg(&dir).args(flags).arg("--").args(HUB_FLAGS)).ok();
+        let (flags, hub_flags) = flags.split_at(flags.iter().position(|flag| *flag == "--").unwrap_or(flags.len()));
+        let hub_flags = HUB_FLAGS.iter().chain(hub_flags.iter().skip(1));
+        run(convoyctl().args(["local", "up", "--dir"]).arg(&dir).args(flags).arg("--").args(hub_flags)).ok();
         let api = |name: &str| Api::new(dir.join(format!("{name}.kubeconfig")));
         Self { hub: api("hub"), members: MEMBERS.map(api), dir, reaper }
     }
@@ -174,18 +179,31 @@ impl Federation {
         self.hub.get(&binding_of(template))
     }
 
+    /// The reason for each copy that the binding holds, by member name.
+    #[track_caller]
+    pub fn until_held(&self, template: &Value, reasons: &Value) {
+        until_eq("the held copies", reasons.clone(), || {
+            let held = self.binding(template)["status"]["heldCopies"].as_array().cloned().unwrap_or_default();
+            held.iter().map(|copy| (super::text(&copy["clusterName"]), copy["reason"].clone())).collect::<Value>()
+        });
+    }
+
+    pub fn readiness(&self, member: &str) -> Value {
+        condition(&self.hub.get(&objects::cluster(member)), "Ready")["reason"].clone()
+    }
+
     /// For a check that something did not happen: returns when a change made after it has gone through every queue.
     pub fn settle(&self, namespace: &str) {
-        let mut marker = objects::config_map(namespace, "");
+        // Of a kind that no other policy selects, or that one might claim it first.
+        let mut marker = objects::object("v1", "LimitRange", namespace, "", &json!({"spec": {"limits": []}}));
         marker["metadata"] = json!({"namespace": namespace, "generateName": "marker-"});
         let marker = self.hub.try_create(&marker).unwrap();
-        let mut policy = objects::policy(
+        let policy = objects::policy(
             namespace,
             super::text(&marker["metadata"]["name"]),
             &[&marker],
             &objects::on(&["member1"]),
         );
-        policy["spec"]["priority"] = 1000.into();
         self.hub.create(&[&policy]);
         until_eq("the marker's status", json!("True"), || {
             condition(&self.binding(&marker), "FullyApplied")["status"].clone()

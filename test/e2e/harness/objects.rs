@@ -124,6 +124,19 @@ pub fn override_policy(namespace: &str, name: &str, target: &Value, clusters: &V
     )
 }
 
+/// Keeps the workload's pods from starting in that member.
+pub fn stall(workload: &Value, member: &str) -> Value {
+    let id = TemplateId::of(workload);
+    let overriders = json!({"imageOverrider": [{"component": "Registry", "operator": "replace", "value": "fake"}]});
+    override_policy(
+        &id.namespace,
+        &format!("stall-{}-{member}", id.name),
+        workload,
+        &json!({"clusterNames": [member]}),
+        &overriders,
+    )
+}
+
 pub fn binding_of(template: &Value) -> Value {
     let id = TemplateId::of(template);
     let kind = convoy_api::keys::of_binding(&id.namespace).kind;
