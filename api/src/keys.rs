@@ -57,6 +57,8 @@ pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 pub const MOVE: &str = "convoy.dev/move";
 /// On a Work: the replicas that it was given, before overrides.
 pub const REPLICAS: &str = "convoy.dev/replicas";
+/// On a binding or a Work: the hub on which it was last written.
+pub const HUB: &str = "convoy.dev/hub";
 /// On a Work: see [`crate::HoldMark`].
 pub const HELD: &str = "convoy.dev/held";
 /// On a binding: the copies that have been held since this time or earlier may go.

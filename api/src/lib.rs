@@ -16,6 +16,7 @@ mod matching;
 mod metadata;
 pub mod names;
 mod overrides;
+mod packing;
 mod placement;
 mod policy;
 mod quantity;

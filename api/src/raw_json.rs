@@ -8,25 +8,59 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::packing;
+
 /// A JSON object kept as text, which takes a fraction of a parsed tree's memory.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct RawJson(Arc<RawValue>);
+#[derive(Clone, Deserialize)]
+#[serde(from = "Box<RawValue>")]
+pub struct RawJson(Form);
+
+#[derive(Clone)]
+enum Form {
+    Plain(Arc<RawValue>),
+    Packed(Arc<[u8]>),
+}
 
 impl RawJson {
-    pub fn text(&self) -> &str {
-        self.0.get()
+    pub fn text(&self) -> Cow<'_, str> {
+        match &self.0 {
+            Form::Plain(raw) => raw.get().into(),
+            Form::Packed(bytes) => packing::unpack(bytes).into(),
+        }
     }
 
     /// Fails only for nesting deeper than 128 levels, or a number that no `f64` holds.
     pub fn parse(&self) -> serde_json::Result<Value> {
-        serde_json::from_str(self.text())
+        serde_json::from_str(&self.text())
+    }
+
+    /// The same in less memory, for what is kept long and read seldom.
+    #[must_use]
+    pub fn packed(&self) -> Self {
+        Self(Form::Packed(packing::pack(&self.text()).into()))
+    }
+}
+
+impl From<Box<RawValue>> for RawJson {
+    fn from(raw: Box<RawValue>) -> Self {
+        Self(Form::Plain(raw.into()))
     }
 }
 
 impl From<&Value> for RawJson {
     fn from(value: &Value) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("a JSON value serializes").into())
+        serde_json::value::to_raw_value(value).expect("a JSON value serializes").into()
+    }
+}
+
+impl Serialize for RawJson {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Form::Plain(raw) => raw.serialize(serializer),
+            Form::Packed(bytes) => {
+                RawValue::from_string(packing::unpack(bytes)).map_err(serde::ser::Error::custom)?.serialize(serializer)
+            }
+        }
     }
 }
 
@@ -72,4 +106,24 @@ impl JsonSchema for PatchValue {
 /// A hash for noticing change. It is stored on the hub, so it must stay the same between releases.
 pub fn fingerprint(value: &Value) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(value.to_string().as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #[test]
+        fn packing_changes_nothing(text in ".{0,200}", repeats in 0..400_usize) {
+            let value = json!({"kind": "Deployment", "data": text.repeat(repeats)});
+            let packed = RawJson::from(&value).packed();
+            prop_assert_eq!(serde_json::to_string(&packed).unwrap(), value.to_string());
+            prop_assert_eq!(packed.parse().unwrap(), value);
+        }
+    }
 }

@@ -62,7 +62,7 @@ impl RawJson {
             namespace: String,
             name: String,
         }
-        let Head { api_version, kind, metadata } = serde_json::from_str(self.text()).unwrap_or_default();
+        let Head { api_version, kind, metadata } = serde_json::from_str(&self.text()).unwrap_or_default();
         let Names { namespace, name } = metadata;
         TemplateReference { api_version, kind, namespace, name, ..TemplateReference::default() }
     }

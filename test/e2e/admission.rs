@@ -3,8 +3,8 @@
 use http::Method;
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 
@@ -83,7 +83,7 @@ fn a_finalizer_can_be_dropped_while_the_webhook_is_down() {
     let ns = &fed.namespace("stuck");
     let rule = policy(ns, "none", &[&config_map(ns, "none")], &json!({}));
     fed.hub.create(&[&rule]);
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     assert_refused(fed.hub.try_edit(&rule, &json!({"spec": {"priority": 1}})), 500, &["failed calling webhook"]);
     fed.hub.delete(&rule);
     fed.hub.edit(&rule, &json!({"metadata": {"finalizers": null}}));
@@ -124,7 +124,7 @@ fn certificates_are_renewed_while_the_hub_serves() {
     let webhooks =
         object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", "convoy-hub", &json!({}));
     let bundle = || fed.hub.get(&webhooks)["webhooks"][0]["clientConfig"]["caBundle"].clone();
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     fed.hub.delete(&secret);
     fed.up(&["--cert-validity-period=3s"]);
     // A new bundle makes the API server connect afresh, long after the first certificate has expired.

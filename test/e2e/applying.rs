@@ -2,8 +2,8 @@
 
 use http::Method;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 fn applied_message(fed: &Federation, template: &Value, cluster: usize) -> String {
     text(&fed.binding(template)["status"]["aggregatedStatus"][cluster]["appliedMessage"]).to_owned()

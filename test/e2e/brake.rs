@@ -2,22 +2,21 @@
 
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const READY: &str = "/status/readyReplicas";
 
 #[test]
 fn an_operator_can_brake_pause_and_drain() {
-    let port = free_port();
-    let flags = ["--", "--removal-brake-minimum=10", &format!("--metrics-bind-address=127.0.0.1:{port}")];
+    let flags = ["--", "--removal-brake-minimum=10"];
     let fed = Federation::start(&flags);
-    a_prune_is_braked_and_can_be_undone(&fed, &flags[1..], port);
+    a_prune_is_braked_and_can_be_undone(&fed, &flags[1..]);
     a_pause_stops_writes_and_not_status(&fed);
     a_drain_moves_what_it_can_and_names_the_rest(&fed);
 }
 
-fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str], metrics: u16) {
+fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str]) {
     let ns = &fed.namespace("prune");
     let items: Vec<_> = (0..40).map(|n| config_map(ns, &format!("item-{n}"))).collect();
     fed.hub.create(&[&policy(ns, "all", &[&json!({"apiVersion": "v1", "kind": "ConfigMap"})], &on(&["member1"]))]);
@@ -34,9 +33,9 @@ fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str], metrics
     until("the event", || {
         fed.hub.events(&namespace("karmada-system")).iter().any(|it| it.starts_with("RemovalBraked"))
     });
-    fed.stop_hub(Signal::KILL);
+    fed.stop("convoy-hub", Signal::KILL);
     fed.up(flags);
-    assert_mentions(&fed.http_get(metrics, "/metrics"), &["convoy_removal_brake_engaged 1"]);
+    assert_mentions(&fed.metrics(), &["convoy_removal_brake_engaged 1"]);
     fed.hub.create(&[&with(kept, &json!({"data": {"currency": "NOK"}}))]);
     fed.until_copies(kept, "/data/currency", &json!({"member1": "NOK"}));
     assert_mentions(&fed.ctl(&["resume", "--dry-run"]).ok(), &["The brake was on", "removals were waiting"]);

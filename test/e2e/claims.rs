@@ -2,8 +2,8 @@
 
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 /// The name of the policy whose marks are on a stored object. It never has those of two.
 fn holder(object: &Value) -> String {
@@ -161,14 +161,14 @@ fn a_lazy_policy_acts_at_the_next_edit_even_across_a_restart() {
     until_eq("the claim", "lazy", || holder(&fed.hub.get(&older)));
     fed.hub.edit(&lazy, &placed(&on(&["member2"])));
 
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     fed.up(&[]);
     fed.hub.label(&newer, "example.karmada.io/not-by-a-user", Some("x"));
     fed.settle(ns);
     assert_eq!(fed.binding(&older), Value::Null);
     fed.until_in(&newer, &["member1"]);
 
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     for template in [&older, &newer] {
         fed.hub.edit(template, &json!({"data": {"currency": "NOK"}}));
     }
@@ -190,7 +190,7 @@ fn claims_catch_up_with_what_changed_while_the_hub_was_down() {
         fed.until_in(template, &["member1"]);
     }
 
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     fed.hub.label(&moved, "tier", Some("tin"));
     fed.hub.delete(&lead);
     fed.hub.delete(&replaced);

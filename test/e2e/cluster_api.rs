@@ -2,8 +2,8 @@
 
 use http::Method;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const VERSION: &str = "cluster.karmada.io/v1alpha1";
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";

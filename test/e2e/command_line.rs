@@ -1,6 +1,6 @@
 //! Bad input to the two programs.
 
-use crate::harness::*;
+use convoy_test::*;
 
 const LOOPBACK: [&str; 4] =
     ["hub", "--bind-address=127.0.0.1", "--health-probe-bind-address=0", "--metrics-bind-address=0"];

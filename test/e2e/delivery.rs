@@ -1,7 +1,7 @@
 //! The main job: a template and a policy become running copies.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const REPLICAS: &str = "/spec/replicas";
 

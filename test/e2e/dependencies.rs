@@ -1,7 +1,7 @@
 //! `propagateDeps`: what a workload needs goes where it goes.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 fn with_dependencies(ns: &str, workload: &Value, placement: &Value) -> Value {
     policy_with(ns, text(&workload["metadata"]["name"]), &[workload], placement, &json!({"propagateDeps": true}))

@@ -1,10 +1,10 @@
 //! The examples in the docs give the results that the pages state.
 
-use crate::harness::*;
 use crate::plan::{clusters, plan_text};
+use convoy_test::*;
 
 /// The fenced blocks of one language.
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 

@@ -12,8 +12,8 @@ use convoy_pki::Authority;
 use tempfile::TempDir;
 
 use self::site::{CLUSTER, Site, container, requirements};
-use crate::harness::objects::{self, object, with};
-use crate::harness::{Federation, Value, condition, convoy, json, run, text, until, until_eq};
+use convoy_test::objects::{self, object, with};
+use convoy_test::{Federation, Value, condition, convoy, json, run, text, until, until_eq};
 
 /// How many more replicas a Deployment asks for than should fit.
 const SURPLUS: i32 = 3;

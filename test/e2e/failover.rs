@@ -3,8 +3,8 @@
 use http::Method;
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const READY: &str = "/status/readyReplicas";
 const FLAGS: [&str; 2] =
@@ -122,7 +122,7 @@ fn the_clock_of_a_failing_application_survives_a_restart(fed: &Federation) {
     let since = || fed.hub.get(&work_of(&web, "member1"))["status"]["manifestStatuses"][0]["unhealthySince"].clone();
     until("the clock to start", || since().is_string());
     let started = since();
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     fed.up(&FLAGS);
     fed.settle(ns);
     assert_eq!((since(), fed.copies(&web, READY)), (started, json!({"member1": null})));

@@ -1,78 +1,44 @@
 //! Interpreter webhooks, against an HTTPS server on loopback.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use convoy_pki::{Authority, Subject};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::runtime::Runtime;
 
-use crate::harness::objects::*;
-use crate::harness::*;
 use crate::scripts::{CONFIG, report, three_to_one, until_fault, until_health, widget};
+use convoy_test::objects::*;
+use convoy_test::*;
 
-const LIFETIME: Duration = Duration::from_hours(1);
 const PRIVATE: &str = "widget-password";
 
 /// Interprets Widgets at `/sound`, and goes wrong in another way at each other path.
 struct Server {
-    port: u16,
-    ca_bundle: String,
+    https: Https,
     /// For each request, the port that it came from.
     callers: Arc<Mutex<Vec<u16>>>,
-    _runtime: Runtime,
 }
 
 impl Server {
     fn start(host: &str) -> Self {
-        let authority = Authority::generate("webhooks", LIFETIME).unwrap();
-        let subject = Subject { common_name: "webhook".to_owned(), hosts: vec![host.to_owned()], ..Subject::default() };
-        let leaf = authority.issue(&subject, LIFETIME).unwrap();
-        let chain = vec![CertificateDer::from_pem_slice(leaf.cert_pem.as_bytes()).unwrap()];
-        let key = PrivateKeyDer::from_pem_slice(leaf.key_pem.as_bytes()).unwrap();
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which a test does not need")]
-        let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let tls = tls
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .unwrap();
-        let (tls, runtime) = (tokio_rustls::TlsAcceptor::from(Arc::new(tls)), Runtime::new().unwrap());
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (port, callers) = (listener.local_addr().unwrap().port(), Arc::<Mutex<Vec<u16>>>::default());
+        let callers = Arc::<Mutex<Vec<u16>>>::default();
         let log = callers.clone();
-        runtime.spawn(async move {
-            while let Ok((socket, peer)) = listener.accept().await {
-                let (handshake, log) = (tls.accept(socket), log.clone());
-                let service = hyper::service::service_fn(move |request| {
-                    log.lock().unwrap().push(peer.port());
-                    respond(request)
-                });
-                tokio::spawn(async move {
-                    let stream = TokioIo::new(handshake.await.ok()?);
-                    hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
-                });
-            }
+        let https = Https::start(host, "http/1.1", move |peer, request| {
+            log.lock().unwrap().push(peer.port());
+            respond(request)
         });
-        Self { port, ca_bundle: STANDARD.encode(&authority.credential().cert_pem), callers, _runtime: runtime }
+        Self { https, callers }
     }
 
     fn at(&self, path: &str) -> Value {
-        json!({"url": format!("https://127.0.0.1:{}{path}", self.port), "caBundle": self.ca_bundle})
+        json!({"url": format!("https://127.0.0.1:{}{path}", self.https.port), "caBundle": self.https.ca_bundle})
     }
 }
 
-async fn respond(request: Request<Incoming>) -> Result<Response<String>, Infallible> {
+async fn respond(request: Request<Incoming>) -> Response<String> {
     let (head, body) = request.into_parts();
     let context: Value = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
     let sound = with(&json!({"uid": context["request"]["uid"], "successful": true}), &interpret(&context["request"]));
@@ -88,7 +54,7 @@ async fn respond(request: Request<Incoming>) -> Result<Response<String>, Infalli
         "/sound" => (200, answer(json!({}))),
         _ => (404, String::new()),
     };
-    Ok(Response::builder().status(status).header("location", "/sound").body(body).unwrap())
+    Response::builder().status(status).header("location", "/sound").body(body).unwrap()
 }
 
 fn interpret(request: &Value) -> Value {
@@ -130,8 +96,8 @@ fn a_webhook_behind_a_service_answers_every_operation_over_few_connections() {
     let (server, web) = (Server::start(&format!("hook.{ns}.svc")), widget(&fed, ns));
     let service =
         object("v1", "Service", ns, "hook", &json!({"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}));
-    let reference = json!({"namespace": ns, "name": "hook", "port": server.port, "path": "/sound"});
-    let hook = configuration(ns, "*", &json!({"service": reference, "caBundle": server.ca_bundle}), 30);
+    let reference = json!({"namespace": ns, "name": "hook", "port": server.https.port, "path": "/sound"});
+    let hook = configuration(ns, "*", &json!({"service": reference, "caBundle": server.https.ca_bundle}), 30);
     let (prices, follow) = (config_map(ns, "prices"), json!({"propagateDeps": true}));
     fed.hub.create(&[&service, &hook, &prices, &web, &policy_with(ns, "web", &[&web], &three_to_one(), &follow)]);
     fed.until_copies(&web, "/spec/size", &json!({"member1": 6, "member2": 2}));
@@ -173,7 +139,7 @@ fn each_bad_answer_is_a_condition_that_quotes_no_object_and_a_good_one_clears_it
         (server.at("/failing"), "the server answered 500"),
         (server.at("/moved"), "the server answered 307"),
         (other.at("/sound"), "not valid for name"),
-        (with(&server.at("/sound"), &json!({"caBundle": other.ca_bundle})), "invalid peer certificate"),
+        (with(&server.at("/sound"), &json!({"caBundle": other.https.ca_bundle})), "invalid peer certificate"),
         (with(&server.at("/sound"), &json!({"caBundle": "AAAA"})), "no certificate to trust"),
     ] {
         fed.hub.edit(&slow, &hook(&client_config, 30));

@@ -6,8 +6,8 @@ use std::sync::mpsc;
 
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 fn member_flag(fed: &Federation, member: usize) -> String {
     format!("--cluster-kubeconfig={}", fed.members[member].kubeconfig.display())

@@ -1,7 +1,7 @@
 //! Safe removal: what runs on while a workload moves.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const READY: &str = "/status/readyReplicas";
 const HOLD: &str = "convoy.dev/hold";

@@ -1,7 +1,7 @@
 //! Override policies, on a running hub.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const APPLIED: &str = "policy.karmada.io/applied-overrides";
 

@@ -5,8 +5,8 @@ use std::fs;
 use convoy_manifests::to_yaml;
 use tempfile::NamedTempFile;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 fn list(items: &[&Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items})

@@ -4,9 +4,9 @@ use std::process::Stdio;
 
 use http::Method;
 
-use crate::harness::objects::*;
-use crate::harness::*;
 use crate::scripts::{customization, widget};
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const REPLICAS: &str = "/spec/replicas";
 

@@ -5,8 +5,8 @@ use std::fs;
 use convoy_api::Cluster;
 use http::Method;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 pub const CONFIG: &str = "config.karmada.io/v1alpha1";
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/custom-kind");

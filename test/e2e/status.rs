@@ -1,7 +1,7 @@
 //! Status on the hub, as kubectl reads it.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const TWO: [&str; 2] = ["member1", "member2"];
 

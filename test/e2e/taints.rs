@@ -1,7 +1,7 @@
 //! `convoyctl cordon`, `uncordon` and `taint`.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 fn taints(fed: &Federation) -> Vec<String> {
     let taints = fed.hub.get(&cluster("member3"))["spec"]["taints"].take();

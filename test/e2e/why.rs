@@ -1,7 +1,7 @@
 //! `convoyctl why`, against a hub.
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 #[test]
 fn why_names_each_obstacle_in_turn_until_the_object_is_healthy() {

@@ -2,8 +2,8 @@
 
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
+use convoy_test::objects::*;
+use convoy_test::*;
 
 const WORKLOADS: u64 = 100;
 
@@ -42,7 +42,7 @@ fn a_workload_costs_few_writes_and_an_idle_or_restarted_hub_none() {
     assert!(by_convoy <= WORKLOADS * (2 * 3 + 5), "{by_convoy} hub writes for {WORKLOADS} workloads");
     assert_eq!(end.1 - start.1, WORKLOADS * 3);
 
-    fed.stop_hub(Signal::TERM);
+    fed.stop("convoy-hub", Signal::TERM);
     fed.up(&[]);
     assert_eq!(over_a_while().1, end);
 }

@@ -5,5 +5,5 @@ mod manifest;
 mod merge;
 mod status;
 
-pub use manifest::{Live, Manifest, Refusal, Step};
+pub use manifest::{Live, Manifest, Refusal, Step, owns};
 pub use status::{Outcome, Progress, work_status};

@@ -48,11 +48,19 @@ pub struct Manifest<'a> {
     hash: String,
 }
 
+/// An object is a Work's if it names that Work, or names none and is the very object that the Work applied.
+pub fn owns(work: &ObjectMeta, live: &ObjectMeta, receipt: Option<&Receipt>) -> bool {
+    match (live.annotation(keys::WORK_NAMESPACE), live.annotation(keys::WORK_NAME)) {
+        (Some(namespace), Some(name)) => namespace == work.namespace() && name == work.name(),
+        _ => receipt.is_some_and(|receipt| receipt.uid == live.uid()),
+    }
+}
+
 impl<'a> Manifest<'a> {
     /// Adds the marks of ownership, which a Work written by hand lacks.
     pub fn new(work: &'a Work, json: &RawJson) -> Result<Self, Refusal> {
         let mut desired = json.parse().map_err(|error| Refusal::Unreadable(error.to_string()))?;
-        let mut reference = json.reference();
+        let reference = json.reference();
         if [&reference.api_version, &reference.kind, &reference.name].iter().any(|part| part.is_empty()) {
             return Err(Refusal::Unreadable("it needs apiVersion, kind and metadata.name".into()));
         }
@@ -60,17 +68,8 @@ impl<'a> Manifest<'a> {
         let annotations = metadata_map(&mut desired, "annotations");
         annotations.insert(keys::WORK_NAMESPACE.into(), work.metadata.namespace().into());
         annotations.insert(keys::WORK_NAME.into(), work.metadata.name().into());
-        annotations.get(keys::TEMPLATE_UID).and_then(Value::as_str).unwrap_or_default().clone_into(&mut reference.uid);
         record_managed_keys(&mut desired);
         Ok(Self { work: &work.metadata, reference, hash: fingerprint(&desired), desired })
-    }
-
-    /// An object is ours if it names this Work, or names none and is the very object that this Work applied.
-    pub fn owns(&self, live: &ObjectMeta, receipt: Option<&Receipt>) -> bool {
-        match (live.annotation(keys::WORK_NAMESPACE), live.annotation(keys::WORK_NAME)) {
-            (Some(namespace), Some(name)) => namespace == self.work.namespace() && name == self.work.name(),
-            _ => receipt.is_some_and(|receipt| receipt.uid == live.uid()),
-        }
     }
 
     /// `work_exists` says whether another Work of this cluster, given by name, is still there.
@@ -81,7 +80,7 @@ impl<'a> Manifest<'a> {
         work_exists: impl Fn(&str) -> bool,
     ) -> Result<Step, Refusal> {
         let Some(live) = live else { return Ok(Step::Create) };
-        if !self.owns(live.meta, receipt) {
+        if !owns(self.work, live.meta, receipt) {
             let of_this_cluster = live.meta.annotation(keys::WORK_NAMESPACE) == Some(self.work.namespace());
             if let Some(other) =
                 live.meta.annotation(keys::WORK_NAME).filter(|name| of_this_cluster && work_exists(name))

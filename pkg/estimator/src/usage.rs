@@ -22,19 +22,19 @@ struct Quota {
 
 impl Cached for Node {
     fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
-        Ok(Self(NodeFacts::from_json(raw.json.text())?))
+        Ok(Self(NodeFacts::from_json(&raw.json.text())?))
     }
 }
 
 impl Cached for Pod {
     fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
-        Ok(Self(PodFacts::from_json(raw.json.text())?))
+        Ok(Self(PodFacts::from_json(&raw.json.text())?))
     }
 }
 
 impl Cached for Quota {
     fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
-        Ok(Self { namespace: Key::of(&raw.meta).namespace, facts: QuotaFacts::from_json(raw.json.text())? })
+        Ok(Self { namespace: Key::of(&raw.meta).namespace, facts: QuotaFacts::from_json(&raw.json.text())? })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Creates, updates and repairs the objects of a Work.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use convoy_api::{Metadata, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
 use convoy_apply::{Live, Manifest, Outcome, Progress, Step};
@@ -20,6 +20,8 @@ static UPDATES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("update
 
 /// Each try is planned from a live read, so a third conflict means that the object is changing fast.
 const TRIES: usize = 3;
+/// Lets the other members be written first, and this one's controllers take note of the object.
+const FIRST_REPORT_DELAY: Duration = Duration::from_millis(50);
 
 pub(crate) fn write_counter(name: &str) -> IntCounterVec {
     metrics::counter(name, "Writes to members", &["result", "apiversion", "kind", "member_cluster"])
@@ -52,9 +54,13 @@ impl Member {
             });
             outcomes.push(Outcome { progress, receipt });
         }
+        if outcomes.iter().all(|outcome| outcome.progress == Progress::Applied) {
+            self.shared.hub.transit.arrived(&work);
+        }
+        outcomes.shrink_to_fit();
         let (work_uid, generation) = (work.metadata.uid().to_owned(), work.metadata.generation());
         self.memory.insert(key.clone(), Memory { work_uid, generation, outcomes, repairs });
-        self.queues.report_soon(key);
+        self.queues.report.add_after(key, Priority::Status, FIRST_REPORT_DELAY);
         SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         result
     }
@@ -73,7 +79,7 @@ impl Member {
         let work_exists = |name: &str| works.get(&Key::new(work.metadata.namespace(), name)).is_some();
         let (mut live, mut tries) = (slot.read().await?, 1);
         loop {
-            let step = manifest.step(live.as_deref().map(view), receipt.as_ref(), work_exists);
+            let step = manifest.step(live.as_ref().map(view), receipt.as_ref(), work_exists);
             if step == Ok(Step::Nothing) {
                 return Ok(Progress::Applied);
             }
@@ -90,26 +96,21 @@ impl Member {
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, pause);
                 return Ok(Progress::Applied);
             }
-            match self.write(&manifest, &slot, live.as_deref()).await {
+            match self.write(&manifest, &slot, live.as_ref()).await {
                 Ok(stored) => {
                     *receipt = Some(manifest.receipt(view(&stored)));
                     self.announce_sync(work, &manifest.reference);
                     return Ok(Progress::Applied);
                 }
                 Err(error) if tries < TRIES && (error.is_conflict() || error.is_not_found() && live.is_some()) => {
-                    (live, tries) = (slot.store.fetch(&slot.key).await?, tries + 1);
+                    (live, tries) = (slot.fetch().await?, tries + 1);
                 }
                 Err(error) => return Err(error),
             }
         }
     }
 
-    async fn write(
-        &self,
-        manifest: &Manifest<'_>,
-        slot: &Slot,
-        live: Option<&Document>,
-    ) -> Result<Arc<Document>, Error> {
+    async fn write(&self, manifest: &Manifest<'_>, slot: &Slot, live: Option<&Document>) -> Result<Document, Error> {
         let (counter, result) = match live {
             None => (&CREATES, slot.store.create(&slot.key, &manifest.desired).await),
             Some(live) => {
@@ -120,23 +121,24 @@ impl Member {
             }
         };
         self.count(counter, &manifest.reference, &result);
-        result
+        result.map(|stored| stored.open())
     }
 
     pub(crate) fn count<T>(&self, counter: &IntCounterVec, object: &TemplateReference, result: &Result<T, Error>) {
         counter.with_label_values(&[metrics::outcome(result), &object.api_version, &object.kind, &self.cluster]).inc();
     }
 
-    fn announce_sync(&self, work: &Work, template: &TemplateReference) {
-        for regarding in self.audience(work, template) {
-            let message = format!("Applied {} to cluster {}", TemplateId::from(template), self.cluster);
+    fn announce_sync(&self, work: &Work, object: &TemplateReference) {
+        for regarding in self.audience(work) {
+            let message = format!("Applied {} to cluster {}", TemplateId::from(object), self.cluster);
             self.shared.recorder.routine(&regarding, "SyncSucceed", message);
         }
     }
 
     /// The Work, and its template if it has one.
-    pub(crate) fn audience(&self, work: &Work, template: &TemplateReference) -> impl Iterator<Item = Regarding> {
+    pub(crate) fn audience(&self, work: &Work) -> impl Iterator<Item = Regarding> {
+        let origin = work.spec.workload.manifests.first().and_then(convoy_render::origin_of);
         let work = Regarding::new(self.shared.hub.works.resource(""), &work.metadata);
-        std::iter::once(work).chain((!template.uid.is_empty()).then(|| Regarding(template.clone())))
+        std::iter::once(work).chain(origin.map(Regarding))
     }
 }

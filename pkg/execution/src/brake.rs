@@ -102,6 +102,7 @@ impl Brake {
         let removes = change.new.filter(|work| work.metadata.is_terminating() && !was_deleted).is_some_and(|work| {
             let cluster = self.hub.clusters.get(&Key::new("", work.cluster()));
             work.spec.preserve_resources_on_deletion != Some(true)
+                && !self.hub.is_restored(&work.metadata)
                 && cluster.is_none_or(|it| !it.metadata.is_terminating())
         });
         let mut tally = self.tally.lock();

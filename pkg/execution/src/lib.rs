@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use convoy_api::{Metadata, Work, names};
+use convoy_api::{DISPATCHING, Metadata, Work, names};
 use convoy_interpreter::Interpreter;
 use convoy_runtime::{
     Cause, Change, Client, Discovery, Error, HubCache, Key, Offload, Priority, Queue, Recorder, Task,
@@ -102,7 +102,13 @@ impl Executor {
 
     pub fn look_at_all(&self) {
         let works = self.member.shared.hub.works_by_cluster.get(&self.member.cluster);
-        works.iter().for_each(|work| self.look_again(Key::of(&work.metadata)));
+        for work in works {
+            let is_news = work.current_condition(DISPATCHING).is_none();
+            self.member
+                .queues
+                .apply
+                .add(Key::of(&work.metadata), if is_news { Priority::Fresh } else { Priority::Resync });
+        }
     }
 
     pub fn look_again(&self, work: Key) {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{KindName, Metadata, TemplateReference, keys};
-use convoy_runtime::{Cause, Change, Client, Discovery, Document, Error, Key, Priority, Resource, Store, Task};
+use convoy_runtime::{
+    Cause, Change, Client, Discovery, Document, Error, Key, PackedDocument, Priority, Resource, Store, Task,
+};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -13,28 +15,47 @@ use crate::Queues;
 
 /// A kind whose first list takes longer is read object by object meanwhile, so that it holds up no other kind.
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+/// A fresh change waits no longer than this for it.
+const FRESH_PATIENCE: Duration = Duration::from_millis(250);
 /// Longer than any request takes, so that no apply is under way when a watch is closed.
 const IDLE_AFTER: Duration = Duration::from_mins(5);
 
 struct Watched {
-    store: Arc<Store<Document>>,
-    patient_until: Instant,
+    store: Arc<Store<PackedDocument>>,
+    started: Instant,
     last_used: Instant,
     _watch: Task,
 }
 
 /// Where one manifest's object is, or would be.
 pub(crate) struct Slot {
-    pub store: Arc<Store<Document>>,
+    pub store: Arc<Store<PackedDocument>>,
     pub key: Key,
 }
 
 impl Slot {
-    pub async fn read(&self) -> Result<Option<Arc<Document>>, Error> {
-        match self.store.get(&self.key) {
-            None if !self.store.is_loaded() => self.store.fetch(&self.key).await,
+    pub async fn read(&self) -> Result<Option<Document>, Error> {
+        match self.cached() {
+            None if !self.store.is_loaded() => self.fetch().await,
             cached => Ok(cached),
         }
+    }
+
+    pub fn cached(&self) -> Option<Document> {
+        self.store.get(&self.key).map(|packed| packed.open())
+    }
+
+    /// Asks the member. Behind a hung watch, the cache would go on vouching for pods that have died.
+    pub async fn is_cache_current(&self) -> Result<bool, Error> {
+        let live = self.fetch().await?.filter(|live| live.meta.label(keys::MANAGED) == Some("true"));
+        Ok(match (live, self.cached()) {
+            (Some(live), Some(cached)) => cached.meta.version() >= live.meta.version(),
+            (live, cached) => live.is_none() && cached.is_none() || !self.store.is_loaded(),
+        })
+    }
+
+    pub async fn fetch(&self) -> Result<Option<Document>, Error> {
+        Ok(self.store.fetch(&self.key).await?.map(|packed| packed.open()))
     }
 }
 
@@ -93,14 +114,17 @@ impl MemberObjects {
     }
 
     async fn slot_in(&self, resource: &Resource, object: &TemplateReference) -> Slot {
-        let (store, patient_until) = {
+        let (store, started) = {
             let mut kinds = self.kinds.lock();
             let kind = KindName::new(&resource.api_version, &resource.kind);
             let watched = kinds.entry(kind).or_insert_with(|| self.watch(resource));
             watched.last_used = Instant::now();
-            (watched.store.clone(), watched.patient_until)
+            (watched.store.clone(), watched.started)
         };
-        let _ = tokio::time::timeout_at(patient_until, store.loaded()).await;
+        if !store.is_loaded() {
+            let patience = if Priority::current() == Priority::Fresh { FRESH_PATIENCE } else { LOAD_PATIENCE };
+            let _ = tokio::time::timeout_at(started + patience, store.loaded()).await;
+        }
         let namespace = match object.namespace.as_str() {
             _ if !resource.namespaced => "",
             "" => "default",
@@ -112,19 +136,24 @@ impl MemberObjects {
     fn watch(&self, resource: &Resource) -> Watched {
         let store = Store::of_labelled(&self.client, resource.clone(), (keys::MANAGED, "true"));
         let (queues, work_namespace) = (self.queues.clone(), self.work_namespace.clone());
-        store.on_change(move |change: &Change<'_, Document>| {
-            let ours =
-                change.sides().filter(|object| object.meta.annotation(keys::WORK_NAMESPACE) == Some(&work_namespace));
+        store.on_change(move |change: &Change<'_, PackedDocument>| {
+            // Whoever wrote it reports on it.
+            if change.cause == Cause::OwnWrite {
+                return;
+            }
+            let sides: Vec<_> = change.sides().map(|packed| packed.open()).collect();
+            let is_status_only = matches!(&sides[..], [old, new] if old.same_apart_from_status(new));
+            let ours = sides.iter().filter(|it| it.meta.annotation(keys::WORK_NAMESPACE) == Some(&work_namespace));
             for name in ours.filter_map(|object| object.meta.annotation(keys::WORK_NAME)) {
                 let work = Key::new(&work_namespace, name);
-                if change.cause != Cause::OwnWrite && change.differs(Document::same_apart_from_status) {
-                    queues.apply.add(work, change.priority(Priority::Fresh));
-                } else {
+                if is_status_only {
                     queues.report_soon(work);
+                } else {
+                    queues.apply.add(work, change.priority(Priority::Fresh));
                 }
             }
         });
         let now = Instant::now();
-        Watched { _watch: store.watch(), store, patient_until: now + LOAD_PATIENCE, last_used: now }
+        Watched { _watch: store.watch(), store, started: now, last_used: now }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use convoy_api::{Metadata, Work, keys, names};
-use convoy_apply::Manifest;
+use convoy_apply::{Manifest, owns};
 use convoy_runtime::{Delete, Document, Error, Key, Priority, Resource};
 use k8s_openapi::api::core::v1::Namespace;
 use prometheus::IntCounterVec;
@@ -23,6 +23,9 @@ impl Member {
     pub(crate) async fn remove(&self, mut work: Arc<Work>) -> Result<(), Error> {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             return Ok(());
+        }
+        if self.shared.hub.is_restored(&work.metadata) {
+            return self.shared.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await;
         }
         if let restraint @ Some(_) = self.restraint(&work, None) {
             return self.record_restraint(&mut work, restraint).await;
@@ -44,8 +47,8 @@ impl Member {
                 return Ok(());
             }
             // Read live: the cache may lack an object whose label was removed, or whose create timed out.
-            let Some(live) = slot.store.fetch(&slot.key).await? else { continue };
-            if !manifest.owns(&live.meta, memory.receipt(&work, ordinal).as_ref()) {
+            let Some(live) = slot.fetch().await? else { continue };
+            if !owns(&work.metadata, &live.meta, memory.receipt(&work, ordinal).as_ref()) {
                 continue;
             }
             let restraint = self.restraint(&work, Some(&live.meta));

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use convoy_api::{APPLIED, Conditions, DISPATCHING, Metadata, TemplateReference, Work, WorkStatus, keys};
-use convoy_apply::{Manifest, Outcome, work_status};
+use convoy_api::{APPLIED, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus};
+use convoy_apply::{owns, work_status};
 use convoy_runtime::{Error, Key};
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::Member;
 
@@ -22,56 +21,33 @@ impl Member {
             return Ok(());
         }
         let needs_confirming = !work.spec.confirm.is_empty() && work.current_condition(DISPATCHING).is_none();
-        let (mut manifests, mut template) = (Vec::new(), TemplateReference::default());
-        for (json, outcome) in work.spec.workload.manifests.iter().zip(memory.outcomes) {
+        let mut manifests = Vec::new();
+        let objects: Vec<_> = work.spec.workload.manifests.iter().map(RawJson::reference).collect();
+        for (object, outcome) in objects.iter().zip(memory.outcomes) {
             let mut live = None;
-            if let Ok(manifest) = Manifest::new(&work, json) {
-                if needs_confirming && !self.is_cache_current(&manifest).await? {
+            if let Some(slot) = self.objects.known_slot(object).await.filter(|_| !object.name.is_empty()) {
+                if needs_confirming && !slot.is_cache_current().await? {
                     self.queues.report_soon(key);
                     return Ok(());
                 }
-                live = self.own_object(&manifest, &outcome).await?;
-                template = manifest.reference;
+                live = slot.read().await?.filter(|live| owns(&work.metadata, &live.meta, outcome.receipt.as_ref()));
             }
-            manifests.push((outcome, live));
+            manifests.push((outcome, live.map(|live| live.value())));
         }
-        let (offload, mut kinds) =
-            (&self.shared.offload, work.spec.workload.manifests.iter().map(|json| json.reference().kind_name()));
+        let (offload, mut kinds) = (&self.shared.offload, objects.iter().map(TemplateReference::kind_name));
         let slowest = kinds.find(|kind| offload.may_block(kind)).unwrap_or_default();
         let (status, faults) = offload
             .decide(&slowest, || work_status(&work, &manifests, &self.shared.interpreter, Timestamp::now()))
             .await;
         if work.status.as_ref() != Some(&status) {
             self.shared.hub.works.set_status(&work.metadata, &status).await?;
-            self.announce_status(&work, &template, &status, &faults);
+            self.announce_status(&work, &status, &faults);
         }
         faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
     }
 
-    /// Asks the member. Behind a hung watch, the cache would go on vouching for pods that have died.
-    async fn is_cache_current(&self, manifest: &Manifest<'_>) -> Result<bool, Error> {
-        let Some(slot) = self.objects.known_slot(&manifest.reference).await else { return Ok(true) };
-        let live = slot.store.fetch(&slot.key).await?.filter(|live| live.meta.label(keys::MANAGED) == Some("true"));
-        Ok(match (live, slot.store.get(&slot.key)) {
-            (Some(live), Some(cached)) => cached.meta.version() >= live.meta.version(),
-            (live, cached) => live.is_none() && cached.is_none() || !slot.store.is_loaded(),
-        })
-    }
-
-    async fn own_object(&self, manifest: &Manifest<'_>, outcome: &Outcome) -> Result<Option<Value>, Error> {
-        let Some(slot) = self.objects.known_slot(&manifest.reference).await else { return Ok(None) };
-        let live = slot.read().await?.filter(|live| manifest.owns(&live.meta, outcome.receipt.as_ref()));
-        Ok(live.map(|live| live.value()))
-    }
-
-    fn announce_status(
-        &self,
-        work: &Work,
-        template: &TemplateReference,
-        status: &WorkStatus,
-        faults: &[(&'static str, String)],
-    ) {
-        let (recorder, audience): (_, Vec<_>) = (&self.shared.recorder, self.audience(work, template).collect());
+    fn announce_status(&self, work: &Work, status: &WorkStatus, faults: &[(&'static str, String)]) {
+        let (recorder, audience): (_, Vec<_>) = (&self.shared.recorder, self.audience(work).collect());
         let earlier = |kind| work.status.as_ref().and_then(|status| status.conditions.find(kind));
         if let Some(failure) =
             status.conditions.find(APPLIED).filter(|now| !now.holds() && earlier(APPLIED) != Some(now))

@@ -69,13 +69,15 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
     });
 
     let (_watches, ()) = tokio::join!(hub.load(), customizations.loaded());
-    health.set(Stage::Controlling);
-    tracing::info!("the caches are loaded, and the controllers run");
+    let on_loaded = || {
+        health.set(Stage::Controlling);
+        tracing::info!("the caches are loaded, and the controllers run");
+    };
     let rebalancer = selected.runs("workloadRebalancer").then(|| Rebalancer::run(hub.clone()));
     tokio::join!(
         OptionFuture::from(brake.map(Brake::run)),
         members.run(),
-        propagation.run(),
+        propagation.run(on_loaded),
         OptionFuture::from(descheduler.map(Descheduler::run)),
         OptionFuture::from(rebalancer)
     );

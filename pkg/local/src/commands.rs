@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use crate::Directory;
-use crate::credentials::{CONTROL_PLANE_KUBECONFIG, CONVOY_KUBECONFIG, FRONT_PROXY_CLIENT};
+use crate::credentials::{CONTROL_PLANE_KUBECONFIG, CONVOY_KUBECONFIG, FRONT_PROXY_CLIENT, TOKENS};
 use crate::programs::Program;
 use crate::state::{ConvoyPorts, HUB, Plane, State};
 
@@ -79,7 +79,9 @@ impl Commands<'_> {
         // Each of these plugins waits on a controller that does not run there.
         let disabled =
             if plane.name == HUB { "StorageObjectInUseProtection,ServiceAccount" } else { "TaintNodesByCondition" };
-        Command::new(format!("{}-apiserver", plane.name), Program::ApiServer, &[plane.api_port])
+        let server = Command::new(format!("{}-apiserver", plane.name), Program::ApiServer, &[plane.api_port]);
+        let server = if plane.name == HUB { server.flag("token-auth-file", pki(TOKENS)) } else { server };
+        server
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .flag("secure-port", plane.api_port.to_string())
             .flag("etcd-servers", format!("unix://{}", socket(plane, "etcd")))

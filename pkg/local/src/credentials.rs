@@ -16,6 +16,8 @@ const LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 pub const CONVOY_KUBECONFIG: &str = "convoy.kubeconfig";
 /// The identity of a plane's controllers, scheduler and simulated nodes.
 pub const CONTROL_PLANE_KUBECONFIG: &str = "control-plane.kubeconfig";
+/// The hub API server's list of tokens, which has that of `convoy hub`.
+pub const TOKENS: &str = "tokens.csv";
 pub const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
 
 /// Makes a plane's credentials unless it has them.
@@ -40,16 +42,20 @@ pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
     let read = |file: &str| std::fs::read_to_string(path(file)).map_err(Error::file(&path(file)));
     let ca = Authority::from_pem(&read("ca.crt")?, &read("ca.key")?)?;
     // The processes have kubeconfigs of their own, since a user may well edit the administrator's.
-    let mut users = vec![
-        (directory.kubeconfig(&plane.name), "system:admin"),
-        (path(CONTROL_PLANE_KUBECONFIG), "system:control-plane"),
-    ];
-    if plane.name == HUB {
-        users.push((path(CONVOY_KUBECONFIG), "system:convoy:hub"));
-    }
+    let users =
+        [(directory.kubeconfig(&plane.name), "system:admin"), (path(CONTROL_PLANE_KUBECONFIG), "system:control-plane")];
     for (file, user) in users.into_iter().filter(|(file, _)| !file.exists()) {
         let subject = Subject { organizations: vec!["system:masters".to_owned()], ..named(user) };
-        write_private(&file, &kubeconfig(plane, &ca, &ca.issue(&subject, LIFETIME)?))?;
+        let Credential { cert_pem, key_pem } = ca.issue(&subject, LIFETIME)?;
+        let [cert, key] = [cert_pem, key_pem].map(|pem| BASE64_STANDARD.encode(pem));
+        let login = format!("{{client-certificate-data: {cert}, client-key-data: {key}}}");
+        write_private(&file, &kubeconfig(plane, &ca, &login))?;
+    }
+    // An API server verifies a client certificate again for every request, which is a quarter of its work in a burst.
+    if plane.name == HUB && !path(TOKENS).exists() {
+        let token = uuid::Uuid::new_v4();
+        write_private(&path(CONVOY_KUBECONFIG), &kubeconfig(plane, &ca, &format!("{{token: \"{token}\"}}")))?;
+        write_private(&path(TOKENS), &format!("{token},system:convoy:hub,convoy,system:masters\n"))?;
     }
     Ok(())
 }
@@ -72,12 +78,11 @@ fn on_loopback(common_name: &str) -> Subject {
     Subject { hosts: vec!["127.0.0.1".to_owned(), "localhost".to_owned()], ..named(common_name) }
 }
 
-fn kubeconfig(plane: &Plane, ca: &Authority, user: &Credential) -> String {
+fn kubeconfig(plane: &Plane, ca: &Authority, login: &str) -> String {
     // Tools written for Karmada expect this name for the hub's context.
     let name = if plane.name == HUB { "karmada-apiserver" } else { &plane.name };
     let port = plane.api_port;
-    let [ca, cert, key] =
-        [&ca.credential().cert_pem, &user.cert_pem, &user.key_pem].map(|pem| BASE64_STANDARD.encode(pem));
+    let ca = BASE64_STANDARD.encode(&ca.credential().cert_pem);
     format!(
         "\
 apiVersion: v1
@@ -95,9 +100,7 @@ clusters:
     certificate-authority-data: {ca}
 users:
 - name: {name}
-  user:
-    client-certificate-data: {cert}
-    client-key-data: {key}
+  user: {login}
 "
     )
 }

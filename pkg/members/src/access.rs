@@ -43,7 +43,7 @@ impl Access {
         })
     }
 
-    pub fn connect(&self, max_in_flight: usize) -> Result<Client, Error> {
+    pub fn connect(&self, member: &str, max_in_flight: usize) -> Result<Client, Error> {
         let mut config = kube::Config::new(self.endpoint.clone());
         config.auth_info.token = Some(self.token.clone().into());
         config.accept_invalid_certs = self.authorities.is_none();
@@ -59,7 +59,8 @@ impl Access {
                 proxy_headers.append(name, value.trim().try_into().map_err(|_| malformed())?);
             }
         }
-        let options = ClientOptions { max_in_flight, proxy_headers, ..ClientOptions::default() };
+        let options =
+            ClientOptions { member: member.to_owned(), max_in_flight, proxy_headers, ..ClientOptions::default() };
         Client::new(&config, &options).map_err(|error| fault(error.to_string()))
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn open(shared: &Shared, settings: &Settings, cluster: &str, access: Access) -> Result<Self, Error> {
-        let client = access.connect(settings.max_requests_per_member)?.fenced(shared.hub.client.fence());
+        let client = access.connect(cluster, settings.max_requests_per_member)?.fenced(shared.hub.client.fence());
         let discovery = Arc::new(Discovery::new(&client));
         let executor =
             settings.applies_works.then(|| Executor::start(shared.clone(), cluster, &client, discovery.clone()));

@@ -11,7 +11,7 @@ use convoy_selector::matches_cluster;
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
     /// Sorted by name, so that positions compare as names do.
-    pub(crate) members: Vec<Member>,
+    pub(crate) members: Vec<Arc<Member>>,
     /// Filled as kinds are asked for. Searching every cluster's APIs would be most of the cost of a decision.
     serving: Arc<Mutex<ServingByKind>>,
 }
@@ -46,14 +46,13 @@ fn outline(Cluster { metadata, spec, .. }: &Cluster) -> Cluster {
     Cluster { metadata, spec, status: None }
 }
 
+fn prepare(cluster: Arc<Cluster>) -> Arc<Member> {
+    let name = cluster.metadata.name().into();
+    Arc::new(Member { name, outline: outline(&cluster), summary: Summary::of(&cluster), cluster })
+}
+
 impl FromIterator<Arc<Cluster>> for Fleet {
     fn from_iter<I: IntoIterator<Item = Arc<Cluster>>>(clusters: I) -> Self {
-        let prepare = |cluster: Arc<Cluster>| Member {
-            name: cluster.metadata.name().into(),
-            outline: outline(&cluster),
-            summary: Summary::of(&cluster),
-            cluster,
-        };
         let mut clusters = Vec::from_iter(clusters);
         clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         clusters.dedup_by(|a, b| a.metadata.name == b.metadata.name);
@@ -62,6 +61,22 @@ impl FromIterator<Arc<Cluster>> for Fleet {
 }
 
 impl Fleet {
+    /// Replaces, adds or removes one cluster, without preparing the others again.
+    pub fn set(&mut self, name: &str, cluster: Option<Arc<Cluster>>) {
+        let found = self.members.binary_search_by(|member| (*member.name).cmp(name));
+        let [old, new] =
+            [self.get(name), cluster.as_ref()].map(|it| Some(it?.status.as_ref().map(|it| &it.api_enablements)));
+        if old != new {
+            self.serving = Arc::default();
+        }
+        match (found, cluster) {
+            (Ok(position), Some(cluster)) => self.members[position] = prepare(cluster),
+            (Ok(position), None) => _ = self.members.remove(position),
+            (Err(position), Some(cluster)) => self.members.insert(position, prepare(cluster)),
+            (Err(_), None) => {}
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<Cluster>> {
         self.position(name).map(|position| &self.members[position].cluster)
     }

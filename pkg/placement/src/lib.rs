@@ -34,5 +34,7 @@ pub use fleet::Fleet;
 pub use request::{Assumed, Estimator, Peers, Request};
 pub use schedule::schedule;
 pub use settings::{Plugins, Settings, UnknownPlugin};
-pub use triggers::{LastDecision, Trigger, applied_placement, is_handled, may_matter, trigger};
+pub use triggers::{
+    LastDecision, Trigger, affinity_key, applied_placement, is_handled, is_in_affinity, may_matter, trigger,
+};
 pub use webster::apportion;

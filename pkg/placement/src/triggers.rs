@@ -41,17 +41,26 @@ pub fn is_handled(binding: &ResourceBinding, scheduler_name: &str) -> bool {
         && marks.iter().any(|label| metadata.label(label).is_some())
 }
 
-/// Whether a cluster could bear on the binding. Ask of the cluster both before and after a change.
+/// Whether a cluster is in the binding's affinities or among its clusters. Ask both before and after a change.
 pub fn may_matter(spec: &BindingSpec, cluster: &Cluster) -> bool {
+    is_in_affinity(spec, cluster) || spec.clusters.iter().any(|target| target.name == cluster.metadata.name())
+}
+
+/// Equal for bindings of which [`is_in_affinity`] says the same for every cluster.
+pub fn affinity_key(spec: &BindingSpec) -> String {
+    let placement = placement_of(spec);
+    serde_json::to_string(&(&placement.cluster_affinity, &placement.cluster_affinities)).unwrap_or_default()
+}
+
+pub fn is_in_affinity(spec: &BindingSpec, cluster: &Cluster) -> bool {
     let placement = placement_of(spec);
     let matches = |affinity| matches_cluster(affinity, cluster);
-    let in_affinity = match placement.cluster_affinities.as_slice() {
+    match placement.cluster_affinities.as_slice() {
         [] => placement.cluster_affinity.as_ref().is_none_or(matches),
         terms => terms.iter().any(|term| {
             matches(&term.affinity) || term.overflow_affinities.iter().any(|entry| matches(&entry.affinity))
         }),
-    };
-    in_affinity || spec.clusters.iter().any(|target| target.name == cluster.metadata.name())
+    }
 }
 
 /// The text of the applied-placement annotation.

@@ -7,6 +7,7 @@
 mod bind;
 mod claim;
 mod evict;
+mod restore;
 mod schedule;
 mod sites;
 mod status;

@@ -35,6 +35,12 @@ pub fn edit_mark(template: &ObjectMeta, kind: &str, user_hash: &str, holder: Opt
     if kind == "Secret" && !is_lazy { version_mark(template) } else { user_hash.to_owned() }
 }
 
+/// Whether the template has changed since the binding last followed it.
+pub fn is_edited(template: &ObjectMeta, content_hash: &str, binding: &ResourceBinding) -> bool {
+    let mark = binding.metadata.annotation(keys::TEMPLATE_HASH);
+    mark.is_none_or(|mark| mark != user_hash(template, content_hash) && mark != version_mark(template))
+}
+
 fn version_mark(template: &ObjectMeta) -> String {
     format!("version-{}", template.version())
 }

@@ -33,6 +33,7 @@ impl Propagation {
             return Ok(());
         }
         match &binding {
+            Some(binding) if self.must_be_replaced(&binding.metadata) => return self.drop_restored(binding).await,
             Some(binding) if binding.metadata.is_terminating() => return self.finish_deletion(&id, binding).await,
             Some(_) => {}
             None => self.forget_binding(&id),
@@ -65,7 +66,9 @@ impl Propagation {
         binding: Option<Arc<ResourceBinding>>,
     ) -> Result<(), Error> {
         self.set_problem(id, None);
-        let works = self.lookup.works.get(id);
+        let mut works = self.lookup.works.get(id);
+        // Their template may be further down in the export.
+        works.retain(|work| !self.hub.is_restored(&work.metadata));
         let owner = binding.as_ref().map(|binding| controller_of(&binding.metadata));
         // A binding with no owner was orphaned on purpose, by `kubectl delete --cascade=orphan`.
         if matches!(owner, Some(None)) || binding.is_none() && works.is_empty() {
@@ -202,7 +205,15 @@ impl Propagation {
                 other.name
             )));
         }
+        self.hub.mark_as_own(&mut binding.metadata);
+        let uid = binding.spec.resource.uid.clone();
+        if existing.is_none()
+            && let Some(earlier) = self.planner.resume_from(&mut binding, &self.lookup.works.get(id))
+        {
+            binding.spec.resource.uid = earlier;
+        }
         let (mut verdict, _turn) = self.schedule(id, &mut binding).await;
+        binding.spec.resource.uid = uid;
         let mut stored = match &existing {
             Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => old.clone(),
             Some(_) => self.hub.bindings.replace(&key, &binding).await?,

@@ -8,6 +8,7 @@ use convoy_plan::{Findings, Surroundings, Template, Verdict, Whereabouts, WorkPl
 use convoy_runtime::{Delete, Error, Key, Priority, metrics};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use prometheus::HistogramVec;
 
 use crate::deliver::new_id;
@@ -95,16 +96,28 @@ impl Propagation {
 
     async fn write_work(&self, id: &TemplateId, work: &Work) -> Result<(), Error> {
         let (works, key) = (&self.hub.works, Key::of(&work.metadata));
-        if work.metadata.uid.is_some() {
-            return works.replace(&key, work).await.map(drop);
+        let (old, mut work) = (works.get(&key), work.clone());
+        if let Some(old) = old.as_ref().filter(|old| self.must_be_replaced(&old.metadata)) {
+            return works.delete(Delete::Unchanged(&old.metadata)).await;
         }
-        let is_anothers = |other: Arc<Work>| {
-            convoy_render::template_of(&other).is_none_or(|template| TemplateId::from(&template) != *id)
+        let is_anothers = |other: &Arc<Work>| {
+            convoy_render::template_of(other).is_none_or(|template| TemplateId::from(&template) != *id)
         };
-        if works.get(&key).is_some_and(is_anothers) {
+        if work.metadata.uid.is_none() && old.as_ref().is_some_and(is_anothers) {
             return Err(Error::Blocked(format!("Work {key} belongs to another object; rename one of the two")));
         }
-        works.create(&key, work).await.map(drop)
+        self.hub.mark_as_own(&mut work.metadata);
+        if old.is_none_or(|old| old.spec != work.spec) {
+            self.hub.transit.departs(&work);
+        }
+        let written = if work.metadata.uid.is_some() {
+            // One empty entry ends field tracking for the Work, which no create can avoid.
+            work.metadata.managed_fields = Some(vec![ManagedFieldsEntry::default()]);
+            works.replace(&key, &work).await
+        } else {
+            works.create(&key, &work).await
+        };
+        written.map(drop).inspect_err(|_| self.hub.transit.call_off(&work))
     }
 
     pub(crate) async fn remove_works(&self, works: &[Arc<Work>]) -> Result<(), Error> {
@@ -128,7 +141,11 @@ impl Propagation {
         if self.lookup.works.get(id).iter().any(is_awaited) {
             return Ok(());
         }
-        let finalizers = [keys::of_binding(&id.namespace).finalizer, keys::DEPENDENCIES_FINALIZER];
+        self.let_go(binding).await
+    }
+
+    pub(crate) async fn let_go(&self, binding: &ResourceBinding) -> Result<(), Error> {
+        let finalizers = [keys::of_binding(binding.metadata.namespace()).finalizer, keys::DEPENDENCIES_FINALIZER];
         self.hub.bindings.remove_finalizers(&binding.metadata, &finalizers).await
     }
 

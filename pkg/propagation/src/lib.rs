@@ -9,14 +9,18 @@ mod binding_status;
 mod deliver;
 mod dispatch;
 mod evictions;
+mod fleet_changes;
 mod lookup;
 mod moves;
 mod policy_status;
+mod restore;
 mod scheduler;
 mod templates;
 mod triggers;
 mod waiting;
+mod wanted;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -26,6 +30,7 @@ use convoy_plan::{Findings, Planner};
 use convoy_policy::Claim;
 use convoy_runtime::{HubCache, Key, Offload, Priority, Queue, Recorder};
 use dashmap::DashMap;
+use futures::FutureExt;
 
 use self::assumed::Assumptions;
 use self::evictions::Turns;
@@ -75,9 +80,11 @@ pub struct Propagation {
     /// Rebuilt by the first pass after a start, as are the next two.
     examined: DashMap<TemplateId, Examined>,
     waiting: Waiting,
+    /// A large fleet reports new sums all the time, so what waits for room tries again at a pace of its own.
+    has_room_changed: AtomicBool,
     /// Why a template that a policy selects has no current binding.
     problems: DashMap<TemplateId, (Claim, String)>,
-    policy_written_at: DashMap<Key, Instant>,
+    policy_rests_until: DashMap<Key, Instant>,
     assumptions: Assumptions,
     turns: Turns,
     companions: Companions,
@@ -123,12 +130,13 @@ impl Propagation {
             policies: Queue::new("policyStatus"),
             examined: DashMap::new(),
             waiting: Waiting::default(),
+            has_room_changed: AtomicBool::new(false),
             assumptions: Assumptions::default(),
             turns: Turns::default(),
             companions: Companions::new(),
             deciding: tokio::sync::Mutex::default(),
             problems: DashMap::new(),
-            policy_written_at: DashMap::new(),
+            policy_rests_until: DashMap::new(),
         });
         propagation.subscribe();
         propagation
@@ -141,11 +149,12 @@ impl Propagation {
         }
     }
 
-    /// To be called once the hub's cache is loaded.
-    pub async fn run(self: Arc<Self>) {
+    /// To be called once the hub's cache is loaded. Calls `on_loaded` once the templates are too.
+    pub async fn run(self: Arc<Self>, on_loaded: impl FnOnce()) {
         moves::publish_counts();
         self.start_watches().await;
         tokio::join!(
+            self.templates.loaded_or_late().map(|()| on_loaded()),
             self.watch_wanted_kinds(),
             self.retry_when_room_appears(),
             self.pace_evictions(),

@@ -26,8 +26,8 @@ pub(crate) struct Lookup {
     pub bindings_by_kind: Index<KindName, ResourceBinding>,
     pub peers: Index<Group, ResourceBinding>,
     policies_by_kind: Index<KindName, PropagationPolicy>,
-    /// Built on demand, and dropped when a Cluster changes.
-    pub fleet: Mutex<Option<Arc<Fleet>>>,
+    pub bindings_by_affinity: Index<String, ResourceBinding>,
+    pub fleet: Mutex<Arc<Fleet>>,
 }
 
 /// A namespaced policy never reaches outside its namespace.
@@ -103,6 +103,7 @@ impl Lookup {
             bindings_by_kind: hub.bindings.index(kinds_of_binding),
             peers: hub.bindings.index(groups_of),
             policies_by_kind: hub.policies.index(kinds_of_policy),
+            bindings_by_affinity: hub.bindings.index(|binding| [convoy_placement::affinity_key(&binding.spec)]),
             fleet: Mutex::default(),
         }
     }
@@ -153,7 +154,7 @@ fn matching<T: kube::Resource>(index: &Index<TemplateId, T>, id: &TemplateId, of
 
 impl Propagation {
     pub(crate) fn fleet(&self) -> Arc<Fleet> {
-        self.lookup.fleet.lock().get_or_insert_with(|| Arc::new(self.hub.clusters.all().into_iter().collect())).clone()
+        self.lookup.fleet.lock().clone()
     }
 
     /// Not the binding of another object whose kind and name give the same binding name.

@@ -14,6 +14,8 @@ use crate::lookup::{kinds_of_policy, selector_pattern};
 
 /// A policy's status is written at most this often.
 const PERIOD: Duration = Duration::from_secs(1);
+/// Counting takes time for each template, so a policy that selects more rests longer.
+const COUNTED_IN_A_PERIOD: i64 = 500;
 
 impl Propagation {
     pub(crate) fn report_soon(&self, policy: Key) {
@@ -28,14 +30,18 @@ impl Propagation {
 
     pub(crate) async fn report_policy(self: Arc<Self>, key: Key) -> Result<(), Error> {
         let Some(policy) = self.hub.policies.get(&key) else {
-            self.policy_written_at.remove(&key);
+            self.policy_rests_until.remove(&key);
             return Ok(());
         };
         let is_loading = |kind: &KindName| {
             self.templates.serves(kind) && !self.planner.scope.skips_kind(kind) && self.templates.loaded(kind).is_none()
         };
-        if kinds_of_policy(&policy).iter().any(is_loading)
-            || self.policy_written_at.get(&key).is_some_and(|at| at.elapsed() < PERIOD)
+        // Until its first status, a policy may select what is still being read.
+        let is_searching = |kind: &KindName| self.templates.loaded(kind).is_some_and(|it| it.store.is_searching());
+        let kinds = kinds_of_policy(&policy);
+        if kinds.iter().any(is_loading)
+            || policy.status.is_none() && kinds.iter().any(is_searching)
+            || self.policy_rests_until.get(&key).is_some_and(|until| Instant::now() < *until)
         {
             self.report_soon(key);
             return Ok(());
@@ -49,12 +55,13 @@ impl Propagation {
                 self.hub.policies.remove_finalizers(&policy.metadata, &[finalizer]).await
             };
         }
+        let rest = PERIOD * u32::try_from(1 + tally.matched / COUNTED_IN_A_PERIOD).unwrap_or(1);
         let cluster_exists = |name: &str| self.hub.clusters.get(&Key::new("", name)).is_some();
         let status = policy_status(&policy, tally, cluster_exists, Timestamp::now());
         if self.parts.policy_status && policy.status.as_ref() != Some(&status) {
             self.hub.policies.set_status(&policy.metadata, &status).await?;
-            self.policy_written_at.insert(key, Instant::now());
         }
+        self.policy_rests_until.insert(key, Instant::now() + rest);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use convoy_api::{Cluster, KindName, Metadata, ResourceBinding, TargetCluster, TemplateId};
@@ -143,7 +144,8 @@ impl Propagation {
         loop {
             tokio::time::sleep(ROOM_CHECK).await;
             let growth = self.estimators.as_ref().map_or(0, |estimators| estimators.room_grew());
-            if growth != seen || last.elapsed() >= RETRY_ANYWAY {
+            if self.has_room_changed.swap(false, Ordering::Relaxed) || growth != seen || last.elapsed() >= RETRY_ANYWAY
+            {
                 (seen, last) = (growth, Instant::now());
                 self.retry_unplaced();
             }

@@ -1,11 +1,11 @@
 //! The templates in the cache: one watch for each kind that a policy, a binding or a dependency names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{KindName, Metadata, TemplateId, split_api_version};
-use convoy_policy::Claim;
+use convoy_api::{KindName, Metadata, ObjectMeta, TemplateId, split_api_version};
+use convoy_policy::{Claim, is_edited};
 use convoy_runtime::{Discovery, Document, HubCache, Index, Key, Priority, Store, Task};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -16,6 +16,8 @@ use crate::scheduler::priority_classes;
 /// While a wanted kind is not served, its CRD may be on its way.
 const DISCOVER_EAGERLY: Duration = Duration::from_secs(2);
 const DISCOVER_ROUTINELY: Duration = Duration::from_secs(30);
+/// One kind that cannot be listed must not keep the hub from being ready.
+const LOAD_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The templates of one kind, at one version.
 pub(crate) struct Kind {
@@ -39,7 +41,7 @@ impl Kind {
         TemplateId::new(&self.name.api_version, &self.name.kind, template.meta.namespace(), template.meta.name())
     }
 
-    fn is(&self, id: &TemplateId) -> bool {
+    pub fn is(&self, id: &TemplateId) -> bool {
         self.name.kind == id.kind && split_api_version(&self.name.api_version).0 == id.group
     }
 }
@@ -95,6 +97,12 @@ impl Templates {
         found
     }
 
+    pub async fn loaded_or_late(&self) {
+        let kinds = self.all();
+        let loading = futures::future::join_all(kinds.iter().map(|kind| kind.store.loaded()));
+        let _ = tokio::time::timeout(LOAD_PATIENCE, loading).await;
+    }
+
     /// Says that these kinds are now wanted.
     pub fn want(&self, kinds: &[KindName]) {
         if kinds.iter().any(|kind| !self.watched.read().contains_key(kind)) {
@@ -145,7 +153,9 @@ impl Propagation {
         });
         for (name, resource) in wanted.iter().filter_map(|name| Some((name, catalog.resource(name)?))) {
             watched.entry(name.clone()).or_insert_with(|| {
-                let kind = Kind::new(Store::new(&self.hub.client, resource.clone()));
+                let (this, name) = (self.this.clone(), name.clone());
+                let is_wanted = move |meta: &ObjectMeta| this.upgrade().is_some_and(|this| this.is_wanted(&name, meta));
+                let kind = Kind::new(Store::of_wanted(&self.hub.client, resource.clone(), is_wanted));
                 self.subscribe_to_templates(&kind);
                 (kind.clone(), Some(Task::spawn(load(self.this.clone(), kind))))
             });
@@ -163,10 +173,12 @@ async fn load(propagation: std::sync::Weak<Propagation>, kind: Arc<Kind>) {
         let bindings = propagation.lookup.bindings_by_kind.get(&kind.name);
         let bound = bindings.iter().map(|binding| TemplateId::from(&binding.spec.resource));
         let with_works = propagation.lookup.works.terms();
-        for id in templates.chain(bound).chain(with_works).filter(|id| kind.is(id)) {
-            // What has no binding yet is on its way to members for the first time.
-            let priority = if propagation.binding_of(&id).is_some() { Priority::Resync } else { Priority::Fresh };
-            propagation.deliveries.add(id, priority);
+        for id in templates.chain(bound).chain(with_works).filter(|id| kind.is(id)).collect::<BTreeSet<_>>() {
+            let pair = kind.store.get(&Key::new(&id.namespace, &id.name)).zip(propagation.binding_of(&id));
+            // What was made, edited or deleted while no hub ran goes ahead of what is only looked at again.
+            let is_news =
+                pair.is_none_or(|(template, binding)| is_edited(&template.meta, &template.content_hash, &binding));
+            propagation.deliveries.add(id, if is_news { Priority::Fresh } else { Priority::Resync });
         }
         propagation.hub.policies.all().iter().for_each(|policy| propagation.report_soon(Key::of(&policy.metadata)));
     }

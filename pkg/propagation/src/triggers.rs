@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Cluster, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work};
+use convoy_api::{Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work};
 use convoy_policy::{Claim, dependencies_of};
 use convoy_runtime::{Cached, Cause, Change, Document, Key, Priority, Regarding, Store};
 
@@ -76,6 +76,7 @@ impl Propagation {
     }
 
     fn policy_changed(&self, change: &Change<'_, PropagationPolicy>) {
+        self.look_for_selected(change);
         let stage = |policy: &PropagationPolicy| {
             (Claim::by(policy), policy.metadata.generation, policy.metadata.is_terminating())
         };
@@ -127,6 +128,9 @@ impl Propagation {
                 == (&new.uid, new.generation, &new.labels, &new.annotations, new.is_terminating())
         };
         let is_edit = change.differs(same_request);
+        if is_edit {
+            self.look_for_bound(change);
+        }
         for binding in change.sides() {
             let id = TemplateId::from(&binding.spec.resource);
             self.report_holder_soon(&binding.metadata);
@@ -176,55 +180,8 @@ impl Propagation {
         }
         self.status_soon(id);
     }
-
-    fn cluster_changed(&self, change: &Change<'_, Cluster>) {
-        *self.lookup.fleet.lock() = None;
-        if change.cause == Cause::FirstList {
-            return;
-        }
-        let rendered_there = || {
-            let works = self.hub.works_by_cluster.get(&change.key.name);
-            works
-                .into_iter()
-                .filter_map(|work| convoy_render::template_of(&work))
-                .map(|template| TemplateId::from(&template))
-        };
-        if change.differs(same_for_placement) {
-            self.retry_unplaced();
-            let may_matter = |binding: &Arc<ResourceBinding>| {
-                change.sides().any(|cluster| convoy_placement::may_matter(&binding.spec, cluster))
-            };
-            let bindings = self.hub.bindings.all().into_iter().filter(may_matter);
-            let namespaces =
-                self.hub.namespaces.all().into_iter().map(|namespace| self.templates.namespaces.id_of(&namespace));
-            for id in namespaces
-                .chain(bindings.map(|binding| TemplateId::from(&binding.spec.resource)))
-                .chain(rendered_there())
-            {
-                self.deliveries.add(id, Priority::Fresh);
-            }
-        } else if change.differs(|old, new| {
-            old.status.as_ref().map(|s| &s.resource_summary) == new.status.as_ref().map(|s| &s.resource_summary)
-        }) {
-            self.retry_unplaced();
-        }
-        if change.differs(|old, new| old.is_ready() == new.is_ready()) {
-            rendered_there().for_each(|id| self.status_soon(id));
-        }
-        if change.old.is_none() || change.new.is_none() {
-            self.hub.policies.all().iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
-        }
-    }
 }
 
 fn same_company(old: &ResourceBinding, new: &ResourceBinding) -> bool {
     old.metadata.labels == new.metadata.labels && old.spec.is_workload() == new.spec.is_workload()
-}
-
-/// Whether filters, overrides and moves see the same cluster.
-fn same_for_placement(old: &Cluster, new: &Cluster) -> bool {
-    let apis = [old, new].map(|cluster| cluster.status.as_ref().map(|status| &status.api_enablements));
-    (&old.metadata.uid, &old.metadata.labels, old.metadata.is_terminating(), &old.spec, apis[0])
-        == (&new.metadata.uid, &new.metadata.labels, new.metadata.is_terminating(), &new.spec, apis[1])
-        && (old.is_ready(), old.is_paused()) == (new.is_ready(), new.is_paused())
 }

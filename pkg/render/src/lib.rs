@@ -8,4 +8,4 @@ mod work;
 
 pub use bookkeeping::{KEY_RECORDS, metadata_map, record_managed_keys, remove_bookkeeping};
 pub use manifest::{Error, Source};
-pub use work::{belongs_to_binding, template_of};
+pub use work::{belongs_to_binding, origin_of, template_of};

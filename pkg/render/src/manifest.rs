@@ -13,6 +13,8 @@ pub enum Error {
     Interpreter(#[from] convoy_interpreter::Error),
     #[error(transparent)]
     Override(#[from] convoy_overrides::Error),
+    #[error("as JSON the object has {0} bytes, and a Work holds {limit}; split it", limit = crate::work::MAX_MANIFEST_BYTES)]
+    TooLarge(usize),
 }
 
 /// What the Works of one template are made from.

@@ -1,12 +1,16 @@
 //! The Work around a manifest.
 
 use convoy_api::{
-    Cluster, ConflictResolution, Metadata, ObjectMeta, RawJson, ResourceBinding, TemplateReference, Work, WorkSpec,
-    Workload, keys, names,
+    Cluster, ConflictResolution, Labels, Metadata, ObjectMeta, RawJson, ResourceBinding, TemplateReference, Work,
+    WorkSpec, Workload, keys, names,
 };
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{Error, Source, metadata_map, record_managed_keys};
+
+/// etcd takes 1.5 MiB by default, and a Work's status needs some of that. The largest Secret still fits.
+pub(crate) const MAX_MANIFEST_BYTES: usize = 1_500_000;
 
 pub fn belongs_to_binding(work: &Work) -> bool {
     keys::BINDING_KEYS.iter().any(|keys| work.metadata.annotation(keys.name).is_some())
@@ -14,9 +18,23 @@ pub fn belongs_to_binding(work: &Work) -> bool {
 
 /// The template that a Work was rendered from. `None` for a Work that someone else wrote.
 pub fn template_of(work: &Work) -> Option<TemplateReference> {
-    let copies_namespace = work.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Namespace");
-    let manifest = work.spec.workload.manifests.first().filter(|_| copies_namespace || belongs_to_binding(work));
-    manifest.map(RawJson::reference)
+    let copies_namespace = || work.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Namespace");
+    let is_rendered = belongs_to_binding(work) || copies_namespace() || work.metadata.annotation(keys::HUB).is_some();
+    work.spec.workload.manifests.first().filter(|_| is_rendered).map(RawJson::reference)
+}
+
+/// The template that a manifest was rendered from, with the uid that it had then.
+pub fn origin_of(manifest: &RawJson) -> Option<TemplateReference> {
+    #[derive(Deserialize)]
+    struct Head {
+        metadata: Annotated,
+    }
+    #[derive(Deserialize)]
+    struct Annotated {
+        annotations: Labels,
+    }
+    let uid = serde_json::from_str::<Head>(&manifest.text()).ok()?.metadata.annotations.remove(keys::TEMPLATE_UID)?;
+    Some(TemplateReference { uid, ..manifest.reference() })
 }
 
 impl Source<'_> {
@@ -46,13 +64,13 @@ impl Source<'_> {
         metadata.set_annotation(keys::REPLICAS, replicas.map(|count| count.to_string()).as_deref());
         name_binding(&mut metadata, self.binding, &template.namespace);
         self.stamp(&mut manifest, &metadata);
+        let manifest = RawJson::from(&manifest);
+        if manifest.text().len() > MAX_MANIFEST_BYTES {
+            return Err(Error::TooLarge(manifest.text().len()));
+        }
 
         let confirm = existing.map(|work| work.spec.confirm.clone()).unwrap_or_default();
-        let spec = WorkSpec {
-            workload: Workload { manifests: vec![RawJson::from(&manifest)] },
-            confirm,
-            ..self.switches(cluster)
-        };
+        let spec = WorkSpec { workload: Workload { manifests: vec![manifest] }, confirm, ..self.switches(cluster) };
         Ok(Work { metadata, spec, status: None })
     }
 

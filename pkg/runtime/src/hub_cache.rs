@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, Metadata, OverridePolicy,
-    PropagationPolicy, ResourceBinding, Work, names,
+    Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, Metadata, ObjectMeta,
+    OverridePolicy, PropagationPolicy, ResourceBinding, Work, keys, names,
 };
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::{Client, Document, Index, Resource, Store, Task};
+use crate::{Client, Document, Index, Key, Resource, Store, Task, Transit};
 
 pub struct HubCache {
     pub client: Client,
@@ -23,6 +23,7 @@ pub struct HubCache {
     pub works_by_cluster: Index<String, Work>,
     /// By the namespace of the Work, and that of each manifest in it.
     pub works_by_destination: Index<[String; 2], Work>,
+    pub transit: Transit,
 }
 
 impl HubCache {
@@ -45,9 +46,25 @@ impl HubCache {
                 let namespaces = work.spec.workload.manifests.iter().map(|json| json.reference().namespace);
                 namespaces.map(|namespace| [work.metadata.namespace().to_owned(), namespace]).collect::<Vec<_>>()
             }),
+            transit: Transit::new(&works),
             bindings,
             works,
         })
+    }
+
+    /// Marks a binding or a Work as written on this hub, which is known by the uid of its `kube-system`.
+    pub fn mark_as_own(&self, meta: &mut ObjectMeta) {
+        meta.set_annotation(keys::HUB, self.kube_system().as_ref().map(|it| it.meta.uid()));
+    }
+
+    /// Whether it came from an export of another hub, and has not been written here since. Its owner is then gone
+    /// only because every uid is new, so its deletion says nothing about the members' objects.
+    pub fn is_restored(&self, meta: &ObjectMeta) -> bool {
+        meta.annotation(keys::HUB).is_some_and(|hub| self.kube_system().is_some_and(|it| it.meta.uid() != hub))
+    }
+
+    fn kube_system(&self) -> Option<Arc<Document>> {
+        self.namespaces.get(&Key::new("", "kube-system"))
     }
 
     /// Starts the watches, once every controller has added its handlers, and returns when all are loaded.

@@ -12,8 +12,9 @@ mod priority;
 mod queue;
 mod resource;
 mod task;
+mod transit;
 
-pub use cache::{Cached, Cause, Change, Document, Index, Store, Unreadable};
+pub use cache::{Cached, Cause, Change, Document, Index, PackedDocument, Sought, Store, Unreadable};
 pub use client::{Client, ClientOptions, Delete, Error, RawObject};
 pub use discovery::{Catalog, Discovery};
 pub use events::{EventLevel, Recorder, Regarding};
@@ -24,3 +25,4 @@ pub use priority::Priority;
 pub use queue::{Queue, QueueKey, aside};
 pub use resource::{Key, Resource};
 pub use task::Task;
+pub use transit::Transit;

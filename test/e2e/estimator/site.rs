@@ -15,8 +15,8 @@ use convoy_runtime::{Client, ClientOptions};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use crate::harness::objects::{self, IMAGE, object, with};
-use crate::harness::{Api, Federation, Value, condition, convoy, free_port, json, text, until_eq};
+use convoy_test::objects::{self, IMAGE, object, with};
+use convoy_test::{Api, Federation, Value, condition, convoy, free_port, json, text, until_eq};
 
 pub const CLUSTER: &str = "member1";
 

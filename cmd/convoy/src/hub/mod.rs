@@ -127,7 +127,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         },
         planner,
     };
-    Ok(Box::pin(convoy_hub::run(&config, options, crate::shutdown::requested()?)).await?)
+    let shutdown = crate::shutdown::requested()?;
+    // On the main thread, every key that is queued would wake that thread, and that a worker.
+    Ok(tokio::spawn(async move { Box::pin(convoy_hub::run(&config, options, shutdown)).await }).await??)
 }
 
 fn pause_at_rate(text: &str) -> Result<Duration, &'static str> {

@@ -1,7 +1,9 @@
 //! The cached form of an object of any kind: a template on the hub, or its copy in a member.
 
 use convoy_api::{ObjectMeta, RawJson, fingerprint};
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Cached;
 use crate::{Error, RawObject, Resource};
@@ -40,22 +42,81 @@ impl Document {
 
 impl Cached for Document {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
-        let mut fields: serde_json::Map<String, Value> = raw.decode()?;
-        let (mut metadata, status) = (fields.remove("metadata").unwrap_or_default(), fields.remove("status"));
+        let PackedDocument { content_hash, json } = PackedDocument::decode(raw, resource)?;
+        Ok(Self { meta: raw.meta.clone(), content_hash, json })
+    }
+}
+
+/// A [`Document`] in a fraction of the memory, for a cache that no index and no scan reads.
+pub struct PackedDocument {
+    content_hash: String,
+    json: RawJson,
+}
+
+impl PackedDocument {
+    pub fn open(&self) -> Document {
+        let meta = RawObject::new(self.json.clone()).map(|raw| raw.meta).unwrap_or_default();
+        Document { meta, content_hash: self.content_hash.clone(), json: self.json.clone() }
+    }
+}
+
+impl Cached for PackedDocument {
+    fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
+        // Applying needs the server-side appliers. Rendering a Service needs to know who set its node ports.
+        let (text, is_service) = (raw.json.text(), resource.api_version == "v1" && resource.kind == "Service");
+        let text = if is_service { text } else { with_appliers_only(&text)?.into() };
+        let mut fields: serde_json::Map<String, Value> = serde_json::from_str(&text)?;
+        let (metadata, status) = (fields.remove("metadata").unwrap_or_default(), fields.remove("status"));
         // The items of a list of a built-in kind come without these two.
         fields.insert("apiVersion".into(), resource.api_version.as_str().into());
         fields.insert("kind".into(), resource.kind.as_str().into());
         let mut object = Value::Object(fields);
         let content_hash = fingerprint(&object);
-        if let Some(Value::Array(managers)) = metadata.get_mut("managedFields") {
-            // Applying needs the server-side appliers. Rendering a Service needs to know who set its node ports.
-            let is_service = resource.api_version == "v1" && resource.kind == "Service";
-            managers.retain(|manager| is_service || manager["operation"] == "Apply");
-        }
         object["metadata"] = metadata;
         if let Some(status) = status {
             object["status"] = status;
         }
-        Ok(Self { meta: raw.meta.clone(), content_hash, json: RawJson::from(&object) })
+        Ok(Self { content_hash, json: RawJson::from(&object).packed() })
+    }
+}
+
+/// Cuts the other field managers out of the text. As a tree they would be the greater part of most objects.
+fn with_appliers_only(text: &str) -> serde_json::Result<String> {
+    #[derive(Deserialize)]
+    struct Head<'a> {
+        #[serde(borrow)]
+        metadata: Managed<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Managed<'a> {
+        #[serde(borrow, rename = "managedFields")]
+        managers: Option<&'a RawValue>,
+    }
+    #[derive(Deserialize)]
+    struct Manager {
+        operation: String,
+    }
+    let Some(all) = serde_json::from_str::<Head<'_>>(text)?.metadata.managers else { return Ok(text.to_owned()) };
+    let mut kept: Vec<&RawValue> = serde_json::from_str(all.get())?;
+    kept.retain(|manager| serde_json::from_str::<Manager>(manager.get()).is_ok_and(|it| it.operation == "Apply"));
+    let start = all.get().as_ptr().addr() - text.as_ptr().addr();
+    Ok([&text[..start], &serde_json::to_string(&kept)?, &text[start + all.get().len()..]].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_appliers_among_the_field_managers_are_kept() {
+        let managers = json!([{"manager": "edit", "operation": "Update"}, {"manager": "flux", "operation": "Apply"}]);
+        let object = json!({"data": {"ø": managers}, "metadata": {"name": "prices", "managedFields": managers}});
+        let raw = RawObject::new(RawJson::from(&object)).unwrap();
+        let document = PackedDocument::decode(&raw, &Resource::of::<ConfigMap>()).unwrap().open();
+        assert_eq!(document.value()["metadata"]["managedFields"], json!([managers[1]]));
+        assert_eq!((&document.value()["data"], &document.meta), (&object["data"], &raw.meta));
     }
 }

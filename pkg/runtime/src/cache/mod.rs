@@ -5,6 +5,7 @@
 
 mod document;
 mod index;
+mod search;
 mod state;
 mod watch;
 mod write;
@@ -12,13 +13,15 @@ mod write;
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, ClusterTaintPolicy, ObjectMeta, OverridePolicy, PropagationPolicy, Remedy, ResourceBinding, Work,
-    WorkloadRebalancer,
+    BindingSpec, BindingStatus, Cluster, ClusterTaintPolicy, ObjectMeta, OverridePolicy, PropagationPolicy, RawJson,
+    Remedy, ResourceBinding, Work, WorkSpec, WorkStatus, Workload, WorkloadRebalancer,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-pub use self::document::Document;
+pub use self::document::{Document, PackedDocument};
 pub use self::index::Index;
+use self::search::Searches;
+pub use self::search::Sought;
 use self::state::State;
 use crate::{Client, Error, Key, Priority, RawObject, Resource};
 
@@ -43,7 +46,23 @@ macro_rules! cached_as_typed {
         }
     )*};
 }
-cached_as_typed!(Cluster, PropagationPolicy, ResourceBinding, Work, WorkloadRebalancer);
+cached_as_typed!(Cluster, PropagationPolicy, WorkloadRebalancer);
+
+// There are many of the next two. A clone has none of the spare capacity that parsing leaves in each list.
+impl Cached for ResourceBinding {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        let Body { spec, status } = &raw.decode::<Body<BindingSpec, BindingStatus>>()?;
+        Ok(Self { metadata: raw.meta.clone(), spec: spec.clone(), status: status.clone() })
+    }
+}
+
+impl Cached for Work {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        let Body { spec, status } = &raw.decode::<Body<WorkSpec, WorkStatus>>()?;
+        let workload = Workload { manifests: spec.workload.manifests.iter().map(RawJson::packed).collect() };
+        Ok(Self { metadata: raw.meta.clone(), spec: WorkSpec { workload, ..spec.clone() }, status: status.clone() })
+    }
+}
 
 macro_rules! cached_without_status {
     ($($kind:ident),*) => {$(
@@ -111,25 +130,37 @@ pub struct Store<T> {
     client: Client,
     resources: Vec<Resource>,
     label: Option<(&'static str, &'static str)>,
+    is_wanted: Box<dyn Fn(&ObjectMeta) -> bool + Send + Sync>,
+    searches: Searches,
     state: State<T>,
 }
 
 impl<T: Cached> Store<T> {
     pub fn new(client: &Client, resource: Resource) -> Arc<Self> {
-        Self::build(client, vec![resource], None)
+        Arc::new(Self::build(client, vec![resource]))
     }
 
     pub fn of_twins(client: &Client, namespaced: Resource, cluster_scoped: Resource) -> Arc<Self> {
-        Self::build(client, vec![namespaced, cluster_scoped], None)
+        Arc::new(Self::build(client, vec![namespaced, cluster_scoped]))
     }
 
     /// Holds only the objects that have this label and value.
     pub fn of_labelled(client: &Client, resource: Resource, label: (&'static str, &'static str)) -> Arc<Self> {
-        Self::build(client, vec![resource], Some(label))
+        Arc::new(Self { label: Some(label), ..Self::build(client, vec![resource]) })
     }
 
-    fn build(client: &Client, resources: Vec<Resource>, label: Option<(&'static str, &'static str)>) -> Arc<Self> {
-        Arc::new(Self { client: client.clone(), state: State::new(resources.len()), resources, label })
+    /// Holds only what `is_wanted` when it is seen. What becomes wanted later takes a [`Store::look_for`].
+    pub fn of_wanted(
+        client: &Client,
+        resource: Resource,
+        is_wanted: impl Fn(&ObjectMeta) -> bool + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { is_wanted: Box::new(is_wanted), ..Self::build(client, vec![resource]) })
+    }
+
+    fn build(client: &Client, resources: Vec<Resource>) -> Self {
+        let (state, searches) = (State::new(resources.len()), Searches::default());
+        Self { client: client.clone(), resources, label: None, is_wanted: Box::new(|_| true), searches, state }
     }
 
     /// The resource that holds objects of this namespace.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use dashmap::DashMap;
 use parking_lot::Mutex;
@@ -30,13 +31,16 @@ pub(super) struct State<T> {
     entries: DashMap<Key, Entry<T>>,
     writer: Mutex<Writer<T>>,
     loaded: watch::Sender<Vec<bool>>,
+    /// Per feed: when the server last showed that the feed is current.
+    heard: Mutex<Vec<Instant>>,
     feeds: usize,
 }
 
 impl<T> State<T> {
     pub fn new(feeds: usize) -> Self {
         let writer = Mutex::new(Writer { handlers: Vec::new(), seen: vec![0; feeds] });
-        Self { entries: DashMap::new(), writer, loaded: watch::Sender::new(vec![false; feeds]), feeds }
+        let heard = Mutex::new(vec![Instant::now(); feeds]);
+        Self { entries: DashMap::new(), writer, heard, loaded: watch::Sender::new(vec![false; feeds]), feeds }
     }
 
     pub fn feed_of(&self, namespace: &str) -> usize {
@@ -61,6 +65,14 @@ impl<T> State<T> {
 
     pub async fn loaded(&self) {
         let _ = self.loaded.subscribe().wait_for(|feeds| !feeds.contains(&false)).await;
+    }
+
+    pub fn hear(&self, feed: usize) {
+        self.heard.lock()[feed] = Instant::now();
+    }
+
+    pub fn last_heard(&self) -> Option<Instant> {
+        self.heard.lock().iter().min().copied()
     }
 
     /// The answer to a write. If the watch is past it, the object may have been deleted since.
@@ -112,10 +124,11 @@ impl<T> State<T> {
         for key in gone {
             self.change(&writer, &key, None, Cause::Watch);
         }
+        self.hear(feed);
         self.loaded.send_modify(|feeds| feeds[feed] = true);
     }
 
-    fn is_older(&self, key: &Key, version: u64) -> bool {
+    pub fn is_older(&self, key: &Key, version: u64) -> bool {
         self.entries.get(key).is_none_or(|entry| entry.version < version)
     }
 
@@ -125,6 +138,9 @@ impl<T> State<T> {
             Some(entry) => self.entries.insert(key.clone(), entry),
             None => self.entries.remove(key).map(|(_, entry)| entry),
         };
+        if old.is_none() && new.is_none() {
+            return;
+        }
         let change = Change {
             key,
             old: old.as_ref().and_then(|entry| entry.contents.as_ref().ok()),

@@ -3,7 +3,6 @@
 //! kube's watcher hides the list's resource version and the bookmarks, which merging with own writes needs.
 
 use std::collections::HashSet;
-use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -14,16 +13,25 @@ use http_body_util::{BodyDataStream, BodyExt};
 use prometheus::IntCounterVec;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::state::Contents;
 use super::{Cached, Store, Unreadable};
+use crate::metrics::{Ages, Aging};
 use crate::resource::escape;
 use crate::{Client, Error, Key, RawObject, Resource, Task, metrics};
 
 static LISTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("convoy_cache_lists_total", "Full lists that caches made", &["result"]));
+
+static FAILURES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("convoy_watch_failures_total", "Watches that had to list again", &["reason"]));
+static STALENESS: LazyLock<Ages> = LazyLock::new(|| {
+    let help = "The longest that a cache has not heard from its server. No cluster name stands for the hub";
+    Ages::new("convoy_cache_staleness_seconds", help, "member_cluster")
+});
 
 const PAGE: u32 = 500;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -34,22 +42,51 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(30);
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize)]
-struct Page {
+struct List {
     metadata: kube::core::ListMeta,
     items: Option<Vec<RawJson>>,
 }
 
+pub(super) struct Page {
+    version: u64,
+    pub wanted: Vec<RawObject>,
+    /// Empty on the last page.
+    pub token: String,
+}
+
 #[derive(Deserialize)]
-struct Event {
+struct Event<'a> {
     #[serde(rename = "type")]
-    kind: String,
-    object: RawJson,
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// Most events are echoes of own writes, of which no more need be read.
+#[derive(Deserialize)]
+struct Stamped {
+    metadata: Stamp,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stamp {
+    namespace: String,
+    name: String,
+    resource_version: String,
+}
+
+impl<T: Cached> Aging for Store<T> {
+    fn since(&self) -> Option<Instant> {
+        self.state.last_heard()
+    }
 }
 
 impl<T: Cached> Store<T> {
     /// Keeps the store current for as long as the task is held.
     pub fn watch(self: &Arc<Self>) -> Task {
         let store = self.clone();
+        STALENESS.track(self.client.member(), self);
         Task::spawn(async move {
             futures::future::join_all((0..store.resources.len()).map(|feed| store.follow(feed))).await;
         })
@@ -73,7 +110,9 @@ impl<T: Cached> Store<T> {
                 Ok(version) => self.stream_until_failure(feed, version).await,
                 Err(error) => error,
             };
-            if error.code() == Some(410) {
+            let has_expired = error.code() == Some(410);
+            FAILURES.with_label_values(&[if has_expired { "expired" } else { "error" }]).inc();
+            if has_expired {
                 tracing::debug!(kind, "the watch expired");
             } else {
                 tracing::warn!(kind, %error, "the watch failed, and will start again");
@@ -83,35 +122,39 @@ impl<T: Cached> Store<T> {
         }
     }
 
-    fn query(&self, resource: &Resource, parameters: std::fmt::Arguments<'_>) -> String {
-        let mut path = format!("{}?{parameters}", resource.collection(""));
-        if let Some((key, value)) = self.label {
-            let _ = write!(path, "&labelSelector={}%3D{}", escape(key), escape(value));
-        }
-        path
+    fn selector(&self) -> String {
+        self.label.map(|(key, value)| format!("&labelSelector={}%3D{}", escape(key), escape(value))).unwrap_or_default()
+    }
+
+    pub(super) async fn page(&self, collection: &str, selectors: &str, token: &str) -> Result<Page, Error> {
+        let path = format!("{collection}?limit={PAGE}&continue={}{selectors}", escape(token));
+        let List { metadata, items } = self.client.get_path(&path).await?;
+        let version = metadata.resource_version.and_then(|version| version.parse().ok());
+        let version = version.ok_or_else(|| Error::Decode("the list has no numeric resource version".into()))?;
+        let mut wanted = items.into_iter().flatten().map(RawObject::new).collect::<Result<Vec<_>, _>>()?;
+        wanted.retain(|raw| (self.is_wanted)(&raw.meta));
+        Ok(Page { version, wanted, token: metadata.continue_.unwrap_or_default() })
     }
 
     async fn list(&self, feed: usize) -> Result<u64, Error> {
         let resource = &self.resources[feed];
         let (mut listed, mut token) = (HashSet::new(), String::new());
+        self.searches.begin();
         loop {
-            let path = self.query(resource, format_args!("limit={PAGE}&continue={}", escape(&token)));
-            let page: Page = self.client.get_path(&path).await?;
-            let version = page.metadata.resource_version.and_then(|version| version.parse().ok());
-            let version = version.ok_or_else(|| Error::Decode("the list has no numeric resource version".into()))?;
+            let page = self.page(&resource.collection(""), &self.selector(), &token).await?;
             if token.is_empty() {
-                self.state.begin_list(feed, version);
+                self.state.begin_list(feed, page.version);
             }
-            for item in page.items.unwrap_or_default() {
-                let raw = RawObject::new(item)?;
+            for raw in page.wanted {
                 let key = Key::of(&raw.meta);
                 self.state.listed(&key, raw.meta.version(), || Self::contents(&raw, resource));
                 listed.insert(key);
             }
-            token = page.metadata.continue_.unwrap_or_default();
+            token = page.token;
             if token.is_empty() {
-                self.state.end_list(feed, version, &listed);
-                return Ok(version);
+                self.searches.end();
+                self.state.end_list(feed, page.version, &listed);
+                return Ok(page.version);
             }
         }
     }
@@ -131,10 +174,10 @@ impl<T: Cached> Store<T> {
     }
 
     async fn stream(&self, feed: usize, version: &mut u64, seconds: u64) -> Result<(), Error> {
-        let resource = &self.resources[feed];
-        let path = self.query(
-            resource,
-            format_args!("watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}"),
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}{}",
+            self.resources[feed].collection(""),
+            self.selector()
         );
         let (head, body) =
             self.client.open_stream(Client::request(Method::GET, &path, &Value::Null)?).await?.into_parts();
@@ -144,18 +187,32 @@ impl<T: Cached> Store<T> {
         }
         let bytes = StreamReader::new(BodyDataStream::new(body).map_err(std::io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_EVENT_BYTES));
-        while let Some(line) = lines.next().await {
-            let event: Event = serde_json::from_str(&line.map_err(|error| Error::transport(&error))?)?;
-            if event.kind == "ERROR" {
-                return Err(Error::Api(serde_json::from_str(event.object.text())?));
-            }
-            let raw = RawObject::new(event.object)?;
-            *version = raw.meta.version();
-            if event.kind != "BOOKMARK" {
-                let decode = || (event.kind != "DELETED").then(|| Self::contents(&raw, resource));
-                self.state.watched(&Key::of(&raw.meta), *version, decode);
+        loop {
+            tokio::select! {
+                line = lines.next() => {
+                    let Some(line) = line else { return Ok(()) };
+                    *version = self.take_event(feed, &line.map_err(|error| Error::transport(&error))?)?;
+                }
+                () = self.searches.arrived.notified() => self.search(feed).await?,
             }
         }
-        Ok(())
+    }
+
+    /// Gives the event's resource version.
+    fn take_event(&self, feed: usize, line: &str) -> Result<u64, Error> {
+        let Event { kind, object } = serde_json::from_str(line)?;
+        if kind == "ERROR" {
+            return Err(Error::Api(serde_json::from_str(object.get())?));
+        }
+        let Stamp { namespace, name, resource_version } = serde_json::from_str::<Stamped>(object.get())?.metadata;
+        let (key, version) = (Key { namespace, name }, resource_version.parse().unwrap_or_default());
+        self.state.hear(feed);
+        if kind != "BOOKMARK" {
+            let is_news = kind != "DELETED" && self.state.is_older(&key, version);
+            let raw = is_news.then(|| RawObject::new(object.to_owned().into())).transpose()?;
+            let wanted = raw.filter(|raw| (self.is_wanted)(&raw.meta));
+            self.state.watched(&key, version, || wanted.map(|raw| Self::contents(&raw, &self.resources[feed])));
+        }
+        Ok(version)
     }
 }

@@ -62,6 +62,9 @@ impl Error {
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Decode(error.to_string())
+        // serde_json has no code for this error.
+        Self::Decode(
+            error.to_string().replace("recursion limit exceeded", "it is more than 127 levels deep; flatten it"),
+        )
     }
 }

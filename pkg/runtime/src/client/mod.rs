@@ -32,6 +32,8 @@ const MAX_THROTTLED_TRIES: u32 = 4;
 
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
+    /// The member's name, for metrics. Empty for the hub.
+    pub member: String,
     pub max_in_flight: usize,
     /// Counted from the moment that a request is sent, so it does not include waiting at the limit.
     pub timeout: Duration,
@@ -41,11 +43,17 @@ pub struct ClientOptions {
 
 impl Default for ClientOptions {
     fn default() -> Self {
-        Self { max_in_flight: 16, timeout: Duration::from_secs(32), proxy_headers: HeaderMap::new() }
+        Self {
+            member: String::new(),
+            max_in_flight: 16,
+            timeout: Duration::from_secs(32),
+            proxy_headers: HeaderMap::new(),
+        }
     }
 }
 
 struct Connections {
+    member: String,
     requests: Transport,
     /// Apart from the requests, since a server limits the streams of one connection.
     streams: Transport,
@@ -63,7 +71,13 @@ impl Client {
     pub fn new(config: &kube::Config, options: &ClientOptions) -> Result<Self, Error> {
         let pool = || transport::build(config, &options.proxy_headers).map_err(|error| Error::transport(&*error));
         let limiter = Limiter::new(options.max_in_flight);
-        let connections = Connections { requests: pool()?, streams: pool()?, limiter, timeout: options.timeout };
+        let connections = Connections {
+            member: options.member.clone(),
+            requests: pool()?,
+            streams: pool()?,
+            limiter,
+            timeout: options.timeout,
+        };
         Ok(Self { connections: Arc::new(connections), fence: Fence::open() })
     }
 
@@ -71,6 +85,10 @@ impl Client {
     #[must_use]
     pub fn fenced(&self, fence: Fence) -> Self {
         Self { connections: self.connections.clone(), fence }
+    }
+
+    pub(crate) fn member(&self) -> &str {
+        &self.connections.member
     }
 
     pub fn fence(&self) -> Fence {

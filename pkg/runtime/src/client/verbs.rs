@@ -1,15 +1,22 @@
 //! Kubernetes' verbs, on objects of any kind.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use convoy_api::{ObjectMeta, RawJson};
 use http::header::CONTENT_TYPE;
 use http::{Method, Request, Response};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{Client, Error};
 use crate::{Key, Resource};
+
+const JSON: &str = "application/json";
+/// By default a server looks for unknown fields, only to warn of them.
+const UNCHECKED: &str = "?fieldValidation=Ignore";
 
 /// An object as a server sent it, with its metadata read, less `managedFields`.
 #[derive(Clone, Debug)]
@@ -31,12 +38,12 @@ impl RawObject {
             #[serde(flatten)]
             rest: ObjectMeta,
         }
-        let meta = serde_json::from_str::<Head>(json.text())?.metadata.rest;
+        let meta = serde_json::from_str::<Head>(&json.text())?.metadata.rest;
         Ok(Self { meta, json })
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        Ok(serde_json::from_str(self.json.text())?)
+        Ok(serde_json::from_str(&self.json.text())?)
     }
 }
 
@@ -54,8 +61,8 @@ pub enum Delete<'a> {
 impl Client {
     /// A request with a JSON body, or none if `body` is null.
     pub fn request(method: Method, path: &str, body: &Value) -> Result<Request<Bytes>, Error> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        build(method, path, content_type, body)
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
+        build(method, path, content_type, if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? })
     }
 
     /// The body of a successful answer.
@@ -81,7 +88,8 @@ impl Client {
     }
 
     pub async fn create(&self, resource: &Resource, key: &Key, object: &impl Serialize) -> Result<RawObject, Error> {
-        self.write(Self::request(Method::POST, &resource.collection(&key.namespace), &typed(resource, object)?)?).await
+        let path = resource.collection(&key.namespace) + UNCHECKED;
+        self.write(build(Method::POST, &path, JSON, typed(resource, object)?)?).await
     }
 
     /// PUT, which the object's resource version guards. `subresource` is empty or starts with a slash.
@@ -92,7 +100,8 @@ impl Client {
         subresource: &str,
         object: &impl Serialize,
     ) -> Result<RawObject, Error> {
-        self.write(Self::request(Method::PUT, &(resource.path(key) + subresource), &typed(resource, object)?)?).await
+        let path = resource.path(key) + subresource + UNCHECKED;
+        self.write(build(Method::PUT, &path, JSON, typed(resource, object)?)?).await
     }
 
     /// A JSON merge patch. `subresource` is empty or starts with a slash.
@@ -103,13 +112,13 @@ impl Client {
         subresource: &str,
         patch: &Value,
     ) -> Result<RawObject, Error> {
-        self.write(Self::request(Method::PATCH, &(resource.path(key) + subresource), patch)?).await
+        self.write(Self::request(Method::PATCH, &(resource.path(key) + subresource + UNCHECKED), patch)?).await
     }
 
     /// Server-side apply, taking over the fields that `object` sets.
     pub async fn apply(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
         let path = resource.path(key) + "?fieldManager=convoy&force=true";
-        self.write(build(Method::PATCH, &path, "application/apply-patch+yaml", &typed(resource, object)?)?).await
+        self.write(build(Method::PATCH, &path, "application/apply-patch+yaml", typed(resource, object)?)?).await
     }
 
     /// Returns the object if finalizers keep it for now.
@@ -132,16 +141,16 @@ impl Client {
     }
 }
 
-fn build(method: Method, path: &str, content_type: &str, body: &Value) -> Result<Request<Bytes>, Error> {
-    let bytes = if body.is_null() { Bytes::new() } else { serde_json::to_vec(body)?.into() };
+fn build(method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Request<Bytes>, Error> {
     let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
-    request.body(bytes).map_err(|error| Error::transport(&error))
+    request.body(body.into()).map_err(|error| Error::transport(&error))
 }
 
 /// One Rust type serves a kind and its cluster-scoped twin, so the resource says which is meant.
-fn typed(resource: &Resource, object: &impl Serialize) -> Result<Value, Error> {
-    let mut object = serde_json::to_value(object)?;
-    object["apiVersion"] = resource.api_version.as_str().into();
-    object["kind"] = resource.kind.as_str().into();
-    Ok(object)
+fn typed(resource: &Resource, object: &impl Serialize) -> Result<Vec<u8>, Error> {
+    let text = serde_json::to_string(object)?;
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(&text)?;
+    let (api_version, kind) = (to_raw_value(&resource.api_version)?, to_raw_value(&resource.kind)?);
+    fields.extend([("apiVersion".into(), &*api_version), ("kind".into(), &*kind)]);
+    Ok(serde_json::to_vec(&fields)?)
 }

@@ -87,6 +87,10 @@ impl<K: QueueKey> Backlog<K> {
         self.waiting.len()
     }
 
+    pub fn oldest(&self) -> Option<Instant> {
+        self.waiting.values().map(|(_, since)| *since).min()
+    }
+
     pub fn add(&mut self, key: K, priority: Priority, now: Instant) {
         if let Some(again) = self.running.get_mut(&key) {
             *again = Some(again.map_or(priority, |earlier| earlier.min(priority)));
@@ -103,6 +107,9 @@ impl<K: QueueKey> Backlog<K> {
 
     /// Of several delays for one key, the earliest time and the highest priority hold.
     pub fn add_at(&mut self, key: K, mut priority: Priority, mut due: Instant) {
+        if self.delayed.get(&key).is_some_and(|(sooner, higher)| *sooner <= due && *higher <= priority) {
+            return;
+        }
         if let Some((other_due, other_priority)) = self.delayed.remove(&key) {
             self.timetable.remove(&(other_due, key.clone()));
             (due, priority) = (due.min(other_due), priority.min(other_priority));

@@ -20,6 +20,7 @@ use tokio::time::Instant;
 pub use self::aside::aside;
 use self::aside::{SIGNALS, Signals};
 use self::backlog::{Backlog, Started};
+use crate::metrics::{Ages, Aging};
 use crate::{Error, Key, Priority, metrics};
 
 static DEPTH: LazyLock<GaugeVec> = LazyLock::new(|| metrics::gauge("workqueue_depth", "Keys that wait", &["name"]));
@@ -29,6 +30,18 @@ static WAITED: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::histogram("workqueue_queue_duration_seconds", "Time that a key waited", &["name"]));
 static WORKED: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::histogram("workqueue_work_duration_seconds", "Time that a reconcile took", &["name"]));
+
+static OLDEST: LazyLock<Ages> =
+    LazyLock::new(|| Ages::new("convoy_queue_age_seconds", "How long the oldest key that waits has waited", "name"));
+
+tokio::task_local! {
+    static QUEUED_AT: Instant;
+}
+
+/// When the key of the running reconcile was queued.
+pub(crate) fn queued_at() -> Instant {
+    QUEUED_AT.try_with(|at| *at).unwrap_or_else(|_| Instant::now())
+}
 
 pub trait QueueKey: Clone + Ord + Hash + Display + Send + Sync + 'static {
     /// Tenants take turns, so that one busy namespace or cluster does not hold up the others.
@@ -72,6 +85,12 @@ impl Drop for ReportedDepth {
     }
 }
 
+impl<K: QueueKey> Aging for Queue<K> {
+    fn since(&self) -> Option<std::time::Instant> {
+        self.backlog.lock().oldest().map(Instant::into_std)
+    }
+}
+
 impl<K: QueueKey> Queue<K> {
     /// `name` labels the queue's metrics and log lines.
     pub fn new(name: &'static str) -> Arc<Self> {
@@ -80,7 +99,9 @@ impl<K: QueueKey> Queue<K> {
 
     /// Within a priority, a key of higher rank goes first. `rank` must be quick, and must not use the queue.
     pub fn ranked(name: &'static str, rank: impl Fn(&K) -> i32 + Send + 'static) -> Arc<Self> {
-        Arc::new(Self { name, backlog: Mutex::new(Backlog::new(Box::new(rank))), signals: Arc::default() })
+        let queue = Arc::new(Self { name, backlog: Mutex::new(Backlog::new(Box::new(rank))), signals: Arc::default() });
+        OLDEST.track(name, &queue);
+        queue
     }
 
     pub fn add(&self, key: K, priority: Priority) {
@@ -90,8 +111,11 @@ impl<K: QueueKey> Queue<K> {
 
     /// A later call never postpones an earlier one, so this also coalesces changes within a bounded delay.
     pub fn add_after(&self, key: K, priority: Priority, delay: Duration) {
-        self.backlog.lock().add_at(key, priority, Instant::now() + delay);
-        self.signals.wake.notify_one();
+        let (mut backlog, due) = (self.backlog.lock(), Instant::now() + delay);
+        if backlog.next_due().is_none_or(|next| due < next) {
+            self.signals.wake.notify_one();
+        }
+        backlog.add_at(key, priority, due);
     }
 
     /// Reconciles keys until dropped, at most `workers` at a time and never one key twice at once.
@@ -104,7 +128,8 @@ impl<K: QueueKey> Queue<K> {
         loop {
             let aside = || self.signals.aside.load(Ordering::Relaxed);
             while let Some(started) = { self.backlog.lock().start(workers, aside(), Instant::now()) } {
-                let work = SIGNALS.scope(self.signals.clone(), reconcile(started.key.clone()));
+                // Boxed, or each wrapper would copy its kilobytes.
+                let work = SIGNALS.scope(self.signals.clone(), Box::pin(reconcile(started.key.clone())));
                 running.spawn(attempt(self.name, started, work));
             }
             depth.set(self.backlog.lock().depth());
@@ -127,7 +152,8 @@ async fn attempt<K: QueueKey>(
 ) -> (Started<K>, bool) {
     WAITED.with_label_values(&[queue]).observe(started.queued_at.elapsed().as_secs_f64());
     let timer = WORKED.with_label_values(&[queue]).start_timer();
-    let result = AssertUnwindSafe(started.priority.scope(work)).catch_unwind().await;
+    let work = QUEUED_AT.scope(started.queued_at, started.priority.scope(work));
+    let result = AssertUnwindSafe(work).catch_unwind().await;
     timer.observe_duration();
     let key = &started.key;
     match result {

@@ -1,58 +1,10 @@
-//! Processes that die or hang, and credentials that change.
-
-use std::collections::BTreeSet;
-use std::process::Stdio;
+//! Members that hang, refuse or throttle, and credentials that change.
 
 use base64::Engine;
 use rustix::process::Signal;
 
-use crate::harness::objects::*;
-use crate::harness::*;
-
-#[test]
-fn killing_the_hub_in_a_burst_ends_with_exactly_the_right_objects() {
-    let fed = Federation::exclusive();
-    let ns = &fed.namespace("burst");
-    let item = |n: usize| config_map(ns, &format!("item-{n}"));
-    let names = |api: &Api, version, kind, ns: &str| -> BTreeSet<String> {
-        let found = api.list(version, kind, ns).into_iter().map(|object| text(&object["metadata"]["name"]).to_owned());
-        found.filter(|name| name.starts_with("item-")).collect()
-    };
-    fed.hub.create(&[&policy(ns, "all", &[&json!({"apiVersion": "v1", "kind": "ConfigMap"})], &json!({}))]);
-    (0..40).for_each(|n| fed.hub.create(&[&item(n)]));
-    fed.until_in(&item(39), &MEMBERS);
-
-    std::thread::scope(|scope| {
-        scope.spawn(|| (40..120).for_each(|n| fed.hub.create(&[&item(n)])));
-        for n in 0..30 {
-            fed.hub.delete(&item(n));
-            if n % 3 == 0 {
-                fed.hub.create(&[&with(&item(n), &json!({"data": {"currency": "NOK"}}))]);
-            }
-            if n == 20 {
-                fed.stop_hub(Signal::KILL);
-            }
-        }
-    });
-    fed.up(&[]);
-
-    let contents = |api: &Api| -> Vec<_> {
-        let items = api
-            .list("v1", "ConfigMap", ns)
-            .into_iter()
-            .filter(|item| text(&item["metadata"]["name"]).starts_with("item-"));
-        items.map(|item| (item["metadata"]["name"].clone(), item["data"].clone())).collect()
-    };
-    let wanted = contents(&fed.hub);
-    assert_eq!(wanted.len(), 100);
-    for (member, name) in fed.members.iter().zip(MEMBERS) {
-        until_eq("the member's objects", wanted.clone(), || contents(member));
-        until_eq("the Works", 100, || {
-            names(&fed.hub, "work.karmada.io/v1alpha1", "Work", &format!("karmada-es-{name}")).len()
-        });
-    }
-    until_eq("the bindings", 100, || names(&fed.hub, "work.karmada.io/v1alpha2", "ResourceBinding", ns).len());
-}
+use convoy_test::objects::*;
+use convoy_test::*;
 
 #[test]
 fn a_hung_member_delays_no_other_and_catches_up_when_it_returns() {
@@ -152,51 +104,42 @@ fn bad_credentials_are_named_and_good_ones_work_with_no_restart() {
         until_eq("the reason", reason, || fed.readiness("member1"));
     }
     fed.settle(ns);
-    assert!(!std::fs::read_to_string(fed.dir.join("logs/convoy-hub.log")).unwrap().contains("not-the-token"));
+    assert!(!fed.hub_log().contains("not-the-token"));
 }
 
 #[test]
-fn a_second_replica_takes_over_from_a_frozen_leader_which_then_quits() {
+fn a_member_that_throttles_delays_no_other_and_catches_up() {
+    const FLOW: &str = "flowcontrol.apiserver.k8s.io/v1";
     let fed = Federation::exclusive();
-    let ns = &fed.namespace("leader");
-    let prices = config_map(ns, "prices");
-    fed.hub.create(&[&policy(ns, "one", &[&prices], &on(&["member1"]))]);
-    let (health, metrics, log) = (free_port(), free_port(), fed.dir.join("second.log"));
-    let mut command = convoy();
-    command.args(["hub", "--bind-address=127.0.0.1", "--logging-format=json", "--kubeconfig"]).arg(&fed.hub.kubeconfig);
-    command
-        .arg(format!("--secure-port={}", free_port()))
-        .arg(format!("--health-probe-bind-address=127.0.0.1:{health}"));
-    command.arg(format!("--metrics-bind-address=127.0.0.1:{metrics}")).stdout(Stdio::null());
-    let _second = Background(command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap());
-    until_eq("the second replica to stand by", "standby", || fed.http_get(health, "/readyz/controllers"));
+    let stock = Stock::new(&fed, "throttle");
+    // A level with no share still serves one request at a time.
+    let limited =
+        json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let level = json!({"spec": {"type": "Limited", "limited": limited}});
+    let level = object(FLOW, "PriorityLevelConfiguration", "", &stock.namespace, &level);
+    let rule = json!({
+        "subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts:karmada-cluster"}}],
+        "resourceRules": [{"verbs": ["*"], "apiGroups": [""], "resources": ["*"], "namespaces": [stock.namespace]}],
+    });
+    let flow =
+        json!({"priorityLevelConfiguration": {"name": stock.namespace}, "matchingPrecedence": 2, "rules": [rule]});
+    let flow = object(FLOW, "FlowSchema", "", &stock.namespace, &json!({"spec": flow}));
+    fed.members[2].create(&[&level, &flow]);
 
-    fed.signal("convoy-hub", Signal::STOP);
-    fed.hub.create(&[&prices]);
-    fed.until_in(&prices, &["member1"]);
-    let series = [
-        r#"leader_election_master_status{name="convoy-hub"} 1"#,
-        r#"cluster_ready_state{member_cluster="member1"} 1"#,
-        "workqueue_depth",
-    ];
-    until("the metrics", || series.iter().all(|series| fed.http_get(metrics, "/metrics").contains(series)));
-    fed.stop_hub(Signal::CONT);
-    assert_mentions(&std::fs::read_to_string(fed.dir.join("logs/convoy-hub.log")).unwrap(), &["lost the lease"]);
-    let first_line: Value =
-        serde_json::from_str(std::fs::read_to_string(log).unwrap().lines().next().unwrap()).unwrap();
-    assert!(first_line["message"].is_string());
-}
+    let throttled = || total(&fed.metrics(), "rest_client_requests_total{code=\"429\"");
+    let before = throttled();
+    until("an answer of 429", || {
+        // What waited during a pause is sent all at once.
+        fed.ctl(&["pause", "member3"]).ok();
+        stock.churn();
+        stock.until_exact_in(&MEMBERS[..2]);
+        fed.ctl(&["resume", "member3"]).ok();
+        stock.churn();
+        stock.until_exact_in(&MEMBERS[..2]);
+        throttled() > before
+    });
+    assert_eq!(fed.readiness("member3"), "ClusterReady");
 
-#[test]
-fn the_leader_outlasts_a_hub_api_server_that_hangs_past_its_renew_deadline() {
-    let fed = Federation::exclusive();
-    let ns = &fed.namespace("outage");
-    let log = || std::fs::read_to_string(fed.dir.join("logs/convoy-hub.log")).unwrap();
-    let (leaders, failures) = (log().matches(" leading ").count(), log().matches("cannot renew").count());
-    fed.signal("hub-apiserver", Signal::STOP);
-    // Each try takes half of the deadline.
-    until("the deadline to pass", || log().matches("cannot renew").count() >= failures + 2);
-    fed.signal("hub-apiserver", Signal::CONT);
-    fed.settle(ns);
-    assert_eq!(log().matches(" leading ").count(), leaders);
+    fed.members[2].delete(&flow);
+    stock.until_exact();
 }

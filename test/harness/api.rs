@@ -9,8 +9,8 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::programs::kubectl;
-use super::{Outcome, run, text, until};
+use crate::programs::kubectl;
+use crate::{Outcome, run, text, until};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -114,7 +114,7 @@ impl Api {
 
     #[track_caller]
     pub fn until_gone(&self, object: &Value) {
-        super::until_eq("the object to go", Value::Null, || self.get(object));
+        crate::until_eq("the object to go", Value::Null, || self.get(object));
     }
 
     /// The reason and message of each event about an object.

@@ -20,7 +20,7 @@ impl Outcome {
     #[track_caller]
     pub fn fails_with(self, parts: &[&str]) {
         assert!(self.code.is_some_and(|code| code != 0) && !self.stderr.contains("panicked"), "{self:#?}");
-        super::assert_mentions(&self.stderr, parts);
+        crate::assert_mentions(&self.stderr, parts);
     }
 }
 
@@ -30,8 +30,9 @@ pub fn run(command: &mut Command) -> Outcome {
     Outcome { code: output.status.code(), stdout, stderr }
 }
 
-pub(super) fn built(name: &str) -> PathBuf {
-    std::env::current_exe().unwrap().parent().unwrap().with_file_name(name)
+pub(crate) fn built(name: &str) -> PathBuf {
+    let this = std::env::current_exe().unwrap();
+    this.ancestors().skip(1).find(|directory| !directory.ends_with("deps")).unwrap().join(name)
 }
 
 /// With no kubeconfig from the environment, so that no test can reach a cluster that it did not start.
@@ -49,10 +50,19 @@ pub fn convoyctl() -> Command {
     isolated(built("convoyctl"))
 }
 
-pub(super) fn kubectl() -> Command {
-    let tools =
-        std::env::var_os("CONVOY_KUBE_BIN").expect("CONVOY_KUBE_BIN names the directory that hack/tools.sh prints");
-    isolated(PathBuf::from(tools).join("kubectl"))
+fn tools() -> PathBuf {
+    std::env::var_os("CONVOY_KUBE_BIN").expect("CONVOY_KUBE_BIN names the directory that hack/tools.sh prints").into()
+}
+
+pub(crate) fn kubectl() -> Command {
+    isolated(tools().join("kubectl"))
+}
+
+/// A script that can call `kubectl`, and stops at its first failure.
+pub fn shell(script: &str) -> Command {
+    let mut command = isolated("bash".into());
+    command.args(["-euo", "pipefail", "-c", &format!("PATH=$0:$PATH\n{script}")]).arg(tools());
+    command
 }
 
 /// A process that runs for as long as this is held.

@@ -10,18 +10,19 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGua
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::objects::{self, binding_of};
-use super::programs::built;
-use super::{Api, Outcome, condition, convoyctl, run, until, until_eq};
+use crate::objects::{self, binding_of};
+use crate::programs::built;
+use crate::{Api, Outcome, condition, convoyctl, run, until, until_eq};
 
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
 
-const HUB_FLAGS: [&str; 6] = [
+const HUB_FLAGS: [&str; 7] = [
     "--cluster-status-update-frequency=1s",
     "--cluster-failure-threshold=8s",
     "--cluster-success-threshold=1s",
     "--failover-eviction-timeout=1s",
     "--move-stall-threshold=3s",
+    "--removal-brake-minimum=1000000",
     "--feature-gates=PropagationPolicyPreemption=true",
 ];
 
@@ -133,15 +134,28 @@ impl Federation {
         pids.into_iter().map(|(name, pid)| (name, Pid::from_raw(pid).unwrap())).collect()
     }
 
-    pub fn signal(&self, process: &str, signal: Signal) {
-        kill_process(self.pids()[process], signal).unwrap();
+    pub fn pid(&self, process: &str) -> Pid {
+        self.pids()[process]
     }
 
-    /// Ends the hub process and waits for it to be gone.
-    pub fn stop_hub(&self, signal: Signal) {
-        self.signal("convoy-hub", signal);
-        let command_line = format!("/proc/{}/cmdline", self.pids()["convoy-hub"].as_raw_nonzero());
-        until("the hub to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
+    pub fn signal(&self, process: &str, signal: Signal) {
+        kill_process(self.pid(process), signal).unwrap();
+    }
+
+    /// Signals a process and waits for it to be gone.
+    pub fn stop(&self, process: &str, signal: Signal) {
+        self.signal(process, signal);
+        let command_line = format!("/proc/{}/cmdline", self.pid(process).as_raw_nonzero());
+        until("the process to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
+    }
+
+    pub fn hub_log(&self) -> String {
+        std::fs::read_to_string(self.dir.join("logs/convoy-hub.log")).unwrap()
+    }
+
+    pub fn metrics(&self) -> String {
+        let state: Value = std::fs::read_to_string(self.dir.join("federation.json")).unwrap().parse().unwrap();
+        self.http_get(serde_json::from_value(state["convoyPorts"]["metrics"].clone()).unwrap(), "/metrics")
     }
 
     /// A new namespace, once every member has it.
@@ -184,7 +198,7 @@ impl Federation {
     pub fn until_held(&self, template: &Value, reasons: &Value) {
         until_eq("the held copies", reasons.clone(), || {
             let held = self.binding(template)["status"]["heldCopies"].as_array().cloned().unwrap_or_default();
-            held.iter().map(|copy| (super::text(&copy["clusterName"]), copy["reason"].clone())).collect::<Value>()
+            held.iter().map(|copy| (crate::text(&copy["clusterName"]), copy["reason"].clone())).collect::<Value>()
         });
     }
 
@@ -200,7 +214,7 @@ impl Federation {
         let marker = self.hub.try_create(&marker).unwrap();
         let policy = objects::policy(
             namespace,
-            super::text(&marker["metadata"]["name"]),
+            crate::text(&marker["metadata"]["name"]),
             &[&marker],
             &objects::on(&["member1"]),
         );

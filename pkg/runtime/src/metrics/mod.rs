@@ -1,6 +1,10 @@
 //! Prometheus metrics, in the process-wide registry. Names are Karmada's where it has the same measure.
 
+mod ages;
+
 use prometheus::{Gauge, GaugeVec, HistogramVec, IntCounterVec, TextEncoder};
+
+pub(crate) use self::ages::{Ages, Aging};
 
 /// # Panics
 /// If the name is malformed or taken, as do [`gauge`] and [`histogram`].

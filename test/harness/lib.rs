@@ -1,29 +1,47 @@
+//! What the end-to-end tests and the benchmarks share: federations, a client, and builders of objects.
+#![expect(clippy::unwrap_used, clippy::missing_panics_doc, reason = "a panic is how a test fails")]
+
 mod api;
 mod federation;
+mod https;
 pub mod objects;
 mod programs;
+mod stock;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 pub use api::Api;
 pub use federation::{Federation, MEMBERS};
-pub use programs::{Background, Outcome, convoy, convoyctl, free_port, run};
+pub use https::Https;
+pub use programs::{Background, Outcome, convoy, convoyctl, free_port, run, shell};
 pub use serde_json::{Value, json};
+pub use stock::Stock;
 
 /// Generous, since several control planes share a small machine. A passing test never waits this long.
 const DEADLINE: Duration = Duration::from_mins(2);
 
 /// Polls until `observe` gives the expected value.
 #[track_caller]
-pub fn until_eq<T: PartialEq<E> + Debug, E: Debug>(what: &str, expected: E, mut observe: impl FnMut() -> T) {
+pub fn until_eq<T: PartialEq<E> + Debug, E: Debug>(what: &str, expected: E, observe: impl FnMut() -> T) {
+    within(DEADLINE, what, expected, observe);
+}
+
+#[track_caller]
+#[expect(clippy::needless_pass_by_value, reason = "callers write literals")]
+pub fn within<T: PartialEq<E> + Debug, E: Debug>(
+    deadline: Duration,
+    what: &str,
+    expected: E,
+    mut observe: impl FnMut() -> T,
+) {
     let started = Instant::now();
     loop {
         let seen = observe();
         if seen == expected {
             return;
         }
-        assert!(started.elapsed() < DEADLINE, "waited in vain for {what}: expected {expected:?}, saw {seen:?}");
+        assert!(started.elapsed() < deadline, "waited in vain for {what}: expected {expected:?}, saw {seen:?}");
         std::thread::sleep(Duration::from_millis(150));
     }
 }
@@ -47,4 +65,10 @@ pub fn text(value: &Value) -> &str {
 #[track_caller]
 pub fn assert_mentions(message: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
+}
+
+/// The sum of the counters whose lines start like that.
+pub fn total(metrics: &str, start: &str) -> u64 {
+    let lines = metrics.lines().filter(|line| line.starts_with(start));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }

@@ -1,0 +1,25 @@
+//! Bindings and Works that come from an export of another hub, where every uid was different.
+//!
+//! One that still names its old owner may be deleted by the garbage collector at any moment, even just after an
+//! update. So it is replaced, and nothing goes with it.
+
+use convoy_api::{Metadata, ObjectMeta, ResourceBinding};
+use convoy_policy::controller_of;
+use convoy_runtime::{Delete, Error};
+
+use crate::Propagation;
+
+impl Propagation {
+    pub(crate) fn must_be_replaced(&self, meta: &ObjectMeta) -> bool {
+        self.hub.is_restored(meta) && (meta.is_terminating() || controller_of(meta).is_some())
+    }
+
+    /// Its Works stay, and the next binding starts from them.
+    pub(crate) async fn drop_restored(&self, binding: &ResourceBinding) -> Result<(), Error> {
+        if binding.metadata.is_terminating() {
+            self.let_go(binding).await
+        } else {
+            self.hub.bindings.delete(Delete::Unchanged(&binding.metadata)).await
+        }
+    }
+}

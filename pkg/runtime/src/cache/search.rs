@@ -1,0 +1,103 @@
+//! Reads objects that a store passed over before they were wanted.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use convoy_api::{Labels, Metadata};
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Cached, Store};
+use crate::resource::escape;
+use crate::{Error, Key};
+
+/// An empty namespace or name stands for any.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sought {
+    pub key: Key,
+    pub labels: Labels,
+}
+
+#[derive(Default)]
+struct Pending {
+    sought: BTreeSet<Sought>,
+    is_under_way: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Searches {
+    pending: Mutex<Pending>,
+    pub arrived: Notify,
+}
+
+impl Searches {
+    /// The caller reads at least all of this, and then calls [`Self::end`].
+    pub fn begin(&self) -> BTreeSet<Sought> {
+        std::mem::replace(&mut *self.pending.lock(), Pending { is_under_way: true, ..Pending::default() }).sought
+    }
+
+    pub fn end(&self) {
+        self.pending.lock().is_under_way = false;
+    }
+}
+
+impl Sought {
+    fn selectors(&self) -> String {
+        let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let mut query = format!("&labelSelector={}", escape(&labels.join(",")));
+        if !self.key.name.is_empty() {
+            let name = self.key.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            let _ = write!(query, "&fieldSelector=metadata.name%3D{}", escape(&name));
+        }
+        query
+    }
+}
+
+impl<T: Cached> Store<T> {
+    /// Has the wanted objects among these brought in, as changes.
+    pub fn look_for(&self, sought: Sought) {
+        if self.state.get(&sought.key).is_none() {
+            self.searches.pending.lock().sought.insert(sought);
+            self.searches.arrived.notify_one();
+        }
+    }
+
+    /// Whether objects may be missing that [`Store::look_for`] will bring.
+    pub fn is_searching(&self) -> bool {
+        let pending = self.searches.pending.lock();
+        pending.is_under_way || !pending.sought.is_empty()
+    }
+
+    /// Runs between two events of the watch, so that no deletion can overtake what is found.
+    pub(super) async fn search(&self, feed: usize) -> Result<(), Error> {
+        let resource = &self.resources[feed];
+        let searches = self.searches.begin().into_iter().map(async |sought| {
+            let mut token = String::new();
+            loop {
+                let page = self.page(&resource.collection(&sought.key.namespace), &sought.selectors(), &token).await?;
+                for raw in &page.wanted {
+                    self.state.listed(&Key::of(&raw.meta), raw.meta.version(), || Self::contents(raw, resource));
+                }
+                token = page.token;
+                if token.is_empty() {
+                    return Ok::<(), Error>(());
+                }
+            }
+        });
+        try_join_all(searches.collect::<Vec<_>>()).await?;
+        self.searches.end();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_add_a_term_to_the_selector() {
+        let sought = Sought { key: Key::new("", "a,b=c&d"), labels: [("tier".into(), "web".into())].into() };
+        assert_eq!(sought.selectors(), "&labelSelector=tier%3Dweb&fieldSelector=metadata.name%3Da%5C%2Cb%5C%3Dc%26d");
+    }
+}

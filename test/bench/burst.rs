@@ -1,0 +1,92 @@
+//! A burst of Deployments under one policy, on real servers, and then a restart.
+
+use std::time::{Duration, Instant};
+
+use convoy_test::objects::policy;
+use convoy_test::{Api, Federation, Value, json, total, within};
+use http::Method;
+use rustix::process::Signal;
+
+use crate::meter::{PATIENCE, Use, until_quiet};
+use crate::report::Figures;
+use crate::workload::{HUB_FLAGS, all_deployments, bare_federation_flags, numbered, submit};
+
+const CHANGES: usize = 51;
+
+pub fn measure(count: usize) -> Figures {
+    let fed = Federation::start(&bare_federation_flags());
+    let ns = &fed.namespace("burst");
+    let rule = policy(ns, "all", &[&all_deployments()], &json!({}));
+    let settled = |applied: usize| {
+        within(PATIENCE, "the policy's status", applied, || fed.hub.get(&rule)["status"]["applied"].take());
+        until_quiet(|| fed.hub.writes())
+    };
+    fed.hub.create(&[&rule, &numbered(ns, count)]);
+    let (writes_before, before, started) = (settled(1), Use::of_hub(&fed), Instant::now());
+
+    submit(&fed.hub, count, |n| numbered(ns, n));
+    for member in &fed.members {
+        within(PATIENCE, "delivery", count, || deployments_after_the_first(member, ns));
+    }
+    let delivery = started.elapsed().as_secs_f64();
+    let (writes, after) = (settled(count + 1), Use::of_hub(&fed));
+
+    let mut changes: Vec<_> = (0..CHANGES).map(|n| change(&fed, &numbered(ns, n))).collect();
+    changes.sort();
+
+    let all_writes = || fed.members.iter().chain([&fed.hub]).map(Api::writes).sum();
+    let writes_at_rest = until_quiet(all_writes);
+    let loading = restart(&fed);
+    within(PATIENCE, "the backlog", 0, || total(&fed.metrics(), "workqueue_depth{"));
+    let restart_writes = until_quiet(all_writes) - writes_at_rest;
+    let restarted = Use::of_hub(&fed);
+    restart(&fed);
+    // The backlog is in order of name.
+    let fresh = change(&fed, &numbered(ns, count - 1));
+
+    let each = |total: f64| total / count as f64;
+    vec![
+        ("Until all are delivered, s", delivery),
+        ("Time per workload, ms", each(delivery * 1e3)),
+        ("Hub CPU per workload, ms", each(after.cpu_ms - before.cpu_ms)),
+        ("Hub writes per workload", each((writes - writes_before) as f64) - 1.0),
+        ("Memory, MiB", after.mib),
+        ("Memory added per workload, KiB", each((after.mib - before.mib) * 1024.0)),
+        ("One change, median, ms", changes[CHANGES / 2].as_secs_f64() * 1e3),
+        ("Restart: until the caches are loaded, s", loading.as_secs_f64()),
+        ("Restart: then a fresh change, s", fresh.as_secs_f64()),
+        ("Restart: writes", restart_writes as f64),
+        ("Restart: memory, MiB", restarted.mib),
+    ]
+}
+
+fn deployments_after_the_first(member: &Api, namespace: &str) -> Value {
+    let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments?limit=1");
+    // Counting is work for the server that is being timed.
+    std::thread::sleep(Duration::from_millis(350));
+    member.call(Method::GET, &path, &Value::Null).unwrap()["metadata"]["remainingItemCount"].take()
+}
+
+/// The time for an edit to reach every member.
+fn change(fed: &Federation, workload: &Value) -> Duration {
+    let started = Instant::now();
+    fed.hub.edit(workload, &json!({"spec": {"replicas": 3}}));
+    for member in &fed.members {
+        while member.get(workload)["spec"]["replicas"] != 3 {
+            assert!(started.elapsed() < PATIENCE, "the change never arrived");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+    let taken = started.elapsed();
+    // Its status is written meanwhile.
+    std::thread::sleep(Duration::from_millis(200));
+    taken
+}
+
+/// The time until the new process has loaded its caches.
+pub fn restart(fed: &Federation) -> Duration {
+    fed.stop("convoy-hub", Signal::TERM);
+    let started = Instant::now();
+    fed.up(&HUB_FLAGS);
+    started.elapsed()
+}

@@ -1,0 +1,61 @@
+//! The benchmarks that `hack/bench.sh` runs. Each prints a table, with ratios between sizes from the same run.
+#![expect(clippy::unwrap_used, clippy::cast_precision_loss, reason = "a failed step ends the run; counts are small")]
+
+mod burst;
+mod fleet;
+mod meter;
+mod pods;
+mod report;
+mod simulated;
+mod soak;
+mod unrelated;
+mod workload;
+
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// 1,000 and 10,000 Deployments on three real members, and a restart
+    Burst,
+    /// 100,000 ConfigMaps that no policy selects, on a real hub and a real member
+    Unrelated,
+    /// 100 and 1,000 simulated clusters with 100 workloads each
+    Fleet,
+    /// 500 and 5,000 simulated nodes with 20 pods each
+    Pods,
+    /// Random faults on real servers. Fails if memory or open files grow
+    Soak,
+}
+
+/// Measures `convoy hub`
+#[derive(Parser)]
+#[command(bin_name = "hack/bench.sh")]
+struct Arguments {
+    #[arg(value_enum, default_values = ["burst", "unrelated", "fleet", "pods"])]
+    parts: Vec<Part>,
+    /// Divides every size by this, for a quick look
+    #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=10))]
+    shrink: u8,
+    /// How long the soak runs
+    #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
+    soak_for: Duration,
+    /// Chooses the soak's faults
+    #[arg(long, default_value = "1")]
+    seed: u64,
+}
+
+fn main() {
+    let Arguments { parts, shrink, soak_for, seed } = Arguments::parse();
+    let sizes = |large: usize| [large / 10, large].map(|size| size / usize::from(shrink));
+    for part in parts {
+        match part {
+            Part::Burst => report::compare("Workloads, on real servers", sizes(10_000), burst::measure),
+            Part::Unrelated => unrelated::run(sizes(100_000)[1]),
+            Part::Fleet => report::compare("Clusters, simulated", sizes(1_000), fleet::measure),
+            Part::Pods => report::compare("Nodes, simulated", sizes(5_000), pods::measure),
+            Part::Soak => soak::run(soak_for, seed),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A hub whose process, API server or etcd dies or hangs.
+
+use std::process::Stdio;
+
+use http::Method;
+use rustix::process::Signal;
+
+use convoy_test::objects::*;
+use convoy_test::*;
+
+#[test]
+fn killing_the_hub_in_a_burst_ends_with_exactly_the_right_objects() {
+    let fed = Federation::exclusive();
+    let stock = Stock::new(&fed, "burst");
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..60).for_each(|n| fed.hub.create(&[&stock.item(&format!("extra-{n}"))])));
+        stock.churn();
+        fed.stop("convoy-hub", Signal::KILL);
+        stock.churn();
+    });
+    fed.up(&[]);
+    stock.until_exact();
+}
+
+#[test]
+fn restarts_of_etcd_and_of_the_api_server_in_a_burst_lose_nothing() {
+    let fed = Federation::exclusive();
+    let stock = Stock::new(&fed, "restart");
+    for process in ["hub-etcd", "hub-apiserver"] {
+        stock.churn();
+        fed.stop(process, Signal::KILL);
+        fed.up(&[]);
+        stock.churn();
+        stock.until_exact();
+    }
+}
+
+#[test]
+fn what_changed_behind_an_expired_watch_is_caught_up() {
+    const WATCH: &str = "/apis/expiry.example.test/v1/coupons?watch=true";
+    let fed = Federation::exclusive();
+    let crd = custom_kind("expiry.example.test", "Coupon");
+    fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
+    let stock = Stock::of_kind(&fed, "expiry", "expiry.example.test/v1", "Coupon");
+    let expired = || total(&fed.metrics(), "convoy_watch_failures_total{reason=\"expired\"}");
+    let before = expired();
+    // An edit of a CRD ends its watches, and drops its history as a compaction does.
+    let drop_history = || {
+        let watch = || fed.hub.send(Method::GET, WATCH, &Value::Null, &[]);
+        std::thread::scope(|scope| {
+            let watch = scope.spawn(watch);
+            until("the watches to end", || {
+                let category = format!("edit-{}", text(&fed.hub.get(&crd)["metadata"]["resourceVersion"]));
+                fed.hub.edit(&crd, &json!({"spec": {"names": {"categories": [category]}}}));
+                watch.is_finished()
+            });
+        });
+        // A server refuses watches while it fills its cache. This one ends by itself.
+        let brief = format!("{WATCH}&timeoutSeconds=1");
+        until("watches to be served", || fed.hub.send(Method::GET, &brief, &Value::Null, &[]).is_ok());
+    };
+
+    fed.signal("convoy-hub", Signal::STOP);
+    drop_history();
+    stock.churn();
+    drop_history();
+    fed.signal("convoy-hub", Signal::CONT);
+    stock.until_exact();
+    assert!(expired() > before);
+}
+
+#[test]
+fn a_leader_that_wakes_after_a_takeover_writes_nothing_and_a_killed_one_is_replaced() {
+    let fed = Federation::exclusive();
+    let stock = Stock::new(&fed, "leader");
+    let (health, metrics, log) = (free_port(), free_port(), fed.dir.join("second.log"));
+    let mut command = convoy();
+    command.args(["hub", "--bind-address=127.0.0.1", "--logging-format=json", "--kubeconfig"]).arg(&fed.hub.kubeconfig);
+    // It applies nothing, which leaves the old leader something to write.
+    command.args(["--controllers=*,-execution", &format!("--secure-port={}", free_port())]);
+    command.arg(format!("--health-probe-bind-address=127.0.0.1:{health}"));
+    command.arg(format!("--metrics-bind-address=127.0.0.1:{metrics}")).stdout(Stdio::null());
+    let second = Background(command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap());
+    until_eq("the second replica to stand by", "standby", || fed.http_get(health, "/readyz/controllers"));
+
+    fed.signal("convoy-hub", Signal::STOP);
+    let late = stock.item("late");
+    fed.hub.create(&[&late]);
+    until("the second replica's Work", || !fed.hub.get(&work_of(&late, "member1")).is_null());
+    assert_mentions(&fed.http_get(metrics, "/metrics"), &[r#"leader_election_master_status{name="convoy-hub"} 1"#]);
+    fed.stop("convoy-hub", Signal::CONT);
+    assert_mentions(&fed.hub_log(), &["lost the lease"]);
+    assert_eq!(fed.uids(&late), json!({}));
+    let first_line: Value = std::fs::read_to_string(log).unwrap().lines().next().unwrap().parse().unwrap();
+    assert!(first_line["message"].is_string());
+
+    fed.up(&[]);
+    stock.churn();
+    drop(second);
+    stock.until_exact();
+    stock.churn();
+    stock.until_exact();
+    let series = [
+        r#"cluster_ready_state{member_cluster="member1"} 1"#,
+        r#"convoy_cache_staleness_seconds{member_cluster="member1"}"#,
+        "convoy_queue_age_seconds{",
+        "convoy_delivery_duration_seconds_count",
+        "workqueue_depth",
+    ];
+    until("the metrics", || series.iter().all(|series| fed.metrics().contains(series)));
+}
+
+#[test]
+fn the_leader_outlasts_a_hub_api_server_that_hangs_past_its_renew_deadline() {
+    let fed = Federation::exclusive();
+    let ns = &fed.namespace("outage");
+    let log = || fed.hub_log();
+    let (leaders, failures) = (log().matches(" leading ").count(), log().matches("cannot renew").count());
+    fed.signal("hub-apiserver", Signal::STOP);
+    // Each try takes half of the deadline.
+    until("the deadline to pass", || log().matches("cannot renew").count() >= failures + 2);
+    fed.signal("hub-apiserver", Signal::CONT);
+    fed.settle(ns);
+    assert_eq!(log().matches(" leading ").count(), leaders);
+}

@@ -1,0 +1,113 @@
+//! A hub or a member that loses its data. The commands are those of the page on backups.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use crate::docs::blocks;
+use convoy_test::objects::*;
+use convoy_test::*;
+
+#[test]
+fn workloads_outlast_the_loss_of_a_hub_and_return_to_a_lost_member() {
+    let fed = Federation::start(&["--bare"]);
+    let stock = Stock::new(&fed, "restore");
+    let web = deployment(&stock.namespace, "web", 7);
+    // Equal weights leave a tie, which the template's uid settles.
+    let rule = policy(&stock.namespace, "web", &[&web], &weighted(&MEMBERS.map(|member| (member, 1))));
+    let rename = json!({"imageOverrider": [{"component": "Tag", "operator": "replace", "value": "2"}]});
+    let renamed = override_policy(&stock.namespace, "web", &web, &json!({"clusterNames": ["member2"]}), &rename);
+    fed.hub.create(&[&renamed, &rule, &web]);
+    fed.until_in(&web, &MEMBERS);
+    let running = || (fed.uids(&web), fed.copies(&web, "/spec"));
+    let before = running();
+
+    a_snapshot_takes_members_back_and_deletes_nothing(&fed, &stock);
+    assert_eq!(running(), before);
+    an_export_is_taken_up_under_new_uids(&fed, &stock, &web);
+    assert_eq!(running(), before);
+    let rebuilt = an_empty_member_with_a_new_authority_is_filled(&fed, &stock);
+    until_eq("its share", before.1["member1"].clone(), || rebuilt.get(&web)["spec"].take());
+}
+
+fn documented(fed: &Federation, step: &str) -> Outcome {
+    let page = blocks(include_str!("../../docs/backup.md"), "sh");
+    let mut command = shell(page.iter().find(|block| block.starts_with(&format!("# {step}"))).unwrap());
+    command.current_dir(&fed.dir).env("HOME", &fed.dir).env("KUBECONFIG", &fed.hub.kubeconfig);
+    run(command.env("MEMBER", "member1"))
+}
+
+fn erase(fed: &Federation, plane: &str) {
+    ["controller-manager", "apiserver", "etcd"]
+        .iter()
+        .for_each(|role| fed.stop(&format!("{plane}-{role}"), Signal::KILL));
+    std::fs::remove_dir_all(fed.dir.join("data").join(plane)).unwrap();
+}
+
+fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &Stock<'_>) {
+    let [edited, deleted, newer] = ["edited", "deleted", "newer"].map(|name| stock.item(name));
+    fed.hub.create(&[&edited, &deleted]);
+    stock.until_exact();
+    let (data, snapshot) = (fed.dir.join("data/hub"), fed.dir.join("snapshot"));
+    fed.signal("hub-etcd", Signal::STOP);
+    run(Command::new("cp").arg("-a").args([&data, &snapshot])).ok();
+    fed.signal("hub-etcd", Signal::CONT);
+
+    fed.hub.edit(&edited, &json!({"data": {"state": "edited"}}));
+    fed.hub.delete(&deleted);
+    fed.hub.create(&[&newer]);
+    stock.until_exact();
+    let uids = || [&edited, &newer].map(|item| fed.uids(item));
+    let before = uids();
+
+    // `convoy hub` keeps running, so its caches see resource versions go back.
+    erase(fed, "hub");
+    std::fs::rename(snapshot, data).unwrap();
+    fed.up(&[]);
+    fed.until_copies(&edited, "/data/state", &json!({"member1": "new", "member2": "new", "member3": "new"}));
+    fed.until_in(&deleted, &MEMBERS);
+    fed.settle(&stock.namespace);
+    assert_eq!(uids(), before);
+
+    fed.hub.create(&[&with(&newer, &json!({"data": {"state": "applied again"}}))]);
+    stock.until_exact();
+    assert_eq!(uids(), before);
+}
+
+fn an_export_is_taken_up_under_new_uids(fed: &Federation, stock: &Stock<'_>, web: &Value) {
+    let old_uid = fed.hub.get(web)["metadata"]["uid"].take();
+    documented(fed, "Export").ok();
+    fed.stop("convoy-hub", Signal::TERM);
+    erase(fed, "hub");
+    fed.up(&[]);
+    fed.stop("convoy-hub", Signal::TERM);
+    let restored = documented(fed, "Restore");
+    assert!(restored.stderr.lines().all(|line| line.contains("AlreadyExists")), "{restored:#?}");
+    fed.up(&[]);
+
+    let uid = fed.hub.get(web)["metadata"]["uid"].take();
+    assert_ne!(uid, old_uid);
+    let taken_up = json!({"member1": uid, "member2": uid, "member3": uid});
+    fed.until_copies(web, "/metadata/annotations/resourcetemplate.karmada.io~1uid", &taken_up);
+    stock.churn();
+    stock.until_exact();
+}
+
+fn an_empty_member_with_a_new_authority_is_filled(fed: &Federation, stock: &Stock<'_>) -> Api {
+    let (others, kubeconfig) = (&MEMBERS[1..], fed.members[0].kubeconfig.clone());
+    erase(fed, "member1");
+    std::fs::remove_dir_all(fed.dir.join("pki/member1")).unwrap();
+    std::fs::remove_file(&kubeconfig).unwrap();
+    until_eq("the loss to be noticed", "ClusterNotReachable", || fed.readiness("member1"));
+    std::thread::scope(|scope| {
+        // It returns when the member is Ready.
+        scope.spawn(|| fed.up(&[]));
+        until("the new API server", || fed.members[0].kubectl(&["get", "--raw=/readyz"]).code == Some(0));
+        stock.churn();
+        stock.until_exact_in(others);
+        documented(fed, "New credentials").ok();
+    });
+    let rebuilt = Api::new(kubeconfig);
+    until_eq("the objects", stock.contents(&fed.hub), || stock.contents(&rebuilt));
+    rebuilt
+}
