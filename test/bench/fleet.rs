@@ -42,17 +42,17 @@ pub fn measure(clusters: usize) -> Figures {
     for cluster in 0..groups * GROUP {
         within(PATIENCE, "delivery", WORKLOADS_EACH, || store.count(&name(cluster), "deployments"));
     }
-    let full = hub.settled_use();
+    let (full, at_rest) = (hub.settled_use(), hub.load_at_rest());
 
     // Spread over all groups.
     let chosen: Vec<_> = (0..EVENTS.min(workloads)).map(|n| (template(n), name(n % groups * GROUP))).collect();
-    let edits = hub.cost_of(|| {
+    let edits = hub.cost_of(at_rest, || {
         chosen.iter().for_each(|(it, _)| store.edit(HUB, "deployments", it, &json!({"spec": {"replicas": 3}})));
         for (it, member) in &chosen {
             within(PATIENCE, "the edit", 3, || store.get(member, "deployments", it)["spec"]["replicas"].take());
         }
     });
-    let reports = hub.cost_of(|| {
+    let reports = hub.cost_of(at_rest, || {
         let status = json!({"status": {"replicas": 3, "readyReplicas": 1}});
         chosen.iter().for_each(|(it, member)| store.edit(member, "deployments", it, &status));
         for (it, _) in &chosen {
@@ -60,7 +60,7 @@ pub fn measure(clusters: usize) -> Figures {
         }
     });
     let relabelled = 100.min(clusters);
-    let labels = hub.cost_of(|| {
+    let labels = hub.cost_of(at_rest, || {
         let label = json!({"metadata": {"labels": {"rack": "7"}}});
         (0..relabelled).for_each(|n| store.edit(HUB, "clusters", &cluster(&name(n * clusters / relabelled)), &label));
     });
@@ -71,6 +71,7 @@ pub fn measure(clusters: usize) -> Figures {
         ("Memory with no workloads, MiB", empty.mib),
         ("Memory, MiB", full.mib),
         ("Open files", full.files),
+        ("Hub CPU at rest, without probes, ms a second", at_rest * 1e3),
         ("Hub CPU per new workload, ms", (full.cpu_ms - empty.cpu_ms) / workloads as f64),
         ("Hub CPU per edit of a workload, ms", edits / chosen.len() as f64),
         ("Hub CPU per status change in a member, ms", reports / chosen.len() as f64),

@@ -43,7 +43,7 @@ pub fn measure(nodes: usize) -> Figures {
     until_counted(pods);
     let loaded = hub.settled_use();
 
-    let events = hub.cost_of(|| {
+    let events = hub.cost_of(hub.load_at_rest(), || {
         for n in 0..EVENTS / 2 {
             ["Succeeded", "Running"].iter().for_each(|phase| store.put(MEMBER, "pods", &pod(n % pods, nodes, phase)));
         }

@@ -28,7 +28,6 @@ pub fn until_eq<T: PartialEq<E> + Debug, E: Debug>(what: &str, expected: E, obse
 }
 
 #[track_caller]
-#[expect(clippy::needless_pass_by_value, reason = "callers write literals")]
 pub fn within<T: PartialEq<E> + Debug, E: Debug>(
     deadline: Duration,
     what: &str,

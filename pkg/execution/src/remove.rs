@@ -39,8 +39,8 @@ impl Member {
             let is_namespace = *slot.store.resource("") == Resource::of::<Namespace>();
             if is_namespace && self.other_works_remain_in(&slot.key.name, &work) {
                 // They belong to a new Namespace of that name, whose Work will take the member's copy over.
-                let successor = self.shared.hub.namespaces.get(&slot.key);
-                if successor.is_some_and(|found| !["", found.meta.uid()].contains(&manifest.reference.uid.as_str())) {
+                let successor = self.shared.hub.namespaces.get(&slot.key).zip(convoy_render::origin_of(json));
+                if successor.is_some_and(|(found, origin)| found.meta.uid() != origin.uid) {
                     continue;
                 }
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, NAMESPACE_RECHECK);

@@ -1,11 +1,16 @@
 //! The clusters, prepared for many decisions.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use convoy_api::{Cluster, ClusterAffinity, ClusterSpec, Metadata, ObjectMeta};
+use convoy_api::{BindingSpec, Cluster, ClusterAffinity, ClusterSpec, Metadata, ObjectMeta};
 use convoy_capacity::Summary;
 use convoy_selector::matches_cluster;
+
+use crate::{affinity_key, is_in_affinity};
+
+/// Policies come and go, so what was remembered of their affinities is dropped now and then.
+const MAX_REMEMBERED: usize = 4096;
 
 /// Every cluster of the federation. Collect it from `Arc<Cluster>`s, in any order.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +19,8 @@ pub struct Fleet {
     pub(crate) members: Vec<Arc<Member>>,
     /// Filled as kinds are asked for. Searching every cluster's APIs would be most of the cost of a decision.
     serving: Arc<Mutex<ServingByKind>>,
+    /// The positions in each affinity that was asked for, by [`affinity_key`].
+    reach: Arc<Mutex<HashMap<String, Vec<usize>>>>,
 }
 
 type ServingByKind = HashMap<(String, String), Arc<[bool]>>;
@@ -56,7 +63,7 @@ impl FromIterator<Arc<Cluster>> for Fleet {
         let mut clusters = Vec::from_iter(clusters);
         clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         clusters.dedup_by(|a, b| a.metadata.name == b.metadata.name);
-        Self { members: clusters.into_iter().map(prepare).collect(), serving: Arc::default() }
+        Self { members: clusters.into_iter().map(prepare).collect(), ..Self::default() }
     }
 }
 
@@ -68,6 +75,9 @@ impl Fleet {
             [self.get(name), cluster.as_ref()].map(|it| Some(it?.status.as_ref().map(|it| &it.api_enablements)));
         if old != new {
             self.serving = Arc::default();
+        }
+        if self.get(name).map(|old| outline(old)) != cluster.as_deref().map(outline) {
+            self.reach = Arc::default();
         }
         match (found, cluster) {
             (Ok(position), Some(cluster)) => self.members[position] = prepare(cluster),
@@ -88,6 +98,21 @@ impl Fleet {
 
     pub(crate) fn position(&self, name: &str) -> Option<usize> {
         self.members.binary_search_by(|member| (*member.name).cmp(name)).ok()
+    }
+
+    /// The binding's clusters and those in its affinities, where they are the lesser part of the fleet.
+    pub fn within_reach(&self, spec: &BindingSpec) -> Option<Self> {
+        let (key, mut known) = (affinity_key(spec), self.reach.lock().unwrap_or_else(PoisonError::into_inner));
+        if known.len() >= MAX_REMEMBERED {
+            known.clear();
+        }
+        let search = || (0..self.members.len()).filter(|at| is_in_affinity(spec, &self.members[*at].outline)).collect();
+        let matching = known.entry(key).or_insert_with(search);
+        (matching.len() * 2 < self.members.len()).then(|| {
+            let current = spec.clusters.iter().filter_map(|target| self.position(&target.name));
+            let positions: BTreeSet<_> = matching.iter().copied().chain(current).collect();
+            Self { members: positions.into_iter().map(|at| self.members[at].clone()).collect(), ..Self::default() }
+        })
     }
 
     /// By position, whether each cluster serves a kind.

@@ -32,7 +32,7 @@ pub use deschedule::{Descheduled, deschedule, is_deschedulable};
 pub use explanation::{Explanation, Refusal, Standing, Verdict};
 pub use fleet::Fleet;
 pub use request::{Assumed, Estimator, Peers, Request};
-pub use schedule::schedule;
+pub use schedule::{outcome, schedule};
 pub use settings::{Plugins, Settings, UnknownPlugin};
 pub use triggers::{
     LastDecision, Trigger, affinity_key, applied_placement, is_handled, is_in_affinity, may_matter, trigger,

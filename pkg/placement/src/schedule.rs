@@ -4,7 +4,7 @@ use convoy_api::{AffinityTerm, Metadata, TargetCluster};
 
 use crate::assign::assign;
 use crate::candidate::{Candidate, Prospect};
-use crate::filters::{FILTERS, Filter};
+use crate::filters::{AFFINITY, FILTERS, Filter};
 use crate::room::Room;
 use crate::scorers::{SCORERS, Scorer};
 use crate::spread::{Constraints, Goal};
@@ -29,6 +29,14 @@ pub fn schedule(request: &Request<'_>) -> Decision {
         }
     }
     decision
+}
+
+/// The outcome of [`schedule`]. A success costs nothing for the clusters that the binding's affinities leave out.
+pub fn outcome(request: &Request<'_>) -> Result<Scheduled, Failure> {
+    let nearby = request.settings.plugins.has(AFFINITY).then(|| request.fleet.within_reach(request.spec)).flatten();
+    let placed = nearby.and_then(|fleet| schedule(&Request { fleet: &fleet, ..*request }).outcome.ok());
+    // A failure's message counts every cluster.
+    placed.map_or_else(|| schedule(request).outcome, Ok)
 }
 
 /// What all the terms of one request share.

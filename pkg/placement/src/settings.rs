@@ -53,8 +53,12 @@ fn known_names() -> Vec<&'static str> {
 }
 
 impl Plugins {
+    pub(crate) fn has(&self, name: &str) -> bool {
+        !self.disabled.contains(&name)
+    }
+
     pub(crate) fn among<T>(&self, all: &'static [Plugin<T>]) -> impl Iterator<Item = &'static T> {
-        all.iter().filter(|plugin| !self.disabled.contains(&plugin.name)).map(|plugin| &plugin.build)
+        all.iter().filter(|plugin| self.has(plugin.name)).map(|plugin| &plugin.build)
     }
 }
 

@@ -74,7 +74,16 @@ impl Planner {
 
     /// The decision that scheduling the binding now would give, with its reasons. It changes nothing.
     pub fn explain(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Decision {
-        convoy_placement::schedule(&Request {
+        convoy_placement::schedule(&self.request(binding, inputs))
+    }
+
+    /// As [`Self::explain`], without the reasons, which cost something for every cluster.
+    pub fn outcome(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Result<Scheduled, Failure> {
+        convoy_placement::outcome(&self.request(binding, inputs))
+    }
+
+    fn request<'a>(&'a self, binding: &'a ResourceBinding, inputs: &ScheduleInputs<'a>) -> Request<'a> {
+        Request {
             affinity_in_use: affinity_in_use(binding),
             fresh: self.cause_to_schedule(binding, inputs) == Some(Trigger::Explicit),
             estimator: inputs.estimator,
@@ -82,7 +91,7 @@ impl Planner {
             peers: inputs.peers,
             evicting_at: self.evictions.by_taint.then_some(inputs.now),
             ..Request::new(&binding.spec, inputs.fleet, &self.scheduling)
-        })
+        }
     }
 
     /// Schedules the binding again if something calls for it. `None` if it is not this scheduler's.
@@ -93,7 +102,7 @@ impl Planner {
         }
         let mut at = inputs.last_scheduled(binding);
         if let Some(cause) = self.cause_to_schedule(binding, inputs) {
-            let is_news = match self.explain(binding, inputs).outcome {
+            let is_news = match self.outcome(binding, inputs) {
                 Ok(result) => accept(binding, result, cause, inputs.fleet),
                 Err(failure) => return Some(self.refuse(binding, failure, inputs.fleet)),
             };
@@ -127,9 +136,10 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, flee
     record_placement(binding);
     // A CRD that is sent with its first object reaches members one by one. The shares must not depend on that race.
     let spec = &binding.spec;
-    let lacking = fleet.clusters().filter(|cluster| {
-        spec.replicas > 0 && spec.is_divided() && !serves(cluster, spec) && may_matter(spec, cluster)
-    });
+    let has_shares = spec.replicas > 0 && spec.is_divided();
+    let nearby = has_shares.then(|| fleet.within_reach(spec)).flatten();
+    let candidates = has_shares.then(|| nearby.as_ref().unwrap_or(fleet).clusters()).into_iter().flatten();
+    let lacking = candidates.filter(|cluster| !serves(cluster, spec) && may_matter(spec, cluster));
     let lacking = lacking.map(|cluster| cluster.metadata.name()).collect::<Vec<_>>().join(",");
     binding.metadata.set_annotation(keys::LACKED_API, Some(lacking.as_str()).filter(|names| !names.is_empty()));
     let served = binding.spec.reschedule_triggered_at.map(|asked| asked.to_string());

@@ -79,7 +79,7 @@ impl Propagation {
             if self.planner.scope.skips_namespace(&pattern.namespace) {
                 tally.dead_selectors.insert(format!("namespace {} is never propagated", pattern.namespace));
             }
-            for (id, template) in self.templates.covered_by(&pattern) {
+            for (id, template) in self.templates.covered_by(&pattern, selector.label_selector.as_ref()) {
                 let policies = std::slice::from_ref(policy);
                 if !self
                     .planner

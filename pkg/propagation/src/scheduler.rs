@@ -123,7 +123,7 @@ impl Propagation {
                     }
                     answers.get(name)?.clone()
                 };
-                situation.with(Some(&note), |inputs| self.planner.explain(binding, inputs));
+                let _ = situation.with(Some(&note), |inputs| self.planner.outcome(binding, inputs));
                 asked.into_inner()
             };
             if questions.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{KindName, Metadata, ObjectMeta, TemplateId, split_api_version};
+use convoy_api::{KindName, LabelSelector, Metadata, ObjectMeta, TemplateId, split_api_version};
 use convoy_policy::{Claim, is_edited};
 use convoy_runtime::{Discovery, Document, HubCache, Index, Key, Priority, Store, Task};
 use parking_lot::RwLock;
@@ -25,6 +25,7 @@ pub(crate) struct Kind {
     pub store: Arc<Store<Document>>,
     pub by_claim: Index<Claim, Document>,
     by_namespace: Index<String, Document>,
+    by_label: Index<(String, String), Document>,
 }
 
 impl Kind {
@@ -33,6 +34,7 @@ impl Kind {
             name: store.resource("").kind_name(),
             by_claim: store.index(|template| Claim::on(&template.meta)),
             by_namespace: store.index(|template| [template.meta.namespace().to_owned()]),
+            by_label: store.index(|template| template.meta.labels().clone()),
             store,
         })
     }
@@ -82,17 +84,30 @@ impl Templates {
     }
 
     /// The cached templates that a pattern covers. Its empty namespace, name or kind stands for any.
-    pub fn covered_by(&self, pattern: &TemplateId) -> Vec<(TemplateId, Arc<Document>)> {
+    /// The label selector only narrows what is looked at, and a name overrules it.
+    pub fn covered_by(
+        &self,
+        pattern: &TemplateId,
+        selector: Option<&LabelSelector>,
+    ) -> Vec<(TemplateId, Arc<Document>)> {
+        let (namespace, name) = (pattern.namespace.as_str(), pattern.name.as_str());
+        let labels = selector.filter(|_| name.is_empty()).map(|it| it.match_labels.clone()).unwrap_or_default();
         let mut found = Vec::new();
         for kind in self.all().iter().filter(|kind| pattern.kind.is_empty() || kind.is(pattern)) {
-            let templates = match (pattern.namespace.as_str(), pattern.name.as_str()) {
-                ("", _) => kind.store.all(),
-                (_, "") => kind.by_namespace.get(&pattern.namespace),
-                (namespace, name) => Vec::from_iter(kind.store.get(&Key::new(namespace, name))),
+            let rarest = labels.clone().into_iter().min_by_key(|label| kind.by_label.count(label));
+            let is_narrower = |label: &_| {
+                namespace.is_empty() || kind.by_label.count(label) < kind.by_namespace.count(&pattern.namespace)
             };
-            let named =
-                templates.into_iter().filter(|template| ["", template.meta.name()].contains(&pattern.name.as_str()));
-            found.extend(named.map(|template| (kind.id_of(&template), template)));
+            let templates = match (rarest.filter(is_narrower), namespace, name) {
+                (Some(label), ..) => kind.by_label.get(&label),
+                (None, "", _) => kind.store.all(),
+                (None, _, "") => kind.by_namespace.get(&pattern.namespace),
+                (None, ..) => Vec::from_iter(kind.store.get(&Key::new(namespace, name))),
+            };
+            let is_covered = |it: &Arc<Document>| {
+                ["", it.meta.namespace()].contains(&namespace) && ["", it.meta.name()].contains(&name)
+            };
+            found.extend(templates.into_iter().filter(is_covered).map(|template| (kind.id_of(&template), template)));
         }
         found
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work};
+use convoy_api::{LabelSelector, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work};
 use convoy_policy::{Claim, dependencies_of};
 use convoy_runtime::{Cached, Cause, Change, Document, Key, Priority, Regarding, Store};
 
@@ -61,8 +61,12 @@ impl Propagation {
         if change.differs(|old, new| {
             old.meta.labels == new.meta.labels && old.meta.is_terminating() == new.meta.is_terminating()
         }) {
-            self.lookup.policies_for(&id).iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
-            change.sides().for_each(|template| self.report_holder_soon(&template.meta));
+            let policies = self.lookup.policies_for(&id);
+            for template in change.sides() {
+                let selecting = self.planner.candidates(&id, &template.meta, &policies, |_| true);
+                selecting.iter().for_each(|it| self.report_soon(Key::of(&it.policy.metadata)));
+                self.report_holder_soon(&template.meta);
+            }
         }
         if change.cause == Cause::Watch && id.kind == priority_classes().kind {
             let names_it = |policy: &Arc<PropagationPolicy>| {
@@ -91,12 +95,12 @@ impl Propagation {
 
     fn deliver_selected_by(&self, policy: &PropagationPolicy) {
         for selector in &policy.spec.resource_selectors {
-            self.deliver_covered_by(&selector_pattern(&policy.metadata, selector));
+            self.deliver_covered_by(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
         }
     }
 
-    fn deliver_covered_by(&self, pattern: &TemplateId) {
-        for (id, _) in self.templates.covered_by(pattern) {
+    fn deliver_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
+        for (id, _) in self.templates.covered_by(pattern, labels) {
             self.deliveries.add(id, Priority::Fresh);
         }
     }
@@ -106,7 +110,7 @@ impl Propagation {
             return;
         }
         let patterns = change.sides().flat_map(|policy| override_patterns(policy));
-        for (id, _) in patterns.flat_map(|pattern| self.templates.covered_by(&pattern)) {
+        for (id, _) in patterns.flat_map(|pattern| self.templates.covered_by(&pattern, None)) {
             // One with no Work yet may be waiting for this very edit to render.
             if self.lookup.works.contains(&id) || self.examined.contains_key(&id) || id.kind == "Namespace" {
                 self.deliveries.add(id, Priority::Fresh);
@@ -155,7 +159,9 @@ impl Propagation {
     }
 
     fn deliver_dependencies_of(&self, parent: &ResourceBinding) {
-        dependencies_of(parent).iter().for_each(|dependency| self.deliver_covered_by(&dependency_pattern(dependency)));
+        for needed in dependencies_of(parent) {
+            self.deliver_covered_by(&dependency_pattern(&needed), needed.label_selector.as_ref());
+        }
     }
 
     fn work_changed(&self, change: &Change<'_, Work>) {

@@ -4,10 +4,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use convoy_runtime::Key;
 use convoy_test::objects::with;
-use convoy_test::{Value, json};
+use convoy_test::{Value, json, text};
 use futures::{StreamExt, stream};
 use http::header::AUTHORIZATION;
 use http::request::Parts;
@@ -105,6 +107,10 @@ fn written(method: &Method, path: &[&str], old: &Value, sent: Value) -> Result<V
         }
         _ => (proposed, old["status"].clone()),
     };
+    if let Some(plain) = object.get_mut("stringData").map(Value::take) {
+        let encoded = |(name, value): (&String, &Value)| (name.clone(), STANDARD.encode(text(value)));
+        object["data"] = plain.as_object().into_iter().flatten().map(encoded).collect();
+    }
     object.as_object_mut().ok_or(StatusCode::NOT_FOUND)?.remove("status");
     if !status.is_null() {
         object["status"] = status;

@@ -5,6 +5,7 @@ mod store;
 
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -88,10 +89,18 @@ impl Hub {
         Use::of(self.process.0.id())
     }
 
-    /// The CPU time, in ms, that the hub spends on whatever `act` sets off.
-    pub fn cost_of(&self, act: impl FnOnce()) -> f64 {
+    /// The share of a core that the hub uses with nothing to do.
+    pub fn load_at_rest(&self) -> f64 {
+        const PING_PERIOD: Duration = Duration::from_secs(20);
         let before = self.settled_use();
+        std::thread::sleep(PING_PERIOD);
+        (Use::of(self.process.0.id()).cpu_ms - before.cpu_ms) / 1e3 / PING_PERIOD.as_secs_f64()
+    }
+
+    /// The CPU time, in ms, that the hub spends on whatever `act` sets off, beyond its load at rest.
+    pub fn cost_of(&self, at_rest: f64, act: impl FnOnce()) -> f64 {
+        let (before, started) = (self.settled_use(), Instant::now());
         act();
-        self.settled_use().cpu_ms - before.cpu_ms
+        self.settled_use().cpu_ms - before.cpu_ms - at_rest * started.elapsed().as_secs_f64() * 1e3
     }
 }

@@ -129,7 +129,7 @@ fn fields_with_no_effect_are_reported() {
         let context = crate::Context { gates: gates.parse().unwrap(), ..context("id") };
         warnings(&policy(spec), &context).iter().map(|warning| warning.split(':').next().unwrap().to_owned()).collect()
     };
-    let spec = json!({"association": true, "preemption": "Always", "propagateDeps": true, "failover": {"cluster": {}}});
+    let spec = json!({"association": true, "preemption": "Always", "propagateDeps": true, "failover": {"cluster": {"purgeMode": "Directly"}}});
     assert_eq!(
         fields(spec.clone(), "AllAlpha=false"),
         ["spec.association", "spec.failover.cluster", "spec.preemption"]

@@ -22,11 +22,13 @@ pub(crate) struct Plugin<T> {
 
 type Build = for<'a> fn(&Request<'a>) -> Box<dyn Filter + 'a>;
 
+pub(crate) const AFFINITY: &str = "ClusterAffinity";
+
 /// A cluster is reported with the first of these that refuses it.
 pub(crate) static FILTERS: &[Plugin<Build>] = &[
     Plugin { name: "APIEnablement", build: |request| Box::new(api::ServesApi::new(request)) },
     Plugin { name: "TaintToleration", build: |request| Box::new(taints::Tolerated::new(request)) },
-    Plugin { name: "ClusterAffinity", build: |_| Box::new(affinity::MatchesAffinity) },
+    Plugin { name: AFFINITY, build: |_| Box::new(affinity::MatchesAffinity) },
     Plugin { name: "SpreadConstraint", build: |request| Box::new(spread::HasGroups::new(request)) },
     Plugin { name: "ClusterEviction", build: |request| Box::new(eviction::NotEvicting::new(request)) },
     Plugin { name: "WorkloadAffinity", build: |request| Box::new(peers::Together::new(request)) },

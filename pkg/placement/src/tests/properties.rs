@@ -76,6 +76,28 @@ proptest! {
     }
 
     #[test]
+    fn leaving_out_the_clusters_beyond_reach_changes_no_outcome(
+        sites in sites(), placement in any_placement(), replicas in 0..20, previous in previous(), fresh: bool,
+        regions in prop::collection::vec(0..4_u8, 1..3), changes in prop::collection::vec((0..9_u8, 0..5_u8), 0..4),
+        plugins in prop::sample::select(vec!["*", "*", "*,-ClusterAffinity"]),
+    ) {
+        let term = |region: &u8| {
+            let in_region = json!({"key": "region", "operator": "In", "values": [region.to_string()]});
+            json!({"affinityName": region.to_string(), "fieldSelector": {"matchExpressions": [in_region]}})
+        };
+        let placement = with(placement, "clusterAffinities", regions.iter().map(term).collect());
+        let spec = BindingSpec { clusters: previous, ..binding(replicas, placement, &[]) };
+        let (mut fleet, settings) = (fleet(clusters(&sites)), Settings { plugins: plugins.parse().unwrap(), ..Settings::default() });
+        for (number, region) in changes {
+            let request = Request { fresh, ..Request::new(&spec, &fleet, &settings) };
+            prop_assert_eq!(crate::outcome(&request), schedule(&request).outcome);
+            // The cluster joins, moves or leaves.
+            let moved = Arc::new(cluster(&number.to_string(), 9, json!({"region": region.to_string(), "zones": ["0"]})));
+            fleet.set(&number.to_string(), (region < 4).then_some(moved));
+        }
+    }
+
+    #[test]
     fn scheduling_again_moves_nothing(
         mut sites in sites(), placement in any_placement(), replicas in 0..30, previous in previous(), pods_started: bool,
     ) {

@@ -49,6 +49,10 @@ impl<Term: Eq + Hash + Clone, T> Index<Term, T> {
         groups.flat_map(|objects| objects.values().cloned().collect::<Vec<_>>()).collect()
     }
 
+    pub fn count(&self, term: &Term) -> usize {
+        self.0.get(term).map_or(0, |objects| objects.len())
+    }
+
     pub fn contains(&self, term: &Term) -> bool {
         self.0.contains_key(term)
     }
