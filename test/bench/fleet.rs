@@ -11,7 +11,8 @@ use crate::workload::{all_deployments, numbered};
 
 const GROUP: usize = 10;
 const WORKLOADS_EACH: usize = 100;
-const EVENTS: usize = 1_000;
+/// The same events happen in this many groups, whatever the size of the fleet around them.
+const BUSY_GROUPS: usize = 10;
 
 fn name(cluster: usize) -> String {
     format!("cluster-{cluster}")
@@ -44,8 +45,9 @@ pub fn measure(clusters: usize) -> Figures {
     }
     let (full, at_rest) = (hub.settled_use(), hub.load_at_rest());
 
-    // Spread over all groups.
-    let chosen: Vec<_> = (0..EVENTS.min(workloads)).map(|n| (template(n), name(n % groups * GROUP))).collect();
+    let busy = BUSY_GROUPS.min(groups);
+    let chosen = (0..workloads).filter(|n| n % groups < busy);
+    let chosen: Vec<_> = chosen.map(|n| (template(n), name(n % groups * GROUP))).collect();
     let edits = hub.cost_of(at_rest, || {
         chosen.iter().for_each(|(it, _)| store.edit(HUB, "deployments", it, &json!({"spec": {"replicas": 3}})));
         for (it, member) in &chosen {
@@ -59,10 +61,9 @@ pub fn measure(clusters: usize) -> Figures {
             within(PATIENCE, "the status", 1, || store.get(HUB, "deployments", it)["status"]["readyReplicas"].take());
         }
     });
-    let relabelled = 100.min(clusters);
     let labels = hub.cost_of(at_rest, || {
         let label = json!({"metadata": {"labels": {"rack": "7"}}});
-        (0..relabelled).for_each(|n| store.edit(HUB, "clusters", &cluster(&name(n * clusters / relabelled)), &label));
+        (0..busy).for_each(|group| store.edit(HUB, "clusters", &cluster(&name(group * GROUP)), &label));
     });
 
     let works = store.count(HUB, "works") as f64;
@@ -75,6 +76,6 @@ pub fn measure(clusters: usize) -> Figures {
         ("Hub CPU per new workload, ms", (full.cpu_ms - empty.cpu_ms) / workloads as f64),
         ("Hub CPU per edit of a workload, ms", edits / chosen.len() as f64),
         ("Hub CPU per status change in a member, ms", reports / chosen.len() as f64),
-        ("Hub CPU per label change on a cluster, ms", labels / relabelled as f64),
+        ("Hub CPU per label change on a cluster, ms", labels / busy as f64),
     ]
 }
