@@ -15,6 +15,7 @@ mod docs;
 mod estimator;
 mod failover;
 mod hub_faults;
+mod interpret;
 mod interpreter_webhooks;
 mod limits;
 mod member_faults;

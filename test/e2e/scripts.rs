@@ -1,4 +1,4 @@
-//! Custom kinds: Lua scripts, bundled kinds, the rules that need no script, and `convoyctl interpret`.
+//! Custom kinds: Lua scripts, bundled kinds, and the rules that need no script.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use convoy_test::objects::*;
 use convoy_test::*;
 
 pub const CONFIG: &str = "config.karmada.io/v1alpha1";
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/custom-kind");
+pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/custom-kind");
 
 /// Installs a kind everywhere, with a status subresource and any others. Gives an object of it.
 pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresources: &Value) -> Value {
@@ -259,62 +259,4 @@ fn admission_refuses_a_broken_script_and_a_second_one_for_an_operation() {
     create("first", "x = 1").unwrap();
     let refusal = create("second", "x = 1").unwrap_err().to_string();
     assert_mentions(&refusal, &["conflicting with InterpreterOperation(Retain)", "Customization(first)"]);
-}
-
-fn interpret(arguments: &str) -> Outcome {
-    run(convoyctl().current_dir(SAMPLE).arg("interpret").args(arguments.split(' ')))
-}
-
-#[test]
-fn interpret_checks_and_runs_scripts_with_no_hub() {
-    let checked = interpret("-f scripts.yaml --check").ok();
-    assert_mentions(
-        &checked,
-        &["SOURCE: workerpool\nTARGET: example.com/v1 WorkerPool\nRULERS:\n    Retain:                  PASS\n"],
-    );
-    assert_mentions(&checked, &["    InterpretStatus:         UNSET\n"]);
-    interpret("-f pool.yaml --check").fails_with(&["1 of 1"]);
-
-    let execute = |rest: &str| interpret(&format!("-f scripts.yaml --observed-file pool.yaml --operation {rest}"));
-    assert_eq!(
-        execute("interpretreplica").ok(),
-        "---\n# [1/2] replica:\n8\n---\n# [2/2] requires:\nresourceRequest:\n  cpu: 100m\n"
-    );
-    assert_eq!(execute("InterpretHealth").ok(), "---\n# [1/1] healthy:\nfalse\n");
-    assert_mentions(&execute("ReviseReplica --desired-replica 3").ok(), &["# [1/1] revised:", "size: 3"]);
-    assert_mentions(&execute("Retain --desired-file pool.yaml").ok(), &["# [1/1] retained:", "size: 8"]);
-    assert_mentions(&execute("InterpretDependency").ok(), &["# [1/1] dependencies:", "name: thumbnails"]);
-    execute("Retain").fails_with(&["--desired-file"]);
-    execute("InterpretStatus").fails_with(&["statusReflection"]);
-    execute("Retain --desired-file https://127.0.0.1/pool.yaml").fails_with(&["URLs are not read"]);
-
-    let reports = tempfile::NamedTempFile::new().unwrap();
-    let aggregate = |ready: &str| {
-        let item = |name| format!("---\nclusterName: {name}\nhealth: Healthy\nstatus: {{ready: {ready}}}\n");
-        fs::write(&reports, item("a") + &item("b")).unwrap();
-        execute(&format!("AggregateStatus --status-file {}", reports.path().display()))
-    };
-    assert_mentions(&aggregate("4").ok(), &["# [1/1] aggregatedStatus:", "ready: 8"]);
-    aggregate("many").fails_with(&["Execute AggregateStatus error: ", "line 5"]);
-}
-
-#[test]
-fn interpret_saves_an_edit_only_if_it_compiles() {
-    let dir = tempfile::tempdir().unwrap();
-    let (file, original) =
-        (dir.path().join("scripts.yaml"), fs::read_to_string(format!("{SAMPLE}/scripts.yaml")).unwrap());
-    fs::write(&file, &original).unwrap();
-    let edit = |editor: &str| {
-        let mut command = convoyctl();
-        command.env("KUBE_EDITOR", editor).env("TMPDIR", dir.path());
-        run(command.args(["interpret", "--edit", "--show-doc", "-f"]).arg(&file))
-    };
-    assert_mentions(&edit("true").ok(), &["no changes"]);
-    edit("sed -i.old 's/return desired$/return )/'").fails_with(&["the script of Retain: line 3", "your edit is in"]);
-    assert_eq!(fs::read_to_string(&file).unwrap(), original);
-
-    edit("sed -i.old s/paused/frozen/g").ok();
-    let saved = convoy_manifests::from_yaml(&fs::read_to_string(&file).unwrap()).unwrap();
-    assert_eq!(saved, convoy_manifests::from_yaml(&original.replace("paused", "frozen")).unwrap());
-    assert_eq!(fs::read_to_string(dir.path().join("scripts.yaml.orig")).unwrap(), original);
 }
