@@ -20,6 +20,7 @@ pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresou
     object(&format!("{group}/v1"), kind, ns, "web", &json!({"spec": {"size": 8}}))
 }
 
+/// Otherwise the first member to serve the kind gets every replica, and holds them until the others' are healthy.
 fn until_served(fed: &Federation, api_version: &str, kind: &str) {
     for member in MEMBERS {
         until(&format!("{member} to list {kind}"), || {
@@ -84,6 +85,10 @@ fn the_sample_kind_is_divided_judged_summed_retained_and_followed() {
     for file in ["kind.yaml", "scripts.yaml", "spread.yaml"] {
         sample(file).iter().for_each(|object| fed.hub.create(&[object]));
     }
+    // As the walk-through waits.
+    let served =
+        r#"jsonpath={.status.apiEnablements[?(@.groupVersion=="example.com/v1")].resources[0].kind}=WorkerPool"#;
+    fed.hub.kubectl(&["wait", "cluster/member1", "cluster/member2", "--timeout", "2m", "--for", served]).ok();
     fed.hub.create(&[&pool]);
     let spec = |more: Value| with(&pool["spec"], &more);
     fed.until_copies(
@@ -103,6 +108,47 @@ fn the_sample_kind_is_divided_judged_summed_retained_and_followed() {
     fed.hub.edit(&pool, &json!({"spec": {"size": 12}}));
     let grown = json!({"member1": spec(json!({"size": 9})), "member2": spec(json!({"size": 3, "paused": true}))});
     fed.until_copies(&pool, "/spec", &grown);
+}
+
+#[test]
+fn a_member_that_gains_the_kind_late_gets_its_share_and_the_other_shrinks_once_that_is_healthy() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("late");
+    let mut crd = custom_kind(&format!("{ns}.example"), "Widget");
+    crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    let web = object(&format!("{ns}.example/v1"), "Widget", ns, "web", &json!({"spec": {"size": 8}}));
+    let by_field = [
+        ("replicaResource", "function GetReplicas(o) return o.spec.size end"),
+        ("replicaRevision", "function ReviseReplica(o, n) o.spec.size = n return o end"),
+        ("healthInterpretation", "function InterpretHealth(o) return o.status ~= nil end"),
+    ];
+    fed.hub.create(&[&customization(ns, &web, &by_field), &crd, &web, &policy(ns, "web", &[&web], &three_to_one())]);
+    fed.members[0].create(&[&crd]);
+    let size = |member: usize| fed.members[member].get(&web)["spec"]["size"].take();
+    until_eq("member1 to run it all", json!(8), || size(0));
+
+    fed.members[1].create(&[&crd]);
+    until_eq("member2's share", json!(2), || size(1));
+    fed.until_held(&web, &json!({"member1": "ReplacementNotReady"}));
+    assert_eq!(size(0), 8);
+    fed.members[..2].iter().for_each(|member| report(member, &web, &json!({"ready": true})));
+    until_eq("member1 to shrink", json!(6), || size(0));
+}
+
+#[test]
+fn a_copy_that_was_sent_whole_is_divided_by_a_late_script_even_while_unhealthy() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("whole");
+    let web = widget(&fed, ns);
+    let rules = customization(ns, &web, &[("healthInterpretation", "function InterpretHealth(o) return false end")]);
+    fed.hub.create(&[&rules, &web, &policy(ns, "web", &[&web], &three_to_one())]);
+    until_health(&fed, &web, &["Unhealthy", "Unhealthy"]);
+    let dividing = [
+        ("replicaResource", "function GetReplicas(o) return o.spec.size end"),
+        ("replicaRevision", "function ReviseReplica(o, n) o.spec.size = n return o end"),
+    ];
+    fed.hub.edit(&rules, &scripts(&dividing));
+    fed.until_copies(&web, "/spec/size", &json!({"member1": 6, "member2": 2}));
 }
 
 #[test]
