@@ -10,14 +10,22 @@ use convoy_test::*;
 
 pub const CONFIG: &str = "config.karmada.io/v1alpha1";
 pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/custom-kind");
+const COUNT: (&str, &str) = ("replicaResource", "function GetReplicas(o) return o.spec.size end");
+const REVISE: (&str, &str) = ("replicaRevision", "function ReviseReplica(o, n) o.spec.size = n return o end");
 
-/// Installs a kind everywhere, with a status subresource and any others. Gives an object of it.
-pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresources: &Value) -> Value {
+/// A CRD with a status subresource and any others, and an object of it.
+fn kind_and_object(ns: &str, (group, kind): (&str, &str), subresources: &Value) -> (Value, Value) {
     let mut crd = custom_kind(group, kind);
     crd["spec"]["versions"][0]["subresources"] = with(&json!({"status": {}}), subresources);
+    (crd, object(&format!("{group}/v1"), kind, ns, "web", &json!({"spec": {"size": 8}})))
+}
+
+/// Installs a kind everywhere, and gives an object of it.
+pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresources: &Value) -> Value {
+    let (crd, web) = kind_and_object(ns, (group, kind), subresources);
     fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
     until_served(fed, &format!("{group}/v1"), kind);
-    object(&format!("{group}/v1"), kind, ns, "web", &json!({"spec": {"size": 8}}))
+    web
 }
 
 /// Otherwise the first member to serve the kind gets every replica, and holds them until the others' are healthy.
@@ -114,14 +122,8 @@ fn the_sample_kind_is_divided_judged_summed_retained_and_followed() {
 fn a_member_that_gains_the_kind_late_gets_its_share_and_the_other_shrinks_once_that_is_healthy() {
     let fed = Federation::shared();
     let ns = &fed.namespace("late");
-    let mut crd = custom_kind(&format!("{ns}.example"), "Widget");
-    crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
-    let web = object(&format!("{ns}.example/v1"), "Widget", ns, "web", &json!({"spec": {"size": 8}}));
-    let by_field = [
-        ("replicaResource", "function GetReplicas(o) return o.spec.size end"),
-        ("replicaRevision", "function ReviseReplica(o, n) o.spec.size = n return o end"),
-        ("healthInterpretation", "function InterpretHealth(o) return o.status ~= nil end"),
-    ];
+    let (crd, web) = kind_and_object(ns, (&format!("{ns}.example"), "Widget"), &json!({}));
+    let by_field = [COUNT, REVISE, ("healthInterpretation", "function InterpretHealth(o) return o.status ~= nil end")];
     fed.hub.create(&[&customization(ns, &web, &by_field), &crd, &web, &policy(ns, "web", &[&web], &three_to_one())]);
     fed.members[0].create(&[&crd]);
     let size = |member: usize| fed.members[member].get(&web)["spec"]["size"].take();
@@ -143,11 +145,7 @@ fn a_copy_that_was_sent_whole_is_divided_by_a_late_script_even_while_unhealthy()
     let rules = customization(ns, &web, &[("healthInterpretation", "function InterpretHealth(o) return false end")]);
     fed.hub.create(&[&rules, &web, &policy(ns, "web", &[&web], &three_to_one())]);
     until_health(&fed, &web, &["Unhealthy", "Unhealthy"]);
-    let dividing = [
-        ("replicaResource", "function GetReplicas(o) return o.spec.size end"),
-        ("replicaRevision", "function ReviseReplica(o, n) o.spec.size = n return o end"),
-    ];
-    fed.hub.edit(&rules, &scripts(&dividing));
+    fed.hub.edit(&rules, &scripts(&[COUNT, REVISE]));
     fed.until_copies(&web, "/spec/size", &json!({"member1": 6, "member2": 2}));
 }
 
@@ -159,14 +157,7 @@ fn an_edited_script_takes_effect_on_existing_bindings() {
     fed.hub.create(&[&web, &policy(ns, "web", &[&web], &three_to_one())]);
     fed.until_copies(&web, "/spec/size", &json!({"member1": 8, "member2": 8}));
 
-    let rules = customization(
-        ns,
-        &web,
-        &[
-            ("replicaResource", "function GetReplicas(o) return o.spec.size end"),
-            ("replicaRevision", "function ReviseReplica(o, n) o.spec.size = n return o end"),
-        ],
-    );
+    let rules = customization(ns, &web, &[COUNT, REVISE]);
     fed.hub.create(&[&rules]);
     fed.until_copies(&web, "/spec/size", &json!({"member1": 6, "member2": 2}));
     fed.hub.edit(
@@ -204,9 +195,7 @@ fn a_failing_script_shows_its_error_and_line_until_it_is_fixed() {
     }
     fed.hub.edit(&rules, &scripts(&[(last, ""), ("statusAggregation", &failing("AggregateStatus"))]));
     until_fault(&fed, &binding_of(&web), "Interpreted", &[ns, "AggregateStatus: line 2: boom"]);
-    let counting = "function GetReplicas(o) return o.spec.size end";
-    let revising =
-        [("statusAggregation", ""), ("replicaResource", counting), ("replicaRevision", &failing("ReviseReplica"))];
+    let revising = [("statusAggregation", ""), COUNT, ("replicaRevision", &failing("ReviseReplica"))];
     fed.hub.edit(&rules, &scripts(&revising));
     until_fault(&fed, &binding_of(&web), "Interpreted", &[ns, "ReviseReplica: line 2: boom"]);
     fed.hub.delete(&rules);
