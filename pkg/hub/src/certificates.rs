@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use convoy_api::keys;
 use convoy_pki::{Authority, Credential, Subject, renewal_time};
+use convoy_reach::tunnel::{REPLICA_NAME, Tunnels};
 use convoy_runtime::{Client, Key, Resource};
 use convoy_server::{FrontProxy, Trust};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
 
-use crate::registrations::{Registration, service_host};
+use crate::registrations::Registration;
 use crate::{Error, doing};
 
 const AUTHORITY_OUTLIVES: u32 = 10;
@@ -35,6 +36,7 @@ pub(crate) async fn front_proxy(client: &Client) -> Result<FrontProxy, Error> {
 
 pub(crate) struct Keeper {
     pub trust: Arc<Trust>,
+    tunnels: Arc<Tunnels>,
     client: Client,
     registration: Registration,
     lifetime: Duration,
@@ -44,12 +46,18 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    pub async fn start(client: &Client, registration: Registration, lifetime: Duration) -> Result<Self, Error> {
+    pub async fn start(
+        client: &Client,
+        tunnels: Arc<Tunnels>,
+        registration: Registration,
+        lifetime: Duration,
+    ) -> Result<Self, Error> {
         let authority = shared_authority(client, lifetime).await?;
         let (trust, serving) = (Arc::new(Trust::default()), issue(&authority, lifetime)?);
         let front_proxy = front_proxy(client).await?;
-        trust.set(&serving, front_proxy.clone())?;
-        Ok(Self { trust, client: client.clone(), registration, lifetime, authority, serving, front_proxy })
+        let keeper =
+            Self { trust, tunnels, client: client.clone(), registration, lifetime, authority, serving, front_proxy };
+        keeper.put_in_force().map(|()| keeper)
     }
 
     pub async fn register(&mut self) -> Result<(), Error> {
@@ -87,12 +95,18 @@ impl Keeper {
     fn reissue(&mut self) -> Result<(), Error> {
         self.serving = issue(&self.authority, self.lifetime)?;
         tracing::info!("renewed the serving certificate");
-        Ok(self.trust.set(&self.serving, self.front_proxy.clone())?)
+        self.put_in_force()
+    }
+
+    fn put_in_force(&self) -> Result<(), Error> {
+        let authority = &self.authority.credential().cert_pem;
+        self.tunnels.identify_as(&self.serving, authority);
+        Ok(self.trust.set(&self.serving, authority, self.front_proxy.clone())?)
     }
 }
 
 fn issue(authority: &Authority, lifetime: Duration) -> Result<Credential, Error> {
-    let subject = Subject { common_name: service_host(), hosts: vec![service_host()], ..Subject::default() };
+    let subject = Subject { common_name: REPLICA_NAME.into(), hosts: vec![REPLICA_NAME.into()], ..Subject::default() };
     Ok(authority.issue(&subject, lifetime)?)
 }
 

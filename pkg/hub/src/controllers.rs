@@ -7,15 +7,17 @@ use convoy_customizations::Customizations;
 use convoy_execution::{Brake, Shared};
 use convoy_members::{Estimators, Members};
 use convoy_propagation::{Parts, Propagation};
+use convoy_reach::Reach;
 use convoy_rescheduling::{Descheduler, Rebalancer};
 use convoy_runtime::{Client, HubCache, Offload, Recorder};
+use convoy_search::Search;
 use futures::future::OptionFuture;
 
 use crate::health::{Health, Stage};
 use crate::{Options, unreadable};
 
 /// Runs until dropped.
-pub(crate) async fn run(client: Client, options: Options, health: &Health) {
+pub(crate) async fn run(client: Client, options: Options, health: &Health, _reach: &Reach, search: Arc<Search>) {
     let (hub, selected) = (HubCache::new(&client), &options.controllers);
     let (recorder, _events) = Recorder::start(&client, options.events);
     let _reporters = [
@@ -77,6 +79,7 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health) {
     tokio::join!(
         OptionFuture::from(brake.map(Brake::run)),
         members.run(),
+        search.lead(client),
         propagation.run(on_loaded),
         OptionFuture::from(descheduler.map(Descheduler::run)),
         OptionFuture::from(rebalancer)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use convoy_api::{crds, fingerprint, keys};
+use convoy_reach::Reach;
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Namespace;
@@ -17,7 +18,7 @@ use crate::{Error, Options, doing};
 const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_mins(1);
 
-pub(crate) async fn install(client: &Client, options: &Options) -> Result<Keeper, Error> {
+pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -> Result<Keeper, Error> {
     let definitions = Resource::of::<CustomResourceDefinition>();
     let works =
         client.get(&definitions, &Key::new("", "works.work.karmada.io")).await.map_err(doing("read the CRDs"))?;
@@ -38,7 +39,7 @@ pub(crate) async fn install(client: &Client, options: &Options) -> Result<Keeper
     }
     futures::future::try_join_all(crds::all().into_iter().map(|crd| establish(client, &definitions, crd))).await?;
     let (host, port) = options.advertised.clone();
-    Keeper::start(client, Registration { host, port, user }, options.certificate_lifetime).await
+    Keeper::start(client, reach.tunnels.clone(), Registration { host, port, user }, options.certificate_lifetime).await
 }
 
 async fn establish(client: &Client, definitions: &Resource, crd: Value) -> Result<(), Error> {

@@ -15,8 +15,11 @@ use std::time::Duration;
 use convoy_api::keys;
 pub use convoy_execution::BrakeSettings;
 use convoy_plan::Planner;
+use convoy_reach::Reach;
 use convoy_runtime::{Client, ClientOptions, Election, ElectionTiming, EventLevel, Key, LeadershipLost, Task};
-use convoy_server::Admission;
+pub use convoy_search::Options as SearchOptions;
+use convoy_search::Search;
+use convoy_server::{Admission, Backends};
 use tokio::net::TcpListener;
 
 pub use self::health::{Health, Stage, serve_metrics};
@@ -49,6 +52,7 @@ pub struct Options {
     pub members: convoy_members::Settings,
     /// `None` leaves scheduling to the general estimator, and runs no descheduler.
     pub estimation: Option<Estimation>,
+    pub search: SearchOptions,
 }
 
 pub struct Estimation {
@@ -108,14 +112,17 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     };
     // A user's request does not queue behind the controllers' writes.
     let (client, serving_client) = (connect()?, connect()?);
+    let reach = Reach::new(&serving_client);
     tokio::pin!(shutdown);
 
     let mut keeper = tokio::select! {
-        installed = install::install(&client, &options) => installed?,
+        installed = install::install(&client, &options, &reach) => installed?,
         () = &mut shutdown => return Ok(()),
     };
     let admission = Admission { gates: options.planner.gates.clone(), allows_no_execute: options.allows_no_execute };
-    tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), serving_client, admission)));
+    let search = Search::start(&serving_client, reach.clone(), options.search);
+    let backends = Backends { hub: serving_client, admission, reach: reach.clone(), search: search.clone() };
+    tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), backends)));
     keeper.register().await?;
     tasks.push(Task::spawn(keeper.keep_renewing()));
     health.set(Stage::Serving);
@@ -123,7 +130,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
 
     let Some((namespace, timing)) = options.election.clone() else {
         tokio::select! {
-            () = controllers::run(client, options, &health) => {}
+            () = controllers::run(client, options, &health, &reach, search) => {}
             () = shutdown => {}
         }
         return Ok(());
@@ -134,7 +141,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         health.set(Stage::Serving);
         tokio::select! {
             lost = election.hold() => Err(lost),
-            () = controllers::run(client.fenced(fence), options, &health) => Ok(()),
+            () = controllers::run(client.fenced(fence), options, &health, &reach, search) => Ok(()),
         }
     };
     tokio::select! {

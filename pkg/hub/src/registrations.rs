@@ -12,12 +12,8 @@ use serde_json::{Value, json};
 use crate::Error;
 use crate::install::ensure;
 
+/// The API server expects the name of this Service in the serving certificate.
 const NAME: &str = "convoy-hub";
-
-/// The name that the API server expects in the serving certificate.
-pub(crate) fn service_host() -> String {
-    format!("{NAME}.{}.svc", keys::SYSTEM_NAMESPACE)
-}
 
 pub(crate) struct Registration {
     pub host: String,
@@ -70,7 +66,9 @@ impl Registration {
             let mut conditions =
                 vec![json!({"name": "not-terminating", "expression": "!has(object.metadata.deletionTimestamp)"})];
             if group == "work.karmada.io" || group == "cluster.karmada.io" {
-                let expression = format!("request.userInfo.username != {}", json!(self.user));
+                // The Clusters that it creates for agents and for Cluster API get their defaults like any other.
+                let or_new = if group == "cluster.karmada.io" { " || request.operation == 'CREATE'" } else { "" };
+                let expression = format!("request.userInfo.username != {}{or_new}", json!(self.user));
                 conditions.push(json!({"name": "not-convoy", "expression": expression}));
             }
             webhook["matchConditions"] = conditions.into();

@@ -2,7 +2,6 @@
 //!
 //! Each push member has a task of its own, which holds its connection and its executor.
 
-mod access;
 mod estimators;
 mod gauges;
 mod lifecycle;

@@ -6,13 +6,13 @@ use std::time::Instant;
 use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY};
 use convoy_estimator::Usage;
 use convoy_execution::{Executor, Shared};
+use convoy_reach::{Access, Account};
 use convoy_runtime::{Error, Key};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use crate::Settings;
-use crate::access::Access;
 use crate::gauges::Gauges;
 use crate::readiness::{Damper, Probe};
 use crate::session::{COMPLETE_APIS, Session};
@@ -92,7 +92,7 @@ impl Prober {
 
     /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.
     async fn connect(&self, cluster: &Cluster) -> Result<Arc<Session>, Error> {
-        let access = Access::read(&self.shared.hub.client, &cluster.spec).await?;
+        let access = Access::read(&self.shared.hub.client, &cluster.spec, Account::Manager).await?;
         let current = self.session.read().clone().filter(|session| session.access == access);
         current.map_or_else(|| Session::open(&self.shared, &self.settings, &self.key.name, access).map(Arc::new), Ok)
     }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use convoy_api::{Cluster, ClusterStatus, Condition, Conditions};
 use convoy_estimator::{Usage, UsageOptions};
 use convoy_execution::{Executor, Shared};
-use convoy_runtime::{Catalog, Client, Discovery, Error};
+use convoy_reach::Access;
+use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Error};
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::Settings;
-use crate::access::Access;
 use crate::readiness::Probe;
 
 pub(crate) const COMPLETE_APIS: &str = "CompleteAPIEnablements";
@@ -31,7 +31,9 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn open(shared: &Shared, settings: &Settings, cluster: &str, access: Access) -> Result<Self, Error> {
-        let client = access.connect(cluster, settings.max_requests_per_member)?.fenced(shared.hub.client.fence());
+        let (member, max_in_flight) = (cluster.to_owned(), settings.max_requests_per_member);
+        let options = ClientOptions { member, max_in_flight, ..ClientOptions::default() };
+        let client = access.connect(options)?.fenced(shared.hub.client.fence());
         let discovery = Arc::new(Discovery::new(&client));
         let executor =
             settings.applies_works.then(|| Executor::start(shared.clone(), cluster, &client, discovery.clone()));

@@ -23,6 +23,6 @@ pub use leader::{Election, ElectionTiming, Fence, LeadershipLost};
 pub use offload::Offload;
 pub use priority::Priority;
 pub use queue::{Queue, QueueKey, aside};
-pub use resource::{Key, Resource};
+pub use resource::{Key, Resource, escape};
 pub use task::Task;
 pub use transit::Transit;

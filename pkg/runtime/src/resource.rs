@@ -73,7 +73,8 @@ impl Resource {
     }
 }
 
-pub(crate) fn escape(text: &str) -> impl fmt::Display {
+/// Makes text safe as one segment of a path, or one value of a query.
+pub fn escape(text: &str) -> impl fmt::Display {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(text, RESERVED)
 }

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use convoy_api::Labels;
-use http::{HeaderMap, HeaderName};
+use convoy_reach::Caller;
+use convoy_reach::tunnel::REPLICA_NAME;
+use http::Request;
 use rustls::pki_types::CertificateDer;
 
 /// The API server's request-header settings, from the ConfigMap `extension-apiserver-authentication`.
@@ -37,43 +39,52 @@ impl FrontProxy {
     }
 }
 
-/// The other end of a connection: the front proxy, or a stranger.
+/// The other end of a connection.
 #[derive(Clone)]
-pub(crate) struct Peer(Option<Arc<FrontProxy>>);
+pub(crate) enum Peer {
+    FrontProxy(Arc<FrontProxy>),
+    /// Another `convoy hub`.
+    Replica,
+    Stranger,
+}
 
 impl Peer {
-    /// `certificate` has been verified against the front proxy's authorities.
+    /// `certificate` has been verified against the front proxy's authorities and Convoy's own.
     pub fn new(certificate: Option<&CertificateDer<'_>>, front_proxy: Arc<FrontProxy>) -> Self {
-        let parsed = certificate.and_then(|der| x509_parser::parse_x509_certificate(der).ok());
-        let is_allowed = parsed.is_some_and(|(_, certificate)| {
-            let name = certificate.subject().iter_common_name().find_map(|name| name.as_str().ok());
-            let allowed = &front_proxy.allowed_names;
-            allowed.is_empty() || allowed.iter().any(|allowed| Some(allowed.as_str()) == name)
-        });
-        Self(is_allowed.then_some(front_proxy))
+        let Some((_, certificate)) = certificate.and_then(|der| x509_parser::parse_x509_certificate(der).ok()) else {
+            return Self::Stranger;
+        };
+        let name = certificate.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or_default();
+        let allowed = &front_proxy.allowed_names;
+        if name == REPLICA_NAME {
+            Self::Replica
+        } else if allowed.is_empty() || allowed.iter().any(|allowed| allowed == name) {
+            Self::FrontProxy(front_proxy)
+        } else {
+            Self::Stranger
+        }
     }
 
-    /// The headers that make a request to the hub run as the caller.
-    pub fn impersonation(&self, request: &HeaderMap) -> Option<HeaderMap> {
-        let proxy = self.0.as_ref()?;
-        let values = |names: &[String]| -> Vec<_> {
-            names.iter().flat_map(|name| request.get_all(name)).filter(|value| !value.is_empty()).cloned().collect()
-        };
-        let mut headers = HeaderMap::new();
-        headers.insert("impersonate-user", values(&proxy.user_headers).into_iter().next()?);
-        if let Some(uid) = values(&proxy.uid_headers).into_iter().next() {
-            headers.insert("impersonate-uid", uid);
+    /// Moves the headers that name the caller into a [`Caller`], for the handlers.
+    pub fn identify<B>(&self, request: &mut Request<B>) {
+        let Self::FrontProxy(proxy) = self else { return };
+        let headers = request.headers_mut();
+        let extras: Vec<_> = (headers.iter())
+            .filter_map(|(name, value)| {
+                let key = proxy.extra_prefixes.iter().find_map(|it| name.as_str().strip_prefix(&it.to_lowercase()))?;
+                Some((name.clone(), (key.to_owned(), value.clone())))
+            })
+            .collect();
+        let (extra_names, extras): (Vec<_>, _) = extras.into_iter().unzip();
+        extra_names.into_iter().for_each(|name| _ = headers.remove(name));
+        let [users, uids, groups] = [&proxy.user_headers, &proxy.uid_headers, &proxy.group_headers].map(|names| {
+            let values = names.iter().flat_map(|name| headers.get_all(name)).filter(|value| !value.is_empty());
+            let values: Vec<_> = values.cloned().collect();
+            names.iter().for_each(|name| _ = headers.remove(name));
+            values
+        });
+        if let Some(user) = users.into_iter().next() {
+            request.extensions_mut().insert(Caller { user, uid: uids.into_iter().next(), groups, extras });
         }
-        for group in values(&proxy.group_headers) {
-            headers.append("impersonate-group", group);
-        }
-        for (name, value) in request {
-            let extra =
-                proxy.extra_prefixes.iter().find_map(|prefix| name.as_str().strip_prefix(&prefix.to_lowercase()));
-            if let Some(extra) = extra {
-                headers.append(HeaderName::try_from(format!("impersonate-extra-{extra}")).ok()?, value.clone());
-            }
-        }
-        Some(headers)
     }
 }

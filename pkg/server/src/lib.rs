@@ -1,29 +1,39 @@
-//! The HTTPS server behind the Cluster API and the admission webhooks.
+//! The HTTPS server behind the Cluster API, the proxy, search and the admission webhooks.
 //!
 //! It needs neither the cache nor the lease, so every replica serves from the moment that it starts.
 
 mod caller;
 mod cluster_api;
+mod proxy;
 mod tls;
 mod webhook;
 
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
+use convoy_reach::{MAX_BODY_BYTES, Reach};
 use convoy_runtime::Client;
+use convoy_search::Search;
 use tokio::net::TcpListener;
 
 pub use self::caller::FrontProxy;
 pub use self::tls::{Trust, TrustError};
 pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
-/// A review holds the old object and the new, each up to the API server's limit of 3 MiB.
-const MAX_BODY_BYTES: usize = 8 << 20;
+/// What the requests are answered from.
+pub struct Backends {
+    pub hub: Client,
+    pub admission: Admission,
+    pub reach: Arc<Reach>,
+    pub search: Arc<Search>,
+}
 
-/// Serves until dropped. `hub` is the client through which Cluster requests are forwarded.
-pub async fn serve(listener: TcpListener, trust: Arc<Trust>, hub: Client, admission: Admission) {
+/// Serves until dropped.
+pub async fn serve(listener: TcpListener, trust: Arc<Trust>, Backends { hub, admission, reach, search }: Backends) {
     let routes = webhook::routes(admission, hub.clone())
         .merge(cluster_api::routes(hub))
+        .merge(search.routes())
+        .merge(proxy::routes(reach, search))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     tls::accept(listener, trust, routes).await;
 }

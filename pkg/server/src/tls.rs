@@ -1,10 +1,13 @@
 //! The TLS accept loop, with certificates that can be replaced while it runs.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::{Extension, Router};
+use axum::Router;
 use convoy_pki::Credential;
+use http::Request;
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -16,13 +19,17 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
-use tower::{BoxError, Layer};
+use tower::{BoxError, ServiceExt};
 
 use crate::FrontProxy;
 use crate::caller::Peer;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PING: Duration = Duration::from_secs(30);
+
+/// The address at which a connection arrived.
+#[derive(Clone, Copy)]
+pub(crate) struct Here(pub SocketAddr);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up TLS: {0}")]
@@ -33,17 +40,18 @@ pub struct TrustError(BoxError);
 pub struct Trust(RwLock<Option<(TlsAcceptor, Arc<FrontProxy>)>>);
 
 impl Trust {
-    pub fn set(&self, serving: &Credential, front_proxy: FrontProxy) -> Result<(), TrustError> {
-        let config = server_config(serving, &front_proxy).map_err(TrustError)?;
+    pub fn set(&self, serving: &Credential, authority_pem: &str, front_proxy: FrontProxy) -> Result<(), TrustError> {
+        let config = server_config(serving, [authority_pem, &front_proxy.authorities_pem]).map_err(TrustError)?;
         *self.0.write() = Some((Arc::new(config).into(), Arc::new(front_proxy)));
         Ok(())
     }
 }
 
-fn server_config(serving: &Credential, front_proxy: &FrontProxy) -> Result<ServerConfig, BoxError> {
+fn server_config(serving: &Credential, clients_pem: [&str; 2]) -> Result<ServerConfig, BoxError> {
     let mut authorities = RootCertStore::empty();
-    authorities
-        .add_parsable_certificates(CertificateDer::pem_slice_iter(front_proxy.authorities_pem.as_bytes()).flatten());
+    for pem in clients_pem {
+        authorities.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+    }
     // The API server calls webhooks with no certificate.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider is a long C build")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
@@ -91,9 +99,16 @@ async fn converse(
     routes: Router,
 ) -> Result<(), BoxError> {
     socket.set_nodelay(true)?;
+    let here = socket.local_addr()?;
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let service = TowerToHyperService::new(Extension(Peer::new(certificate, front_proxy)).layer(routes));
+    let peer = Peer::new(certificate, front_proxy);
+    let service = TowerToHyperService::new(routes.map_request(move |mut request: Request<Incoming>| {
+        peer.identify(&mut request);
+        request.extensions_mut().insert(peer.clone());
+        request.extensions_mut().insert(Here(here));
+        request
+    }));
     let mut http = Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new());
     http.http2().timer(TokioTimer::new()).keep_alive_interval(PING);

@@ -120,6 +120,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             descheduling_interval: flags.descheduling_interval,
             unschedulable_threshold: flags.unschedulable_threshold,
         }),
+        search: flags.serving.search(),
         controllers: flags.controllers,
         events: match flags.events {
             Events::Changes => EventLevel::Changes,

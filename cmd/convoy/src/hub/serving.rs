@@ -4,8 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Args;
+use clap::{ArgAction, Args};
 use convoy_flags::positive_duration;
+use convoy_hub::SearchOptions;
 
 use crate::listener::Listener;
 
@@ -27,6 +28,12 @@ pub struct ServingFlags {
     /// The life of the serving certificate, which is renewed after two thirds of it
     #[arg(long, default_value = "8760h", value_parser = positive_duration, value_name = "TIME")]
     pub cert_validity_period: Duration,
+    /// Keep and serve no search cache
+    #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    disable_search: bool,
+    /// Serve no search proxy. The cluster proxy stays
+    #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    disable_proxy: bool,
     /// Serves /healthz and /readyz; 0 turns it off
     #[arg(long, default_value = ":10357", value_name = "ADDRESS")]
     pub health_probe_bind_address: Listener,
@@ -38,6 +45,10 @@ pub struct ServingFlags {
 impl ServingFlags {
     pub fn secure_address(&self) -> SocketAddr {
         SocketAddr::new(self.bind_address, self.secure_port)
+    }
+
+    pub fn search(&self) -> SearchOptions {
+        SearchOptions { serves_cache: !self.disable_search, serves_proxy: !self.disable_proxy }
     }
 
     pub fn advertised(&self, api_server: Option<&str>) -> anyhow::Result<(String, u16)> {

@@ -130,6 +130,7 @@ pub struct Store<T> {
     client: Client,
     resources: Vec<Resource>,
     label: Option<(&'static str, &'static str)>,
+    part: Key,
     is_wanted: Box<dyn Fn(&ObjectMeta) -> bool + Send + Sync>,
     searches: Searches,
     state: State<T>,
@@ -149,6 +150,11 @@ impl<T: Cached> Store<T> {
         Arc::new(Self { label: Some(label), ..Self::build(client, vec![resource]) })
     }
 
+    /// Holds only one namespace, or one name, or both. What is empty in `part` stands for any.
+    pub fn of_part(client: &Client, resource: Resource, part: Key) -> Arc<Self> {
+        Arc::new(Self { part, ..Self::build(client, vec![resource]) })
+    }
+
     /// Holds only what `is_wanted` when it is seen. What becomes wanted later takes a [`Store::look_for`].
     pub fn of_wanted(
         client: &Client,
@@ -160,7 +166,8 @@ impl<T: Cached> Store<T> {
 
     fn build(client: &Client, resources: Vec<Resource>) -> Self {
         let (state, searches) = (State::new(resources.len()), Searches::default());
-        Self { client: client.clone(), resources, label: None, is_wanted: Box::new(|_| true), searches, state }
+        let (part, is_wanted) = (Key::default(), Box::new(|_: &ObjectMeta| true));
+        Self { client: client.clone(), resources, label: None, part, is_wanted, searches, state }
     }
 
     /// The resource that holds objects of this namespace.

@@ -43,7 +43,7 @@ impl Searches {
 }
 
 impl Sought {
-    fn selectors(&self) -> String {
+    pub(super) fn selectors(&self) -> String {
         let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let mut query = format!("&labelSelector={}", escape(&labels.join(",")));
         if !self.key.name.is_empty() {

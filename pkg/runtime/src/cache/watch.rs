@@ -18,7 +18,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::state::Contents;
-use super::{Cached, Store, Unreadable};
+use super::{Cached, Sought, Store, Unreadable};
 use crate::metrics::{Ages, Aging};
 use crate::resource::escape;
 use crate::{Client, Error, Key, RawObject, Resource, Task, metrics};
@@ -123,7 +123,8 @@ impl<T: Cached> Store<T> {
     }
 
     fn selector(&self) -> String {
-        self.label.map(|(key, value)| format!("&labelSelector={}%3D{}", escape(key), escape(value))).unwrap_or_default()
+        let labels = self.label.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+        Sought { key: self.part.clone(), labels }.selectors()
     }
 
     pub(super) async fn page(&self, collection: &str, selectors: &str, token: &str) -> Result<Page, Error> {
@@ -141,7 +142,7 @@ impl<T: Cached> Store<T> {
         let (mut listed, mut token) = (HashSet::new(), String::new());
         self.searches.begin();
         loop {
-            let page = self.page(&resource.collection(""), &self.selector(), &token).await?;
+            let page = self.page(&resource.collection(&self.part.namespace), &self.selector(), &token).await?;
             if token.is_empty() {
                 self.state.begin_list(feed, page.version);
             }
@@ -176,7 +177,7 @@ impl<T: Cached> Store<T> {
     async fn stream(&self, feed: usize, version: &mut u64, seconds: u64) -> Result<(), Error> {
         let path = format!(
             "{}?watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}{}",
-            self.resources[feed].collection(""),
+            self.resources[feed].collection(&self.part.namespace),
             self.selector()
         );
         let (head, body) =

@@ -17,6 +17,12 @@ impl<T: Cached> Store<T> {
         live.map(|raw| T::decode(&raw, resource).map(Arc::new)).transpose()
     }
 
+    /// Brings an object up to date ahead of the watch.
+    pub async fn refresh(&self, key: &Key) -> Result<(), Error> {
+        let live = self.client.get(self.resource(&key.namespace), key).await?;
+        live.map_or(Ok(()), |raw| self.remember(&raw).map(drop))
+    }
+
     pub async fn create(&self, key: &Key, object: &impl Serialize) -> Result<Arc<T>, Error> {
         self.remember(&self.client.create(self.resource(&key.namespace), key, object).await?)
     }

@@ -43,7 +43,7 @@ impl Error {
         self.is_not_found() || self.is_conflict()
     }
 
-    pub(crate) fn from_response(code: http::StatusCode, body: &[u8]) -> Self {
+    pub fn from_response(code: http::StatusCode, body: &[u8]) -> Self {
         let mut status = serde_json::from_slice::<Status>(body).unwrap_or_default();
         if status.message.is_empty() {
             status.message = format!("the server answered {code}");
@@ -52,7 +52,7 @@ impl Error {
     }
 
     /// Transport errors keep their cause, such as a refused connection, several sources down.
-    pub(crate) fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
+    pub fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let chain = std::iter::successors(Some(error), |error| error.source());
         let mut parts: Vec<String> = chain.map(ToString::to_string).collect();
         parts.dedup();

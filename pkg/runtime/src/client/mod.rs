@@ -13,6 +13,8 @@ use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use hyper::upgrade::Upgraded;
+use parking_lot::RwLock;
 use prometheus::IntCounterVec;
 use tower::ServiceExt;
 
@@ -39,6 +41,8 @@ pub struct ClientOptions {
     pub timeout: Duration,
     /// Sent with the CONNECT request, where the server is behind a proxy.
     pub proxy_headers: HeaderMap,
+    /// Takes a connection for each request, so that it can be upgraded, and a slow reader holds up no other.
+    pub http1_only: bool,
 }
 
 impl Default for ClientOptions {
@@ -48,47 +52,77 @@ impl Default for ClientOptions {
             max_in_flight: 16,
             timeout: Duration::from_secs(32),
             proxy_headers: HeaderMap::new(),
+            http1_only: false,
         }
     }
 }
 
-struct Connections {
-    member: String,
+struct Pools {
     requests: Transport,
     /// Apart from the requests, since a server limits the streams of one connection.
     streams: Transport,
+}
+
+impl Pools {
+    fn new(config: &kube::Config, options: &ClientOptions) -> Result<Self, Error> {
+        let pool = || transport::build(config, options).map_err(|error| Error::transport(&*error));
+        Ok(Self { requests: pool()?, streams: pool()? })
+    }
+}
+
+struct Connections {
+    options: ClientOptions,
+    pools: RwLock<Pools>,
     limiter: Limiter,
-    timeout: Duration,
 }
 
 #[derive(Clone)]
 pub struct Client {
     connections: Arc<Connections>,
     fence: Fence,
+    headers: Option<Arc<HeaderMap>>,
 }
 
 impl Client {
     pub fn new(config: &kube::Config, options: &ClientOptions) -> Result<Self, Error> {
-        let pool = || transport::build(config, &options.proxy_headers).map_err(|error| Error::transport(&*error));
-        let limiter = Limiter::new(options.max_in_flight);
-        let connections = Connections {
-            member: options.member.clone(),
-            requests: pool()?,
-            streams: pool()?,
-            limiter,
-            timeout: options.timeout,
-        };
-        Ok(Self { connections: Arc::new(connections), fence: Fence::open() })
+        Ok(Self::with_pools(Pools::new(config, options)?, options))
+    }
+
+    /// For a server at the far end of the streams that `dial` opens.
+    pub fn over<F>(dial: impl Fn() -> F + Clone + Send + Sync + 'static, options: &ClientOptions) -> Self
+    where
+        F: Future<Output = Result<Upgraded, Error>> + Send + 'static,
+    {
+        let transport = transport::over(dial);
+        Self::with_pools(Pools { requests: transport.clone(), streams: transport }, options)
+    }
+
+    fn with_pools(pools: Pools, options: &ClientOptions) -> Self {
+        let connections =
+            Connections { options: options.clone(), pools: pools.into(), limiter: Limiter::new(options.max_in_flight) };
+        Self { connections: Arc::new(connections), fence: Fence::open(), headers: None }
+    }
+
+    /// Later requests, of every clone, use these credentials. Those under way go on.
+    pub fn reconfigure(&self, config: &kube::Config) -> Result<(), Error> {
+        *self.connections.pools.write() = Pools::new(config, &self.connections.options)?;
+        Ok(())
+    }
+
+    /// The same connections, with these headers in every request, in place of any of the same names.
+    #[must_use]
+    pub fn with_headers(&self, headers: HeaderMap) -> Self {
+        Self { headers: Some(headers.into()), ..self.clone() }
     }
 
     /// The same connections, for a leader: writes are refused once its lease may have run out.
     #[must_use]
     pub fn fenced(&self, fence: Fence) -> Self {
-        Self { connections: self.connections.clone(), fence }
+        Self { fence, ..self.clone() }
     }
 
     pub(crate) fn member(&self) -> &str {
-        &self.connections.member
+        &self.connections.options.member
     }
 
     pub fn fence(&self) -> Fence {
@@ -103,7 +137,7 @@ impl Client {
     /// Waits for a turn at the server, and follows its `Retry-After` when throttled. Any status is `Ok`.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         let _permit = self.connections.limiter.acquire(Priority::current()).await;
-        within(self.connections.timeout, async {
+        within(self.connections.options.timeout, async {
             for _ in 1..MAX_THROTTLED_TRIES {
                 let response = self.exchange(request.clone()).await?;
                 if response.status() != StatusCode::TOO_MANY_REQUESTS {
@@ -124,16 +158,18 @@ impl Client {
 
     /// Returns once the headers have come. The body has no deadline.
     pub async fn open_stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
-        within(self.connections.timeout, self.call(&self.connections.streams, request)).await
+        let streams = self.connections.pools.read().streams.clone();
+        within(self.connections.options.timeout, self.call(streams, request)).await
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
-        let (head, body) = self.call(&self.connections.requests, request).await?.into_parts();
+        let requests = self.connections.pools.read().requests.clone();
+        let (head, body) = self.call(requests, request).await?.into_parts();
         let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| Error::transport(&*error))?;
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
-    async fn call(&self, transport: &Transport, mut request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
+    async fn call(&self, transport: Transport, mut request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
         let method = request.method().clone();
         if method != Method::GET && !self.fence.is_open() {
             return Err(Error::NotLeader);
@@ -142,7 +178,8 @@ impl Client {
         let agent = HeaderValue::from_static(concat!("convoy/", env!("CARGO_PKG_VERSION")));
         request.headers_mut().entry(USER_AGENT).or_insert(agent);
         request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
-        let result = transport.clone().oneshot(request.map(Full::new)).await;
+        request.headers_mut().extend(self.headers.as_deref().cloned().unwrap_or_default());
+        let result = transport.oneshot(request.map(Full::new)).await;
         let status = result.as_ref().map(Response::status);
         REQUESTS.with_label_values(&[status.as_ref().map_or("<error>", StatusCode::as_str), method.as_str()]).inc();
         result.map_err(|error| Error::transport(&*error))

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use hyper::upgrade::Upgraded;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
@@ -17,6 +18,8 @@ use percent_encoding::percent_decode_str;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::{ClientOptions, Error};
+
 pub(super) type Transport = BoxCloneSyncService<Request<Full<Bytes>>, Response<Incoming>, BoxError>;
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<tokio::net::TcpStream>>, BoxError>;
 
@@ -25,12 +28,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING: Duration = Duration::from_secs(20);
 
 /// One connection pool.
-pub(super) fn build(config: &Config, proxy_headers: &HeaderMap) -> Result<Transport, BoxError> {
+pub(super) fn build(config: &Config, options: &ClientOptions) -> Result<Transport, BoxError> {
     let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
     if let Some(name) = &config.tls_server_name {
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
     }
-    let connector = tls.enable_all_versions().wrap_connector(dialer(config, proxy_headers)?);
+    let dialer = dialer(config, &options.proxy_headers)?;
+    let connector = if options.http1_only {
+        tls.enable_http1().wrap_connector(dialer)
+    } else {
+        tls.enable_all_versions().wrap_connector(dialer)
+    };
     let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
@@ -46,10 +54,27 @@ pub(super) fn build(config: &Config, proxy_headers: &HeaderMap) -> Result<Transp
     Ok(BoxCloneSyncService::new(service))
 }
 
+/// Sends each request, in HTTP/1.1, over a new stream from `dial`.
+pub(super) fn over<F>(dial: impl Fn() -> F + Clone + Send + Sync + 'static) -> Transport
+where
+    F: Future<Output = Result<Upgraded, Error>> + Send + 'static,
+{
+    Transport::new(tower::service_fn(move |request| {
+        let stream = dial();
+        async move {
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(stream.await?).await?;
+            // It ends with the answer's body.
+            tokio::spawn(connection.with_upgrades());
+            Ok(sender.send_request(request).await?)
+        }
+    }))
+}
+
 fn dialer(config: &Config, proxy_headers: &HeaderMap) -> Result<Dialer, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(PING));
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let Some(proxy) = &config.proxy_url else {
         return Ok(Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));

@@ -8,8 +8,12 @@ use super::versions::PUBLIC;
 pub(super) async fn resources() -> Json<Value> {
     let all_verbs = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
     let resource = |name: &str, singular: &str, verbs: &[&str]| json!({"name": name, "singularName": singular, "namespaced": false, "kind": "Cluster", "verbs": verbs});
-    let resources =
-        [resource("clusters", "cluster", &all_verbs), resource("clusters/status", "", &["get", "patch", "update"])];
+    let resources = [
+        resource("clusters", "cluster", &all_verbs),
+        resource("clusters/attach", "", &["create"]),
+        resource("clusters/proxy", "", &["create", "delete", "get", "patch", "update"]),
+        resource("clusters/status", "", &["get", "patch", "update"]),
+    ];
     Json(json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": PUBLIC, "resources": resources}))
 }
 

@@ -1,10 +1,10 @@
 //! Forwards one request for Clusters.
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use bytes::Bytes;
+use convoy_reach::{Caller, Failure};
 use convoy_runtime::Client;
 use futures::TryStreamExt;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WARNING};
@@ -15,9 +15,8 @@ use serde_json::Value;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
+use super::strategic;
 use super::versions::{DIRECT, PUBLIC, translate};
-use super::{Failure, strategic};
-use crate::caller::Peer;
 
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 /// For a write that the caller did not guard, and that is guarded here because it is planned from a read.
@@ -25,12 +24,11 @@ const TRIES: usize = 5;
 
 pub(super) async fn forward(
     State(hub): State<Client>,
-    Extension(peer): Extension<Peer>,
+    caller: Caller,
     parts: Parts,
     body: Bytes,
 ) -> Result<Response, Failure> {
-    let unknown = || Failure(StatusCode::UNAUTHORIZED, "ask through the hub's API server".into());
-    let mut headers = peer.impersonation(&parts.headers).ok_or_else(unknown)?;
+    let mut headers = caller.on_hub();
     headers.extend(
         [USER_AGENT, CONTENT_TYPE]
             .into_iter()

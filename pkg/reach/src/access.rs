@@ -1,14 +1,45 @@
-//! How to reach a push member, from its Cluster and the Secret that it names.
+//! How to dial a member, from its Cluster and the Secrets that it names.
 
 use base64::Engine;
-use convoy_api::{ClusterSpec, Labels};
+use convoy_api::{ClusterSpec, Labels, SecretReference};
 use convoy_runtime::{Client, ClientOptions, Error, Key, Resource};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use k8s_openapi::api::core::v1::Secret;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Account {
+    Manager,
+    /// May only act for others.
+    Impersonator,
+}
+
+impl Account {
+    pub(crate) fn secret(self, spec: &ClusterSpec) -> Option<&SecretReference> {
+        if self == Self::Manager { &spec.secret_ref } else { &spec.impersonator_secret_ref }.as_ref()
+    }
+
+    async fn read(
+        self,
+        hub: &Client,
+        spec: &ClusterSpec,
+    ) -> Result<impl Fn(&str) -> Result<Vec<u8>, Error> + use<>, Error> {
+        let field = if self == Self::Manager { "secretRef" } else { "impersonatorSecretRef" };
+        let reference = self.secret(spec).ok_or_else(|| fault(format!("spec.{field} is not set")))?;
+        let key = Key::new(&reference.namespace, &reference.name);
+        let secret = hub.get(&Resource::of::<Secret>(), &key).await?;
+        let secret: serde_json::Value =
+            secret.ok_or_else(|| fault(format!("Secret {key} does not exist")))?.decode()?;
+        Ok(move |name: &str| {
+            let encoded = secret["data"][name].as_str().filter(|text| !text.is_empty());
+            let decoded = encoded.and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
+            decoded.ok_or_else(|| fault(format!("Secret {key} lacks the key {name}")))
+        })
+    }
+}
+
 /// Holds a token, so it is not `Debug`.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Access {
+pub struct Access {
     endpoint: Uri,
     token: String,
     /// `None` where verification is off.
@@ -19,31 +50,27 @@ pub(crate) struct Access {
 
 impl Access {
     /// [`Error::Blocked`] means that the Cluster or its Secret is at fault; any other error is the hub's.
-    pub async fn read(hub: &Client, spec: &ClusterSpec) -> Result<Self, Error> {
+    pub async fn read(hub: &Client, spec: &ClusterSpec, account: Account) -> Result<Self, Error> {
         let endpoint = spec.api_endpoint.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
         let endpoint = endpoint.ok_or_else(|| fault("spec.apiEndpoint must be an https:// address"))?;
         let proxy = (!spec.proxy_url.is_empty()).then(|| spec.proxy_url.parse()).transpose();
         let proxy = proxy.map_err(|_| fault("spec.proxyURL is not a URL"))?;
-        let reference = spec.secret_ref.as_ref().ok_or_else(|| fault("spec.secretRef is not set"))?;
-        let key = Key::new(&reference.namespace, &reference.name);
-        let secret = hub.get(&Resource::of::<Secret>(), &key).await?;
-        let secret: serde_json::Value =
-            secret.ok_or_else(|| fault(format!("Secret {key} does not exist")))?.decode()?;
-        let value = |name: &str| {
-            let encoded = secret["data"][name].as_str().filter(|text| !text.is_empty());
-            let decoded = encoded.and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
-            decoded.ok_or_else(|| fault(format!("Secret {key} lacks the key {name}")))
+        let value = account.read(hub, spec).await?;
+        let authorities = match account {
+            _ if spec.insecure_skip_tls_verification => None,
+            Account::Manager => Some(value("caBundle")?),
+            Account::Impersonator => Some(Account::Manager.read(hub, spec).await?("caBundle")?),
         };
         Ok(Self {
             endpoint,
             token: String::from_utf8_lossy(&value("token")?).trim().to_owned(),
-            authorities: (!spec.insecure_skip_tls_verification).then(|| value("caBundle")).transpose()?,
+            authorities,
             proxy,
             proxy_headers: spec.proxy_header.clone(),
         })
     }
 
-    pub fn connect(&self, member: &str, max_in_flight: usize) -> Result<Client, Error> {
+    pub fn connect(&self, options: ClientOptions) -> Result<Client, Error> {
         let mut config = kube::Config::new(self.endpoint.clone());
         config.auth_info.token = Some(self.token.clone().into());
         config.accept_invalid_certs = self.authorities.is_none();
@@ -59,13 +86,11 @@ impl Access {
                 proxy_headers.append(name, value.trim().try_into().map_err(|_| malformed())?);
             }
         }
-        let options =
-            ClientOptions { member: member.to_owned(), max_in_flight, proxy_headers, ..ClientOptions::default() };
-        Client::new(&config, &options).map_err(|error| fault(error.to_string()))
+        Client::new(&config, &ClientOptions { proxy_headers, ..options }).map_err(|error| fault(error.to_string()))
     }
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+pub(crate) fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     use rustls::pki_types::CertificateDer;
     use rustls::pki_types::pem::PemObject;
 

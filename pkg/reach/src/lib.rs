@@ -1,0 +1,138 @@
+//! Reaches members from any hub replica: a push member directly, and a pull member through its agent's tunnel.
+//!
+//! It needs neither the lease nor the controllers' cache, and watches nothing until it is first used.
+
+mod access;
+mod caller;
+mod failure;
+mod relay;
+pub mod tunnel;
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::response::Response;
+use bytes::Bytes;
+use convoy_api::{Cluster, ClusterStatus, Metadata, SyncMode};
+use convoy_runtime::{Cached, Client, ClientOptions, Error, Key, RawObject, Resource, Store, Task};
+use dashmap::DashMap;
+use http::{Request, StatusCode};
+
+pub use self::access::{Access, Account};
+pub use self::caller::Caller;
+pub use self::failure::Failure;
+pub use self::relay::{MAX_BODY_BYTES, relay};
+use self::tunnel::{Service, Tunnels};
+
+/// A rotated token takes effect within this time.
+const ACCESS_LIFETIME: Duration = Duration::from_secs(10);
+const LOAD_PATIENCE: Duration = Duration::from_secs(15);
+
+/// A Cluster whose status has only the conditions.
+pub struct Listed(pub Cluster);
+
+impl Cached for Listed {
+    fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
+        let Cluster { metadata, spec, status } = Cluster::decode(raw, resource)?;
+        let status = status.map(|status| ClusterStatus { conditions: status.conditions, ..ClusterStatus::default() });
+        Ok(Self(Cluster { metadata, spec, status }))
+    }
+}
+
+#[derive(Clone)]
+struct Route {
+    /// `None` leads through the tunnel.
+    access: Option<Access>,
+    client: Client,
+    generation: i64,
+    checked: Instant,
+}
+
+pub struct Reach {
+    pub tunnels: Arc<Tunnels>,
+    hub: Client,
+    clusters: Arc<Store<Listed>>,
+    watch: OnceLock<Task>,
+    /// By the Cluster's uid.
+    routes: Arc<DashMap<(String, Account), Route>>,
+}
+
+impl Reach {
+    pub fn new(hub: &Client) -> Arc<Self> {
+        let (clusters, routes) = (Store::<Listed>::new(hub, Resource::clusters()), Arc::new(DashMap::new()));
+        let known = routes.clone();
+        clusters.on_change(move |change| {
+            if let Some(old) =
+                change.old.filter(|_| change.differs(|old, new| old.0.metadata.uid == new.0.metadata.uid))
+            {
+                known.retain(|(uid, _): &(String, Account), _| uid != old.0.metadata.uid());
+            }
+        });
+        Arc::new(Self { tunnels: Tunnels::new(hub), hub: hub.clone(), clusters, watch: OnceLock::new(), routes })
+    }
+
+    pub async fn clusters(&self) -> Result<&Arc<Store<Listed>>, Failure> {
+        self.watch.get_or_init(|| self.clusters.watch());
+        let loaded = tokio::time::timeout(LOAD_PATIENCE, self.clusters.loaded()).await;
+        loaded.map(|()| &self.clusters).map_err(|_| Error::Timeout(LOAD_PATIENCE).into())
+    }
+
+    pub async fn cluster(&self, name: &str) -> Result<Arc<Listed>, Failure> {
+        let (clusters, key) = (self.clusters().await?, Key::new("", name));
+        let found = if let cached @ Some(_) = clusters.get(&key) { cached } else { clusters.fetch(&key).await? };
+        found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("clusters.cluster.karmada.io {name:?} not found")))
+    }
+
+    /// A client with Convoy's own rights in the member. What it reads must not reach a user unchecked.
+    pub async fn client(&self, cluster: &Cluster) -> Result<Client, Error> {
+        self.route(cluster, Account::Manager).await
+    }
+
+    /// A client whose every request the member authorises as the caller's.
+    pub async fn client_as(&self, cluster: &Cluster, caller: &Caller) -> Result<Client, Error> {
+        Ok(self.route(cluster, Account::Impersonator).await?.with_headers(caller.in_member()))
+    }
+
+    /// Passes a caller's request to the member, and streams the answer back. Its URI is a path in the member.
+    pub async fn forward(
+        &self,
+        cluster: &Cluster,
+        caller: &Caller,
+        mut request: Request<Bytes>,
+    ) -> Result<Response, Failure> {
+        Caller::remove_identity(request.headers_mut());
+        let answer = async { relay(&self.client_as(cluster, caller).await?, request).await };
+        answer.await.map_err(|error| {
+            Failure(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("cannot reach cluster {}: {error}", cluster.metadata.name()),
+            )
+        })
+    }
+
+    async fn route(&self, cluster: &Cluster, account: Account) -> Result<Client, Error> {
+        let (key, generation) = ((cluster.metadata.uid().to_owned(), account), cluster.metadata.generation());
+        let known = self.routes.get(&key).map(|route| route.clone());
+        if let Some(route) =
+            known.as_ref().filter(|it| it.generation == generation && it.checked.elapsed() < ACCESS_LIFETIME)
+        {
+            return Ok(route.client.clone());
+        }
+        // Karmada's agent dials no tunnel, and uploads credentials instead.
+        let is_tunnelled = cluster.spec.sync_mode == SyncMode::Pull
+            && (account.secret(&cluster.spec).is_none() || self.tunnels.was_dialled(&cluster.metadata).await?);
+        let access = if is_tunnelled { None } else { Some(Access::read(&self.hub, &cluster.spec, account).await?) };
+        let options =
+            ClientOptions { member: cluster.metadata.name().to_owned(), http1_only: true, ..ClientOptions::default() };
+        let client = match (known.filter(|route| route.access == access), &access) {
+            (Some(route), _) => route.client,
+            (None, Some(access)) => access.connect(options)?,
+            (None, None) => {
+                let (tunnels, uid) = (self.tunnels.clone(), key.0.clone());
+                Client::over(move || tunnels.clone().dial(uid.clone(), Service::Api), &options)
+            }
+        };
+        self.routes.insert(key, Route { access, client: client.clone(), generation, checked: Instant::now() });
+        Ok(client)
+    }
+}

@@ -1,0 +1,45 @@
+//! Passes one request on and streams its answer back. After an upgrade it copies bytes, so SPDY and WebSocket both work.
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use convoy_runtime::{Client, Error};
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
+};
+use http::{HeaderValue, Request, StatusCode, Version};
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+
+/// An admission review holds the old object and the new, each up to the API server's limit of 3 MiB.
+pub const MAX_BODY_BYTES: usize = 8 << 20;
+
+/// An upgrade needs a client that is `http1_only`.
+pub async fn relay(client: &Client, request: Request<Bytes>) -> Result<Response, Error> {
+    let (mut head, body) = request.into_parts();
+    let downstream = std::mem::take(&mut head.extensions).remove::<OnUpgrade>();
+    // A `Connection` that was passed on could have the next hop drop the headers that name the caller.
+    for name in [AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING] {
+        head.headers.remove(name);
+    }
+    if head.headers.contains_key(UPGRADE) {
+        head.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+    }
+    head.version = Version::HTTP_11;
+    let mut response = client.open_stream(Request::from_parts(head, body)).await?;
+    if let Some(downstream) = downstream.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        splice(downstream, hyper::upgrade::on(&mut response).await.map_err(|error| Error::transport(&error))?);
+    } else {
+        response.headers_mut().remove(CONNECTION);
+        response.headers_mut().remove(TRANSFER_ENCODING);
+    }
+    Ok(response.map(Body::new))
+}
+
+/// Copies both ways in the background, until both ends have closed or one fails.
+pub(crate) fn splice(downstream: OnUpgrade, upstream: Upgraded) {
+    tokio::spawn(async move {
+        let mut downstream = TokioIo::new(downstream.await.ok()?);
+        tokio::io::copy_bidirectional(&mut downstream, &mut TokioIo::new(upstream)).await.ok()
+    });
+}
