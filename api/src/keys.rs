@@ -68,6 +68,24 @@ pub const PAUSED: &str = "convoy.dev/paused";
 /// On the system Namespace: why the brake on mass removal has engaged.
 pub const BRAKE: &str = "convoy.dev/brake";
 
+/// On an agent's certificate request: what it says of its Cluster's spec, as JSON.
+pub const CLUSTER_SPEC: &str = "convoy.dev/cluster-spec";
+/// On a Cluster: the uid of the certificate request that took its name.
+pub const ADMITTED_REQUEST: &str = "convoy.dev/admitted-request";
+/// On a Cluster that Cluster API provisioned: the management cluster's id, and the object's namespace and name.
+pub const PROVISIONED_BY: &str = "convoy.dev/provisioned-by";
+
+// Identities.
+/// Followed by a cluster's name, its agent's user.
+pub const AGENT_USER_PREFIX: &str = "system:karmada:agent:";
+pub const AGENT_GROUP: &str = "system:karmada:agents";
+pub const BOOTSTRAP_GROUP: &str = "system:bootstrappers:karmada:default-cluster-token";
+/// Followed by a cluster's name, the group of a token that may take that name although it is in use.
+pub const REPLACING_GROUP_PREFIX: &str = "system:bootstrappers:convoy:replace:";
+pub const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
+/// In a pull member: the Secret, and its key, that holds the agent's kubeconfig for the hub.
+pub const AGENT_KUBECONFIG: &str = "karmada-kubeconfig";
+
 // Finalizers.
 pub const CLUSTER_FINALIZER: &str = "karmada.io/cluster-controller";
 pub const POLICY_FINALIZER: &str = "karmada.io/propagation-policy-controller";

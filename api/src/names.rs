@@ -14,6 +14,15 @@ pub fn cluster_of(namespace: &str) -> Option<&str> {
     namespace.strip_prefix(keys::EXECUTION_NAMESPACE_PREFIX)
 }
 
+pub fn agent_user(cluster: &str) -> String {
+    format!("{}{cluster}", keys::AGENT_USER_PREFIX)
+}
+
+/// The one certificate request that a cluster's agent may make.
+pub fn agent_renewal(cluster: &str) -> String {
+    format!("convoy-agent-{cluster}")
+}
+
 pub fn binding(kind: &str, name: &str) -> String {
     storable(format!("{}-{}", plain(name), kind.to_lowercase()))
 }

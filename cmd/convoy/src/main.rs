@@ -1,9 +1,12 @@
 //! The Convoy control plane.
 
+mod agent;
+mod election;
 mod estimator;
 mod hub;
 mod listener;
 mod logging;
+mod probing;
 mod shutdown;
 
 use std::io::Write;
@@ -27,7 +30,10 @@ enum Command {
     /// Run the controllers, the scheduler, admission and the Cluster API for a hub
     #[command(args_override_self = true)]
     Hub(Box<hub::Flags>),
-    /// Serve one member's accurate estimates over gRPC. A hub needs none for a push member
+    /// Serve a pull member, from inside it
+    #[command(args_override_self = true)]
+    Agent(Box<agent::Flags>),
+    /// Serve one member's accurate estimates over gRPC. A hub needs none of these
     #[command(args_override_self = true)]
     Estimator(Box<estimator::Flags>),
     /// Print the CRDs that a hub installs
@@ -38,6 +44,7 @@ enum Command {
 async fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Hub(flags) => hub::run(*flags).await,
+        Command::Agent(flags) => agent::run(*flags).await,
         Command::Estimator(flags) => estimator::run(*flags).await,
         Command::Crds => print_crds(),
     };

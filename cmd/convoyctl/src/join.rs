@@ -57,13 +57,13 @@ impl Flags {
         let (file, context) = (self.cluster_kubeconfig.as_deref(), self.cluster_context.as_deref());
         let member = convoy_kubeconfig::load(file, context).await?;
         let join = Join {
-            name: self.name,
             namespace: self.cluster_namespace,
             provider: self.cluster_provider.unwrap_or_default(),
             region: self.cluster_region.unwrap_or_default(),
             zones: self.cluster_zones,
             proxy_url: convoy_kubeconfig::declared_proxy(file, context)?,
             dry_run: self.dry_run,
+            ..Join::new(&self.name)
         };
         join.run(hub, member).await?;
         let outcome = if join.dry_run { "can be joined (dry run)" } else { "is joined successfully" };

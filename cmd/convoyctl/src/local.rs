@@ -42,6 +42,9 @@ pub struct UpFlags {
     /// The number of members [default: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=i64::from(MAX_MEMBERS)))]
     members: Option<u8>,
+    /// How many of them, the last ones, are served by an agent [default: 0]
+    #[arg(long, value_name = "N")]
+    pull_members: Option<u8>,
     /// Nodes in each member [default: 2]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(..=1000))]
     nodes: Option<u16>,
@@ -92,7 +95,13 @@ impl UpFlags {
         // clap does not tell `--` with nothing after it from no `--`.
         let has_hub_flags = std::env::args_os().any(|word| word == "--");
         let request = Up {
-            shape: ShapeRequest { members: self.members, nodes: self.nodes, node_cpu: self.node_cpu, bare: self.bare },
+            shape: ShapeRequest {
+                members: self.members,
+                pull_members: self.pull_members,
+                nodes: self.nodes,
+                node_cpu: self.node_cpu,
+                bare: self.bare,
+            },
             hub_flags: has_hub_flags.then_some(self.hub_flags),
             needs_pods: self.sample,
         };

@@ -10,9 +10,8 @@ use std::sync::Arc;
 use convoy_api::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration};
 pub use convoy_interpreter::Affected;
 use convoy_interpreter::{Configuration, Interpreter};
-use convoy_runtime::{Cached, Client, Error, RawObject, Resource, Store, Task};
+use convoy_runtime::{Cached, Client, Resource, Store, Task, Whole};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
 use self::caller::Caller;
@@ -56,14 +55,6 @@ impl Customizations {
             // The follower is gone. Acting without the scripts would undo what they retain.
             std::future::pending::<()>().await;
         }
-    }
-}
-
-struct Whole<T>(T);
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
-    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
-        raw.decode().map(Self)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Why a join, an unjoin or a change of taints did not happen.
+//! Why a member was not added, taken out or changed.
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -51,6 +51,43 @@ pub enum Error {
     TaintNotFound { cluster: String, taint: String },
     #[error("spec.taints of cluster {0} cannot be read; correct it with kubectl edit")]
     UnreadableTaints(String),
+    #[error("a bootstrap token has the form [a-z0-9]{{6}}.[a-z0-9]{{16}}; get one from `convoyctl token create`")]
+    InvalidToken,
+    #[error("there is no bootstrap token {0}")]
+    NoSuchToken(String),
+    #[error(
+        "the group {0:?} cannot be a token's: write system:bootstrappers: and then lower-case letters, digits, ':' or '-'"
+    )]
+    InvalidGroup(String),
+    #[error("the hub's kubeconfig has no certificate authority, which agents need to trust the hub; add one to it")]
+    NoAuthority,
+    #[error("{0:?} is not the hub's address; write HOST:PORT")]
+    InvalidAddress(String),
+    #[error("{0:?} is not the hash of an authority; write sha256: and 64 hexadecimal digits")]
+    InvalidPin(String),
+    #[error("cannot trust {server}: {reason}")]
+    Untrusted { server: String, reason: String },
+    #[error("the hub gave no certificate for request {request}: {reason}")]
+    NoCertificate { request: String, reason: String },
+    #[error("{0} already exists in the member; take the cluster out with `convoyctl unregister` first")]
+    AgentPresent(String),
+    #[error(
+        "the cluster is registered, but {deployment} has not become ready; see its pods, or undo with `convoyctl unregister {name}`"
+    )]
+    AgentNotReady { name: String, deployment: String },
+    #[error("cluster {0} is in push mode; use unjoin to take it out")]
+    PushMode(String),
+    #[error("the member has no Secret {0} with the agent's kubeconfig; pass the hub's with --karmada-config")]
+    NoAgentLogin(String),
+    #[error(
+        "cluster {0} runs workloads, and the agent's login cannot tell whether they run elsewhere too; \
+         pass the hub's kubeconfig with --karmada-config, or --force to stop them"
+    )]
+    MayBeLastCopies(String),
+    #[error(transparent)]
+    Kubeconfig(#[from] convoy_kubeconfig::Error),
+    #[error(transparent)]
+    Pki(#[from] convoy_pki::Error),
 }
 
 impl Error {

@@ -4,14 +4,15 @@
 
 use std::time::Duration;
 
-use convoy_api::{Cluster, ClusterSpec, Metadata, SecretReference, SyncMode, keys};
+use convoy_api::{Cluster, ClusterSpec, Labels, Metadata, SecretReference, SyncMode, keys};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Config;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use crate::Error;
-use crate::access::{Access, Account, NAMESPACE_WAIT, check_cluster_name, check_namespace_name};
+use crate::access::{Access, Account, check_cluster_name, check_namespace_name};
+use crate::created::{Created, ensure_namespace, grant_administration};
 use crate::server::{Object, Server, endpoint, is_labelled};
 
 const TOKEN_WAIT: Duration = Duration::from_secs(30);
@@ -27,6 +28,8 @@ pub struct Join {
     pub zones: Vec<String>,
     /// The proxy through which the hub is to reach the member.
     pub proxy_url: Option<String>,
+    /// For the Cluster.
+    pub annotations: Labels,
     /// Makes every check and writes nothing.
     pub dry_run: bool,
 }
@@ -40,6 +43,7 @@ impl Join {
             region: String::new(),
             zones: Vec::new(),
             proxy_url: None,
+            annotations: Labels::new(),
             dry_run: false,
         }
     }
@@ -56,7 +60,8 @@ impl Join {
             check_replaceable(&secret, &clusters).await?;
         }
         let cluster = hub.object::<Cluster>("", &self.name);
-        let body = cluster.with(json!({"spec": spec}));
+        let mut body = cluster.with(json!({"spec": spec}));
+        body.metadata.annotations = Some(self.annotations.clone());
         cluster.create(&body, &PostParams { dry_run: true, ..PostParams::default() }).await?;
         if self.dry_run {
             return Ok(());
@@ -119,7 +124,7 @@ impl Join {
         ensure_namespace(&access.namespace, created).await?;
         let manager = issue_token(&access.manager, created).await?;
         let impersonator = issue_token(&access.impersonator, created).await?;
-        grant_administration(&access, created).await?;
+        grant_administration(&access.manager.account, [&access.role, &access.binding], created).await?;
 
         // The hub's namespace is never undone: a join that runs beside this one may have begun to use it.
         ensure_namespace(&cluster.server.object::<Namespace>("", &self.namespace), &mut Created::default()).await?;
@@ -164,18 +169,6 @@ async fn check_replaceable(secret: &Object, clusters: &[DynamicObject]) -> Resul
     in_use("something else".to_owned())
 }
 
-async fn ensure_namespace(namespace: &Object, created: &mut Created) -> Result<(), Error> {
-    let settled = |live: Option<DynamicObject>| match live {
-        Some(live) if live.metadata.is_terminating() => None,
-        live => Some(live.is_some()),
-    };
-    match namespace.wait_for(NAMESPACE_WAIT, settled).await? {
-        Some(true) => Ok(()),
-        Some(false) => created.create_if_absent(namespace, &namespace.labelled(json!({}))).await.map(drop),
-        None => Err(Error::StillTerminating { server: namespace.server.title.clone(), namespace: namespace.path() }),
-    }
-}
-
 /// Returns the data of the account's token Secret, still in base64.
 async fn issue_token(Account { account, token }: &Account, created: &mut Created) -> Result<Value, Error> {
     if created.create_if_absent(account, &account.labelled(json!({}))).await? {
@@ -188,66 +181,6 @@ async fn issue_token(Account { account, token }: &Account, created: &mut Created
     let filled =
         |live: Option<DynamicObject>| Some(live?.data["data"].clone()).filter(|data| data["token"].is_string());
     token.wait_for(TOKEN_WAIT, filled).await?.ok_or_else(|| Error::NoToken { secret: token.path() })
-}
-
-async fn grant_administration(access: &Access, created: &mut Created) -> Result<(), Error> {
-    let role = json!({"rules": [
-        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
-        {"nonResourceURLs": ["*"], "verbs": ["get"]},
-    ]});
-    let account = &access.manager.account;
-    let binding = json!({
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": access.role.name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
-    });
-    for (object, fields) in [(&access.role, role), (&access.binding, binding)] {
-        if !created.create_if_absent(object, &object.labelled(fields.clone())).await? {
-            object.patch(&fields).await?;
-        }
-    }
-    Ok(())
-}
-
-/// What this run has created, in order.
-#[derive(Default)]
-struct Created(Vec<Object>);
-
-impl Created {
-    async fn create(&mut self, object: &Object, body: &DynamicObject) -> Result<DynamicObject, Error> {
-        let result = object.create(body, &PostParams::default()).await;
-        // Only a refusal shows that nothing was stored; a request that timed out may have been.
-        if !result.as_ref().is_err_and(|error| matches!(error.code(), Some(400..500))) {
-            self.0.push(object.clone());
-        }
-        result
-    }
-
-    /// Whether the object was absent.
-    async fn create_if_absent(&mut self, object: &Object, body: &DynamicObject) -> Result<bool, Error> {
-        if object.get().await?.is_some() {
-            return Ok(false);
-        }
-        match self.create(object, body).await {
-            Err(error) if error.code() == Some(409) => Ok(false),
-            result => result.map(|_| true),
-        }
-    }
-
-    async fn undo(self, cause: Error) -> Error {
-        let (mut left, mut silent_servers) = (Vec::new(), Vec::new());
-        for object in self.0.iter().rev() {
-            let server = &object.server.title;
-            if !silent_servers.contains(&server) {
-                match object.delete().await {
-                    Ok(()) => continue,
-                    Err(error) if error.code().is_none() => silent_servers.push(server),
-                    Err(_) => {}
-                }
-            }
-            left.push(format!("{object} on {server}"));
-        }
-        if left.is_empty() { cause } else { Error::NotUndone { cause: Box::new(cause), left } }
-    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,34 @@
 //! The workloads that run in one cluster and in no other.
 
-use convoy_api::{BindingSpec, BindingStatus, ClusterResourceBinding, ResourceBinding, TemplateId};
+use convoy_api::{
+    BindingSpec, BindingStatus, ClusterResourceBinding, Metadata, ResourceBinding, TemplateId, Work, keys, names,
+};
+use kube::api::DynamicObject;
 use serde::Deserialize;
 
 use crate::Error;
 use crate::server::Server;
 
-pub(crate) async fn last_copies(hub: &Server, cluster: &str) -> Result<Vec<String>, Error> {
-    let bindings = [hub.list::<ResourceBinding>("").await?, hub.list::<ClusterResourceBinding>("").await?].concat();
+pub(crate) async fn last_copies(hub: &Server, cluster: &str, force: bool) -> Result<Vec<String>, Error> {
+    let namespaced = match hub.list::<ResourceBinding>("").await {
+        // An agent's login sees only its own Works.
+        Err(error) if error.code() == Some(403) => {
+            let works = hub.list::<Work>(&names::execution_namespace(cluster)).await.map_err(|_| error)?;
+            let runs_pods = |work: &DynamicObject| {
+                let manifest = &work.data["spec"]["workload"]["manifests"][0];
+                manifest["spec"]["replicas"].as_i64().is_some_and(|count| count > 0)
+                    || work.metadata.annotation(keys::REPLICAS).is_some_and(|count| count != "0")
+                    || ["Pod", "Job", "DaemonSet", "CronJob"].iter().any(|kind| manifest["kind"] == *kind)
+            };
+            return if !force && works.iter().any(runs_pods) {
+                Err(Error::MayBeLastCopies(cluster.into()))
+            } else {
+                Ok(Vec::new())
+            };
+        }
+        listed => listed?,
+    };
+    let bindings = [namespaced, hub.list::<ClusterResourceBinding>("").await?].concat();
     let last = bindings.iter().filter_map(|binding| {
         let spec = BindingSpec::deserialize(&binding.data["spec"]).ok()?;
         let reports = BindingStatus::deserialize(&binding.data["status"]).unwrap_or_default().aggregated_status;

@@ -1,12 +1,14 @@
-//! Joins push members to a hub, taints them, and takes them out.
+//! Joins push members to a hub, registers pull members, taints them, and takes them out.
 //!
 //! The objects and their names are Karmada's, so either tool can undo the other's work, on either hub.
 
 mod access;
+mod created;
 mod error;
 mod join;
 mod last_copies;
 mod pause;
+mod pull;
 mod server;
 mod taints;
 mod unjoin;
@@ -14,5 +16,6 @@ mod unjoin;
 pub use error::Error;
 pub use join::Join;
 pub use pause::{Pause, Resumed};
+pub use pull::{Bootstrap, NewToken, Register, Token, TokenRecord, Tokens, Unregister};
 pub use taints::{TaintEdit, Taints};
 pub use unjoin::Unjoin;

@@ -38,8 +38,16 @@ impl Server {
     }
 
     pub async fn list<K: Resource<DynamicType = ()>>(&self, namespace: &str) -> Result<Vec<DynamicObject>, Error> {
+        self.list_where::<K>(namespace, "").await
+    }
+
+    pub async fn list_where<K: Resource<DynamicType = ()>>(
+        &self,
+        namespace: &str,
+        fields: &str,
+    ) -> Result<Vec<DynamicObject>, Error> {
         let resource = ApiResource::erase::<K>(&());
-        let list = self.api(&resource, namespace).list(&ListParams::default()).await;
+        let list = self.api(&resource, namespace).list(&ListParams::default().fields(fields)).await;
         Ok(list.map_err(|error| failure(&self.title, format!("list {}", resource.plural), &error))?.items)
     }
 

@@ -43,34 +43,10 @@ impl Unjoin {
             return Err(Error::PullMode(self.name.clone()));
         }
         let mut warnings = Vec::new();
-        let member = match self.identify(member, &found).await {
-            Err(error @ Error::Request { .. }) if self.force => {
-                warnings.push(not_cleaned(&error));
-                None
-            }
-            Err(error @ Error::Request { .. }) => return Err(Error::MemberUnusable(Box::new(error))),
-            member => member?,
-        };
-        // Nothing is removed from a member that is out of reach, and one that is being deleted has been decided on.
-        let conditions = Vec::<Condition>::deserialize(&found.data["status"]["conditions"]).unwrap_or_default();
-        let is_in_use = conditions.is_true(READY) && !found.metadata.is_terminating();
-        let workloads = if is_in_use { last_copies(&hub, &self.name).await? } else { Vec::new() };
-        if !workloads.is_empty() && !self.force {
-            return Err(Error::LastCopies { name: self.name.clone(), workloads });
-        }
-        warnings.extend(workloads.iter().map(|workload| format!("this removes the last copy of {workload}")));
+        let member = self.reach(member, &found, &mut warnings).await?;
+        warnings.extend(self.take_out(&hub, &found).await?);
         if self.dry_run {
             return Ok(warnings);
-        }
-
-        let cluster = hub.object::<Cluster>("", &self.name);
-        cluster.delete().await?;
-        if !cluster.is_gone_within(self.wait).await? {
-            if !self.force {
-                return Err(Error::StillPresent(self.name.clone()));
-            }
-            abandon(&cluster).await?;
-            warnings.push(format!("stopped waiting for the hub; objects that it made may be left in {}", self.name));
         }
         remove_secrets(&hub, &found).await?;
 
@@ -82,6 +58,55 @@ impl Unjoin {
                 Err(error) if self.force => warnings.push(not_cleaned(&error)),
                 Err(error) => return Err(error),
             }
+        }
+        Ok(warnings)
+    }
+
+    /// `None` for a member that was not given, or that fails and is passed over by force.
+    pub(crate) async fn reach(
+        &self,
+        member: Option<Config>,
+        found: &DynamicObject,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Server>, Error> {
+        match self.identify(member, found).await {
+            Err(error @ Error::Request { .. }) if self.force => {
+                warnings.push(not_cleaned(&error));
+                Ok(None)
+            }
+            Err(error @ Error::Request { .. }) => Err(Error::MemberUnusable(Box::new(error))),
+            member => member,
+        }
+    }
+
+    /// Deletes the Cluster, and waits for it to go. Returns warnings.
+    pub(crate) async fn take_out(&self, hub: &Server, found: &DynamicObject) -> Result<Vec<String>, Error> {
+        // Nothing is removed from a member that is out of reach, and one that is being deleted has been decided on.
+        let conditions = Vec::<Condition>::deserialize(&found.data["status"]["conditions"]).unwrap_or_default();
+        let is_in_use = conditions.is_true(READY) && !found.metadata.is_terminating();
+        let workloads = if is_in_use { last_copies(hub, &self.name, self.force).await? } else { Vec::new() };
+        if !workloads.is_empty() && !self.force {
+            return Err(Error::LastCopies { name: self.name.clone(), workloads });
+        }
+        let mut warnings: Vec<_> =
+            workloads.iter().map(|workload| format!("this removes the last copy of {workload}")).collect();
+        if self.dry_run {
+            return Ok(warnings);
+        }
+
+        let cluster = hub.object::<Cluster>("", &self.name);
+        cluster.delete().await?;
+        let is_gone = match cluster.is_gone_within(self.wait).await {
+            // An agent's rights go with its Cluster.
+            Err(error) if error.code() == Some(403) && found.data["spec"]["syncMode"] == "Pull" => true,
+            is_gone => is_gone?,
+        };
+        if !is_gone {
+            if !self.force {
+                return Err(Error::StillPresent(self.name.clone()));
+            }
+            abandon(&cluster).await?;
+            warnings.push(format!("stopped waiting for the hub; objects that it made may be left in {}", self.name));
         }
         Ok(warnings)
     }
@@ -126,7 +151,7 @@ async fn abandon(cluster: &Object) -> Result<(), Error> {
 }
 
 /// Deletes the Secrets that the Cluster owned. One that a user made by hand stays.
-async fn remove_secrets(hub: &Server, cluster: &DynamicObject) -> Result<(), Error> {
+pub(crate) async fn remove_secrets(hub: &Server, cluster: &DynamicObject) -> Result<(), Error> {
     for field in ["secretRef", "impersonatorSecretRef"] {
         let reference = &cluster.data["spec"][field];
         let Some((namespace, name)) = reference["namespace"].as_str().zip(reference["name"].as_str()) else { continue };

@@ -11,8 +11,8 @@ mod tls;
 mod usage;
 mod wire;
 
-pub use remote::{Remote, RemoteOptions};
-pub use server::serve;
+pub use remote::{Remote, RemoteOptions, Tunnel};
+pub use server::{serve, serve_stream};
 pub use tls::{ClientTls, Identity, ServerTls, TlsError};
 pub use usage::{UnschedulableError, Usage, UsageOptions};
 

@@ -8,6 +8,7 @@ use convoy_capacity::Demand;
 use convoy_runtime::metrics;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
+use hyper::upgrade::Upgraded;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use prometheus::{HistogramVec, IntCounterVec};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -57,6 +58,11 @@ pub async fn serve(listener: TcpListener, tls: Option<ServerTls>, cluster: Strin
         }
         while connections.try_join_next().is_some() {}
     }
+}
+
+/// Serves one connection that came by another way than a port.
+pub async fn serve_stream(stream: Upgraded, cluster: String, usage: Arc<Usage>) -> Result<(), BoxError> {
+    Arc::new(Estimator { cluster, usage }).converse(TokioIo::new(stream)).await
 }
 
 struct Estimator {

@@ -135,10 +135,10 @@ impl Member {
         }
     }
 
-    /// The Work, and its template if it has one.
+    /// The Work, and its template if it has one. An agent may write events only about its Works.
     pub(crate) fn audience(&self, work: &Work) -> impl Iterator<Item = Regarding> {
         let origin = work.spec.workload.manifests.first().and_then(convoy_render::origin_of);
         let work = Regarding::new(self.shared.hub.works.resource(""), &work.metadata);
-        std::iter::once(work).chain(origin.map(Regarding))
+        std::iter::once(work).chain(origin.filter(|_| !self.shared.hub.is_an_agents()).map(Regarding))
     }
 }

@@ -74,6 +74,11 @@ impl Brake {
         brake
     }
 
+    /// For an agent: it obeys the hub's brake, and never engages it.
+    pub fn following(hub: &Arc<HubCache>, recorder: Recorder) -> Arc<Self> {
+        Self::new(hub, recorder, BrakeSettings { fraction: 1.0, minimum: u32::MAX, window: Duration::ZERO })
+    }
+
     /// To be called once the hub's cache is loaded, and before any member is written to.
     pub fn run(self: Arc<Self>) -> impl Future<Output = ()> {
         self.check();

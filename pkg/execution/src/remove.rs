@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use convoy_api::{Metadata, Work, keys, names};
 use convoy_apply::{Manifest, owns};
-use convoy_runtime::{Delete, Document, Error, Key, Priority, Resource};
+use convoy_runtime::{Delete, Document, Error, Key, Priority, Resource, aside};
 use k8s_openapi::api::core::v1::Namespace;
 use prometheus::IntCounterVec;
 use serde_json::json;
@@ -24,6 +24,7 @@ impl Member {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             return Ok(());
         }
+        aside(self.shared.hub.refresh_restraints(&self.cluster)).await?;
         if self.shared.hub.is_restored(&work.metadata) {
             return self.shared.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await;
         }
@@ -39,7 +40,7 @@ impl Member {
             let is_namespace = *slot.store.resource("") == Resource::of::<Namespace>();
             if is_namespace && self.other_works_remain_in(&slot.key.name, &work) {
                 // They belong to a new Namespace of that name, whose Work will take the member's copy over.
-                let successor = self.shared.hub.namespaces.get(&slot.key).zip(convoy_render::origin_of(json));
+                let successor = self.shared.hub.namespace(&slot.key).await?.zip(convoy_render::origin_of(json));
                 if successor.is_some_and(|(found, origin)| found.meta.uid() != origin.uid) {
                     continue;
                 }

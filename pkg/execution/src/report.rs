@@ -4,10 +4,27 @@ use std::sync::Arc;
 
 use convoy_api::{APPLIED, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus};
 use convoy_apply::{owns, work_status};
-use convoy_runtime::{Error, Key};
+use convoy_runtime::{Change, Error, Key, Regarding};
 use jiff::Timestamp;
 
-use crate::Member;
+use crate::{Member, Shared};
+
+impl Shared {
+    /// Tells a template that an agent failed to apply it. To be called for each change of a pull member's Work.
+    pub fn repeat_failure(&self, change: &Change<'_, Work>) {
+        let failure = |work: &Work| work.current_condition(APPLIED).filter(|applied| !applied.holds()).cloned();
+        if let Some((old, new)) = change.old.zip(change.new)
+            && let Some(failure) = failure(new).filter(|now| failure(old).as_ref() != Some(now))
+            && let Some(template) = new.spec.workload.manifests.first().and_then(convoy_render::origin_of)
+        {
+            self.recorder.failed(
+                &Regarding(template),
+                "SyncFailed",
+                format!("Cluster {}: {}", new.cluster(), failure.message),
+            );
+        }
+    }
+}
 
 impl Member {
     pub(crate) async fn report(self: Arc<Self>, key: Key) -> Result<(), Error> {

@@ -7,8 +7,10 @@ use convoy_customizations::Customizations;
 use convoy_execution::{Brake, Shared};
 use convoy_members::{Estimators, Members};
 use convoy_propagation::{Parts, Propagation};
+use convoy_provisioned::Provisioned;
 use convoy_reach::Reach;
 use convoy_rescheduling::{Descheduler, Rebalancer};
+use convoy_rights::{Admission, AgentRights, Impersonation};
 use convoy_runtime::{Client, HubCache, Offload, Recorder};
 use convoy_search::Search;
 use futures::future::OptionFuture;
@@ -17,7 +19,14 @@ use crate::health::{Health, Stage};
 use crate::{Options, unreadable};
 
 /// Runs until dropped.
-pub(crate) async fn run(client: Client, options: Options, health: &Health, _reach: &Reach, search: Arc<Search>) {
+pub(crate) async fn run(
+    config: &kube::Config,
+    client: Client,
+    options: Options,
+    health: &Health,
+    reach: &Reach,
+    search: Arc<Search>,
+) {
     let (hub, selected) = (HubCache::new(&client), &options.controllers);
     let (recorder, _events) = Recorder::start(&client, options.events);
     let _reporters = [
@@ -38,7 +47,7 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health, _reac
         recorder: recorder.clone(),
         reports_status: selected.runs("workStatus"),
     };
-    let members = Members::new(shared, options.members);
+    let members = Members::new(shared, options.members, None);
     let parts = Parts {
         scheduler: selected.runs("scheduler"),
         binding: selected.runs("binding"),
@@ -50,8 +59,9 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health, _reac
         eviction_pause: options.eviction_pause,
         stall_after: options.stall_after,
     };
-    let estimators =
-        options.estimation.as_ref().map(|on| Estimators::new(members.clone(), on.remote.clone(), on.asks_pull_members));
+    let estimators = options.estimation.as_ref().map(|on| {
+        Estimators::new(members.clone(), on.remote.clone(), on.asks_pull_members.then(|| reach.tunnels.clone()))
+    });
     let descheduler = options.estimation.zip(estimators.clone()).filter(|_| selected.runs("descheduler"));
     let descheduler = descheduler.map(|(estimation, estimators)| Descheduler {
         hub: hub.clone(),
@@ -61,6 +71,9 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health, _reac
         interval: estimation.descheduling_interval,
         threshold: estimation.unschedulable_threshold,
     });
+    let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
+    let impersonation = selected.runs("unifiedAuth").then(|| Impersonation::new(&hub, recorder.clone()));
+    let provisioned = options.management.map(|management| Provisioned::new(&hub, config.clone(), management));
     let propagation = Propagation::new(hub.clone(), recorder, options.planner, parts, offload, estimators);
 
     let readers = (members.clone(), propagation.clone());
@@ -78,6 +91,10 @@ pub(crate) async fn run(client: Client, options: Options, health: &Health, _reac
     let rebalancer = selected.runs("workloadRebalancer").then(|| Rebalancer::run(hub.clone()));
     tokio::join!(
         OptionFuture::from(brake.map(Brake::run)),
+        OptionFuture::from(agent_rights.is_some().then(|| Admission::run(hub.clone()))),
+        OptionFuture::from(agent_rights.map(AgentRights::run)),
+        OptionFuture::from(impersonation.map(Impersonation::run)),
+        OptionFuture::from(provisioned.map(Provisioned::run)),
         members.run(),
         search.lead(client),
         propagation.run(on_loaded),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_api::{crds, fingerprint, keys};
+use convoy_api::{crds, keys};
 use convoy_reach::Reach;
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
@@ -14,8 +14,6 @@ use crate::certificates::{self, Keeper};
 use crate::registrations::Registration;
 use crate::{Error, Options, doing};
 
-/// Makes a release that only drops a field count as a change.
-const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -> Result<Keeper, Error> {
@@ -38,12 +36,15 @@ pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -
         ensure(client, &Resource::of::<Namespace>(), namespace).await?;
     }
     futures::future::try_join_all(crds::all().into_iter().map(|crd| establish(client, &definitions, crd))).await?;
+    if options.controllers.runs("agentcsrapproving") {
+        convoy_rights::allow_bootstrapping(client).await.map_err(doing("install the roles for bootstrap tokens"))?;
+    }
     let (host, port) = options.advertised.clone();
     Keeper::start(client, reach.tunnels.clone(), Registration { host, port, user }, options.certificate_lifetime).await
 }
 
 async fn establish(client: &Client, definitions: &Resource, crd: Value) -> Result<(), Error> {
-    let key = key_of(&crd);
+    let key = Key::in_json(&crd);
     ensure(client, definitions, crd).await?;
     let established = async {
         loop {
@@ -61,35 +62,7 @@ async fn establish(client: &Client, definitions: &Resource, crd: Value) -> Resul
         .map_err(doing(format!("establish CRD {key}")))
 }
 
-/// Applies an object, unless the hub has all of it already.
-pub(crate) async fn ensure(client: &Client, resource: &Resource, mut object: Value) -> Result<(), Error> {
-    let key = key_of(&object);
-    object["metadata"]["annotations"][INSTALLED_HASH] = fingerprint(&object).into();
-    let apply = async {
-        let live = client.get(resource, &key).await?.map(|raw| raw.decode()).transpose()?;
-        if !live.is_some_and(|live| contains(&live, &object)) {
-            client.apply(resource, &key, &object).await?;
-            tracing::info!(kind = resource.kind, %key, "installed");
-        }
-        Ok(())
-    };
-    apply.await.map_err(doing(format!("install {} {key}", resource.kind)))
-}
-
-fn key_of(object: &Value) -> Key {
-    let id = convoy_api::TemplateId::of(object);
-    Key { namespace: id.namespace, name: id.name }
-}
-
-/// The server adds defaults, leaves out what is empty, and writes 1.0 as 1.
-fn contains(live: &Value, wanted: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => fields.iter().all(|(name, wanted)| contains(&live[name], wanted)),
-        Value::Array(items) => {
-            let found = live.as_array().map_or(&[][..], Vec::as_slice);
-            found.len() == items.len() && found.iter().zip(items).all(|(live, wanted)| contains(live, wanted))
-        }
-        Value::Number(_) => live.as_f64() == wanted.as_f64(),
-        _ => live == wanted || live.is_null() && (*wanted == false || *wanted == ""),
-    }
+pub(crate) async fn ensure(client: &Client, resource: &Resource, object: Value) -> Result<(), Error> {
+    let what = format!("install {} {}", resource.kind, Key::in_json(&object));
+    client.ensure(resource, object).await.map_err(doing(what))
 }

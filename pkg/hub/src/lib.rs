@@ -16,7 +16,7 @@ use convoy_api::keys;
 pub use convoy_execution::BrakeSettings;
 use convoy_plan::Planner;
 use convoy_reach::Reach;
-use convoy_runtime::{Client, ClientOptions, Election, ElectionTiming, EventLevel, Key, LeadershipLost, Task};
+use convoy_runtime::{Client, ClientOptions, ElectionTiming, EventLevel, Key, LeadershipLost, Task, lead};
 pub use convoy_search::Options as SearchOptions;
 use convoy_search::Search;
 use convoy_server::{Admission, Backends};
@@ -53,6 +53,8 @@ pub struct Options {
     /// `None` leaves scheduling to the general estimator, and runs no descheduler.
     pub estimation: Option<Estimation>,
     pub search: SearchOptions,
+    /// The management cluster of Cluster API, whose workload clusters are joined.
+    pub management: Option<kube::Config>,
 }
 
 pub struct Estimation {
@@ -128,30 +130,11 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     health.set(Stage::Serving);
     tracing::info!(address = %options.secure_address, "serving the Cluster API and admission");
 
-    let Some((namespace, timing)) = options.election.clone() else {
-        tokio::select! {
-            () = controllers::run(client, options, &health, &reach, search) => {}
-            () = shutdown => {}
-        }
-        return Ok(());
-    };
-    let mut election = Election::new(&client, Key::new(&namespace, LEASE_NAME), identity(), timing);
-    let lead = async {
-        let fence = election.acquire(|| health.set(Stage::Standby)).await;
+    let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
+    let control = |fence| {
         health.set(Stage::Serving);
-        tokio::select! {
-            lost = election.hold() => Err(lost),
-            () = controllers::run(client.fenced(fence), options, &health, &reach, search) => Ok(()),
-        }
+        controllers::run(config, client.fenced(fence), options, &health, &reach, search)
     };
-    tokio::select! {
-        outcome = lead => outcome?,
-        () = shutdown => {}
-    }
-    election.release().await;
+    lead(&client, lease, || health.set(Stage::Standby), shutdown, control).await?;
     Ok(())
-}
-
-fn identity() -> String {
-    format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), uuid::Uuid::new_v4())
 }

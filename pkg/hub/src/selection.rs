@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-const BUILT: [&str; 15] = [
+const BUILT: [&str; 17] = [
+    "agentcsrapproving",
     "applicationFailover",
     "binding",
     "bindingStatus",
@@ -17,13 +18,13 @@ const BUILT: [&str; 15] = [
     "policyStatus",
     "remedy",
     "scheduler",
+    "unifiedAuth",
     "workStatus",
     "workloadRebalancer",
 ];
 
 /// Karmada's other controllers. Their names are accepted, so that an existing argument list starts.
-const ABSENT: [&str; 15] = [
-    "agentcsrapproving",
+const ABSENT: [&str; 13] = [
     "cronFederatedHorizontalPodAutoscaler",
     "deploymentReplicasSyncer",
     "endpointSlice",
@@ -37,7 +38,6 @@ const ABSENT: [&str; 15] = [
     "multiclusterservice",
     "serviceExport",
     "serviceImport",
-    "unifiedAuth",
 ];
 
 /// Karmada has no such names, so a list written for it leaves these on.

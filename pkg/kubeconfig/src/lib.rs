@@ -3,7 +3,9 @@
 //! Errors name the file and the fix. They never quote a file, which holds keys.
 
 mod client;
+mod edit;
 mod load;
 
 pub use client::{REQUEST_DEADLINE, client, describe, is_status};
-pub use load::{Error, declared_proxy, load};
+pub use edit::{for_server, with_certificate};
+pub use load::{Error, current_cluster, declared_proxy, from_untrusted, load};

@@ -32,10 +32,37 @@ pub async fn load(path: Option<&Path>, context: Option<&str>) -> Result<Config, 
         return in_cluster.ok_or_else(|| Error::NotFound { searched: names(&default_files()) });
     }
     let (kubeconfig, context) = read(&files, context)?;
+    pick(kubeconfig, names(&files), context).await
+}
+
+/// Reads a kubeconfig that a cluster supplied. It may neither run a program nor name a file of this machine.
+pub async fn from_untrusted(origin: &str, bytes: &[u8]) -> Result<Config, Error> {
+    let file = origin.to_owned();
+    let parsed = str::from_utf8(bytes).ok().and_then(|text| Kubeconfig::from_yaml(text).ok());
+    let kubeconfig = parsed.ok_or_else(|| Error::Malformed { file: file.clone(), line: None })?;
+    let (kubeconfig, context) = choose(kubeconfig, file.clone(), None)?;
+    let (mut users, mut clusters) = (
+        kubeconfig.auth_infos.iter().flat_map(|it| &it.auth_info),
+        kubeconfig.clusters.iter().flat_map(|it| &it.cluster),
+    );
+    let reaches_out = clusters.any(|cluster| cluster.certificate_authority.is_some())
+        || users.any(|user| {
+            user.exec.is_some()
+                || user.auth_provider.is_some()
+                || [&user.token_file, &user.client_certificate, &user.client_key].iter().any(|it| it.is_some())
+        });
+    if reaches_out {
+        let reason = "it names a plugin or a file; put the credentials into the kubeconfig itself".to_owned();
+        return Err(Error::Unusable { file, context, reason });
+    }
+    pick(kubeconfig, file, context).await
+}
+
+async fn pick(kubeconfig: Kubeconfig, file: String, context: String) -> Result<Config, Error> {
     let declares_proxy = proxy_of(&kubeconfig, &context).is_some();
     let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| Error::Unusable {
-        file: names(&files),
+        file,
         context,
         reason: explain(error),
     })?;
@@ -63,6 +90,13 @@ pub fn declared_proxy(path: Option<&Path>, context: Option<&str>) -> Result<Opti
     Ok(proxy_of(&kubeconfig, &context))
 }
 
+/// The name that the context gives its cluster.
+pub fn current_cluster(path: Option<&Path>, context: Option<&str>) -> Result<String, Error> {
+    let (kubeconfig, context) = read(&files(path), context)?;
+    let chosen = kubeconfig.contexts.into_iter().find(|named| named.name == context).and_then(|named| named.context);
+    Ok(chosen.map(|context| context.cluster).unwrap_or_default())
+}
+
 fn files(path: Option<&Path>) -> Vec<PathBuf> {
     match path {
         Some(path) => vec![path.to_owned()],
@@ -71,11 +105,14 @@ fn files(path: Option<&Path>) -> Vec<PathBuf> {
 }
 
 /// The files merged, and the name of the context to use.
-fn read(files: &[PathBuf], context: Option<&str>) -> Result<(Kubeconfig, String), Error> {
+pub(crate) fn read(files: &[PathBuf], context: Option<&str>) -> Result<(Kubeconfig, String), Error> {
     let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
         Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(|error| read_error(file, error))
     })?;
-    let file = names(files);
+    choose(merged, names(files), context)
+}
+
+fn choose(merged: Kubeconfig, file: String, context: Option<&str>) -> Result<(Kubeconfig, String), Error> {
     let known: Vec<_> = merged.contexts.iter().map(|named| named.name.clone()).collect();
     match context.or(merged.current_context.as_deref()).filter(|name| !name.is_empty()).map(str::to_owned) {
         None => Err(Error::NoCurrentContext { file, known }),

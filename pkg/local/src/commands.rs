@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use crate::Directory;
-use crate::credentials::{CONTROL_PLANE_KUBECONFIG, CONVOY_KUBECONFIG, FRONT_PROXY_CLIENT, TOKENS};
+use crate::credentials::{AGENT_KUBECONFIG, CONTROL_PLANE_KUBECONFIG, CONVOY_KUBECONFIG, FRONT_PROXY_CLIENT, TOKENS};
 use crate::programs::Program;
 use crate::state::{ConvoyPorts, HUB, Plane, State};
 
@@ -55,7 +55,13 @@ pub struct Commands<'a> {
 impl Commands<'_> {
     pub fn all(self) -> Vec<Command> {
         let of_plane = |plane| [self.etcd(plane), self.api_server(plane)].into_iter().chain(self.controllers(plane));
-        [self.convoy_hub()].into_iter().chain(self.state.planes().flat_map(of_plane)).chain(self.simulator()).collect()
+        let agents = self.state.pull_members().iter().map(|member| self.agent(member));
+        [self.convoy_hub()]
+            .into_iter()
+            .chain(agents)
+            .chain(self.state.planes().flat_map(of_plane))
+            .chain(self.simulator())
+            .collect()
     }
 
     /// Unlike a loopback port, a socket is closed to other users without TLS, which would add half to the start-up.
@@ -142,10 +148,23 @@ impl Commands<'_> {
             .args(&self.state.hub_flags)
     }
 
+    pub fn agent(self, member: &Plane) -> Command {
+        Command::new(agent_name(&member.name), Program::Convoy, &[])
+            .args(["agent", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0"])
+            .flag("cluster-name", &member.name)
+            .flag("kubeconfig", self.directory.pki(&member.name, CONTROL_PLANE_KUBECONFIG))
+            .flag("karmada-kubeconfig", self.directory.pki(&member.name, AGENT_KUBECONFIG))
+            .args(self.state.agent_flags())
+    }
+
     pub fn simulator(self) -> Option<Command> {
         let command = Command::new("node-simulator", Program::Convoyctl, &[]).args(["local", "simulate-nodes"]);
         (!self.state.shape.bare && !self.state.members.is_empty()).then(|| command.flag("dir", self.directory.path()))
     }
+}
+
+pub fn agent_name(member: &str) -> String {
+    format!("convoy-agent-{member}")
 }
 
 /// etcd 3.4 wants a socket's name shaped as HOST:PORT.

@@ -14,6 +14,10 @@ use crate::{Directory, Error};
 const LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 /// The identity of `convoy hub`, among the hub plane's keys.
 pub const CONVOY_KUBECONFIG: &str = "convoy.kubeconfig";
+/// The identity of a pull member's agent on the hub, among the member's keys.
+pub const AGENT_KUBECONFIG: &str = "agent.kubeconfig";
+/// Who the kubeconfigs log in as: the administrator, and the processes of a plane.
+pub const USERS: [&str; 2] = ["system:admin", "system:control-plane"];
 /// The identity of a plane's controllers, scheduler and simulated nodes.
 pub const CONTROL_PLANE_KUBECONFIG: &str = "control-plane.kubeconfig";
 /// The hub API server's list of tokens, which has that of `convoy hub`.
@@ -42,9 +46,8 @@ pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
     let read = |file: &str| std::fs::read_to_string(path(file)).map_err(Error::file(&path(file)));
     let ca = Authority::from_pem(&read("ca.crt")?, &read("ca.key")?)?;
     // The processes have kubeconfigs of their own, since a user may well edit the administrator's.
-    let users =
-        [(directory.kubeconfig(&plane.name), "system:admin"), (path(CONTROL_PLANE_KUBECONFIG), "system:control-plane")];
-    for (file, user) in users.into_iter().filter(|(file, _)| !file.exists()) {
+    let files = [directory.kubeconfig(&plane.name), path(CONTROL_PLANE_KUBECONFIG)];
+    for (file, user) in files.into_iter().zip(USERS).filter(|(file, _)| !file.exists()) {
         let subject = Subject { organizations: vec!["system:masters".to_owned()], ..named(user) };
         let Credential { cert_pem, key_pem } = ca.issue(&subject, LIFETIME)?;
         let [cert, key] = [cert_pem, key_pem].map(|pem| BASE64_STANDARD.encode(pem));

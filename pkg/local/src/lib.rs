@@ -7,6 +7,7 @@ mod commands;
 mod credentials;
 mod directory;
 mod down;
+mod enroll;
 mod error;
 mod ports;
 mod process;

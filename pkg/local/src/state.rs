@@ -9,6 +9,13 @@ pub const FORMAT: u32 = 1;
 /// Each member takes about 500 MiB, and all ports must fit one block.
 pub const MAX_MEMBERS: u8 = 32;
 pub const HUB: &str = "hub";
+const SHARED_WITH_AGENTS: [&str; 5] = [
+    "--feature-gates",
+    "--events",
+    "--cluster-status-update-frequency",
+    "--cluster-success-threshold",
+    "--cluster-failure-threshold",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +35,9 @@ pub struct State {
 #[serde(rename_all = "camelCase")]
 pub struct Shape {
     pub members: u8,
+    /// So many of them, the last ones, are served by an agent.
+    #[serde(default)]
+    pub pull_members: u8,
     pub nodes: u16,
     pub node_cpu: u32,
     pub bare: bool,
@@ -52,6 +62,7 @@ pub struct ConvoyPorts {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ShapeRequest {
     pub members: Option<u8>,
+    pub pull_members: Option<u8>,
     /// In each member.
     pub nodes: Option<u16>,
     /// Cores of each node.
@@ -62,15 +73,19 @@ pub struct ShapeRequest {
 
 impl ShapeRequest {
     pub(crate) fn resolve(self, stored: Option<Shape>) -> Result<Shape, Error> {
-        let base = stored.unwrap_or(Shape { members: 3, nodes: 2, node_cpu: 8, bare: false });
+        let base = stored.unwrap_or(Shape { members: 3, pull_members: 0, nodes: 2, node_cpu: 8, bare: false });
         let asked = Shape {
             members: self.members.unwrap_or(base.members),
+            pull_members: self.pull_members.unwrap_or(base.pull_members),
             nodes: self.nodes.unwrap_or(base.nodes),
             node_cpu: self.node_cpu.unwrap_or(base.node_cpu),
             bare: self.bare || base.bare,
         };
         if asked.members > MAX_MEMBERS {
             return Err(Error::Unsupported("a local federation has at most 32 members"));
+        }
+        if asked.pull_members > asked.members {
+            return Err(Error::Unsupported("--pull-members cannot be more than --members"));
         }
         let changed = stored.and_then(|stored| stored.flags().into_iter().zip(asked.flags()).find(|(a, b)| a != b));
         changed.map_or(Ok(asked), |(stored, asked)| Err(Error::ShapeChanged { stored, asked }))
@@ -82,9 +97,10 @@ impl Shape {
         !self.bare && self.members > 0 && self.nodes > 0
     }
 
-    fn flags(self) -> [String; 4] {
+    fn flags(self) -> [String; 5] {
         [
             format!("--members {}", self.members),
+            format!("--pull-members {}", self.pull_members),
             format!("--nodes {}", self.nodes),
             format!("--node-cpu {}", self.node_cpu),
             if self.bare { "--bare" } else { "full members" }.to_owned(),
@@ -111,9 +127,18 @@ impl State {
         std::iter::once(&self.hub).chain(&self.members)
     }
 
+    pub fn pull_members(&self) -> &[Plane] {
+        &self.members[self.members.len().saturating_sub(self.shape.pull_members.into())..]
+    }
+
+    /// Those of the hub's flags that an agent must share.
+    pub fn agent_flags(&self) -> impl Iterator<Item = String> {
+        SHARED_WITH_AGENTS.iter().flat_map(|flag| self.hub_values(flag).map(move |value| format!("{flag}={value}")))
+    }
+
     /// The hub's ports, after the user's flags have had their say.
     pub fn effective_convoy_ports(&self) -> ConvoyPorts {
-        let port = |flag: &str| self.hub_flag(flag)?.rsplit(':').next()?.parse().ok();
+        let port = |flag: &str| self.hub_values(flag).last()?.rsplit(':').next()?.parse().ok();
         ConvoyPorts {
             secure: port("--secure-port").unwrap_or(self.convoy_ports.secure),
             metrics: port("--metrics-bind-address").unwrap_or(self.convoy_ports.metrics),
@@ -121,9 +146,9 @@ impl State {
         }
     }
 
-    /// The last value given for a flag, in either spelling.
-    fn hub_flag(&self, flag: &str) -> Option<&str> {
-        self.hub_flags.iter().enumerate().rev().find_map(|(index, word)| match word.strip_prefix(flag)? {
+    /// The values given for a flag, in either spelling.
+    fn hub_values<'a>(&'a self, flag: &str) -> impl Iterator<Item = &'a str> {
+        self.hub_flags.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
             "" => self.hub_flags.get(index + 1).map(String::as_str),
             rest => rest.strip_prefix('='),
         })
@@ -136,7 +161,7 @@ mod tests {
 
     use super::*;
 
-    const STORED: Shape = Shape { members: 2, nodes: 1, node_cpu: 4, bare: true };
+    const STORED: Shape = Shape { members: 2, pull_members: 0, nodes: 1, node_cpu: 4, bare: true };
 
     #[test]
     fn a_second_run_need_not_repeat_the_shape() {

@@ -2,7 +2,7 @@
 
 use convoy_api::{Cluster, Metadata};
 
-use crate::commands::{Command, Commands};
+use crate::commands::{Command, Commands, agent_name};
 use crate::readiness::{self, PROBE_DEADLINE};
 use crate::state::{HUB, Plane};
 use crate::{Directory, Error, Liveness, credentials, process};
@@ -40,7 +40,11 @@ pub enum MemberHealth {
 impl Status {
     /// The names of what is down. A member that was unjoined is not.
     pub fn faults(&self) -> Vec<&str> {
-        let processes = self.processes.iter().filter(|process| process.liveness != Liveness::Running);
+        let has_left = |process: &str| {
+            self.members.iter().any(|it| it.health == MemberHealth::NotJoined && agent_name(&it.name) == process)
+        };
+        let processes =
+            self.processes.iter().filter(|process| process.liveness != Liveness::Running && !has_left(&process.name));
         let members = self
             .members
             .iter()

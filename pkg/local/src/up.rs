@@ -6,15 +6,15 @@
 use std::process::Stdio;
 
 use convoy_api::{Cluster, Metadata};
-use convoy_enrollment::Join;
 use futures::future::try_join_all;
 use kube::Client;
 
-use crate::commands::{CONVOY_HUB, Commands};
+use crate::commands::{CONVOY_HUB, Commands, agent_name};
 use crate::down::HUB_GRACE;
+use crate::enroll::enroll;
 use crate::programs::Program;
 use crate::readiness::{self, PROBE_DEADLINE, until};
-use crate::state::{HUB, Plane, State};
+use crate::state::{Plane, State};
 use crate::supervisor::Supervisor;
 use crate::{Directory, Error, Progress, ShapeRequest, credentials, ports, process, simulator};
 
@@ -101,7 +101,18 @@ async fn prepare(directory: &Directory, state: &mut State, request: &Up, progres
             progress("Stopping the hub to change its flags");
             process::end(directory, CONVOY_HUB, pid, HUB_GRACE).await?;
         }
+        let before: Vec<_> = state.agent_flags().collect();
         state.hub_flags.clone_from(flags);
+        for name in state
+            .pull_members()
+            .iter()
+            .filter(|_| state.agent_flags().ne(before.clone()))
+            .map(|it| agent_name(&it.name))
+        {
+            if let Some(&pid) = directory.pids()?.get(&name) {
+                process::end(directory, &name, pid, HUB_GRACE).await?;
+            }
+        }
     }
     // The state goes first, as it marks the directory as ours.
     directory.save_state(state)?;
@@ -124,7 +135,10 @@ impl Startup<'_> {
         if let Some(simulator) = self.commands.simulator() {
             self.supervisor.ensure(simulator).await?;
         }
-        self.enroll(&hub).await?;
+        let pulled = enroll(self.commands.directory, state, &hub, self.progress).await?;
+        for member in &pulled {
+            self.supervisor.ensure(self.commands.agent(member)).await?;
+        }
 
         (self.progress)("Waiting for the hub to lead, and the members to be Ready");
         let health = readiness::plain_client(state.effective_convoy_ports().health)?;
@@ -140,6 +154,10 @@ impl Startup<'_> {
             readiness::clusters(&hub).await?.iter().filter(is_member).try_for_each(readiness::in_service)
         })
         .await?;
+        for Plane { name, .. } in pulled {
+            let path = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{name}/proxy/version");
+            self.until(&agent_name(name), "the agent's tunnel", async || readiness::answers(&hub, &path).await).await?;
+        }
         self.supervisor.revive().await
     }
 
@@ -190,26 +208,6 @@ impl Startup<'_> {
         self.start_controllers(&state.hub).await?;
         self.until(CONVOY_HUB, "the admission webhook", async || readiness::webhook_answers(&hub).await).await?;
         Ok(hub)
-    }
-
-    /// Joins the members that never were.
-    async fn enroll(&self, hub: &Client) -> Result<(), Error> {
-        let Commands { directory, state } = self.commands;
-        let names = || state.members.iter().map(|member| member.name.clone());
-        let clusters = until("the Cluster API", async || readiness::clusters(hub).await).await?;
-        // A run that was killed may have joined a member without recording it.
-        let has_cluster = |name: &String| clusters.iter().any(|cluster| cluster.metadata.name() == name);
-        let new: Vec<_> = names().filter(|name| !state.enrolled.contains(name) && !has_cluster(name)).collect();
-        if !new.is_empty() {
-            (self.progress)(&format!("Joining {}", new.join(", ")));
-        }
-        try_join_all(new.into_iter().map(async |member| {
-            let (hub, config) =
-                (credentials::config(directory, HUB).await?, credentials::config(directory, &member).await?);
-            Join::new(&member).run(hub, config).await.map_err(|cause| Error::Join { member, cause })
-        }))
-        .await?;
-        directory.save_state(&State { enrolled: names().collect(), ..state.clone() })
     }
 
     /// Waits, and on giving up shows the log of the process that is likely at fault.

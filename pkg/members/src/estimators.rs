@@ -6,6 +6,7 @@ use std::time::Duration;
 use convoy_api::{SyncMode, TemplateReference};
 use convoy_capacity::{Demand, Estimate};
 use convoy_estimator::{Remote, RemoteOptions, Usage};
+use convoy_reach::tunnel::{Service, Tunnels};
 use convoy_runtime::Key;
 
 use crate::Members;
@@ -22,11 +23,16 @@ enum Source {
 }
 
 impl Estimators {
-    /// Adds a handler to the hub's cache, which must not be loading yet. With `asks_pull_members`, a pull member
-    /// that has no declared estimator is tried at Karmada's usual address.
-    pub fn new(members: Arc<Members>, remote: RemoteOptions, asks_pull_members: bool) -> Arc<Self> {
+    /// Adds a handler to the hub's cache, which must not be loading yet. With `tunnels`, a pull member that has no
+    /// declared estimator is asked through its tunnel, or else at Karmada's usual address.
+    pub fn new(members: Arc<Members>, remote: RemoteOptions, tunnels: Option<Arc<Tunnels>>) -> Arc<Self> {
         let hub = members.shared.hub.clone();
-        let estimators = Arc::new(Self { remote: Remote::new(&hub.client, remote), members, asks_pull_members });
+        let (clusters, asks_pull_members) = (hub.clusters.clone(), tunnels.is_some());
+        let remote = Remote::new(&hub.client, remote).with_tunnels(move |name| {
+            let uid = clusters.get(&Key::new("", name))?.metadata.uid.clone()?;
+            Some(Box::pin(tunnels.clone()?.dial(uid, Service::Estimator)))
+        });
+        let estimators = Arc::new(Self { members, remote, asks_pull_members });
         let weak = Arc::downgrade(&estimators);
         hub.clusters.on_change(move |change| {
             if let (None, Some(estimators)) = (change.new, weak.upgrade()) {
@@ -68,7 +74,7 @@ impl Estimators {
         } else if mode == SyncMode::Pull {
             self.asks_pull_members.then_some(Source::Remote)
         } else {
-            self.members.probers.get(cluster)?.0.usage().map(Source::InProcess)
+            self.members.usage(cluster).map(Source::InProcess)
         }
     }
 }

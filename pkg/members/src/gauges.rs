@@ -45,10 +45,13 @@ impl Gauges {
         Self(cluster.to_owned())
     }
 
-    pub fn set(&self, status: &ClusterStatus, took: Duration) {
+    pub fn set(&self, status: &ClusterStatus) {
         for (gauge, (_, _, read)) in GAUGES.iter().zip(READINGS) {
             gauge.with_label_values(&[&self.0]).set(read(status).unwrap_or_default());
         }
+    }
+
+    pub fn probed(&self, took: Duration) {
         SYNC_SECONDS.with_label_values(&[&self.0]).observe(took.as_secs_f64());
     }
 }

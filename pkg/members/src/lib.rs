@@ -1,11 +1,13 @@
 //! Connects to members, probes them and keeps their Cluster objects current.
 //!
-//! Each push member has a task of its own, which holds its connection and its executor.
+//! Each push member has a task of its own, which holds its connection and its executor. An agent runs that same task
+//! for its own member.
 
 mod estimators;
 mod gauges;
 mod lifecycle;
 mod prober;
+mod pulse;
 mod readiness;
 mod remedies;
 mod session;
@@ -17,9 +19,9 @@ use std::time::Duration;
 use convoy_api::{
     Cluster, ClusterTaintPolicy, KindName, Metadata, ObjectMeta, Remedy, SyncMode, Work, has_hold_label, keys, names,
 };
-pub use convoy_estimator::{RemoteOptions, UsageOptions};
+pub use convoy_estimator::{RemoteOptions, Usage, UsageOptions};
 use convoy_execution::{Executor, Shared};
-use convoy_runtime::{Cached, Key, Priority, Queue, Resource, Store, Task, metrics};
+use convoy_runtime::{Cached, Client, Key, Priority, Queue, Resource, Store, Task, metrics};
 use dashmap::DashMap;
 use futures::future::OptionFuture;
 use jiff::Timestamp;
@@ -27,6 +29,8 @@ use prometheus::GaugeVec;
 
 pub use self::estimators::Estimators;
 use self::prober::Prober;
+pub use self::pulse::Grace;
+use self::pulse::Pulses;
 
 static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])
@@ -34,7 +38,7 @@ static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
 
 const LIFECYCLE_WORKERS: usize = 8;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Settings {
     pub probe_period: Duration,
@@ -51,6 +55,8 @@ pub struct Settings {
     pub estimates: Option<UsageOptions>,
     /// How long a member must not be Ready to get a `NoExecute` taint. `None` adds none.
     pub eviction_timeout: Option<Duration>,
+    /// How long an agent may be silent. `None` does not listen for agents.
+    pub grace: Option<Grace>,
     pub follows_taint_policies: bool,
     pub follows_remedies: bool,
     /// The `cluster` controller: execution namespaces, readiness taints and removal.
@@ -68,6 +74,9 @@ pub struct Members {
     probers: Arc<DashMap<String, (Arc<Prober>, Task)>>,
     taint_policies: Option<Arc<Store<ClusterTaintPolicy>>>,
     remedies: Option<Arc<Store<Remedy>>>,
+    pulses: Option<Pulses>,
+    /// In an agent: the member that it serves.
+    local: Option<Client>,
     started: Timestamp,
 }
 
@@ -89,14 +98,16 @@ fn show_pause(cluster: &str, meta: Option<&ObjectMeta>) {
 }
 
 impl Members {
-    /// Adds handlers to the hub's cache, which must not be loading yet.
-    pub fn new(shared: Shared, settings: Settings) -> Arc<Self> {
+    /// Adds handlers to the hub's cache, which must not be loading yet. An agent gives its member as `local`.
+    pub fn new(shared: Shared, settings: Settings, local: Option<Client>) -> Arc<Self> {
         let queue = Queue::new("cluster");
         let members = Arc::new(Self {
             taint_policies: settings
                 .follows_taint_policies
                 .then(|| rules_for_clusters(&shared, &queue, Resource::of::<ClusterTaintPolicy>())),
             remedies: settings.follows_remedies.then(|| rules_for_clusters(&shared, &queue, Resource::of::<Remedy>())),
+            pulses: settings.grace.map(|grace| Pulses::new(&shared.hub.client, grace)),
+            local,
             shared,
             settings,
             queue,
@@ -131,13 +142,20 @@ impl Members {
                 queue.add(Key::new("", cluster), Priority::Fresh);
             }
         });
-        let probers = members.probers.clone();
+        let this = Arc::downgrade(&members);
         hub.works.on_change(move |change| {
-            if let Some(entry) = names::cluster_of(&change.key.namespace).and_then(|cluster| probers.get(cluster)) {
-                entry.0.with_executor(|executor| executor.work_changed(change));
+            let Some((this, cluster)) = this.upgrade().zip(names::cluster_of(&change.key.namespace)) else { return };
+            match this.probers.get(cluster) {
+                Some(entry) => entry.0.with_executor(|executor| executor.work_changed(change)),
+                None => this.shared.repeat_failure(change),
             }
         });
         members
+    }
+
+    /// The room in a member that this process serves.
+    pub fn usage(&self, cluster: &str) -> Option<Arc<Usage>> {
+        self.probers.get(cluster)?.0.usage()
     }
 
     /// Has the Works of these kinds looked at again, as after a change of the rules for them.
@@ -154,7 +172,8 @@ impl Members {
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
         let (policies, remedies) = (self.taint_policies.as_ref(), self.remedies.as_ref());
-        let _watches = (policies.map(Store::watch), remedies.map(Store::watch));
+        let _watches =
+            (policies.map(Store::watch), remedies.map(Store::watch), self.pulses.as_ref().map(Pulses::watch));
         tokio::join!(
             OptionFuture::from(policies.map(|it| it.loaded())),
             OptionFuture::from(remedies.map(|it| it.loaded()))
@@ -165,7 +184,8 @@ impl Members {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
         let cluster = self.shared.hub.clusters.get(&key);
         self.supervise(&key.name, cluster.as_deref());
-        if let Some(cluster) = cluster.filter(|_| self.settings.manages_lifecycle) {
+        self.take_pulse(&key).await?;
+        if let Some(cluster) = self.shared.hub.clusters.get(&key).filter(|_| self.settings.manages_lifecycle) {
             self.keep_house(cluster).await?;
         }
         // Each step reads what the one before it wrote, and a taint that is refused holds up no remedy.
@@ -177,14 +197,16 @@ impl Members {
 
     /// Starts or stops the member's task.
     fn supervise(&self, name: &str, cluster: Option<&Cluster>) {
-        let pushed = cluster.filter(|cluster| {
-            cluster.spec.sync_mode == SyncMode::Push && cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER)
+        let mode = if self.local.is_some() { SyncMode::Pull } else { SyncMode::Push };
+        let served = cluster.filter(|cluster| {
+            cluster.spec.sync_mode == mode && cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER)
         });
-        let wanted_uid = pushed.map(|cluster| cluster.metadata.uid());
+        let wanted_uid = served.map(|cluster| cluster.metadata.uid());
         self.probers.remove_if(name, |_, (prober, _)| Some(prober.cluster_uid.as_str()) != wanted_uid);
-        if let Some(cluster) = pushed {
+        if let Some(cluster) = served {
             self.probers.entry(name.to_owned()).or_insert_with(|| {
-                let prober = Arc::new(Prober::new(self.shared.clone(), self.settings.clone(), cluster));
+                let prober =
+                    Arc::new(Prober::new(self.shared.clone(), self.settings.clone(), cluster, self.local.clone()));
                 (prober.clone(), Task::spawn(prober.run()))
             });
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Cluster, Metadata, keys, names};
+use convoy_api::{Cluster, Metadata, SyncMode, keys, names};
 use convoy_runtime::{Delete, Error, Key, Priority, Regarding, Resource};
 use serde_json::json;
 
@@ -49,7 +49,14 @@ impl Members {
                 hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await?;
             }
         }
+        // An agent's rights are in the namespace, and must outlast its Works.
+        let pulled =
+            if cluster.spec.sync_mode == SyncMode::Pull { hub.works_by_cluster.get(&name) } else { Vec::new() };
+        for work in pulled.iter().filter(|work| !work.metadata.is_terminating()) {
+            hub.works.delete(Delete::SameObject(&work.metadata)).await?;
+        }
         match hub.namespaces.get(space) {
+            _ if !pulled.is_empty() => {}
             Some(namespace) if !namespace.meta.is_terminating() => {
                 hub.namespaces.delete(Delete::SameObject(&namespace.meta)).await?;
             }

@@ -1,4 +1,4 @@
-//! The task of one push member: keeps a session open, probes it and writes the Cluster's status.
+//! The task of one member: keeps a session open, probes it and writes the Cluster's status.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,7 +7,7 @@ use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY};
 use convoy_estimator::Usage;
 use convoy_execution::{Executor, Shared};
 use convoy_reach::{Access, Account};
-use convoy_runtime::{Error, Key};
+use convoy_runtime::{Client, ClientOptions, Error, Key};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -22,14 +22,16 @@ pub(crate) struct Prober {
     key: Key,
     shared: Shared,
     settings: Settings,
+    /// In an agent. Otherwise the Cluster says how to connect.
+    local: Option<Client>,
     session: RwLock<Option<Arc<Session>>>,
     wake: Notify,
 }
 
 impl Prober {
-    pub fn new(shared: Shared, settings: Settings, cluster: &Cluster) -> Self {
+    pub fn new(shared: Shared, settings: Settings, cluster: &Cluster, local: Option<Client>) -> Self {
         let (cluster_uid, key) = (cluster.metadata.uid().to_owned(), Key::of(&cluster.metadata));
-        Self { cluster_uid, key, shared, settings, session: RwLock::default(), wake: Notify::new() }
+        Self { cluster_uid, key, shared, settings, local, session: RwLock::default(), wake: Notify::new() }
     }
 
     /// Probes now, without waiting for the period to end.
@@ -52,7 +54,9 @@ impl Prober {
         let gauges = Gauges::of(&self.key.name);
         while let Some(cluster) = self.shared.hub.clusters.get(&self.key) {
             match self.examine(&cluster, &mut damper, &gauges).await {
-                Err(error) if error.is_conflict() => self.wake(),
+                Err(error) if error.is_conflict() && self.shared.hub.clusters.refresh(&self.key).await.is_ok() => {
+                    self.wake()
+                }
                 Err(error) => tracing::warn!(cluster = self.key.name, %error, "cannot update the cluster's status"),
                 Ok(()) => {}
             }
@@ -86,15 +90,27 @@ impl Prober {
         {
             tracing::warn!(cluster = self.key.name, %error, "cannot collect all of the cluster's status");
         }
-        gauges.set(&status, started.elapsed());
+        gauges.set(&status);
+        gauges.probed(started.elapsed());
         self.publish(status).await
     }
 
     /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.
     async fn connect(&self, cluster: &Cluster) -> Result<Arc<Session>, Error> {
-        let access = Access::read(&self.shared.hub.client, &cluster.spec, Account::Manager).await?;
-        let current = self.session.read().clone().filter(|session| session.access == access);
-        current.map_or_else(|| Session::open(&self.shared, &self.settings, &self.key.name, access).map(Arc::new), Ok)
+        let hub = &self.shared.hub.client;
+        let open =
+            |client, access| Arc::new(Session::open(&self.shared, &self.settings, &self.key.name, client, access));
+        let current = self.session.read().clone();
+        if let Some(local) = &self.local {
+            return Ok(current.unwrap_or_else(|| open(local.clone(), None)));
+        }
+        let access = Access::read(hub, &cluster.spec, Account::Manager).await?;
+        if let Some(current) = current.filter(|session| session.access.as_ref() == Some(&access)) {
+            return Ok(current);
+        }
+        let (member, max_in_flight) = (self.key.name.clone(), self.settings.max_requests_per_member);
+        let options = ClientOptions { member, max_in_flight, ..ClientOptions::default() };
+        Ok(open(access.connect(options)?.fenced(hub.fence()), Some(access)))
     }
 
     /// Others write conditions and remedy actions too, and may have done so during the probe.

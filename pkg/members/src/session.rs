@@ -7,7 +7,7 @@ use convoy_api::{Cluster, ClusterStatus, Condition, Conditions};
 use convoy_estimator::{Usage, UsageOptions};
 use convoy_execution::{Executor, Shared};
 use convoy_reach::Access;
-use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Error};
+use convoy_runtime::{Catalog, Client, Discovery, Error};
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -22,7 +22,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const USAGE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Session {
-    pub access: Access,
+    /// `None` in an agent.
+    pub access: Option<Access>,
     pub executor: Option<Executor>,
     client: Client,
     discovery: Arc<Discovery>,
@@ -30,16 +31,13 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn open(shared: &Shared, settings: &Settings, cluster: &str, access: Access) -> Result<Self, Error> {
-        let (member, max_in_flight) = (cluster.to_owned(), settings.max_requests_per_member);
-        let options = ClientOptions { member, max_in_flight, ..ClientOptions::default() };
-        let client = access.connect(options)?.fenced(shared.hub.client.fence());
+    pub fn open(shared: &Shared, settings: &Settings, cluster: &str, client: Client, access: Option<Access>) -> Self {
         let discovery = Arc::new(Discovery::new(&client));
         let executor =
             settings.applies_works.then(|| Executor::start(shared.clone(), cluster, &client, discovery.clone()));
         let usage = settings.estimates.or(settings.collects_resources.then_some(UsageOptions { quotas: false }));
         let usage = usage.map(|options| Arc::new(Usage::start(&client, options)));
-        Ok(Self { access, executor, client, discovery, usage })
+        Self { access, executor, client, discovery, usage }
     }
 
     pub async fn probe(&self) -> Probe {

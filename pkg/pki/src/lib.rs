@@ -1,5 +1,7 @@
 //! Certificate authorities and the certificates that they issue. Every new key is ECDSA P-256.
 
+mod request;
+
 use std::fmt;
 use std::time::Duration;
 
@@ -11,6 +13,8 @@ use rcgen::{
 use time::OffsetDateTime;
 use x509_parser::certificate::X509Certificate;
 
+pub use self::request::SigningRequest;
+
 /// A certificate is valid from this long before it was made, so that a peer whose clock is behind accepts it.
 const BACKDATING: Duration = Duration::from_mins(5);
 /// The object identifier of the X.520 attribute organizationName.
@@ -20,6 +24,8 @@ const ORGANIZATION: [u64; 4] = [2, 5, 4, 10];
 pub enum Error {
     #[error("the certificate is not valid PEM-encoded X.509")]
     UnreadableCertificate,
+    #[error("the request is not valid PEM-encoded PKCS #10")]
+    UnreadableRequest,
     #[error("the private key is not valid PEM-encoded PKCS #8")]
     UnreadableKey,
     #[error("the private key does not belong to the certificate")]
@@ -132,6 +138,37 @@ pub fn renewal_time(cert_pem: &str) -> Result<Timestamp, Error> {
         let start = (cert.validity().not_before.to_datetime().saturating_add(signed(BACKDATING)?)).unix_timestamp();
         Timestamp::from_second(end - (end - start).max(0) / 3).map_err(|_| Error::UnreadableCertificate)
     })
+}
+
+/// Whom a certificate names, and for how long.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub common_name: String,
+    /// Not counting the backdating, which Kubernetes' signer has too.
+    pub lifetime: Duration,
+    pub expires: Timestamp,
+    /// `sha256:` and the hash of its public key, as kubeadm prints it.
+    pub pin: String,
+}
+
+impl Facts {
+    pub fn of(cert_pem: &str) -> Result<Self, Error> {
+        inspect(cert_pem, |cert| {
+            let (start, end) = (cert.validity().not_before.timestamp(), cert.validity().not_after.timestamp());
+            let hash = ring::digest::digest(&ring::digest::SHA256, cert.public_key().raw);
+            Ok(Self {
+                common_name: cert
+                    .subject()
+                    .iter_common_name()
+                    .find_map(|it| it.as_str().ok())
+                    .unwrap_or_default()
+                    .into(),
+                lifetime: Duration::from_secs((end - start).try_into().unwrap_or(0)).saturating_sub(BACKDATING),
+                expires: Timestamp::from_second(end).map_err(|_| Error::UnreadableCertificate)?,
+                pin: hash.as_ref().iter().fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}")),
+            })
+        })
+    }
 }
 
 fn params(common_name: &str, hosts: &[String], lifetime: Duration) -> Result<CertificateParams, Error> {

@@ -1,4 +1,6 @@
 //! The hub's objects that several controllers read.
+//!
+//! An agent's cache holds only what is its own: its Cluster, its Works and two system Namespaces.
 
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use convoy_api::{
 };
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::{Client, Document, Index, Key, Resource, Store, Task, Transit};
+use crate::{Client, Document, Error, Index, Key, Resource, Store, Task, Transit};
 
 pub struct HubCache {
     pub client: Client,
@@ -24,19 +26,34 @@ pub struct HubCache {
     /// By the namespace of the Work, and that of each manifest in it.
     pub works_by_destination: Index<[String; 2], Work>,
     pub transit: Transit,
+    /// Only in an agent's cache, whose `namespaces` has the system Namespace alone.
+    kube_system: Option<Arc<Store<Document>>>,
 }
+
+const KUBE_SYSTEM: &str = "kube-system";
 
 impl HubCache {
     pub fn new(client: &Client) -> Arc<Self> {
+        Self::build(client, None)
+    }
+
+    pub fn of_agent(client: &Client, cluster: &str) -> Arc<Self> {
+        Self::build(client, Some(cluster))
+    }
+
+    fn build(client: &Client, agent: Option<&str>) -> Arc<Self> {
+        let named = |name: &str| agent.map(|_| Key::new("", name)).unwrap_or_default();
+        let space = Key::new(&agent.map(names::execution_namespace).unwrap_or_default(), "");
         let policies = (Resource::of::<PropagationPolicy>(), Resource::of::<ClusterPropagationPolicy>());
         let overrides = (Resource::of::<OverridePolicy>(), Resource::of::<ClusterOverridePolicy>());
         let bindings: Arc<Store<ResourceBinding>> =
             Store::of_twins(client, Resource::of::<ResourceBinding>(), Resource::of::<ClusterResourceBinding>());
-        let works: Arc<Store<Work>> = Store::new(client, Resource::of::<Work>());
+        let works: Arc<Store<Work>> = Store::of_part(client, Resource::of::<Work>(), space);
         Arc::new(Self {
             client: client.clone(),
-            clusters: Store::new(client, Resource::clusters()),
-            namespaces: Store::new(client, Resource::of::<Namespace>()),
+            clusters: Store::of_part(client, Resource::clusters(), named(agent.unwrap_or_default())),
+            namespaces: Store::of_part(client, Resource::of::<Namespace>(), named(keys::SYSTEM_NAMESPACE)),
+            kube_system: agent.map(|_| Store::of_part(client, Resource::of::<Namespace>(), named(KUBE_SYSTEM))),
             policies: Store::of_twins(client, policies.0, policies.1),
             overrides: Store::of_twins(client, overrides.0, overrides.1),
             bindings_by_cluster: bindings
@@ -64,27 +81,36 @@ impl HubCache {
     }
 
     fn kube_system(&self) -> Option<Arc<Document>> {
-        self.namespaces.get(&Key::new("", "kube-system"))
+        self.kube_system.as_ref().unwrap_or(&self.namespaces).get(&Key::new("", KUBE_SYSTEM))
+    }
+
+    pub fn is_an_agents(&self) -> bool {
+        self.kube_system.is_some()
+    }
+
+    pub async fn namespace(&self, key: &Key) -> Result<Option<Arc<Document>>, Error> {
+        if self.is_an_agents() { self.namespaces.fetch(key).await } else { Ok(self.namespaces.get(key)) }
+    }
+
+    /// Has an agent read what restrains removals. After a time cut off, its watches return in any order.
+    pub async fn refresh_restraints(&self, cluster: &str) -> Result<(), Error> {
+        let Some(kube_system) = &self.kube_system else { return Ok(()) };
+        let [own, system, kube] = [cluster, keys::SYSTEM_NAMESPACE, KUBE_SYSTEM].map(|name| Key::new("", name));
+        tokio::try_join!(self.clusters.refresh(&own), self.namespaces.refresh(&system), kube_system.refresh(&kube))
+            .map(drop)
     }
 
     /// Starts the watches, once every controller has added its handlers, and returns when all are loaded.
     pub async fn load(&self) -> Vec<Task> {
-        let watches = vec![
-            self.clusters.watch(),
-            self.namespaces.watch(),
-            self.policies.watch(),
-            self.overrides.watch(),
-            self.bindings.watch(),
-            self.works.watch(),
-        ];
-        tokio::join!(
-            self.clusters.loaded(),
-            self.namespaces.loaded(),
-            self.policies.loaded(),
-            self.overrides.loaded(),
-            self.bindings.loaded(),
-            self.works.loaded(),
-        );
+        let mut watches = vec![self.clusters.watch(), self.namespaces.watch(), self.works.watch()];
+        if let Some(kube_system) = &self.kube_system {
+            watches.push(kube_system.watch());
+            kube_system.loaded().await;
+        } else {
+            watches.extend([self.policies.watch(), self.overrides.watch(), self.bindings.watch()]);
+            tokio::join!(self.policies.loaded(), self.overrides.loaded(), self.bindings.loaded());
+        }
+        tokio::join!(self.clusters.loaded(), self.namespaces.loaded(), self.works.loaded());
         watches
     }
 }

@@ -47,7 +47,36 @@ pub struct ElectionTiming {
 #[error("lost the lease {0}")]
 pub struct LeadershipLost(Key);
 
-pub struct Election {
+/// Runs `work` while this process holds the Lease, or at once if there is none to hold. `None` after `shutdown`.
+///
+/// `on_standby` is called each time that another process is seen to renew the lease.
+pub async fn lead<F: Future>(
+    client: &Client,
+    lease: Option<(Key, ElectionTiming)>,
+    on_standby: impl Fn(),
+    shutdown: impl Future<Output = ()>,
+    work: impl FnOnce(Fence) -> F,
+) -> Result<Option<F::Output>, LeadershipLost> {
+    let mut election = lease.map(|(key, timing)| Election::new(client, key, timing));
+    let leading = async {
+        let Some(election) = &mut election else { return Ok(work(Fence::open()).await) };
+        let fence = election.acquire(on_standby).await;
+        tokio::select! {
+            lost = election.hold() => Err(lost),
+            done = work(fence) => Ok(done),
+        }
+    };
+    let done = tokio::select! {
+        done = leading => Some(done?),
+        () = shutdown => None,
+    };
+    if let Some(election) = election {
+        election.release().await;
+    }
+    Ok(done)
+}
+
+struct Election {
     client: Client,
     key: Key,
     identity: String,
@@ -58,14 +87,14 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(client: &Client, key: Key, identity: String, timing: ElectionTiming) -> Self {
+    fn new(client: &Client, key: Key, timing: ElectionTiming) -> Self {
+        let identity = format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), uuid::Uuid::new_v4());
         LEADING.with_label_values(&[&key.name]).set(0.0);
         let valid_until = Arc::new(RwLock::new(Instant::now()));
         Self { client: client.clone(), key, identity, timing, valid_until, observed: None }
     }
 
-    /// Waits to lead. `on_standby` is called each time that another process is seen to renew the lease.
-    pub async fn acquire(&mut self, on_standby: impl Fn()) -> Fence {
+    async fn acquire(&mut self, on_standby: impl Fn()) -> Fence {
         loop {
             let before = self.observed.as_ref().map(|(_, since)| *since);
             match self.try_to_hold(true).await {
@@ -87,7 +116,7 @@ impl Election {
     ///
     /// While renewals fail, the fence is closed. If the lease is still in this name when they work again, nobody
     /// else can have written, so an outage of the hub's API server costs no restart.
-    pub async fn hold(&mut self) -> LeadershipLost {
+    async fn hold(&mut self) -> LeadershipLost {
         loop {
             sleep(self.timing.retry_period).await;
             match self.try_to_hold(false).await {
@@ -101,7 +130,7 @@ impl Election {
     }
 
     /// Closes the fence and lets another replica lead at once.
-    pub async fn release(mut self) {
+    async fn release(mut self) {
         *self.valid_until.write() = Instant::now();
         let Some((mut lease, _)) = self.observed.take() else { return };
         let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))

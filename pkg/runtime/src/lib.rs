@@ -14,12 +14,12 @@ mod resource;
 mod task;
 mod transit;
 
-pub use cache::{Cached, Cause, Change, Document, Index, PackedDocument, Sought, Store, Unreadable};
+pub use cache::{Cached, Cause, Change, Document, Index, PackedDocument, Sought, Store, Unreadable, Whole};
 pub use client::{Client, ClientOptions, Delete, Error, RawObject};
 pub use discovery::{Catalog, Discovery};
 pub use events::{EventLevel, Recorder, Regarding};
 pub use hub_cache::HubCache;
-pub use leader::{Election, ElectionTiming, Fence, LeadershipLost};
+pub use leader::{ElectionTiming, Fence, LeadershipLost, lead};
 pub use offload::Offload;
 pub use priority::Priority;
 pub use queue::{Queue, QueueKey, aside};

@@ -20,6 +20,11 @@ impl Key {
     pub fn of(meta: &ObjectMeta) -> Self {
         Self::new(meta.namespace(), meta.name())
     }
+
+    pub fn in_json(object: &serde_json::Value) -> Self {
+        let id = convoy_api::TemplateId::of(object);
+        Self { namespace: id.namespace, name: id.name }
+    }
 }
 
 impl fmt::Display for Key {

@@ -20,7 +20,7 @@ pub struct BrakeFlags {
     window: Duration,
 }
 
-fn fraction(text: &str) -> Result<f64, &'static str> {
+pub fn fraction(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("write a number from 0 to 1")
 }
 

@@ -13,10 +13,10 @@ use crate::estimator::identity;
 #[derive(Args)]
 #[command(next_help_heading = "Estimators")]
 pub struct EstimatorFlags {
-    /// Estimate room node by node. A push member needs nothing deployed for it
+    /// Estimate room node by node. Members need nothing deployed for it
     #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     enable_scheduler_estimator: bool,
-    /// Do not look for a pull member's estimator at the in-cluster DNS names
+    /// Ask neither a pull member's agent nor the in-cluster DNS names
     #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     disable_scheduler_estimator_in_pull_mode: bool,
     /// The Service of a cluster's estimator is named PREFIX-CLUSTER

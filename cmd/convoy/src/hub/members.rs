@@ -1,86 +1,68 @@
-//! Flags about members.
+//! Flags about members that only a hub has.
 
-use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args};
+use clap::Args;
 use convoy_flags::{duration, positive_duration};
 use convoy_gates::{Gate, Gates};
 use convoy_hub::Controllers;
-use convoy_members::{Settings, UsageOptions};
+use convoy_members::{Grace, Settings};
 
 use super::without_effect;
+use crate::probing::ProbingFlags;
 
 #[derive(Args)]
 #[command(next_help_heading = "Members")]
 pub struct MemberFlags {
-    /// The time between health probes
-    #[arg(long, default_value = "10s", value_parser = positive_duration, value_name = "TIME")]
-    cluster_status_update_frequency: Duration,
-    /// How long probes must pass before a member is Ready again
-    #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
-    cluster_success_threshold: Duration,
-    /// How long probes must fail before a member is no longer Ready
-    #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
-    cluster_failure_threshold: Duration,
+    #[command(flatten)]
+    probing: ProbingFlags,
     /// With gate Failover, how long a member must not be Ready before it gets a NoExecute taint
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
     failover_eviction_timeout: Duration,
     /// Let a ClusterTaintPolicy name NoExecute [default: as gate Failover]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     pub allow_no_execute_taint_policy: Option<bool>,
-    /// Watch each member's nodes and pods, and report their sums
-    #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
-    enable_cluster_resource_modeling: bool,
-    /// How many requests may be in flight to each member
-    #[arg(long, default_value = "16", value_name = "N")]
-    max_member_requests: NonZeroUsize,
-    #[arg(long, hide = true)]
-    cluster_api_qps: Option<f32>,
-    #[arg(long, hide = true)]
-    cluster_api_burst: Option<u32>,
-    #[arg(long, hide = true, value_parser = duration)]
-    cluster_cache_sync_timeout: Option<Duration>,
+    /// How long an agent may be silent before its member's readiness is Unknown
+    #[arg(long, default_value = "40s", value_parser = positive_duration, value_name = "TIME")]
+    cluster_monitor_grace_period: Duration,
+    /// The same, for a pull member that has never reported
+    #[arg(long, default_value = "60s", value_parser = positive_duration, value_name = "TIME")]
+    cluster_startup_grace_period: Duration,
     #[arg(long, hide = true, value_parser = duration)]
     cluster_monitor_period: Option<Duration>,
-    #[arg(long, hide = true, value_parser = duration)]
-    cluster_monitor_grace_period: Option<Duration>,
-    #[arg(long, hide = true, value_parser = duration)]
-    cluster_startup_grace_period: Option<Duration>,
+    /// The kubeconfig of a Cluster API management cluster, whose provisioned clusters are joined
+    #[arg(long, value_name = "FILE")]
+    cluster_api_kubeconfig: Option<PathBuf>,
+    /// The context in that file, if not the current one
+    #[arg(long, value_name = "NAME", requires = "cluster_api_kubeconfig")]
+    cluster_api_context: Option<String>,
 }
 
 impl MemberFlags {
     pub fn settings(&self, gates: &Gates, controllers: &Controllers, estimates: bool) -> Settings {
+        let grace = Grace { silence: self.cluster_monitor_grace_period, startup: self.cluster_startup_grace_period };
         Settings {
-            probe_period: self.cluster_status_update_frequency,
-            success_threshold: self.cluster_success_threshold,
-            failure_threshold: self.cluster_failure_threshold,
-            max_requests_per_member: self.max_member_requests.get(),
-            collects_resources: self.enable_cluster_resource_modeling,
-            grades_nodes: gates.is_on(Gate::CustomizedClusterResourceModeling),
-            estimates: estimates.then(|| UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }),
+            grace: controllers.runs("cluster").then_some(grace),
             eviction_timeout: gates.is_on(Gate::Failover).then_some(self.failover_eviction_timeout),
             follows_taint_policies: gates.is_on(Gate::Failover) && controllers.runs("clustertaintpolicy"),
             follows_remedies: gates.is_on(Gate::Remedy) && controllers.runs("remedy"),
             manages_lifecycle: controllers.runs("cluster"),
             writes_status: controllers.runs("clusterStatus"),
             applies_works: controllers.runs("execution"),
+            ..self.probing.settings(gates, estimates)
         }
     }
 
+    pub async fn management(&self) -> Result<Option<kube::Config>, convoy_kubeconfig::Error> {
+        let Some(file) = &self.cluster_api_kubeconfig else { return Ok(None) };
+        convoy_kubeconfig::load(Some(file), self.cluster_api_context.as_deref()).await.map(Some)
+    }
+
     pub fn without_effect(&self) -> impl Iterator<Item = String> {
-        let rates = [
-            ("cluster-api-qps", self.cluster_api_qps.is_some()),
-            ("cluster-api-burst", self.cluster_api_burst.is_some()),
-        ];
-        let sync = [("cluster-cache-sync-timeout", self.cluster_cache_sync_timeout.is_some())];
-        let monitor = [
-            ("cluster-monitor-period", self.cluster_monitor_period.is_some()),
-            ("cluster-monitor-grace-period", self.cluster_monitor_grace_period.is_some()),
-            ("cluster-startup-grace-period", self.cluster_startup_grace_period.is_some()),
-        ];
-        without_effect(rates, "--max-member-requests bounds the load")
-            .chain(without_effect(sync, "a member whose cache is slow to load is read directly meanwhile"))
-            .chain(without_effect(monitor, "it is for pull members, which this release does not have"))
+        let monitor = [("cluster-monitor-period", self.cluster_monitor_period.is_some())];
+        self.probing
+            .without_effect()
+            .chain(without_effect(monitor, "a silent agent is noticed when its grace period ends"))
     }
 }

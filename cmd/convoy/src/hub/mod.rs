@@ -1,7 +1,6 @@
 //! `convoy hub`: flags and wiring.
 
 mod brake;
-mod election;
 mod estimators;
 mod members;
 mod serving;
@@ -18,18 +17,28 @@ use convoy_hub::{Controllers, Estimation, Options};
 use convoy_runtime::EventLevel;
 
 use self::brake::BrakeFlags;
-use self::election::ElectionFlags;
+pub use self::brake::fraction;
 use self::estimators::EstimatorFlags;
 use self::members::MemberFlags;
 use self::serving::ServingFlags;
+use crate::election::ElectionFlags;
 use crate::logging::LogFlags;
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Events {
+pub enum Events {
     /// Changes and failures
     Changes,
     /// Also each step that went well, as Karmada does
     All,
+}
+
+impl From<Events> for EventLevel {
+    fn from(events: Events) -> Self {
+        match events {
+            Events::Changes => Self::Changes,
+            Events::All => Self::All,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -92,6 +101,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         return Ok(());
     }
     let config = convoy_kubeconfig::load(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
+    let management = flags.members.management().await?;
     let advertised = flags.serving.advertised(config.cluster_url.host())?;
 
     flags.log.start();
@@ -122,10 +132,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         }),
         search: flags.serving.search(),
         controllers: flags.controllers,
-        events: match flags.events {
-            Events::Changes => EventLevel::Changes,
-            Events::All => EventLevel::All,
-        },
+        events: flags.events.into(),
+        management,
         planner,
     };
     let shutdown = crate::shutdown::requested()?;

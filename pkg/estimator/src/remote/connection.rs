@@ -13,6 +13,7 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 use tower::BoxError;
 
+use super::Tunnel;
 use super::directory::Address;
 use crate::ClientTls;
 use crate::wire::{Count, Question, SERVICE};
@@ -49,9 +50,16 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// To the first address that accepts.
-    pub async fn open(addresses: &[Address], tls: Option<&ClientTls>) -> Result<Self, Failure> {
+    /// Through the tunnel, or else to the first address that accepts.
+    pub async fn open(tunnel: Option<Tunnel>, addresses: &[Address], tls: Option<&ClientTls>) -> Result<Self, Failure> {
         let mut reasons = Vec::new();
+        if let Some(tunnel) = tunnel {
+            match async { Self::over(TokioIo::new(tunnel.await?), http::Uri::from_static("http://agent")).await }.await
+            {
+                Ok(connection) => return Ok(connection),
+                Err(error) => reasons.push(describe(&*error)),
+            }
+        }
         for address in addresses {
             match Self::open_one(address, tls).await {
                 Ok(connection) => return Ok(connection),

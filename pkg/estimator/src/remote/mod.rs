@@ -7,12 +7,14 @@ mod directory;
 mod link;
 
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use convoy_api::{TemplateReference, keys};
 use convoy_capacity::{Demand, Estimate, Limit};
-use convoy_runtime::{Client, metrics};
+use convoy_runtime::{Client, Error, metrics};
+use hyper::upgrade::Upgraded;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 
@@ -57,7 +59,12 @@ impl Default for RemoteOptions {
     }
 }
 
+/// Opens a stream to an agent's estimator.
+pub type Tunnel = Pin<Box<dyn Future<Output = Result<Upgraded, Error>> + Send>>;
+type Tunnels = Box<dyn Fn(&str) -> Option<Tunnel> + Send + Sync>;
+
 pub struct Remote {
+    tunnels: Tunnels,
     options: RemoteOptions,
     directory: Directory,
     links: Mutex<HashMap<String, Link>>,
@@ -66,7 +73,13 @@ pub struct Remote {
 impl Remote {
     /// Sends nothing until it is asked. `hub` is where the estimators' Services are looked for.
     pub fn new(hub: &Client, options: RemoteOptions) -> Self {
-        Self { directory: Directory::new(hub, &options), options, links: Mutex::default() }
+        Self { directory: Directory::new(hub, &options), options, links: Mutex::default(), tunnels: Box::new(|_| None) }
+    }
+
+    /// A cluster that has no Service is first tried through the tunnel that `tunnels` gives for its name.
+    #[must_use]
+    pub fn with_tunnels(self, tunnels: impl Fn(&str) -> Option<Tunnel> + Send + Sync + 'static) -> Self {
+        Self { tunnels: Box::new(tunnels), ..self }
     }
 
     /// Whether the hub has an ExternalName Service for the cluster's estimator. It may be a few seconds behind.
@@ -100,7 +113,10 @@ impl Remote {
 
     async fn ask<Q: Question>(&self, question: Q) -> Option<i32> {
         let (cluster, timeout) = (question.cluster().to_owned(), self.options.timeout);
-        let addresses = directory::addresses(&self.options, &*self.directory.services().await?, &cluster);
+        let services = self.directory.services().await?;
+        let addresses = directory::addresses(&self.options, &services, &cluster);
+        let tunnel =
+            || (self.tunnels)(&cluster).filter(|_| !services.contains_key(&self.options.service_name(&cluster)));
         let known = addresses.as_deref().unwrap_or_default();
         let slot = self.links.lock().entry(cluster.clone()).or_default().begin(known, Instant::now(), timeout);
         let Some(slot) = slot else {
@@ -109,7 +125,8 @@ impl Remote {
         };
         let call = async {
             let addresses = addresses.map_err(Failure::Down)?;
-            let connection = slot.get_or_try_init(|| Connection::open(&addresses, self.options.tls.as_ref())).await?;
+            let connection =
+                slot.get_or_try_init(|| Connection::open(tunnel(), &addresses, self.options.tls.as_ref())).await?;
             connection.call(question, timeout).await
         };
         let result = tokio::time::timeout(timeout, call).await;

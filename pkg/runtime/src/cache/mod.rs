@@ -75,6 +75,15 @@ macro_rules! cached_without_status {
 }
 cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy);
 
+/// Keeps a whole object as any type that it can be read into.
+pub struct Whole<T>(pub T);
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        raw.decode().map(Self)
+    }
+}
+
 /// An object less its metadata, which has been read already.
 #[derive(serde::Deserialize)]
 #[serde(bound = "Spec: DeserializeOwned, Status: DeserializeOwned")]

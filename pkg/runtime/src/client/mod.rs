@@ -1,5 +1,6 @@
 //! A client for one API server. Every request has a deadline, and only so many are in flight.
 
+mod ensure;
 mod error;
 mod limiter;
 mod transport;

@@ -117,8 +117,13 @@ impl Client {
 
     /// Server-side apply, taking over the fields that `object` sets.
     pub async fn apply(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
-        let path = resource.path(key) + "?fieldManager=convoy&force=true";
-        self.write(build(Method::PATCH, &path, "application/apply-patch+yaml", typed(resource, object)?)?).await
+        self.write(Self::apply_request(resource, key, object)?).await
+    }
+
+    pub fn apply_request(resource: &Resource, key: &Key, object: &Value) -> Result<Request<Bytes>, Error> {
+        let (path, mut object) = (resource.path(key) + "?fieldManager=convoy&force=true", object.clone());
+        object["metadata"]["name"] = key.name.as_str().into();
+        build(Method::PATCH, &path, "application/apply-patch+yaml", typed(resource, &object)?)
     }
 
     /// Returns the object if finalizers keep it for now.

@@ -1,0 +1,89 @@
+//! Trades a bootstrap token for an agent's certificate. The hub creates the Cluster and the agent's rights.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use convoy_api::{ClusterSpec, Metadata, keys, names};
+use convoy_pki::SigningRequest;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use kube::Config;
+use kube::api::{DynamicObject, PostParams};
+use serde_json::json;
+
+use super::token::random_text;
+use super::{Token, trust};
+use crate::Error;
+use crate::access::check_cluster_name;
+use crate::server::{Server, endpoint};
+
+pub struct Bootstrap {
+    pub name: String,
+    /// `HOST:PORT` of the hub's API server.
+    pub address: String,
+    pub token: Token,
+    /// Hashes, one of which the hub's authority must have. None trusts whoever knows the token.
+    pub pins: Vec<String>,
+    /// Its endpoint, provider, region and zones.
+    pub described: ClusterSpec,
+    pub certificate_lifetime: Duration,
+    /// For each wait.
+    pub timeout: Duration,
+}
+
+impl Bootstrap {
+    /// The agent's kubeconfig for the hub.
+    pub async fn run(&self, member: Config) -> Result<String, Error> {
+        self.check()?;
+        let id = Server::new("member", member)?.id().await?;
+        self.certify(self.trust().await?, id).await
+    }
+
+    pub(super) fn check(&self) -> Result<Config, Error> {
+        check_cluster_name(&self.name)?;
+        let is_pin = |hex: &str| hex.len() == 64 && hex.bytes().all(|digit| digit.is_ascii_hexdigit());
+        if let Some(wrong) = self.pins.iter().find(|pin| !pin.strip_prefix("sha256:").is_some_and(is_pin)) {
+            return Err(Error::InvalidPin(wrong.clone()));
+        }
+        let address = self.address.trim_start_matches("https://");
+        let url =
+            format!("https://{address}").parse().ok().filter(|_| !address.contains("://") && !address.contains('@'));
+        url.map(Config::new).ok_or_else(|| Error::InvalidAddress(self.address.clone()))
+    }
+
+    /// The hub with the token as its login, and its authorities as PEM.
+    pub(super) async fn trust(&self) -> Result<(Config, String), Error> {
+        let mut hub = self.check()?;
+        let authorities = trust::discover(&hub, &self.token, &self.pins, self.timeout).await?;
+        hub.root_cert = Some(authorities.iter().map(|authority| authority.contents().to_vec()).collect());
+        hub.auth_info.token = Some(self.token.expose().into());
+        Ok((hub, pem::encode_many(&authorities)))
+    }
+
+    pub(super) async fn certify(&self, (hub, authorities): (Config, String), id: String) -> Result<String, Error> {
+        let (request_pem, key_pem) = SigningRequest::generate(&names::agent_user(&self.name), keys::AGENT_GROUP)?;
+        let (server, name) = (endpoint(&hub), format!("{}-{}", self.name, random_text(5)));
+        let request = Server::new("hub", hub)?.object::<CertificateSigningRequest>("", &name);
+        let mut body = request.with(json!({"spec": {
+            "request": BASE64_STANDARD.encode(request_pem), "signerName": keys::CLIENT_SIGNER,
+            "usages": ["digital signature", "client auth"], "expirationSeconds": self.certificate_lifetime.as_secs(),
+        }}));
+        body.metadata
+            .set_annotation(keys::CLUSTER_SPEC, Some(&json!(ClusterSpec { id, ..self.described.clone() }).to_string()));
+        request.create(&body, &PostParams::default()).await?;
+
+        let answer = |live: Option<DynamicObject>| {
+            let status = live?.data["status"].take();
+            let refusal = status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] != "Approved");
+            let refusal = refusal.map(|it| Err(it["message"].as_str().unwrap_or("it was denied").to_owned()));
+            refusal.or_else(|| {
+                String::from_utf8(BASE64_STANDARD.decode(status["certificate"].as_str()?).ok()?).ok().map(Ok)
+            })
+        };
+        let unanswered =
+            || Err("it must be approved by `convoy hub`, and signed by the hub's csrsigning controller".to_owned());
+        let certificate = request.wait_for(self.timeout, answer).await?.unwrap_or_else(unanswered);
+        let certificate = certificate.map_err(|reason| Error::NoCertificate { request: name, reason })?;
+        Ok(convoy_kubeconfig::for_server(&server, &authorities, Some((&certificate, &key_pem))))
+    }
+}

@@ -1,0 +1,13 @@
+//! Pull members: bootstrap tokens, and the agent's way in and out.
+
+mod agent;
+mod bootstrap;
+mod register;
+mod token;
+mod trust;
+mod unregister;
+
+pub use bootstrap::Bootstrap;
+pub use register::Register;
+pub use token::{NewToken, Token, TokenRecord, Tokens};
+pub use unregister::Unregister;

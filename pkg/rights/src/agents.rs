@@ -1,0 +1,153 @@
+//! Issues each pull member's agent its rights on the hub. They belong to the Cluster, and go when it does.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{
+    Cluster, Metadata, ResourceInterpreterWebhookConfiguration, SyncMode, TemplateReference, keys, names,
+};
+use convoy_runtime::{Delete, Error, HubCache, Key, Priority, Queue, Resource, Store, Whole};
+use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
+use serde_json::{Value, json};
+
+use crate::bootstrap::{CERTIFICATES, REQUESTS};
+use crate::roles::{grant, rule, subject};
+
+const WORKERS: usize = 2;
+/// The roles are not watched, so one that was deleted by hand is back within this time.
+const RECHECK: Duration = Duration::from_mins(5);
+const READ: [&str; 3] = ["get", "list", "watch"];
+const WORK_GROUP: &str = "work.karmada.io";
+
+pub struct AgentRights {
+    hub: Arc<HubCache>,
+    webhooks: Arc<Store<Whole<ResourceInterpreterWebhookConfiguration>>>,
+    queue: Arc<Queue<Key>>,
+}
+
+impl AgentRights {
+    /// Adds handlers to the hub's cache, which must not be loading yet.
+    pub fn new(hub: &Arc<HubCache>) -> Arc<Self> {
+        let webhooks = Store::new(&hub.client, Resource::of::<ResourceInterpreterWebhookConfiguration>());
+        let rights = Self { hub: hub.clone(), webhooks, queue: Queue::new("agentRights") };
+        let queue = rights.queue.clone();
+        hub.clusters.on_change(move |change| {
+            if change
+                .differs(|old, new| (&old.metadata.uid, old.spec.sync_mode) == (&new.metadata.uid, new.spec.sync_mode))
+            {
+                queue.add(change.key.clone(), change.priority(Priority::Fresh));
+            }
+        });
+        let queue = rights.queue.clone();
+        hub.namespaces.on_change(move |change| {
+            if let Some(cluster) = names::cluster_of(&change.key.name).filter(|_| change.old.is_none()) {
+                queue.add(Key::new("", cluster), change.priority(Priority::Fresh));
+            }
+        });
+        let (queue, clusters) = (rights.queue.clone(), hub.clusters.clone());
+        rights.webhooks.on_change(move |_| {
+            clusters.all().iter().for_each(|cluster| queue.add(Key::of(&cluster.metadata), Priority::Fresh));
+        });
+        Arc::new(rights)
+    }
+
+    /// To be called once the hub's cache is loaded.
+    pub async fn run(self: Arc<Self>) {
+        let _watch = self.webhooks.watch();
+        self.webhooks.loaded().await;
+        self.queue.run(WORKERS, |key| self.clone().reconcile(key)).await;
+    }
+
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
+        let (hub, space) = (&self.hub.client, names::execution_namespace(&key.name));
+        let Some(cluster) = self.hub.clusters.get(&key) else { return Ok(()) };
+        let name = format!("convoy:agent:{}", key.name);
+        if cluster.spec.sync_mode != SyncMode::Pull {
+            return self.revoke(&name, &space).await;
+        }
+        if self.hub.namespaces.get(&Key::new("", &space)).is_none_or(|space| space.meta.is_terminating()) {
+            return Ok(());
+        }
+        self.confine_to_finalizers().await?;
+        let owner = TemplateReference::new(&Resource::of::<Cluster>().kind_name(), &cluster.metadata).as_controller();
+        let works = vec![
+            rule(WORK_GROUP, &["works"], &["get", "list", "watch", "patch"], &[]),
+            rule(WORK_GROUP, &["works/status"], &["update"], &[]),
+            rule("", &["events"], &["create"], &[]),
+        ];
+        // A cluster-wide rule would cover a Lease of that name in every namespace, such as a leader's.
+        let lease = vec![rule("coordination.k8s.io", &["leases"], &["create", "patch"], &[&key.name])];
+        // The agent starts once it can read its Cluster, so that comes last.
+        for (namespace, rules) in
+            [(&*space, works), (keys::CLUSTER_NAMESPACE, lease), ("", self.cluster_wide(&key.name))]
+        {
+            let mut metadata = convoy_api::named(namespace, &name);
+            metadata.set_label(keys::SYSTEM, Some("true"));
+            metadata.owner_references = Some(vec![owner.clone()]);
+            grant(hub, &json!(metadata), subject("User", &names::agent_user(&key.name)), rules).await?;
+        }
+        self.queue.add_after(key, Priority::Resync, RECHECK);
+        Ok(())
+    }
+
+    fn cluster_wide(&self, cluster: &str) -> Vec<Value> {
+        let own = |resource: &str, verbs: &[&str]| rule("cluster.karmada.io", &[resource], verbs, &[cluster]);
+        let rules_for_kinds = ["resourceinterpretercustomizations", "resourceinterpreterwebhookconfigurations"];
+        let mut rules = vec![
+            own("clusters", &["get", "list", "watch", "delete"]),
+            own("clusters/status", &["update"]),
+            own("clusters/attach", &["create"]),
+            rule(CERTIFICATES, &[REQUESTS], &["get", "create", "patch", "delete"], &[&names::agent_renewal(cluster)]),
+            rule("", &["namespaces"], &["get"], &[]),
+            rule("", &["namespaces"], &READ, &[keys::SYSTEM_NAMESPACE, "kube-system"]),
+            rule("config.karmada.io", &rules_for_kinds, &READ, &[]),
+            rule("apiextensions.k8s.io", &["customresourcedefinitions"], &READ, &[]),
+        ];
+        let configurations = self.webhooks.all();
+        let webhooks = configurations.iter().flat_map(|configuration| &configuration.0.webhooks);
+        let services: BTreeSet<_> = webhooks.filter_map(|it| Some(&*it.client_config.service.as_ref()?.name)).collect();
+        if !services.is_empty() {
+            rules.push(rule("", &["services"], &["get"], &Vec::from_iter(services)));
+        }
+        rules
+    }
+
+    /// An agent patches a Work to take off its finalizer. With any other edit it could pass the Work off as the copy
+    /// of a template that was never sent to it. Karmada's agents write Works of their own, and are left alone.
+    async fn confine_to_finalizers(&self) -> Result<(), Error> {
+        let (hub, name) = (&self.hub.client, "convoy-agents");
+        let is_confined = format!(
+            "'{}' in request.userInfo.groups && \
+             !authorizer.group('{WORK_GROUP}').resource('works').namespace(request.namespace).check('create').allowed()",
+            keys::AGENT_GROUP
+        );
+        let fixed = ["?spec", "metadata.?labels", "metadata.?annotations", "metadata.?ownerReferences"];
+        let unchanged = fixed.map(|field| format!("object.{field} == oldObject.{field}")).join(" && ");
+        let updates =
+            json!({"apiGroups": [WORK_GROUP], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["works"]});
+        let spec = json!({
+            "matchConstraints": {"resourceRules": [updates]},
+            "matchConditions": [{"name": "agent", "expression": is_confined}],
+            "validations": [{"expression": unchanged, "message": "an agent may change only the finalizers and the status of a Work"}],
+        });
+        hub.ensure(&Resource::of::<ValidatingAdmissionPolicy>(), json!({"metadata": {"name": name}, "spec": spec}))
+            .await?;
+        let binding = json!({"metadata": {"name": name}, "spec": {"policyName": name, "validationActions": ["Deny"]}});
+        hub.ensure(&Resource::of::<ValidatingAdmissionPolicyBinding>(), binding).await
+    }
+
+    /// For a cluster that was changed to push mode.
+    async fn revoke(&self, name: &str, space: &str) -> Result<(), Error> {
+        let (hub, wide, narrow) =
+            (&self.hub.client, Resource::of::<ClusterRoleBinding>(), Resource::of::<RoleBinding>());
+        let Some(last) = hub.get(&wide, &Key::new("", name)).await? else { return Ok(()) };
+        for namespace in [space, keys::CLUSTER_NAMESPACE] {
+            if let Some(binding) = hub.get(&narrow, &Key::new(namespace, name)).await? {
+                hub.delete(&narrow, Delete::SameObject(&binding.meta)).await?;
+            }
+        }
+        hub.delete(&wide, Delete::SameObject(&last.meta)).await.map(drop)
+    }
+}

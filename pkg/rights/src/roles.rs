@@ -1,0 +1,28 @@
+//! Builds and installs RBAC objects.
+
+use convoy_runtime::{Client, Error, Resource};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
+use serde_json::{Value, json};
+
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// With no `names`, it covers every object.
+pub fn rule(group: &str, resources: &[&str], verbs: &[&str], names: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs, "resourceNames": names})
+}
+
+pub fn subject(kind: &str, name: &str) -> Value {
+    json!({"apiGroup": RBAC, "kind": kind, "name": name})
+}
+
+/// A role and its binding, both with this metadata. Without a namespace in it, they are cluster-wide.
+pub async fn grant(hub: &Client, metadata: &Value, subject: Value, rules: Vec<Value>) -> Result<(), Error> {
+    let (role, binding) = if metadata["namespace"].is_null() {
+        (Resource::of::<ClusterRole>(), Resource::of::<ClusterRoleBinding>())
+    } else {
+        (Resource::of::<Role>(), Resource::of::<RoleBinding>())
+    };
+    let reference = json!({"apiGroup": RBAC, "kind": role.kind, "name": metadata["name"]});
+    hub.ensure(&role, json!({"metadata": metadata, "rules": rules})).await?;
+    hub.ensure(&binding, json!({"metadata": metadata, "roleRef": reference, "subjects": [subject]})).await
+}

@@ -1,0 +1,37 @@
+//! Installs Convoy's own objects, with no write where they are there already.
+
+use convoy_api::fingerprint;
+use serde_json::Value;
+
+use super::{Client, Error};
+use crate::{Key, Resource};
+
+/// Makes a release that only drops a field count as a change.
+const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
+
+impl Client {
+    /// Applies an object, unless the server has all of it.
+    pub async fn ensure(&self, resource: &Resource, mut object: Value) -> Result<(), Error> {
+        let key = Key::in_json(&object);
+        object["metadata"]["annotations"][INSTALLED_HASH] = fingerprint(&object).into();
+        let live = self.get(resource, &key).await?.map(|raw| raw.decode()).transpose()?;
+        if !live.is_some_and(|live| contains(&live, &object)) {
+            self.apply(resource, &key, &object).await?;
+            tracing::info!(kind = resource.kind, %key, "installed");
+        }
+        Ok(())
+    }
+}
+
+/// The server adds defaults, leaves out what is empty, and writes 1.0 as 1.
+fn contains(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(name, wanted)| contains(&live[name], wanted)),
+        Value::Array(items) => {
+            let found = live.as_array().map_or(&[][..], Vec::as_slice);
+            found.len() == items.len() && found.iter().zip(items).all(|(live, wanted)| contains(live, wanted))
+        }
+        Value::Number(_) => live.as_f64() == wanted.as_f64(),
+        _ => live == wanted || live.is_null() && (*wanted == false || *wanted == ""),
+    }
+}
