@@ -5945,3 +5945,352 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourceregistries.search.karmada.io
+spec:
+  group: search.karmada.io
+  names:
+    kind: ResourceRegistry
+    plural: resourceregistries
+    singular: resourceregistry
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Opens some kinds of some members to search.
+        properties:
+          spec:
+            description: Which kinds can be searched, in which clusters.
+            properties:
+              backendStore:
+                description: Where the objects are copied to, besides the hub's memory.
+                properties:
+                  openSearch:
+                    properties:
+                      addresses:
+                        description: URLs of the nodes of one OpenSearch cluster.
+                          The first that answers is used.
+                        items:
+                          type: string
+                        type: array
+                      secretRef:
+                        description: Holds the keys username and password, and ca.crt
+                          for a private authority. Absent means no login.
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                    required:
+                    - addresses
+                    type: object
+                type: object
+              resourceSelectors:
+                items:
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    namespace:
+                      description: Absent means every namespace.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                type: array
+              targetCluster:
+                description: Empty means every cluster.
+                properties:
+                  clusterNames:
+                    items:
+                      type: string
+                    type: array
+                  exclude:
+                    description: Names of clusters that are never selected.
+                    items:
+                      type: string
+                    type: array
+                  fieldSelector:
+                    description: Tests a cluster's provider, region or zone with In
+                      or NotIn.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                    type: object
+                  labelSelector:
+                    description: Selects by label. Every part must hold; an empty
+                      selector takes everything.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                type: object
+            required:
+            - resourceSelectors
+            - targetCluster
+            type: object
+          status:
+            properties:
+              conditions:
+                description: Ready tells of the cache, and Indexed of the back end.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ResourceRegistry
+        type: object
+    served: false
+    storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: direct
+    schema:
+      openAPIV3Schema:
+        description: Opens some kinds of some members to search.
+        properties:
+          spec:
+            description: Which kinds can be searched, in which clusters.
+            properties:
+              backendStore:
+                description: Where the objects are copied to, besides the hub's memory.
+                properties:
+                  openSearch:
+                    properties:
+                      addresses:
+                        description: URLs of the nodes of one OpenSearch cluster.
+                          The first that answers is used.
+                        items:
+                          type: string
+                        type: array
+                      secretRef:
+                        description: Holds the keys username and password, and ca.crt
+                          for a private authority. Absent means no login.
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                    required:
+                    - addresses
+                    type: object
+                type: object
+              resourceSelectors:
+                items:
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    namespace:
+                      description: Absent means every namespace.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                type: array
+              targetCluster:
+                description: Empty means every cluster.
+                properties:
+                  clusterNames:
+                    items:
+                      type: string
+                    type: array
+                  exclude:
+                    description: Names of clusters that are never selected.
+                    items:
+                      type: string
+                    type: array
+                  fieldSelector:
+                    description: Tests a cluster's provider, region or zone with In
+                      or NotIn.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                    type: object
+                  labelSelector:
+                    description: Selects by label. Every part must hold; an empty
+                      selector takes everything.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                type: object
+            required:
+            - resourceSelectors
+            - targetCluster
+            type: object
+          status:
+            properties:
+              conditions:
+                description: Ready tells of the cache, and Indexed of the back end.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ResourceRegistry
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}

@@ -30,6 +30,7 @@ pub fn all() -> Vec<Value> {
         generate::<crate::WorkloadRebalancer>(),
         generate::<crate::ClusterTaintPolicy>(),
         generate::<crate::Remedy>(),
+        registry(),
     ]
 }
 
@@ -81,8 +82,17 @@ fn forbid_null(schema: &mut Value) {
 
 pub fn cluster() -> Value {
     let mut crd = generate::<Cluster>();
+    constrain_cluster(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+    behind_api_service(crd)
+}
+
+pub fn registry() -> Value {
+    behind_api_service(generate::<crate::ResourceRegistry>())
+}
+
+/// Leaves the stored version for an APIService to answer, and serves a copy of it under another name.
+fn behind_api_service(mut crd: Value) -> Value {
     let mut stored = crd["spec"]["versions"][0].take();
-    constrain_cluster(&mut stored["schema"]["openAPIV3Schema"]);
     let mut direct = stored.clone();
     direct["name"] = CLUSTER_DIRECT_VERSION.into();
     direct["storage"] = false.into();

@@ -12,6 +12,7 @@ mod override_policy;
 mod placement;
 mod policy;
 mod refusal;
+mod registry;
 mod taint_policy;
 #[cfg(test)]
 mod tests;
@@ -88,6 +89,7 @@ fn rules(object: &Value) -> Option<&'static Rules> {
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
         ("remedy.karmada.io", "Remedy") => &REMEDY,
+        ("search.karmada.io", "ResourceRegistry") => &registry::RULES,
         ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
         ("work.karmada.io", "Work") => &work::RULES,
         _ => return None,

@@ -52,7 +52,7 @@ fn check_webhook(errors: &mut Errors, field: &str, webhook: &InterpreterWebhook)
     check_versions(errors, &format!("{field}.interpreterContextVersions"), &webhook.interpreter_context_versions);
 }
 
-fn url_problem(url: &str) -> Option<&'static str> {
+pub fn url_problem(url: &str) -> Option<&'static str> {
     let Some((_, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("https")) else {
         return Some("'https' is the only allowed URL scheme");
     };

@@ -1,4 +1,4 @@
-//! The objects by which the hub's API server finds Convoy: a Service, an APIService and the webhooks.
+//! The objects by which the hub's API server finds Convoy: a Service, the APIServices and the webhooks.
 
 use base64::Engine;
 use convoy_api::{crds, keys};
@@ -39,8 +39,15 @@ impl Registration {
         validating.push(protection);
         ensure(client, &Resource::of::<ValidatingWebhookConfiguration>(), configuration(validating)).await?;
 
+        for group in ["search.karmada.io", "cluster.karmada.io"] {
+            ensure(client, &Resource::of::<APIService>(), self.api_service(group, &bundle)).await?;
+        }
+        Ok(())
+    }
+
+    fn api_service(&self, group: &str, bundle: &str) -> Value {
         let spec = json!({
-            "group": "cluster.karmada.io",
+            "group": group,
             "version": "v1alpha1",
             "groupPriorityMinimum": 2000,
             // Above the 100 of a CRD's version, so that kubectl prefers this one.
@@ -48,8 +55,7 @@ impl Registration {
             "service": {"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port},
             "caBundle": bundle,
         });
-        let api = json!({"metadata": {"name": "v1alpha1.cluster.karmada.io"}, "spec": spec});
-        ensure(client, &Resource::of::<APIService>(), api).await
+        json!({"metadata": {"name": format!("v1alpha1.{group}")}, "spec": spec})
     }
 
     /// One for each kind, because tools know a refusal by the webhook's name.

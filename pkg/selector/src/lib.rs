@@ -1,10 +1,12 @@
 //! Matching of labels, templates and clusters, and paths into an object.
 
 mod json_path;
+mod query;
 
 use convoy_api::{Cluster, ClusterAffinity, LabelSelector, Labels, Metadata, Requirement, ResourceSelector};
 
 pub use self::json_path::{JsonPathError, render_json_path};
+pub use self::query::{SelectorError, parse_labels};
 
 /// The parts of an object that a resource selector looks at.
 #[derive(Clone, Copy, Debug)]

@@ -16,6 +16,8 @@ use prometheus::IntCounterVec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::aggregated::is_aggregated;
+
 pub const MUTATE_PATH: &str = "/admission/mutate";
 pub const VALIDATE_PATH: &str = "/admission/validate";
 pub const PROTECT_PATH: &str = "/admission/protect";
@@ -102,8 +104,8 @@ async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
 fn answer(webhook: &str, request: &Request, verdict: Result<Value, Refusal>) -> Json<Value> {
     let allowed = verdict.is_ok();
     REVIEWS.with_label_values(&[webhook, if allowed { "allowed" } else { "denied" }]).inc();
-    // Clients take Cluster for a built-in kind, and those are refused as Invalid.
-    let (code, reason) = if request.object["kind"] == "Cluster" { (422, "Invalid") } else { (403, "Forbidden") };
+    // Clients take these for built-in kinds, and those are refused as Invalid.
+    let (code, reason) = if is_aggregated(&request.object) { (422, "Invalid") } else { (403, "Forbidden") };
     let mut response = verdict
         .unwrap_or_else(|refusal| json!({"status": {"code": code, "reason": reason, "message": refusal.to_string()}}));
     response["uid"] = request.uid.as_str().into();

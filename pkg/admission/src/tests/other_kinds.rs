@@ -67,3 +67,24 @@ fn a_works_manifests_are_pruned_and_marked() {
     let message = admit(work(json!({"data": "hunter2"})), None).unwrap_err();
     assert!(message.starts_with("spec.workload.manifests[0].kind: Required") && !message.contains("hunter2"));
 }
+
+#[test]
+fn a_registry_needs_usable_selectors_and_addresses() {
+    let registry = |selector: Value, back_end: Value| {
+        let spec =
+            json!({"targetCluster": {}, "resourceSelectors": [selector], "backendStore": {"openSearch": back_end}});
+        object("search", "ResourceRegistry", spec)
+    };
+    let pods = || json!({"apiVersion": "v1", "kind": "Pod"});
+    let no_login = json!({"addresses": ["http://search:9200/prefix"], "secretRef": {"namespace": "", "name": ""}});
+    assert!(admit(registry(pods(), no_login), None).is_ok());
+    for (field, value) in [("apiVersion", "a/b/c"), ("apiVersion", ".."), ("kind", ""), ("namespace", "Shop")] {
+        let mut selector = pods();
+        selector[field] = value.into();
+        assert_refused(registry(selector, Value::Null), None, &format!("spec.resourceSelectors[0].{field}"));
+    }
+    assert_refused(registry(pods(), json!({"addresses": []})), None, "addresses: Required");
+    assert_refused(registry(pods(), json!({"addresses": ["search:9200"]})), None, "http or https URL");
+    let message = admit(registry(pods(), json!({"addresses": ["https://me:hunter2@search"]})), None).unwrap_err();
+    assert!(message.contains("addresses[0]") && !message.contains("hunter2"), "{message}");
+}

@@ -1,4 +1,4 @@
-//! Forwards one request for Clusters.
+//! Forwards one request to the version that the CRD serves.
 
 use axum::body::Body;
 use axum::extract::State;
@@ -15,15 +15,15 @@ use serde_json::Value;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::strategic;
-use super::versions::{DIRECT, PUBLIC, translate};
+use super::versions::translate;
+use super::{Api, strategic};
 
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 /// For a write that the caller did not guard, and that is guarded here because it is planned from a read.
 const TRIES: usize = 5;
 
 pub(super) async fn forward(
-    State(hub): State<Client>,
+    State((hub, api)): State<(Client, &'static Api)>,
     caller: Caller,
     parts: Parts,
     body: Bytes,
@@ -38,7 +38,7 @@ pub(super) async fn forward(
     let mut request = Request::new(body);
     *request.method_mut() = parts.method;
     *request.headers_mut() = headers;
-    let target = parts.uri.path_and_query().map_or("", |target| target.as_str()).replacen(PUBLIC, DIRECT, 1);
+    let target = parts.uri.path_and_query().map_or("", |target| target.as_str()).replacen(api.public, api.direct, 1);
     *request.uri_mut() = target.parse().map_err(bad_request)?;
 
     if request.method() == Method::GET {
@@ -48,19 +48,19 @@ pub(super) async fn forward(
             StreamReader::new(BodyDataStream::new(body).map_err(std::io::Error::other)),
             LinesCodec::new(),
         );
-        return Ok(answer(&head, Body::from_stream(lines.map_ok(|line| to_public(line.as_bytes())))));
+        return Ok(answer(&head, Body::from_stream(lines.map_ok(|line| to_public(api, line.as_bytes())))));
     }
-    let (head, body) = write(&hub, request).await?.into_parts();
-    Ok(answer(&head, to_public(&body).into()))
+    let (head, body) = write(&hub, api, request).await?.into_parts();
+    Ok(answer(&head, to_public(api, &body).into()))
 }
 
-async fn write(hub: &Client, mut request: Request<Bytes>) -> Result<http::Response<Bytes>, Failure> {
+async fn write(hub: &Client, api: &Api, mut request: Request<Bytes>) -> Result<http::Response<Bytes>, Failure> {
     if request.body().is_empty() {
         return Ok(hub.send(request).await?);
     }
     let mut sent =
         convoy_manifests::from_yaml(str::from_utf8(request.body()).map_err(bad_request)?).map_err(bad_request)?;
-    translate(&mut sent, PUBLIC, DIRECT);
+    translate(&mut sent, api.public, api.direct);
     let is_strategic =
         request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(STRATEGIC.as_bytes()));
     if is_strategic {
@@ -100,14 +100,14 @@ fn json_only(headers: &HeaderMap) -> Option<HeaderValue> {
 }
 
 /// A line that is not a whole JSON value, as in indented output, passes with only its version renamed.
-fn to_public(line: &[u8]) -> Bytes {
+fn to_public(Api { public, direct, .. }: &Api, line: &[u8]) -> Bytes {
     let mut text = match serde_json::from_slice::<Value>(line) {
         Ok(mut value) => {
-            translate(&mut value, DIRECT, PUBLIC);
+            translate(&mut value, direct, public);
             value.to_string()
         }
         Err(_) => String::from_utf8_lossy(line)
-            .replace(&format!(r#""apiVersion": "{DIRECT}""#), &format!(r#""apiVersion": "{PUBLIC}""#)),
+            .replace(&format!(r#""apiVersion": "{direct}""#), &format!(r#""apiVersion": "{public}""#)),
     };
     text.push('\n');
     text.into()

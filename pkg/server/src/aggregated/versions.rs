@@ -1,9 +1,6 @@
-//! Translation between the two versions of Cluster, which differ only in name.
+//! Translation between the two versions of a kind, which differ only in name.
 
 use serde_json::Value;
-
-pub(super) const PUBLIC: &str = "cluster.karmada.io/v1alpha1";
-pub(super) const DIRECT: &str = "cluster.karmada.io/direct";
 
 /// Renames the version wherever an object, list, table or watch event carries it, and nowhere else.
 pub(super) fn translate(value: &mut Value, from: &str, to: &str) {
@@ -33,6 +30,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::aggregated::APIS;
+
+    const PUBLIC: &str = "cluster.karmada.io/v1alpha1";
+    const DIRECT: &str = "cluster.karmada.io/direct";
 
     #[test]
     fn the_version_is_renamed_in_structure_but_not_in_users_text() {
@@ -44,6 +45,6 @@ mod tests {
         let mut seen = event(DIRECT, r#"["a","b"]"#);
         translate(&mut seen, DIRECT, PUBLIC);
         assert_eq!(seen, event(PUBLIC, "a,b"));
-        assert!(DIRECT.ends_with(convoy_api::CLUSTER_DIRECT_VERSION));
+        assert!(APIS.iter().all(|api| api.direct.ends_with(convoy_api::CLUSTER_DIRECT_VERSION)));
     }
 }

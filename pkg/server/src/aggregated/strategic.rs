@@ -1,6 +1,6 @@
-//! Turns a strategic merge patch of a Cluster into a JSON merge patch.
+//! Turns a strategic merge patch into a JSON merge patch.
 //!
-//! The two differ only in directives and in the lists that merge, which a Cluster has three of.
+//! The two differ only in directives and in the lists that merge, which these kinds have three of.
 
 use serde_json::{Map, Value};
 

@@ -1,0 +1,59 @@
+//! ResourceRegistry. A URL may hold a password, so no error quotes one.
+
+use convoy_api::{OpenSearch, RegisteredKind, ResourceRegistry};
+
+use crate::labels::is_subdomain;
+use crate::refusal::{Errors, indexed};
+use crate::webhook_configuration::url_problem;
+use crate::{Refusal, Request, Rules, placement};
+
+pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
+
+const BACK_END: &str = "spec.backendStore.openSearch";
+const MAX_LABEL_BYTES: usize = 63;
+
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+    let Some(ResourceRegistry { spec, .. }) = request.changed()? else { return Ok(()) };
+    placement::check_affinity(errors, "spec.targetCluster", &spec.target_cluster);
+    for (field, selector) in indexed("spec.resourceSelectors", &spec.resource_selectors) {
+        check_selector(errors, &field, selector);
+    }
+    spec.open_search().into_iter().for_each(|back_end| check_back_end(errors, back_end));
+    Ok(())
+}
+
+fn is_label(text: &str) -> bool {
+    is_subdomain(text) && !text.contains('.') && text.len() <= MAX_LABEL_BYTES
+}
+
+fn check_selector(errors: &mut Errors, field: &str, RegisteredKind { api_version, kind, namespace }: &RegisteredKind) {
+    let parts = api_version.split_once('/');
+    if !parts.map_or(is_label(api_version), |(group, version)| is_subdomain(group) && is_label(version)) {
+        errors.invalid(format!("{field}.apiVersion"), api_version, "write GROUP/VERSION, or v1 for the core group");
+    }
+    if kind.is_empty() {
+        errors.required(format!("{field}.kind"), "name a kind, such as Pod");
+    }
+    if !namespace.is_empty() && !is_label(namespace) {
+        let detail = "must be at most 63 lower-case letters, digits and inner hyphens; leave it out for all namespaces";
+        errors.invalid(format!("{field}.namespace"), namespace, detail);
+    }
+}
+
+fn check_back_end(errors: &mut Errors, back_end: &OpenSearch) {
+    if back_end.addresses.is_empty() {
+        errors.required(format!("{BACK_END}.addresses"), "give the URL of a node");
+    }
+    for (field, address) in indexed(format!("{BACK_END}.addresses"), &back_end.addresses) {
+        let rest = ["http://", "https://"].iter().find_map(|scheme| address.strip_prefix(scheme));
+        let problem =
+            rest.map_or(Some("must be a valid http or https URL"), |it| url_problem(&format!("https://{it}")));
+        if let Some(problem) = problem {
+            errors.unacceptable(field, format!("{problem}; use https://host:9200, and secretRef for a login"));
+        }
+    }
+    // Go clients write an absent reference as two empty strings.
+    if back_end.secret_ref.as_ref().is_some_and(|secret| secret.name.is_empty() != secret.namespace.is_empty()) {
+        errors.required(format!("{BACK_END}.secretRef"), "give both namespace and name");
+    }
+}
