@@ -1,6 +1,7 @@
 //! The benchmarks that `hack/bench.sh` runs. Each prints a table, with ratios between sizes from the same run.
 #![expect(clippy::unwrap_used, clippy::cast_precision_loss, reason = "a failed step ends the run; counts are small")]
 
+mod agent;
 mod burst;
 mod fleet;
 mod meter;
@@ -19,6 +20,8 @@ use clap::{Parser, ValueEnum};
 enum Part {
     /// 1,000 and 10,000 Deployments on three real members, and a restart
     Burst,
+    /// 100 and 1,000 Deployments on a real pull member
+    Agent,
     /// 100,000 ConfigMaps that no policy selects, on a real hub and a real member
     Unrelated,
     /// 100 and 1,000 simulated clusters with 100 workloads each
@@ -29,11 +32,11 @@ enum Part {
     Soak,
 }
 
-/// Measures `convoy hub`
+/// Measures `convoy hub` and `convoy agent`
 #[derive(Parser)]
 #[command(bin_name = "hack/bench.sh")]
 struct Arguments {
-    #[arg(value_enum, default_values = ["burst", "unrelated", "fleet", "pods"])]
+    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods"])]
     parts: Vec<Part>,
     /// Divides every size by this, for a quick look
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=10))]
@@ -52,6 +55,7 @@ fn main() {
     for part in parts {
         match part {
             Part::Burst => report::compare("Workloads, on real servers", sizes(10_000), burst::measure),
+            Part::Agent => report::compare("Works of an agent, on real servers", sizes(1_000), agent::measure),
             Part::Unrelated => unrelated::run(sizes(100_000)[1]),
             Part::Fleet => report::compare("Clusters, simulated", sizes(1_000), fleet::measure),
             Part::Pods => report::compare("Nodes, simulated", sizes(5_000), pods::measure),

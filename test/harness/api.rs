@@ -1,11 +1,14 @@
 //! A blocking client for one API server. Objects are JSON, and also stand for their own names.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use convoy_api::{KindName, TemplateId};
 use convoy_runtime::{Client, ClientOptions, Discovery, Error, Key, Resource};
 use http::Method;
+use kube::Config;
+use kube::config::AuthInfo;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -16,16 +19,41 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub struct Api {
     pub kubeconfig: PathBuf,
+    config: Config,
     client: Client,
     discovery: Discovery,
 }
 
 impl Api {
     pub fn new(kubeconfig: PathBuf) -> Self {
-        let _inside = RUNTIME.enter();
         let config = RUNTIME.block_on(convoy_kubeconfig::load(Some(&kubeconfig), None)).unwrap();
+        Self::with_config(kubeconfig, config)
+    }
+
+    /// The same server, with another login. `kubectl` keeps the first.
+    #[must_use]
+    pub fn with_token(&self, token: &str) -> Self {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
+        Self::with_config(self.kubeconfig.clone(), config)
+    }
+
+    /// Another server, unverified and with no login.
+    #[must_use]
+    pub fn at(&self, address: &str) -> Self {
+        let mut config = Config::new(address.parse().unwrap());
+        (config.accept_invalid_certs, config.root_cert) = (true, Some(Vec::new()));
+        Self::with_config(self.kubeconfig.clone(), config)
+    }
+
+    pub fn address(&self) -> String {
+        self.config.cluster_url.to_string().trim_end_matches('/').to_owned()
+    }
+
+    fn with_config(kubeconfig: PathBuf, config: Config) -> Self {
+        let _inside = RUNTIME.enter();
         let client = Client::new(&config, &ClientOptions::default()).unwrap();
-        Self { kubeconfig, discovery: Discovery::new(&client), client }
+        Self { kubeconfig, config, discovery: Discovery::new(&client), client }
     }
 
     /// Waits for a kind whose CRD was just created.
@@ -125,8 +153,13 @@ impl Api {
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> Outcome {
-        let cache = self.kubeconfig.with_extension("cache");
-        run(kubectl().arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(cache).args(arguments))
+        run(&mut self.kubectl_command(arguments))
+    }
+
+    pub fn kubectl_command(&self, arguments: &[&str]) -> Command {
+        let (mut command, cache) = (kubectl(), self.kubeconfig.with_extension("cache"));
+        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(cache).args(arguments);
+        command
     }
 
     /// The writes that the server has been asked for so far, leases aside.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use convoy_survey::Kubectl;
 use kube::Config;
 
 #[derive(clap::Args)]
@@ -18,5 +19,9 @@ pub struct HubFlags {
 impl HubFlags {
     pub async fn config(&self) -> anyhow::Result<Config> {
         Ok(convoy_kubeconfig::load(self.kubeconfig.as_deref(), self.karmada_context.as_deref()).await?)
+    }
+
+    pub fn kubectl(&self) -> Kubectl {
+        Kubectl::on_hub(self.kubeconfig.as_deref(), self.karmada_context.as_deref())
     }
 }

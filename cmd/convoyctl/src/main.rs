@@ -1,6 +1,10 @@
 //! The Convoy command line. Each verb has a file, which holds its flags and calls a crate.
 
+mod apply;
+mod arguments;
 mod drain;
+mod get;
+mod handover;
 mod hub;
 mod interpret;
 mod join;
@@ -9,19 +13,24 @@ mod object;
 mod output;
 mod pause;
 mod plan;
+mod program;
+mod promote;
+mod pull;
 mod release;
+mod scope;
 mod taint;
+mod top;
 mod unjoin;
 mod version;
 mod why;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Controls a Convoy federation of Kubernetes clusters.
 #[derive(Parser)]
-#[command(name = "convoyctl", version)]
+#[command(name = "convoyctl", version, args_override_self = true)]
 struct Cli {
     #[command(flatten)]
     hub: hub::HubFlags,
@@ -31,6 +40,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// List objects on the hub, in members, or both
+    Get(get::Flags),
+    /// Show the CPU and memory in use in members
+    #[command(subcommand)]
+    Top(top::Verb),
+    /// Apply files to the hub, and send their objects to members if asked
+    Apply(apply::Flags),
+    /// Take over an object that runs in a member, without restarting it
+    Promote(promote::Flags),
+    #[command(flatten)]
+    Handover(handover::Verb),
     /// Show where objects would go, and what each member would get
     Plan(plan::Flags),
     /// Say where one object stands on its way to the members, and what blocks it
@@ -41,6 +61,8 @@ enum Verb {
     Join(join::Flags),
     /// Take a cluster out of the federation
     Unjoin(unjoin::Flags),
+    #[command(flatten)]
+    Pull(pull::Verb),
     /// Keep new workloads away from a cluster
     Cordon(taint::CordonFlags),
     /// Let new workloads onto a cordoned cluster again
@@ -58,19 +80,56 @@ enum Verb {
     /// Run a federation on this machine
     #[command(subcommand)]
     Local(local::Verb),
-    /// Print the version of convoyctl
+    /// Print a shell's completion script for convoyctl
+    Completion { shell: clap_complete::Shell },
+    /// List the flags that every command takes
+    Options,
+    /// Print this program's version
     Version,
+}
+
+/// Built, and named as the user runs it.
+fn command() -> clap::Command {
+    let mut command = Cli::command().bin_name(program::name()).mut_subcommands(|verb| {
+        if verb.get_arguments().all(|argument| argument.get_id() != arguments::FOR_KUBECTL) {
+            return verb;
+        }
+        let name = verb.get_name().to_owned();
+        verb.override_usage(format!("{} {name} [OPTIONS] [KUBECTL ARGUMENTS]", program::name())).after_help(format!(
+            "All other arguments go to kubectl, which must be installed; see `kubectl {name} --help`."
+        ))
+    });
+    command.build();
+    command
+}
+
+fn parse(words: Vec<std::ffi::OsString>) -> Result<(Cli, String), clap::Error> {
+    let command = command();
+    let words = arguments::arrange(&command, words);
+    let matches = command.try_get_matches_from([program::name().into()].into_iter().chain(words))?;
+    Ok((Cli::from_arg_matches(&matches)?, matches.subcommand_name().unwrap_or_default().to_owned()))
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Cli { hub, verb } = Cli::parse();
+    match parse(std::env::args_os().skip(1).collect()) {
+        Ok((cli, verb_name)) => run(cli, &verb_name).await.unwrap_or_else(|error| {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }),
+        Err(error) => program::refuse(&error),
+    }
+}
+
+async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode> {
     let result = match verb {
-        Verb::Plan(flags) => return flags.run(&hub).await,
-        Verb::Why(flags) => match flags.run(&hub).await {
-            Ok(code) => return code,
-            Err(error) => Err(error),
-        },
+        Verb::Get(flags) => return flags.run(&hub).await,
+        Verb::Top(verb) => return verb.run(&hub).await,
+        Verb::Apply(flags) => return flags.run(&hub).await,
+        Verb::Plan(flags) => return Ok(flags.run(&hub).await),
+        Verb::Why(flags) => return flags.run(&hub).await,
+        Verb::Promote(flags) => flags.run(&hub).await,
+        Verb::Handover(verb) => verb.run(&hub, verb_name).await,
         Verb::Cordon(flags) => flags.run(&hub, true).await,
         Verb::Uncordon(flags) => flags.run(&hub, false).await,
         Verb::Drain(flags) => flags.run(&hub).await,
@@ -81,22 +140,17 @@ async fn main() -> ExitCode {
         Verb::Interpret(flags) => flags.run(),
         Verb::Join(flags) => flags.run(&hub).await,
         Verb::Unjoin(flags) => flags.run(&hub).await,
+        Verb::Pull(verb) => verb.run(&hub).await,
         Verb::Local(verb) => verb.run(&hub).await,
+        Verb::Completion { shell } => program::completion(shell),
+        Verb::Options => program::options(),
         Verb::Version => version::run(),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::note(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    result.map(|()| ExitCode::SUCCESS)
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
@@ -106,8 +160,15 @@ mod tests {
 
     #[test]
     fn hub_flags_go_before_or_after_the_verb() {
-        for line in ["convoyctl --karmada-context=hub unjoin east", "convoyctl unjoin east --karmada-context hub"] {
-            assert_eq!(Cli::parse_from(line.split(' ')).hub.karmada_context.as_deref(), Some("hub"));
+        for line in [
+            "--karmada-context=hub unjoin east",
+            "unjoin east --karmada-context hub",
+            "delete po --karmada-context hub web",
+        ] {
+            assert_eq!(
+                parse(line.split(' ').map(Into::into).collect()).unwrap().0.hub.karmada_context.as_deref(),
+                Some("hub")
+            );
         }
     }
 }

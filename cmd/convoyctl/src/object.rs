@@ -19,14 +19,19 @@ pub struct ObjectFlags {
 
 impl ObjectFlags {
     pub async fn find(&self, hub: &HubFlags) -> anyhow::Result<(Hub, TemplateId)> {
-        let object = self.object.join("/");
-        let Some((kind, name)) = object.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
-        else {
-            bail!("{object:?} is not KIND/NAME; write, for example, deployment/web");
-        };
+        let (kind, name) = kind_and_name(&self.object)?;
         let config = hub.config().await?;
         let hub = Hub::connect(&config).await?;
-        let id = hub.identify(kind, self.namespace.as_ref().unwrap_or(&config.default_namespace), name)?;
+        let id = hub.identify(&kind, self.namespace.as_ref().unwrap_or(&config.default_namespace), &name)?;
         Ok((hub, id))
+    }
+}
+
+/// From `KIND/NAME` or `KIND NAME`.
+pub fn kind_and_name(words: &[String]) -> anyhow::Result<(String, String)> {
+    let object = words.join("/");
+    match object.split_once('/') {
+        Some((kind, name)) if !kind.is_empty() && !name.is_empty() => Ok((kind.to_owned(), name.to_owned())),
+        _ => bail!("{object:?} is not KIND/NAME; write, for example, deployment/web"),
     }
 }

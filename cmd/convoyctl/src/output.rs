@@ -9,13 +9,25 @@ use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish};
 
 pub fn print(line: impl Display) -> anyhow::Result<()> {
-    match writeln!(io::stdout(), "{line}") {
+    write(&format!("{line}\n"))
+}
+
+/// For text that brings its own line breaks.
+pub fn write(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
 }
 
+/// For an endless stream, which must stop when its reader has gone.
+pub fn is_written(text: &str) -> bool {
+    io::stdout().write_all(text.as_bytes()).is_ok()
+}
+
+/// A command that the line advises is spelled as the user runs this program.
 pub fn note(line: impl Display) {
+    let line = line.to_string().replace("`convoyctl ", &format!("`{} ", crate::program::name()));
     // There is nowhere left to report a failure.
     writeln!(io::stderr(), "{line}").ok();
 }

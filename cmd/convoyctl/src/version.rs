@@ -1,5 +1,5 @@
 //! `convoyctl version`.
 
 pub fn run() -> anyhow::Result<()> {
-    crate::output::print(concat!("convoyctl version: v", env!("CARGO_PKG_VERSION")))
+    crate::output::print(format_args!("{} version: v{}", crate::program::name(), env!("CARGO_PKG_VERSION")))
 }

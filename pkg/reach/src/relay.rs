@@ -5,7 +5,8 @@ use axum::response::Response;
 use bytes::Bytes;
 use convoy_runtime::{Client, Error};
 use http::header::{
-    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
+    ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING,
+    UPGRADE,
 };
 use http::{HeaderValue, Request, StatusCode, Version};
 use hyper::upgrade::{OnUpgrade, Upgraded};
@@ -25,6 +26,8 @@ pub async fn relay(client: &Client, request: Request<Bytes>) -> Result<Response,
     if head.headers.contains_key(UPGRADE) {
         head.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     }
+    // The client would ask for JSON, which a kubelet's streams are not.
+    head.headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
     head.version = Version::HTTP_11;
     let mut response = client.open_stream(Request::from_parts(head, body)).await?;
     if let Some(downstream) = downstream.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {

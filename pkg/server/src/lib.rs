@@ -2,8 +2,8 @@
 //!
 //! It needs neither the cache nor the lease, so every replica serves from the moment that it starts.
 
+mod aggregated;
 mod caller;
-mod cluster_api;
 mod proxy;
 mod tls;
 mod webhook;
@@ -31,7 +31,7 @@ pub struct Backends {
 /// Serves until dropped.
 pub async fn serve(listener: TcpListener, trust: Arc<Trust>, Backends { hub, admission, reach, search }: Backends) {
     let routes = webhook::routes(admission, hub.clone())
-        .merge(cluster_api::routes(hub))
+        .merge(aggregated::routes(&hub))
         .merge(search.routes())
         .merge(proxy::routes(reach, search))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));

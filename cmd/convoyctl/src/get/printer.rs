@@ -1,0 +1,103 @@
+//! Turns what `get` found into text.
+
+use anyhow::ensure;
+use convoy_listing::{Documents, Layout, Sheet};
+use convoy_survey::{Found, Query, Site};
+use serde_json::Value;
+
+use super::{Flags, Format};
+
+type All = [(Site, Found)];
+
+pub struct Printer<'a> {
+    flags: &'a Flags,
+    /// One object was asked for, so it is printed without a list around it.
+    is_single: bool,
+    /// `None` for tables.
+    documents: Option<Documents>,
+    /// By kind, in the order of the command line.
+    sheets: Vec<(String, Sheet)>,
+}
+
+fn objects(body: &Value) -> Vec<Value> {
+    body["items"].as_array().cloned().unwrap_or_default()
+}
+
+fn ended(lines: Vec<String>) -> String {
+    lines.into_iter().map(|line| line + "\n").collect()
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(flags: &'a Flags, query: &Query, all: &All) -> anyhow::Result<Self> {
+        let has_several_kinds = all.iter().any(|(_, found)| found.qualified_kind() != all[0].1.qualified_kind());
+        ensure!(!has_several_kinds || !flags.watches(), "only one kind can be watched at a time");
+        let mut sheets: Vec<(String, Sheet)> = Vec::new();
+        for (_, found) in all {
+            let layout = Layout {
+                wide: flags.output == Some(Format::Wide),
+                no_headers: flags.no_headers,
+                namespaces: flags.namespace.all_namespaces && found.resource.namespaced,
+                kinds: flags.show_kind || has_several_kinds,
+                events: flags.output_watch_events,
+                labels: flags.show_labels,
+                label_columns: flags.label_columns.clone(),
+            };
+            if sheets.iter().all(|(kind, _)| *kind != found.qualified_kind()) {
+                sheets.push((found.qualified_kind(), Sheet::new(layout, found.qualified_kind())));
+            }
+        }
+        let documents = match flags.output {
+            Some(Format::Documents(syntax)) => Some(Documents::new(syntax, flags.show_managed_fields)),
+            _ => None,
+        };
+        Ok(Self { flags, is_single: matches!(&query.wanted[..], [one] if one.name.is_some()), documents, sheets })
+    }
+
+    /// Also gives the number of objects.
+    pub fn list(&mut self, all: &All, errors: &mut Vec<String>) -> (String, usize) {
+        let (flags, mut parts, mut count, mut has_field) = (self.flags, Vec::new(), 0, false);
+        if let Some(documents) = &mut self.documents {
+            for site in super::templates::sites(all) {
+                let of_site = all.iter().filter(|(other, _)| other.member_name() == site.member_name());
+                let mut listed: Vec<_> = of_site.flat_map(|(_, found)| objects(&found.body)).collect();
+                has_field |= flags.sort_by.as_ref().is_some_and(|order| order.sort(&mut listed, |it| it));
+                count += listed.len();
+                if flags.output_watch_events {
+                    parts.extend(listed.into_iter().map(|object| documents.event("ADDED", object)));
+                } else if flags.watches() || self.is_single {
+                    parts.extend(listed.into_iter().map(|object| documents.object(object)));
+                } else {
+                    parts.push(documents.list(listed));
+                }
+            }
+        } else {
+            for (kind, sheet) in &mut self.sheets {
+                let of_kind = all.iter().filter(|(_, found)| found.qualified_kind() == *kind);
+                let mut rows: Vec<_> =
+                    of_kind.flat_map(|(site, found)| sheet.read(site.member_name(), "ADDED", &found.body)).collect();
+                has_field |= flags.sort_by.as_ref().is_some_and(|order| order.sort(&mut rows, |row| &row.object));
+                count += rows.len();
+                parts.extend((!flags.watch_only && !rows.is_empty()).then(|| ended(sheet.lines(&rows))));
+            }
+        }
+        if let Some(order) = flags.sort_by.as_ref().filter(|_| count > 0 && !has_field) {
+            errors.push(format!("no object has the field {order} of --sort-by"));
+        }
+        let separator = if self.documents.is_none() && !flags.no_headers { "\n" } else { "" };
+        (if flags.watch_only { String::new() } else { parts.join(separator) }, count)
+    }
+
+    pub fn change(&mut self, site: &Site, change: &str, body: &Value) -> String {
+        match (&mut self.documents, self.sheets.first_mut()) {
+            (Some(documents), _) if self.flags.output_watch_events => {
+                objects(body).into_iter().map(|it| documents.event(change, it)).collect()
+            }
+            (Some(documents), _) => objects(body).into_iter().map(|it| documents.object(it)).collect(),
+            (None, Some((_, sheet))) => {
+                let rows = sheet.read(site.member_name(), change, body);
+                ended(sheet.lines(&rows))
+            }
+            (None, None) => String::new(),
+        }
+    }
+}

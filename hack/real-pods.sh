@@ -1,0 +1,127 @@
+#!/usr/bin/env bash
+# Checks logs, exec, attach, port-forward and promote against real pods, in a push member and in a pull member.
+# It needs root, and installs containerd and a few other Debian packages if they are missing. All that it starts runs
+# in mount, network and PID namespaces of its own. CONVOY_TEST_KEEP=1 keeps the logs, as does a failure.
+# CONVOY_BIN names a directory with convoy and convoyctl; without it they are built.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=hack/real-pods-kubelet.sh
+source hack/real-pods-kubelet.sh
+
+if (($$ != 1)); then
+  CONVOY_KUBE_BIN=$(hack/tools.sh | tail -n 1)
+  export CONVOY_KUBE_BIN PATH=$CONVOY_KUBE_BIN:$PATH
+  kubelet_install
+  if [[ -z ${CONVOY_BIN-} ]]; then
+    cargo build --locked --workspace --bins
+    CONVOY_BIN=$(cd "${CARGO_TARGET_DIR:-target}/debug" && pwd)
+  fi
+  PATH=$CONVOY_BIN:$PATH
+fi
+kubelet_isolate hack/real-pods.sh
+
+dir=$(mktemp -d -t convoy-real-pods.XXXXXX)
+federation=$dir/federation
+export KUBECONFIG=$federation/hub.kubeconfig KUBECACHEDIR=$dir/cache
+
+finish() {
+  local status=$?
+  kubelet_stop_all
+  convoyctl local down --dir "$federation" >/dev/null 2>&1 || true
+  if ((status == 0)) && [[ -z ${CONVOY_TEST_KEEP-} ]]; then rm -r "$dir"; else echo "The logs are in $dir" >&2; fi
+}
+trap finish EXIT
+trap 'exit 1' INT TERM
+
+# expect WHAT EXPECTED SEEN
+expect() {
+  [[ $3 == "$2" ]] || kubelet_die "$cluster: $1: expected \"$2\", saw \"$3\""
+  echo "ok   $cluster: $1"
+}
+
+in_member() { kubectl --kubeconfig "$federation/$cluster.kubeconfig" --namespace "$namespace" "$@"; }
+through_hub() { timeout --foreground 60 convoyctl --namespace "$namespace" "$1" --cluster "$cluster" "${@:2}"; }
+containers() {
+  in_member get pods -o json |
+    jq -c '[.items[] | [.metadata.uid, .metadata.deletionTimestamp, (.status.containerStatuses[] | .containerID, .restartCount)]]'
+}
+
+# A web server whose page is a ConfigMap, and whose first process answers each line of its input.
+start_workload() {
+  in_member create namespace "$namespace"
+  in_member create configmap page --from-literal "index.html=page of $cluster"
+  in_member create -f - <<YAML
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      volumes: [{name: page, configMap: {name: page}}]
+      containers:
+      - name: web
+        image: $KUBELET_IMAGE
+        stdin: true
+        volumeMounts: [{name: page, mountPath: /www}]
+        command: [sh, -c, 'httpd -p 8080 -h /www; echo started in $cluster; while read -r line; do echo "heard \$line"; done']
+YAML
+  in_member rollout status deployment/web --timeout 2m
+}
+
+check_streams() {
+  local port
+  expect logs "started in $cluster" "$(through_hub logs deployment/web)"
+  expect exec "page of $cluster" "$(through_hub exec deployment/web -- cat /www/index.html)"
+  expect "exec's exit code" 7 "$(through_hub exec deployment/web -- sh -c 'exit 7' 2>/dev/null || echo $?)"
+  head -c 8M /dev/urandom >"$dir/payload"
+  expect "8 MiB through exec and back" "$(sha256sum <"$dir/payload")" \
+    "$(through_hub exec -i deployment/web -- cat <"$dir/payload" | sha256sum)"
+  expect "exec over SPDY" spdy "$(KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false through_hub exec deployment/web -- echo spdy)"
+
+  # These run until the script ends. A pod drops what it prints before anyone is attached, so the line is repeated.
+  through_hub logs --follow deployment/web >"$dir/$cluster.followed" 2>&1 &
+  wait_for "the followed log" grep -q started "$dir/$cluster.followed"
+  while echo ping; do sleep 0.3; done | through_hub attach -iq deployment/web >"$dir/$cluster.attached" 2>&1 &
+  wait_for "an answer to attach" grep heard "$dir/$cluster.attached"
+  expect attach "heard ping" "$(head -n 1 "$dir/$cluster.attached")"
+  wait_for "a new line in the followed log" grep heard "$dir/$cluster.followed"
+  expect "logs --follow" "heard ping" "$(sed -n 2p "$dir/$cluster.followed")"
+
+  through_hub port-forward deployment/web :8080 >"$dir/$cluster.forwarded" 2>&1 &
+  wait_for "a forwarded port" grep 127.0.0.1: "$dir/$cluster.forwarded"
+  port=$(sed -n 's/^Forwarding from 127.0.0.1:\([0-9]*\).*/\1/p' "$dir/$cluster.forwarded")
+  expect port-forward "page of $cluster" "$(curl --silent --max-time 20 "http://127.0.0.1:$port/")"
+}
+
+check_promotion() {
+  local before
+  before=$(containers)
+  through_hub promote namespace "$namespace" >/dev/null
+  through_hub promote deployment web --dependencies >/dev/null
+  wait_for "the Deployment's adoption" convoyctl why --namespace "$namespace" deployment/web
+  wait_for "the ConfigMap's adoption" convoyctl why --namespace "$namespace" configmap/page
+  in_member rollout status deployment/web --timeout 1m >/dev/null
+  expect "promote adopts both objects" "Y Y" \
+    "$(convoyctl get --namespace "$namespace" -s members -C "$cluster" deployment/web configmap/page --no-headers | awk '{print $NF}' | xargs)"
+  expect "promote starts no rollout" 1 "$(in_member get replicasets -o name | wc -l)"
+  expect "promote restarts no container" "$before" "$(containers)"
+}
+
+convoyctl local up --dir "$federation" --members 1 --pull-members 1 --nodes 0 >/dev/null
+# It would report on the real nodes' pods too.
+kill "$(jq '."node-simulator"' "$federation/pids.json")"
+
+for mode in Push Pull; do
+  cluster=$(convoyctl get clusters -o "jsonpath={.items[?(@.spec.syncMode==\"$mode\")].metadata.name}")
+  [[ -n $cluster ]] || kubelet_die "the federation has no $mode member"
+  namespace=shop-$cluster
+  echo "== $cluster ($mode)"
+  kubelet_start "$cluster-real" "$federation/$cluster.kubeconfig" "$federation/logs"
+  start_workload >/dev/null
+  wait_for "the proxy" through_hub api-versions -s members
+  check_streams
+  check_promotion
+done
+echo "All checks passed."

@@ -1,0 +1,96 @@
+//! Asks a member without waiting long for a dead one, and tells the caller which members a result lacks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::{IntoResponse, Response};
+use convoy_reach::{Caller, Listed, Reach};
+use convoy_runtime::{Client, Error, Key};
+use http::header::WARNING;
+use http::{HeaderValue, Method};
+use serde_json::Value;
+
+/// A large list may be slow, so a member that has not answered by then is only asked for a sign of life.
+const SLOW: Duration = Duration::from_secs(2);
+const SIGN_OF_LIFE: Duration = Duration::from_secs(4);
+/// Every member of a large fleet may need a header.
+const MAX_CAUSE_CHARS: usize = 240;
+
+pub async fn ready(reach: &Reach, name: &str) -> Result<Arc<Listed>, Error> {
+    let clusters = reach.clusters().await.map_err(|failure| Error::Blocked(failure.1))?;
+    let found = clusters.get(&Key::new("", name)).filter(|cluster| cluster.0.is_ready());
+    found.ok_or_else(|| Error::Blocked("it is not Ready".into()))
+}
+
+/// With no caller, `work` has Convoy's own rights.
+pub async fn ask<T, F>(
+    reach: &Reach,
+    name: &str,
+    caller: Option<&Caller>,
+    work: impl FnOnce(Client) -> F,
+) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let cluster = &ready(reach, name).await?.0;
+    let client =
+        if let Some(caller) = caller { reach.client_as(cluster, caller).await } else { reach.client(cluster).await }?;
+    let until_silent = async {
+        loop {
+            tokio::time::sleep(SLOW).await;
+            client.send_now(Client::request(Method::GET, "/version", &Value::Null)?, SIGN_OF_LIFE).await?;
+        }
+    };
+    tokio::select! {
+        answer = work(client.clone()) => answer,
+        silence = until_silent => silence,
+    }
+}
+
+/// The members that gave no answer, or a refusal, by name.
+#[derive(Default)]
+pub struct Gaps(BTreeMap<String, Error>);
+
+impl Gaps {
+    /// A member that has no such thing leaves no gap.
+    pub fn note<T>(&mut self, cluster: &str, answer: Result<T, Error>) -> Option<T> {
+        answer.map_err(|error| (!error.is_not_found()).then(|| self.0.insert(cluster.to_owned(), error))).ok()
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &Error> {
+        self.0.values()
+    }
+
+    pub fn warn(self, answer: impl IntoResponse) -> Response {
+        let mut response = answer.into_response();
+        for warning in self.0.iter().filter_map(|(cluster, error)| warning(cluster, error)) {
+            response.headers_mut().append(WARNING, warning);
+        }
+        response
+    }
+}
+
+fn warning(cluster: &str, error: &Error) -> Option<HeaderValue> {
+    let cause = error.to_string();
+    let cause = cause.chars().take(MAX_CAUSE_CHARS).map(|c| if c.is_ascii_graphic() { c } else { ' ' });
+    let cause = cause.collect::<String>().replace('\\', r"\\").replace('"', r#"\""#);
+    format!(r#"299 - "cluster {cluster} is left out: {cause}""#).try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use http::StatusCode;
+
+    use super::*;
+
+    #[test]
+    fn a_members_words_stay_inside_one_warning() {
+        let mut gaps = Gaps::default();
+        gaps.note::<()>("east", Err(Error::Blocked("user \"a\\b\"\r\nSet-Cookie: ø".into())));
+        gaps.note::<()>("west", Err(Error::from_response(StatusCode::NOT_FOUND, b"")));
+        let response = gaps.warn(());
+        let warnings: Vec<_> = response.headers().get_all(WARNING).iter().collect();
+        assert_eq!(warnings, [r#"299 - "cluster east is left out: user \"a\\b\"  Set-Cookie:  ""#]);
+    }
+}

@@ -1,0 +1,29 @@
+//! Edits one field of a protobuf message of unknown type, and leaves every other byte alone.
+
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+
+/// Replaces or drops each length-delimited field that the numbers of `path` lead to. `None` if it is malformed.
+pub fn edit(mut message: &[u8], path: &[u32], change: &impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    let (mut edited, (wanted, deeper)) = (Vec::new(), path.split_first()?);
+    while !message.is_empty() {
+        let start = message;
+        let (number, wire_type) = decode_key(&mut message).ok()?;
+        let mut value = message;
+        skip_field(wire_type, number, &mut message, DecodeContext::default()).ok()?;
+        if number != *wanted || wire_type != WireType::LengthDelimited {
+            edited.extend(&start[..start.len() - message.len()]);
+            continue;
+        }
+        decode_varint(&mut value).ok()?;
+        let value = &value[..value.len() - message.len()];
+        let value = if deeper.is_empty() { change(value) } else { Some(edit(value, deeper, change)?) };
+        edited.extend(value.map(|value| field(number, value)).unwrap_or_default());
+    }
+    Some(edited)
+}
+
+pub fn field(number: u32, value: impl Into<Vec<u8>>) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    prost::encoding::bytes::encode(number, &value.into(), &mut encoded);
+    encoded
+}

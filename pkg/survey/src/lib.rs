@@ -1,0 +1,47 @@
+//! The hub and its members, as the command line reaches them: always as the caller, and members through the hub's
+//! proxy. Every request has a deadline, so a member that hangs costs only its own part of a result.
+
+mod kinds;
+mod kubectl;
+mod query;
+mod site;
+mod survey;
+mod usage;
+mod watch;
+
+pub use kinds::Kinds;
+pub use kubectl::Kubectl;
+pub use query::{Found, Query, Shape, Wanted};
+pub use site::Site;
+pub use survey::Survey;
+pub use usage::UsageQuery;
+pub use watch::Notice;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{site}: cannot {action}: {cause}")]
+    Request { site: String, action: String, cause: convoy_runtime::Error },
+    #[error("the server has no Cluster API, so it is not a hub; check --kubeconfig and --karmada-context")]
+    NotAHub,
+    #[error("clusters.cluster.karmada.io {0:?} not found; `convoyctl get clusters` lists the members")]
+    UnknownCluster(String),
+    #[error("{0}; write TYPE[,TYPE] [NAME...] or TYPE/NAME..., such as `deployments web`")]
+    Arguments(String),
+    #[error(
+        "this command hands over to kubectl, which is not on PATH; install it: https://kubernetes.io/docs/tasks/tools/"
+    )]
+    NoKubectl,
+    #[error("cannot run kubectl: {0}")]
+    Kubectl(std::io::Error),
+    #[error("{flag} cannot be passed on to kubectl; {instead}")]
+    Redirected { flag: &'static str, instead: &'static str },
+}
+
+fn items(list: &serde_json::Value) -> &[serde_json::Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
