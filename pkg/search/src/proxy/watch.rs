@@ -91,7 +91,8 @@ impl Fanout {
     }
 
     async fn open(&self, source: &Source, version: Option<&String>) -> Result<Events, Error> {
-        let mut query = self.query_at(version);
+        // With no version a watch waits for the latest revision, of which an old etcd never tells a quiet kind.
+        let mut query = self.query_at(version.or(Some(&"0".to_owned())));
         // They keep a quiet member's version recent enough to reconnect from.
         query.set("allowWatchBookmarks", "true");
         query.set("timeoutSeconds", &LONGEST.as_secs().to_string());
