@@ -6294,3 +6294,1469 @@ spec:
     storage: false
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: federatedresourcequotas.policy.karmada.io
+spec:
+  group: policy.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: FederatedResourceQuota
+    plural: federatedresourcequotas
+    singular: federatedresourcequota
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.overall
+      name: Overall
+      type: string
+    - jsonPath: .status.overallUsed
+      name: Overall_Used
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Limits what one namespace uses across clusters.
+        properties:
+          spec:
+            description: What one namespace may use, in all clusters together and
+              in each.
+            properties:
+              overall:
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                description: The limit for all clusters together. It binds only with
+                  the gate FederatedQuotaEnforcement.
+                type: object
+              staticAssignments:
+                description: Each becomes a ResourceQuota in its cluster. Other clusters
+                  get none.
+                items:
+                  properties:
+                    clusterName:
+                      type: string
+                    hard:
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                      type: object
+                  required:
+                  - clusterName
+                  - hard
+                  type: object
+                type: array
+            required:
+            - overall
+            type: object
+          status:
+            properties:
+              aggregatedStatus:
+                items:
+                  description: The status of the ResourceQuota in one cluster.
+                  properties:
+                    clusterName:
+                      type: string
+                    hard:
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                      type: object
+                    used:
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                      type: object
+                  required:
+                  - clusterName
+                  type: object
+                type: array
+              overall:
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                type: object
+              overallUsed:
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                description: With enforcement, what the namespace's bindings were
+                  given. Without, the sum of what the clusters report.
+                type: object
+            type: object
+        required:
+        - spec
+        title: FederatedResourceQuota
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: federatedhpas.autoscaling.karmada.io
+spec:
+  group: autoscaling.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: FederatedHPA
+    plural: federatedhpas
+    shortNames:
+    - fhpa
+    singular: federatedhpa
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.scaleTargetRef.kind
+      name: Reference-Kind
+      type: string
+    - jsonPath: .spec.scaleTargetRef.name
+      name: Reference-Name
+      type: string
+    - jsonPath: .spec.minReplicas
+      name: MinPods
+      type: integer
+    - jsonPath: .spec.maxReplicas
+      name: MaxPods
+      type: integer
+    - jsonPath: .status.currentReplicas
+      name: Replicas
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Scales a template by the load on its pods in all clusters.
+        properties:
+          spec:
+            description: The same as the spec of a HorizontalPodAutoscaler.
+            properties:
+              behavior:
+                properties:
+                  scaleDown:
+                    description: By default, any number of pods, after the hub's stabilization
+                      window.
+                    properties:
+                      policies:
+                        items:
+                          description: The greatest change within a period.
+                          properties:
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            type:
+                              enum:
+                              - Pods
+                              - Percent
+                              type: string
+                            value:
+                              format: int32
+                              type: integer
+                          required:
+                          - periodSeconds
+                          - type
+                          - value
+                          type: object
+                        type: array
+                      selectPolicy:
+                        description: Max takes the policy that allows the greatest
+                          change, and Min the least.
+                        enum:
+                        - Max
+                        - Min
+                        - Disabled
+                        type: string
+                      stabilizationWindowSeconds:
+                        description: The count moves only as far as every recommendation
+                          of so many seconds allows.
+                        format: int32
+                        type: integer
+                      tolerance:
+                        description: The share by which a metric may miss its target
+                          in this direction. By default, the hub's.
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  scaleUp:
+                    description: By default, the greater of 4 pods and 100% in 15
+                      seconds, at once.
+                    properties:
+                      policies:
+                        items:
+                          description: The greatest change within a period.
+                          properties:
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            type:
+                              enum:
+                              - Pods
+                              - Percent
+                              type: string
+                            value:
+                              format: int32
+                              type: integer
+                          required:
+                          - periodSeconds
+                          - type
+                          - value
+                          type: object
+                        type: array
+                      selectPolicy:
+                        description: Max takes the policy that allows the greatest
+                          change, and Min the least.
+                        enum:
+                        - Max
+                        - Min
+                        - Disabled
+                        type: string
+                      stabilizationWindowSeconds:
+                        description: The count moves only as far as every recommendation
+                          of so many seconds allows.
+                        format: int32
+                        type: integer
+                      tolerance:
+                        description: The share by which a metric may miss its target
+                          in this direction. By default, the hub's.
+                        x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+              maxReplicas:
+                format: int32
+                type: integer
+              metrics:
+                description: The one that asks for most replicas decides. By default,
+                  80% of the requested CPU.
+                items:
+                  description: Has the one source that its type names.
+                  properties:
+                    containerResource:
+                      description: CPU or memory of one container in each pod.
+                      properties:
+                        container:
+                          type: string
+                        name:
+                          type: string
+                        target:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            type:
+                              enum:
+                              - Utilization
+                              - Value
+                              - AverageValue
+                              type: string
+                            value:
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - type
+                          type: object
+                      required:
+                      - container
+                      - name
+                      - target
+                      type: object
+                    external:
+                      description: A metric from outside Kubernetes. A series that
+                        several clusters report counts once.
+                      properties:
+                        metric:
+                          properties:
+                            name:
+                              type: string
+                            selector:
+                              description: Chooses among the metric's series.
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    description: One test of a label or field.
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                          Node selectors also take Gt and Lt.
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        target:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            type:
+                              enum:
+                              - Utilization
+                              - Value
+                              - AverageValue
+                              type: string
+                            value:
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - type
+                          type: object
+                      required:
+                      - metric
+                      - target
+                      type: object
+                    object:
+                      description: A custom metric of one object, added up over the
+                        clusters.
+                      properties:
+                        describedObject:
+                          description: An object in the same namespace.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                        metric:
+                          properties:
+                            name:
+                              type: string
+                            selector:
+                              description: Chooses among the metric's series.
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    description: One test of a label or field.
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                          Node selectors also take Gt and Lt.
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        target:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            type:
+                              enum:
+                              - Utilization
+                              - Value
+                              - AverageValue
+                              type: string
+                            value:
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - type
+                          type: object
+                      required:
+                      - describedObject
+                      - metric
+                      - target
+                      type: object
+                    pods:
+                      description: A custom metric of each pod.
+                      properties:
+                        metric:
+                          properties:
+                            name:
+                              type: string
+                            selector:
+                              description: Chooses among the metric's series.
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    description: One test of a label or field.
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                          Node selectors also take Gt and Lt.
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        target:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            type:
+                              enum:
+                              - Utilization
+                              - Value
+                              - AverageValue
+                              type: string
+                            value:
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - type
+                          type: object
+                      required:
+                      - metric
+                      - target
+                      type: object
+                    resource:
+                      description: CPU or memory of each pod.
+                      properties:
+                        name:
+                          type: string
+                        target:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            type:
+                              enum:
+                              - Utilization
+                              - Value
+                              - AverageValue
+                              type: string
+                            value:
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - type
+                          type: object
+                      required:
+                      - name
+                      - target
+                      type: object
+                    type:
+                      enum:
+                      - Resource
+                      - ContainerResource
+                      - Pods
+                      - Object
+                      - External
+                      type: string
+                  required:
+                  - type
+                  type: object
+                type: array
+              minReplicas:
+                description: By default 1.
+                format: int32
+                type: integer
+              scaleTargetRef:
+                description: An object in the same namespace.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - maxReplicas
+            - scaleTargetRef
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              currentMetrics:
+                items:
+                  description: Has the one source that its type names.
+                  properties:
+                    containerResource:
+                      description: CPU or memory of one container in each pod.
+                      properties:
+                        container:
+                          type: string
+                        current:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            value:
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        name:
+                          type: string
+                      required:
+                      - container
+                      - current
+                      - name
+                      type: object
+                    external:
+                      description: A metric from outside Kubernetes. A series that
+                        several clusters report counts once.
+                      properties:
+                        current:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            value:
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        metric:
+                          properties:
+                            name:
+                              type: string
+                            selector:
+                              description: Chooses among the metric's series.
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    description: One test of a label or field.
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                          Node selectors also take Gt and Lt.
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - current
+                      - metric
+                      type: object
+                    object:
+                      description: A custom metric of one object, added up over the
+                        clusters.
+                      properties:
+                        current:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            value:
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        describedObject:
+                          description: An object in the same namespace.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                        metric:
+                          properties:
+                            name:
+                              type: string
+                            selector:
+                              description: Chooses among the metric's series.
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    description: One test of a label or field.
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                          Node selectors also take Gt and Lt.
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - current
+                      - describedObject
+                      - metric
+                      type: object
+                    pods:
+                      description: A custom metric of each pod.
+                      properties:
+                        current:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            value:
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        metric:
+                          properties:
+                            name:
+                              type: string
+                            selector:
+                              description: Chooses among the metric's series.
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    description: One test of a label or field.
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                          Node selectors also take Gt and Lt.
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - current
+                      - metric
+                      type: object
+                    resource:
+                      description: CPU or memory of each pod.
+                      properties:
+                        current:
+                          properties:
+                            averageUtilization:
+                              description: In percent of the pods' requests.
+                              format: int32
+                              type: integer
+                            averageValue:
+                              description: For each pod.
+                              x-kubernetes-int-or-string: true
+                            value:
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        name:
+                          type: string
+                      required:
+                      - current
+                      - name
+                      type: object
+                    type:
+                      enum:
+                      - Resource
+                      - ContainerResource
+                      - Pods
+                      - Object
+                      - External
+                      type: string
+                  required:
+                  - type
+                  type: object
+                type: array
+              currentReplicas:
+                description: The template's count.
+                format: int32
+                minimum: 0
+                type: integer
+              desiredReplicas:
+                format: int32
+                minimum: 0
+                type: integer
+              lastScaleTime:
+                format: date-time
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: FederatedHPA
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cronfederatedhpas.autoscaling.karmada.io
+spec:
+  group: autoscaling.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: CronFederatedHPA
+    plural: cronfederatedhpas
+    shortNames:
+    - cronfhpa
+    singular: cronfederatedhpa
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.scaleTargetRef.kind
+      name: Reference-Kind
+      type: string
+    - jsonPath: .spec.scaleTargetRef.name
+      name: Reference-Name
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Sets the replicas of a template, or the bounds of a FederatedHPA,
+          at fixed times.
+        properties:
+          spec:
+            description: What to scale, and when.
+            properties:
+              rules:
+                items:
+                  properties:
+                    failedHistoryLimit:
+                      default: 3
+                      format: int32
+                      maximum: 32
+                      minimum: 0
+                      type: integer
+                    name:
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                    schedule:
+                      description: A cron expression, such as `30 8 * * 1-5`.
+                      type: string
+                    successfulHistoryLimit:
+                      default: 3
+                      format: int32
+                      maximum: 32
+                      minimum: 1
+                      type: integer
+                    suspend:
+                      default: false
+                      description: Runs that fall due meanwhile are not made up.
+                      type: boolean
+                    targetMaxReplicas:
+                      description: For a FederatedHPA.
+                      format: int32
+                      type: integer
+                    targetMinReplicas:
+                      description: For a FederatedHPA.
+                      format: int32
+                      type: integer
+                    targetReplicas:
+                      description: For a workload.
+                      format: int32
+                      type: integer
+                    timeZone:
+                      description: An IANA name, such as Europe/Zurich. By default,
+                        the zone of the hub process.
+                      type: string
+                  required:
+                  - name
+                  - schedule
+                  type: object
+                type: array
+              scaleTargetRef:
+                description: A FederatedHPA, or any object with a scale subresource.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - rules
+            - scaleTargetRef
+            type: object
+          status:
+            properties:
+              executionHistories:
+                items:
+                  properties:
+                    failedExecutions:
+                      description: Newest first.
+                      items:
+                        properties:
+                          appliedMaxReplicas:
+                            format: int32
+                            type: integer
+                          appliedMinReplicas:
+                            format: int32
+                            type: integer
+                          appliedReplicas:
+                            format: int32
+                            type: integer
+                          executionTime:
+                            format: date-time
+                            type: string
+                          message:
+                            description: Why it failed.
+                            type: string
+                          scheduleTime:
+                            format: date-time
+                            type: string
+                        required:
+                        - executionTime
+                        - scheduleTime
+                        type: object
+                      type: array
+                    nextExecutionTime:
+                      description: Absent while the rule is suspended.
+                      format: date-time
+                      type: string
+                    ruleName:
+                      type: string
+                    successfulExecutions:
+                      description: Newest first.
+                      items:
+                        properties:
+                          appliedMaxReplicas:
+                            format: int32
+                            type: integer
+                          appliedMinReplicas:
+                            format: int32
+                            type: integer
+                          appliedReplicas:
+                            format: int32
+                            type: integer
+                          executionTime:
+                            format: date-time
+                            type: string
+                          message:
+                            description: Why it failed.
+                            type: string
+                          scheduleTime:
+                            format: date-time
+                            type: string
+                        required:
+                        - executionTime
+                        - scheduleTime
+                        type: object
+                      type: array
+                  required:
+                  - ruleName
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: CronFederatedHPA
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: multiclusterservices.networking.karmada.io
+spec:
+  group: networking.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: MultiClusterService
+    plural: multiclusterservices
+    shortNames:
+    - mcs
+    singular: multiclusterservice
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Gives a Service in some clusters the endpoints that it has in
+          others.
+        properties:
+          spec:
+            description: Where the Service of the same name has its pods, and where
+              it is called from.
+            properties:
+              consumerClusters:
+                description: The clusters that get them. Empty means all.
+                items:
+                  properties:
+                    name:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              ports:
+                description: For LoadBalancer. CrossCluster shares every port.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    port:
+                      format: int32
+                      type: integer
+                  required:
+                  - port
+                  type: object
+                type: array
+              providerClusters:
+                description: The clusters whose endpoints are shared. Empty means
+                  all.
+                items:
+                  properties:
+                    name:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              range:
+                description: Deprecated, and has no effect.
+                properties:
+                  clusterNames:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              serviceConsumptionClusters:
+                description: Deprecated, and has no effect.
+                items:
+                  type: string
+                type: array
+              serviceProvisionClusters:
+                description: Deprecated, and has no effect.
+                items:
+                  type: string
+                type: array
+              types:
+                description: CrossCluster, or LoadBalancer, which is left to another
+                  controller. It cannot be changed.
+                items:
+                  type: string
+                type: array
+            required:
+            - types
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              loadBalancer:
+                description: Written by the controller that provides the load balancer.
+                properties:
+                  ingress:
+                    items:
+                      properties:
+                        hostname:
+                          type: string
+                        ip:
+                          type: string
+                        ipMode:
+                          type: string
+                        ports:
+                          items:
+                            properties:
+                              error:
+                                type: string
+                              port:
+                                format: int32
+                                type: integer
+                              protocol:
+                                type: string
+                            required:
+                            - port
+                            - protocol
+                            type: object
+                          type: array
+                      type: object
+                    type: array
+                type: object
+            type: object
+        required:
+        - spec
+        title: MultiClusterService
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: multiclusteringresses.networking.karmada.io
+spec:
+  group: networking.karmada.io
+  names:
+    categories:
+    - karmada-io
+    kind: MultiClusterIngress
+    plural: multiclusteringresses
+    shortNames:
+    - mci
+    singular: multiclusteringress
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Routes to Services in several clusters. Convoy stores it for
+          an ingress controller to serve.
+        properties:
+          spec:
+            description: The same as the spec of an Ingress.
+            properties:
+              defaultBackend:
+                description: Takes the requests that no rule matches.
+                properties:
+                  resource:
+                    properties:
+                      apiGroup:
+                        type: string
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  service:
+                    properties:
+                      name:
+                        type: string
+                      port:
+                        description: Exactly one of the two.
+                        properties:
+                          name:
+                            type: string
+                          number:
+                            format: int32
+                            type: integer
+                        type: object
+                    required:
+                    - name
+                    type: object
+                type: object
+              ingressClassName:
+                type: string
+              rules:
+                items:
+                  properties:
+                    host:
+                      description: A DNS name, which may start with `*.`. Absent means
+                        any.
+                      type: string
+                    http:
+                      properties:
+                        paths:
+                          items:
+                            properties:
+                              backend:
+                                description: Exactly one of the two.
+                                properties:
+                                  resource:
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  service:
+                                    properties:
+                                      name:
+                                        type: string
+                                      port:
+                                        description: Exactly one of the two.
+                                        properties:
+                                          name:
+                                            type: string
+                                          number:
+                                            format: int32
+                                            type: integer
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                type: object
+                              path:
+                                type: string
+                              pathType:
+                                description: Exact, Prefix or ImplementationSpecific.
+                                type: string
+                            required:
+                            - backend
+                            - pathType
+                            type: object
+                          type: array
+                      required:
+                      - paths
+                      type: object
+                  type: object
+                type: array
+              tls:
+                items:
+                  properties:
+                    hosts:
+                      items:
+                        type: string
+                      type: array
+                    secretName:
+                      type: string
+                  type: object
+                type: array
+            type: object
+          status:
+            description: Written by the ingress controller.
+            properties:
+              loadBalancer:
+                description: Written by the controller that provides the load balancer.
+                properties:
+                  ingress:
+                    items:
+                      properties:
+                        hostname:
+                          type: string
+                        ip:
+                          type: string
+                        ipMode:
+                          type: string
+                        ports:
+                          items:
+                            properties:
+                              error:
+                                type: string
+                              port:
+                                format: int32
+                                type: integer
+                              protocol:
+                                type: string
+                            required:
+                            - port
+                            - protocol
+                            type: object
+                          type: array
+                      type: object
+                    type: array
+                type: object
+              serviceLocations:
+                items:
+                  properties:
+                    clusters:
+                      items:
+                        type: string
+                      type: array
+                    name:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              trafficBlockClusters:
+                description: The clusters that get no traffic.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: MultiClusterIngress
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: serviceexports.multicluster.x-k8s.io
+spec:
+  group: multicluster.x-k8s.io
+  names:
+    categories: []
+    kind: ServiceExport
+    plural: serviceexports
+    shortNames:
+    - svcex
+    singular: serviceexport
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Offers the endpoints of the Service of the same name, in each
+          cluster that this object is sent to.
+        properties:
+          status:
+            description: For other implementations of this API.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        title: ServiceExport
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: serviceimports.multicluster.x-k8s.io
+spec:
+  group: multicluster.x-k8s.io
+  names:
+    kind: ServiceImport
+    plural: serviceimports
+    shortNames:
+    - svcim
+    singular: serviceimport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.ips
+      name: IP
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Makes an exported Service callable as derived-NAME, in each cluster
+          that this object is sent to.
+        properties:
+          spec:
+            description: The ports of the Service derived-NAME.
+            properties:
+              ips:
+                description: Has no effect.
+                items:
+                  type: string
+                type: array
+              ports:
+                items:
+                  properties:
+                    appProtocol:
+                      type: string
+                    name:
+                      description: As in the exported Service.
+                      type: string
+                    port:
+                      format: int32
+                      type: integer
+                    protocol:
+                      type: string
+                  required:
+                  - port
+                  type: object
+                type: array
+              sessionAffinity:
+                description: Has no effect.
+                type: string
+              sessionAffinityConfig:
+                description: Has no effect.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              type:
+                description: Headless has no effect.
+                enum:
+                - ClusterSetIP
+                - Headless
+                type: string
+            required:
+            - ports
+            - type
+            type: object
+          status:
+            description: For other implementations of this API.
+            properties:
+              clusters:
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            type: object
+        required:
+        - spec
+        title: ServiceImport
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks logs, exec, attach, port-forward and promote against real pods, in a push member and in a pull member.
+# Checks logs, exec, attach, port-forward, promote and a MultiClusterService against real pods, in a push member and in
+# a pull member.
 # It needs root, and installs containerd and a few other Debian packages if they are missing. All that it starts runs
 # in mount, network and PID namespaces of its own. CONVOY_TEST_KEEP=1 keeps the logs, as does a failure.
 # CONVOY_BIN names a directory with convoy and convoyctl; without it they are built.
@@ -109,7 +110,30 @@ check_promotion() {
   expect "promote restarts no container" "$before" "$(containers)"
 }
 
-convoyctl local up --dir "$federation" --members 1 --pull-members 1 --nodes 0 >/dev/null
+# The pods of member1 back a Service that is called in member2. Only member2 has a kube-proxy, as both share one kernel.
+check_shared_service() {
+  local address
+  kube-proxy --kubeconfig "$federation/member2.kubeconfig" --hostname-override member2-real --conntrack-max-per-core 0 \
+    --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 >"$federation/logs/kube-proxy.log" 2>&1 &
+  kubectl create --namespace shop-member1 -f - >/dev/null <<YAML
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}}
+---
+apiVersion: networking.karmada.io/v1alpha1
+kind: MultiClusterService
+metadata: {name: web}
+spec: {types: [CrossCluster], providerClusters: [{name: member1}], consumerClusters: [{name: member2}]}
+YAML
+  wait_for "the Service in member2" in_member get --namespace shop-member1 service web
+  address=$(in_member get --namespace shop-member1 service web -o 'jsonpath={.spec.clusterIP}')
+  call() { in_member exec deployment/web -- timeout 3 wget -qO- "http://$address/"; }
+  wait_for "an answer from member1" call
+  expect "a pod's request crosses to member1" "page of member1" "$(call)"
+  kubectl delete --namespace shop-member1 multiclusterservice web >/dev/null
+  is_cut_off() { ! call; }
+  wait_for "the endpoints to be withdrawn" is_cut_off
+}
+
+convoyctl local up --dir "$federation" --members 1 --pull-members 1 --nodes 0 -- --feature-gates=MultiClusterService=true >/dev/null
 # It would report on the real nodes' pods too.
 kill "$(jq '."node-simulator"' "$federation/pids.json")"
 
@@ -124,4 +148,5 @@ for mode in Push Pull; do
   check_streams
   check_promotion
 done
+check_shared_service
 echo "All checks passed."

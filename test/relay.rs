@@ -6,8 +6,8 @@ use tokio::net::{TcpListener, UnixStream};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::io::Result<()> {
-    let [_, port, socket] =
-        <[String; 3]>::try_from(Vec::from_iter(std::env::args())).map_err(|_| Error::other("give PORT and SOCKET"))?;
+    let [_, port, socket] = <[String; 3]>::try_from(std::env::args().collect::<Vec<_>>())
+        .map_err(|_| Error::other("give PORT and SOCKET"))?;
     let listener = TcpListener::bind(format!("127.0.0.1:{port}")).await?;
     loop {
         let ((mut inside, _), mut outside) = (listener.accept().await?, UnixStream::connect(&socket).await?);

@@ -80,6 +80,13 @@ pub struct BindingSpec {
 #[serde(transparent)]
 pub struct ClusterBindingSpec(pub BindingSpec);
 
+impl ResourceBinding {
+    /// Whether a controller sets its placement, in place of a policy.
+    pub fn is_managed(&self) -> bool {
+        crate::Metadata::label(&self.metadata, crate::keys::BINDING_MANAGED_BY).is_some()
+    }
+}
+
 impl BindingSpec {
     /// Whether the object runs pods that scheduling must count.
     pub fn is_workload(&self) -> bool {

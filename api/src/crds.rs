@@ -31,7 +31,23 @@ pub fn all() -> Vec<Value> {
         generate::<crate::ClusterTaintPolicy>(),
         generate::<crate::Remedy>(),
         registry(),
+        generate::<crate::FederatedResourceQuota>(),
+        generate::<crate::FederatedHPA>(),
+        generate::<crate::CronFederatedHPA>(),
+        generate::<crate::MultiClusterService>(),
+        generate::<crate::MultiClusterIngress>(),
     ]
+}
+
+/// The kinds of the Multi-Cluster Services API. They have no webhooks, and a hub may have them from elsewhere.
+pub fn multicluster() -> Vec<Value> {
+    let mut export = generate_without_spec::<crate::ServiceExport>();
+    let spec = &mut export["spec"];
+    spec["scope"] = "Namespaced".into();
+    spec["names"]["categories"] = json!([]);
+    spec["names"]["shortNames"] = json!(["svcex"]);
+    spec["versions"][0]["subresources"] = json!({"status": {}});
+    vec![export, generate::<crate::ServiceImport>()]
 }
 
 /// For a field that reads as its default when absent, without the API server filling it in.
@@ -45,7 +61,7 @@ fn generate<K: CustomResourceExt>() -> Value {
     crd
 }
 
-/// For a cluster-scoped kind whose fields stand beside `metadata`.
+/// Cluster-scoped, for a kind whose fields stand beside `metadata`.
 fn generate_without_spec<K: k8s_openapi::Resource + JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;

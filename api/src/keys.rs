@@ -75,6 +75,54 @@ pub const ADMITTED_REQUEST: &str = "convoy.dev/admitted-request";
 /// On a Cluster that Cluster API provisioned: the management cluster's id, and the object's namespace and name.
 pub const PROVISIONED_BY: &str = "convoy.dev/provisioned-by";
 
+// Services across clusters, and quota.
+pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
+pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";
+/// The manager of the slices of a derived Service.
+pub const SLICE_IMPORTER: &str = "endpointslice-controller.karmada.io";
+/// The manager of the slices that a MultiClusterService puts into its consumers.
+pub const SLICE_DISPATCHER: &str = "endpointslice-dispatch-controller.karmada.io";
+pub const IMPORTED_PREFIX: &str = "imported-";
+pub const DERIVED_PREFIX: &str = "derived-";
+/// On a Service that Convoy made for a ServiceImport, and so may delete.
+pub const DERIVED: &str = "convoy.dev/derived";
+/// On the Work that records a slice: the kinds that want it, joined by a dot.
+pub const COLLECTED_FOR: &str = "endpointslice.karmada.io/managed-by";
+/// On a slice in a consumer, and on its Work: the cluster that it is from.
+pub const PROVIDER: &str = "endpointslice.karmada.io/provision-cluster";
+pub const SHARED_SERVICE_ID: &str = "multiclusterservice.karmada.io/permanent-id";
+pub const SHARED_SERVICE_FINALIZER: &str = "karmada.io/multiclusterservice-controller";
+/// Karmada puts these on the Works that record slices. Convoy only takes them off.
+pub const RECORD_FINALIZERS: [&str; 2] =
+    ["karmada.io/endpointslice-controller", "karmada.io/mcs-endpointslice-dispatch-controller"];
+pub const SHARED_SERVICE: Pointer =
+    Pointer { namespace: "multiclusterservice.karmada.io/namespace", name: "multiclusterservice.karmada.io/name" };
+pub const EXPORTED_SERVICE: Pointer =
+    Pointer { namespace: "endpointslice.karmada.io/namespace", name: "endpointslice.karmada.io/name" };
+pub const QUOTA: Pointer = Pointer {
+    namespace: "federatedresourcequota.karmada.io/namespace",
+    name: "federatedresourcequota.karmada.io/name",
+};
+
+/// Two keys whose values name an object.
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer {
+    pub namespace: &'static str,
+    pub name: &'static str,
+}
+
+impl Pointer {
+    /// The namespace and the name.
+    pub fn read(self, map: &crate::Labels) -> Option<(&str, &str)> {
+        Some((map.get(self.namespace)?, map.get(self.name)?))
+    }
+
+    /// The entries that point at this namespace and name, or at nothing.
+    pub fn to(self, object: Option<(&str, &str)>) -> [(&'static str, Option<String>); 2] {
+        [(self.namespace, object.map(|it| it.0.to_owned())), (self.name, object.map(|it| it.1.to_owned()))]
+    }
+}
+
 // Identities.
 /// Followed by a cluster's name, its agent's user.
 pub const AGENT_USER_PREFIX: &str = "system:karmada:agent:";

@@ -4,49 +4,61 @@
 //! A cluster-scoped kind shares its spec with its namespaced twin, and Convoy's own code holds both in the
 //! namespaced type: a [`PropagationPolicy`] with no namespace is a `ClusterPropagationPolicy`.
 
+mod autoscaler;
 mod binding;
 mod cluster;
 mod condition;
 pub mod crds;
 mod failover;
 mod holds;
+mod ingress;
 mod interpreter;
 pub mod keys;
 mod matching;
 mod metadata;
 pub mod names;
 mod overrides;
+mod own_work;
 mod packing;
 mod placement;
 mod policy;
 mod quantity;
+mod quota;
 mod raw_json;
 mod rebalancer;
 mod registry;
 mod remedy;
+mod services;
 mod taint_policy;
 mod template;
+mod timed_scaler;
 mod work;
 
+pub use autoscaler::*;
 pub use binding::*;
 pub use cluster::*;
 pub use condition::*;
 pub use failover::*;
 pub use holds::*;
+pub use ingress::*;
 pub use interpreter::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 pub use matching::*;
 pub use metadata::*;
 pub use overrides::*;
+pub use own_work::*;
 pub use placement::*;
 pub use policy::*;
 pub use quantity::*;
+pub use quota::*;
 pub use raw_json::*;
 pub use rebalancer::*;
 pub use registry::*;
 pub use remedy::*;
+pub use services::*;
 pub use taint_policy::*;
 pub use template::*;
+pub use timed_scaler::*;
 pub use work::*;
 
 /// Zero values are left out of stored objects, as Kubernetes' own types do.

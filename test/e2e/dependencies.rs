@@ -89,12 +89,8 @@ fn scaling_to_zero_keeps_everything_that_the_pods_need() {
 fn dependencies_by_selector_follow_their_labels() {
     let fed = Federation::shared();
     let ns = &fed.namespace("selected");
-    let mut crd = custom_kind("multicluster.x-k8s.io", "ServiceImport");
-    crd["spec"]["versions"][0]["name"] = "v1alpha1".into();
-    crd["metadata"]["annotations"] = json!({"api-approved.kubernetes.io": "unapproved, a test's stand-in"});
-    fed.hub.create(&[&crd]);
-    fed.members[0].create(&[&crd]);
-    let import = object("multicluster.x-k8s.io/v1alpha1", "ServiceImport", ns, "door", &json!({}));
+    crate::services::install_mcs_api(&fed);
+    let import = crate::services::import(ns, "door");
     let slice =
         object("discovery.k8s.io/v1", "EndpointSlice", ns, "door-1", &json!({"addressType": "IPv4", "endpoints": []}));
     fed.hub.create(&[&policy(ns, "import", &[&import], &on(&["member1"])), &import, &slice]);

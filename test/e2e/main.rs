@@ -5,6 +5,7 @@
 
 mod admission;
 mod applying;
+mod autoscaling;
 mod brake;
 mod claims;
 mod cluster_api;
@@ -21,15 +22,18 @@ mod limits;
 mod member_faults;
 mod membership;
 mod moves;
+mod opensearch;
 mod overrides;
 mod plan;
 mod promote;
 mod proxy;
 mod pull;
+mod quota;
 mod restore;
 mod scheduling;
 mod scripts;
 mod search;
+mod services;
 mod status;
 mod taints;
 mod verbs;

@@ -24,6 +24,10 @@ fn pull_members_are_served_isolated_and_taken_out() {
         scope.spawn(|| workloads_arrive_by_accurate_estimate_and_status_returns(fed));
         scope.spawn(|| proxy::every_verb_passes_and_a_watch_streams(fed, 2));
         scope.spawn(|| proxy::only_the_callers_rights_count(fed, 1));
+        scope.spawn(|| crate::services::the_sample_is_shared_until_it_is_deleted(fed, 2, 1));
+        scope.spawn(|| {
+            crate::autoscaling::the_sample_grows(fed, &fed.namespace("scaled")).map(|it| fed.hub.delete(&it))
+        });
         scope.spawn(|| isolation::an_agent_reaches_only_its_own(fed, &stock));
     });
     a_pause_and_a_hold_bind_the_agent(fed, &stock);

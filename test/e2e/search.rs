@@ -17,7 +17,7 @@ const PROXY: &str = "/apis/search.karmada.io/v1alpha1/proxying/karmada/proxy";
 const ALL: &str = "/apis/cluster.karmada.io/v1alpha1/clusters/*/proxy";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-fn registry(name: &str, clusters: &[&str], of: &Value, namespaces: &[&str]) -> Value {
+pub fn registry(name: &str, clusters: &[&str], of: &Value, namespaces: &[&str]) -> Value {
     let selector = |namespace| json!({"apiVersion": of["apiVersion"], "kind": of["kind"], "namespace": namespace});
     let selectors: Value = namespaces.iter().map(selector).collect();
     let spec = json!({"targetCluster": {"clusterNames": clusters}, "resourceSelectors": selectors});
@@ -25,10 +25,10 @@ fn registry(name: &str, clusters: &[&str], of: &Value, namespaces: &[&str]) -> V
 }
 
 /// A registry that is deleted with this, since a test of an idle hub may follow.
-struct Registered<'a>(&'a Api, Value);
+pub struct Registered<'a>(&'a Api, Value);
 
 impl<'a> Registered<'a> {
-    fn new(fed: &'a Federation, registry: Value, reason: &str) -> Self {
+    pub fn new(fed: &'a Federation, registry: Value, reason: &str) -> Self {
         fed.hub.create(&[&registry]);
         let registered = Self(&fed.hub, registry);
         registered.until("Ready", reason);
@@ -36,7 +36,7 @@ impl<'a> Registered<'a> {
     }
 
     /// Gives the message.
-    fn until(&self, kind: &str, reason: &str) -> String {
+    pub fn until(&self, kind: &str, reason: &str) -> String {
         until_eq(kind, json!(reason), || condition(&self.0.get(&self.1), kind)["reason"].clone());
         text(&condition(&self.0.get(&self.1), kind)["message"]).to_owned()
     }

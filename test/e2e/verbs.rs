@@ -135,30 +135,21 @@ fn a_member_that_hangs_or_refuses_leaves_a_partial_result() {
 }
 
 #[test]
-fn top_joins_the_members_that_have_metrics() {
+fn top_joins_the_members() {
     let fed = Federation::shared();
-    let (ns, member) = (fed.namespace("top"), &fed.members[1]);
-    let definitions = [("PodMetrics", "pods", "Namespaced"), ("NodeMetrics", "nodes", "Cluster")].map(|(kind, plural, scope)| {
-        let metadata = json!({"name": format!("{plural}.metrics.k8s.io"), "annotations": {"api-approved.kubernetes.io": "unapproved"}});
-        let patch = json!({"metadata": metadata, "spec": {"scope": scope, "names": {"plural": plural}}});
-        let mut definition = objects::with(&objects::custom_kind("metrics.k8s.io", kind), &patch);
-        definition["spec"]["versions"][0]["name"] = "v1beta1".into();
-        definition
-    });
-    member.create(&definitions.each_ref());
-    let usage = json!({"name": "web", "usage": {"cpu": "2", "memory": "8Gi"}});
-    member.create(&[
-        &objects::object("metrics.k8s.io/v1beta1", "PodMetrics", &ns, "web", &json!({"containers": [usage, usage]})),
-        &objects::object("metrics.k8s.io/v1beta1", "NodeMetrics", "", "member2-node1", &usage),
-    ]);
+    let ns = fed.namespace("top");
+    let metadata = json!({"annotations": {"convoy.dev/load": "cpu=4,memory=16Gi"}});
+    let spec = json!({"nodeName": "member2-node1", "containers": [{"name": "web", "image": objects::IMAGE}]});
+    let pod = objects::object("v1", "Pod", &ns, "web", &json!({"metadata": metadata, "spec": spec}));
+    until("the pod's service account", || fed.members[1].try_create(&pod).is_ok());
 
-    let outcome = ctl(&fed, &ns, "top pod");
-    assert_mentions(&outcome.stderr, &["warning", "cluster member1: it has no metrics API"]);
-    assert_eq!(outcome.ok(), "NAME   CLUSTER   CPU(cores)   MEMORY(bytes)\nweb    member2   4000m        16384Mi\n");
+    let table = "NAME   CLUSTER   CPU(cores)   MEMORY(bytes)\nweb    member2   4000m        16384Mi\n";
+    until_eq("the pod's usage", table, || ctl(&fed, &ns, "top pod").stdout);
     ctl(&fed, &ns, "top pod absent -C member2").fails_with(&["pods \"absent\" not found"]);
-    let nodes = fed.ctl(&["top", "node", "member2-node1", "--clusters=member2", "--no-headers"]).ok();
-    assert_eq!(nodes, "member2-node1   member2   2000m   25%   8192Mi   25%\n");
-    definitions.iter().for_each(|definition| member.delete(definition));
+    // Other tests have pods on this node too.
+    let node = fed.ctl(&["top", "node", "member2-node1", "--clusters=member2", "--no-headers"]).ok();
+    let columns: Vec<_> = node.split_whitespace().collect();
+    assert!(matches!(columns[..], ["member2-node1", "member2", cpu, _, _, "50%"] if cpu.starts_with('4')), "{node}");
 }
 
 #[test]

@@ -152,6 +152,20 @@ impl Api {
         about.map(|event| format!("{}: {}", text(&event["reason"]), text(&event["message"]))).collect()
     }
 
+    #[track_caller]
+    pub fn until_event(&self, object: &Value, parts: &[&str]) {
+        until(&format!("an event with {parts:?}"), || {
+            self.events(object).iter().any(|event| parts.iter().all(|it| event.contains(it)))
+        });
+    }
+
+    /// The watches of a resource that are open now.
+    pub fn watches(&self, resource: &str) -> u64 {
+        let metrics = self.send(Method::GET, "/metrics", &Value::Null, &[("accept", "text/plain")]).unwrap();
+        let of_resource = metrics.lines().filter(|line| line.contains(&format!("resource=\"{resource}\"")));
+        crate::total(&of_resource.collect::<Vec<_>>().join("\n"), "apiserver_longrunning_requests{")
+    }
+
     pub fn kubectl(&self, arguments: &[&str]) -> Outcome {
         run(&mut self.kubectl_command(arguments))
     }

@@ -16,14 +16,16 @@ use crate::{Api, Outcome, condition, convoyctl, run, until, until_eq};
 
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
 
-const HUB_FLAGS: [&str; 7] = [
+const HUB_FLAGS: [&str; 9] = [
     "--cluster-status-update-frequency=1s",
     "--cluster-failure-threshold=8s",
     "--cluster-success-threshold=1s",
     "--failover-eviction-timeout=1s",
     "--move-stall-threshold=3s",
     "--removal-brake-minimum=1000000",
-    "--feature-gates=PropagationPolicyPreemption=true",
+    "--feature-gates=PropagationPolicyPreemption=true,MultiClusterService=true,FederatedQuotaEnforcement=true",
+    "--controllers=*,hpaScaleTargetMarker,deploymentReplicasSyncer",
+    "--horizontal-pod-autoscaler-sync-period=1s",
 ];
 
 static SHARED: LazyLock<RwLock<Federation>> = LazyLock::new(|| RwLock::new(Federation::launch(&[])));
@@ -166,6 +168,14 @@ impl Federation {
         self.hub.create(&[&namespace]);
         self.until_in(&namespace, &MEMBERS);
         name
+    }
+
+    /// Applies a file of `samples/`, and gives its objects as they were stored.
+    pub fn sample<const N: usize>(&self, namespace: &str, name: &str) -> [Value; N] {
+        let file = format!("{}/../samples/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
+        let mut list: Value =
+            self.hub.kubectl(&["apply", "-n", namespace, "-f", &file, "-o", "json"]).ok().parse().unwrap();
+        Vec::try_into(serde_json::from_value(list["items"].take()).unwrap()).unwrap()
     }
 
     /// One field of each member's copy, by member name.

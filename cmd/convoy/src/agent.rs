@@ -174,7 +174,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let absent = ABSENT
         .into_iter()
         .filter(|name| has(name))
-        .map(|name| format!("controller {name} has no effect: this release does not have it"));
+        .map(|name| format!("controller {name} has no effect: the hub collects endpoints through the tunnel"));
     for note in
         flags.inert.without_effect().chain(flags.probing.without_effect()).chain(gates.without_effect()).chain(absent)
     {

@@ -75,6 +75,13 @@ fn cover_all_amounts(models: &mut [Value]) {
     set_bound(models.last_mut(), "max", Quantity::MAX);
 }
 
+/// For a field that names a cluster.
+pub fn check_name(errors: &mut Errors, field: impl std::fmt::Display, name: &str) {
+    if !crate::labels::is_dns_label(name) || name.len() > 48 {
+        errors.invalid(field, name, "a cluster's name has at most 48 lower-case letters, digits and inner hyphens");
+    }
+}
+
 fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
     let Some(Cluster { spec, .. }) = request.changed()? else { return Ok(()) };
     let mut below = None;

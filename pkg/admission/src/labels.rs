@@ -25,6 +25,51 @@ pub fn is_subdomain(text: &str) -> bool {
         && text.split('.').all(|part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
 }
 
+pub fn is_dns_label(text: &str) -> bool {
+    is_subdomain(text) && !text.contains('.') && text.len() <= MAX_NAME_BYTES
+}
+
+pub fn check_subdomain(errors: &mut Errors, field: impl Display, text: &str) {
+    if !is_subdomain(text) {
+        errors.invalid(field, text, "must be a lowercase RFC 1123 subdomain, such as example.com");
+    }
+}
+
+pub fn check_host(errors: &mut Errors, field: impl Display, host: &str) {
+    match host.parse::<std::net::IpAddr>() {
+        Ok(_) => errors.invalid(field, host, "must be a DNS name, not an IP address"),
+        Err(_) => check_subdomain(errors, field, host),
+    }
+}
+
+pub fn check_dns_label(errors: &mut Errors, field: impl Display, text: &str) {
+    if !is_dns_label(text) {
+        errors.invalid(
+            field,
+            text,
+            "must be an RFC 1123 label: at most 63 lower-case letters, digits and inner hyphens",
+        );
+    }
+}
+
+pub fn check_service_name(errors: &mut Errors, field: impl Display, name: &str) {
+    if !is_dns_label(name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        errors.invalid(
+            field,
+            name,
+            "must be a DNS-1035 label: a lower-case letter, then at most 62 more, digits or inner hyphens",
+        );
+    }
+}
+
+pub fn check_path_segment(errors: &mut Errors, field: impl Display, text: &str) {
+    if text.is_empty() {
+        errors.required(field, "set it");
+    } else if [".", ".."].contains(&text) || text.contains(['/', '%']) {
+        errors.invalid(field, text, "may not be '.' or '..', nor contain '/' or '%'");
+    }
+}
+
 pub fn check_key(errors: &mut Errors, field: impl Display, key: &str) {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     if !prefix.is_none_or(is_subdomain) {
@@ -62,9 +107,12 @@ pub fn check_annotations(errors: &mut Errors, field: &str, annotations: &Labels)
 
 /// A malformed selector would silently select nothing. `parent` is the path of the field that holds it.
 pub fn check_selector(errors: &mut Errors, parent: &str, selector: Option<&LabelSelector>) {
-    let Some(selector) = selector else { return };
-    check_labels(errors, &format!("{parent}.labelSelector.matchLabels"), &selector.match_labels);
-    for (field, test) in indexed(format!("{parent}.labelSelector.matchExpressions"), &selector.match_expressions) {
+    selector.into_iter().for_each(|selector| check_tests(errors, &format!("{parent}.labelSelector"), selector));
+}
+
+pub fn check_tests(errors: &mut Errors, field: &str, selector: &LabelSelector) {
+    check_labels(errors, &format!("{field}.matchLabels"), &selector.match_labels);
+    for (field, test) in indexed(format!("{field}.matchExpressions"), &selector.match_expressions) {
         check_key(errors, format!("{field}.key"), &test.key);
         let values = format!("{field}.values");
         match (test.operator.as_str(), test.values.is_empty()) {

@@ -3,19 +3,24 @@
 //! Call [`default`], then [`validate`]. Objects of other kinds pass through untouched. Refusals contain the
 //! phrases that tools written for Karmada match, followed by the fix.
 
+mod autoscaler;
 mod binding;
 mod cluster;
 mod customization;
 mod edit;
+mod ingress;
 mod labels;
 mod override_policy;
 mod placement;
 mod policy;
+mod quota;
 mod refusal;
 mod registry;
+mod shared_service;
 mod taint_policy;
 #[cfg(test)]
 mod tests;
+mod timed_scaler;
 mod webhook_configuration;
 mod work;
 
@@ -82,10 +87,15 @@ const REMEDY: Rules = Rules {
 
 fn rules(object: &Value) -> Option<&'static Rules> {
     Some(match (split_api_version(object["apiVersion"].as_str()?).0, object["kind"].as_str()?) {
+        ("autoscaling.karmada.io", "CronFederatedHPA") => &timed_scaler::RULES,
+        ("autoscaling.karmada.io", "FederatedHPA") => &autoscaler::RULES,
         ("cluster.karmada.io", "Cluster") => &cluster::RULES,
         ("config.karmada.io", "ResourceInterpreterCustomization") => &customization::RULES,
         ("config.karmada.io", "ResourceInterpreterWebhookConfiguration") => &webhook_configuration::RULES,
+        ("networking.karmada.io", "MultiClusterIngress") => &ingress::RULES,
+        ("networking.karmada.io", "MultiClusterService") => &shared_service::RULES,
         ("policy.karmada.io", "ClusterTaintPolicy") => &taint_policy::RULES,
+        ("policy.karmada.io", "FederatedResourceQuota") => &quota::RULES,
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
         ("remedy.karmada.io", "Remedy") => &REMEDY,

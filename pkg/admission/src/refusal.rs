@@ -14,6 +14,8 @@ pub enum Refusal {
     Invalid(Vec<FieldError>),
     #[error("This resource is protected, please make sure to remove the label: {}", keys::DELETION_PROTECTED)]
     Protected,
+    #[error("{0}")]
+    OverQuota(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,6 +84,14 @@ impl Errors {
     pub fn limit_length(&mut self, field: impl Display, text: &str, limit: usize) {
         if text.chars().count() > limit {
             self.too_long(field, limit, "characters");
+        }
+    }
+
+    pub fn within(&mut self, field: impl Display, value: i32, range: std::ops::RangeInclusive<i32>) {
+        if value < *range.start() {
+            self.invalid(field, value, format!("must be greater than or equal to {}", range.start()));
+        } else if value > *range.end() {
+            self.invalid(field, value, format!("must be less than or equal to {}", range.end()));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use convoy_api::{OpenSearch, RegisteredKind, ResourceRegistry};
 
-use crate::labels::is_subdomain;
+use crate::labels::{is_dns_label, is_subdomain};
 use crate::refusal::{Errors, indexed};
 use crate::webhook_configuration::url_problem;
 use crate::{Refusal, Request, Rules, placement};
@@ -10,7 +10,6 @@ use crate::{Refusal, Request, Rules, placement};
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
 
 const BACK_END: &str = "spec.backendStore.openSearch";
-const MAX_LABEL_BYTES: usize = 63;
 
 fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
     let Some(ResourceRegistry { spec, .. }) = request.changed()? else { return Ok(()) };
@@ -22,19 +21,15 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn is_label(text: &str) -> bool {
-    is_subdomain(text) && !text.contains('.') && text.len() <= MAX_LABEL_BYTES
-}
-
 fn check_selector(errors: &mut Errors, field: &str, RegisteredKind { api_version, kind, namespace }: &RegisteredKind) {
     let parts = api_version.split_once('/');
-    if !parts.map_or(is_label(api_version), |(group, version)| is_subdomain(group) && is_label(version)) {
+    if !parts.map_or(is_dns_label(api_version), |(group, version)| is_subdomain(group) && is_dns_label(version)) {
         errors.invalid(format!("{field}.apiVersion"), api_version, "write GROUP/VERSION, or v1 for the core group");
     }
     if kind.is_empty() {
         errors.required(format!("{field}.kind"), "name a kind, such as Pod");
     }
-    if !namespace.is_empty() && !is_label(namespace) {
+    if !namespace.is_empty() && !is_dns_label(namespace) {
         let detail = "must be at most 63 lower-case letters, digits and inner hyphens; leave it out for all namespaces";
         errors.invalid(format!("{field}.namespace"), namespace, detail);
     }

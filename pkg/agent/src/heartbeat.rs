@@ -25,7 +25,7 @@ impl Heartbeat {
             let beat = self.beat(hub, cluster).await;
             match &beat {
                 Err(error) if was_heard => {
-                    tracing::warn!(%error, "cut off from the hub: drift is still repaired, and nothing is removed")
+                    tracing::warn!(%error, "cut off from the hub: drift is still repaired, and nothing is removed");
                 }
                 Ok(()) if !was_heard => tracing::info!("the hub answers again"),
                 _ => {}

@@ -135,6 +135,7 @@ impl Member {
             }
             Some(_) if !self.ready.load(Ordering::Relaxed) => Ok(()),
             Some(work) if work.metadata.is_terminating() => self.remove(work).await,
+            Some(work) if work.is_record() => Ok(()),
             Some(work) => self.apply(work).await,
         }
     }

@@ -24,7 +24,7 @@ impl Member {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             return Ok(());
         }
-        aside(self.shared.hub.refresh_restraints(&self.cluster)).await?;
+        aside(Box::pin(self.shared.hub.refresh_restraints(&self.cluster))).await?;
         if self.shared.hub.is_restored(&work.metadata) {
             return self.shared.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await;
         }
@@ -82,7 +82,7 @@ impl Member {
     fn other_works_remain_in(&self, namespace: &str, work: &Work) -> bool {
         let inside =
             self.shared.hub.works_by_destination.get(&[work.metadata.namespace(), namespace].map(str::to_owned));
-        inside.iter().any(|other| other.metadata.name != work.metadata.name)
+        inside.iter().any(|other| other.metadata.name != work.metadata.name && !other.is_record())
     }
 
     async fn leave_behind(&self, slot: &Slot, live: &Document) -> Result<(), Error> {

@@ -30,7 +30,8 @@ impl Member {
         if self.is_paused() {
             return Some(("Paused", "writes to the cluster are paused; `convoyctl resume` ends that"));
         }
-        let brake = self.shared.brake.as_ref().filter(|_| work.spec.preserve_resources_on_deletion != Some(true))?;
+        let stops_nothing = work.spec.preserve_resources_on_deletion == Some(true) || work.only_tells_of_endpoints();
+        let brake = self.shared.brake.as_ref().filter(|_| !stops_nothing)?;
         if has_hold_label(&cluster.metadata) || object.is_some_and(has_hold_label) {
             return Some(("Held", "the cluster or its object has the label convoy.dev/hold; take it off to go on"));
         }

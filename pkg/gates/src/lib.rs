@@ -30,7 +30,6 @@ struct Known {
     inert: Option<&'static str>,
 }
 
-const NOT_BUILT: Option<&str> = Some("this release does not have the feature");
 const KLOG: Option<&str> = Some("it belongs to Karmada's logging library");
 
 gates! {
@@ -38,11 +37,11 @@ gates! {
     ControllerPriorityQueue: Beta, true, Some("queues always have priorities");
     CustomizedClusterResourceModeling: Beta, true, None;
     Failover: Beta, false, None;
-    FederatedQuotaEnforcement: Alpha, false, NOT_BUILT;
+    FederatedQuotaEnforcement: Alpha, false, None;
     GracefulEviction: Beta, true, None;
     LoggingAlphaOptions: Alpha, false, KLOG;
     LoggingBetaOptions: Beta, true, KLOG;
-    MultiClusterService: Alpha, false, NOT_BUILT;
+    MultiClusterService: Alpha, false, None;
     MultiplePodTemplatesScheduling: Alpha, false, None;
     PriorityBasedScheduling: Alpha, false, None;
     PropagateDeps: Beta, true, None;

@@ -15,6 +15,7 @@ use convoy_runtime::{Client, HubCache, Offload, Recorder};
 use convoy_search::Search;
 use futures::future::OptionFuture;
 
+use crate::applications::Applications;
 use crate::health::{Health, Stage};
 use crate::{Options, unreadable};
 
@@ -24,7 +25,7 @@ pub(crate) async fn run(
     client: Client,
     options: Options,
     health: &Health,
-    reach: &Reach,
+    reach: &Arc<Reach>,
     search: Arc<Search>,
 ) {
     let (hub, selected) = (HubCache::new(&client), &options.controllers);
@@ -36,6 +37,7 @@ pub(crate) async fn run(
         unreadable::report(&hub.bindings, &client, &recorder),
         unreadable::report(&hub.works, &client, &recorder),
     ];
+    let applications = Applications::new(&hub, reach, &recorder, &options);
     let (interpreter, asked) = (options.planner.interpreter.clone(), options.planner.interpreter.clone());
     let offload = Arc::new(Offload::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
     let brake = options.brake.map(|settings| Brake::new(&hub, recorder.clone(), settings));
@@ -74,7 +76,8 @@ pub(crate) async fn run(
     let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
     let impersonation = selected.runs("unifiedAuth").then(|| Impersonation::new(&hub, recorder.clone()));
     let provisioned = options.management.map(|management| Provisioned::new(&hub, config.clone(), management));
-    let propagation = Propagation::new(hub.clone(), recorder, options.planner, parts, offload, estimators);
+    let propagation =
+        Propagation::new(hub.clone(), recorder, options.planner, parts, offload, estimators, applications.ledger());
 
     let readers = (members.clone(), propagation.clone());
     let customizations = Customizations::start(&client, interpreter, move |affected| {
@@ -83,7 +86,7 @@ pub(crate) async fn run(
         readers.1.rules_changed(affects);
     });
 
-    let (_watches, ()) = tokio::join!(hub.load(), customizations.loaded());
+    let (_watches, _quotas, ()) = tokio::join!(hub.load(), applications.load(), customizations.loaded());
     let on_loaded = || {
         health.set(Stage::Controlling);
         tracing::info!("the caches are loaded, and the controllers run");
@@ -95,6 +98,7 @@ pub(crate) async fn run(
         OptionFuture::from(agent_rights.map(AgentRights::run)),
         OptionFuture::from(impersonation.map(Impersonation::run)),
         OptionFuture::from(provisioned.map(Provisioned::run)),
+        applications.run(),
         members.run(),
         search.lead(client),
         propagation.run(on_loaded),

@@ -35,7 +35,13 @@ pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -
         let namespace = json!({"metadata": {"name": name, "labels": {keys::SYSTEM: "true"}}});
         ensure(client, &Resource::of::<Namespace>(), namespace).await?;
     }
-    futures::future::try_join_all(crds::all().into_iter().map(|crd| establish(client, &definitions, crd))).await?;
+    let mut own = crds::all();
+    for crd in crds::multicluster() {
+        let is_anothers =
+            client.has_anothers(&definitions, &Key::in_json(&crd)).await.map_err(doing("read the CRDs"))?;
+        own.extend((!is_anothers).then_some(crd));
+    }
+    futures::future::try_join_all(own.into_iter().map(|crd| establish(client, &definitions, crd))).await?;
     if options.controllers.runs("agentcsrapproving") {
         convoy_rights::allow_bootstrapping(client).await.map_err(doing("install the roles for bootstrap tokens"))?;
     }

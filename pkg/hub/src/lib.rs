@@ -1,5 +1,6 @@
 //! `convoy hub`: installs the APIs of a hub, serves them, and runs the controllers while it leads.
 
+mod applications;
 mod certificates;
 mod controllers;
 mod health;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::keys;
+pub use convoy_autoscalers::Settings as AutoscalingSettings;
 pub use convoy_execution::BrakeSettings;
 use convoy_plan::Planner;
 use convoy_reach::Reach;
@@ -53,6 +55,8 @@ pub struct Options {
     /// `None` leaves scheduling to the general estimator, and runs no descheduler.
     pub estimation: Option<Estimation>,
     pub search: SearchOptions,
+    /// With the time between two rounds of a FederatedHPA.
+    pub autoscaling: (AutoscalingSettings, Duration),
     /// The management cluster of Cluster API, whose workload clusters are joined.
     pub management: Option<kube::Config>,
 }
@@ -121,7 +125,11 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         installed = install::install(&client, &options, &reach) => installed?,
         () = &mut shutdown => return Ok(()),
     };
-    let admission = Admission { gates: options.planner.gates.clone(), allows_no_execute: options.allows_no_execute };
+    let admission = Admission {
+        gates: options.planner.gates.clone(),
+        allows_no_execute: options.allows_no_execute,
+        enforces_quota: options.enforces_quota(),
+    };
     let search = Search::start(&serving_client, reach.clone(), options.search);
     let backends = Backends { hub: serving_client, admission, reach: reach.clone(), search: search.clone() };
     tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), backends)));
@@ -133,7 +141,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
     let control = |fence| {
         health.set(Stage::Serving);
-        controllers::run(config, client.fenced(fence), options, &health, &reach, search)
+        Box::pin(controllers::run(config, client.fenced(fence), options, &health, &reach, search))
     };
     lead(&client, lease, || health.set(Stage::Standby), shutdown, control).await?;
     Ok(())

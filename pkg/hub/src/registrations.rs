@@ -2,15 +2,15 @@
 
 use base64::Engine;
 use convoy_api::{crds, keys};
-use convoy_runtime::{Client, Resource};
+use convoy_runtime::{Client, Key, Resource};
 use convoy_server::{MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::{Value, json};
 
-use crate::Error;
 use crate::install::ensure;
+use crate::{Error, doing};
 
 /// The API server expects the name of this Service in the serving certificate.
 const NAME: &str = "convoy-hub";
@@ -39,23 +39,32 @@ impl Registration {
         validating.push(protection);
         ensure(client, &Resource::of::<ValidatingWebhookConfiguration>(), configuration(validating)).await?;
 
+        let services = Resource::of::<APIService>();
+        for (group, version, priority) in convoy_readings::SERVED {
+            let service = self.api_service(group, version, priority, &bundle);
+            if client.has_anothers(&services, &Key::in_json(&service)).await.map_err(doing("read the APIServices"))? {
+                tracing::info!("another server answers for {group}/{version} on the hub, and is left to it");
+            } else {
+                ensure(client, &services, service).await?;
+            }
+        }
         for group in ["search.karmada.io", "cluster.karmada.io"] {
-            ensure(client, &Resource::of::<APIService>(), self.api_service(group, &bundle)).await?;
+            // Above the 100 of a CRD's version, so that kubectl prefers this one.
+            ensure(client, &services, self.api_service(group, "v1alpha1", 200, &bundle)).await?;
         }
         Ok(())
     }
 
-    fn api_service(&self, group: &str, bundle: &str) -> Value {
+    fn api_service(&self, group: &str, version: &str, priority: i32, bundle: &str) -> Value {
         let spec = json!({
             "group": group,
-            "version": "v1alpha1",
+            "version": version,
             "groupPriorityMinimum": 2000,
-            // Above the 100 of a CRD's version, so that kubectl prefers this one.
-            "versionPriority": 200,
+            "versionPriority": priority,
             "service": {"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port},
             "caBundle": bundle,
         });
-        json!({"metadata": {"name": format!("v1alpha1.{group}")}, "spec": spec})
+        json!({"metadata": {"name": format!("{version}.{group}")}, "spec": spec})
     }
 
     /// One for each kind, because tools know a refusal by the webhook's name.

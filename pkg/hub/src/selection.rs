@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-const BUILT: [&str; 17] = [
+const KNOWN: [&str; 30] = [
     "agentcsrapproving",
     "applicationFailover",
     "binding",
@@ -11,40 +11,36 @@ const BUILT: [&str; 17] = [
     "cluster",
     "clusterStatus",
     "clustertaintpolicy",
-    "descheduler",
-    "execution",
-    "gracefulEviction",
-    "namespace",
-    "policyStatus",
-    "remedy",
-    "scheduler",
-    "unifiedAuth",
-    "workStatus",
-    "workloadRebalancer",
-];
-
-/// Karmada's other controllers. Their names are accepted, so that an existing argument list starts.
-const ABSENT: [&str; 13] = [
     "cronFederatedHorizontalPodAutoscaler",
     "deploymentReplicasSyncer",
+    "descheduler",
     "endpointSlice",
     "endpointsliceCollect",
     "endpointsliceDispatch",
+    "execution",
     "federatedHorizontalPodAutoscaler",
     "federatedResourceQuotaEnforcement",
     "federatedResourceQuotaStatus",
     "federatedResourceQuotaSync",
+    "gracefulEviction",
     "hpaScaleTargetMarker",
     "multiclusterservice",
+    "namespace",
+    "policyStatus",
+    "remedy",
+    "scheduler",
     "serviceExport",
     "serviceImport",
+    "unifiedAuth",
+    "workloadRebalancer",
+    "workStatus",
 ];
-
+const OFF_UNLESS_NAMED: [&str; 2] = ["deploymentReplicasSyncer", "hpaScaleTargetMarker"];
 /// Karmada has no such names, so a list written for it leaves these on.
 const ON_UNLESS_REMOVED: [&str; 3] = ["descheduler", "policyStatus", "scheduler"];
 
 #[derive(Debug, thiserror::Error)]
-#[error("unknown controller {0:?}; the known ones are {known}", known = BUILT.join(", "))]
+#[error("unknown controller {0:?}; the known ones are {known}", known = KNOWN.join(", "))]
 pub struct UnknownController(String);
 
 /// Parsed from a list in which `*` is every controller, `name` adds one and `-name` removes one.
@@ -56,14 +52,11 @@ pub struct Controllers {
 
 impl Controllers {
     pub fn runs(&self, name: &str) -> bool {
-        debug_assert!(BUILT.contains(&name));
-        self.named.get(name).copied().unwrap_or(self.all || ON_UNLESS_REMOVED.contains(&name))
-    }
-
-    /// One sentence for each controller that was asked for and does not exist.
-    pub fn without_effect(&self) -> impl Iterator<Item = String> {
-        let absent = self.named.iter().filter(|(name, wanted)| **wanted && ABSENT.contains(name));
-        absent.map(|(name, _)| format!("controller {name} has no effect: this release does not have it"))
+        debug_assert!(KNOWN.contains(&name));
+        self.named
+            .get(name)
+            .copied()
+            .unwrap_or(self.all && !OFF_UNLESS_NAMED.contains(&name) || ON_UNLESS_REMOVED.contains(&name))
     }
 }
 
@@ -74,7 +67,7 @@ impl FromStr for Controllers {
         let mut controllers = Self { all: false, named: BTreeMap::new() };
         for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             let name = item.strip_prefix('-').unwrap_or(item);
-            match BUILT.iter().chain(&ABSENT).find(|known| **known == name) {
+            match KNOWN.iter().find(|known| **known == name) {
                 Some(known) => drop(controllers.named.insert(known, name == item)),
                 None if item == "*" => controllers.all = true,
                 None => return Err(UnknownController(name.to_owned())),
@@ -90,9 +83,9 @@ mod tests {
 
     #[test]
     fn names_add_and_remove_around_the_star() {
-        let most: Controllers = "-namespace,*,serviceImport".parse().unwrap();
+        let most: Controllers = "-namespace,*,hpaScaleTargetMarker".parse().unwrap();
         assert!(most.runs("binding") && !most.runs("namespace"));
-        assert_eq!(most.without_effect().count(), 1);
+        assert!(most.runs("hpaScaleTargetMarker") && !most.runs("deploymentReplicasSyncer"));
         let few: Controllers = "namespace".parse().unwrap();
         assert!(few.runs("namespace") && few.runs("scheduler") && !few.runs("binding"));
         assert!("bindings".parse::<Controllers>().unwrap_err().to_string().contains("bindingStatus"));

@@ -55,7 +55,7 @@ impl Prober {
         while let Some(cluster) = self.shared.hub.clusters.get(&self.key) {
             match self.examine(&cluster, &mut damper, &gauges).await {
                 Err(error) if error.is_conflict() && self.shared.hub.clusters.refresh(&self.key).await.is_ok() => {
-                    self.wake()
+                    self.wake();
                 }
                 Err(error) => tracing::warn!(cluster = self.key.name, %error, "cannot update the cluster's status"),
                 Ok(()) => {}

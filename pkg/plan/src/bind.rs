@@ -23,6 +23,14 @@ impl Template {
     }
 }
 
+/// Has the binding describe the template as it was `stored`, so that the edit is still to be applied.
+pub fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBinding) {
+    binding.metadata.set_annotation(keys::TEMPLATE_HASH, stored.metadata.annotation(keys::TEMPLATE_HASH));
+    binding.spec.resource.clone_from(&stored.spec.resource);
+    binding.spec.replica_requirements.clone_from(&stored.spec.replica_requirements);
+    binding.spec.components.clone_from(&stored.spec.components);
+}
+
 impl Planner {
     /// `None` where there is no binding and nothing calls for one. `parents` are the bindings that depend on the
     /// template.
@@ -49,7 +57,7 @@ impl Planner {
         // A dependency that a dormant Lazy policy holds has no placement, so its binding is not that policy's yet.
         let claim = claimed.claim().filter(|_| binding.spec.placement.is_some());
         Claim::mark(claim.as_ref(), &mut binding.metadata);
-        if is_wanted || claim.is_some() && !claimed.is_blocked() {
+        if is_wanted || binding.is_managed() || claim.is_some() && !claimed.is_blocked() {
             let holder = claimed.holder.as_ref().map(|holder| &*holder.policy);
             let mark = edit_mark(&template.meta, &template.reference.kind, &template.user_hash, holder);
             follow_template(&mut binding, &template.reference, &mark);

@@ -24,10 +24,10 @@ use convoy_interpreter::Interpreter;
 use convoy_policy::Scope;
 use serde_json::Value;
 
-pub use self::bind::Bound;
+pub use self::bind::{Bound, withhold_edit};
 pub use self::claim::Claimed;
 pub use self::evict::{Cause, EvictionSettings, Threat, drain, is_mostly_down};
-pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, unscheduled_if_suspended};
+pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, only_shrink, unscheduled_if_suspended};
 pub use self::sites::{Whereabouts, confirmation};
 pub use self::status::{Delivery, Findings, binding_status};
 pub use self::tasks::Closed;

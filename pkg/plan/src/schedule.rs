@@ -113,8 +113,7 @@ impl Planner {
     }
 
     fn refuse(&self, binding: &mut ResourceBinding, failure: Failure, fleet: &Fleet) -> Verdict {
-        binding.spec.clusters.retain(|target| fleet.get(&target.name).is_some());
-        leave_departing(binding, fleet);
+        keep_lasting(binding, fleet);
         if self.gates.is_on(Gate::SafeRemoval) {
             follow_replicas_in_place(&mut binding.spec);
         } else if failure.reason == Reason::NoClusterFit {
@@ -158,6 +157,24 @@ fn serves(cluster: &Cluster, spec: &BindingSpec) -> bool {
 
 fn record_placement(binding: &mut ResourceBinding) {
     binding.metadata.set_annotation(keys::APPLIED_PLACEMENT, Some(&applied_placement(&binding.spec)));
+}
+
+fn keep_lasting(binding: &mut ResourceBinding, fleet: &Fleet) {
+    binding.spec.clusters.retain(|target| fleet.get(&target.name).is_some());
+    leave_departing(binding, fleet);
+}
+
+/// For a binding that may not grow: its clusters stay, and follow the count only downwards.
+pub fn only_shrink(binding: &mut ResourceBinding, fleet: &Fleet) {
+    keep_lasting(binding, fleet);
+    let before = binding.spec.clusters.clone();
+    follow_replicas_in_place(&mut binding.spec);
+    binding
+        .spec
+        .clusters
+        .iter_mut()
+        .zip(before)
+        .for_each(|(now, before)| now.replicas = now.replicas.min(before.replicas));
 }
 
 /// With nowhere to go, the running copies stay. Full copies still follow the count, and shares still shrink.

@@ -249,5 +249,6 @@ fn held_copy(binding: &ResourceBinding, work: &Work, step: &Step, now: Timestamp
 fn is_released(binding: &ResourceBinding) -> bool {
     binding.metadata.annotation(keys::TEMPLATE_HASH).is_some()
         && Claim::on(&binding.metadata).is_none()
+        && !binding.is_managed()
         && binding.spec.required_by.is_empty()
 }

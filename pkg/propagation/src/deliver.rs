@@ -20,6 +20,13 @@ pub(crate) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
+struct Stored {
+    binding: Arc<ResourceBinding>,
+    verdict: Option<Verdict>,
+    /// A quota keeps the template's edits from the members.
+    is_withheld: bool,
+}
+
 impl Propagation {
     pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
         let result = Box::pin(self.examine(id.clone())).await;
@@ -126,7 +133,7 @@ impl Propagation {
             self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error);
             self.record_fault(id, &template, binding.clone(), error).await?;
         }
-        let (binding, verdict) = match bound? {
+        let (binding, verdict, is_withheld) = match bound? {
             Some(mut bound) => {
                 let ranked = self.planner.prioritize(&claimed, &mut bound.binding, |name| self.priority_class(name));
                 ranked
@@ -134,15 +141,15 @@ impl Propagation {
                     .inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 let news = self.update_evictions(id, &template, &mut bound.binding);
                 let stored = self.store_binding(id, &regarding, bound, binding).await;
-                let (binding, verdict) =
+                let Stored { binding, verdict, is_withheld } =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 for (reason, message) in news {
                     self.recorder.changed(&self.regarding(&binding), reason, &message);
                     self.recorder.changed(&regarding, reason, message);
                 }
-                (Some(binding), verdict)
+                (Some(binding), verdict, is_withheld)
             }
-            None => (None, None),
+            None => (None, None, false),
         };
         self.note_waiting(id, &regarding, &claimed);
         let pass = Pass {
@@ -150,7 +157,7 @@ impl Propagation {
             binding: binding.as_deref(),
             verdict,
             parents: &parents,
-            is_blocked: claimed.is_blocked(),
+            is_blocked: claimed.is_blocked() || is_withheld,
         };
         self.dispatch(id, pass).await
     }
@@ -194,7 +201,7 @@ impl Propagation {
         template: &Regarding,
         Bound { mut binding, disagreements }: Bound,
         existing: Option<Arc<ResourceBinding>>,
-    ) -> Result<(Arc<ResourceBinding>, Option<Verdict>), Error> {
+    ) -> Result<Stored, Error> {
         let key = Key::of(&binding.metadata);
         if let (None, Some(other)) = (&existing, self.hub.bindings.get(&key).filter(|_| self.binding_of(id).is_none()))
         {
@@ -212,13 +219,21 @@ impl Propagation {
         {
             binding.spec.resource.uid = earlier;
         }
-        let (mut verdict, _turn) = self.schedule(id, &mut binding).await;
+        let unscheduled = self.before_scheduling(&id.namespace, &binding);
+        let (verdict, _turn) = self.schedule(id, &mut binding).await;
+        let charge = self.charge(&id.namespace, existing.as_deref(), unscheduled, &mut binding).await;
+        let mut verdict = charge.refusal.or(verdict);
         binding.spec.resource.uid = uid;
-        let mut stored = match &existing {
-            Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => old.clone(),
-            Some(_) => self.hub.bindings.replace(&key, &binding).await?,
-            None => self.hub.bindings.create(&key, &binding).await?,
+        let written = match &existing {
+            Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => Ok(old.clone()),
+            Some(_) => self.hub.bindings.replace(&key, &binding).await,
+            None => self.hub.bindings.create(&key, &binding).await,
         };
+        // A write whose answer was lost may have been stored, and must be counted before the next in the namespace.
+        if charge.account.is_some() && written.as_ref().is_err_and(|error| !error.is_stale()) {
+            self.hub.bindings.refresh(&key).await?;
+        }
+        let mut stored = written?;
         // A queueing webhook suspends bindings as they are created, and this one came with its clusters.
         if let Some(binding) = convoy_plan::unscheduled_if_suspended(&stored).filter(|_| existing.is_none()) {
             (stored, verdict) = (self.hub.bindings.replace(&key, &binding).await?, None);
@@ -228,7 +243,10 @@ impl Propagation {
             self.assumptions.record(id, old, &stored.spec, Instant::now());
         }
         self.announce_binding(template, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
-        Ok((stored, verdict))
+        if let Some(Verdict::Refused { message, .. }) = verdict.as_ref().filter(|_| charge.withholds_edits) {
+            self.recorder.failed(template, "ApplyPolicyFailed", message);
+        }
+        Ok(Stored { binding: stored, verdict, is_withheld: charge.withholds_edits })
     }
 
     /// All that is done for a binding whose template cannot be followed: a departing cluster must not wait for it.

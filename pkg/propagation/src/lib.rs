@@ -13,6 +13,7 @@ mod fleet_changes;
 mod lookup;
 mod moves;
 mod policy_status;
+mod quota;
 mod restore;
 mod scheduler;
 mod templates;
@@ -24,6 +25,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use convoy_allowances::Ledger;
 use convoy_api::{KindName, TemplateId};
 use convoy_members::Estimators;
 use convoy_plan::{Findings, Planner};
@@ -72,6 +74,7 @@ pub struct Propagation {
     parts: Parts,
     offload: Arc<Offload>,
     estimators: Option<Arc<Estimators>>,
+    ledger: Option<Arc<Ledger>>,
     lookup: Lookup,
     templates: Templates,
     deliveries: Arc<Queue<TemplateId>>,
@@ -111,6 +114,7 @@ impl Propagation {
         parts: Parts,
         offload: Arc<Offload>,
         estimators: Option<Arc<Estimators>>,
+        ledger: Option<Arc<Ledger>>,
     ) -> Arc<Self> {
         let propagation = Arc::new_cyclic(|this: &Weak<Self>| Self {
             this: this.clone(),
@@ -122,6 +126,7 @@ impl Propagation {
             parts,
             offload,
             estimators,
+            ledger,
             deliveries: Queue::ranked("binding", {
                 let this = this.clone();
                 move |id| this.upgrade().filter(|this| this.uses_priorities()).map_or(0, |this| this.rank(id))

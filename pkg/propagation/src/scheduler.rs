@@ -144,7 +144,11 @@ impl Propagation {
         loop {
             tokio::time::sleep(ROOM_CHECK).await;
             let growth = self.estimators.as_ref().map_or(0, |estimators| estimators.room_grew());
-            if self.has_room_changed.swap(false, Ordering::Relaxed) || growth != seen || last.elapsed() >= RETRY_ANYWAY
+            let has_quota = self.ledger.as_ref().is_some_and(|ledger| ledger.has_room_grown());
+            if self.has_room_changed.swap(false, Ordering::Relaxed)
+                || has_quota
+                || growth != seen
+                || last.elapsed() >= RETRY_ANYWAY
             {
                 (seen, last) = (growth, Instant::now());
                 self.retry_unplaced();

@@ -53,7 +53,7 @@ impl Provisioned {
         hub.clusters.on_change(move |change| {
             let origin = change.new.and_then(|cluster| cluster.metadata.annotation(keys::PROVISIONED_BY));
             if let (None, Some([_, namespace, name])) =
-                (change.old, origin.map(|it| Vec::from_iter(it.split('/'))).as_deref())
+                (change.old, origin.map(|it| it.split('/').collect::<Vec<_>>()).as_deref())
             {
                 adding.add(Key::new(namespace, name), Priority::Resync);
             }
@@ -67,7 +67,7 @@ impl Provisioned {
             match self.connect().await {
                 Ok(management) => break Arc::new(management),
                 Err(error) => {
-                    tracing::warn!(%error, "cannot use the cluster of --cluster-api-kubeconfig, and will try again")
+                    tracing::warn!(%error, "cannot use the cluster of --cluster-api-kubeconfig, and will try again");
                 }
             }
             tokio::time::sleep(RETRY).await;

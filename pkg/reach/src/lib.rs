@@ -5,6 +5,7 @@
 mod access;
 mod caller;
 mod failure;
+pub mod gaps;
 mod relay;
 pub mod tunnel;
 
@@ -110,6 +111,12 @@ impl Reach {
         })
     }
 
+    /// Karmada's agent dials no tunnel, and uploads credentials instead.
+    pub async fn has_karmadas_agent(&self, cluster: &Cluster) -> Result<bool, Error> {
+        let has_uploaded = cluster.spec.sync_mode == SyncMode::Pull && cluster.spec.secret_ref.is_some();
+        Ok(has_uploaded && !self.tunnels.was_dialled(&cluster.metadata).await?)
+    }
+
     async fn route(&self, cluster: &Cluster, account: Account) -> Result<Client, Error> {
         let (key, generation) = ((cluster.metadata.uid().to_owned(), account), cluster.metadata.generation());
         let known = self.routes.get(&key).map(|route| route.clone());
@@ -118,7 +125,6 @@ impl Reach {
         {
             return Ok(route.client.clone());
         }
-        // Karmada's agent dials no tunnel, and uploads credentials instead.
         let is_tunnelled = cluster.spec.sync_mode == SyncMode::Pull
             && (account.secret(&cluster.spec).is_none() || self.tunnels.was_dialled(&cluster.metadata).await?);
         let access = if is_tunnelled { None } else { Some(Access::read(&self.hub, &cluster.spec, account).await?) };

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use convoy_api::{Cluster, Metadata, RawJson, TemplateReference, Work, keys, names};
-use convoy_runtime::{
-    Cached, Delete, Error, HubCache, Key, Priority, Queue, RawObject, Recorder, Regarding, Resource, Store,
-};
+use convoy_api::{Cluster, Metadata, OwnWork, RawJson, Work, keys, names};
+use convoy_runtime::{Cached, Error, HubCache, Key, Priority, Queue, RawObject, Recorder, Regarding, Resource, Store};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
 use serde_json::{Value, json};
 
@@ -127,10 +125,6 @@ impl Impersonation {
         let Some(cluster) = self.hub.clusters.get(&key).filter(|it| !it.metadata.is_terminating()) else {
             return Ok(());
         };
-        let space = self.hub.namespaces.get(&Key::new("", &names::execution_namespace(&key.name)));
-        if space.is_none_or(|space| space.meta.is_terminating()) {
-            return Ok(());
-        }
         let opens =
             |grant: &&Arc<Grant>| self.roles.get(&grant.role).is_some_and(|it| it.all || it.named.contains(&key.name));
         let grants = self.grants.all();
@@ -140,76 +134,30 @@ impl Impersonation {
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
             "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": NAME}],
         });
-        let written = async {
-            Ok(self.keep(&cluster, "ClusterRole", role).await?
-                | self.keep(&cluster, "ClusterRoleBinding", binding).await?)
-        };
-        let (written, regarding): (Result<bool, Error>, _) =
-            (written.await, Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata));
-        match &written {
-            Ok(true) => self.recorder.routine(
-                &regarding,
-                "SyncImpersonationConfigSucceed",
-                "Sent the proxy's users to the cluster",
-            ),
-            Err(error) if !error.is_stale() => {
-                self.recorder.failed(&regarding, "SyncImpersonationConfigFailed", error.to_string())
-            }
-            _ => {}
-        }
+        let regarding = Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata);
+        let wanted = [("ClusterRole", role), ("ClusterRoleBinding", binding)].map(|(kind, mut manifest)| {
+            manifest["apiVersion"] = format!("{RBAC}/v1").into();
+            manifest["kind"] = kind.into();
+            manifest["metadata"] = json!({"name": NAME, "labels": {keys::SYSTEM: "true"}});
+            OwnWork { owner: Some(regarding.0.as_controller()), ..OwnWork::new(&key.name, RawJson::from(&manifest)) }
+        });
+        let space = names::execution_namespace(&key.name);
+        let stored = wanted.iter().filter_map(|work| self.hub.works.get(&Key::new(&space, &work.name())));
+        let is_own = |work: &Arc<Work>| work.metadata.owner_references.iter().flatten().any(|it| it.kind == "Cluster");
+        let own: Vec<_> = stored.filter(is_own).collect();
+        let written = self.hub.keep_works(if namespace.is_some() { &wanted } else { &[] }, &own).await;
+        let reasons = ["SyncImpersonationConfigSucceed", "SyncImpersonationConfigFailed"];
+        self.recorder.outcome(&regarding, reasons, "Sent the proxy's users to the cluster", &written);
         written.map(drop)
     }
-
-    /// Whether it wrote.
-    async fn keep(&self, cluster: &Cluster, kind: &str, mut manifest: Value) -> Result<bool, Error> {
-        let key = Key::new(&names::execution_namespace(cluster.metadata.name()), &names::work(kind, "", NAME));
-        let (works, stored) = (&self.hub.works, self.hub.works.get(&key));
-        let is_foreign =
-            |work: &Work| work.metadata.owner_references.iter().flatten().all(|owner| owner.kind != "Cluster");
-        match stored.as_deref() {
-            Some(work) if work.metadata.is_terminating() => return Ok(false),
-            Some(work) if is_foreign(work) => {
-                return Err(Error::Blocked(format!("Work {key} is not the Cluster's; rename its template")));
-            }
-            Some(work) if cluster.spec.impersonator_secret_ref.is_none() => {
-                return works.delete(Delete::SameObject(&work.metadata)).await.map(|()| true);
-            }
-            None if cluster.spec.impersonator_secret_ref.is_none() => return Ok(false),
-            _ => {}
-        }
-        manifest["apiVersion"] = format!("{RBAC}/v1").into();
-        manifest["kind"] = kind.into();
-        manifest["metadata"] = json!({"name": NAME, "labels": {keys::SYSTEM: "true"}});
-        let mut work = stored
-            .as_deref()
-            .cloned()
-            .unwrap_or_else(|| Work { metadata: convoy_api::named(&key.namespace, &key.name), ..Work::default() });
-        let owner = TemplateReference::new(&Resource::of::<Cluster>().kind_name(), &cluster.metadata).as_controller();
-        let is_current = matches!(&work.spec.workload.manifests[..], [only] if only.parse().is_ok_and(|it| says_the_same(&it, &manifest)));
-        if is_current && work.metadata.owner_references.iter().flatten().any(|it| it.uid == owner.uid) {
-            return Ok(false);
-        }
-        if work.metadata.label(keys::WORK_ID).is_none() {
-            work.metadata.set_label(keys::WORK_ID, Some(&uuid::Uuid::new_v4().to_string()));
-        }
-        work.metadata.set_finalizer(keys::WORK_FINALIZER, true);
-        work.metadata.owner_references = Some(vec![owner]);
-        work.spec.workload.manifests = vec![RawJson::from(&manifest)];
-        if stored.is_some() { works.replace(&key, &work).await } else { works.create(&key, &work).await }.map(|_| true)
-    }
-}
-
-/// Admission adds its own marks to the metadata of a Work's manifests.
-fn says_the_same(stored: &Value, wanted: &Value) -> bool {
-    ["rules", "roleRef", "subjects"].iter().all(|field| stored[field] == wanted[field])
 }
 
 fn rules_for<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Vec<Value> {
-    let mut names = BTreeMap::<&str, BTreeSet<&str>>::new();
-    subjects.for_each(|subject| _ = names.entry(&subject.kind).or_default().insert(&subject.name));
+    let mut by_kind = BTreeMap::<&str, BTreeSet<&str>>::new();
+    subjects.for_each(|subject| _ = by_kind.entry(&subject.kind).or_default().insert(&subject.name));
     let kinds = [("User", "users"), ("ServiceAccount", "serviceaccounts"), ("Group", "groups")];
     // A rule with no names would allow all.
-    let named = kinds.into_iter().filter_map(|(kind, resource)| Some((resource, names.remove(kind)?)));
+    let named = kinds.into_iter().filter_map(|(kind, resource)| Some((resource, by_kind.remove(kind)?)));
     named.map(|(resource, names)| rule("", &[resource], &["impersonate"], &Vec::from_iter(names))).collect()
 }
 

@@ -12,7 +12,7 @@ use prometheus::IntCounterVec;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::{Client, Key, Priority, Resource, Task, metrics};
+use crate::{Client, Error, Key, Priority, Resource, Task, metrics};
 
 static EVENTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("convoy_events_total", "Events, by what became of them", &["result"]));
@@ -86,6 +86,21 @@ impl Recorder {
     pub fn routine(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
         if self.level == EventLevel::All {
             self.changed(regarding, reason, message);
+        }
+    }
+
+    /// Records a failure that is more than an old view, or a routine success if there was `Ok(true)` news.
+    pub fn outcome(
+        &self,
+        regarding: &Regarding,
+        reasons: [&'static str; 2],
+        success: &str,
+        result: &Result<bool, Error>,
+    ) {
+        match result {
+            Ok(true) => self.routine(regarding, reasons[0], success),
+            Err(error) if !error.is_stale() => self.failed(regarding, reasons[1], error.to_string()),
+            _ => {}
         }
     }
 

@@ -8,6 +8,7 @@ mod hub_cache;
 mod leader;
 pub mod metrics;
 mod offload;
+mod own_works;
 mod priority;
 mod queue;
 mod resource;

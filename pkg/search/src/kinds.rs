@@ -12,8 +12,8 @@ use futures::stream::FuturesUnordered;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 
 use crate::coverage::Coverage;
-use crate::gaps::{Gaps, ask};
 use crate::target::{Target, escape_version};
+use convoy_reach::gaps::{Gaps, ask};
 
 /// A plural changes its kind only if a CRD is deleted and made anew.
 const LIFETIME: Duration = Duration::from_mins(1);

@@ -5,7 +5,6 @@
 
 mod cache;
 mod coverage;
-mod gaps;
 mod kinds;
 mod leader;
 mod marks;
@@ -29,9 +28,9 @@ use http::request::Parts;
 use http::{Request, StatusCode, Uri};
 
 use self::cache::Cache;
-use self::gaps::Gaps;
 use self::kinds::Kinds;
 use self::registries::Registries;
+use convoy_reach::gaps::Gaps;
 
 const CACHE_PATH: &str = "/apis/search.karmada.io/v1alpha1/search/cache";
 const PROXY_PATH: &str = "/apis/search.karmada.io/v1alpha1/proxying/karmada/proxy";

@@ -6,7 +6,7 @@ mod query;
 use convoy_api::{Cluster, ClusterAffinity, LabelSelector, Labels, Metadata, Requirement, ResourceSelector};
 
 pub use self::json_path::{JsonPathError, render_json_path};
-pub use self::query::{SelectorError, parse_labels};
+pub use self::query::{SelectorError, parse_labels, print_labels};
 
 /// The parts of an object that a resource selector looks at.
 #[derive(Clone, Copy, Debug)]

@@ -20,6 +20,18 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
 )]
 pub struct SelectorError(String);
 
+/// The reverse of [`parse_labels`].
+pub fn print_labels(selector: &LabelSelector) -> String {
+    let equalities = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+    let tests =
+        selector.match_expressions.iter().map(|Requirement { key, operator, values }| match operator.as_str() {
+            "Exists" => key.clone(),
+            "DoesNotExist" => format!("!{key}"),
+            listed => format!("{key} {} ({})", listed.to_lowercase(), values.join(",")),
+        });
+    equalities.chain(tests).collect::<Vec<_>>().join(",")
+}
+
 pub fn parse_labels(text: &str) -> Result<LabelSelector, SelectorError> {
     let (mut selector, mut rest) = (LabelSelector::default(), Some(text).filter(|text| !text.trim().is_empty()));
     while let Some(text) = rest {

@@ -1,10 +1,11 @@
-//! The HTTPS server behind the Cluster API, the proxy, search and the admission webhooks.
+//! The HTTPS server behind the Cluster API, the proxy, search, metrics and the admission webhooks.
 //!
 //! It needs neither the cache nor the lease, so every replica serves from the moment that it starts.
 
 mod aggregated;
 mod caller;
 mod proxy;
+mod quota;
 mod tls;
 mod webhook;
 
@@ -17,7 +18,7 @@ use convoy_search::Search;
 use tokio::net::TcpListener;
 
 pub use self::caller::FrontProxy;
-pub use self::tls::{Trust, TrustError};
+pub use self::tls::{Trust, TrustError, accept};
 pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
 /// What the requests are answered from.
@@ -33,6 +34,7 @@ pub async fn serve(listener: TcpListener, trust: Arc<Trust>, Backends { hub, adm
     let routes = webhook::routes(admission, hub.clone())
         .merge(aggregated::routes(&hub))
         .merge(search.routes())
+        .merge(convoy_readings::routes(reach.clone()))
         .merge(proxy::routes(reach, search))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     tls::accept(listener, trust, routes).await;

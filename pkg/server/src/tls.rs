@@ -69,7 +69,8 @@ fn server_config(serving: &Credential, clients_pem: [&str; 2]) -> Result<ServerC
     Ok(config)
 }
 
-pub(crate) async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
+/// Serves until dropped. A request that came through the API server has its [`convoy_reach::Caller`].
+pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
     let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {

@@ -49,6 +49,7 @@ pub struct Admission {
     pub gates: Gates,
     /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.
     pub allows_no_execute: Option<bool>,
+    pub enforces_quota: bool,
 }
 
 pub(crate) fn routes(settings: Admission, hub: Client) -> Router {
@@ -76,6 +77,12 @@ async fn validate(
     Json(Review { request }): Json<Review>,
 ) -> Result<Json<Value>, (StatusCode, String)> {
     let (context, customizations) = (context(&settings), Resource::of::<ResourceInterpreterCustomization>());
+    if request.object["kind"] == "ResourceBinding" && settings.enforces_quota {
+        let refusal = crate::quota::refusal_of(&hub, &request.object, request.old_object.as_ref()).await;
+        if let Some(cause) = refusal.map_err(unavailable)? {
+            return Ok(answer(VALIDATE_PATH, &request, Err(Refusal::OverQuota(cause))));
+        }
+    }
     if request.object["kind"] != customizations.kind {
         return Ok(judge(&request, &context));
     }
@@ -93,7 +100,7 @@ fn judge(request: &Request, context: &Context) -> Json<Value> {
 }
 
 fn unavailable(error: impl std::fmt::Display) -> (StatusCode, String) {
-    (StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the customization against the stored ones: {error}"))
+    (StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the object against the stored ones: {error}"))
 }
 
 async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
@@ -105,7 +112,11 @@ fn answer(webhook: &str, request: &Request, verdict: Result<Value, Refusal>) -> 
     let allowed = verdict.is_ok();
     REVIEWS.with_label_values(&[webhook, if allowed { "allowed" } else { "denied" }]).inc();
     // Clients take these for built-in kinds, and those are refused as Invalid.
-    let (code, reason) = if is_aggregated(&request.object) { (422, "Invalid") } else { (403, "Forbidden") };
+    let (code, reason) = match verdict {
+        _ if is_aggregated(&request.object) => (422, "Invalid"),
+        Err(Refusal::OverQuota(_)) => (403, convoy_quota::EXCEEDED),
+        _ => (403, "Forbidden"),
+    };
     let mut response = verdict
         .unwrap_or_else(|refusal| json!({"status": {"code": code, "reason": reason, "message": refusal.to_string()}}));
     response["uid"] = request.uid.as_str().into();

@@ -28,7 +28,7 @@ pub fn a_provisioned_cluster_joins_and_leaves(fed: &Federation) {
     fed.up(&[super::HUB_FLAGS[0], super::HUB_FLAGS[1], &flag]);
 
     let fails = |workload: &Value, why: &str| {
-        until(why, || management.events(workload).iter().any(|event| event.contains(why)))
+        until(why, || management.events(workload).iter().any(|event| event.contains(why)));
     };
     fails(&sly, "names a plugin");
     assert_eq!(fed.hub.get(&cluster("edge")), Value::Null);

@@ -1,5 +1,6 @@
 //! `convoy hub`: flags and wiring.
 
+mod autoscaling;
 mod brake;
 mod estimators;
 mod members;
@@ -88,6 +89,8 @@ pub struct Flags {
     #[command(flatten)]
     estimators: EstimatorFlags,
     #[command(flatten)]
+    autoscaling: autoscaling::AutoscalingFlags,
+    #[command(flatten)]
     election: ElectionFlags,
     #[command(flatten)]
     log: LogFlags,
@@ -108,7 +111,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let rate_limits =
         [("kube-api-qps", flags.kube_api_qps.is_some()), ("kube-api-burst", flags.kube_api_burst.is_some())];
     let inert = without_effect(rate_limits, "--max-hub-requests bounds the load").chain(flags.members.without_effect());
-    for note in inert.chain(planner.gates.without_effect()).chain(flags.controllers.without_effect()) {
+    for note in inert.chain(planner.gates.without_effect()).chain(flags.autoscaling.without_effect()) {
         tracing::warn!("{note}");
     }
     let options = Options {
@@ -131,6 +134,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             unschedulable_threshold: flags.unschedulable_threshold,
         }),
         search: flags.serving.search(),
+        autoscaling: flags.autoscaling.settings(),
         controllers: flags.controllers,
         events: flags.events.into(),
         management,

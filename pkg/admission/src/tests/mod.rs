@@ -1,3 +1,4 @@
+mod applications;
 mod interpreters;
 mod other_kinds;
 mod policies;

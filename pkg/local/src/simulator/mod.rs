@@ -3,7 +3,10 @@
 //! Every write carries the resource version that it was planned from. One that loses a race is dropped, as the
 //! winner's event brings the object round again.
 
+mod adapter;
 mod addresses;
+mod load;
+mod metrics;
 mod nodes;
 mod pods;
 
@@ -35,12 +38,22 @@ const CONCURRENT_WRITES: usize = 8;
 /// Runs until the process is ended. Members do not wait on one another.
 pub async fn simulate_nodes(directory: &Directory, log: Progress<'_>) -> Result<(), Error> {
     let state = directory.state()?;
-    let mut members = Vec::new();
+    let (mut members, mut adapters) = (Vec::new(), Vec::new());
     for (index, plane) in (0..).zip(&state.members) {
         let client = credentials::client(directory, &plane.name, DEADLINE).await?;
+        // Real nodes may be added to a member that has none, with a metrics-server of their own.
+        adapters.extend(
+            (state.shape.nodes > 0).then_some((&plane.name, credentials::config(directory, &plane.name).await?)),
+        );
         members.push(Member { name: &plane.name, index, client, node_cpu: state.shape.node_cpu, log });
     }
-    join_all(members.iter().map(Member::serve)).await;
+    let keep_serving = async |(name, config): &(&String, kube::Config)| {
+        while let Err(failure) = adapter::serve(config).await {
+            log(&format!("{name}: cannot serve metrics: {failure}"));
+            tokio::time::sleep(RECONNECT_DELAY).await;
+        }
+    };
+    tokio::join!(join_all(members.iter().map(Member::serve)), join_all(adapters.iter().map(keep_serving)));
     Ok(())
 }
 

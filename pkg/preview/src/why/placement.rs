@@ -30,7 +30,7 @@ impl Case<'_> {
         if let Some(fault) = interpreted.filter(|interpreted| !interpreted.holds()) {
             diagnosis.add(Stage::Placement, State::Blocked, format!("it cannot be interpreted: {}", fault.message));
         }
-        if Claim::on(&binding.metadata).is_none() {
+        if Claim::on(&binding.metadata).is_none() && !binding.is_managed() {
             let lacks_room = |parent: &ResourceBinding| parent.spec.clusters.is_empty() && parent.spec.replicas > 0;
             if !self.parents.is_empty() && self.parents.iter().all(|parent| lacks_room(parent)) {
                 diagnosis.add(Stage::Placement, State::Blocked, "no workload that needs it is placed");
@@ -45,7 +45,8 @@ impl Case<'_> {
         groups.leave(self.id, binding);
         let decision = self.planner.explain(binding, &groups.peers_of(binding).inputs(&self.fleet, self.now));
 
-        let (state, message) = match binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED)) {
+        let scheduled = binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED));
+        let (state, message) = match scheduled {
             Some(refusal) if !refusal.holds() => {
                 let stay = if self.world.works_of(self.id).is_empty() { "" } else { " Its running copies stay." };
                 (State::Blocked, format!("{}{stay}", refusal.message))
@@ -61,7 +62,10 @@ impl Case<'_> {
             }
         };
         diagnosis.add(Stage::Placement, state, message);
-        if state == State::Blocked && decision.outcome.is_ok() {
+        if scheduled.is_some_and(|refusal| refusal.reason == convoy_quota::EXCEEDED) {
+            let note = "it goes ahead once the quota is raised, or other workloads of the namespace shrink";
+            diagnosis.add(Stage::Placement, State::Note, note);
+        } else if state == State::Blocked && decision.outcome.is_ok() {
             let note = "by the general estimate it fits now, so the hub is about to retry, or counts node by node";
             diagnosis.add(Stage::Placement, State::Note, note);
         }

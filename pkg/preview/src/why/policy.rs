@@ -30,6 +30,8 @@ impl Case<'_> {
             for rival in rivals.filter(|rival| *rival != holder && Some(rival) != waiting) {
                 add(State::Note, format!("{rival} selects it too, but only one policy can hold it"));
             }
+        } else if let Some(manager) = self.binding.and_then(|it| it.metadata.label(keys::BINDING_MANAGED_BY)) {
+            add(State::Ok, format!("the {manager} of the same name holds it"));
         } else if claimed.waiting.is_none() && !is_sent_anyway {
             if let Some(reason) = skipped(planner, self.template) {
                 add(State::Blocked, reason);

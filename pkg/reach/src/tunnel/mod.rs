@@ -61,7 +61,10 @@ async fn upgrade(server: &Client, path: &str) -> Result<Upgraded, Error> {
     }
     let (head, body) = response.into_parts();
     let body = tokio::time::timeout(PING, Limited::new(body, crate::MAX_BODY_BYTES).collect()).await;
-    Err(Error::from_response(head.status, &body.ok().and_then(Result::ok).map_or_else(Bytes::new, |it| it.to_bytes())))
+    Err(Error::from_response(
+        head.status,
+        &body.ok().and_then(Result::ok).map_or_else(Bytes::new, http_body_util::Collected::to_bytes),
+    ))
 }
 
 fn switching() -> Response {

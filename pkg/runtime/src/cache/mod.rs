@@ -13,8 +13,9 @@ mod write;
 use std::sync::Arc;
 
 use convoy_api::{
-    BindingSpec, BindingStatus, Cluster, ClusterTaintPolicy, ObjectMeta, OverridePolicy, PropagationPolicy, RawJson,
-    Remedy, ResourceBinding, Work, WorkSpec, WorkStatus, Workload, WorkloadRebalancer,
+    BindingSpec, BindingStatus, Cluster, ClusterTaintPolicy, CronFederatedHPA, FederatedHPA, FederatedResourceQuota,
+    MultiClusterService, ObjectMeta, OverridePolicy, PropagationPolicy, RawJson, Remedy, ResourceBinding,
+    ServiceImport, Work, WorkSpec, WorkStatus, Workload, WorkloadRebalancer,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -47,6 +48,7 @@ macro_rules! cached_as_typed {
     )*};
 }
 cached_as_typed!(Cluster, PropagationPolicy, WorkloadRebalancer);
+cached_as_typed!(CronFederatedHPA, FederatedHPA, FederatedResourceQuota, MultiClusterService, ServiceImport);
 
 // There are many of the next two. A clone has none of the spare capacity that parsing leaves in each list.
 impl Cached for ResourceBinding {

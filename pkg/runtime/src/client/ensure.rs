@@ -1,6 +1,6 @@
 //! Installs Convoy's own objects, with no write where they are there already.
 
-use convoy_api::fingerprint;
+use convoy_api::{Metadata, fingerprint};
 use serde_json::Value;
 
 use super::{Client, Error};
@@ -10,6 +10,11 @@ use crate::{Key, Resource};
 const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
 
 impl Client {
+    /// Whether the object exists, and was not installed by [`Self::ensure`].
+    pub async fn has_anothers(&self, resource: &Resource, key: &Key) -> Result<bool, Error> {
+        Ok(self.get(resource, key).await?.is_some_and(|live| live.meta.annotation(INSTALLED_HASH).is_none()))
+    }
+
     /// Applies an object, unless the server has all of it.
     pub async fn ensure(&self, resource: &Resource, mut object: Value) -> Result<(), Error> {
         let key = Key::in_json(&object);

@@ -122,6 +122,10 @@ impl Client {
         Self { fence, ..self.clone() }
     }
 
+    pub fn has_connections_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.connections, &other.connections)
+    }
+
     pub(crate) fn member(&self) -> &str {
         &self.connections.options.member
     }

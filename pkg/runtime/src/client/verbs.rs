@@ -12,7 +12,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{Client, Error};
-use crate::{Key, Resource};
+use crate::{Key, Resource, escape};
 
 const JSON: &str = "application/json";
 /// By default a server looks for unknown fields, only to warn of them.
@@ -77,6 +77,20 @@ impl Client {
     pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         let response = self.send(Self::request(Method::GET, path, &Value::Null)?).await?;
         Ok(serde_json::from_slice(&Self::successful(response)?)?)
+    }
+
+    /// The items of every page. `labels` is a selector, or empty.
+    pub async fn list(&self, collection: &str, labels: &str) -> Result<Vec<Value>, Error> {
+        let (mut items, mut token) = (Vec::new(), String::new());
+        loop {
+            let path = format!("{collection}?limit=500&labelSelector={}&continue={}", escape(labels), escape(&token));
+            let mut page: Value = self.get_path(&path).await?;
+            items.extend(page["items"].as_array_mut().map(std::mem::take).unwrap_or_default());
+            page["metadata"]["continue"].as_str().unwrap_or_default().clone_into(&mut token);
+            if token.is_empty() {
+                return Ok(items);
+            }
+        }
     }
 
     pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<RawObject>, Error> {

@@ -21,7 +21,7 @@ pub use self::aside::aside;
 use self::aside::{SIGNALS, Signals};
 use self::backlog::{Backlog, Started};
 use crate::metrics::{Ages, Aging};
-use crate::{Error, Key, Priority, metrics};
+use crate::{Cached, Cause, Error, Key, Priority, Store, metrics};
 
 static DEPTH: LazyLock<GaugeVec> = LazyLock::new(|| metrics::gauge("workqueue_depth", "Keys that wait", &["name"]));
 static RETRIES: LazyLock<IntCounterVec> =
@@ -116,6 +116,21 @@ impl<K: QueueKey> Queue<K> {
             self.signals.wake.notify_one();
         }
         backlog.add_at(key, priority, due);
+    }
+
+    /// Queues the key that an object stands for whenever another writer makes, edits or deletes it.
+    pub fn follow<T: Cached>(
+        self: &Arc<Self>,
+        store: &Store<T>,
+        keys: impl Fn(&Key, &T) -> Option<K> + Send + Sync + 'static,
+    ) {
+        let queue = self.clone();
+        store.on_change(move |change| {
+            for key in change.sides().filter(|_| change.cause != Cause::OwnWrite).filter_map(|it| keys(change.key, it))
+            {
+                queue.add(key, change.priority(Priority::Fresh));
+            }
+        });
     }
 
     /// Reconciles keys until dropped, at most `workers` at a time and never one key twice at once.

@@ -17,9 +17,9 @@ use super::filter::Filter;
 use super::{Cache, Entry, State};
 use crate::Search;
 use crate::coverage::Place;
-use crate::gaps::Gaps;
 use crate::marks::{decode, encode, mark};
 use crate::target::Target;
+use convoy_reach::gaps::Gaps;
 
 /// A search that follows a new registry at once is not partial, unless the kind is large.
 const LOAD_PATIENCE: Duration = Duration::from_secs(3);

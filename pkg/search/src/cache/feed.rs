@@ -14,8 +14,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::coverage::{Namespaces, Place};
-use crate::gaps::ready;
 use crate::kinds::served;
+use convoy_reach::gaps::ready;
 
 /// A store keeps its failures to itself, and its first credentials too. A short list shows when to start anew.
 const CHECK_PERIOD: Duration = Duration::from_secs(20);

@@ -16,8 +16,8 @@ use self::feed::Feed;
 pub use self::feed::{Entry, Holding, State};
 use self::rights::Rights;
 use crate::coverage::{Coverage, Place};
-use crate::gaps::ready;
 use crate::registries::Registries;
+use convoy_reach::gaps::ready;
 
 pub struct Cache {
     registries: Arc<Registries>,

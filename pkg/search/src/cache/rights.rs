@@ -14,8 +14,8 @@ use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use serde_json::{Value, json};
 
 use super::Entry;
-use crate::gaps::ask;
 use crate::target::Target;
+use convoy_reach::gaps::ask;
 
 /// Long enough for the pages of one search. A right that is taken away lasts as long.
 const LIFETIME: Duration = Duration::from_secs(3);

@@ -14,8 +14,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Fanout, Source, expired};
 use crate::bad_request;
-use crate::gaps::Gaps;
 use crate::marks::{Versions, decode, encode, is_table, mark, version_in};
+use convoy_reach::gaps::Gaps;
 
 /// So many members are asked at once for a page that the first of them may fill.
 const AHEAD: usize = 16;

@@ -19,10 +19,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Search;
-use crate::gaps::{Gaps, ask};
 use crate::marks::{Versions, decode};
 use crate::registries::Registries;
 use crate::target::{Query, Target};
+use convoy_reach::gaps::{Gaps, ask};
 
 pub async fn in_all(
     search: &Search,

@@ -9,9 +9,9 @@ use http::{Method, Request, StatusCode};
 use serde_json::Value;
 
 use super::{Fanout, not_found};
-use crate::gaps::Gaps;
 use crate::marks::{mark, unmark, version_in};
 use crate::target::Query;
+use convoy_reach::gaps::Gaps;
 
 impl Fanout {
     pub(super) async fn object(&self, mut request: Request<Bytes>, gaps: &mut Gaps) -> Result<Response, Failure> {

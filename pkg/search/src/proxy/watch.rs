@@ -24,9 +24,9 @@ use tokio_util::io::StreamReader;
 
 use super::{Fanout, Source, expired};
 use crate::bad_request;
-use crate::gaps::{Gaps, ask};
 use crate::marks::{Versions, encode, mark};
 use crate::registries::TICK;
+use convoy_reach::gaps::{Gaps, ask};
 
 /// After this the client must ask again, and so be authorised again.
 const LONGEST: Duration = Duration::from_mins(30);

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
-use convoy_reach::{Caller, Listed, Reach};
 use convoy_runtime::{Client, Error, Key};
 use http::header::WARNING;
 use http::{HeaderValue, Method};
 use serde_json::Value;
+
+use crate::{Caller, Listed, Reach};
 
 /// A large list may be slow, so a member that has not answered by then is only asked for a sign of life.
 const SLOW: Duration = Duration::from_secs(2);

@@ -1,0 +1,66 @@
+//! Works that a controller writes for its own purposes, with no template and no binding.
+
+use crate::{Metadata, OwnerReference, RawJson, Work, keys, named, names};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnWork {
+    pub cluster: String,
+    pub manifest: RawJson,
+    /// `None` takes a label off.
+    pub labels: Vec<(&'static str, Option<String>)>,
+    pub annotations: Vec<(&'static str, String)>,
+    pub owner: Option<OwnerReference>,
+    /// It only stores the manifest on the hub.
+    pub is_record: bool,
+}
+
+impl OwnWork {
+    pub fn new(cluster: &str, manifest: RawJson) -> Self {
+        let (labels, annotations) = Default::default();
+        Self { cluster: cluster.to_owned(), manifest, labels, annotations, owner: None, is_record: false }
+    }
+
+    pub fn name(&self) -> String {
+        let object = self.manifest.reference();
+        names::work(&object.kind, &object.namespace, &object.name)
+    }
+
+    /// The Work to store. What others have put on the `stored` one stays.
+    pub fn over(&self, stored: Option<&Work>, new_id: impl FnOnce() -> String) -> Work {
+        let new =
+            || Work { metadata: named(&names::execution_namespace(&self.cluster), &self.name()), ..Work::default() };
+        let mut work = stored.cloned().unwrap_or_else(new);
+        let meta = &mut work.metadata;
+        if meta.label(keys::WORK_ID).is_none() {
+            meta.set_label(keys::WORK_ID, Some(&new_id()));
+        }
+        self.labels.iter().for_each(|(key, value)| meta.set_label(key, value.as_deref()));
+        self.annotations.iter().for_each(|(key, value)| meta.set_annotation(key, Some(value)));
+        meta.owner_references = self.owner.clone().map(|owner| vec![owner]);
+        if self.is_record {
+            work.spec.suspend_dispatching = Some(true);
+        } else {
+            meta.set_finalizer(keys::WORK_FINALIZER, true);
+        }
+        work.spec.workload.manifests = vec![self.manifest.clone()];
+        work
+    }
+}
+
+impl Work {
+    /// Whether it only stores an object of a multi-cluster service on the hub, and is never applied.
+    pub fn is_record(&self) -> bool {
+        self.spec.suspend_dispatching == Some(true)
+            && [keys::COLLECTED_FOR, keys::SHARED_SERVICE.name].iter().any(|key| self.metadata.label(key).is_some())
+    }
+
+    /// Whether it is a record, or gives its member the endpoints of another. Removing it stops no workload, and
+    /// keeping it would send requests to pods that are gone.
+    pub fn only_tells_of_endpoints(&self) -> bool {
+        let is_slice = |manifest: &RawJson| manifest.reference().kind == "EndpointSlice";
+        self.is_record()
+            || self.metadata.annotation(keys::PROVIDER).is_some()
+            || self.metadata.name().starts_with(keys::IMPORTED_PREFIX)
+                && self.spec.workload.manifests.iter().all(is_slice)
+    }
+}

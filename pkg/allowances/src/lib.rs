@@ -1,0 +1,89 @@
+//! Keeps FederatedResourceQuotas: their Works, their status, and the sums that enforce them.
+
+mod ledger;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{FederatedResourceQuota, Metadata, Work, keys};
+use convoy_runtime::{Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store};
+
+pub use self::ledger::{Account, Ledger};
+
+const WORKERS: usize = 4;
+/// A burst of workloads goes into few writes of the status.
+const STATUS_DELAY: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Parts {
+    pub assigns: bool,
+    pub reports: bool,
+    pub enforces: bool,
+}
+
+pub struct Allowances {
+    pub quotas: Arc<Store<FederatedResourceQuota>>,
+    pub ledger: Option<Arc<Ledger>>,
+    hub: Arc<HubCache>,
+    recorder: Recorder,
+    parts: Parts,
+    works: Index<Key, Work>,
+    queue: Arc<Queue<Key>>,
+}
+
+fn quota_of(work: &Work) -> Option<Key> {
+    keys::QUOTA.read(work.metadata.labels()).map(|(namespace, name)| Key::new(namespace, name))
+}
+
+impl Allowances {
+    /// Adds handlers to the hub's cache, which must not be loading yet. The caller watches [`Self::quotas`].
+    pub fn new(hub: &Arc<HubCache>, recorder: Recorder, parts: Parts) -> Arc<Self> {
+        let (quotas, queue) =
+            (Store::new(&hub.client, Resource::of::<FederatedResourceQuota>()), Queue::new("federatedResourceQuota"));
+        let (works, adding) = (hub.works.index(quota_of), queue.clone());
+        let on_usage = move |quota| adding.add_after(quota, Priority::Status, STATUS_DELAY);
+        let ledger = parts.enforces.then(|| Ledger::new(hub, &quotas, on_usage.clone()));
+        queue.follow(&quotas, |key, _| Some(key.clone()));
+        // A member's status is written through this same cache.
+        hub.works.on_change(move |change| change.sides().filter_map(|work| quota_of(work)).for_each(&on_usage));
+        let (adding, all) = (queue.clone(), quotas.clone());
+        hub.on_membership(move |_| all.all().iter().for_each(|it| adding.add(Key::of(&it.metadata), Priority::Resync)));
+        Arc::new(Self { quotas, ledger, hub: hub.clone(), recorder, parts, works, queue })
+    }
+
+    /// To be called once the hub's cache and the quotas are loaded.
+    pub async fn run(self: Arc<Self>) {
+        self.queue.run(WORKERS, |key| self.clone().reconcile(key)).await;
+    }
+
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
+        let own = self.works.get(&key);
+        let Some(quota) = self.quotas.get(&key).filter(|quota| !quota.metadata.is_terminating()) else {
+            let is_gone = self.parts.assigns && self.quotas.unreadable(&key).is_none();
+            return self.hub.keep_works(&[], if is_gone { &own } else { &[] }).await.map(drop);
+        };
+        let regarding = Regarding::new(self.quotas.resource(""), &quota.metadata);
+        let assigned =
+            if self.parts.assigns { self.hub.keep_works(&convoy_quota::works(&quota), &own).await } else { Ok(false) };
+        self.recorder.outcome(
+            &regarding,
+            ["SyncWorkSucceed", "SyncWorkFailed"],
+            "Every assignment has its Work",
+            &assigned,
+        );
+
+        let charged = self.ledger.as_ref().map(|ledger| ledger.used(&key.namespace));
+        let status = convoy_quota::status(&quota, &self.works.get(&key), charged);
+        if self.parts.reports && quota.status.as_ref() != Some(&status) {
+            let written = self.quotas.set_status(&quota.metadata, &status).await.map(|_| true);
+            let reasons = ["AggregateStatusSucceed", "AggregateStatusFailed"];
+            self.recorder.outcome(&regarding, reasons, "Gathered the usage from the clusters", &written);
+            if self.parts.enforces {
+                let reasons = ["CollectOverallStatusSucceed", "CollectOverallStatusFailed"];
+                self.recorder.outcome(&regarding, reasons, "Added up the usage of the bindings", &written);
+            }
+            written?;
+        }
+        assigned.map(drop)
+    }
+}

@@ -1,0 +1,77 @@
+//! Lets members keep their own counts for the target of an HPA that is propagated.
+
+use std::sync::Arc;
+
+use convoy_api::{Metadata, NearbyObject, TemplateId, keys};
+use convoy_policy::Claim;
+use convoy_runtime::{Error, HubCache, Index, Priority, Queue, Resource, Store, Whole};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use serde_json::json;
+
+use crate::Targets;
+
+type Hpa = Whole<HorizontalPodAutoscaler>;
+
+pub struct Marker {
+    hub: Arc<HubCache>,
+    targets: Arc<Targets>,
+    autoscalers: Arc<Store<Hpa>>,
+    by_target: Arc<Index<TemplateId, Hpa>>,
+    queue: Arc<Queue<TemplateId>>,
+}
+
+fn target_of(Whole(hpa): &Hpa) -> Option<TemplateId> {
+    let target = &Claim::on(&hpa.metadata).and(hpa.spec.as_ref())?.scale_target_ref;
+    Some(TemplateId::new(
+        target.api_version.as_deref().unwrap_or_default(),
+        &target.kind,
+        hpa.metadata.namespace(),
+        &target.name,
+    ))
+}
+
+impl Marker {
+    /// Adds a handler to the hub's cache, which must not be loading yet.
+    pub fn new(hub: &Arc<HubCache>, targets: Arc<Targets>) -> Arc<Self> {
+        let (autoscalers, queue) =
+            (Store::new(&hub.client, Resource::of::<HorizontalPodAutoscaler>()), Queue::new("hpaScaleTargetMarker"));
+        let by_target = Arc::new(autoscalers.index(target_of));
+        let adding = queue.clone();
+        autoscalers.on_change(move |change| {
+            if change.differs(|old, new| target_of(old) == target_of(new)) {
+                change.sides().filter_map(|hpa| target_of(hpa)).for_each(|target| adding.add(target, Priority::Fresh));
+            }
+        });
+        // The target may come after its HPA, or be replaced by a manifest that lacks the label.
+        let (adding, wanted) = (queue.clone(), by_target.clone());
+        hub.bindings.on_change(move |change| {
+            let edited = change.new.filter(|_| change.differs(|old, new| old.spec.resource == new.spec.resource));
+            let target =
+                edited.map(|binding| TemplateId::from(&binding.spec.resource)).filter(|it| wanted.contains(it));
+            target.into_iter().for_each(|target| adding.add(target, Priority::Fresh));
+        });
+        Arc::new(Self { hub: hub.clone(), targets, autoscalers, by_target, queue })
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let _watch = self.autoscalers.watch();
+        self.autoscalers.loaded().await;
+        self.queue.run(2, |id| self.clone().reconcile(id)).await;
+    }
+
+    async fn reconcile(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
+        let named =
+            NearbyObject { api_version: format!("{}/", id.group), kind: id.kind.clone(), name: id.name.clone() };
+        let (wanted, client) = (self.by_target.contains(&id).then_some("true"), &self.hub.client);
+        let (resource, key) = match self.targets.find(&id.namespace, &named).await {
+            Err(Error::Blocked(_)) => return Ok(()),
+            found => found?,
+        };
+        if client.get(&resource, &key).await?.is_some_and(|live| live.meta.label(keys::RETAIN_REPLICAS) != wanted) {
+            client
+                .patch(&resource, &key, "", &json!({"metadata": {"labels": {keys::RETAIN_REPLICAS: wanted}}}))
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds and scales the objects on the hub that autoscalers name.
+
+use std::sync::Arc;
+
+use convoy_api::{KindName, NearbyObject, split_api_version};
+use convoy_runtime::{Catalog, Client, Discovery, Error, Key, Resource};
+use serde_json::{Value, json};
+
+pub struct Targets {
+    client: Client,
+    discovery: Discovery,
+}
+
+impl Targets {
+    pub fn new(client: &Client) -> Arc<Self> {
+        Arc::new(Self { client: client.clone(), discovery: Discovery::new(client) })
+    }
+
+    pub(crate) async fn resource(&self, object: &NearbyObject) -> Result<Resource, Error> {
+        let find = |catalog: Arc<Catalog>| {
+            let any = || catalog.any_version(split_api_version(&object.api_version).0, &object.kind);
+            catalog.resource(&KindName::new(&object.api_version, &object.kind)).or_else(any).cloned()
+        };
+        let known = find(self.discovery.catalog());
+        let found = if known.is_some() { known } else { find(self.discovery.refresh().await?) };
+        let NearbyObject { api_version, kind, .. } = object;
+        found.ok_or_else(|| {
+            Error::Blocked(format!("the hub has no kind {kind} in {api_version:?}; check apiVersion and kind"))
+        })
+    }
+
+    /// Whoever may write an autoscaler in a namespace must not reach beyond it.
+    pub(crate) async fn find(&self, namespace: &str, object: &NearbyObject) -> Result<(Resource, Key), Error> {
+        let resource = self.resource(object).await?;
+        let found = resource.namespaced.then(|| (resource, Key::new(namespace, &object.name)));
+        found.ok_or_else(|| Error::Blocked(format!("{} is not namespaced, so it cannot be a target", object.kind)))
+    }
+
+    pub(crate) async fn replicas(&self, (resource, key): &(Resource, Key)) -> Result<i32, Error> {
+        let scale: Value = self.client.get_path(&(resource.path(key) + "/scale")).await?;
+        Ok(serde_json::from_value(scale["spec"]["replicas"].clone()).unwrap_or(0))
+    }
+
+    /// Not guarded by a version, which each status from a member would move on.
+    pub(crate) async fn scale(&self, (resource, key): &(Resource, Key), replicas: i32) -> Result<(), Error> {
+        self.client.patch(resource, key, "/scale", &json!({"spec": {"replicas": replicas}})).await.map(drop)
+    }
+}

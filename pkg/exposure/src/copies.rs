@@ -1,0 +1,104 @@
+//! What consumers get: copies of the recorded slices, and the ports of a derived Service.
+
+use std::sync::Arc;
+
+use convoy_api::{
+    Cluster, ImportSpec, ImportedPort, Metadata, OwnWork, RawJson, SharedServiceSpec, Work, fingerprint, keys,
+};
+use serde_json::{Value, json};
+
+use crate::records::{EXPORTED, SHARED, serves, with_metadata};
+use crate::{SLICE_KIND, SLICE_VERSION, Service, is_alive, manifest_of};
+
+/// Leaves room for the prefix of an imported slice, and for the suffix of its Work's name.
+const MAX_NAME: usize = 220;
+
+/// The slice of each record whose provider is alive, with the name that its copies get.
+fn offered<'a>(
+    records: &'a [Arc<Work>],
+    purpose: &'a str,
+    fleet: &'a [Arc<Cluster>],
+) -> impl Iterator<Item = (&'a Work, String, Value)> {
+    records.iter().filter(move |record| serves(record, purpose)).filter_map(|record| {
+        fleet.iter().find(|cluster| cluster.metadata.name() == record.cluster()).filter(|cluster| is_alive(cluster))?;
+        let slice = manifest_of(record)?.parse().ok()?;
+        Some((&**record, copy_name(record.cluster(), slice["metadata"]["name"].as_str()?, fleet), slice))
+    })
+}
+
+/// `PROVIDER-SLICE`, unless the slices of `eu-west` could then take the names of those of `eu`.
+fn copy_name(provider: &str, slice: &str, fleet: &[Arc<Cluster>]) -> String {
+    let mut name = format!("{provider}-{slice}");
+    let is_stem =
+        |other: &Arc<Cluster>| provider.strip_prefix(other.metadata.name()).is_some_and(|rest| rest.starts_with('-'));
+    if name.len() <= MAX_NAME && !fleet.iter().any(is_stem) {
+        return name;
+    }
+    let hash = fingerprint(&json!([provider, slice]));
+    name.truncate(name.floor_char_boundary(MAX_NAME - hash.len() - 1));
+    format!("{}-{hash}", name.trim_end_matches('.'))
+}
+
+/// The Works that give each consumer the slices of the other providers.
+pub fn dispatched(
+    service: Service<'_>,
+    spec: &SharedServiceSpec,
+    records: &[Arc<Work>],
+    fleet: &[Arc<Cluster>],
+) -> Vec<OwnWork> {
+    let consumers = fleet.iter().filter(|cluster| cluster.serves(SLICE_VERSION, SLICE_KIND));
+    let consumers: Vec<_> =
+        consumers.map(|cluster| cluster.metadata.name()).filter(|name| spec.is_consumed_by(name)).collect();
+    let mut works = Vec::new();
+    for (record, name, slice) in
+        offered(records, SHARED, fleet).filter(|(record, ..)| spec.is_provided_by(record.cluster()))
+    {
+        let provider = record.cluster();
+        let labels = json!({keys::SLICE_SERVICE: service.1, keys::SLICE_MANAGER: keys::SLICE_DISPATCHER});
+        let metadata =
+            json!({"namespace": service.0, "name": name, "labels": labels, "annotations": {keys::PROVIDER: provider}});
+        let manifest = RawJson::from(&elsewhere(&slice, metadata));
+        works.extend(consumers.iter().filter(|consumer| **consumer != provider).map(|consumer| OwnWork {
+            labels: keys::SHARED_SERVICE.to(Some(service)).into(),
+            annotations: vec![(keys::PROVIDER, provider.to_owned())],
+            ..OwnWork::new(consumer, manifest.clone())
+        }));
+    }
+    works
+}
+
+/// The hub's slices of the derived Service.
+pub fn imported(service: Service<'_>, records: &[Arc<Work>], fleet: &[Arc<Cluster>]) -> Vec<Value> {
+    let import = |(record, name, slice): (&Work, String, Value)| {
+        let (work, derived) = (&record.metadata, format!("{}{}", keys::DERIVED_PREFIX, service.1));
+        let id = work.label(keys::WORK_ID).unwrap_or(work.uid());
+        let metadata = json!({
+            "namespace": service.0,
+            "name": format!("{}{name}", keys::IMPORTED_PREFIX),
+            "labels": {keys::SLICE_SERVICE: derived, keys::SLICE_MANAGER: keys::SLICE_IMPORTER, keys::WORK_ID: id},
+            "annotations": {keys::WORK_NAMESPACE: work.namespace, keys::WORK_NAME: work.name},
+        });
+        elsewhere(&slice, metadata)
+    };
+    offered(records, EXPORTED, fleet).map(import).collect()
+}
+
+/// A consumer may have a node of the same name, and would take the endpoint for a local one.
+fn elsewhere(slice: &Value, metadata: Value) -> Value {
+    let mut copy = with_metadata(slice, metadata);
+    for endpoint in copy["endpoints"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        endpoint.remove("nodeName");
+    }
+    copy
+}
+
+/// As an API server stores them.
+pub fn derived_ports(import: &ImportSpec) -> Value {
+    let port = |port: &ImportedPort| {
+        let protocol = if port.protocol.is_empty() { "TCP" } else { &port.protocol };
+        let mut stored = json!(ImportedPort { protocol: protocol.to_owned(), ..port.clone() });
+        stored["targetPort"] = port.port.into();
+        stored
+    };
+    import.ports.iter().map(port).collect()
+}

@@ -1,0 +1,55 @@
+//! Which endpoints of a Service go to which clusters.
+//!
+//! Each slice of a provider is first stored on the hub, in a record. Copies for consumers, and the slices of a derived
+//! Service, are made from the records, so a hub that has just started withdraws nothing.
+
+mod claim;
+mod copies;
+mod records;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use convoy_api::{Cluster, Metadata, RawJson, Work, keys};
+
+pub use self::claim::{CLAIMANT, bind, claim, markers, unbind};
+pub use self::copies::{derived_ports, dispatched, imported};
+pub use self::records::{Purposes, recorded, records};
+
+pub const SLICE_VERSION: &str = "discovery.k8s.io/v1";
+pub const SLICE_KIND: &str = "EndpointSlice";
+
+/// The namespace and the name of a Service.
+pub type Service<'a> = (&'a str, &'a str);
+
+/// What a Work does for a Service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// Stores a provider's slice.
+    Record,
+    /// Puts a slice into a consumer.
+    Copy,
+    /// Tells Karmada's agent in a provider to write records.
+    Marker,
+}
+
+pub fn role_of(work: &Work) -> Option<(Service<'_>, Role)> {
+    let (meta, labels) = (&work.metadata, work.metadata.labels());
+    let service = keys::SHARED_SERVICE.read(labels).or_else(|| keys::EXPORTED_SERVICE.read(labels))?;
+    let role = match (meta.label(keys::COLLECTED_FOR), meta.annotation(keys::PROVIDER)) {
+        (_, Some(_)) => Role::Copy,
+        (Some(_), None) => Role::Record,
+        (None, None) => work.is_record().then_some(Role::Marker)?,
+    };
+    Some((service, role))
+}
+
+/// Whether its endpoints are to be believed.
+pub fn is_alive(cluster: &Cluster) -> bool {
+    cluster.is_ready() && !cluster.metadata.is_terminating()
+}
+
+fn manifest_of(work: &Arc<Work>) -> Option<&RawJson> {
+    work.spec.workload.manifests.first().filter(|_| !work.metadata.is_terminating())
+}

@@ -1,0 +1,248 @@
+//! One round of a FederatedHPA: from the load to a count, with the conditions that explain it.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoy_api::{
+    ABLE_TO_SCALE, AutoscalerSpec, Measured, Metric, MetricKind, SCALING_ACTIVE, SCALING_LIMITED, Targeted,
+};
+use jiff::Timestamp;
+
+use crate::pace::{Pace, with_defaults};
+use crate::propose::Calculator;
+use crate::readings::{self, Answers};
+use crate::{Pod, Settings, tolerances};
+
+/// A cluster that runs the workload.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub cluster: String,
+    /// What it was given. 0 for a copy that a move holds.
+    pub replicas: i32,
+    pub pods: Result<Vec<Pod>, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Load {
+    pub sites: Vec<Site>,
+    /// How many pods one replica of the template stands for.
+    pub copies: i32,
+    /// In the order of the metrics.
+    pub answers: Vec<Answers>,
+}
+
+/// A condition, less its time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub kind: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn new(kind: &'static str, holds: bool, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, holds, reason, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    pub desired: i32,
+    /// Why the count is to change.
+    pub reason: String,
+    pub metrics: Vec<Metric<Measured>>,
+    pub verdicts: Vec<Verdict>,
+    /// One for each metric that could not be computed.
+    pub failures: Vec<Verdict>,
+}
+
+/// What one FederatedHPA remembers between rounds.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pace: Pace,
+    /// By metric: the clusters that have reported it for an object or from outside.
+    suppliers: BTreeSet<(String, String)>,
+}
+
+impl History {
+    /// The decision for a count that needs no look at the load.
+    pub fn without_load(spec: &AutoscalerSpec, current: i32) -> Option<Decision> {
+        let (least, most) = (spec.min_replicas.unwrap_or(1), spec.max_replicas);
+        let to = |desired, reason: &str| Some(Decision { desired, reason: reason.to_owned(), ..Decision::default() });
+        if current == 0 {
+            let off = Verdict::new(
+                SCALING_ACTIVE,
+                false,
+                "ScalingDisabled",
+                "the target has 0 replicas; give it one to go on",
+            );
+            Some(Decision { verdicts: vec![off], ..Decision::default() })
+        } else if current > most {
+            to(most, "Current number of replicas above Spec.MaxReplicas")
+        } else if current < least {
+            to(least, "Current number of replicas below Spec.MinReplicas")
+        } else {
+            None
+        }
+    }
+
+    /// To be called once the target has the new count.
+    pub fn scaled(&mut self, from: i32, to: i32, now: Timestamp) {
+        self.pace.record_change(to - from, now);
+    }
+
+    /// `spec` has at least one metric.
+    pub fn decide(
+        &mut self,
+        spec: &AutoscalerSpec,
+        current: i32,
+        load: &Load,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Decision {
+        self.pace.begin(current, now);
+        let calculator =
+            Calculator { load, current, tolerances: tolerances(spec.behavior.as_ref(), settings), settings, now };
+        let (mut decision, mut gaps) = (Decision { desired: current, ..Decision::default() }, BTreeMap::new());
+        let mut highest: Option<(i32, String)> = None;
+        for (metric, answers) in spec.metrics.iter().zip(&load.answers) {
+            let missing = self.gaps(metric, answers, load);
+            match calculator.propose(metric, answers) {
+                Ok((replicas, measured)) => {
+                    decision.metrics.push(metric.measured(measured));
+                    highest =
+                        highest.filter(|(other, _)| *other >= replicas).or_else(|| Some((replicas, describe(metric))));
+                }
+                Err(cause) => {
+                    let message = format!("cannot get {}: {cause}{}", describe(metric), list(&missing));
+                    decision.failures.push(Verdict::new(SCALING_ACTIVE, false, failure_reason(metric.kind), message));
+                }
+            }
+            gaps.extend(missing);
+        }
+        // A metric that is not known may be the one that needs the replicas.
+        let Some((proposal, name)) =
+            highest.filter(|(replicas, _)| decision.failures.is_empty() || *replicas >= current)
+        else {
+            decision.verdicts.extend(decision.failures.first().cloned());
+            return decision;
+        };
+        decision.verdicts.push(Verdict::new(
+            SCALING_ACTIVE,
+            true,
+            "ValidMetricFound",
+            format!("the count follows {name}"),
+        ));
+        let proposal = if gaps.is_empty() { proposal } else { proposal.max(current) };
+        self.limit(&mut decision, spec, proposal, settings, now);
+        if !gaps.is_empty() && decision.desired == current {
+            let message = format!("the count is not lowered while data is missing{}", list(&gaps));
+            decision.verdicts.push(Verdict::new(SCALING_LIMITED, true, "MissingData", message));
+        }
+        decision.reason =
+            if decision.desired > current { format!("{name} above target") } else { "All metrics below target".into() };
+        decision
+    }
+
+    /// Moves `decision.desired`, which is the present count, as far towards the proposal as is allowed.
+    fn limit(
+        &mut self,
+        decision: &mut Decision,
+        spec: &AutoscalerSpec,
+        proposal: i32,
+        settings: &Settings,
+        now: Timestamp,
+    ) {
+        let (current, behavior) = (decision.desired, spec.behavior.as_ref().map(with_defaults));
+        let stable = self.pace.stabilize(proposal, current, behavior.as_ref(), settings, now);
+        let (reason, message) = match stable.cmp(&proposal) {
+            Ordering::Equal => ("ReadyForNewScale", "recent recommendations agree with this one"),
+            Ordering::Greater => ("ScaleDownStabilized", "a recent recommendation was higher, and still applies"),
+            Ordering::Less => ("ScaleUpStabilized", "a recent recommendation was lower, and still applies"),
+        };
+        decision.verdicts.push(Verdict::new(ABLE_TO_SCALE, true, reason, message));
+
+        let ((floor, ceiling), least) =
+            (self.pace.reach(current, behavior.as_ref(), now), spec.min_replicas.unwrap_or(1));
+        decision.desired = stable.max(floor.max(least)).min(ceiling.min(spec.max_replicas));
+        let (reason, message) = match stable.cmp(&decision.desired) {
+            Ordering::Equal => ("DesiredWithinRange", "no limit applies"),
+            Ordering::Greater if ceiling < spec.max_replicas => ("ScaleUpLimit", "the count may not rise faster"),
+            Ordering::Greater => ("TooManyReplicas", "the load calls for more than maxReplicas"),
+            Ordering::Less if floor > least => ("ScaleDownLimit", "the count may not fall faster"),
+            Ordering::Less => ("TooFewReplicas", "the load calls for fewer than minReplicas"),
+        };
+        decision.verdicts.push(Verdict::new(SCALING_LIMITED, stable != decision.desired, reason, message));
+    }
+
+    /// The clusters whose part of this metric is not known, each with the cause.
+    fn gaps(&mut self, metric: &Metric<Targeted>, answers: &Answers, load: &Load) -> BTreeMap<String, String> {
+        let is_of_pods = !matches!(metric.kind, MetricKind::Object | MetricKind::External);
+        let items = |cluster: &str| answers.get(cluster).into_iter().flatten().flatten();
+        let cause = |cluster: &str| answers.get(cluster).and_then(|it| it.as_ref().err()).cloned();
+        let mut gaps = BTreeMap::new();
+        for site in load.sites.iter().filter(|site| site.replicas > 0) {
+            let is_unread = |pods: &[Pod]| {
+                is_of_pods
+                    && pods.iter().any(Pod::is_ready)
+                    && items(&site.cluster).all(|it| readings::of_pod(it, metric).is_none())
+            };
+            let gap = match &site.pods {
+                Err(error) => Some(error.clone()),
+                Ok(pods) => {
+                    cause(&site.cluster).or_else(|| is_unread(pods).then(|| "it reports on none of the pods".into()))
+                }
+            };
+            gaps.extend(gap.map(|gap| (site.cluster.clone(), gap)));
+        }
+        if !is_of_pods {
+            // A sum that has lost a term looks like less load. A cluster that is not asked has left the federation.
+            let name = describe(metric);
+            self.suppliers.retain(|(of, cluster)| *of != name || answers.contains_key(cluster));
+            for cluster in answers.keys() {
+                let supplier = (name.clone(), cluster.clone());
+                if items(cluster).next().is_some() {
+                    self.suppliers.insert(supplier);
+                } else if self.suppliers.contains(&supplier) {
+                    gaps.insert(supplier.1, cause(cluster).unwrap_or_else(|| "it no longer reports the metric".into()));
+                }
+            }
+        }
+        gaps
+    }
+
+    /// For when the spec is edited, which is how a user says that a cluster's metric is gone for good.
+    pub fn forget_suppliers(&mut self) {
+        self.suppliers.clear();
+    }
+}
+
+fn list(gaps: &BTreeMap<String, String>) -> String {
+    gaps.iter().flat_map(|(cluster, cause)| ["; cluster ", cluster, ": ", cause]).collect()
+}
+
+fn failure_reason(kind: MetricKind) -> &'static str {
+    match kind {
+        MetricKind::Resource => "FailedGetResourceMetric",
+        MetricKind::ContainerResource => "FailedGetContainerResourceMetric",
+        MetricKind::Pods => "FailedGetPodsMetric",
+        MetricKind::Object => "FailedGetObjectMetric",
+        MetricKind::External => "FailedGetExternalMetric",
+    }
+}
+
+fn describe(metric: &Metric<Targeted>) -> String {
+    let described = match metric.kind {
+        MetricKind::Resource => metric.resource.as_ref().map(|it| format!("{} resource", it.name)),
+        MetricKind::ContainerResource => {
+            metric.container_resource.as_ref().map(|it| format!("{} of container {}", it.name, it.container))
+        }
+        MetricKind::Pods => metric.pods.as_ref().map(|it| format!("pods metric {}", it.metric.name)),
+        MetricKind::Object => metric.object.as_ref().map(|it| {
+            format!("metric {} of {} {}", it.metric.name, it.described_object.kind, it.described_object.name)
+        }),
+        MetricKind::External => metric.external.as_ref().map(|it| format!("external metric {}", it.metric.name)),
+    };
+    described.unwrap_or_else(|| format!("a {:?} metric", metric.kind))
+}

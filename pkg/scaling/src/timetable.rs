@@ -1,0 +1,60 @@
+//! Which run of a timed rule is due. The stored `nextExecutionTime` is the cursor, so a restart forgets nothing.
+
+use convoy_api::{Execution, RuleHistory, TimedRule, whole_seconds};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::schedule::{Schedule, time_zone};
+
+/// A run is made up for so long. Later, it could undo what a person has set since.
+const GRACE: SignedDuration = SignedDuration::from_mins(5);
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    Run(Timestamp),
+    Missed(Timestamp),
+}
+
+/// Moves the cursor past `now`, and gives what it passed. Of several runs, only the last is due.
+pub fn advance(rule: &TimedRule, history: &mut RuleHistory, now: Timestamp) -> Result<Option<Due>, String> {
+    let cursor = history.next_execution_time.take();
+    trim(rule, history);
+    if rule.suspend {
+        return Ok(None);
+    }
+    let schedule = Schedule::new(&rule.schedule, time_zone(rule.time_zone.as_deref())?)?;
+    // A clock that was set back, or another leader's, must not bring a run round again.
+    let last_runs = [&history.successful_executions, &history.failed_executions].map(|runs| runs.first());
+    history.next_execution_time =
+        schedule.after(last_runs.iter().flatten().map(|run| run.schedule_time).fold(now, Timestamp::max));
+
+    let from = |time: Timestamp| schedule.after(time.checked_sub(SECOND).ok()?);
+    // A cursor that the schedule does not have is from before an edit.
+    let Some(cursor) = cursor.filter(|cursor| *cursor <= now && from(*cursor) == Some(*cursor)) else {
+        return Ok(None);
+    };
+    let earliest = now.checked_sub(GRACE).map_or(cursor, |limit| limit.max(cursor));
+    let runs = std::iter::successors(from(earliest), |run| schedule.after(*run));
+    Ok(Some(runs.take_while(|run| *run <= now).last().map_or(Due::Missed(cursor), Due::Run)))
+}
+
+/// Adds a run that was due at `scheduled` to the history.
+pub fn record(
+    rule: &TimedRule,
+    history: &mut RuleHistory,
+    scheduled: Timestamp,
+    outcome: Result<Execution, String>,
+    now: Timestamp,
+) {
+    let (runs, run) = match outcome {
+        Ok(applied) => (&mut history.successful_executions, applied),
+        Err(message) => (&mut history.failed_executions, Execution { message, ..Execution::default() }),
+    };
+    runs.insert(0, Execution { schedule_time: scheduled, execution_time: whole_seconds(now), ..run });
+    trim(rule, history);
+}
+
+fn trim(rule: &TimedRule, history: &mut RuleHistory) {
+    history.successful_executions.truncate(rule.successful_history_limit.try_into().unwrap_or(0));
+    history.failed_executions.truncate(rule.failed_history_limit.try_into().unwrap_or(0));
+}
