@@ -1,10 +1,12 @@
 # shellcheck shell=bash
 # Real kubelets with containerd, for scripts to source. They need root, and no image registry.
 #
-#   kubelet_install                    installs the Debian packages that are missing
-#   kubelet_isolate SCRIPT [ARG...]    runs the script again in namespaces of its own; there, prepares them and returns
+#   kubelet_enter SCRIPT [PROGRAM:PACKAGE...]  gets the programs, and runs the script again in namespaces of its own;
+#                                      there, prepares them and a directory $dir for the logs, and returns
 #   kubelet_start NODE KUBECONFIG DIR  adds a node to a cluster, and returns when it is Ready
-#   kubelet_stop_all                   removes the containers and their cgroups
+#
+# CONVOY_BIN names a directory with convoy and convoyctl; without it they are built. CONVOY_TEST_KEEP=1 keeps the logs,
+# as does a failure.
 #
 # Every node has the image $KUBELET_IMAGE, which holds busybox. Its kubelet asks for no credentials, so it must stay
 # inside the network namespace.
@@ -13,6 +15,8 @@ KUBELET_IMAGE=convoy.test/busybox:1
 kubelet_address=10.250.0.1
 kubelet_sockets=()
 kubelet_pids=()
+# Names what is being checked.
+cluster=
 
 kubelet_die() { echo "${0##*/}: $*" >&2 && exit 1; }
 
@@ -26,12 +30,45 @@ wait_for() {
   done
 }
 
+# expect WHAT EXPECTED SEEN
+expect() {
+  [[ $3 == "$2" ]] || kubelet_die "$cluster: $1: expected \"$2\", saw \"$3\""
+  echo "ok   $cluster: $1"
+}
+
+kubelet_enter() {
+  if (($$ != 1)); then
+    CONVOY_KUBE_BIN=$(hack/tools.sh | tail -n 1)
+    export CONVOY_KUBE_BIN PATH=$CONVOY_KUBE_BIN:$PATH
+    kubelet_install "${@:2}"
+    if [[ -z ${CONVOY_BIN-} ]]; then
+      cargo build --locked --workspace --bins
+      CONVOY_BIN=$(cd "${CARGO_TARGET_DIR:-target}/debug" && pwd)
+    fi
+    PATH=$CONVOY_BIN:$PATH
+  fi
+  kubelet_isolate "$1"
+  dir=$(mktemp -d -t convoy-real-pods.XXXXXX)
+  federation=$dir/federation
+  export KUBECACHEDIR=$dir/cache
+  trap kubelet_finish EXIT
+  trap 'exit 1' INT TERM
+}
+
+kubelet_finish() {
+  local status=$?
+  kubelet_stop_all
+  cp -r /var/log "$dir/pod-logs"
+  convoyctl local down --dir "$federation" >/dev/null 2>&1 || true
+  if ((status == 0)) && [[ -z ${CONVOY_TEST_KEEP-} ]]; then rm -r "$dir"; else echo "The logs are in $dir" >&2; fi
+}
+
 kubelet_install() {
   ((EUID == 0)) || kubelet_die "a kubelet needs root"
   command -v kubelet >/dev/null ||
     kubelet_die "kubelet is not on PATH; hack/tools.sh brings it where micromamba is installed, or else put one in CONVOY_KUBE_BIN"
   local pair missing=()
-  for pair in containerd:containerd runc:runc ip:iproute2 iptables:iptables curl:curl jq:jq; do
+  for pair in containerd:containerd runc:runc ip:iproute2 iptables:iptables curl:curl jq:jq "$@"; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
   done
   [[ -x /usr/lib/cni/bridge ]] || missing+=(containernetworking-plugins)
@@ -75,13 +112,7 @@ kubelet_image() {
   mkdir -p "$root"/{bin,tmp}
   cp /bin/busybox "$root/bin"
   for program in $(/bin/busybox --list); do [[ $program == busybox ]] || ln -s busybox "$root/bin/$program"; done
-  tar -C "$root" -cf "$1/image/layer.tar" .
-  jq -n --arg layer "sha256:$(sha256sum <"$1/image/layer.tar" | cut -d ' ' -f 1)" \
-    --arg machine "$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')" \
-    '{architecture: $machine, os: "linux", rootfs: {type: "layers", diff_ids: [$layer]},
-      config: {Env: ["PATH=/bin"], Cmd: ["sleep", "2147483647"]}}' >"$1/image/config.json"
-  jq -n --arg name "$KUBELET_IMAGE" '[{Config: "config.json", RepoTags: [$name], Layers: ["layer.tar"]}]' >"$1/image/manifest.json"
-  tar -C "$1/image" -cf "$1/image.tar" manifest.json config.json layer.tar
+  hack/image.sh "$KUBELET_IMAGE" "$root" "$1/image.tar" '{"Env": ["PATH=/bin"], "Cmd": ["sleep", "2147483647"]}'
 }
 
 kubelet_start() {
@@ -129,6 +160,9 @@ evictionHard: {memory.available: 1Mi}
 failSwapOn: false
 imageGCHighThresholdPercent: 100
 resolvConf: ""
+clusterDNS: [$kubelet_address]
+clusterDomain: cluster.local
+syncFrequency: 10s
 YAML
   containerd --config "$dir/containerd.toml" >"$logs/$node-containerd.log" 2>&1 &
   kubelet_image "$dir"

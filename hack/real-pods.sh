@@ -2,43 +2,14 @@
 # Checks logs, exec, attach, port-forward, promote and a MultiClusterService against real pods, in a push member and in
 # a pull member.
 # It needs root, and installs containerd and a few other Debian packages if they are missing. All that it starts runs
-# in mount, network and PID namespaces of its own. CONVOY_TEST_KEEP=1 keeps the logs, as does a failure.
-# CONVOY_BIN names a directory with convoy and convoyctl; without it they are built.
+# in mount, network and PID namespaces of its own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=hack/real-pods-kubelet.sh
 source hack/real-pods-kubelet.sh
 
-if (($$ != 1)); then
-  CONVOY_KUBE_BIN=$(hack/tools.sh | tail -n 1)
-  export CONVOY_KUBE_BIN PATH=$CONVOY_KUBE_BIN:$PATH
-  kubelet_install
-  if [[ -z ${CONVOY_BIN-} ]]; then
-    cargo build --locked --workspace --bins
-    CONVOY_BIN=$(cd "${CARGO_TARGET_DIR:-target}/debug" && pwd)
-  fi
-  PATH=$CONVOY_BIN:$PATH
-fi
-kubelet_isolate hack/real-pods.sh
-
-dir=$(mktemp -d -t convoy-real-pods.XXXXXX)
-federation=$dir/federation
-export KUBECONFIG=$federation/hub.kubeconfig KUBECACHEDIR=$dir/cache
-
-finish() {
-  local status=$?
-  kubelet_stop_all
-  convoyctl local down --dir "$federation" >/dev/null 2>&1 || true
-  if ((status == 0)) && [[ -z ${CONVOY_TEST_KEEP-} ]]; then rm -r "$dir"; else echo "The logs are in $dir" >&2; fi
-}
-trap finish EXIT
-trap 'exit 1' INT TERM
-
-# expect WHAT EXPECTED SEEN
-expect() {
-  [[ $3 == "$2" ]] || kubelet_die "$cluster: $1: expected \"$2\", saw \"$3\""
-  echo "ok   $cluster: $1"
-}
+kubelet_enter hack/real-pods.sh
+export KUBECONFIG=$federation/hub.kubeconfig
 
 in_member() { kubectl --kubeconfig "$federation/$cluster.kubeconfig" --namespace "$namespace" "$@"; }
 through_hub() { timeout --foreground 60 convoyctl --namespace "$namespace" "$1" --cluster "$cluster" "${@:2}"; }

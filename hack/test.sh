@@ -23,6 +23,8 @@ cargo fmt --all --check
 shellcheck hack/*.sh .ci/run
 selene pkg
 helm lint --strict charts/*/
+# Only conda-forge's set of tools has it.
+if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is missing, so the workflow is not checked" >&2; fi
 cargo clippy --locked --workspace --all-targets -- --deny warnings
 
 step "Generated files"
@@ -30,5 +32,6 @@ hack/generate.sh --check
 
 step "Tests"
 hack/tools-test.sh
+hack/prometheus.sh >/dev/null
 # End-to-end tests spend their time waiting, so more of them run at once than there are cores.
 cargo test --locked --workspace --no-fail-fast -- --test-threads=6 "$@"

@@ -94,6 +94,10 @@ for file in "$kubernetes/kubectl" "$etcd" "$helm"; do
 done
 
 publish
+rm -r "$mirror/helm"
+[[ $("$tools" --federation 2>"$work/log") == "$bin" && -x $bin/etcd ]] || fail "needed helm for a federation"
+
+publish
 rm "$helm.sha256sum"
 refuses "cannot download file://$helm.sha256sum"
 CONVOY_KUBE_BIN=$kubernetes refuses "lacks etcd helm"

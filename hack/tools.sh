@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
 # Makes etcd, the Kubernetes programs, helm and shellcheck available. The last line of output is their directory.
+# With --federation it gets only what a local federation runs; convoyctl has a copy of this script for that.
 #
 #   CONVOY_KUBE_BIN    a directory that has them already; it is checked, and never changed
 #   CONVOY_TOOLS_FROM  "conda" or "releases"; by default conda-forge, where micromamba is installed
+#   CONVOY_KUBERNETES_VERSION   another version, such as 1.30.3
 #   CONVOY_KUBERNETES_URL, CONVOY_ETCD_URL, CONVOY_HELM_URL, CONVOY_SHELLCHECK_URL   mirrors of the releases
 set -euo pipefail
 
 kubernetes_version=1.34.3
+[[ -z ${CONVOY_KUBERNETES_VERSION-} ]] || kubernetes_version=$CONVOY_KUBERNETES_VERSION
 etcd_version=3.6.5
 helm_version=4.0.0
 shellcheck_version=0.11.0
@@ -22,7 +25,13 @@ helm_url=${CONVOY_HELM_URL:-https://get.helm.sh}
 shellcheck_url=${CONVOY_SHELLCHECK_URL:-https://github.com/koalaman/shellcheck/releases/download}
 
 kubernetes_programs=(kube-apiserver kube-controller-manager kube-scheduler kubectl)
-required=(etcd "${kubernetes_programs[@]}" helm)
+required=(etcd "${kubernetes_programs[@]}")
+packages=("kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd)
+extent=${1:---all}
+if [[ $extent != --federation ]]; then
+  required+=(helm)
+  packages+=(kubernetes-helm shellcheck "selene=$selene_version" actionlint)
+fi
 
 say() { echo "tools.sh: $*" >&2; }
 die() { say "$*" && exit 1; }
@@ -56,7 +65,9 @@ published_sum() {
 # download URL SHA256 FILE
 download() {
   say "downloading $1"
-  fetch --output "$3" "$1" || { say "cannot download $1" && return 1; }
+  local meter=--no-progress-meter
+  [[ ! -t 2 ]] || meter=--progress-bar
+  fetch --no-silent "$meter" --output "$3" "$1" || { say "cannot download $1" && return 1; }
   [[ $(sha256sum <"$3") == "$2 "* ]] || { say "wrong checksum for $1" && return 1; }
 }
 
@@ -89,6 +100,7 @@ from_releases() {
   name=etcd-v$etcd_version-linux-$arch
   sum=$(published_sum "$etcd_url/v$etcd_version/SHA256SUMS" "$name.tar.gz")
   unpack "$etcd_url/v$etcd_version/$name.tar.gz" "$sum" "$name/etcd"
+  [[ $extent != --federation ]] || return 0
 
   url=$helm_url/helm-v$helm_version-linux-$arch.tar.gz
   sum=$(published_sum "$url.sha256sum")
@@ -102,10 +114,9 @@ from_releases() {
 }
 
 from_conda() {
-  say "installing from conda-forge"
-  micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge \
-    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd kubernetes-helm shellcheck \
-    "selene=$selene_version" >&2 ||
+  say "installing from conda-forge: ${packages[*]}"
+  [[ -t 2 ]] || packages+=(--quiet)
+  micromamba create --yes --prefix "$staging/env" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
     die "micromamba failed; CONVOY_TOOLS_FROM=releases downloads from the makers instead"
   ln -s env/bin "$staging/bin"
 }

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: convoy
-description: Runs convoy hub against a hub's API server
+description: A Convoy hub, with its own API server and etcd
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -20,6 +20,23 @@ fn wrong_hub_flags_are_named_with_the_choices() {
 }
 
 #[test]
+fn karmadas_argument_lists_start_and_say_what_has_no_effect() {
+    let line = "hub --check --kube-api-qps 40 --enable-pprof --logtostderr=true --log_dir /var/log -v=4 --etcd-servers=a \
+        --concurrent-work-syncs=5 --concurrent-work-syncs=9 --feature-gates=ContextualLogging=false --secure-port=443";
+    let checked = run(convoy().args(line.split(' ')));
+    assert_eq!(checked.stderr.matches("has no effect").count(), 7, "{}", checked.stderr);
+    assert_mentions(&checked.stderr, &["--log-dir has no effect", "--enable-pprof has no effect"]);
+    checked.ok();
+    // Each gets as far as its kubeconfig.
+    for line in [
+        "agent --cluster-name=a --karmada-kubeconfig=absent --resync-period=0",
+        "estimator --cluster-name=a --master=b",
+    ] {
+        run(convoy().args(line.split(' ')).arg("--kubeconfig=absent")).fails_with(&["absent"]);
+    }
+}
+
+#[test]
 fn the_hub_changes_nothing_on_the_wrong_cluster_or_with_its_port_taken() {
     let fed = Federation::shared();
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

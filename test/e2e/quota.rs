@@ -69,7 +69,7 @@ fn a_hundred_workloads_at_once_never_exceed_the_quota() {
             scope.spawn(move || {
                 (0..10).for_each(|n| {
                     fed.hub.create(&[&with(&deployment(ns, &format!("w{client}{n}"), 1), &requesting("10m"))]);
-                })
+                });
             });
         }
     });

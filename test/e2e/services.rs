@@ -167,12 +167,13 @@ fn slices_never_collide_cost_only_their_own_writes_and_go_with_their_provider() 
     fed.signal("member2-apiserver", Signal::CONT);
     fed.hub.label(&cluster("member3"), "convoy.dev/hold", None);
     until_there(&["10.1.0.1", "10.1.0.3", "10.2.0.1"]);
+    let watches = || [0, 1].map(|at| fed.members[at].watches("endpointslices"));
+    let without_the_hubs = watches()[0] - 1;
     fed.hub.edit(&shared, &json!({"spec": {"providerClusters": named(&["member2"])}}));
     until_there(&["10.2.0.1"]);
 
     fed.hub.delete(&shared);
     until_there(&[]);
     fed.until_in(&service, &["member1"]);
-    // The one that remains is that of the member's own controller manager.
-    until_eq("the watches on the providers", [1, 1], || [0, 1].map(|at| fed.members[at].watches("endpointslices")));
+    until_eq("the watches on the providers", [without_the_hubs; 2], watches);
 }

@@ -156,8 +156,12 @@ impl Federation {
     }
 
     pub fn metrics(&self) -> String {
+        self.http_get(self.metrics_port(), "/metrics")
+    }
+
+    pub fn metrics_port(&self) -> u16 {
         let state: Value = std::fs::read_to_string(self.dir.join("federation.json")).unwrap().parse().unwrap();
-        self.http_get(serde_json::from_value(state["convoyPorts"]["metrics"].clone()).unwrap(), "/metrics")
+        serde_json::from_value(state["convoyPorts"]["metrics"].clone()).unwrap()
     }
 
     /// A new namespace, once every member has it.

@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -12,12 +11,12 @@ use convoy_agent::{Heartbeat, HubLogin, Options, Renewal};
 use convoy_api::{ClusterSpec, keys};
 use convoy_flags::positive_duration;
 use convoy_gates::{Gate, Gates};
-use convoy_hub::{Health, Stage, listen, serve_metrics};
+use convoy_hub::Stage;
 use convoy_members::Settings;
 
 use crate::election::ElectionFlags;
-use crate::hub::{Events, fraction, without_effect};
-use crate::listener::Listener;
+use crate::endpoints::EndpointFlags;
+use crate::hub::{Events, fraction};
 use crate::logging::LogFlags;
 use crate::probing::ProbingFlags;
 
@@ -57,18 +56,12 @@ pub struct Flags {
     /// It is renewed after this share of its duration
     #[arg(long, default_value = "0.25", value_parser = fraction, value_name = "SHARE")]
     cluster_lease_renew_interval_fraction: f64,
-    /// Serves /healthz and /readyz; 0 turns it off
-    #[arg(long, default_value = ":10357", value_name = "ADDRESS")]
-    health_probe_bind_address: Listener,
-    /// Serves /metrics; 0 turns it off
-    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
-    metrics_bind_address: Listener,
+    #[command(flatten)]
+    endpoints: EndpointFlags,
     #[command(flatten)]
     described: ClusterFlags,
     #[command(flatten)]
     renewal: RenewalFlags,
-    #[command(flatten)]
-    inert: InertFlags,
     #[command(flatten)]
     probing: ProbingFlags,
     #[command(flatten)]
@@ -108,34 +101,7 @@ struct RenewalFlags {
     secret_namespace: String,
 }
 
-#[derive(Args)]
-struct InertFlags {
-    #[arg(long, hide = true)]
-    cluster_namespace: Option<String>,
-    #[arg(long, hide = true)]
-    report_secrets: Option<String>,
-    #[arg(long, hide = true)]
-    proxy_server_address: Option<String>,
-    #[arg(long, hide = true)]
-    kube_api_qps: Option<f32>,
-    #[arg(long, hide = true)]
-    kube_api_burst: Option<u32>,
-}
-
-impl InertFlags {
-    fn without_effect(&self) -> impl Iterator<Item = String> {
-        let uploads = [
-            ("cluster-namespace", self.cluster_namespace.is_some()),
-            ("report-secrets", self.report_secrets.is_some()),
-            ("proxy-server-address", self.proxy_server_address.is_some()),
-        ];
-        let rates = [("kube-api-qps", self.kube_api_qps.is_some()), ("kube-api-burst", self.kube_api_burst.is_some())];
-        without_effect(uploads, "the agent uploads no credential, and the hub reaches it through its tunnel")
-            .chain(without_effect(rates, "--max-hub-requests bounds the load"))
-    }
-}
-
-pub async fn run(flags: Flags) -> anyhow::Result<()> {
+pub async fn run(flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
     let has = |item: &str| flags.controllers.iter().any(|given| given == item);
     let runs = |name: &str| (has("*") || has(name)) && !has(&format!("-{name}"));
     for name in flags.controllers.iter().map(|item| item.strip_prefix('-').unwrap_or(item)) {
@@ -170,23 +136,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     options.hub.load().await?;
     let member = convoy_kubeconfig::load(flags.kubeconfig.as_deref(), None).await?;
 
-    flags.log.start();
     let absent = ABSENT
         .into_iter()
         .filter(|name| has(name))
         .map(|name| format!("controller {name} has no effect: the hub collects endpoints through the tunnel"));
-    for note in
-        flags.inert.without_effect().chain(flags.probing.without_effect()).chain(gates.without_effect()).chain(absent)
-    {
-        tracing::warn!("{note}");
-    }
-    let (health, mut tasks, shutdown) = (Arc::new(Health::default()), Vec::new(), crate::shutdown::requested()?);
-    if let Some(address) = flags.health_probe_bind_address.0 {
-        tasks.push(health.serve(listen("--health-probe-bind-address", address).await?));
-    }
-    if let Some(address) = flags.metrics_bind_address.0 {
-        tasks.push(serve_metrics(listen("--metrics-bind-address", address).await?));
-    }
+    flags.log.start(inert.into_iter().chain(gates.without_effect()).chain(absent));
+    let ((health, _tasks), shutdown) = (flags.endpoints.serve().await?, crate::shutdown::requested()?);
     let on_ready = move || health.set(Stage::Controlling);
     Ok(tokio::spawn(async move { Box::pin(convoy_agent::run(&member, options, on_ready, shutdown)).await }).await??)
 }

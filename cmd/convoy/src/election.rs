@@ -11,7 +11,7 @@ use convoy_runtime::ElectionTiming;
 #[command(next_help_heading = "Leader election")]
 #[expect(clippy::struct_field_names, reason = "the fields name the flags")]
 pub struct ElectionFlags {
-    /// Run the controllers only while holding a Lease: a hub's is on the hub, and an agent's in its member
+    /// Run the controllers only while holding a Lease: in the cluster of --kubeconfig
     #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     leader_elect: bool,
     /// The Lease's namespace

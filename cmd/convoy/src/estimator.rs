@@ -9,14 +9,14 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args};
 use convoy_estimator::{Identity, ServerTls, Usage, UsageOptions};
 use convoy_gates::{Gate, Gates};
-use convoy_hub::{Health, Stage, listen, serve_metrics};
+use convoy_hub::{Stage, listen};
 use convoy_runtime::{Client, ClientOptions, Task};
 
-use crate::hub::without_effect;
-use crate::listener::Listener;
+use crate::endpoints::EndpointFlags;
 use crate::logging::LogFlags;
 
 #[derive(Args)]
+#[command(mut_arg("health_probe_bind_address", |flag| flag.default_value(":10351")))]
 pub struct Flags {
     /// The member's kubeconfig
     #[arg(long, value_name = "FILE")]
@@ -30,12 +30,6 @@ pub struct Flags {
     /// NAME=true or NAME=false, comma-separated. Only ResourceQuotaEstimate has an effect here
     #[arg(long, value_name = "LIST")]
     feature_gates: Vec<Gates>,
-    #[arg(long, hide = true)]
-    parallelism: Option<u32>,
-    #[arg(long, hide = true)]
-    kube_api_qps: Option<f32>,
-    #[arg(long, hide = true)]
-    kube_api_burst: Option<u32>,
     #[command(flatten)]
     serving: ServingFlags,
     #[command(flatten)]
@@ -63,12 +57,8 @@ struct ServingFlags {
     /// Serve every client, despite --grpc-client-ca-file
     #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     insecure_skip_grpc_client_verify: bool,
-    /// Serves /healthz and /readyz; 0 turns it off
-    #[arg(long, default_value = ":10351", value_name = "ADDRESS")]
-    health_probe_bind_address: Listener,
-    /// Serves /metrics; 0 turns it off
-    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
-    metrics_bind_address: Listener,
+    #[command(flatten)]
+    endpoints: EndpointFlags,
 }
 
 impl ServingFlags {
@@ -97,19 +87,13 @@ pub fn identity(prefix: &str, cert: Option<PathBuf>, key: Option<PathBuf>) -> an
     }
 }
 
-pub async fn run(flags: Flags) -> anyhow::Result<()> {
+pub async fn run(flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
     let serving = &flags.serving;
     let tls = serving.tls()?;
     let config = convoy_kubeconfig::load(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
     let gates = flags.feature_gates.into_iter().fold(Gates::default(), Gates::and);
 
-    flags.log.start();
-    let rates = [("kube-api-qps", flags.kube_api_qps.is_some()), ("kube-api-burst", flags.kube_api_burst.is_some())];
-    let inert = without_effect([("parallelism", flags.parallelism.is_some())], "an estimate is read from running sums")
-        .chain(without_effect(rates, "the number of requests in flight is bounded instead"));
-    for note in inert.chain(gates.without_effect()) {
-        tracing::warn!("{note}");
-    }
+    flags.log.start(inert.into_iter().chain(gates.without_effect()));
     if serving.client_ca_file().is_none() {
         tracing::warn!("clients are not authenticated: whoever reaches the port is answered");
     }
@@ -117,13 +101,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let shutdown = crate::shutdown::requested()?;
     let address = SocketAddr::new(serving.bind_address, serving.server_port);
     let grpc = listen("--server-port", address).await?;
-    let (health, mut tasks) = (Arc::new(Health::default()), Vec::new());
-    if let Some(address) = serving.health_probe_bind_address.0 {
-        tasks.push(health.serve(listen("--health-probe-bind-address", address).await?));
-    }
-    if let Some(address) = serving.metrics_bind_address.0 {
-        tasks.push(serve_metrics(listen("--metrics-bind-address", address).await?));
-    }
+    let (health, mut tasks) = serving.endpoints.serve().await?;
     let member = Client::new(&config, &ClientOptions::default())?;
     let usage = Arc::new(Usage::start(&member, UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }));
     tasks.push(Task::spawn(convoy_estimator::serve(grpc, tls, flags.cluster_name, usage.clone())));

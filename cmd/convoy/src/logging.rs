@@ -22,7 +22,8 @@ pub struct LogFlags {
 }
 
 impl LogFlags {
-    pub fn start(&self) {
+    /// `notes` are about flags that have no effect.
+    pub fn start(&self, notes: impl IntoIterator<Item = String>) {
         let level = if self.verbosity >= 4 { "info,convoy=debug" } else { "info" };
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
@@ -30,5 +31,6 @@ impl LogFlags {
             Format::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
             Format::Json => logs.json().flatten_event(true).init(),
         }
+        notes.into_iter().for_each(|note| tracing::warn!("{note}"));
     }
 }

@@ -1,18 +1,22 @@
 //! The Convoy control plane.
 
 mod agent;
+mod certificates;
 mod election;
+mod endpoints;
 mod estimator;
 mod hub;
+mod inert;
 mod listener;
 mod logging;
+mod operator;
 mod probing;
 mod shutdown;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// With the system's, a quarter of a hub's CPU goes to allocating.
 #[global_allocator]
@@ -36,16 +40,29 @@ enum Command {
     /// Serve one member's accurate estimates over gRPC. A hub needs none of these
     #[command(args_override_self = true)]
     Estimator(Box<estimator::Flags>),
+    /// Install and upgrade a hub for each Karmada object of a host cluster
+    #[command(args_override_self = true)]
+    Operator(Box<operator::Flags>),
+    /// Make and renew the keys and certificates of a hub that is installed in a host cluster
+    #[command(args_override_self = true)]
+    Certificates(Box<certificates::Flags>),
     /// Print the CRDs that a hub installs
     Crds,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Hub(flags) => hub::run(*flags).await,
-        Command::Agent(flags) => agent::run(*flags).await,
-        Command::Estimator(flags) => estimator::run(*flags).await,
+    let servers = ["hub", "agent", "estimator", "operator"];
+    let command =
+        servers.iter().fold(Arguments::command(), |command, name| command.mut_subcommand(name, inert::accept));
+    let matches = command.get_matches();
+    let inert = matches.subcommand().map(|(_, given)| inert::notes(given)).unwrap_or_default();
+    let result = match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Hub(flags) => hub::run(*flags, inert).await,
+        Command::Agent(flags) => agent::run(*flags, inert).await,
+        Command::Estimator(flags) => estimator::run(*flags, inert).await,
+        Command::Operator(flags) => operator::run(*flags, inert).await,
+        Command::Certificates(flags) => certificates::run(*flags).await,
         Command::Crds => print_crds(),
     };
     match result {

@@ -8,8 +8,6 @@ use convoy_flags::{duration, positive_duration};
 use convoy_gates::{Gate, Gates};
 use convoy_members::{Settings, UsageOptions};
 
-use crate::hub::without_effect;
-
 #[derive(Args)]
 #[command(next_help_heading = "Members")]
 pub struct ProbingFlags {
@@ -28,12 +26,6 @@ pub struct ProbingFlags {
     /// How many requests may be in flight to each member
     #[arg(long, default_value = "16", value_name = "N")]
     max_member_requests: NonZeroUsize,
-    #[arg(long, hide = true)]
-    cluster_api_qps: Option<f32>,
-    #[arg(long, hide = true)]
-    cluster_api_burst: Option<u32>,
-    #[arg(long, hide = true, value_parser = duration)]
-    cluster_cache_sync_timeout: Option<Duration>,
 }
 
 impl ProbingFlags {
@@ -49,15 +41,5 @@ impl ProbingFlags {
             estimates: estimates.then(|| UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }),
             ..Settings::default()
         }
-    }
-
-    pub fn without_effect(&self) -> impl Iterator<Item = String> {
-        let rates = [
-            ("cluster-api-qps", self.cluster_api_qps.is_some()),
-            ("cluster-api-burst", self.cluster_api_burst.is_some()),
-        ];
-        let sync = [("cluster-cache-sync-timeout", self.cluster_cache_sync_timeout.is_some())];
-        without_effect(rates, "--max-member-requests bounds the load")
-            .chain(without_effect(sync, "a member whose cache is slow to load is read directly meanwhile"))
     }
 }

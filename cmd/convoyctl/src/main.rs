@@ -2,10 +2,12 @@
 
 mod apply;
 mod arguments;
+mod doctor;
 mod drain;
 mod get;
 mod handover;
 mod hub;
+mod install;
 mod interpret;
 mod join;
 mod local;
@@ -77,6 +79,10 @@ enum Verb {
     Resume(pause::Flags),
     /// Add or remove taints of clusters
     Taint(taint::Flags),
+    /// Check a federation, and say how to fix what is wrong
+    Doctor(doctor::Flags),
+    #[command(flatten)]
+    Install(install::Verb),
     /// Run a federation on this machine
     #[command(subcommand)]
     Local(local::Verb),
@@ -128,6 +134,8 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Apply(flags) => return flags.run(&hub).await,
         Verb::Plan(flags) => return Ok(flags.run(&hub).await),
         Verb::Why(flags) => return flags.run(&hub).await,
+        Verb::Doctor(flags) => return flags.run(&hub).await,
+        Verb::Install(verb) => Box::pin(verb.run(&hub)).await,
         Verb::Promote(flags) => flags.run(&hub).await,
         Verb::Handover(verb) => verb.run(&hub, verb_name).await,
         Verb::Cordon(flags) => flags.run(&hub, true).await,

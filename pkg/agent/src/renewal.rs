@@ -69,6 +69,7 @@ impl Renewal {
             if let Err(error) = check.await {
                 tracing::warn!(%error, expires = %current.expires, "cannot renew the certificate, and will try again");
             }
+            convoy_runtime::metrics::certificate("agent", current.expires, current.lifetime);
             tokio::time::sleep(self.check_period.min(current.lifetime.max(SHORTEST_LIFETIME) / 20)).await;
         }
     }

@@ -15,16 +15,19 @@ use crate::objects::Slot;
 
 static SYNC_SECONDS: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::histogram("work_sync_workload_duration_seconds", "Time to apply a Work", &["result"]));
-static CREATES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("create_resource_to_cluster"));
-static UPDATES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("update_resource_to_cluster"));
+static CREATES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| write_counter("create_resource_to_cluster", Some("recreate")));
+static UPDATES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| write_counter("update_resource_to_cluster", Some("operationResult")));
 
 /// Each try is planned from a live read, so a third conflict means that the object is changing fast.
 const TRIES: usize = 3;
 /// Lets the other members be written first, and this one's controllers take note of the object.
 const FIRST_REPORT_DELAY: Duration = Duration::from_millis(50);
 
-pub(crate) fn write_counter(name: &str) -> IntCounterVec {
-    metrics::counter(name, "Writes to members", &["result", "apiversion", "kind", "member_cluster"])
+pub(crate) fn write_counter(name: &str, detail: Option<&str>) -> IntCounterVec {
+    let labels: Vec<_> = ["result", "apiversion", "kind", "member_cluster"].into_iter().chain(detail).collect();
+    metrics::counter(name, "Writes to members", &labels)
 }
 
 fn view(object: &Document) -> Live<'_> {
@@ -96,7 +99,7 @@ impl Member {
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, pause);
                 return Ok(Progress::Applied);
             }
-            match self.write(&manifest, &slot, live.as_ref()).await {
+            match self.write(&manifest, &slot, live.as_ref(), receipt.is_some()).await {
                 Ok(stored) => {
                     *receipt = Some(manifest.receipt(view(&stored)));
                     self.announce_sync(work, &manifest.reference);
@@ -110,22 +113,39 @@ impl Member {
         }
     }
 
-    async fn write(&self, manifest: &Manifest<'_>, slot: &Slot, live: Option<&Document>) -> Result<Document, Error> {
-        let (counter, result) = match live {
-            None => (&CREATES, slot.store.create(&slot.key, &manifest.desired).await),
+    async fn write(
+        &self,
+        manifest: &Manifest<'_>,
+        slot: &Slot,
+        live: Option<&Document>,
+        was_applied: bool,
+    ) -> Result<Document, Error> {
+        let (counter, detail, result) = match live {
+            None => (
+                &CREATES,
+                if was_applied { "true" } else { "false" },
+                slot.store.create(&slot.key, &manifest.desired).await,
+            ),
             Some(live) => {
                 let merge = || manifest.merged_with(&live.value(), &self.shared.interpreter);
                 let merged =
                     self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(blocked)?;
-                (&UPDATES, slot.store.replace(&slot.key, &merged).await)
+                (&UPDATES, "updated", slot.store.replace(&slot.key, &merged).await)
             }
         };
-        self.count(counter, &manifest.reference, &result);
+        self.count(counter, Some(detail), &manifest.reference, &result);
         result.map(|stored| stored.open())
     }
 
-    pub(crate) fn count<T>(&self, counter: &IntCounterVec, object: &TemplateReference, result: &Result<T, Error>) {
-        counter.with_label_values(&[metrics::outcome(result), &object.api_version, &object.kind, &self.cluster]).inc();
+    pub(crate) fn count<T>(
+        &self,
+        counter: &IntCounterVec,
+        detail: Option<&str>,
+        object: &TemplateReference,
+        result: &Result<T, Error>,
+    ) {
+        let labels = [metrics::outcome(result), &object.api_version, &object.kind, &self.cluster];
+        counter.with_label_values(&labels.into_iter().chain(detail).collect::<Vec<_>>()).inc();
     }
 
     fn announce_sync(&self, work: &Work, object: &TemplateReference) {

@@ -14,7 +14,7 @@ use crate::Member;
 use crate::apply::write_counter;
 use crate::objects::Slot;
 
-static DELETES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("delete_resource_from_cluster"));
+static DELETES: LazyLock<IntCounterVec> = LazyLock::new(|| write_counter("delete_resource_from_cluster", None));
 
 const NAMESPACE_RECHECK: Duration = Duration::from_secs(1);
 const POD_RECHECK: Duration = Duration::from_secs(5);
@@ -66,7 +66,7 @@ impl Member {
             if !live.meta.is_terminating() {
                 let delete = if waits_for_pods { Delete::InForeground } else { Delete::SameObject };
                 let result = slot.store.delete(delete(&live.meta)).await;
-                self.count(&DELETES, &manifest.reference, &result);
+                self.count(&DELETES, None, &manifest.reference, &result);
                 result?;
             }
             if waits_for_pods {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::keys;
-use convoy_pki::{Authority, Credential, Subject, renewal_time};
+use convoy_pki::{Authority, Credential, Facts, Subject, renewal_time};
 use convoy_reach::tunnel::{REPLICA_NAME, Tunnels};
-use convoy_runtime::{Client, Key, Resource};
+use convoy_runtime::{Client, Key, Resource, metrics};
 use convoy_server::{FrontProxy, Trust};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -100,6 +100,10 @@ impl Keeper {
 
     fn put_in_force(&self) -> Result<(), Error> {
         let authority = &self.authority.credential().cert_pem;
+        for (name, pem) in [("hub-authority", authority), ("hub-serving", &self.serving.cert_pem)] {
+            let facts = Facts::of(pem)?;
+            metrics::certificate(name, facts.expires, facts.lifetime);
+        }
         self.tunnels.identify_as(&self.serving, authority);
         Ok(self.trust.set(&self.serving, authority, self.front_proxy.clone())?)
     }

@@ -1,5 +1,6 @@
 //! The plain HTTP endpoints: health and metrics.
 
+use std::env::consts::{ARCH, OS};
 use std::sync::Arc;
 
 use axum::Router;
@@ -45,8 +46,10 @@ impl Health {
 }
 
 pub fn serve_metrics(listener: TcpListener) -> Task {
-    metrics::gauge("convoy_build_info", "Always 1", &["version"])
-        .with_label_values(&[env!("CARGO_PKG_VERSION")])
+    let (version, platform) = (env!("CARGO_PKG_VERSION"), format!("{OS}/{ARCH}"));
+    metrics::gauge("convoy_build_info", "Always 1", &["version"]).with_label_values(&[version]).set(1.0);
+    metrics::gauge("karmada_build_info", "Always 1", &["git_version", "compiler", "platform"])
+        .with_label_values(&[&format!("convoy-{version}"), "rustc", &platform])
         .set(1.0);
     let scrape = async || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render());
     spawn(listener, Router::new().route("/metrics", get(scrape)))

@@ -51,6 +51,10 @@ pub struct Controllers {
 }
 
 impl Controllers {
+    pub fn remove(&mut self, name: &'static str) {
+        self.named.insert(name, false);
+    }
+
     pub fn runs(&self, name: &str) -> bool {
         debug_assert!(KNOWN.contains(&name));
         self.named

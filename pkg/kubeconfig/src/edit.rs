@@ -14,14 +14,22 @@ fn login((cert_pem, key_pem): (&str, &str)) -> Value {
 
 /// A kubeconfig with one context. `certificate` is a certificate and its key, as PEM.
 pub fn for_server(server: &str, authority_pem: &str, certificate: Option<(&str, &str)>) -> String {
+    with_user(server, authority_pem, certificate.map(login))
+}
+
+pub fn with_token(server: &str, authority_pem: &str, token: &str) -> String {
+    with_user(server, authority_pem, Some(json!({"token": token})))
+}
+
+fn with_user(server: &str, authority_pem: &str, user: Option<Value>) -> String {
     let (name, authority) = ("karmada-apiserver", BASE64_STANDARD.encode(authority_pem));
     let mut kubeconfig = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,
         "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": authority}}],
         "contexts": [{"name": name, "context": {"cluster": name}}],
     });
-    if let Some(certificate) = certificate {
-        kubeconfig["users"] = json!([{"name": name, "user": login(certificate)}]);
+    if let Some(user) = user {
+        kubeconfig["users"] = json!([{"name": name, "user": user}]);
         kubeconfig["contexts"][0]["context"]["user"] = name.into();
     }
     kubeconfig.to_string()

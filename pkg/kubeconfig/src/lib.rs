@@ -7,5 +7,5 @@ mod edit;
 mod load;
 
 pub use client::{REQUEST_DEADLINE, client, describe, is_status};
-pub use edit::{for_server, with_certificate};
+pub use edit::{for_server, with_certificate, with_token};
 pub use load::{Error, current_cluster, declared_proxy, from_untrusted, load};

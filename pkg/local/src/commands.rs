@@ -99,6 +99,8 @@ impl Commands<'_> {
             .flag("service-account-issuer", "https://kubernetes.default.svc")
             .flag("service-cluster-ip-range", "10.96.0.0/12")
             .flag("disable-admission-plugins", disabled)
+            // With it, Kubernetes 1.34 on conda-forge's etcd 3.4 fails every watch that names no resource version.
+            .flag("feature-gates", "WatchList=false")
             .args(["--authorization-mode=RBAC", "--allow-privileged", "--enable-bootstrap-token-auth"])
             .flag("proxy-client-cert-file", pki("front-proxy.crt"))
             .flag("proxy-client-key-file", pki("front-proxy.key"))

@@ -3,9 +3,10 @@
 use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use crate::Error;
 use crate::directory::user_directory;
+use crate::{Error, Progress};
 
 const KUBE_BIN: &str = "CONVOY_KUBE_BIN";
 
@@ -37,6 +38,21 @@ impl Program {
     }
 }
 
+/// Runs `hack/tools.sh`, which tells of its progress on standard error. A directory that the user named is left alone.
+pub fn fetch_missing(needed: &[Program], progress: Progress<'_>) -> Result<(), Error> {
+    let is_missing =
+        |program: &Program| !matches!(program, Program::Convoy | Program::Convoyctl) && program.find().is_err();
+    if !needed.iter().any(is_missing) || env::var_os(KUBE_BIN).is_some_and(|value| !value.is_empty()) {
+        return Ok(());
+    }
+    progress("Getting etcd and the Kubernetes programs, once");
+    let mut script = Command::new("bash");
+    script.args(["-c", include_str!("../../../hack/tools.sh"), "tools.sh", "--federation"]);
+    // Its failure shows as a missing program, after its own message.
+    let ended = script.stdin(Stdio::null()).stdout(Stdio::null()).status();
+    ended.map(drop).map_err(|cause| Error::Spawn { program: "bash".into(), cause })
+}
+
 fn kubernetes_program(name: &'static str) -> Result<PathBuf, Error> {
     if let Some(folder) = env::var_os(KUBE_BIN).filter(|value| !value.is_empty()).map(PathBuf::from) {
         let searched = format!("in {}, which {KUBE_BIN} names", folder.display());
@@ -44,7 +60,7 @@ fn kubernetes_program(name: &'static str) -> Result<PathBuf, Error> {
     }
     // Where hack/tools.sh puts them.
     let cache = user_directory("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("convoy/tools/bin"));
-    let searched = format!("on PATH; run hack/tools.sh to get it, or set {KUBE_BIN} to its directory");
+    let searched = format!("on PATH; install it, or set {KUBE_BIN} to its directory");
     first(name, cache.into_iter().chain(search_path()), searched)
 }
 

@@ -35,7 +35,7 @@ pub async fn up(
     progress: Progress<'_>,
     interrupt: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    check(directory, request)?;
+    check(directory, request, progress)?;
     let existed = directory.path().exists();
     let directory = &directory.create()?;
     let _lock = directory.lock()?;
@@ -68,17 +68,20 @@ pub async fn up(
     result
 }
 
-/// Everything that can be found wrong without a write.
-fn check(directory: &Directory, request: &Up) -> Result<(), Error> {
+/// Everything that can be found wrong without a write to the directory.
+fn check(directory: &Directory, request: &Up, progress: Progress<'_>) -> Result<(), Error> {
     let stored = directory.state_if_any()?;
     let shape = request.shape.resolve(stored.as_ref().map(|state| state.shape))?;
     if request.needs_pods && !shape.runs_pods() {
         return Err(Error::Unsupported("the sample needs members with nodes, and this federation has none"));
     }
-    for command in (Commands { directory, state: &State::new(shape, 0) }).all() {
-        command.program.find()?;
-    }
-    check_hub_flags(request.hub_flags.as_deref().or(stored.as_ref().map(|state| &*state.hub_flags)).unwrap_or_default())
+    check_hub_flags(
+        request.hub_flags.as_deref().or(stored.as_ref().map(|state| &*state.hub_flags)).unwrap_or_default(),
+    )?;
+    let commands = Commands { directory, state: &State::new(shape, 0) }.all();
+    let programs: Vec<_> = commands.into_iter().map(|command| command.program).collect();
+    crate::programs::fetch_missing(&programs, progress)?;
+    programs.iter().try_for_each(|program| program.find().map(drop))
 }
 
 fn check_hub_flags(flags: &[String]) -> Result<(), Error> {

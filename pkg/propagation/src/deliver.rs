@@ -11,10 +11,10 @@ use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Delete, Document, Error, Key, Regarding};
 use serde_json::{Value, json};
 
-use crate::Propagation;
 use crate::dispatch::Pass;
 use crate::lookup::binding_key;
 use crate::templates::Kind;
+use crate::{Propagation, measures};
 
 pub(crate) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
@@ -140,7 +140,9 @@ impl Propagation {
                     .map_err(Error::Blocked)
                     .inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 let news = self.update_evictions(id, &template, &mut bound.binding);
+                let started = Instant::now();
                 let stored = self.store_binding(id, &regarding, bound, binding).await;
+                measures::applied(started, &stored);
                 let Stored { binding, verdict, is_withheld } =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 for (reason, message) in news {
@@ -183,10 +185,12 @@ impl Propagation {
     }
 
     fn claim(&self, id: &TemplateId, template: &Document, binding: Option<&ResourceBinding>) -> Claimed {
-        let policies = self.lookup.policies_for(id);
+        let (started, policies) = (Instant::now(), self.lookup.policies_for(id));
         let candidates = self.planner.candidates(id, &template.meta, &policies, |kind| self.templates.serves(kind));
         let find_override = |namespace: &str, name: &str| self.hub.overrides.get(&Key::new(namespace, name));
-        self.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override)
+        let claimed = self.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override);
+        measures::matched(started);
+        claimed
     }
 
     pub(crate) fn goes_everywhere(&self, kind: &Kind, template: &Document) -> bool {

@@ -2,18 +2,18 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use convoy_api::{ResourceBinding, TemplateId};
 use convoy_plan::{Cause, Closed, Template, Whereabouts, is_mostly_down};
 use convoy_runtime::{Priority, Regarding, metrics};
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus::Gauge;
 use tokio::sync::Notify;
 
-use crate::Propagation;
+use crate::{Propagation, measures};
 
 static PAUSED: LazyLock<Gauge> = LazyLock::new(|| {
     let help = "1 while evictions wait because most clusters are not Ready";
@@ -28,16 +28,17 @@ const BRAKE_RECHECK: Duration = Duration::from_secs(1);
 /// The bindings that a taint evicts, in the order in which they became due.
 #[derive(Default)]
 pub(crate) struct Turns {
-    waiting: Mutex<IndexSet<TemplateId>>,
+    /// Each with a cluster that it is to leave.
+    waiting: Mutex<IndexMap<TemplateId, String>>,
     granted: Mutex<HashSet<TemplateId>>,
     arrived: Notify,
 }
 
 impl Turns {
     /// Whether the binding may be evicted now. If not, it is called when it may.
-    fn ask(&self, id: &TemplateId) -> bool {
+    fn ask(&self, id: &TemplateId, cluster: &str) -> bool {
         let is_granted = self.granted.lock().contains(id);
-        if !is_granted && self.waiting.lock().insert(id.clone()) {
+        if !is_granted && self.waiting.lock().insert(id.clone(), cluster.into()).is_none() {
             self.arrived.notify_one();
         }
         is_granted
@@ -68,7 +69,8 @@ impl Propagation {
         }
         let mut threats = self.planner.threats(binding, &at);
         threats.retain(|threat| threat.cause == Cause::Taint || self.parts.application_failover);
-        let is_tainted = threats.iter().any(|threat| threat.cause == Cause::Taint && threat.due <= now);
+        let tainted = threats.iter().find(|threat| threat.cause == Cause::Taint && threat.due <= now);
+        let is_tainted = tainted.is_some();
         if !is_tainted && self.planner.evictions.by_taint {
             self.turns.leave(id);
         }
@@ -79,7 +81,7 @@ impl Propagation {
             let message = "Not evicted while more than half of the clusters are not Ready";
             self.recorder.failed(&regarding, "EvictionPaused", message);
         }
-        let has_turn = is_tainted && self.turns.ask(id);
+        let has_turn = tainted.is_some_and(|threat| self.turns.ask(id, &threat.cluster));
         for threat in &threats {
             let cluster = &threat.cluster;
             let why = match threat.cause {
@@ -91,7 +93,11 @@ impl Propagation {
                 Cause::Taint => continue,
                 Cause::Application => "it has been unhealthy there for too long",
             };
-            match self.planner.evict(binding, threat, &at) {
+            let (started, evicted) = (Instant::now(), self.planner.evict(binding, threat, &at));
+            if threat.cause == Cause::Taint {
+                measures::evicted(id, started, &evicted);
+            }
+            match evicted {
                 Ok(true) => news.push(("EvictionStarted", format!("Leaves cluster {cluster}: {why}"))),
                 Ok(false) => {}
                 Err(problem) => {
@@ -115,10 +121,11 @@ impl Propagation {
             let waiting = self.turns.waiting.lock().len();
             let is_braked = waiting > 0 && is_mostly_down(&self.fleet());
             WAITING.set(f64::from(u32::try_from(waiting).unwrap_or(u32::MAX)));
+            measures::evictions_waiting(self.turns.waiting.lock().iter());
             PAUSED.set(f64::from(is_braked));
             let next = if is_braked { None } else { self.turns.waiting.lock().shift_remove_index(0) };
             match next {
-                Some(id) => {
+                Some((id, _)) => {
                     self.turns.granted.lock().insert(id.clone());
                     self.deliveries.add(id, Priority::Fresh);
                     tokio::time::sleep(self.parts.eviction_pause).await;

@@ -11,6 +11,7 @@ mod dispatch;
 mod evictions;
 mod fleet_changes;
 mod lookup;
+mod measures;
 mod moves;
 mod policy_status;
 mod quota;

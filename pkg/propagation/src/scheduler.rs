@@ -16,6 +16,7 @@ use tokio::sync::MutexGuard;
 
 use crate::Propagation;
 use crate::lookup::groups_of;
+use crate::measures::Attempt;
 
 const ROOM_CHECK: Duration = Duration::from_secs(1);
 /// For what no event announces: an answer of a remote estimator, or an assumption that has run out.
@@ -72,9 +73,10 @@ impl Propagation {
             assumed: None,
             peers: Default::default(),
         };
-        if situation.with(None, |inputs| self.planner.cause_to_schedule(binding, inputs)).is_none() {
+        let Some(cause) = situation.with(None, |inputs| self.planner.cause_to_schedule(binding, inputs)) else {
             return (situation.with(None, |inputs| self.planner.schedule(binding, inputs)), None);
-        }
+        };
+        let attempt = Attempt::begin(cause, situation.earlier.as_ref(), binding.metadata.uid.is_none());
 
         let takes_room = binding.spec.is_workload() && binding.spec.is_divided();
         if takes_room {
@@ -92,7 +94,7 @@ impl Propagation {
         }
         let answers = self.estimates(binding, &situation).await;
         let answered = |cluster: &Cluster, _: &Demand, _: &[Demand]| answers.get(cluster.metadata.name())?.clone();
-        (situation.with(Some(&answered), |inputs| self.planner.schedule(binding, inputs)), turn)
+        (attempt.decide(|| situation.with(Some(&answered), |inputs| self.planner.schedule(binding, inputs))), turn)
     }
 
     pub(crate) fn last_verdict(&self, id: &TemplateId, binding: &ResourceBinding) -> Option<Verdict> {

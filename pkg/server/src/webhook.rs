@@ -24,6 +24,9 @@ pub const PROTECT_PATH: &str = "/admission/protect";
 
 static REVIEWS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("convoy_admission_reviews_total", "Admission reviews", &["webhook", "result"]));
+static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    metrics::counter("controller_runtime_webhook_requests_total", "Admission reviews answered", &["webhook", "code"])
+});
 
 #[derive(Deserialize)]
 struct Review {
@@ -111,6 +114,8 @@ async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
 fn answer(webhook: &str, request: &Request, verdict: Result<Value, Refusal>) -> Json<Value> {
     let allowed = verdict.is_ok();
     REVIEWS.with_label_values(&[webhook, if allowed { "allowed" } else { "denied" }]).inc();
+    // A refusal is an answer too.
+    REQUESTS.with_label_values(&[webhook, "200"]).inc();
     // Clients take these for built-in kinds, and those are refused as Invalid.
     let (code, reason) = match verdict {
         _ if is_aggregated(&request.object) => (422, "Invalid"),

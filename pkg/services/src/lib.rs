@@ -132,7 +132,10 @@ impl Services {
         let dispatched = if is_known { self.dispatch(&key, shared, &fleet).await } else { Ok(None) };
         let derived = [self.import_slices(&key, &fleet).await, Box::pin(self.derive_service(&key)).await];
 
-        let mut results = vec![claimed.clone().map(drop), dispatched.clone().map(drop), collected];
+        // A Service that is yet to be created is waited for, not retried.
+        let awaits_service = matches!(claimed, Err(Error::Blocked(_))) && self.on_hub.get(&key).is_none();
+        let claim = if awaits_service { Ok(()) } else { claimed.clone().map(drop) };
+        let mut results = vec![claim, dispatched.clone().map(drop), collected];
         match stored.as_deref() {
             Some(gone) if gone.metadata.is_terminating() && results.iter().all(Result::is_ok) => {
                 results.push(self.shared.remove_finalizers(&gone.metadata, &[keys::SHARED_SERVICE_FINALIZER]).await);

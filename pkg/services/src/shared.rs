@@ -7,7 +7,7 @@ use convoy_api::{
     TemplateId, TemplateReference, keys, names,
 };
 use convoy_exposure::{CLAIMANT, Role, SLICE_KIND, SLICE_VERSION};
-use convoy_runtime::{Document, Error, Key, Regarding};
+use convoy_runtime::{Document, Error, Key, Regarding, Sought};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -32,8 +32,10 @@ impl Services {
             if meta != shared.metadata {
                 self.shared.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
             }
-            if self.on_hub.get(key).is_none() {
-                self.on_hub.refresh(key).await?;
+            // The cache passed over a Service that came first. Its arrival comes back here.
+            if self.on_hub.get(key).is_none() && self.on_hub.fetch(key).await?.is_some() {
+                self.on_hub.look_for(Sought { key: key.clone(), ..Sought::default() });
+                return Ok(None);
             }
         }
         let markers = shared.map(|shared| convoy_exposure::markers(shared, fleet)).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Flags for FederatedHPAs and quotas.
+//! Flags for FederatedHPAs.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use clap::Args;
 use convoy_flags::{duration, positive_duration};
 use convoy_hub::AutoscalingSettings;
 
-use super::{fraction, without_effect};
+use super::fraction;
 
 #[derive(Args)]
 #[command(next_help_heading = "Autoscaling")]
@@ -26,12 +26,6 @@ pub struct AutoscalingFlags {
     /// A pod that turned unready within this time of its start counts as never having been Ready
     #[arg(long = "horizontal-pod-autoscaler-initial-readiness-delay", default_value = "30s", value_parser = duration, value_name = "TIME")]
     initial_readiness_delay: Duration,
-    #[arg(long = "horizontal-pod-autoscaler-upscale-delay", hide = true)]
-    upscale_delay: Option<String>,
-    #[arg(long = "horizontal-pod-autoscaler-downscale-delay", hide = true)]
-    downscale_delay: Option<String>,
-    #[arg(long, hide = true)]
-    federated_resource_quota_sync_period: Option<String>,
 }
 
 impl AutoscalingFlags {
@@ -48,15 +42,5 @@ impl AutoscalingFlags {
             },
             self.period,
         )
-    }
-
-    pub fn without_effect(&self) -> impl Iterator<Item = String> {
-        let delays = [
-            ("horizontal-pod-autoscaler-upscale-delay", self.upscale_delay.is_some()),
-            ("horizontal-pod-autoscaler-downscale-delay", self.downscale_delay.is_some()),
-        ];
-        let period = [("federated-resource-quota-sync-period", self.federated_resource_quota_sync_period.is_some())];
-        without_effect(delays, "use a FederatedHPA's behavior")
-            .chain(without_effect(period, "usage follows every change of a binding"))
     }
 }

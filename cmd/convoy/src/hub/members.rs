@@ -9,7 +9,6 @@ use convoy_gates::{Gate, Gates};
 use convoy_hub::Controllers;
 use convoy_members::{Grace, Settings};
 
-use super::without_effect;
 use crate::probing::ProbingFlags;
 
 #[derive(Args)]
@@ -29,8 +28,6 @@ pub struct MemberFlags {
     /// The same, for a pull member that has never reported
     #[arg(long, default_value = "60s", value_parser = positive_duration, value_name = "TIME")]
     cluster_startup_grace_period: Duration,
-    #[arg(long, hide = true, value_parser = duration)]
-    cluster_monitor_period: Option<Duration>,
     /// The kubeconfig of a Cluster API management cluster, whose provisioned clusters are joined
     #[arg(long, value_name = "FILE")]
     cluster_api_kubeconfig: Option<PathBuf>,
@@ -57,12 +54,5 @@ impl MemberFlags {
     pub async fn management(&self) -> Result<Option<kube::Config>, convoy_kubeconfig::Error> {
         let Some(file) = &self.cluster_api_kubeconfig else { return Ok(None) };
         convoy_kubeconfig::load(Some(file), self.cluster_api_context.as_deref()).await.map(Some)
-    }
-
-    pub fn without_effect(&self) -> impl Iterator<Item = String> {
-        let monitor = [("cluster-monitor-period", self.cluster_monitor_period.is_some())];
-        self.probing
-            .without_effect()
-            .chain(without_effect(monitor, "a silent agent is noticed when its grace period ends"))
     }
 }

@@ -65,6 +65,9 @@ pub struct Flags {
     /// The time between the descheduler's rounds. It runs only with --enable-scheduler-estimator
     #[arg(long, default_value = "2m", value_parser = positive_duration, value_name = "TIME")]
     descheduling_interval: Duration,
+    /// As -descheduler in --controllers
+    #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
+    disable_descheduler: bool,
     /// How long a pod must be unschedulable before its replica is moved
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
     unschedulable_threshold: Duration,
@@ -74,10 +77,6 @@ pub struct Flags {
     /// How long a move may hold a copy before its binding gets the condition MoveStalled
     #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
     move_stall_threshold: Duration,
-    #[arg(long, hide = true)]
-    kube_api_qps: Option<f32>,
-    #[arg(long, hide = true)]
-    kube_api_burst: Option<u32>,
     #[command(flatten)]
     planning: convoy_flags::PlanningFlags,
     #[command(flatten)]
@@ -96,10 +95,14 @@ pub struct Flags {
     log: LogFlags,
 }
 
-pub async fn run(flags: Flags) -> anyhow::Result<()> {
+pub async fn run(mut flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
     let planner = flags.planning.planner(Arc::default())?;
     let election = flags.election.election()?;
     let remote = flags.estimators.remote()?;
+    flags.log.start(inert.into_iter().chain(planner.gates.without_effect()));
+    if flags.disable_descheduler {
+        flags.controllers.remove("descheduler");
+    }
     if flags.check {
         return Ok(());
     }
@@ -107,13 +110,6 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let management = flags.members.management().await?;
     let advertised = flags.serving.advertised(config.cluster_url.host())?;
 
-    flags.log.start();
-    let rate_limits =
-        [("kube-api-qps", flags.kube_api_qps.is_some()), ("kube-api-burst", flags.kube_api_burst.is_some())];
-    let inert = without_effect(rate_limits, "--max-hub-requests bounds the load").chain(flags.members.without_effect());
-    for note in inert.chain(planner.gates.without_effect()).chain(flags.autoscaling.without_effect()) {
-        tracing::warn!("{note}");
-    }
     let options = Options {
         secure_address: flags.serving.secure_address(),
         advertised,
@@ -149,12 +145,4 @@ fn pause_at_rate(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_mins(30);
     let rate = text.parse::<f64>().ok().filter(|rate| *rate >= 0.0).ok_or("write a number such as 0.5, not below 0")?;
     Ok(Duration::try_from_secs_f64(rate.recip()).unwrap_or(LONGEST).min(LONGEST))
-}
-
-/// A sentence for each flag of Karmada's that was given, and that Convoy accepts and does not use.
-pub fn without_effect<const N: usize>(
-    flags: [(&'static str, bool); N],
-    why: &'static str,
-) -> impl Iterator<Item = String> {
-    flags.into_iter().filter(|(_, given)| *given).map(move |(flag, _)| format!("--{flag} has no effect: {why}"))
 }

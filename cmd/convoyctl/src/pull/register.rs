@@ -16,12 +16,13 @@ use crate::output;
 #[command(
     after_help = "Here --kubeconfig is the member's. `convoyctl token create --print-register-command` prints the rest."
 )]
+#[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Flags {
     /// The hub's API server
     #[arg(value_name = "HOST:PORT")]
     address: String,
     /// A bootstrap token of the hub
-    #[arg(long)]
+    #[arg(long, env = "CONVOY_BOOTSTRAP_TOKEN", hide_env_values = true)]
     token: String,
     /// The hash that the hub's authority must have: sha256:HEX. Several may be given
     #[arg(long, value_delimiter = ',', value_name = "HASH")]
@@ -68,6 +69,9 @@ pub struct Flags {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
     dry_run: bool,
+    /// Only store the agent's login in the member, unless it has one, and start no agent
+    #[arg(long, conflicts_with = "dry_run")]
+    login_only: bool,
     #[arg(long, hide = true)]
     cluster_namespace: Option<String>,
     #[arg(long, hide = true)]
@@ -109,7 +113,7 @@ impl Flags {
             renews_certificate: self.enable_cert_rotation,
             dry_run: self.dry_run,
         };
-        register.run(member).await?;
+        if self.login_only { register.store_login(member).await } else { register.run(member).await }?;
         let outcome = if self.dry_run { "can ask to be registered (dry run)" } else { "is joined successfully" };
         output::print(format_args!("cluster({}) {outcome}", register.bootstrap.name))
     }

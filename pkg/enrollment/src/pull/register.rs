@@ -27,6 +27,16 @@ pub struct Register {
 }
 
 impl Register {
+    /// For an agent that something else runs. The namespace must exist.
+    pub async fn store_login(&self, member: Config) -> Result<(), Error> {
+        let login = Agent::new(&Server::new("member", member.clone())?, &self.namespace, Agent::NAME).login;
+        if login.get().await?.is_none() {
+            let data = json!({"stringData": {keys::AGENT_KUBECONFIG: self.bootstrap.run(member).await?}});
+            login.create(&login.labelled(data), &PostParams::default()).await?;
+        }
+        Ok(())
+    }
+
     pub async fn run(&self, member: Config) -> Result<(), Error> {
         self.bootstrap.check()?;
         check_namespace_name(&self.namespace)?;

@@ -2,6 +2,10 @@
 
 mod ages;
 
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use prometheus::{Gauge, GaugeVec, HistogramVec, IntCounterVec, TextEncoder};
 
 pub(crate) use self::ages::{Ages, Aging};
@@ -43,4 +47,14 @@ pub fn outcome<T, E>(result: &Result<T, E>) -> &'static str {
 /// Every metric, in Prometheus' text format.
 pub fn render() -> String {
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
+}
+
+/// Publishes when a certificate ends, and how long it was issued for.
+pub fn certificate(name: &str, expires: Timestamp, lifetime: Duration) {
+    static ENDS: LazyLock<GaugeVec> =
+        LazyLock::new(|| gauge("convoy_certificate_expiry_timestamp_seconds", "When a certificate ends", &["name"]));
+    static LIVES: LazyLock<GaugeVec> =
+        LazyLock::new(|| gauge("convoy_certificate_lifetime_seconds", "How long it was issued for", &["name"]));
+    ENDS.with_label_values(&[name]).set(expires.as_duration().as_secs_f64());
+    LIVES.with_label_values(&[name]).set(lifetime.as_secs_f64());
 }

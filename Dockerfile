@@ -1,0 +1,11 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --locked --release && hack/rootfs.sh /image target/release/convoy target/release/convoyctl
+
+# hack/image.sh reads the last three lines.
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/usr/local/bin
+USER 65532:65532
+CMD ["convoy", "--help"]

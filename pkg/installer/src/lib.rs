@@ -1,0 +1,36 @@
+//! Installs, upgrades and removes hubs in a host cluster, for the operator and for `convoyctl init`.
+
+mod host;
+pub mod init;
+mod operator;
+
+use convoy_blueprint::Invalid;
+
+pub use self::host::{Data, Host, Progress};
+pub use self::operator::{Operator, install_api};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("{what} exists, and is not managed by {manager}; use another namespace, or remove it with what made it")]
+    Anothers { what: String, manager: String },
+    #[error("cannot {doing} in the host cluster: {cause}")]
+    Host { doing: String, cause: convoy_runtime::Error },
+    #[error(transparent)]
+    Kubeconfig(#[from] convoy_kubeconfig::Error),
+    #[error("{0}")]
+    Stopped(String),
+}
+
+fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error {
+    move |cause| Error::Host { doing: what.into(), cause }
+}
+
+fn text(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

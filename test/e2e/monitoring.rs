@@ -1,0 +1,65 @@
+//! The dashboard, the alerts and the documented metrics, against a real Prometheus that scrapes a real hub.
+
+use std::process::Stdio;
+
+use convoy_runtime::escape;
+
+use convoy_test::objects::*;
+use convoy_test::*;
+
+const DASHBOARD: &str = include_str!("../../charts/convoy/files/dashboard.json");
+const ALERTS: &str = include_str!("../../charts/convoy/files/alerts.yaml");
+const PAGE: &str = include_str!("../../docs/monitoring.md");
+
+#[test]
+fn each_alert_passes_its_test_and_has_a_runbook() {
+    run(&mut shell(r#""$(../hack/prometheus.sh)/promtool" test rules alerts.yaml"#)).ok();
+    for rule in convoy_manifests::from_yaml(ALERTS).unwrap()["groups"][0]["rules"].as_array().unwrap() {
+        let name = text(&rule["alert"]);
+        assert!(PAGE.contains(&format!("### {name}\n")) && include_str!("../alerts.yaml").contains(name), "{name}");
+        assert!(text(&rule["annotations"]["runbook"]).ends_with(&name.to_lowercase()));
+    }
+}
+
+#[test]
+fn each_query_of_the_dashboard_and_each_series_of_an_alert_has_data() {
+    let fed = Federation::shared();
+    let (ns, scratch, port) = (&fed.namespace("monitored"), tempfile::tempdir().unwrap(), free_port());
+    let web = deployment(ns, "web", 1);
+    fed.hub.create(&[&web, &policy(ns, "web", &[&web], &json!({}))]);
+    fed.until_in(&web, &MEMBERS);
+    let target =
+        json!({"job_name": "convoy", "static_configs": [{"targets": [format!("127.0.0.1:{}", fed.metrics_port())]}]});
+    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [target]});
+    std::fs::write(scratch.path().join("prometheus.yml"), config.to_string()).unwrap();
+    let directory = run(&mut shell("../hack/prometheus.sh")).ok();
+    let mut prometheus = std::process::Command::new(format!("{}/prometheus", directory.trim()));
+    prometheus.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+    prometheus.current_dir(&scratch).arg(format!("--web.listen-address=127.0.0.1:{port}")).stderr(Stdio::null());
+    let _prometheus = Background(prometheus.spawn().unwrap());
+
+    let (dashboard, alerts): (Value, _) = (DASHBOARD.parse().unwrap(), convoy_manifests::from_yaml(ALERTS).unwrap());
+    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let queries = targets.map(|it| text(&it["expr"]).replace("$job", "convoy").replace("$__rate_interval", "1m"));
+    // An alert's query is empty while all is well, so the comparison at its end is taken off.
+    let rules = alerts["groups"][0]["rules"].as_array().unwrap().iter();
+    let measures =
+        rules.map(|rule| [" == ", " > ", " < "].iter().find_map(|sign| text(&rule["expr"]).split_once(sign)));
+    for query in queries.chain(measures.map(|parts| parts.unwrap().0.to_owned())) {
+        until(&query, || {
+            let answer = fed.http_get(port, &format!("/api/v1/query?query={}", escape(&query)));
+            answer.parse::<Value>().is_ok_and(|answer| !answer["data"]["result"][0].is_null())
+        });
+    }
+    let karmadas = [
+        "karmada_build_info{",
+        "resource_match_policy_duration_seconds_count",
+        r#"policy_apply_attempts_total{result="success"}"#,
+        r#"karmada_scheduler_queue_incoming_bindings_total{event="BindingAdd"}"#,
+        r#"karmada_scheduler_e2e_scheduling_duration_seconds_count{result="scheduled",schedule_type="ReconcileSchedule"}"#,
+        r#"member_cluster="member1",recreate="false",result="success"}"#,
+        r#"eviction_queue_depth{name="binding-eviction"}"#,
+        r#"controller_runtime_webhook_requests_total{code="200""#,
+    ];
+    assert_mentions(&fed.metrics(), &karmadas);
+}
