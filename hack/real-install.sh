@@ -101,9 +101,9 @@ by_chart() {
   helm uninstall convoy --namespace "$cluster" >/dev/null
   check_removed
   helm install "${chart[@]}" --set hub.image.tag=next >/dev/null
-  on_hub config set-cluster karmada-apiserver >/dev/null \
+  on_hub config set-cluster karmada-apiserver --tls-server-name localhost >/dev/null \
     --server "https://$(kubectl get service -n "$cluster" convoy-apiserver -o 'jsonpath={.spec.clusterIP}'):5443"
-  echo "ok   $cluster: a new install has the old data"
+  expect "a new install has the old data" "$cluster" "$(on_hub get clusters -o 'jsonpath={.items[*].metadata.name}')"
   check_upgraded
   helm uninstall convoy --namespace "$cluster" >/dev/null
   check_removed

@@ -6,11 +6,9 @@ root=$1
 shift
 mkdir -p "$root"/{usr/local/bin,etc/ssl/certs}
 install -m 755 "$@" "$root/usr/local/bin"
-for program in "$@"; do
-  # A static program has none.
-  { ldd "$program" 2>/dev/null || true; } | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' |
-    while read -r library; do install -D "$library" "$root$library"; done
-done
+# ldd fails for a static program, and names no loader for one that needs nothing else. The shell's list has it.
+{ ldd "$@" /bin/sh 2>/dev/null || true; } | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\/.*[^:]$/) print $i }' | sort -u |
+  while read -r library; do install -D "$library" "$root$library"; done
 install -m 644 /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"
 echo 'convoy:x:65532:65532::/:/nonexistent' >"$root/etc/passwd"
 chmod -R a+rX "$root"

@@ -162,6 +162,10 @@ pub struct GradeCount {
 }
 
 impl Cluster {
+    pub fn needs_work_labels(&self) -> bool {
+        crate::Metadata::annotation(&self.metadata, crate::keys::WORK_LABELS).is_some()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.condition(crate::READY).is_some_and(Condition::holds)
     }

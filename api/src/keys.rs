@@ -17,6 +17,8 @@ pub const BINDING_MANAGED_BY: &str = "binding.karmada.io/managed-by";
 pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
 pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+/// On a Work: `suppressed` is Karmada 1.9's way to suspend it.
+pub const INSTRUCTION: &str = "propagation.karmada.io/instruction";
 pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
 /// On a Cluster, a template or a member's object: Convoy removes nothing there.
 pub const HOLD: &str = "convoy.dev/hold";
@@ -63,6 +65,10 @@ pub const HUB: &str = "convoy.dev/hub";
 pub const HELD: &str = "convoy.dev/held";
 /// On a binding: the copies that have been held since this time or earlier may go.
 pub const RELEASED_UP_TO: &str = "convoy.dev/released-up-to";
+/// On a Cluster that Karmada 1.9 has served: objects name their Work in labels too, as its agent and controllers need.
+pub const WORK_LABELS: &str = "convoy.dev/work-labels";
+/// On what Convoy installs on a hub. A field that a new version drops shows only in this.
+pub const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
 /// On a Cluster: nothing is written to the member. On the system Namespace: to any member.
 pub const PAUSED: &str = "convoy.dev/paused";
 /// On the system Namespace: why the brake on mass removal has engaged.

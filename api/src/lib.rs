@@ -17,6 +17,7 @@ pub mod keys;
 mod matching;
 mod metadata;
 pub mod names;
+pub mod old_binding;
 pub mod operator;
 mod overrides;
 mod own_work;

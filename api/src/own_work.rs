@@ -38,6 +38,7 @@ impl OwnWork {
         self.annotations.iter().for_each(|(key, value)| meta.set_annotation(key, Some(value)));
         meta.owner_references = self.owner.clone().map(|owner| vec![owner]);
         if self.is_record {
+            meta.set_label(keys::INSTRUCTION, Some("suppressed"));
             work.spec.suspend_dispatching = Some(true);
         } else {
             meta.set_finalizer(keys::WORK_FINALIZER, true);
@@ -50,7 +51,7 @@ impl OwnWork {
 impl Work {
     /// Whether it only stores an object of a multi-cluster service on the hub, and is never applied.
     pub fn is_record(&self) -> bool {
-        self.spec.suspend_dispatching == Some(true)
+        self.is_suspended()
             && [keys::COLLECTED_FOR, keys::SHARED_SERVICE.name].iter().any(|key| self.metadata.label(key).is_some())
     }
 

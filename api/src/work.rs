@@ -34,6 +34,11 @@ pub struct WorkSpec {
 }
 
 impl Work {
+    pub fn is_suspended(&self) -> bool {
+        self.spec.suspend_dispatching == Some(true)
+            || self.metadata.label(crate::keys::INSTRUCTION) == Some("suppressed")
+    }
+
     /// The member that the Work is for. Empty if it is not in an execution namespace.
     pub fn cluster(&self) -> &str {
         names::cluster_of(self.metadata.namespace()).unwrap_or_default()

@@ -26,6 +26,13 @@ fn a_shared_dependency_is_wherever_any_parent_is() {
     );
     let first_copy = fed.uids(&prices)["member1"].clone();
 
+    let overwriting = json!({"spec": {"conflictResolution": "Overwrite"}});
+    fed.hub.edit(&tills, &overwriting);
+    fed.hub.until_event(
+        &binding_of(&prices),
+        &["DependencyPolicyConflict", "ConflictResolution conflicted (Overwrite vs Abort)"],
+    );
+
     fed.hub.edit(&prices, &json!({"data": {"currency": "NOK"}}));
     fed.hub.edit(&tills, &placed(&on(&["member3"])));
     fed.until_copies(&prices, "/data/currency", &json!({"member1": "NOK", "member3": "NOK"}));

@@ -27,8 +27,12 @@ fn a_hub_is_installed_given_addons_and_removed() {
 
     let config = "\u{feff}# Saved on Windows\r\nkind: KarmadaInitConfig\r\nspec:\r\n  karmadaDataPath: out\r\n  typo: 1\r\n---\r\n";
     std::fs::write(scratch.path().join("init.yaml"), config).unwrap();
-    let init = "init --config init.yaml --crds x.tar.gz --karmada-scheduler-image a:b --karmada-apiserver-advertise-address hub.example \
-        --karmada-scheduler-extra-args --plugins=*,-SpreadConstraint,--kubeconfig=x";
+    // A node port that nothing on this machine listens on.
+    let port = (30_000..32_768).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+    let init = &format!(
+        "init -p {port} --config init.yaml --crds x.tar.gz --karmada-scheduler-image a:b --karmada-apiserver-advertise-address 127.0.0.1 \
+        --karmada-scheduler-extra-args --plugins=*,-SpreadConstraint,--kubeconfig=x"
+    );
     ctl(&format!("{init} --image fake/convoy:1 --wait-component-ready-timeout 1"))
         .fails_with(&["certificates is not ready"]);
     let keeper = keep_certificates(host, NS, "karmada", &[]);
@@ -38,9 +42,13 @@ fn a_hub_is_installed_given_addons_and_removed() {
     let unused =
         ["--crds has no", "--karmada-scheduler-image has no", "spec.typo has no", "--kubeconfig in --karmada-sch"];
     assert_mentions(&installed.stderr, &unused);
+    assert_mentions(&installed.stderr, &["the hub does not answer this machine"]);
     installed.ok();
     assert_mentions(&flags(), &["--plugins=*,-SpreadConstraint"]);
-    assert_eq!(Api::new(scratch.path().join("out/karmada-apiserver.config")).address(), "https://hub.example:32443");
+    assert_eq!(
+        Api::new(scratch.path().join("out/karmada-apiserver.config")).address(),
+        format!("https://127.0.0.1:{port}")
+    );
     let etcd = host.get(&object("apps/v1", "StatefulSet", NS, "karmada-etcd", &json!({})));
     assert!(etcd["spec"]["template"]["spec"]["nodeSelector"]["kubernetes.io/hostname"].is_string());
 

@@ -41,6 +41,7 @@ mod search;
 mod services;
 mod status;
 mod taints;
+mod takeover;
 mod verbs;
 mod why;
 mod write_budget;

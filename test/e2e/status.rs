@@ -132,3 +132,15 @@ fn a_policy_counts_its_objects_and_says_what_is_wrong() {
     fed.hub.delete(&apps[1]);
     until_eq("one less", 2, || fed.hub.get(&every)["status"]["matched"].clone());
 }
+
+#[test]
+fn with_all_events_each_step_has_karmadas() {
+    let fed = Federation::exclusive();
+    fed.up(&["--events=all"]);
+    let ns = &fed.namespace("eventful");
+    let web = deployment(ns, "web", 1);
+    fed.hub.create(&[&web, &policy(ns, "web", &[&web], &on(&["member1"]))]);
+    for step in ["ApplyPolicy", "GetReplicas", "ScheduleBinding", "SyncWork", "Sync", "AggregateStatus"] {
+        fed.hub.until_event(&web, &[&format!("{step}Succeed:")]);
+    }
+}

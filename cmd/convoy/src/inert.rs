@@ -4,7 +4,7 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 /// Why they have no effect, and their names. One that ends in `?` is a switch.
-const GROUPS: [(&str, &str); 17] = [
+const GROUPS: [(&str, &str); 18] = [
     (
         "--max-hub-requests and --max-member-requests bound the load",
         "kube-api-qps kube-api-burst cluster-api-qps cluster-api-burst concurrent-cluster-syncs concurrent-work-syncs \
@@ -23,6 +23,7 @@ const GROUPS: [(&str, &str); 17] = [
          log-json-info-buffer-size log-text-split-stream? log-text-info-buffer-size",
     ),
     ("Convoy is not a Go program", "enable-pprof? profiling-bind-address profiling? contention-profiling?"),
+    ("use --health-probe-bind-address and --metrics-bind-address", "bind-address secure-port"),
     ("the kubeconfig names the server", "master"),
     ("each of Convoy's commands has one Lease, with its own name", "leader-elect-resource-name"),
     ("every change is followed as it happens", "resync-period federated-resource-quota-sync-period"),

@@ -21,6 +21,7 @@ mod pull;
 mod release;
 mod scope;
 mod taint;
+mod takeover;
 mod top;
 mod unjoin;
 mod version;
@@ -81,6 +82,8 @@ enum Verb {
     Taint(taint::Flags),
     /// Check a federation, and say how to fix what is wrong
     Doctor(doctor::Flags),
+    /// Switch a hub from Karmada to Convoy in place, or back
+    Takeover(takeover::Flags),
     #[command(flatten)]
     Install(install::Verb),
     /// Run a federation on this machine
@@ -135,6 +138,7 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Plan(flags) => return Ok(flags.run(&hub).await),
         Verb::Why(flags) => return flags.run(&hub).await,
         Verb::Doctor(flags) => return flags.run(&hub).await,
+        Verb::Takeover(flags) => return Box::pin(flags.run(&hub)).await,
         Verb::Install(verb) => Box::pin(verb.run(&hub)).await,
         Verb::Promote(flags) => flags.run(&hub).await,
         Verb::Handover(verb) => verb.run(&hub, verb_name).await,

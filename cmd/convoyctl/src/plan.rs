@@ -69,7 +69,8 @@ impl Flags {
         let documents = convoy_manifests::read(&self.filename, self.recursive)?;
         anyhow::ensure!(self.filename.is_empty() || !documents.is_empty(), "{} holds no objects", self.files());
         let is_live = !convoy_preview::has_clusters(&documents);
-        let options = Options { explain: self.explain, diff: is_live, without: self.without_cluster.clone() };
+        let options =
+            Options { explain: self.explain, diff: is_live, without: self.without_cluster.clone(), is_takeover: false };
         let namespace = self.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         if !is_live {
             let mut world = World::default();

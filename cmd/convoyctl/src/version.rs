@@ -1,5 +1,11 @@
 //! `convoyctl version`.
 
+use std::env::consts::{ARCH, OS};
+
+/// In karmadactl's form, from which scripts take `GitVersion`.
 pub fn run() -> anyhow::Result<()> {
-    crate::output::print(format_args!("{} version: v{}", crate::program::name(), env!("CARGO_PKG_VERSION")))
+    let (name, version) = (crate::program::name(), env!("CARGO_PKG_VERSION"));
+    crate::output::print(format_args!(
+        r#"{name} version: version.Info{{GitVersion:"v{version}", GoVersion:"", Compiler:"rustc", Platform:"{OS}/{ARCH}"}}"#
+    ))
 }

@@ -6,4 +6,5 @@ mod merge;
 mod status;
 
 pub use manifest::{Live, Manifest, Refusal, Step, owns};
+pub use merge::changes_nothing;
 pub use status::{Outcome, Progress, work_status};

@@ -4,7 +4,7 @@ use convoy_api::{
     ManifestIdentifier, Metadata, ObjectMeta, RawJson, Receipt, TemplateReference, Work, fingerprint, keys,
     split_api_version,
 };
-use convoy_render::{KEY_RECORDS, metadata_map, record_managed_keys};
+use convoy_render::{KEY_RECORDS, name_work};
 use serde_json::{Value, json};
 
 /// The member's object, without its body.
@@ -50,7 +50,9 @@ pub struct Manifest<'a> {
 
 /// An object is a Work's if it names that Work, or names none and is the very object that the Work applied.
 pub fn owns(work: &ObjectMeta, live: &ObjectMeta, receipt: Option<&Receipt>) -> bool {
-    match (live.annotation(keys::WORK_NAMESPACE), live.annotation(keys::WORK_NAME)) {
+    // On some objects, Karmada 1.9 names the Work only in labels.
+    let mark = |key| live.annotation(key).or_else(|| live.label(key));
+    match (mark(keys::WORK_NAMESPACE), mark(keys::WORK_NAME)) {
         (Some(namespace), Some(name)) => namespace == work.namespace() && name == work.name(),
         _ => receipt.is_some_and(|receipt| receipt.uid == live.uid()),
     }
@@ -64,11 +66,7 @@ impl<'a> Manifest<'a> {
         if [&reference.api_version, &reference.kind, &reference.name].iter().any(|part| part.is_empty()) {
             return Err(Refusal::Unreadable("it needs apiVersion, kind and metadata.name".into()));
         }
-        metadata_map(&mut desired, "labels").insert(keys::MANAGED.into(), "true".into());
-        let annotations = metadata_map(&mut desired, "annotations");
-        annotations.insert(keys::WORK_NAMESPACE.into(), work.metadata.namespace().into());
-        annotations.insert(keys::WORK_NAME.into(), work.metadata.name().into());
-        record_managed_keys(&mut desired);
+        name_work(&mut desired, &work.metadata, false);
         Ok(Self { work: &work.metadata, reference, hash: fingerprint(&desired), desired })
     }
 

@@ -9,6 +9,14 @@ use crate::{Manifest, field_sets};
 /// Metadata that belongs to the member. With the resource version, the update is guarded.
 const MEMBERS_METADATA: [&str; 3] = ["resourceVersion", "finalizers", "ownerReferences"];
 
+/// Whether an update to `merged` would leave the object as it is. Even such an update passes the member's webhooks.
+pub fn changes_nothing(merged: &Value, live: &Value) -> bool {
+    let names = [merged, live].into_iter().filter_map(Value::as_object).flat_map(serde_json::Map::keys);
+    let mut content = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
+    content.all(|name| merged[name] == live[name])
+        && KEY_RECORDS.iter().all(|(map, _)| merged["metadata"][map] == live["metadata"][map])
+}
+
 impl Manifest<'_> {
     pub fn merged_with(&self, live: &Value, interpreter: &Interpreter) -> Result<Value, convoy_interpreter::Error> {
         let mut merged = self.desired.clone();

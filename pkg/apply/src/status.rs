@@ -38,7 +38,7 @@ pub fn work_status(
 ) -> (WorkStatus, Vec<(&'static str, String)>) {
     let mut conditions = work.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
     conditions.unset(READABLE);
-    let dispatching = if work.spec.suspend_dispatching == Some(true) {
+    let dispatching = if work.is_suspended() {
         Condition::new(DISPATCHING, false, "SuspendDispatching", "Work dispatching is in a suspended state.", now)
     } else if manifests.iter().any(|(outcome, _)| outcome.progress == Progress::Paused) {
         Condition::new(

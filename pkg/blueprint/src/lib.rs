@@ -14,7 +14,7 @@ mod upgrade;
 pub use self::init::from_init;
 pub use self::installation::{COMPONENTS, Installation, Stage};
 pub use self::karmada::from_karmada;
-pub use self::translation::Translated;
+pub use self::translation::{FIXED_FLAGS, Translated};
 pub use self::upgrade::check_change;
 
 /// Settings that cannot be installed. The text names the field and the fix.

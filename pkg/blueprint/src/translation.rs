@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::{Invalid, items, text};
 
 /// The hub's pods are probed, scraped and logged in as the chart says.
-const FIXED_FLAGS: [&str; 7] = [
+pub const FIXED_FLAGS: [&str; 7] = [
     "bind-address",
     "cluster-api-kubeconfig",
     "health-probe-bind-address",

@@ -51,9 +51,10 @@ pub enum Error {
     TaintNotFound { cluster: String, taint: String },
     #[error("spec.taints of cluster {0} cannot be read; correct it with kubectl edit")]
     UnreadableTaints(String),
-    #[error("a bootstrap token has the form [a-z0-9]{{6}}.[a-z0-9]{{16}}; get one from `convoyctl token create`")]
+    #[error("the given token didn't match pattern [a-z0-9]{{6}}.[a-z0-9]{{16}}; get one from `convoyctl token create`")]
     InvalidToken,
-    #[error("there is no bootstrap token {0}")]
+    // This and the one before have the words that scripts for karmadactl look for.
+    #[error(r#"cannot delete bootstrap token {0}, err: secrets "bootstrap-token-{0}" not found"#)]
     NoSuchToken(String),
     #[error(
         "the group {0:?} cannot be a token's: write system:bootstrappers: and then lower-case letters, digits, ':' or '-'"

@@ -86,7 +86,7 @@ impl Member {
             if step == Ok(Step::Nothing) {
                 return Ok(Progress::Applied);
             }
-            if work.spec.suspend_dispatching == Some(true) {
+            if work.is_suspended() {
                 return Ok(Progress::Withheld);
             }
             if self.is_paused() {
@@ -100,8 +100,8 @@ impl Member {
                 return Ok(Progress::Applied);
             }
             match self.write(&manifest, &slot, live.as_ref(), receipt.is_some()).await {
-                Ok(stored) => {
-                    *receipt = Some(manifest.receipt(view(&stored)));
+                Ok(new) => {
+                    *receipt = Some(new);
                     self.announce_sync(work, &manifest.reference);
                     return Ok(Progress::Applied);
                 }
@@ -119,7 +119,7 @@ impl Member {
         slot: &Slot,
         live: Option<&Document>,
         was_applied: bool,
-    ) -> Result<Document, Error> {
+    ) -> Result<Receipt, Error> {
         let (counter, detail, result) = match live {
             None => (
                 &CREATES,
@@ -127,14 +127,19 @@ impl Member {
                 slot.store.create(&slot.key, &manifest.desired).await,
             ),
             Some(live) => {
-                let merge = || manifest.merged_with(&live.value(), &self.shared.interpreter);
+                let present = live.value();
+                let merge = || manifest.merged_with(&present, &self.shared.interpreter);
                 let merged =
                     self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(blocked)?;
+                // With a receipt, the cache may be what is behind, and only the write's conflict would show that.
+                if !was_applied && convoy_apply::changes_nothing(&merged, &present) {
+                    return Ok(manifest.receipt(view(live)));
+                }
                 (&UPDATES, "updated", slot.store.replace(&slot.key, &merged).await)
             }
         };
         self.count(counter, Some(detail), &manifest.reference, &result);
-        result.map(|stored| stored.open())
+        result.map(|stored| manifest.receipt(view(&stored.open())))
     }
 
     pub(crate) fn count<T>(

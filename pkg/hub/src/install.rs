@@ -11,7 +11,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use crate::certificates::{self, Keeper};
-use crate::registrations::Registration;
+use crate::registrations::{Registration, is_binding};
 use crate::{Error, Options, doing};
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_mins(1);
@@ -36,6 +36,7 @@ pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -
         ensure(client, &Resource::of::<Namespace>(), namespace).await?;
     }
     let mut own = crds::all();
+    own.retain(|crd| !is_binding(crd));
     for crd in crds::multicluster() {
         let is_anothers =
             client.has_anothers(&definitions, &Key::in_json(&crd)).await.map_err(doing("read the CRDs"))?;
@@ -49,7 +50,7 @@ pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -
     Keeper::start(client, reach.tunnels.clone(), Registration { host, port, user }, options.certificate_lifetime).await
 }
 
-async fn establish(client: &Client, definitions: &Resource, crd: Value) -> Result<(), Error> {
+pub(crate) async fn establish(client: &Client, definitions: &Resource, crd: Value) -> Result<(), Error> {
     let key = Key::in_json(&crd);
     ensure(client, definitions, crd).await?;
     let established = async {

@@ -22,6 +22,7 @@ use convoy_runtime::{Client, ClientOptions, ElectionTiming, EventLevel, Key, Lea
 pub use convoy_search::Options as SearchOptions;
 use convoy_search::Search;
 use convoy_server::{Admission, Backends};
+use convoy_takeover::Arrival;
 use tokio::net::TcpListener;
 
 pub use self::health::{Health, Stage, serve_metrics};
@@ -87,6 +88,8 @@ pub enum Error {
     #[error("Secret {secret} does not hold a usable authority ({0}); delete it to get a new one", secret = certificates::secret())]
     Authority(#[from] convoy_pki::Error),
     #[error(transparent)]
+    Takeover(#[from] convoy_takeover::Error),
+    #[error(transparent)]
     Tls(#[from] convoy_server::TrustError),
     #[error(transparent)]
     LeadershipLost(#[from] LeadershipLost),
@@ -121,8 +124,16 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     let reach = Reach::new(&serving_client);
     tokio::pin!(shutdown);
 
-    let mut keeper = tokio::select! {
-        installed = install::install(&client, &options, &reach) => installed?,
+    let install = async {
+        let arrival = Arrival::begin(&client).await?;
+        let keeper = install::install(&client, &options, &reach).await?;
+        if let Some(arrival) = &arrival {
+            arrival.adopt_clusters().await?;
+        }
+        Ok::<_, Error>((arrival, keeper))
+    };
+    let (arrival, mut keeper) = tokio::select! {
+        installed = install => installed?,
         () = &mut shutdown => return Ok(()),
     };
     let admission = Admission {
@@ -134,6 +145,9 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     let backends = Backends { hub: serving_client, admission, reach: reach.clone(), search: search.clone() };
     tasks.push(Task::spawn(convoy_server::serve(secure, keeper.trust.clone(), backends)));
     keeper.register().await?;
+    if let Some(arrival) = arrival {
+        arrival.finish().await?;
+    }
     tasks.push(Task::spawn(keeper.keep_renewing()));
     health.set(Stage::Serving);
     tracing::info!(address = %options.secure_address, "serving the Cluster API and admission");

@@ -1,15 +1,16 @@
 //! The objects by which the hub's API server finds Convoy: a Service, the APIServices and the webhooks.
 
 use base64::Engine;
-use convoy_api::{crds, keys};
+use convoy_api::{crds, keys, old_binding};
 use convoy_runtime::{Client, Key, Resource};
-use convoy_server::{MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
+use convoy_server::{CONVERT_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::{Value, json};
 
-use crate::install::ensure;
+use crate::install::{ensure, establish};
 use crate::{Error, doing};
 
 /// The API server expects the name of this Service in the serving certificate.
@@ -22,6 +23,11 @@ pub(crate) struct Registration {
     pub user: String,
 }
 
+/// The CRDs of these name the conversion webhook, so they are installed with the registration.
+pub(crate) fn is_binding(crd: &Value) -> bool {
+    keys::BINDING_KEYS.iter().any(|keys| crd["spec"]["names"]["kind"] == keys.kind)
+}
+
 impl Registration {
     pub async fn publish(&self, client: &Client, authority_pem: &str) -> Result<(), Error> {
         let metadata = json!({"name": NAME, "namespace": keys::SYSTEM_NAMESPACE});
@@ -29,6 +35,9 @@ impl Registration {
         ensure(client, &Resource::of::<Service>(), service).await?;
 
         let bundle = base64::engine::general_purpose::STANDARD.encode(authority_pem);
+        for crd in crds::all().into_iter().filter(is_binding) {
+            self.install_converted(client, crd, &bundle).await?;
+        }
         let configuration = |webhooks: Vec<Value>| json!({"metadata": {"name": NAME}, "webhooks": webhooks});
         let mutating = self.webhooks_by_kind(MUTATE_PATH, &bundle);
         ensure(client, &Resource::of::<MutatingWebhookConfiguration>(), configuration(mutating)).await?;
@@ -55,6 +64,25 @@ impl Registration {
         Ok(())
     }
 
+    async fn install_converted(&self, client: &Client, mut crd: Value, bundle: &str) -> Result<(), Error> {
+        let (definitions, key) = (Resource::of::<CustomResourceDefinition>(), Key::in_json(&crd));
+        let server = json!({"service": self.service(CONVERT_PATH), "caBundle": bundle});
+        let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": server});
+        crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+        crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], old_binding::version()]);
+        // Applying would leave another's URL beside this Service, which is refused.
+        if client.has_anothers(&definitions, &key).await.map_err(doing("read the CRDs"))? {
+            let mut patch = json!({"metadata": {"annotations": {keys::INSTALLED_HASH: ""}}, "spec": crd["spec"]});
+            patch["spec"]["conversion"]["webhook"]["clientConfig"]["url"] = Value::Null;
+            client.patch(&definitions, &key, "", &patch).await.map_err(doing(format!("replace CRD {key}")))?;
+        }
+        establish(client, &definitions, crd).await
+    }
+
+    fn service(&self, path: &str) -> Value {
+        json!({"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port, "path": path})
+    }
+
     fn api_service(&self, group: &str, version: &str, priority: i32, bundle: &str) -> Value {
         let spec = json!({
             "group": group,
@@ -63,6 +91,8 @@ impl Registration {
             "versionPriority": priority,
             "service": {"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port},
             "caBundle": bundle,
+            // Karmada's installers set it.
+            "insecureSkipTLSVerify": false,
         });
         json!({"metadata": {"name": format!("{version}.{group}")}, "spec": spec})
     }
@@ -71,7 +101,9 @@ impl Registration {
     fn webhooks_by_kind(&self, path: &str, bundle: &str) -> Vec<Value> {
         let for_kind = |crd: Value| {
             let (group, names) = (&crd["spec"]["group"], &crd["spec"]["names"]);
-            let rule = json!({"operations": ["CREATE", "UPDATE"], "apiGroups": [group], "apiVersions": ["*"], "resources": [names["plural"]]});
+            // A binding in the old version is converted first.
+            let version = if is_binding(&crd) { "v1alpha2" } else { "*" };
+            let rule = json!({"operations": ["CREATE", "UPDATE"], "apiGroups": [group], "apiVersions": [version], "resources": [names["plural"]]});
             let name = match names["singular"].as_str().unwrap_or_default() {
                 "resourceinterpreterwebhookconfiguration" => "config",
                 singular => singular,
@@ -93,11 +125,10 @@ impl Registration {
     }
 
     fn webhook(&self, name: &str, path: &str, rule: &Value, bundle: &str) -> Value {
-        let service = json!({"namespace": keys::SYSTEM_NAMESPACE, "name": NAME, "port": self.port, "path": path});
         json!({
             "name": format!("{name}.karmada.io"),
             "rules": [rule],
-            "clientConfig": {"service": service, "caBundle": bundle},
+            "clientConfig": {"service": self.service(path), "caBundle": bundle},
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": "Fail",

@@ -73,6 +73,10 @@ impl FromStr for Controllers {
             let name = item.strip_prefix('-').unwrap_or(item);
             match KNOWN.iter().find(|known| **known == name) {
                 Some(known) => drop(controllers.named.insert(known, name == item)),
+                // Its name in Karmada 1.9.
+                None if name == "hpaReplicasSyncer" => {
+                    controllers.named.extend(OFF_UNLESS_NAMED.map(|it| (it, name == item)));
+                }
                 None if item == "*" => controllers.all = true,
                 None => return Err(UnknownController(name.to_owned())),
             }
@@ -90,6 +94,7 @@ mod tests {
         let most: Controllers = "-namespace,*,hpaScaleTargetMarker".parse().unwrap();
         assert!(most.runs("binding") && !most.runs("namespace"));
         assert!(most.runs("hpaScaleTargetMarker") && !most.runs("deploymentReplicasSyncer"));
+        assert!("hpaReplicasSyncer".parse::<Controllers>().unwrap().runs("deploymentReplicasSyncer"));
         let few: Controllers = "namespace".parse().unwrap();
         assert!(few.runs("namespace") && few.runs("scheduler") && !few.runs("binding"));
         assert!("bindings".parse::<Controllers>().unwrap_err().to_string().contains("bindingStatus"));

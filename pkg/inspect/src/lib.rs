@@ -6,6 +6,7 @@ mod dry_run;
 mod hub;
 mod plan;
 mod requests;
+mod takeover;
 mod why;
 
 pub use hub::Hub;

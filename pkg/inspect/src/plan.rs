@@ -59,10 +59,6 @@ fn reach(world: &World, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
         let kind = if meta.namespace().is_empty() { format!("Cluster{kind}") } else { kind.to_owned() };
         given.contains(&TemplateId::new(&format!("{group}.karmada.io/"), &kind, meta.namespace(), meta.name()))
     };
-    let within = |policy: &ObjectMeta, selector: &ResourceSelector| ResourceSelector {
-        namespace: policy.namespace.clone().unwrap_or_else(|| selector.namespace.clone()),
-        ..selector.clone()
-    };
     let overrides: Vec<_> = world.overrides().filter(|it| is_given("policy", "OverridePolicy", &it.metadata)).collect();
     let mut selectors = Vec::new();
     for policy in world.policies() {
@@ -90,4 +86,12 @@ fn reach(world: &World, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
         selectors.push(ResourceSelector { api_version: "v1".into(), kind: "Namespace".into(), ..Default::default() });
     }
     selectors
+}
+
+/// A namespaced policy selects only in its namespace.
+pub(crate) fn within(policy: &ObjectMeta, selector: &ResourceSelector) -> ResourceSelector {
+    ResourceSelector {
+        namespace: policy.namespace.clone().unwrap_or_else(|| selector.namespace.clone()),
+        ..selector.clone()
+    }
 }

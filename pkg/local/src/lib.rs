@@ -24,6 +24,7 @@ pub use directory::Directory;
 pub use down::down;
 pub use error::Error;
 pub use process::Liveness;
+pub use programs::Program;
 pub use sample::{SampleShare, spread_sample};
 pub use simulator::simulate_nodes;
 pub use state::{MAX_MEMBERS, ShapeRequest};

@@ -93,6 +93,7 @@ fn rules_for_clusters<T: Cached>(shared: &Shared, queue: &Arc<Queue<Key>>, resou
 fn show_pause(cluster: &str, meta: Option<&ObjectMeta>) {
     match meta.and_then(|meta| meta.annotation(keys::PAUSED)) {
         Some(_) => PAUSED.with_label_values(&[cluster]).set(1.0),
+        None if cluster.is_empty() => PAUSED.with_label_values(&[cluster]).set(0.0),
         None => _ = PAUSED.remove_label_values(&[cluster]),
     }
 }

@@ -113,11 +113,14 @@ impl Planner {
         let replicas = if is_counted { self.interpreter.replicas(&template.object)? } else { None };
         binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);
         binding.spec.replica_requirements = replicas.and_then(|replicas| replicas.requirements);
-        if let Some(requirements) = &mut binding.spec.replica_requirements
-            && !self.gates.is_on(Gate::ResourceQuotaEstimate)
-        {
-            requirements.namespace.clear();
-            requirements.priority_class_name.clear();
+        if let Some(requirements) = &mut binding.spec.replica_requirements {
+            if !self.gates.is_on(Gate::ResourceQuotaEstimate) {
+                requirements.namespace.clear();
+                requirements.priority_class_name.clear();
+            } else if requirements.namespace.is_empty() {
+                // Without it an estimate passes over the quota, and most scripts do not give it.
+                requirements.namespace.clone_from(&template.reference.namespace);
+            }
         }
         for requirements in binding.spec.components.iter_mut().filter_map(|part| part.replica_requirements.as_mut()) {
             requirements.namespace.clear();

@@ -101,7 +101,11 @@ impl Planner {
                 let kind = &spec.resource;
                 let pods = PodCounts::of(&kind.api_version, &kind.kind, status);
                 // A kind with no rule of its own reads as healthy until its controller has said anything.
-                let is_healthy = reported.health == Health::Healthy && (!expects_ready || has_ready_condition(status));
+                // The agent of Karmada 1.9 gives no health for kinds such as ConfigMap.
+                let has_none =
+                    reported.receipt.is_none() && !self.interpreter.has_status_rule(&kind.api_version, &kind.kind);
+                let is_well = reported.health == Health::Healthy || reported.health == Health::Unknown && has_none;
+                let is_healthy = is_well && (!expects_ready || has_ready_condition(status));
                 Report {
                     is_fresh: work.spec.confirm == asked,
                     is_healthy,

@@ -124,7 +124,7 @@ fn report_of(work: &Work, cluster_is_ready: bool) -> ClusterReport {
     let applied_message = match applied {
         Some(applied) if applied.holds() => "",
         Some(failed) => &failed.message,
-        None if work.spec.suspend_dispatching == Some(true) => "Dispatching is suspended",
+        None if work.is_suspended() => "Dispatching is suspended",
         None if !cluster_is_ready => "The cluster is not Ready",
         None => match work.current_condition(DISPATCHING) {
             Some(paused) if !paused.holds() => &paused.message,

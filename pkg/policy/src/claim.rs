@@ -37,6 +37,10 @@ impl Claim {
     pub fn mark(claim: Option<&Self>, meta: &mut ObjectMeta) {
         for keys in &keys::POLICY_KEYS {
             let claim = claim.filter(|claim| keys::of_policy(&claim.namespace) == keys);
+            // Karmada 1.9 has the names in labels too. They stay for as long as they are true.
+            if meta.label(keys.id) != claim.map(|claim| claim.id.as_str()) {
+                keys.namespace.into_iter().chain([keys.name]).for_each(|key| meta.set_label(key, None));
+            }
             meta.set_label(keys.id, claim.map(|claim| claim.id.as_str()));
             meta.set_annotation(keys.name, claim.map(|claim| claim.name.as_str()));
             if let Some(key) = keys.namespace {

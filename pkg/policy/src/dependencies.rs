@@ -56,6 +56,10 @@ pub fn attach(binding: &mut ResourceBinding, parents: &[Arc<ResourceBinding>]) -
     let preserving = parents.iter().filter(|p| p.spec.preserve_resources_on_deletion == Some(true)).count();
     spec.conflict_resolution = if overwriting > 0 { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
     spec.preserve_resources_on_deletion = Some(preserving > 0);
-    let votes = [("conflictResolution", overwriting), ("preserveResourcesOnDeletion", preserving)];
+    // Tools written for Karmada match these words.
+    let votes = [
+        ("ConflictResolution conflicted (Overwrite vs Abort)", overwriting),
+        ("PreserveResourcesOnDeletion conflicted (true vs false)", preserving),
+    ];
     votes.into_iter().filter(|(_, count)| (1..parents.len()).contains(count)).map(|(setting, _)| setting).collect()
 }

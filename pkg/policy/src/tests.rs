@@ -143,7 +143,7 @@ fn a_shared_dependency_follows_its_present_parents_and_reports_disagreement() {
     let parents =
         [parent("b", &json!([]), &json!({"conflictResolution": "Overwrite"})), parent("a", &json!([]), &json!({}))];
     let mut binding = new_binding(&TemplateId::new("v1", "Secret", "shop", "key"), "id");
-    assert_eq!(attach(&mut binding, &parents), ["conflictResolution"]);
+    assert_eq!(attach(&mut binding, &parents), ["ConflictResolution conflicted (Overwrite vs Abort)"]);
     assert_eq!(binding.spec.conflict_resolution, convoy_api::ConflictResolution::Overwrite);
     assert!(attach(&mut binding, &parents[1..]).is_empty());
     assert_eq!(binding.spec.required_by.iter().map(|by| by.name.as_str()).collect::<Vec<_>>(), ["a-deployment"]);

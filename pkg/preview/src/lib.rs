@@ -24,5 +24,6 @@ pub use input::{Input, InputError, InputObject, has_clusters};
 pub use preview::{Options, UnknownCluster, preview};
 pub use reasons::ClusterReason;
 pub use report::{Change, Placed, Preview, Workload};
+pub use schema::unsupported_field;
 pub use why::{Diagnosis, Finding, Stage, State, diagnose};
 pub use world::{Role, Unreadable, World};

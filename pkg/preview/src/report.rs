@@ -70,6 +70,8 @@ pub struct Change {
     pub cluster: String,
     /// In unified form, with a Secret's values hidden.
     pub diff: String,
+    #[serde(skip)]
+    pub is_only_metadata: bool,
 }
 
 #[expect(clippy::ref_option, reason = "serde passes a reference to the field")]

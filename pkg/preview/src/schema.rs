@@ -52,6 +52,15 @@ pub(crate) fn fault(id: &TemplateId, object: &Value) -> Option<String> {
     Some(format!("spec{fault}"))
 }
 
+/// The first field of a stored object that its CRD in Convoy would drop or refuse.
+pub fn unsupported_field(object: &Value, crd: &Value) -> Option<String> {
+    let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    let fault = ["spec", "webhooks"]
+        .iter()
+        .find_map(|part| Some(format!("{part}{}", fault_in(&object[part], &schema[part])?)))?;
+    fault.split(';').next().map(str::to_owned)
+}
+
 /// Wrong types and missing fields are left to decoding.
 fn fault_in(value: &Value, schema: &Value) -> Option<String> {
     match value {

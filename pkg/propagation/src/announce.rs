@@ -82,15 +82,19 @@ impl Propagation {
             }
             _ => {}
         }
+        // A disagreement can arise with no change to the binding.
+        if !disagreements.is_empty() {
+            let message = format!("The workloads that need this object disagree: {}", disagreements.join("; "));
+            recorder.failed(binding, "DependencyPolicyConflict", message);
+        }
         if old.is_some_and(|old| old.metadata.resource_version == new.metadata.resource_version) {
             return;
         }
-        if !disagreements.is_empty() {
-            let message = format!("The workloads that need this object disagree on {}", disagreements.join(" and "));
-            recorder.failed(binding, "DependencyPolicyConflict", message);
-        }
         if let Some(policy) = Claim::on(&new.metadata) {
             recorder.routine(template, "ApplyPolicySucceed", format!("Applied {policy}"));
+            if new.spec.is_workload() {
+                recorder.routine(template, "GetReplicasSucceed", "Read the replicas and what they need");
+            }
         }
         if new.metadata.annotation(keys::DEPENDENCIES).is_some() {
             recorder.routine(template, "GetDependenciesSucceed", "Found the objects that this one needs");

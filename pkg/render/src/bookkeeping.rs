@@ -1,13 +1,15 @@
 //! The labels and annotations by which a member object names its origin.
 
-use convoy_api::keys;
+use convoy_api::{Metadata, ObjectMeta, keys};
 use serde_json::{Map, Value};
 
 /// The two maps of an object's metadata, each with the annotation that records the keys that Convoy set in it.
 pub const KEY_RECORDS: [(&str, &str); 2] =
     [("labels", keys::MANAGED_LABELS), ("annotations", keys::MANAGED_ANNOTATIONS)];
 
-const LABELS: [&str; 6] = [
+const LABELS: [&str; 8] = [
+    keys::WORK_NAMESPACE,
+    keys::WORK_NAME,
     keys::MANAGED,
     keys::WORK_ID,
     keys::BINDING_ID,
@@ -65,4 +67,17 @@ pub fn remove_bookkeeping(object: &mut Value) {
     metadata_map(object, "annotations")
         .retain(|key, _| !ANNOTATIONS.contains(&key.as_str()) && key != keys::CONFLICT_RESOLUTION);
     fields(&mut object["metadata"]).retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
+}
+
+/// Marks a manifest as its Work's. `in_labels` is for Karmada 1.9, and for names that fit in a label.
+pub fn name_work(manifest: &mut Value, work: &ObjectMeta, in_labels: bool) {
+    const LONGEST_LABEL: usize = 63;
+    let names = [(keys::WORK_NAMESPACE, work.namespace()), (keys::WORK_NAME, work.name())];
+    let entries = || names.map(|(key, name)| (key.to_owned(), Value::from(name)));
+    metadata_map(manifest, "labels").insert(keys::MANAGED.into(), "true".into());
+    if in_labels && names.iter().all(|(_, name)| name.len() <= LONGEST_LABEL) {
+        metadata_map(manifest, "labels").extend(entries());
+    }
+    metadata_map(manifest, "annotations").extend(entries());
+    record_managed_keys(manifest);
 }

@@ -7,7 +7,7 @@ use convoy_api::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Error, Source, metadata_map, record_managed_keys};
+use crate::{Error, Source, metadata_map, name_work};
 
 /// etcd takes 1.5 MiB by default, and a Work's status needs some of that. The largest Secret still fits.
 pub(crate) const MAX_MANIFEST_BYTES: usize = 1_500_000;
@@ -47,6 +47,7 @@ impl Source<'_> {
         new_id: impl FnOnce() -> String,
     ) -> Result<Work, Error> {
         let (mut manifest, applied) = self.manifest(cluster, replicas)?;
+        let in_labels = cluster.needs_work_labels();
         let (template, cluster) = (self.reference, cluster.metadata.name());
         let name = || names::work(&template.kind, &template.namespace, &template.name);
         let mut metadata = existing.map_or_else(
@@ -64,6 +65,7 @@ impl Source<'_> {
         metadata.set_annotation(keys::REPLICAS, replicas.map(|count| count.to_string()).as_deref());
         name_binding(&mut metadata, self.binding, &template.namespace);
         self.stamp(&mut manifest, &metadata);
+        name_work(&mut manifest, &metadata, in_labels);
         let manifest = RawJson::from(&manifest);
         if manifest.text().len() > MAX_MANIFEST_BYTES {
             return Err(Error::TooLarge(manifest.text().len()));
@@ -98,7 +100,6 @@ impl Source<'_> {
     fn stamp(&self, manifest: &mut Value, work: &ObjectMeta) {
         let binding = keys::of_binding(&self.reference.namespace);
         let labels = metadata_map(manifest, "labels");
-        labels.insert(keys::MANAGED.into(), "true".into());
         labels.extend(
             [keys::WORK_ID, binding.id].into_iter().filter_map(|key| Some((key.into(), work.label(key)?.into()))),
         );
@@ -110,15 +111,12 @@ impl Source<'_> {
         let generation = generation.map(|generation| generation.to_string());
         let from_work = [binding.name, keys::CONFLICT_RESOLUTION].into_iter().chain(binding.namespace);
         let marks = from_work.map(|key| (key, work.annotation(key))).chain([
-            (keys::WORK_NAMESPACE, Some(work.namespace())),
-            (keys::WORK_NAME, Some(work.name())),
             (keys::TEMPLATE_UID, Some(self.reference.uid.as_str())),
             (keys::TEMPLATE_GENERATION, generation.as_deref()),
         ]);
         let annotations = metadata_map(manifest, "annotations");
         annotations.remove(keys::DORMANT_HASH);
         annotations.extend(marks.filter_map(|(key, value)| Some((key.into(), value?.into()))));
-        record_managed_keys(manifest);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoy_api::{Metadata, OwnWork, Work, names};
+use convoy_api::{Metadata, OwnWork, SyncMode, Work, keys, names};
 use futures::future::join_all;
 
 use crate::{Delete, Error, HubCache, Key};
@@ -33,7 +33,19 @@ impl HubCache {
             self.clusters.get(&Key::new("", &wanted.cluster)).is_some_and(|it| !it.metadata.is_terminating())
                 && self.namespaces.get(&Key::new("", &key.namespace)).is_some_and(|it| !it.meta.is_terminating());
         let stored = self.works.get(key);
-        let work = wanted.over(stored.as_deref(), || uuid::Uuid::new_v4().to_string());
+        let mut work = wanted.over(stored.as_deref(), || uuid::Uuid::new_v4().to_string());
+        // Karmada's agents apply a manifest as it is, and later know the object only by these marks.
+        let cluster = self.clusters.get(&Key::new("", &wanted.cluster));
+        if let Some(cluster) =
+            cluster.filter(|it| !wanted.is_record && (it.spec.sync_mode == SyncMode::Pull || it.needs_work_labels()))
+        {
+            let mut manifest = wanted.manifest.parse()?;
+            convoy_render::name_work(&mut manifest, &work.metadata, cluster.needs_work_labels());
+            work.spec.workload.manifests = vec![(&manifest).into()];
+        }
+        if let Some(stored) = stored.as_ref().filter(|old| !wanted.is_record && differs_only_in_marks(old, &work)) {
+            work.spec.workload.clone_from(&stored.spec.workload);
+        }
         match stored {
             _ if !is_lasting => Ok(false),
             Some(_) if !is_own => {
@@ -59,4 +71,15 @@ impl HubCache {
             names::cluster_of(&change.key.name).filter(|_| change.old.is_none()).into_iter().for_each(&handler);
         });
     }
+}
+
+/// Karmada's manifests have more marks than Convoy's, which is no reason to write to a member.
+fn differs_only_in_marks(stored: &Work, wanted: &Work) -> bool {
+    let manifest = |work: &Work| work.spec.workload.manifests.first()?.parse().ok();
+    let pair = (stored.spec.workload != wanted.spec.workload).then(|| manifest(stored).zip(manifest(wanted)));
+    pair.flatten().is_some_and(|(mut old, mut new)| {
+        let is_karmadas = old["metadata"]["labels"][keys::WORK_ID].is_string();
+        [&mut old, &mut new].into_iter().for_each(convoy_render::remove_bookkeeping);
+        is_karmadas && old == new
+    })
 }

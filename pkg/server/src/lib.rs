@@ -4,6 +4,7 @@
 
 mod aggregated;
 mod caller;
+mod conversion;
 mod proxy;
 mod quota;
 mod tls;
@@ -18,6 +19,7 @@ use convoy_search::Search;
 use tokio::net::TcpListener;
 
 pub use self::caller::FrontProxy;
+pub use self::conversion::CONVERT_PATH;
 pub use self::tls::{Trust, TrustError, accept};
 pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
@@ -32,6 +34,7 @@ pub struct Backends {
 /// Serves until dropped.
 pub async fn serve(listener: TcpListener, trust: Arc<Trust>, Backends { hub, admission, reach, search }: Backends) {
     let routes = webhook::routes(admission, hub.clone())
+        .merge(conversion::routes())
         .merge(aggregated::routes(&hub))
         .merge(search.routes())
         .merge(convoy_readings::routes(reach.clone()))

@@ -53,6 +53,9 @@ pub fn a_member_leaves_registers_renews_and_leaves(fed: &Federation, stock: &Sto
         Value::Null
     );
     assert_mentions(&fed.ctl(&["token", "delete", token]).ok(), &[&token[..6]]);
+    fed.ctl(&["token", "delete", token])
+        .fails_with(&[&format!("secrets \"bootstrap-token-{}\" not found", &token[..6])]);
+    fed.ctl(&["token", "delete", &token[7..]]).fails_with(&["given token didn't match pattern"]);
     assert!(!fed.ctl(&["token", "list"]).ok().contains(token));
 
     until_eq("the silence to be noticed", "ClusterStatusUnknown", || fed.readiness("member2"));

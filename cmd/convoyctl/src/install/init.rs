@@ -2,10 +2,11 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use convoy_installer::init::Init;
+use convoy_runtime::{Client, ClientOptions};
 use serde_json::Value;
 
 use super::HostFlags;
@@ -61,8 +62,29 @@ impl Flags {
         let (steps, file) = (Steps::new(), directory.join("karmada-apiserver.config"));
         draft.write_all(init.run(&host, |step| steps.begin(step)).await?.as_bytes())?;
         draft.persist(&file)?;
+        steps.begin("Waiting for the Cluster API");
+        let answer = until_clusters_are_served(&file).await;
         drop(steps);
+        if let Err(error) = answer {
+            output::note(format_args!("warning: the hub does not answer this machine; check its address: {error}"));
+        }
         output::print(format_args!("The hub is ready. Its kubeconfig is {}", file.display()))
+    }
+}
+
+/// The API server takes some seconds to find the hub's new pods.
+async fn until_clusters_are_served(kubeconfig: &Path) -> anyhow::Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(45);
+    let config = convoy_kubeconfig::load(Some(kubeconfig), None).await?;
+    let options = ClientOptions { timeout: PATIENCE / 3, ..ClientOptions::default() };
+    let (hub, started) = (Client::new(&config, &options)?, Instant::now());
+    loop {
+        match hub.get_path::<Value>("/apis/cluster.karmada.io/v1alpha1/clusters?limit=1").await {
+            Err(error) if error.code().is_some() && started.elapsed() < PATIENCE => {
+                tokio::time::sleep(PATIENCE / 90).await;
+            }
+            answer => return Ok(answer.map(drop)?),
+        }
     }
 }
 

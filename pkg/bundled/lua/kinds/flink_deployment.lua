@@ -6,12 +6,18 @@ local merge = require("convoy.merge")
 local pods = require("convoy.pods")
 local status = require("convoy.status")
 
+-- Karmada reads a bare "m" as Kubernetes' thousandths, and quotas and placements that it made rest on that.
+local function memory(size, field)
+  if type(size) == "string" and string.match(size, "^%d+m$") then return size end
+  return jvm.quantity(jvm.mebibytes(size, "b", field))
+end
+
 local function template(spec, key)
   local manager = fields.table(spec, key)
   local resource = fields.table(manager, "resource")
   local requests = {
     cpu = resource.cpu and tostring(resource.cpu),
-    memory = jvm.quantity(jvm.mebibytes(resource.memory, "b", "spec." .. key .. ".resource.memory")),
+    memory = memory(resource.memory, "spec." .. key .. ".resource.memory"),
     ["ephemeral-storage"] = resource.ephemeralStorage,
   }
   local placements = { fields.table(spec, "podTemplate", "spec"), fields.table(manager, "podTemplate", "spec") }

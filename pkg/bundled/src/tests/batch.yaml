@@ -17,6 +17,13 @@
       hub: {state: {phase: Running}, running: 2, succeeded: 2, runningDuration: 1h0m1s,
             taskStatusCount: {ps: {phase: {Running: 2, Succeeded: 2}}}}
 
+- name: a FlinkDeployment's bare m is read as Karmada reads it
+  apiVersion: flink.apache.org/v1beta1
+  kind: FlinkDeployment
+  spec: {jobManager: {resource: {memory: 100m}}, taskManager: {resource: {memory: 100m}}}
+  components:
+    - {name: jobmanager, replicas: 1, replicaRequirements: {resourceRequest: {memory: 100m}}}
+    - {name: taskmanager, replicas: 1, replicaRequirements: {resourceRequest: {memory: 100m}}}
 - name: a FlinkDeployment has a slot for each task, and its sizes are in Flink's units
   apiVersion: flink.apache.org/v1beta1
   kind: FlinkDeployment
@@ -24,7 +31,7 @@
     flinkConfiguration: {taskmanager.numberOfTaskSlots: "2"}
     job: {parallelism: 5}
     podTemplate: {spec: {nodeSelector: {pool: flink}}}
-    jobManager: {resource: {cpu: 2, memory: 1536m}}
+    jobManager: {resource: {cpu: 2, memory: 1536mb}}
     taskManager: {resource: {cpu: 0.5, memory: 4 gb}, podTemplate: {spec: {nodeSelector: {disk: ssd}}}}
   replicas: 4
   requirements: {namespace: shop, resourceRequest: {cpu: "2", memory: 4Gi}, nodeClaim: &pool {nodeSelector: {pool: flink}}}

@@ -88,7 +88,11 @@ fn set_condition(status: &mut Status, reports: &Reports, kind: &str, (holds, rea
 }
 
 fn set_availability(status: &mut Status, template: &Value, reports: &Reports) {
-    let is_available = |report: &Report| report.is_live() && holds(&report.status, "Available");
+    // Karmada's agents report no conditions.
+    let is_available = |report: &Report| match items(&report.status["conditions"]) {
+        [] => rollout::is_healthy_and_current(template, report),
+        _ => report.is_live() && holds(&report.status, "Available"),
+    };
     let verdict = if everywhere(template, reports, is_available) {
         (true, "MinimumReplicasAvailable", "Available in every cluster.".to_owned())
     } else {

@@ -36,9 +36,12 @@ pub fn wanted_replicas(object: &Value) -> i64 {
 /// Whether the cluster has the template's latest generation, and its controller has acted on it.
 pub fn is_current(template: &Value, report: &Report) -> bool {
     let status = &report.status;
-    report.is_live()
-        && number(&status["observedGeneration"]) >= number(&status["generation"]).max(1)
-        && number(&status[TEMPLATE_GENERATION]) >= generation(template)
+    // The agent of Karmada 1.9 reports counts alone, which must be taken at their word.
+    let cannot_say = status.as_object().is_some_and(|fields| !fields.is_empty())
+        && ["generation", "observedGeneration"].iter().all(|field| status[field].is_null());
+    let says_so = number(&status["observedGeneration"]) >= number(&status["generation"]).max(1)
+        && number(&status[TEMPLATE_GENERATION]) >= generation(template);
+    report.is_live() && (says_so || cannot_say)
 }
 
 pub fn is_healthy_and_current(template: &Value, report: &Report) -> bool {

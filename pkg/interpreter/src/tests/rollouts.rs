@@ -61,6 +61,15 @@ fn a_report_on_an_older_template_is_not_observed() {
 }
 
 #[test]
+fn the_bare_counts_of_an_old_agent_finish_a_rollout() {
+    let mut web = workload("Deployment", 2);
+    let counts = json!({"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
+    let old = crate::ClusterReport { status: Some((&counts).into()), ..report("east", &web, pods(2, 2, 2, 2)) };
+    let status = settle(&mut web, &[old]);
+    assert!(kubectl_says_done(&web) && true_conditions(&status).contains(&"Available"));
+}
+
+#[test]
 fn a_missed_deadline_in_one_cluster_fails_the_rollout() {
     let mut template = workload("Deployment", 2);
     let mut stuck = pods(2, 0, 0, 0);

@@ -136,3 +136,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn what_a_script_requests_counts_against_the_quota_of_the_templates_namespace() {
+    let script = "function GetReplicas(it) return 2, {resourceRequest = {cpu = '1'}} end";
+    let spec = json!({"target": {"apiVersion": "apps/v1", "kind": "Deployment"}, "customizations": {"replicaResource": {"luaScript": script}}});
+    let lesson = json!({"apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization", "metadata": {"name": "a"}, "spec": spec});
+    for (gates, expected) in [("ResourceQuotaEstimate=true", "shop"), ("", "")] {
+        let mut hub = Hub::new(gates);
+        hub.planner.interpreter.configure(convoy_interpreter::Configuration::from_objects([&lesson]).unwrap());
+        hub.set(2, &["east"], true);
+        hub.pass();
+        assert_eq!(hub.binding.unwrap().spec.replica_requirements.unwrap().namespace, expected);
+    }
+}

@@ -51,7 +51,7 @@ impl Run<'_> {
             policy: claimed.claim(),
             required_by: parents.iter().map(|parent| TemplateId::from(&parent.spec.resource).to_string()).collect(),
             previous: before.map(targets).into_iter().flatten().map(|(name, count)| (name.to_owned(), count)).collect(),
-            changes: if self.options.diff { changes(id, &existing, &planned) } else { Vec::new() },
+            changes: if self.options.diff { self.changes(id, &existing, &planned) } else { Vec::new() },
             error,
             notes,
             explanation,
@@ -111,6 +111,25 @@ impl Run<'_> {
         (self.planner.final_works(&at, &around, no_id), held)
     }
 
+    fn changes(
+        &self,
+        id: &TemplateId,
+        existing: &BTreeMap<&str, &Work>,
+        planned: &BTreeMap<&str, &Work>,
+    ) -> Vec<Change> {
+        let clusters: BTreeSet<_> = existing.keys().chain(planned.keys()).copied().collect();
+        let changes = clusters.into_iter().filter_map(|cluster| {
+            let works = [existing, planned].map(|side| side.get(cluster).copied());
+            let sides = if self.options.is_takeover {
+                diff::in_member(works, &self.planner.interpreter)
+            } else {
+                diff::as_written(works)
+            };
+            diff::between(cluster, id, sides)
+        });
+        changes.collect()
+    }
+
     fn explain_unselected(&self, id: &TemplateId, workload: &mut Workload) {
         let template = &self.world.templates[id].template;
         let skipped = skipped(self.planner, template);
@@ -126,7 +145,7 @@ impl Run<'_> {
         if holder.is_some_and(|key| self.world.policies[&key].spec.activation_preference.is_some()) {
             workload.notes.push("its policy is Lazy, so this happens when the object is next edited".to_owned());
         }
-        let suspended = planned.iter().filter(|(_, work)| work.spec.suspend_dispatching == Some(true));
+        let suspended = planned.iter().filter(|(_, work)| work.is_suspended());
         let suspended: Vec<_> = suspended.map(|(cluster, _)| *cluster).collect();
         if !suspended.is_empty() {
             workload.notes.push(format!("dispatching is suspended in {}", suspended.join(", ")));
@@ -156,13 +175,4 @@ fn placements(
         Some(Placed { name: name.to_owned(), replicas, manifest })
     });
     placed.collect()
-}
-
-fn changes(id: &TemplateId, existing: &BTreeMap<&str, &Work>, planned: &BTreeMap<&str, &Work>) -> Vec<Change> {
-    let clusters: BTreeSet<_> = existing.keys().chain(planned.keys()).copied().collect();
-    let changes = clusters.into_iter().filter_map(|cluster| {
-        let diff = diff::between(cluster, id, existing.get(cluster).copied(), planned.get(cluster).copied())?;
-        Some(Change { cluster: cluster.to_owned(), diff })
-    });
-    changes.collect()
 }

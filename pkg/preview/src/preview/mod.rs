@@ -6,7 +6,7 @@ mod place;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use convoy_api::{Cluster, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId};
+use convoy_api::{Cluster, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, keys};
 use convoy_placement::Fleet;
 use convoy_plan::Planner;
 use jiff::Timestamp;
@@ -20,6 +20,8 @@ pub struct Options {
     pub explain: bool,
     /// Compare with the world's Works.
     pub diff: bool,
+    /// Preview a take-over, in which nothing is edited: Lazy policies rest, and changes are those in the members.
+    pub is_takeover: bool,
     /// Clusters that are lost after everything has been placed.
     pub without: Vec<String>,
 }
@@ -54,8 +56,10 @@ pub fn preview(planner: &Planner, world: &World, options: &Options, now: Timesta
         world,
         options,
         now,
-        fleet: world.clusters.values().cloned().collect(),
-        policies: Index::new(world.policies().map(awake), |it| patterns(&it.metadata, &it.spec.resource_selectors)),
+        fleet: if options.is_takeover { adopted(world) } else { world.clusters.values().cloned().collect() },
+        policies: Index::new(world.policies().map(if options.is_takeover { resting } else { awake }), |it| {
+            patterns(&it.metadata, &it.spec.resource_selectors)
+        }),
         overrides: Index::new(world.overrides().cloned(), |it| patterns(&it.metadata, &it.spec.resource_selectors)),
     };
     let mut before = world.bindings.clone();
@@ -99,6 +103,30 @@ fn awake(policy: &Arc<PropagationPolicy>) -> Arc<PropagationPolicy> {
         Arc::make_mut(&mut policy).spec.activation_preference = None;
     }
     policy
+}
+
+/// The clusters as a take-over leaves them.
+fn adopted(world: &World) -> Fleet {
+    let has_labels = |work: &&Arc<Work>| {
+        let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
+        manifest.is_some_and(|manifest| manifest["metadata"]["labels"][keys::WORK_NAME].is_string())
+    };
+    let old: BTreeSet<_> = world.works.values().flatten().filter(has_labels).map(|work| work.cluster()).collect();
+    let adopt = |(name, cluster): (&String, &Arc<Cluster>)| {
+        let mut cluster = cluster.clone();
+        if old.contains(name.as_str()) {
+            Arc::make_mut(&mut cluster).metadata.set_annotation(keys::WORK_LABELS, Some("true"));
+        }
+        cluster
+    };
+    world.clusters.iter().map(adopt).collect()
+}
+
+/// As a take-over leaves it: newer than every template.
+fn resting(policy: &Arc<PropagationPolicy>) -> Arc<PropagationPolicy> {
+    let mut policy = (**policy).clone();
+    (policy.metadata.resource_version, policy.status) = (Some(u64::MAX.to_string()), None);
+    policy.into()
 }
 
 fn departing(cluster: &Cluster, now: Timestamp) -> Arc<Cluster> {

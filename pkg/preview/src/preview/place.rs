@@ -96,9 +96,7 @@ impl Run<'_> {
         {
             Ok(Some(bound)) => {
                 let disputed = bound.disagreements.iter();
-                placing
-                    .notes
-                    .extend(disputed.map(|setting| format!("the workloads that need it disagree on {setting}")));
+                placing.notes.extend(disputed.map(|setting| format!("the workloads that need it disagree: {setting}")));
                 bindings.insert(id.clone(), Arc::new(bound.binding));
             }
             Ok(None) => {}

@@ -62,7 +62,7 @@ impl Case<'_> {
         if work.metadata.is_terminating() || plan.removals.iter().any(|removed| removed.cluster() == name) {
             return (State::Waiting, "its copy is on the way out".to_owned());
         }
-        if work.spec.suspend_dispatching == Some(true) {
+        if work.is_suspended() {
             return (State::Blocked, "dispatching is suspended, by its policy's spec.suspension".to_owned());
         }
         if let Some(paused) = work.current_condition(DISPATCHING).filter(|dispatching| !dispatching.holds()) {

@@ -114,6 +114,8 @@ impl<T: Cached> Store<T> {
             FAILURES.with_label_values(&[if has_expired { "expired" } else { "error" }]).inc();
             if has_expired {
                 tracing::debug!(kind, "the watch expired");
+            } else if error.is_not_found() && pause == LONGEST_PAUSE {
+                tracing::debug!(kind, "the kind is still not served");
             } else {
                 tracing::warn!(kind, %error, "the watch failed, and will start again");
             }

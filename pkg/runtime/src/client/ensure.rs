@@ -1,13 +1,11 @@
 //! Installs Convoy's own objects, with no write where they are there already.
 
+use convoy_api::keys::INSTALLED_HASH;
 use convoy_api::{Metadata, fingerprint};
 use serde_json::Value;
 
 use super::{Client, Error};
 use crate::{Key, Resource};
-
-/// Makes a release that only drops a field count as a change.
-const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
 
 impl Client {
     /// Whether the object exists, and was not installed by [`Self::ensure`].

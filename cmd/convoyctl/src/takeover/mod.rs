@@ -1,0 +1,131 @@
+//! `convoyctl takeover`.
+
+mod server_flags;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use convoy_inspect::Hub;
+use convoy_preview::Workload;
+use convoy_runtime::{Client, ClientOptions};
+
+use crate::hub::HubFlags;
+use crate::output::{self, print};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(
+    after_help = "It saves what will be replaced, and changes nothing else. The switch happens when `convoy hub` starts.\n\n\
+    A dry run exits with 1 if the take-over would need --force."
+)]
+pub struct Flags {
+    /// Only report what Convoy would write to members, and what it does not support
+    #[arg(long)]
+    dry_run: bool,
+    /// Restore what was replaced, for Karmada to carry on. Stop `convoy hub` first
+    #[arg(long)]
+    undo: bool,
+    /// Go on although objects in members would change, or something is not supported
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    servers: server_flags::Source,
+}
+
+impl Flags {
+    pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
+        let config = hub.config().await?;
+        let client = Client::new(&config, &ClientOptions::default())?;
+        if self.undo {
+            return self.undo(&client).await;
+        }
+        if !convoy_takeover::is_karmadas(&client).await? {
+            let hub = Hub::connect(&config).await?;
+            ensure!(hub.is_convoys(), "this is not a hub of Karmada's; check --kubeconfig and --karmada-context");
+            return print("Convoy serves this hub already").map(|()| ExitCode::SUCCESS);
+        }
+        let is_clean = self.report(&Hub::connect(&config).await?).await?;
+        if self.dry_run {
+            return Ok(u8::from(!is_clean).into());
+        }
+        ensure!(is_clean || self.force, "nothing was changed; put right what is listed above, or add --force");
+        let count = convoy_takeover::prepare(&client).await?;
+        let servers = convoy_takeover::KARMADAS_LEASES.join(", ");
+        print(format_args!("Saved {count} objects. Now stop {servers}, and start `convoy hub`."))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Whether nothing speaks against it.
+    async fn report(&self, hub: &Hub) -> anyhow::Result<bool> {
+        let flags = self.servers.sort().await?;
+        let mut unsupported = hub.unsupported().await?;
+        unsupported.extend(flags.refused);
+        flags.without_effect.iter().try_for_each(|note| print(format_args!("No effect: {note}")))?;
+        if !flags.carried.is_empty() {
+            print(format_args!("Flags for `convoy hub`: {}", flags.carried.join(" ")))?;
+        }
+        unsupported.iter().try_for_each(|what| print(format_args!("Not supported: {what}")))?;
+        let disturbs = match hub.after_takeover(&flags.planning.planner(Arc::default())?).await {
+            Ok(workloads) => print_writes(&workloads)?,
+            // Whoever has stopped Karmada whole can no longer look first.
+            Err(error) if has_no_clusters(&error) && !self.dry_run => {
+                output::note(
+                    "warning: Karmada's aggregated API server is down, so the writes to members are not checked",
+                );
+                false
+            }
+            Err(error) if has_no_clusters(&error) => {
+                bail!("Clusters cannot be read; start Karmada's aggregated API server")
+            }
+            Err(error) => return Err(error.into()),
+        };
+        Ok(unsupported.is_empty() && !disturbs)
+    }
+
+    async fn undo(&self, client: &Client) -> anyhow::Result<ExitCode> {
+        let extra = convoy_takeover::extra_copies(client).await?;
+        extra.iter().try_for_each(|copy| print(format_args!("Karmada would remove {copy}, which Convoy holds")))?;
+        if self.dry_run {
+            return Ok(u8::from(!extra.is_empty()).into());
+        }
+        ensure!(
+            extra.is_empty() || self.force,
+            "nothing was changed; these are of moves under way, or of workloads scaled to zero. --force gives them up"
+        );
+        let was_taken = convoy_takeover::undo(client).await?;
+        print(if was_taken {
+            "The hub is Karmada's again. Start its components."
+        } else {
+            "There is no take-over to undo"
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Discovery remembers an aggregated API for a while after its server has gone.
+fn has_no_clusters(error: &convoy_inspect::Error) -> bool {
+    match error {
+        convoy_inspect::Error::Request { cause, .. } => cause.code() == Some(503),
+        other => matches!(other, convoy_inspect::Error::NotAHub),
+    }
+}
+
+/// Whether more than labels and annotations would change.
+fn print_writes(workloads: &[Workload]) -> anyhow::Result<bool> {
+    // For each member: the objects, those whose metadata changes, and those that change otherwise.
+    let mut counts = BTreeMap::<&str, [usize; 3]>::new();
+    for workload in workloads {
+        workload.clusters.iter().for_each(|placed| counts.entry(&placed.name).or_default()[0] += 1);
+        for change in &workload.changes {
+            counts.entry(&change.cluster).or_default()[if change.is_only_metadata { 1 } else { 2 }] += 1;
+            output::write(&change.diff)?;
+        }
+    }
+    let row = |(name, [all, marks, other]): (&&str, &[usize; 3])| {
+        [(*name).into(), all.to_string(), marks.to_string(), other.to_string()]
+    };
+    print(output::table(["CLUSTER", "OBJECTS", "METADATA WRITES", "OTHER WRITES"], counts.iter().map(row)))?;
+    Ok(counts.values().any(|[.., other]| *other > 0))
+}
