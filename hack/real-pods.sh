@@ -104,7 +104,7 @@ YAML
   wait_for "the endpoints to be withdrawn" is_cut_off
 }
 
-convoyctl local up --dir "$federation" --members 1 --pull-members 1 --nodes 0 -- --feature-gates=MultiClusterService=true >/dev/null
+convoyctl local up --dir "$federation" --members 2 --pull-members 1 --nodes 0 -- --feature-gates=MultiClusterService=true >/dev/null
 # It would report on the real nodes' pods too.
 kill "$(jq '."node-simulator"' "$federation/pids.json")"
 

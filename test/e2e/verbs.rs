@@ -208,6 +208,11 @@ fn it_reads_right_as_a_plugin_of_kubectl() {
     assert_mentions(&plugin("options").ok(), &["--karmada-context"]);
     plugin("get pods --nonsense").fails_with(&["unknown flag: --nonsense", "kubectl convoy get"]);
     plugin("local status --dir absent").fails_with(&["`kubectl convoy local up`"]);
+    std::os::unix::fs::symlink(convoyctl().get_program(), folder.path().join("karmadactl")).unwrap();
+    assert_mentions(
+        &run(shell("./karmadactl version").current_dir(&folder)).ok(),
+        &["karmadactl version: version.Info{GitVersion:"],
+    );
     let complete = "completion bash >script; . ./script; COMP_WORDS=(convoyctl pro); COMP_CWORD=1; _convoyctl convoyctl pro convoyctl";
     assert_eq!(plugin(&format!("{complete}; echo $COMPREPLY")).ok(), "promote\n");
 }

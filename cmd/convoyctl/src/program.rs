@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::LazyLock;
 
 use clap::Args;
 use clap::error::{ContextKind, ErrorKind};
@@ -11,16 +10,15 @@ use clap_complete::Shell;
 use crate::hub::HubFlags;
 use crate::output;
 
-/// kubectl runs a file of this name for `kubectl convoy`.
-const PLUGIN: &str = "kubectl-convoy";
-
-static IS_PLUGIN: LazyLock<bool> = LazyLock::new(|| {
-    std::env::args_os().next().is_some_and(|path| Path::new(&path).file_name() == Some(PLUGIN.as_ref()))
-});
+/// The other names that its file may have, and what the user then types.
+const ALIASES: [(&str, &str); 3] =
+    [("kubectl-convoy", "kubectl convoy"), ("karmadactl", "karmadactl"), ("kubectl-karmada", "kubectl karmada")];
 
 /// What the user typed to run it.
 pub fn name() -> &'static str {
-    if *IS_PLUGIN { "kubectl convoy" } else { "convoyctl" }
+    let path = std::env::args_os().next().unwrap_or_default();
+    let alias = ALIASES.iter().find(|(file, _)| Path::new(&path).file_name() == Some(file.as_ref()));
+    alias.map_or("convoyctl", |(_, typed)| typed)
 }
 
 pub fn completion(shell: Shell) -> anyhow::Result<()> {
