@@ -11,7 +11,7 @@ use convoy_runtime::{Error, HubCache, Index, Key, Priority, Queue, Recorder, Reg
 pub use self::ledger::{Account, Ledger};
 
 const WORKERS: usize = 4;
-/// A burst of workloads goes into few writes of the status.
+/// A burst of reports from members goes into few writes of the status.
 const STATUS_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,10 @@ impl Allowances {
             (Store::new(&hub.client, Resource::of::<FederatedResourceQuota>()), Queue::new("federatedResourceQuota"));
         let (works, adding) = (hub.works.index(quota_of), queue.clone());
         let on_usage = move |quota| adding.add_after(quota, Priority::Status, STATUS_DELAY);
-        let ledger = parts.enforces.then(|| Ledger::new(hub, &quotas, on_usage.clone()));
+        // At once, since whoever sees a workload run expects to see it charged.
+        let adding = queue.clone();
+        let on_charge = move |quota| adding.add(quota, Priority::Fresh);
+        let ledger = parts.enforces.then(|| Ledger::new(hub, &quotas, on_charge));
         queue.follow(&quotas, |key, _| Some(key.clone()));
         // A member's status is written through this same cache.
         hub.works.on_change(move |change| change.sides().filter_map(|work| quota_of(work)).for_each(&on_usage));
