@@ -66,6 +66,11 @@ pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
+/// For the stored start of a wait, which must not end early for the rounding.
+pub fn whole_seconds_up(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0)).unwrap_or(time)
+}
+
 /// A list of conditions, looked up by type.
 pub trait Conditions {
     fn find(&self, kind: &str) -> Option<&Condition>;

@@ -22,6 +22,22 @@ fn each_alert_passes_its_test_and_has_a_runbook() {
 }
 
 #[test]
+fn the_chart_installs_the_alerts_and_the_dashboard_and_scrapes_the_hub() {
+    let all = json!({"monitoring": {"serviceMonitor": true, "prometheusRule": true, "dashboard": true}});
+    let objects = crate::charts::render("convoy", "ops", &all);
+    let find = |kind: &str, name: &str| {
+        objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
+    };
+    assert_eq!(find("PrometheusRule", "convoy-monitoring")["spec"], convoy_manifests::from_yaml(ALERTS).unwrap());
+    assert_eq!(find("ConfigMap", "convoy-monitoring")["data"]["convoy.json"], DASHBOARD);
+    let (monitor, hub) = (&find("ServiceMonitor", "convoy-monitoring")["spec"], find("Service", "convoy-hub"));
+    assert_eq!(with(&hub["metadata"]["labels"], &monitor["selector"]["matchLabels"]), hub["metadata"]["labels"]);
+    assert!(
+        hub["spec"]["ports"].as_array().unwrap().iter().any(|port| port["name"] == monitor["endpoints"][0]["port"])
+    );
+}
+
+#[test]
 fn each_query_of_the_dashboard_and_each_series_of_an_alert_has_data() {
     let fed = Federation::shared();
     let (ns, scratch, port) = (&fed.namespace("monitored"), tempfile::tempdir().unwrap(), free_port());

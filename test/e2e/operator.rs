@@ -79,7 +79,29 @@ fn a_hub_is_installed_changed_repaired_and_removed() {
     upgrades_in_order(host, &karmada);
     repairs_unless_suspended(host, &karmada);
     keeps_data_unless_asked(host, &karmada);
+    installs_in_another_cluster(host, &fed.members[1]);
     host.delete(&namespace);
+}
+
+fn installs_in_another_cluster(home: &Api, other: &Api) {
+    let kubeconfig = std::fs::read_to_string(&other.kubeconfig).unwrap();
+    let login = object("v1", "Secret", NS, "other", &json!({"stringData": {"kubeconfig": kubeconfig}}));
+    let etcd = json!({"etcd": {"external": {"endpoints": ["https://etcd.example"], "secretRef": {"name": "etcd"}}}});
+    let spec = json!({"hostCluster": {"secretRef": {"name": "other"}}, "components": etcd});
+    let karmada = object(API_VERSION, "Karmada", NS, "demo", &json!({"spec": spec}));
+    home.create(&[&karmada]);
+    until_ready_is(home, &karmada, "Failed", "no Secret operated/other");
+    home.create(&[&login]);
+    let keeper = keep_certificates(other, NS, "demo", &[]);
+    let admin = part("Secret", "admin-config");
+    until("the administrator's kubeconfig", || home.get(&admin)["data"]["kubeconfig"].is_string());
+    until_ready_is(home, &karmada, "Completed", "");
+    drop(keeper);
+    assert!(home.list("apps/v1", "Deployment", NS).is_empty() && other.list("apps/v1", "StatefulSet", NS).is_empty());
+    home.delete(&karmada);
+    home.until_gone(&karmada);
+    assert!(other.list("apps/v1", "Deployment", NS).is_empty() && home.get(&admin).is_null());
+    other.delete(&namespace(NS));
 }
 
 fn upgrades_in_order(host: &Api, karmada: &Value) {

@@ -2,7 +2,7 @@
 
 use convoy_api::{
     APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, READABLE, RawJson,
-    Receipt, Work, WorkStatus, keys, whole_seconds,
+    Receipt, Work, WorkStatus, keys, whole_seconds_up,
 };
 use convoy_interpreter::Interpreter;
 use jiff::Timestamp;
@@ -85,7 +85,7 @@ pub fn work_status(
 fn unhealthy_since(work: &Work, ordinal: usize, now: Timestamp) -> Timestamp {
     let mut earlier = work.status.iter().flat_map(|status| &status.manifest_statuses);
     let earlier = earlier.find(|status| usize::try_from(status.identifier.ordinal) == Ok(ordinal));
-    earlier.and_then(|status| status.unhealthy_since).unwrap_or(whole_seconds(now))
+    earlier.and_then(|status| status.unhealthy_since).unwrap_or(whole_seconds_up(now))
 }
 
 /// While changes are withheld there is no news: the condition stays as it was, at its older generation.

@@ -49,6 +49,22 @@ fn a_field_of_a_karmada_object_has_an_effect_or_is_reported() {
 }
 
 #[test]
+fn init_puts_etcd_on_a_claim_and_takes_images_from_a_registry() {
+    let etcd = json!({"local": {"storageMode": "PVC", "storageClassesName": "fast", "replicas": 3, "dataPath": "/x"}});
+    let images = json!({"privateRegistry": {"registry": "mirror.test"}, "kubeImageTag": "v1.33.1"});
+    let Translated { values, without_effect } = from_init(&json!({"etcd": etcd, "images": images})).unwrap();
+    assert_eq!(without_effect, ["etcd.local.dataPath"]);
+    let etcd = workload(&values, "etcd")["spec"].take();
+    let claim = &etcd["volumeClaimTemplates"][0]["spec"];
+    assert!(
+        etcd["replicas"] == 3
+            && claim["storageClassName"] == "fast"
+            && claim["resources"]["requests"]["storage"] == "5Gi"
+    );
+    assert_eq!(container(&values, "controller-manager")["image"], "mirror.test/kube-controller-manager:v1.33.1");
+}
+
+#[test]
 fn bad_settings_name_their_field() {
     for (spec, expected) in [
         (json!({"featureGates": {"Failovr": true}}), "spec.featureGates: unknown feature gate"),

@@ -149,6 +149,9 @@ impl Operator {
     async fn copy_login(&self, host: &Host, hub: &Installation, login: &Key) -> Result<(), Error> {
         let (secrets, home) = (Resource::of::<Secret>(), Host(self.client.clone()));
         let (original, copy) = (host.read(&secrets, login).await?, home.read(&secrets, login).await?);
+        if original.is_null() {
+            return Err(Error::Stopped(format!("the host cluster has no Secret {login} yet")));
+        }
         if !copy.is_null() && copy["metadata"]["labels"]["app.kubernetes.io/name"] != "convoy" {
             return Err(Error::Anothers { what: format!("Secret {login}"), manager: MANAGER.into() });
         }

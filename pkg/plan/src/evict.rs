@@ -2,7 +2,7 @@
 
 use convoy_api::{
     Cluster, ClusterPurgeMode, EvictionTask, Health, Labels, Metadata, PurgeMode, READY, ResourceBinding,
-    StatePreservation, Work, keys, whole_seconds,
+    StatePreservation, Work, keys, whole_seconds_up,
 };
 use convoy_gates::Gate;
 use convoy_placement::Fleet;
@@ -172,7 +172,7 @@ impl Planner {
         if let Some(preservation) = preservation.filter(|_| self.gates.is_on(Gate::StatefulFailoverInjection)) {
             task.preserved_label_state = preserve(&preservation, &work.map(reflected).unwrap_or_default())?;
         }
-        task.creation_timestamp = Some(whole_seconds(at.now));
+        task.creation_timestamp = Some(whole_seconds_up(at.now));
         leave(binding, &threat.cluster, task);
         Ok(true)
     }

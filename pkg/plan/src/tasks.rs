@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{BindingSpec, Metadata, ResourceBinding, TargetCluster, keys, whole_seconds};
+use convoy_api::{BindingSpec, Metadata, ResourceBinding, TargetCluster, keys, whole_seconds_up};
 use convoy_gates::Gate;
 use convoy_removal::{Fate, fate};
 use convoy_selector::matches_cluster;
@@ -21,7 +21,7 @@ impl Planner {
     pub fn close_evictions(&self, binding: &mut ResourceBinding, at: &Whereabouts<'_>) -> Vec<Closed> {
         let mut closed = Vec::new();
         for task in &mut binding.spec.graceful_eviction_tasks {
-            task.creation_timestamp.get_or_insert(whole_seconds(at.now));
+            task.creation_timestamp.get_or_insert(whole_seconds_up(at.now));
         }
         // Calling one off changes what the others are measured against.
         for task in binding.spec.graceful_eviction_tasks.clone() {

@@ -174,6 +174,19 @@ fn with_safe_removal_off_a_time_out_removes_even_the_last_copy() {
 }
 
 #[test]
+fn a_grace_period_that_starts_within_a_second_is_not_cut_short() {
+    let mut hub = with_failover("SafeRemoval=false", Value::Null);
+    hub.member("west").is_broken = true;
+    let half = jiff::SignedDuration::from_millis(500);
+    hub.now += half;
+    taint(&mut hub, "east", true);
+    hub.wait(599);
+    hub.now += half;
+    hub.settle();
+    assert_eq!(hub.running(), json!({"east": 2, "west": 2}));
+}
+
+#[test]
 fn the_brake_needs_more_than_half_of_the_fleet_and_two_clusters() {
     let mut hub = Hub::new("");
     let mut verdicts = Vec::new();
