@@ -48,6 +48,16 @@ fn workloads_arrive_by_accurate_estimate_and_status_returns(fed: &Federation) {
     let secrets = fed.hub.list("v1", "Secret", "karmada-cluster");
     assert!(secrets.iter().all(|secret| text(&secret["metadata"]["name"]).starts_with("member1")), "{secrets:?}");
 
+    // Karmada's agents need these marks in the Work, also where no template is behind it.
+    let quota = json!({"spec": {"overall": {"pods": "99"}, "staticAssignments": [{"clusterName": "member3", "hard": {"pods": "99"}}]}});
+    let quota = object(POLICY, "FederatedResourceQuota", &fed.namespace("assigned"), "marked", &quota);
+    fed.hub.create(&[&quota]);
+    until("a marked manifest", || {
+        let works = fed.hub.list("work.karmada.io/v1alpha1", "Work", "karmada-es-member3");
+        let mut manifests = works.iter().map(|work| &work["spec"]["workload"]["manifests"][0]["metadata"]);
+        manifests.any(|it| it["name"] == "marked" && it["labels"]["karmada.io/managed"] == "true")
+    });
+    fed.hub.delete(&quota);
     // Of 16 cores on two nodes, only two pods of 5 fit, where the totals would allow three.
     let ns = &fed.namespace("estimated");
     let heavy =
