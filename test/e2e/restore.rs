@@ -25,7 +25,7 @@ fn workloads_outlast_the_loss_of_a_hub_and_return_to_a_lost_member() {
     a_snapshot_takes_members_back_and_deletes_nothing(&fed, &stock);
     assert_eq!(running(), before);
     an_export_is_taken_up_under_new_uids(&fed, &stock, &web);
-    assert_eq!(running(), before);
+    assert_eq!(running(), before, "{:?}", fed.hub.events(&web));
     let rebuilt = an_empty_member_with_a_new_authority_is_filled(&fed, &stock);
     until_eq("its share", before.1["member1"].clone(), || rebuilt.get(&web)["spec"].take());
 }

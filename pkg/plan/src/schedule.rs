@@ -138,7 +138,9 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, flee
     let has_shares = spec.replicas > 0 && spec.is_divided();
     let nearby = has_shares.then(|| fleet.within_reach(spec)).flatten();
     let candidates = has_shares.then(|| nearby.as_ref().unwrap_or(fleet).clusters()).into_iter().flatten();
-    let lacking = candidates.filter(|cluster| !serves(cluster, spec) && may_matter(spec, cluster));
+    // One that has its share was not passed over. After a restore, its first report must move no replica.
+    let lacking = candidates.filter(|cluster| spec.clusters.iter().all(|it| it.name != cluster.metadata.name()));
+    let lacking = lacking.filter(|cluster| !serves(cluster, spec) && may_matter(spec, cluster));
     let lacking = lacking.map(|cluster| cluster.metadata.name()).collect::<Vec<_>>().join(",");
     binding.metadata.set_annotation(keys::LACKED_API, Some(lacking.as_str()).filter(|names| !names.is_empty()));
     let served = binding.spec.reschedule_triggered_at.map(|asked| asked.to_string());

@@ -55,6 +55,12 @@ fn a_divided_workload_is_divided_again_when_a_cluster_gains_its_kind() {
     hub.fleet = complete;
     hub.settle();
     assert_eq!((hub.running(), hub.pass()), (json!({"east": 2, "west": 2}), 0));
+
+    hub.fleet = hub.fleet.clusters().map(without_apis).collect();
+    hub.set(6, &["east", "west"], true);
+    hub.settle();
+    assert_eq!(hub.running(), json!({"east": 3, "west": 3}));
+    assert_eq!(hub.binding.unwrap().metadata.annotation(convoy_api::keys::LACKED_API), None);
 }
 
 #[test]
