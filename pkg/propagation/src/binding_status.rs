@@ -53,8 +53,18 @@ impl Propagation {
             }
         }
         let written = async {
-            let Some((kind, object)) = template? else { return Ok(()) };
-            kind.store.replace_with_status(&Key::new(&id.namespace, &id.name), &object).await.map(drop)
+            let Some((kind, mut object)) = template? else { return Ok(()) };
+            let key = Key::new(&id.namespace, &id.name);
+            match kind.store.replace_with_status(&key, &object).await {
+                // Kubernetes 1.30 refuses a finished Job with this condition, and later versions one without it.
+                Err(error) if error.code() == Some(422) && error.to_string().contains("SuccessCriteriaMet") => {
+                    if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
+                        conditions.retain(|condition| condition["type"] != "SuccessCriteriaMet");
+                    }
+                    kind.store.replace_with_status(&key, &object).await.map(drop)
+                }
+                written => written.map(drop),
+            }
         };
         written.await.inspect_err(|error| {
             for regarding in audience.iter().filter(|_| !error.is_stale()) {
