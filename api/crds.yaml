@@ -761,7 +761,26 @@ spec:
                         - rules
                         type: object
                     type: object
+                  failback:
+                    description: Returns a workload to the clusters that its placement
+                      prefers, once they have recovered.
+                    properties:
+                      healthySeconds:
+                        default: 600
+                        description: How long such a cluster must have been Ready,
+                          with no taint that keeps the workload out.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                 type: object
+              onDrift:
+                description: What to do when an object is changed or deleted in a
+                  member. Absent means Repair.
+                enum:
+                - Repair
+                - Report
+                type: string
               placement:
                 description: Which clusters get the workload, and how many replicas
                   each gets.
@@ -1495,7 +1514,26 @@ spec:
                         - rules
                         type: object
                     type: object
+                  failback:
+                    description: Returns a workload to the clusters that its placement
+                      prefers, once they have recovered.
+                    properties:
+                      healthySeconds:
+                        default: 600
+                        description: How long such a cluster must have been Ready,
+                          with no taint that keeps the workload out.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                 type: object
+              onDrift:
+                description: What to do when an object is changed or deleted in a
+                  member. Absent means Repair.
+                enum:
+                - Repair
+                - Report
+                type: string
               placement:
                 description: Which clusters get the workload, and how many replicas
                   each gets.
@@ -3508,6 +3546,18 @@ spec:
                         - rules
                         type: object
                     type: object
+                  failback:
+                    description: Returns a workload to the clusters that its placement
+                      prefers, once they have recovered.
+                    properties:
+                      healthySeconds:
+                        default: 600
+                        description: How long such a cluster must have been Ready,
+                          with no taint that keeps the workload out.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                 type: object
               gracefulEvictionTasks:
                 items:
@@ -3560,6 +3610,13 @@ spec:
                   - reason
                   type: object
                 type: array
+              onDrift:
+                description: What to do when an object is changed or deleted in a
+                  member. Absent means Repair.
+                enum:
+                - Repair
+                - Report
+                type: string
               placement:
                 description: Which clusters get the workload, and how many replicas
                   each gets.
@@ -4485,6 +4542,18 @@ spec:
                         - rules
                         type: object
                     type: object
+                  failback:
+                    description: Returns a workload to the clusters that its placement
+                      prefers, once they have recovered.
+                    properties:
+                      healthySeconds:
+                        default: 600
+                        description: How long such a cluster must have been Ready,
+                          with no taint that keeps the workload out.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                 type: object
               gracefulEvictionTasks:
                 items:
@@ -4537,6 +4606,13 @@ spec:
                   - reason
                   type: object
                 type: array
+              onDrift:
+                description: What to do when an object is changed or deleted in a
+                  member. Absent means Repair.
+                enum:
+                - Repair
+                - Report
+                type: string
               placement:
                 description: Which clusters get the workload, and how many replicas
                   each gets.
@@ -5253,8 +5329,15 @@ spec:
               for.
             properties:
               confirm:
-                description: Set during a move. While it is set, the first status
-                  of each generation comes from a fresh read of the member.
+                description: Set for a move or a rollout. While it is set, the first
+                  status of each generation comes from a fresh read of the member.
+                type: string
+              onDrift:
+                description: What to do when an object is changed or deleted in a
+                  member. Absent means Repair.
+                enum:
+                - Repair
+                - Report
                 type: string
               preserveResourcesOnDeletion:
                 description: Leave the objects in the member when this Work is deleted.
@@ -5303,6 +5386,10 @@ spec:
               manifestStatuses:
                 items:
                   properties:
+                    drift:
+                      description: How the member's object differs from what was applied,
+                        as a unified diff with a Secret's values hidden.
+                      type: string
                     health:
                       enum:
                       - Healthy
@@ -7642,6 +7729,936 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: rolloutpolicies.rollout.convoy.dev
+spec:
+  group: rollout.convoy.dev
+  names:
+    categories:
+    - convoy
+    kind: RolloutPolicy
+    plural: rolloutpolicies
+    singular: rolloutpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.onFailure
+      name: On-Failure
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Sends changes to objects of its namespace to a few clusters at
+          a time.
+        properties:
+          spec:
+            description: Which objects change stage by stage, and in what order.
+            properties:
+              onFailure:
+                default: Pause
+                description: Pause leaves the clusters as they are. Rollback returns
+                  those that were changed to the last good revision.
+                enum:
+                - Pause
+                - Rollback
+                type: string
+              progressDeadlineSeconds:
+                default: 600
+                description: How long a cluster may be unhealthy at a new revision.
+                format: int32
+                minimum: 1
+                type: integer
+              resourceSelectors:
+                description: An object is selected if any entry matches it.
+                items:
+                  description: 'Selects objects of one kind: by name, else by label,
+                    else all.'
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    labelSelector:
+                      description: Selects by label. Every part must hold; an empty
+                        selector takes everything.
+                      properties:
+                        matchExpressions:
+                          items:
+                            description: One test of a label or field.
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist. Node
+                                  selectors also take Gt and Lt.
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                minItems: 1
+                type: array
+              stages:
+                description: In order. A cluster is in the first stage that selects
+                  it. Those that are left over come last.
+                items:
+                  description: Clusters that get a change together.
+                  properties:
+                    approval:
+                      description: Start only once a person has approved the revision.
+                      type: boolean
+                    maxConcurrency:
+                      description: 'How many of its clusters change at once: a number,
+                        or a percentage. Absent means all.'
+                      x-kubernetes-int-or-string: true
+                    name:
+                      type: string
+                    soakSeconds:
+                      description: How long all its clusters must stay healthy before
+                        the next stage.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    targetCluster:
+                      description: Absent means the clusters that no other stage selects.
+                      properties:
+                        clusterNames:
+                          items:
+                            type: string
+                          type: array
+                        exclude:
+                          description: Names of clusters that are never selected.
+                          items:
+                            type: string
+                          type: array
+                        fieldSelector:
+                          description: Tests a cluster's provider, region or zone
+                            with In or NotIn.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                        labelSelector:
+                          description: Selects by label. Every part must hold; an
+                            empty selector takes everything.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+            required:
+            - resourceSelectors
+            - stages
+            type: object
+        required:
+        - spec
+        title: RolloutPolicy
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterrolloutpolicies.rollout.convoy.dev
+spec:
+  group: rollout.convoy.dev
+  names:
+    categories:
+    - convoy
+    kind: ClusterRolloutPolicy
+    plural: clusterrolloutpolicies
+    singular: clusterrolloutpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.onFailure
+      name: On-Failure
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Sends changes to cluster-scoped objects, and objects of any namespace,
+          to a few clusters at a time.
+        properties:
+          spec:
+            description: Which objects change stage by stage, and in what order.
+            properties:
+              onFailure:
+                default: Pause
+                description: Pause leaves the clusters as they are. Rollback returns
+                  those that were changed to the last good revision.
+                enum:
+                - Pause
+                - Rollback
+                type: string
+              progressDeadlineSeconds:
+                default: 600
+                description: How long a cluster may be unhealthy at a new revision.
+                format: int32
+                minimum: 1
+                type: integer
+              resourceSelectors:
+                description: An object is selected if any entry matches it.
+                items:
+                  description: 'Selects objects of one kind: by name, else by label,
+                    else all.'
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    labelSelector:
+                      description: Selects by label. Every part must hold; an empty
+                        selector takes everything.
+                      properties:
+                        matchExpressions:
+                          items:
+                            description: One test of a label or field.
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist. Node
+                                  selectors also take Gt and Lt.
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                minItems: 1
+                type: array
+              stages:
+                description: In order. A cluster is in the first stage that selects
+                  it. Those that are left over come last.
+                items:
+                  description: Clusters that get a change together.
+                  properties:
+                    approval:
+                      description: Start only once a person has approved the revision.
+                      type: boolean
+                    maxConcurrency:
+                      description: 'How many of its clusters change at once: a number,
+                        or a percentage. Absent means all.'
+                      x-kubernetes-int-or-string: true
+                    name:
+                      type: string
+                    soakSeconds:
+                      description: How long all its clusters must stay healthy before
+                        the next stage.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    targetCluster:
+                      description: Absent means the clusters that no other stage selects.
+                      properties:
+                        clusterNames:
+                          items:
+                            type: string
+                          type: array
+                        exclude:
+                          description: Names of clusters that are never selected.
+                          items:
+                            type: string
+                          type: array
+                        fieldSelector:
+                          description: Tests a cluster's provider, region or zone
+                            with In or NotIn.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                        labelSelector:
+                          description: Selects by label. Every part must hold; an
+                            empty selector takes everything.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+            required:
+            - resourceSelectors
+            - stages
+            type: object
+        required:
+        - spec
+        title: ClusterRolloutPolicy
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: stagedrollouts.rollout.convoy.dev
+spec:
+  group: rollout.convoy.dev
+  names:
+    categories:
+    - convoy
+    kind: StagedRollout
+    plural: stagedrollouts
+    singular: stagedrollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.goodRevision
+      name: Good
+      type: integer
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Records the revisions of one namespaced object, and which cluster
+          has which.
+        properties:
+          spec:
+            description: The object, and what people have asked of its rollout.
+            properties:
+              approved:
+                description: What has been approved for one revision. It counts for
+                  no other.
+                properties:
+                  revision:
+                    format: int64
+                    type: integer
+                  skipped:
+                    description: The stages that may be passed over while they have
+                      no cluster.
+                    items:
+                      type: string
+                    type: array
+                  stages:
+                    description: The stages that may start.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - revision
+                type: object
+              paused:
+                description: Send the revision to no further cluster, and let no deadline
+                  run.
+                type: boolean
+              request:
+                description: Asks, once, to go back or to try again.
+                properties:
+                  attempt:
+                    description: It counts only while this is status.attempt.
+                    format: int64
+                    type: integer
+                  undoTo:
+                    description: The good revision that every cluster is to return
+                      to. Absent asks to try the latest revision again.
+                    format: int64
+                    type: integer
+                required:
+                - attempt
+                type: object
+              resource:
+                description: The object on the hub that is propagated.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  resourceVersion:
+                    type: string
+                  uid:
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+            required:
+            - resource
+            type: object
+          status:
+            properties:
+              attempt:
+                description: Rises with each new revision, retry and return to an
+                  earlier revision.
+                format: int64
+                type: integer
+              goodRevision:
+                description: What a cluster runs unless a stage says otherwise.
+                format: int64
+                type: integer
+              message:
+                type: string
+              phase:
+                enum:
+                - Progressing
+                - AwaitingApproval
+                - Paused
+                - Failed
+                - RollingBack
+                - RolledBack
+                - Complete
+                type: string
+              policy:
+                description: The kind and name of the policy that it follows.
+                type: string
+              revision:
+                description: The revision that the object on the hub amounts to.
+                format: int64
+                type: integer
+              revisions:
+                description: Oldest first.
+                items:
+                  description: One state of the object, its overrides and its dependencies.
+                  properties:
+                    change:
+                      description: What set it apart from the revision before.
+                      type: string
+                    created:
+                      format: date-time
+                      type: string
+                    dependencies:
+                      items:
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            type: string
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - apiVersion
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                    number:
+                      format: int64
+                      type: integer
+                    outcome:
+                      enum:
+                      - UnderWay
+                      - Good
+                      - Failed
+                      - Undone
+                      - Superseded
+                      type: string
+                    snapshot:
+                      description: Names the Secrets that hold it. Absent for what
+                        the clusters ran before any record was kept.
+                      type: string
+                  required:
+                  - change
+                  - created
+                  - number
+                  - outcome
+                  type: object
+                type: array
+              since:
+                description: When the phase began.
+                format: date-time
+                type: string
+              stages:
+                items:
+                  properties:
+                    clusters:
+                      items:
+                        properties:
+                          asked:
+                            description: When it was asked for a fresh report, on
+                              which a deadline or a soak ends.
+                            format: date-time
+                            type: string
+                          message:
+                            type: string
+                          name:
+                            type: string
+                          revision:
+                            description: The revision that it is to run.
+                            format: int64
+                            type: integer
+                          since:
+                            description: Since when it has been Updating, or Healthy.
+                            format: date-time
+                            type: string
+                          state:
+                            description: Pending until its turn, Sent until it reports,
+                              then Updating until it is Healthy.
+                            enum:
+                            - Pending
+                            - Sent
+                            - Updating
+                            - Healthy
+                            - Failed
+                            - Unreachable
+                            - Leaving
+                            type: string
+                        required:
+                        - name
+                        - revision
+                        - state
+                        type: object
+                      type: array
+                    name:
+                      type: string
+                    state:
+                      description: A Skipped stage has none of the object's clusters.
+                        A Deserted one should have had some, and waits for approval.
+                      enum:
+                      - Pending
+                      - AwaitingApproval
+                      - Progressing
+                      - Soaking
+                      - Passed
+                      - Skipped
+                      - Deserted
+                      - Failed
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+              templateGeneration:
+                description: The generation of the object that was last looked at.
+                format: int64
+                type: integer
+            required:
+            - attempt
+            - goodRevision
+            - message
+            - phase
+            - policy
+            - revision
+            - revisions
+            - since
+            type: object
+        required:
+        - spec
+        title: StagedRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterstagedrollouts.rollout.convoy.dev
+spec:
+  group: rollout.convoy.dev
+  names:
+    categories:
+    - convoy
+    kind: ClusterStagedRollout
+    plural: clusterstagedrollouts
+    singular: clusterstagedrollout
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.goodRevision
+      name: Good
+      type: integer
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Records the revisions of one cluster-scoped object, and which
+          cluster has which.
+        properties:
+          spec:
+            description: The object, and what people have asked of its rollout.
+            properties:
+              approved:
+                description: What has been approved for one revision. It counts for
+                  no other.
+                properties:
+                  revision:
+                    format: int64
+                    type: integer
+                  skipped:
+                    description: The stages that may be passed over while they have
+                      no cluster.
+                    items:
+                      type: string
+                    type: array
+                  stages:
+                    description: The stages that may start.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - revision
+                type: object
+              paused:
+                description: Send the revision to no further cluster, and let no deadline
+                  run.
+                type: boolean
+              request:
+                description: Asks, once, to go back or to try again.
+                properties:
+                  attempt:
+                    description: It counts only while this is status.attempt.
+                    format: int64
+                    type: integer
+                  undoTo:
+                    description: The good revision that every cluster is to return
+                      to. Absent asks to try the latest revision again.
+                    format: int64
+                    type: integer
+                required:
+                - attempt
+                type: object
+              resource:
+                description: The object on the hub that is propagated.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  resourceVersion:
+                    type: string
+                  uid:
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+            required:
+            - resource
+            type: object
+          status:
+            properties:
+              attempt:
+                description: Rises with each new revision, retry and return to an
+                  earlier revision.
+                format: int64
+                type: integer
+              goodRevision:
+                description: What a cluster runs unless a stage says otherwise.
+                format: int64
+                type: integer
+              message:
+                type: string
+              phase:
+                enum:
+                - Progressing
+                - AwaitingApproval
+                - Paused
+                - Failed
+                - RollingBack
+                - RolledBack
+                - Complete
+                type: string
+              policy:
+                description: The kind and name of the policy that it follows.
+                type: string
+              revision:
+                description: The revision that the object on the hub amounts to.
+                format: int64
+                type: integer
+              revisions:
+                description: Oldest first.
+                items:
+                  description: One state of the object, its overrides and its dependencies.
+                  properties:
+                    change:
+                      description: What set it apart from the revision before.
+                      type: string
+                    created:
+                      format: date-time
+                      type: string
+                    dependencies:
+                      items:
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            type: string
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - apiVersion
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                    number:
+                      format: int64
+                      type: integer
+                    outcome:
+                      enum:
+                      - UnderWay
+                      - Good
+                      - Failed
+                      - Undone
+                      - Superseded
+                      type: string
+                    snapshot:
+                      description: Names the Secrets that hold it. Absent for what
+                        the clusters ran before any record was kept.
+                      type: string
+                  required:
+                  - change
+                  - created
+                  - number
+                  - outcome
+                  type: object
+                type: array
+              since:
+                description: When the phase began.
+                format: date-time
+                type: string
+              stages:
+                items:
+                  properties:
+                    clusters:
+                      items:
+                        properties:
+                          asked:
+                            description: When it was asked for a fresh report, on
+                              which a deadline or a soak ends.
+                            format: date-time
+                            type: string
+                          message:
+                            type: string
+                          name:
+                            type: string
+                          revision:
+                            description: The revision that it is to run.
+                            format: int64
+                            type: integer
+                          since:
+                            description: Since when it has been Updating, or Healthy.
+                            format: date-time
+                            type: string
+                          state:
+                            description: Pending until its turn, Sent until it reports,
+                              then Updating until it is Healthy.
+                            enum:
+                            - Pending
+                            - Sent
+                            - Updating
+                            - Healthy
+                            - Failed
+                            - Unreachable
+                            - Leaving
+                            type: string
+                        required:
+                        - name
+                        - revision
+                        - state
+                        type: object
+                      type: array
+                    name:
+                      type: string
+                    state:
+                      description: A Skipped stage has none of the object's clusters.
+                        A Deserted one should have had some, and waits for approval.
+                      enum:
+                      - Pending
+                      - AwaitingApproval
+                      - Progressing
+                      - Soaking
+                      - Passed
+                      - Skipped
+                      - Deserted
+                      - Failed
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+              templateGeneration:
+                description: The generation of the object that was last looked at.
+                format: int64
+                type: integer
+            required:
+            - attempt
+            - goodRevision
+            - message
+            - phase
+            - policy
+            - revision
+            - revisions
+            - since
+            type: object
+        required:
+        - spec
+        title: ClusterStagedRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: serviceexports.multicluster.x-k8s.io
 spec:
   group: multicluster.x-k8s.io
@@ -7755,6 +8772,120 @@ spec:
         required:
         - spec
         title: ServiceImport
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterprofiles.multicluster.x-k8s.io
+spec:
+  group: multicluster.x-k8s.io
+  names:
+    kind: ClusterProfile
+    plural: clusterprofiles
+    singular: clusterprofile
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version.kubernetes
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ControlPlaneHealthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Describes one cluster to tools that work across many.
+        properties:
+          spec:
+            description: What a cluster is called, and who manages it.
+            properties:
+              clusterManager:
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              displayName:
+                type: string
+            required:
+            - clusterManager
+            type: object
+          status:
+            properties:
+              accessProviders:
+                description: Ways to reach the cluster. Convoy writes none, and keeps
+                  those of others.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              credentialProviders:
+                description: The earlier name of accessProviders.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              properties:
+                items:
+                  properties:
+                    lastObservedTime:
+                      format: date-time
+                      type: string
+                    name:
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                type: array
+              version:
+                properties:
+                  kubernetes:
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: ClusterProfile
         type: object
     served: true
     storage: true

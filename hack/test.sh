@@ -18,10 +18,13 @@ if ! command -v selene >/dev/null; then
   cargo install --locked --no-default-features --root .tools selene@0.29.0
 fi
 
+hack/browser.sh
+
 step "Formatting and linters"
 cargo fmt --all --check
 shellcheck hack/*.sh .ci/run
 selene pkg
+(cd pkg/console && npm ci --no-audit --no-fund --silent && npm run --silent check)
 helm lint --strict charts/*/
 # Only conda-forge's set of tools has it.
 if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is missing, so the workflow is not checked" >&2; fi

@@ -104,3 +104,17 @@ tests:
             exp_annotations:
               summary: No replica of the hub runs the controllers.
               runbook: docs/monitoring.md#convoynoleader
+  - interval: 1m
+    input_series:
+      - {series: 'convoy_rollouts{phase="RollingBack"}', values: '0 1 1 0+0x20'}
+      - {series: 'convoy_rollouts{phase="RolledBack"}', values: '0 0 0 1+0x20'}
+      - {series: 'convoy_rollouts{phase="Failed"}', values: '0+0x9 1+0x14'}
+    alert_rule_test:
+      - {alertname: ConvoyRolloutFailed, eval_time: 15m, exp_alerts: []}
+      - alertname: ConvoyRolloutFailed
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A rollout has failed, and its clusters are not back at a healthy revision.
+              runbook: docs/monitoring.md#convoyrolloutfailed

@@ -63,6 +63,9 @@ pub struct BindingSpec {
     pub schedule_priority: Option<BindingPriority>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub workload_affinity_groups: Option<WorkloadAffinityGroups>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(transform = crate::crds::without_default)]
+    pub on_drift: crate::OnDrift,
 }
 
 /// One object, what its policy asks for, and the clusters chosen for it.

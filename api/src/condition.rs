@@ -18,6 +18,9 @@ pub const REMOVABLE: &str = "Removable";
 /// Present, and true, on a binding whose move has waited too long.
 pub const MOVE_STALLED: &str = "MoveStalled";
 
+/// Present, and true, on a binding whose object was changed in a member and left so.
+pub const DRIFTED: &str = "Drifted";
+
 /// Kubernetes' limit for a condition's message.
 const MAX_MESSAGE_BYTES: usize = 32_768;
 

@@ -36,10 +36,17 @@ pub fn all() -> Vec<Value> {
         generate::<crate::CronFederatedHPA>(),
         generate::<crate::MultiClusterService>(),
         generate::<crate::MultiClusterIngress>(),
+        generate::<crate::RolloutPolicy>(),
+        generate::<crate::ClusterRolloutPolicy>(),
     ]
 }
 
-/// The kinds of the Multi-Cluster Services API. They have no webhooks, and a hub may have them from elsewhere.
+/// The kinds in which Convoy records rollouts. They have no webhooks.
+pub fn rollouts() -> Vec<Value> {
+    vec![generate::<crate::StagedRollout>(), generate::<crate::ClusterStagedRollout>()]
+}
+
+/// SIG Multicluster's kinds. They have no webhooks, and a hub may have them from elsewhere.
 pub fn multicluster() -> Vec<Value> {
     let mut export = generate_without_spec::<crate::ServiceExport>();
     let spec = &mut export["spec"];
@@ -47,7 +54,7 @@ pub fn multicluster() -> Vec<Value> {
     spec["names"]["categories"] = json!([]);
     spec["names"]["shortNames"] = json!(["svcex"]);
     spec["versions"][0]["subresources"] = json!({"status": {}});
-    vec![export, generate::<crate::ServiceImport>()]
+    vec![export, generate::<crate::ServiceImport>(), generate::<crate::ClusterProfile>()]
 }
 
 /// For a field that reads as its default when absent, without the API server filling it in.

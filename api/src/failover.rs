@@ -13,6 +13,22 @@ pub struct Failover {
     pub application: Option<ApplicationFailover>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub cluster: Option<ClusterFailover>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub failback: Option<Failback>,
+}
+
+/// Returns a workload to the clusters that its placement prefers, once they have recovered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Failback {
+    /// How long such a cluster must have been Ready, with no taint that keeps the workload out.
+    #[serde(default = "default_recovery")]
+    #[schemars(range(min = 1))]
+    pub healthy_seconds: i32,
+}
+
+fn default_recovery() -> i32 {
+    600
 }
 
 /// Moves a workload out of a cluster where it stays unhealthy.

@@ -2,7 +2,12 @@
 
 pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
+/// Nobody has a role there, so only those who can read every Secret on the hub can read a revision.
+pub const REVISION_NAMESPACE: &str = "convoy-revisions";
 pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";
+
+/// Of the Service, the webhook configurations and the Lease of `convoy hub`.
+pub const HUB_NAME: &str = "convoy-hub";
 
 // Labels.
 pub const SYSTEM: &str = "karmada.io/system";
@@ -59,6 +64,14 @@ pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 pub const MOVE: &str = "convoy.dev/move";
 /// On a Work: the replicas that it was given, before overrides.
 pub const REPLICAS: &str = "convoy.dev/replicas";
+/// On a Work whose object is rolled out in stages: a hash of what it was rendered from.
+pub const REVISION: &str = "convoy.dev/revision";
+/// On a Secret that holds a revision: the object that it is of, as JSON.
+pub const REVISION_OF: &str = "convoy.dev/revision-of";
+/// On a binding: the clusters that it may fail back to, as JSON.
+pub const FAILBACK: &str = "convoy.dev/failback";
+/// Where `kubectl apply` keeps a copy of the whole manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a binding or a Work: the hub on which it was last written.
 pub const HUB: &str = "convoy.dev/hub";
 /// On a Work: see [`crate::HoldMark`].

@@ -14,6 +14,7 @@ mod holds;
 mod ingress;
 mod interpreter;
 pub mod keys;
+pub mod loose;
 mod matching;
 mod metadata;
 pub mod names;
@@ -24,12 +25,15 @@ mod own_work;
 mod packing;
 mod placement;
 mod policy;
+mod profile;
 mod quantity;
 mod quota;
 mod raw_json;
 mod rebalancer;
 mod registry;
 mod remedy;
+mod rollout;
+mod rollout_policy;
 mod services;
 mod taint_policy;
 mod template;
@@ -51,17 +55,23 @@ pub use overrides::*;
 pub use own_work::*;
 pub use placement::*;
 pub use policy::*;
+pub use profile::*;
 pub use quantity::*;
 pub use quota::*;
 pub use raw_json::*;
 pub use rebalancer::*;
 pub use registry::*;
 pub use remedy::*;
+pub use rollout::*;
+pub use rollout_policy::*;
 pub use services::*;
 pub use taint_policy::*;
 pub use template::*;
 pub use timed_scaler::*;
 pub use work::*;
+
+/// The minor versions of Kubernetes that hubs and members may run.
+pub const SUPPORTED_KUBERNETES: std::ops::RangeInclusive<u32> = 30..=34;
 
 /// Zero values are left out of stored objects, as Kubernetes' own types do.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

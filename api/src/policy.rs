@@ -58,6 +58,9 @@ pub struct PropagationSpec {
     pub preserve_resources_on_deletion: Option<bool>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub schedule_priority: Option<SchedulePriority>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(transform = crate::crds::without_default)]
+    pub on_drift: OnDrift,
 }
 
 /// Which objects to propagate, and where to.
@@ -103,6 +106,14 @@ pub enum ConflictResolution {
     #[default]
     Abort,
     Overwrite,
+}
+
+/// What to do when an object is changed or deleted in a member. Absent means Repair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDrift {
+    #[default]
+    Repair,
+    Report,
 }
 
 /// With Lazy, a change of policy reaches an object only when that object is next edited.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{KindName, Metadata, ObjectMeta, OwnerReference, RawJson, TemplateReference};
 
 /// Names one object whatever version it is read in. `namespace` is empty for a cluster-scoped one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, Deserialize)]
 pub struct TemplateId {
     pub group: String,
     pub kind: String,
@@ -30,6 +30,12 @@ impl TemplateId {
 
 impl From<&TemplateReference> for TemplateId {
     fn from(reference: &TemplateReference) -> Self {
+        Self::new(&reference.api_version, &reference.kind, &reference.namespace, &reference.name)
+    }
+}
+
+impl From<&crate::WorkloadReference> for TemplateId {
+    fn from(reference: &crate::WorkloadReference) -> Self {
         Self::new(&reference.api_version, &reference.kind, &reference.namespace, &reference.name)
     }
 }

@@ -28,9 +28,12 @@ pub struct WorkSpec {
     /// Leave the objects in the member when this Work is deleted.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub preserve_resources_on_deletion: Option<bool>,
-    /// Set during a move. While it is set, the first status of each generation comes from a fresh read of the member.
+    /// Set for a move or a rollout. While it is set, the first status of each generation comes from a fresh read of the member.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub confirm: String,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(transform = crate::crds::without_default)]
+    pub on_drift: crate::OnDrift,
 }
 
 impl Work {
@@ -52,6 +55,10 @@ impl Work {
 
     pub fn is_applied(&self) -> bool {
         self.current_condition(APPLIED).is_some_and(Condition::holds)
+    }
+
+    pub fn has_drifted(&self) -> bool {
+        self.status.iter().flat_map(|status| &status.manifest_statuses).any(|status| !status.drift.is_empty())
     }
 
     /// The last status of its first object, which is the only one of a Work that a binding made.
@@ -95,6 +102,9 @@ pub struct ManifestStatus {
     pub held: bool,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub receipt: Option<Receipt>,
+    /// How the member's object differs from what was applied, as a unified diff with a Secret's values hidden.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub drift: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -41,6 +41,15 @@ fn the_override_example_gives_the_manifests_on_its_page() {
 }
 
 #[test]
+fn the_rollout_example_passes_admission() {
+    let policy = blocks(include_str!("../../docs/rollouts.md"), "yaml")[0];
+    let fleet = convoy_manifests::to_yaml(&clusters(&["east"]));
+    assert_mentions(&plan_text(&format!("{fleet}---\n{policy}"), &[]).ok(), &["nothing to place"]);
+    plan_text(&format!("{fleet}---\n{}", policy.replace("25%", "125%")), &[])
+        .fails_with(&["spec.stages[1].maxConcurrency"]);
+}
+
+#[test]
 fn the_hand_written_cluster_takes_a_workload() {
     let (web, cluster) = (objects::deployment("shop", "web", 1), blocks(include_str!("../../docs/plan.md"), "yaml")[0]);
     let policy = objects::policy("shop", "web", &[&web], &json!({}));

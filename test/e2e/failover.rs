@@ -34,6 +34,8 @@ fn with_the_gate_workloads_leave_failed_clusters() {
     nothing_is_evicted_while_most_of_the_fleet_is_down(&fed);
     a_taint_policy_evicts_and_the_state_follows(&fed);
     the_clock_of_a_failing_application_survives_a_restart(&fed);
+    a_workload_fails_back_once_its_cluster_has_stayed_fit(&fed);
+    crate::rollouts::a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed(&fed, &FLAGS);
 }
 
 fn a_lost_members_replicas_run_elsewhere(fed: &Federation, purpose: &str, signal: Signal) {
@@ -89,6 +91,37 @@ fn nothing_is_evicted_while_most_of_the_fleet_is_down(fed: &Federation) {
 
 fn first_then(first: &str, second: &str) -> Value {
     json!({"clusterAffinities": [{"affinityName": "first", "clusterNames": [first]}, {"affinityName": "second", "clusterNames": [second]}]})
+}
+
+fn a_workload_fails_back_once_its_cluster_has_stayed_fit(fed: &Federation) {
+    let ns = &fed.namespace("failback");
+    let (web, stays) = (deployment(ns, "web", 2), deployment(ns, "stays", 1));
+    let (terms, failback) =
+        (first_then("member3", "member1"), json!({"failover": {"failback": {"healthySeconds": 3}}}));
+    fed.hub.create(&[
+        &policy_with(ns, "web", &[&web], &terms, &failback),
+        &policy(ns, "stays", &[&stays], &terms),
+        &web,
+        &stays,
+    ]);
+    [&web, &stays].into_iter().for_each(|it| fed.until_in(it, &["member3"]));
+    fed.ctl(&["taint", "clusters", "member3", "outage=yes:NoExecute"]).ok();
+    [&web, &stays].into_iter().for_each(|it| fed.until_in(it, &["member1"]));
+    assert_mentions(
+        &fed.ctl(&["why", "deploy/web", "-n", ns]).stdout,
+        &["fail back to member3 once that cluster has recovered"],
+    );
+
+    let (stalled, lifted) = (stall(&web, "member3"), jiff::Timestamp::now());
+    fed.hub.create(&[&stalled]);
+    fed.ctl(&["taint", "clusters", "member3", "outage:NoExecute-"]).ok();
+    fed.until_held(&web, &json!({"member1": "ReplacementNotReady"}));
+    let returned: jiff::Timestamp = text(&fed.binding(&web)["status"]["lastScheduledTime"]).parse().unwrap();
+    assert!(returned.duration_since(lifted).as_secs() >= 3, "{lifted} {returned}");
+    assert_eq!(ready_in(fed, 0, &web), 2);
+    fed.hub.delete(&stalled);
+    fed.until_copies(&web, READY, &json!({"member3": 2}));
+    fed.until_in(&stays, &["member1"]);
 }
 
 fn a_taint_policy_evicts_and_the_state_follows(fed: &Federation) {

@@ -216,6 +216,14 @@ impl Federation {
         });
     }
 
+    #[track_caller]
+    pub fn until_phase(&self, template: &Value, phase: &str, revision: i64) {
+        until_eq("the rollout", json!([phase, revision]), || {
+            let rollout = self.hub.get(&objects::rollout_of(template));
+            json!([rollout["status"]["phase"], rollout["status"]["revision"]])
+        });
+    }
+
     pub fn readiness(&self, member: &str) -> Value {
         condition(&self.hub.get(&objects::cluster(member)), "Ready")["reason"].clone()
     }

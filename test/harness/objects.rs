@@ -4,6 +4,7 @@ use convoy_api::{TemplateId, names};
 use serde_json::{Value, json};
 
 pub const POLICY: &str = "policy.karmada.io/v1alpha1";
+pub const ROLLOUT: &str = "rollout.convoy.dev/v1alpha1";
 pub const IMAGE: &str = "registry.example/shop/web:1";
 
 /// `namespace` is empty for a cluster-scoped object.
@@ -122,6 +123,20 @@ pub fn override_policy(namespace: &str, name: &str, target: &Value, clusters: &V
         name,
         &json!({"spec": {"resourceSelectors": selectors(&[target]), "overrideRules": rules}}),
     )
+}
+
+/// Member1 is the canary, and the stage after it has the settings of `rest`.
+/// A ClusterRolloutPolicy where `namespace` is empty.
+pub fn rollout_policy(namespace: &str, name: &str, target: &Value, rest: &Value, spec: &Value) -> Value {
+    let kind = if namespace.is_empty() { "ClusterRolloutPolicy" } else { "RolloutPolicy" };
+    let stages = json!([{"name": "canary", "targetCluster": {"clusterNames": ["member1"]}}, with(&json!({"name": "rest"}), rest)]);
+    let spec = with(&json!({"resourceSelectors": selectors(&[target]), "stages": stages}), spec);
+    object(ROLLOUT, kind, namespace, name, &json!({"spec": spec}))
+}
+
+pub fn rollout_of(template: &Value) -> Value {
+    let kind = if TemplateId::of(template).namespace.is_empty() { "ClusterStagedRollout" } else { "StagedRollout" };
+    with(&binding_of(template), &json!({"apiVersion": ROLLOUT, "kind": kind}))
 }
 
 /// Keeps the workload's pods from starting in that member.

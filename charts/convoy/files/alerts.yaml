@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "{{ $value }} workloads hold old copies, because the new ones are not healthy."
           runbook: docs/monitoring.md#convoymovestalled
+      - alert: ConvoyRolloutFailed
+        expr: 'max by (namespace) (convoy_rollouts{phase=~"Failed|RollingBack"}) > 0'
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout has failed, and its clusters are not back at a healthy revision."
+          runbook: docs/monitoring.md#convoyrolloutfailed
       - alert: ConvoyBrakeOn
         expr: 'max by (namespace) ({__name__=~"convoy_(removal|eviction)_brake_engaged"}) > 0'
         for: 1m

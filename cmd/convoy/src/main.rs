@@ -75,7 +75,7 @@ async fn main() -> ExitCode {
 }
 
 fn print_crds() -> anyhow::Result<()> {
-    let documents: Vec<_> = [convoy_api::crds::all(), convoy_api::crds::multicluster()]
+    let documents: Vec<_> = [convoy_api::crds::all(), convoy_api::crds::rollouts(), convoy_api::crds::multicluster()]
         .concat()
         .iter()
         .map(convoy_manifests::to_yaml)

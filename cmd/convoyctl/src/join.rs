@@ -6,6 +6,7 @@ use convoy_api::keys;
 use convoy_enrollment::Join;
 
 use crate::hub::HubFlags;
+use crate::membership::PlaceFlags;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,15 +23,8 @@ pub struct Flags {
     /// Holds the hub's accounts in the member, and their tokens on the hub
     #[arg(long, value_name = "NAME", default_value = keys::CLUSTER_NAMESPACE)]
     cluster_namespace: String,
-    /// The member's cloud provider
-    #[arg(long, value_name = "NAME")]
-    cluster_provider: Option<String>,
-    /// The member's region
-    #[arg(long, value_name = "NAME")]
-    cluster_region: Option<String>,
-    /// The member's zones, separated by commas
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    cluster_zones: Vec<String>,
+    #[command(flatten)]
+    place: PlaceFlags,
     /// Act on the hub as this user
     #[arg(long, value_name = "USER")]
     karmada_as: Option<String>,
@@ -58,9 +52,9 @@ impl Flags {
         let member = convoy_kubeconfig::load(file, context).await?;
         let join = Join {
             namespace: self.cluster_namespace,
-            provider: self.cluster_provider.unwrap_or_default(),
-            region: self.cluster_region.unwrap_or_default(),
-            zones: self.cluster_zones,
+            provider: self.place.provider.unwrap_or_default(),
+            region: self.place.region.unwrap_or_default(),
+            zones: self.place.zones,
             proxy_url: convoy_kubeconfig::declared_proxy(file, context)?,
             dry_run: self.dry_run,
             ..Join::new(&self.name)

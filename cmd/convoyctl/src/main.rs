@@ -2,6 +2,8 @@
 
 mod apply;
 mod arguments;
+mod console;
+mod diff;
 mod doctor;
 mod drain;
 mod get;
@@ -11,6 +13,7 @@ mod install;
 mod interpret;
 mod join;
 mod local;
+mod membership;
 mod object;
 mod output;
 mod pause;
@@ -19,6 +22,7 @@ mod program;
 mod promote;
 mod pull;
 mod release;
+mod rollout;
 mod scope;
 mod taint;
 mod takeover;
@@ -58,6 +62,13 @@ enum Verb {
     Plan(plan::Flags),
     /// Say where one object stands on its way to the members, and what blocks it
     Why(why::Flags),
+    /// Follow and steer changes that go out stage by stage
+    #[command(subcommand)]
+    Rollout(rollout::Verb),
+    /// Show how objects have been changed in members
+    Diff(diff::Flags),
+    /// Show the federation in a browser
+    Console(console::Flags),
     /// Check, run or edit the Lua scripts that interpret a kind
     Interpret(interpret::Flags),
     /// Add a cluster to the federation
@@ -137,9 +148,12 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Apply(flags) => return flags.run(&hub).await,
         Verb::Plan(flags) => return Ok(flags.run(&hub).await),
         Verb::Why(flags) => return flags.run(&hub).await,
+        Verb::Rollout(verb) => return verb.run(&hub).await,
+        Verb::Diff(flags) => return Ok(flags.run(&hub).await),
         Verb::Doctor(flags) => return flags.run(&hub).await,
         Verb::Takeover(flags) => return Box::pin(flags.run(&hub)).await,
         Verb::Install(verb) => Box::pin(verb.run(&hub)).await,
+        Verb::Console(flags) => Box::pin(flags.run(&hub)).await,
         Verb::Promote(flags) => flags.run(&hub).await,
         Verb::Handover(verb) => verb.run(&hub, verb_name).await,
         Verb::Cordon(flags) => flags.run(&hub, true).await,

@@ -1,11 +1,11 @@
 //! `convoyctl unjoin`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use convoy_enrollment::Unjoin;
 
 use crate::hub::HubFlags;
+use crate::membership::LeavingFlags;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,23 +22,14 @@ pub struct Flags {
     /// Where join put the accounts [default: the namespace of the cluster's Secret]
     #[arg(long, value_name = "NAME")]
     cluster_namespace: Option<String>,
-    /// How long the hub has to remove its objects from the member
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
-    wait: Duration,
-    /// Remove the last copy of a workload. Go on when the wait is over or the member fails, leaving objects in it
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
-    force: bool,
-    /// Make every check, and change nothing
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
-    dry_run: bool,
+    #[command(flatten)]
+    leaving: LeavingFlags,
 }
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
         let (hub, member) = (hub.config().await?, self.member().await?);
-        let Self { name, cluster_namespace: namespace, wait, force, dry_run, .. } = self;
+        let Self { name, cluster_namespace: namespace, leaving: LeavingFlags { wait, force, dry_run }, .. } = self;
         let unjoin = Unjoin { name, namespace, wait, force, dry_run };
         for warning in unjoin.run(hub, member).await? {
             output::note(format_args!("warning: {warning}"));
@@ -58,10 +49,4 @@ impl Flags {
             loaded => loaded.map(Some),
         }
     }
-}
-
-fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    anyhow::ensure!(!duration.is_zero(), "it must be more than zero");
-    Ok(duration)
 }

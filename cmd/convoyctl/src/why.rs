@@ -27,7 +27,7 @@ impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
         let planner = self.planning.planner(Arc::default())?;
         let (hub, id) = self.object.find(hub).await?;
-        let diagnosis = hub.why(&planner, id).await?;
+        let diagnosis = hub.why(&planner, id, None).await?;
         self.output.print(&diagnosis, || text(&diagnosis))?;
         Ok(if diagnosis.healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

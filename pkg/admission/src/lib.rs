@@ -16,6 +16,7 @@ mod policy;
 mod quota;
 mod refusal;
 mod registry;
+mod rollout_policy;
 mod shared_service;
 mod taint_policy;
 #[cfg(test)]
@@ -99,6 +100,7 @@ fn rules(object: &Value) -> Option<&'static Rules> {
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
         ("remedy.karmada.io", "Remedy") => &REMEDY,
+        ("rollout.convoy.dev", "RolloutPolicy" | "ClusterRolloutPolicy") => &rollout_policy::RULES,
         ("search.karmada.io", "ResourceRegistry") => &registry::RULES,
         ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
         ("work.karmada.io", "Work") => &work::RULES,

@@ -12,7 +12,8 @@ use crate::{Context, Refusal, Request, Rules, labels, placement};
 
 pub const RULES: Rules = Rules { default, validate, warnings };
 
-const GATED_FIELDS: [(&str, Gate); 7] = [
+const GATED_FIELDS: [(&str, Gate); 8] = [
+    ("spec.failover.failback", Gate::SafeRemoval),
     ("spec.failover.cluster", Gate::Failover),
     ("spec.failover.cluster.statePreservation", Gate::StatefulFailoverInjection),
     ("spec.failover.application.statePreservation", Gate::StatefulFailoverInjection),
@@ -57,6 +58,9 @@ fn default_spec(spec: &mut Value) {
     }
     if let Some(placement) = spec.get_mut("placement") {
         placement::default(placement);
+    }
+    if let Some(failback) = spec.pointer_mut("/failover/failback") {
+        fill(failback, "healthySeconds", 600);
     }
     if let Some(cluster) = spec.pointer_mut("/failover/cluster") {
         fill(cluster, "purgeMode", "Gracefully");
@@ -132,6 +136,9 @@ fn check_failover(errors: &mut Errors, failover: &Failover, propagates_dependenc
         for (field, rule) in indexed(format!("spec.failover.{part}.statePreservation.rules"), &state.rules) {
             labels::check_key(errors, format!("{field}.aliasLabelName"), &rule.alias_label_name);
         }
+    }
+    if let Some(failback) = &failover.failback {
+        errors.within("spec.failover.failback.healthySeconds", failback.healthy_seconds, 1..=i32::MAX);
     }
     let Some(application) = &failover.application else { return };
     if !propagates_dependencies {

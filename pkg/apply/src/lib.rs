@@ -1,10 +1,12 @@
 //! Decides what to write to a member, and what to report back.
 
+mod diff;
 mod field_sets;
 mod manifest;
 mod merge;
 mod status;
 
+pub use diff::{diff, drift};
 pub use manifest::{Live, Manifest, Refusal, Step, owns};
 pub use merge::changes_nothing;
 pub use status::{Outcome, Progress, work_status};

@@ -92,9 +92,14 @@ impl<'a> Manifest<'a> {
         match receipt {
             _ if live.meta.is_terminating() => Err(Refusal::Terminating),
             Some(receipt) if *receipt == self.receipt(live) => Ok(Step::Nothing),
-            Some(receipt) if receipt.manifest_hash == self.hash => Ok(Step::Repair),
+            _ if self.was_applied(receipt) => Ok(Step::Repair),
             _ => Ok(Step::Update),
         }
+    }
+
+    /// Whether this very manifest was applied, so that any difference from it is the member's doing.
+    pub fn was_applied(&self, receipt: Option<&Receipt>) -> bool {
+        receipt.is_some_and(|receipt| receipt.manifest_hash == self.hash)
     }
 
     /// Records an object as the member stored it, so that what its admission changed does not count as drift.

@@ -18,6 +18,8 @@ pub enum Progress {
     /// Something would be written, were writes to the member not paused.
     Paused,
     Failed(String),
+    /// It was applied, and the member's object now differs by this diff, which is to be left as it is.
+    Drifted(String),
 }
 
 /// How one manifest stands after a pass.
@@ -57,7 +59,23 @@ pub fn work_status(
 
     let (mut manifest_statuses, mut faults) = (Vec::new(), Vec::<(&str, String)>::new());
     for (ordinal, (json, (outcome, live))) in work.spec.workload.manifests.iter().zip(manifests).enumerate() {
-        let Some(live) = live else { continue };
+        let drift = if let Progress::Drifted(diff) = &outcome.progress { diff.clone() } else { String::new() };
+        let head = ManifestStatus {
+            identifier: identifier(ordinal, json.reference()),
+            receipt: outcome.receipt.clone(),
+            drift,
+            ..ManifestStatus::default()
+        };
+        let Some(live) = live else {
+            // The receipt of a deleted object is what keeps a restart from creating it again.
+            let since = Some(unhealthy_since(work, ordinal, now));
+            manifest_statuses.extend((!head.drift.is_empty()).then_some(ManifestStatus {
+                health: Health::Unhealthy,
+                unhealthy_since: since,
+                ..head
+            }));
+            continue;
+        };
         let status = interpreter.reflect_status(live).unwrap_or_else(|error| {
             faults.push(("ReflectStatusFailed", error.to_string()));
             None
@@ -67,12 +85,11 @@ pub fn work_status(
             Health::Unknown
         });
         manifest_statuses.push(ManifestStatus {
-            identifier: identifier(ordinal, json.reference()),
             status: status.filter(Value::is_object).as_ref().map(RawJson::from),
             health,
             unhealthy_since: (health == Health::Unhealthy).then(|| unhealthy_since(work, ordinal, now)),
             held: live["metadata"]["labels"][keys::HOLD].is_string(),
-            receipt: outcome.receipt.clone(),
+            ..head
         });
     }
     match faults.first() {
@@ -93,7 +110,7 @@ fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Con
     let mut errors = Vec::new();
     for (outcome, _) in manifests {
         match &outcome.progress {
-            Progress::Applied => {}
+            Progress::Applied | Progress::Drifted(_) => {}
             Progress::Withheld | Progress::Paused => return None,
             Progress::Failed(error) => errors.push(error.as_str()),
         }

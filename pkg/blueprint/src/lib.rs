@@ -16,19 +16,12 @@ pub use self::installation::{COMPONENTS, Installation, Stage};
 pub use self::karmada::from_karmada;
 pub use self::translation::{FIXED_FLAGS, Translated};
 pub use self::upgrade::check_change;
+use convoy_api::loose::{items, text};
 
 /// Settings that cannot be installed. The text names the field and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);
-
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &serde_json::Value) -> &[serde_json::Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 #[cfg(test)]
 mod tests;

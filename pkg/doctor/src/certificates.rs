@@ -6,8 +6,9 @@ use convoy_api::keys;
 use convoy_pki::Facts;
 use convoy_runtime::{Client, Error, escape};
 use jiff::Timestamp;
+use serde_json::Value;
 
-use crate::{HUB_DOWN, Problems, read, text};
+use crate::{HUB_DOWN, Problems, text};
 
 /// Whatever renews itself does so with more than this share of its life left.
 const NEAR_END: f64 = 0.15;
@@ -35,12 +36,14 @@ pub(crate) fn of_kubeconfig(config: &kube::Config, problems: &mut Problems) {
 pub(crate) async fn all(hub: &Client, config: &kube::Config, problems: &mut Problems) -> Result<(), Error> {
     of_kubeconfig(config, problems);
     let entry = async |namespace: &str, name: &str, key: &str| {
-        let secret = read(hub, &format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(name))).await?;
+        let secret =
+            hub.find::<Value>(&format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(name))).await?;
         Ok::<_, Error>(decoded(text(&secret.unwrap_or_default()["data"][key])))
     };
     let (now, own) = (Timestamp::now(), entry(keys::SYSTEM_NAMESPACE, "convoy-hub-authority", "tls.crt").await?);
     judge("the authority of the webhooks", &own, HUB_DOWN, now, problems);
-    let shared = read(hub, "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication").await?;
+    let shared =
+        hub.find::<Value>("/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication").await?;
     for (key, what) in
         [("client-ca-file", "the hub's authority"), ("requestheader-client-ca-file", "the front proxy's authority")]
     {

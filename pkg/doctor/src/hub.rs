@@ -1,11 +1,12 @@
 //! Checks of the hub itself.
 
+use convoy_api::SUPPORTED_KUBERNETES;
 use convoy_api::keys;
 use convoy_runtime::{Client, Error, Resource};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::{HUB_DOWN, Problems, TESTED, condition, read, text};
+use crate::{HUB_DOWN, Problems, condition, text};
 
 const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 const RESTART: &str = "start or restart `convoy hub`, which installs it";
@@ -19,16 +20,18 @@ fn minor(version: &str) -> Option<u32> {
 }
 
 pub(crate) async fn versions(hub: &Client, own: &Value, problems: &mut Problems) -> Result<(), Error> {
-    let fix = format!("run Kubernetes 1.{} to 1.{}", TESTED.start(), TESTED.end());
+    let fix = format!("run Kubernetes 1.{} to 1.{}", SUPPORTED_KUBERNETES.start(), SUPPORTED_KUBERNETES.end());
     let version = text(&own["gitVersion"]);
     match minor(version) {
-        Some(minor) if minor < *TESTED.start() => problems.fault(format!("the hub's {version} is too old"), &fix),
-        Some(minor) if TESTED.contains(&minor) => {}
+        Some(minor) if minor < *SUPPORTED_KUBERNETES.start() => {
+            problems.fault(format!("the hub's {version} is too old"), &fix)
+        }
+        Some(minor) if SUPPORTED_KUBERNETES.contains(&minor) => {}
         _ => problems.warning(format!("the hub runs {version}, which is not tested"), &fix),
     }
     for cluster in clusters(hub).await? {
         let (name, version) = (text(&cluster["metadata"]["name"]), text(&cluster["status"]["kubernetesVersion"]));
-        if minor(version).is_some_and(|minor| !TESTED.contains(&minor)) {
+        if minor(version).is_some_and(|minor| !SUPPORTED_KUBERNETES.contains(&minor)) {
             problems.warning(format!("{name} runs {version}, which is not tested"), &fix);
         }
     }
@@ -44,7 +47,7 @@ pub(crate) async fn api_services(hub: &Client, problems: &mut Problems) -> Resul
     }
     for service in services.iter().filter(|service| condition(service, "Available")["status"] != "True") {
         let (name, why) = (text(&service["metadata"]["name"]), text(&condition(service, "Available")["message"]));
-        let fix = if service["spec"]["service"]["name"] == "convoy-hub" {
+        let fix = if service["spec"]["service"]["name"] == keys::HUB_NAME {
             format!("{HUB_DOWN}; the hub's API server must reach its --advertise-host")
         } else {
             format!("repair its server, or run `kubectl delete apiservice {name}`")
@@ -56,7 +59,11 @@ pub(crate) async fn api_services(hub: &Client, problems: &mut Problems) -> Resul
 
 pub(crate) async fn webhooks(hub: &Client, problems: &mut Problems) -> Result<(), Error> {
     for kind in ["mutating", "validating"] {
-        if read(hub, &format!("{REGISTRATIONS}/{kind}webhookconfigurations/convoy-hub")).await?.is_none() {
+        if hub
+            .find::<Value>(&format!("{REGISTRATIONS}/{kind}webhookconfigurations/{}", keys::HUB_NAME))
+            .await?
+            .is_none()
+        {
             problems.fault(format!("the {kind} webhook configuration convoy-hub is missing"), RESTART);
         }
     }
@@ -77,7 +84,8 @@ pub(crate) async fn webhooks(hub: &Client, problems: &mut Problems) -> Result<()
 }
 
 pub(crate) async fn controllers(hub: &Client, problems: &mut Problems) -> Result<(), Error> {
-    let system = read(hub, &format!("/api/v1/namespaces/{}", keys::SYSTEM_NAMESPACE)).await?.unwrap_or_default();
+    let system =
+        hub.find::<Value>(&format!("/api/v1/namespaces/{}", keys::SYSTEM_NAMESPACE)).await?.unwrap_or_default();
     let marks = &system["metadata"]["annotations"];
     if let Some(why) = marks[keys::BRAKE].as_str() {
         problems.fault(format!("the brake stops all removals: {why}"), "if they are meant, run `convoyctl resume`");

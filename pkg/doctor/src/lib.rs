@@ -5,15 +5,13 @@ mod deletions;
 mod hub;
 mod members;
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use convoy_api::loose::text;
 use convoy_runtime::{Client, ClientOptions, Error};
 use serde::Serialize;
 use serde_json::Value;
 
-/// The minor versions of Kubernetes that are tested.
-const TESTED: RangeInclusive<u32> = 30..=34;
 const PATIENCE: Duration = Duration::from_secs(15);
 const HUB_DOWN: &str = "see that `convoy hub` runs, and read its log";
 
@@ -95,18 +93,6 @@ pub async fn examine(config: &kube::Config, stuck_after: Duration) -> Result<Vec
         check("finalizers", "no deletion is stuck", async |it| deletions::stuck(hub, stuck_after, it).await),
     );
     Ok(<[_; 7]>::from(found).into_iter().flatten().collect())
-}
-
-/// `None` if there is no such object.
-async fn read(hub: &Client, path: &str) -> Result<Option<Value>, Error> {
-    match hub.get_path(path).await {
-        Err(error) if error.is_not_found() => Ok(None),
-        found => found.map(Some),
-    }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {

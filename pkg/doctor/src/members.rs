@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::certificates::decoded;
-use crate::{Problems, condition, read, text};
+use crate::{Problems, condition, text};
 
 const AT_ONCE: usize = 16;
 
@@ -61,7 +61,8 @@ async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(
         return Ok(());
     }
     let [namespace, secret] = ["namespace", "name"].map(|part| escape(text(&cluster["spec"]["secretRef"][part])));
-    let secret = read(hub, &format!("/api/v1/namespaces/{namespace}/secrets/{secret}")).await?.unwrap_or_default();
+    let secret =
+        hub.find::<Value>(&format!("/api/v1/namespaces/{namespace}/secrets/{secret}")).await?.unwrap_or_default();
     let review = async |group: &str, kind: &str, spec: Value| {
         let body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
         let path = format!("{proxy}/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase());

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use convoy_api::{Metadata, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
+use convoy_api::{Metadata, OnDrift, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
 use convoy_apply::{Live, Manifest, Outcome, Progress, Step};
 use convoy_runtime::{Document, Error, Key, Priority, Regarding, metrics};
 use prometheus::{HistogramVec, IntCounterVec};
@@ -34,10 +34,6 @@ fn view(object: &Document) -> Live<'_> {
     Live { meta: &object.meta, content_hash: &object.content_hash }
 }
 
-fn blocked(error: impl std::fmt::Display) -> Error {
-    Error::Blocked(error.to_string())
-}
-
 impl Member {
     pub(crate) async fn apply(&self, mut work: Arc<Work>) -> Result<(), Error> {
         let (key, started) = (Key::of(&work.metadata), Instant::now());
@@ -57,7 +53,7 @@ impl Member {
             });
             outcomes.push(Outcome { progress, receipt });
         }
-        if outcomes.iter().all(|outcome| outcome.progress == Progress::Applied) {
+        if outcomes.iter().all(|outcome| matches!(outcome.progress, Progress::Applied | Progress::Drifted(_))) {
             self.shared.hub.transit.arrived(&work);
         }
         outcomes.shrink_to_fit();
@@ -75,9 +71,9 @@ impl Member {
         receipt: &mut Option<Receipt>,
         repairs: &mut Repairs,
     ) -> Result<Progress, Error> {
-        let (manifest, works) = (Manifest::new(work, json).map_err(blocked)?, &self.shared.hub.works);
+        let (manifest, works) = (Manifest::new(work, json).map_err(Error::blocked)?, &self.shared.hub.works);
         let Some(slot) = self.objects.slot(&manifest.reference).await? else {
-            return Err(blocked(format!("the cluster does not serve {}", manifest.reference.kind_name())));
+            return Err(Error::blocked(format!("the cluster does not serve {}", manifest.reference.kind_name())));
         };
         let work_exists = |name: &str| works.get(&Key::new(work.metadata.namespace(), name)).is_some();
         let (mut live, mut tries) = (slot.read().await?, 1);
@@ -86,13 +82,27 @@ impl Member {
             if step == Ok(Step::Nothing) {
                 return Ok(Progress::Applied);
             }
+            let is_drift = matches!(step, Ok(Step::Repair | Step::Create)) && manifest.was_applied(receipt.as_ref());
+            if is_drift && work.spec.on_drift == OnDrift::Report {
+                // The cache holds only labelled objects, and may be behind.
+                live = slot.fetch().await?;
+                match self.drift(&manifest, &slot, live.as_ref()).await {
+                    Ok(diff) if diff.is_empty() => {}
+                    Ok(diff) => return Ok(Progress::Drifted(diff)),
+                    Err(error) if error.is_stale() && tries < TRIES => {
+                        tries += 1;
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
             if work.is_suspended() {
                 return Ok(Progress::Withheld);
             }
             if self.is_paused() {
                 return Ok(Progress::Paused);
             }
-            if step.map_err(blocked)? == Step::Repair
+            if step.map_err(Error::blocked)? == Step::Repair
                 && tries == 1
                 && let Err(pause) = repairs.admit(Instant::now())
             {
@@ -128,9 +138,7 @@ impl Member {
             ),
             Some(live) => {
                 let present = live.value();
-                let merge = || manifest.merged_with(&present, &self.shared.interpreter);
-                let merged =
-                    self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(blocked)?;
+                let merged = self.merge(manifest, &present).await?;
                 // With a receipt, the cache may be what is behind, and only the write's conflict would show that.
                 if !was_applied && convoy_apply::changes_nothing(&merged, &present) {
                     return Ok(manifest.receipt(view(live)));
@@ -140,6 +148,15 @@ impl Member {
         };
         self.count(counter, Some(detail), &manifest.reference, &result);
         result.map(|stored| manifest.receipt(view(&stored.open())))
+    }
+
+    pub(crate) async fn merge(
+        &self,
+        manifest: &Manifest<'_>,
+        live: &serde_json::Value,
+    ) -> Result<serde_json::Value, Error> {
+        let merge = || manifest.merged_with(live, &self.shared.interpreter);
+        self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(Error::blocked)
     }
 
     pub(crate) fn count<T>(

@@ -5,6 +5,7 @@
 
 mod apply;
 mod brake;
+mod drift;
 mod memory;
 mod objects;
 mod remove;

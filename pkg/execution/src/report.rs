@@ -80,6 +80,10 @@ impl Member {
                 _ => recorder.changed(&audience[0], "WorkDispatching", &now.message),
             }
         }
+        if !work.has_drifted() && status.manifest_statuses.iter().any(|it| !it.drift.is_empty()) {
+            let message = format!("Changed in cluster {}, and left so; `convoyctl diff` shows how", self.cluster);
+            audience.iter().for_each(|regarding| recorder.failed(regarding, "Drifted", &message));
+        }
         for (reason, message) in faults {
             recorder.failed(&audience[0], reason, message);
         }

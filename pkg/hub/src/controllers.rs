@@ -6,6 +6,7 @@ use convoy_api::KindName;
 use convoy_customizations::Customizations;
 use convoy_execution::{Brake, Shared};
 use convoy_members::{Estimators, Members};
+use convoy_profiles::Profiles;
 use convoy_propagation::{Parts, Propagation};
 use convoy_provisioned::Provisioned;
 use convoy_reach::Reach;
@@ -76,8 +77,17 @@ pub(crate) async fn run(
     let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
     let impersonation = selected.runs("unifiedAuth").then(|| Impersonation::new(&hub, recorder.clone()));
     let provisioned = options.management.map(|management| Provisioned::new(&hub, config.clone(), management));
-    let propagation =
-        Propagation::new(hub.clone(), recorder, options.planner, parts, offload, estimators, applications.ledger());
+    let propagation = Propagation::new(
+        hub.clone(),
+        recorder.clone(),
+        options.planner,
+        parts,
+        offload,
+        estimators,
+        applications.ledger(),
+    );
+    let _reporter = unreadable::report(propagation.rollout_policies(), &client, &recorder);
+    let profiles = selected.runs("clusterProfile").then(|| Profiles::new(&hub));
 
     let readers = (members.clone(), propagation.clone());
     let customizations = Customizations::start(&client, interpreter, move |affected| {
@@ -98,6 +108,7 @@ pub(crate) async fn run(
         OptionFuture::from(agent_rights.map(AgentRights::run)),
         OptionFuture::from(impersonation.map(Impersonation::run)),
         OptionFuture::from(provisioned.map(Provisioned::run)),
+        OptionFuture::from(profiles.map(Profiles::run)),
         applications.run(),
         members.run(),
         search.lead(client),

@@ -28,7 +28,7 @@ use tokio::net::TcpListener;
 pub use self::health::{Health, Stage, serve_metrics};
 pub use self::selection::{Controllers, UnknownController};
 
-pub const LEASE_NAME: &str = "convoy-hub";
+pub const LEASE_NAME: &str = keys::HUB_NAME;
 pub const DEFAULT_LEASE_NAMESPACE: &str = keys::SYSTEM_NAMESPACE;
 
 pub struct Options {

@@ -14,7 +14,7 @@ use crate::install::{ensure, establish};
 use crate::{Error, doing};
 
 /// The API server expects the name of this Service in the serving certificate.
-const NAME: &str = "convoy-hub";
+const NAME: &str = keys::HUB_NAME;
 
 pub(crate) struct Registration {
     pub host: String,
@@ -126,7 +126,7 @@ impl Registration {
 
     fn webhook(&self, name: &str, path: &str, rule: &Value, bundle: &str) -> Value {
         json!({
-            "name": format!("{name}.karmada.io"),
+            "name": format!("{name}.{}", if rule["apiGroups"][0] == "rollout.convoy.dev" { "convoy.dev" } else { "karmada.io" }),
             "rules": [rule],
             "clientConfig": {"service": self.service(path), "caBundle": bundle},
             "admissionReviewVersions": ["v1"],

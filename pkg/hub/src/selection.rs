@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-const KNOWN: [&str; 30] = [
+const KNOWN: [&str; 31] = [
     "agentcsrapproving",
     "applicationFailover",
     "binding",
     "bindingStatus",
     "cluster",
+    "clusterProfile",
     "clusterStatus",
     "clustertaintpolicy",
     "cronFederatedHorizontalPodAutoscaler",
@@ -37,7 +38,7 @@ const KNOWN: [&str; 30] = [
 ];
 const OFF_UNLESS_NAMED: [&str; 2] = ["deploymentReplicasSyncer", "hpaScaleTargetMarker"];
 /// Karmada has no such names, so a list written for it leaves these on.
-const ON_UNLESS_REMOVED: [&str; 3] = ["descheduler", "policyStatus", "scheduler"];
+const ON_UNLESS_REMOVED: [&str; 4] = ["clusterProfile", "descheduler", "policyStatus", "scheduler"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("unknown controller {0:?}; the known ones are {known}", known = KNOWN.join(", "))]

@@ -1,6 +1,6 @@
 //! A template as the hub would store it after `kubectl apply`, so that the server's defaults are not taken for changes.
 
-use convoy_preview::{InputObject, LAST_APPLIED};
+use convoy_preview::InputObject;
 use convoy_runtime::{Client, Key, Resource};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
@@ -47,7 +47,9 @@ impl Hub {
                 !["creationTimestamp", "managedFields", "resourceVersion", "uid"].contains(&key.as_str())
             });
         }
-        let last = live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|text| text.parse::<Value>().ok());
+        let last = live["metadata"]["annotations"][convoy_api::keys::LAST_APPLIED]
+            .as_str()
+            .and_then(|text| text.parse::<Value>().ok());
         let mut managers = live["metadata"]["managedFields"].as_array().into_iter().flatten();
         let applier = managers.find(|manager| manager["operation"] == "Apply" && manager["subresource"].is_null());
         let applier = applier.and_then(|manager| manager["manager"].as_str());

@@ -39,6 +39,9 @@ pub(crate) fn insert(world: &mut World, objects: impl IntoIterator<Item = Value>
     })
 }
 
+trait Listed: kube::Resource<DynamicType = (), Scope: 'static> {}
+impl<K: kube::Resource<DynamicType = (), Scope: 'static>> Listed for K {}
+
 impl Hub {
     pub async fn connect(config: &kube::Config) -> Result<Self, Error> {
         let client = Client::new(config, &ClientOptions::default()).map_err(failed("set up a client"))?;
@@ -51,29 +54,46 @@ impl Hub {
         self.catalog.any_version(&id.group, &id.kind).map(|resource| resource.namespaced)
     }
 
-    /// Every cluster, and the policies and bindings that bear on these namespaces. An empty name stands for all.
+    /// Every cluster, and the policies, bindings and rollouts that bear on these namespaces. An empty name stands for
+    /// all.
     pub(crate) async fn federation(&self, namespaces: &BTreeSet<&str>) -> Result<World, Error> {
+        let mut world = self.with_rules(namespaces, World::default()).await?;
+        insert(&mut world, self.list_twins::<ResourceBinding, ClusterResourceBinding>(namespaces).await?)?;
+        // A user with no right to them, and a hub that is still Karmada's, get the rest without.
+        match self.list_twins::<convoy_api::StagedRollout, convoy_api::ClusterStagedRollout>(namespaces).await {
+            Err(Error::Request { cause, .. }) if matches!(cause.code(), Some(403 | 404)) => {}
+            found => insert(&mut world, found?)?,
+        }
+        Ok(world)
+    }
+
+    /// Adds every cluster, the policies that bear on these namespaces, and what the hub knows of custom kinds.
+    pub(crate) async fn with_rules(&self, namespaces: &BTreeSet<&str>, mut world: World) -> Result<World, Error> {
         // Karmada's hubs have only the aggregated version.
         let clusters = [Resource::clusters(), Resource::of::<convoy_api::Cluster>()];
         let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.kind_name()).is_some());
-        let cluster_scoped = [
-            clusters.ok_or(Error::NotAHub)?,
-            Resource::of::<ClusterPropagationPolicy>(),
-            Resource::of::<ClusterOverridePolicy>(),
-            Resource::of::<ClusterResourceBinding>(),
-        ];
-        let per_namespace =
-            [Resource::of::<PropagationPolicy>(), Resource::of::<OverridePolicy>(), Resource::of::<ResourceBinding>()];
-        let namespaces = namespaces.iter().filter(|namespace| namespace.is_empty() || !namespaces.contains(""));
-        let lists = namespaces.flat_map(|namespace| per_namespace.iter().map(move |resource| (resource, *namespace)));
-        let lists = lists.chain(cluster_scoped.iter().map(|resource| (resource, "")));
-        let mut world = World::default();
-        let found: Vec<_> =
-            in_parallel(lists.map(|(resource, within)| self.list(resource, within, ""))).try_concat().await?;
-        insert(&mut world, found)?;
+        let clusters = clusters.ok_or(Error::NotAHub)?;
+        let (clusters, policies, overrides) = futures::try_join!(
+            self.list(&clusters, "", ""),
+            self.list_twins::<PropagationPolicy, ClusterPropagationPolicy>(namespaces),
+            self.list_twins::<OverridePolicy, ClusterOverridePolicy>(namespaces),
+        )?;
+        insert(&mut world, clusters.into_iter().chain(policies).chain(overrides))?;
         self.note_served_kinds(&mut world);
         self.read_lessons(&mut world).await?;
         Ok(world)
+    }
+
+    /// The objects of a kind in these namespaces, and all of its cluster-scoped twin.
+    async fn list_twins<Namespaced: Listed, Twin: Listed>(
+        &self,
+        namespaces: &BTreeSet<&str>,
+    ) -> Result<Vec<Value>, Error> {
+        let (resource, twin) = (Resource::of::<Namespaced>(), Resource::of::<Twin>());
+        let distinct = namespaces.iter().filter(|namespace| namespace.is_empty() || !namespaces.contains(""));
+        let mut lists: Vec<_> = distinct.map(|namespace| self.list(&resource, namespace, "")).collect();
+        lists.push(self.list(&twin, "", ""));
+        in_parallel(lists).try_concat().await
     }
 
     async fn read_lessons(&self, world: &mut World) -> Result<(), Error> {
@@ -104,14 +124,12 @@ impl Hub {
         } else {
             templates.iter().map(|id| names::work(&id.kind, &id.namespace, &id.name)).collect()
         };
-        insert(world, in_parallel(names.iter().map(|name| self.list(&works, "", name))).try_concat().await?)
+        let lists: Vec<_> = names.iter().map(|name| self.list(&works, "", name)).collect();
+        insert(world, in_parallel(lists).try_concat().await?)
     }
 
     pub(crate) async fn get(&self, resource: &Resource, id: &TemplateId) -> Result<Option<Value>, Error> {
-        match self.client.get_path(&resource.path(&Key::new(&id.namespace, &id.name))).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            found => found.map(Some).map_err(failed(format!("read {id}"))),
-        }
+        self.client.find(&resource.path(&Key::new(&id.namespace, &id.name))).await.map_err(failed(format!("read {id}")))
     }
 
     /// An empty `namespace` or `name` stands for any.

@@ -1,15 +1,19 @@
-//! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`] and
-//! [`Hub::drain`] do.
+//! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`],
+//! [`Hub::drain`] and [`Hub::wish`] do.
 
 mod affected;
+mod drift;
 mod dry_run;
 mod hub;
 mod plan;
 mod requests;
+mod rollouts;
 mod takeover;
 mod why;
 
+pub use drift::Drift;
 pub use hub::Hub;
+pub use rollouts::Progress;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -26,6 +30,10 @@ pub enum Error {
     NotATemplate(String),
     #[error("{object} on the hub cannot be read: {cause}")]
     Unreadable { object: String, cause: convoy_preview::Unreadable },
+    #[error("{0} has no staged rollout; it needs a PropagationPolicy and a RolloutPolicy that select it")]
+    NotStaged(String),
+    #[error(transparent)]
+    Rollout(#[from] convoy_stages::Refusal),
     #[error(transparent)]
     Input(#[from] convoy_preview::InputError),
     #[error(transparent)]

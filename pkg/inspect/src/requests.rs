@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::hub::{failed, in_parallel, insert};
 use crate::{Error, Hub};
 
-fn bindings_in(namespace: &str) -> Resource {
+pub(crate) fn bindings_in(namespace: &str) -> Resource {
     if namespace.is_empty() { Resource::of::<ClusterResourceBinding>() } else { Resource::of::<ResourceBinding>() }
 }
 
@@ -22,8 +22,7 @@ impl Hub {
     pub async fn release(&self, id: &TemplateId, dry_run: bool) -> Result<Vec<HeldCopy>, Error> {
         let (resource, key) =
             (bindings_in(&id.namespace), Key::new(&id.namespace, &names::binding(&id.kind, &id.name)));
-        let read = async { self.client.get(&resource, &key).await?.map(|raw| raw.decode()).transpose() };
-        let binding: Option<ResourceBinding> = read.await.map_err(failed(format!("read the binding of {id}")))?;
+        let binding: Option<ResourceBinding> = self.companion(&resource, id).await?;
         let binding = binding.filter(|binding| TemplateId::from(&binding.spec.resource) == *id);
         let held = binding
             .ok_or_else(|| Error::NotFound(format!("a binding of {id}")))?

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use convoy_api::loose::text;
 use convoy_api::{KindName, ResourceSelector, TemplateId, crds};
 use convoy_plan::Planner;
 use convoy_preview::{Options, Workload, preview, unsupported_field};
@@ -13,11 +14,7 @@ use crate::affected::{naming, needed};
 use crate::hub::failed;
 use crate::{Error, Hub};
 
-const OLDEST_KUBERNETES: u32 = 30;
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+const OLDEST_KUBERNETES: u32 = *convoy_api::SUPPORTED_KUBERNETES.start();
 
 impl Hub {
     pub fn is_convoys(&self) -> bool {

@@ -19,10 +19,19 @@ impl Hub {
         if Role::of(&id) == Role::Template { Ok(id) } else { Err(Error::NotATemplate(id.to_string())) }
     }
 
-    pub async fn why(&self, planner: &Planner, id: TemplateId) -> Result<Diagnosis, Error> {
+    /// A caller that watches the bindings and rollouts gives them as `known`, and they are not listed again.
+    pub async fn why(
+        &self,
+        planner: &Planner,
+        id: TemplateId,
+        known: Option<convoy_preview::World>,
+    ) -> Result<Diagnosis, Error> {
         let named = self.catalog.any_version(&id.group, &id.kind).ok_or_else(|| Error::UnknownKind(id.kind.clone()))?;
-        let mut world =
-            self.federation(&BTreeSet::from_iter(named.namespaced.then_some(id.namespace.as_str()))).await?;
+        let namespaces = BTreeSet::from_iter(named.namespaced.then_some(id.namespace.as_str()));
+        let mut world = match known {
+            Some(known) => self.with_rules(&namespaces, known).await?,
+            None => self.federation(&namespaces).await?,
+        };
         world.teach(planner);
         let binding = world.bindings().get(&id).cloned();
         let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.kind_name()));

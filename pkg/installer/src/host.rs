@@ -48,10 +48,12 @@ fn label_selector(labels: &Value) -> String {
 impl Host {
     /// Null if there is none.
     pub(crate) async fn read(&self, resource: &Resource, key: &Key) -> Result<Value, Error> {
-        match self.0.get_path(&resource.path(key)).await {
-            Err(error) if error.is_not_found() => Ok(Value::Null),
-            read => read.map_err(doing(format!("read {} {key}", resource.kind))),
-        }
+        Ok(self
+            .0
+            .find(&resource.path(key))
+            .await
+            .map_err(doing(format!("read {} {key}", resource.kind)))?
+            .unwrap_or_default())
     }
 
     pub(crate) async fn secret_entry(&self, secret: &Key, name: &str) -> Result<String, Error> {

@@ -4,6 +4,7 @@ mod host;
 pub mod init;
 mod operator;
 
+use convoy_api::loose::{items, text};
 use convoy_blueprint::Invalid;
 
 pub use self::host::{Data, Host, Progress};
@@ -25,12 +26,4 @@ pub enum Error {
 
 fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error {
     move |cause| Error::Host { doing: what.into(), cause }
-}
-
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &serde_json::Value) -> &[serde_json::Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -26,6 +26,8 @@ pub enum Trigger {
     /// One of its clusters is terminating, or gone.
     TerminatingTarget,
     ReplicasChanged,
+    /// A cluster that it did without has recovered.
+    Failback,
     /// It is Duplicated or has no replicas, and so follows the fleet.
     Always,
 }

@@ -125,11 +125,19 @@ impl Planner {
         for requirements in binding.spec.components.iter_mut().filter_map(|part| part.replica_requirements.as_mut()) {
             requirements.namespace.clear();
         }
-        let has_dependencies = binding.spec.propagate_deps
+        record_dependencies(binding, &self.needs(template, binding)?);
+        Ok(())
+    }
+
+    /// The dependencies that follow the template as it now is.
+    pub fn needs(
+        &self,
+        template: &Template,
+        binding: &ResourceBinding,
+    ) -> Result<Vec<convoy_api::Dependency>, convoy_interpreter::Error> {
+        let has_some = binding.spec.propagate_deps
             && self.gates.is_on(Gate::PropagateDeps)
             && !template.reference.namespace.is_empty();
-        let dependencies = if has_dependencies { self.interpreter.dependencies(&template.object)? } else { Vec::new() };
-        record_dependencies(binding, &dependencies);
-        Ok(())
+        if has_some { self.interpreter.dependencies(&template.object) } else { Ok(Vec::new()) }
     }
 }

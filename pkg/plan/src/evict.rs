@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::sites::{purge_of, reflected};
-use crate::{Planner, Template, Whereabouts, confirmation};
+use crate::{Planner, Whereabouts, confirmation};
 
 const TAINT_UNTOLERATED: &str = "TaintUntolerated";
 const APPLICATION_FAILURE: &str = "ApplicationFailure";
@@ -141,7 +141,7 @@ impl Planner {
     /// as a stored status may date from before a restart.
     pub fn evict(&self, binding: &mut ResourceBinding, threat: &Threat, at: &Whereabouts<'_>) -> Result<bool, String> {
         let (failover, work) = (binding.spec.failover.clone().unwrap_or_default(), at.work_in(&threat.cluster));
-        let is_confirmed = |work: &Work| work.spec.confirm == confirmation(binding) && work.is_applied();
+        let is_confirmed = |work: &Work| work.spec.confirm.starts_with(&confirmation(binding)) && work.is_applied();
         let (mut task, preservation) = match (threat.cause, failover.application) {
             _ if !binding.spec.clusters.iter().any(|target| target.name == threat.cluster) => return Ok(false),
             (Cause::Taint, _) => {
@@ -201,7 +201,7 @@ impl Planner {
     pub(crate) fn with_preserved_state(
         &self,
         binding: &ResourceBinding,
-        template: &Template,
+        template: &Value,
         cluster: &str,
     ) -> Option<Value> {
         let task = binding.spec.graceful_eviction_tasks.last().filter(|task| !task.preserved_label_state.is_empty())?;
@@ -211,7 +211,7 @@ impl Planner {
         let applies =
             self.gates.is_on(Gate::StatefulFailoverInjection) && purge_of(task) == convoy_removal::Purge::Directly;
         (applies && is_only_target && !ran_there).then(|| {
-            let mut object = template.object.clone();
+            let mut object = template.clone();
             let state = task.preserved_label_state.iter().map(|(key, value)| (key.clone(), value.as_str().into()));
             convoy_render::metadata_map(&mut object, "labels").extend(state);
             object

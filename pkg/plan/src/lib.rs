@@ -1,14 +1,19 @@
 //! Every decision between a template and its Works, as the hub and its preview both make them.
 //!
-//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::evict`], [`Planner::schedule`] and
-//! [`Planner::works`], with [`binding_status`] on the way back. The hub stores the claim, the binding and the Works in
-//! that order.
+//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::evict`], [`Planner::schedule`],
+//! [`Planner::stage`] and [`Planner::works`], with [`binding_status`] on the way back. The hub stores the claim, the
+//! binding, the rollout and the Works in that order.
 
 mod bind;
 mod claim;
 mod evict;
+mod failback;
+mod pins;
 mod restore;
+mod revision;
+mod rollout;
 mod schedule;
+mod sightings;
 mod sites;
 mod status;
 mod tasks;
@@ -27,6 +32,10 @@ use serde_json::Value;
 pub use self::bind::{Bound, withhold_edit};
 pub use self::claim::Claimed;
 pub use self::evict::{Cause, EvictionSettings, Threat, drain, is_mostly_down};
+pub use self::failback::Awaited;
+pub use self::pins::{Course, Pins};
+pub use self::revision::{Part, Snapshot};
+pub use self::rollout::{Staged, Staging};
 pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, only_shrink, unscheduled_if_suspended};
 pub use self::sites::{Whereabouts, confirmation};
 pub use self::status::{Delivery, Findings, binding_status};

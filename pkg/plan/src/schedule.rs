@@ -9,6 +9,7 @@ use convoy_placement::{
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Planner;
+use crate::failback::Before;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -55,6 +56,11 @@ fn affinity_in_use(binding: &ResourceBinding) -> &str {
 impl Planner {
     /// What calls for the binding to be scheduled again, if anything does and it is this scheduler's.
     pub fn cause_to_schedule(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Trigger> {
+        let is_due = || is_handled(binding, &self.scheduler_name) && !self.due_clusters(binding, inputs).is_empty();
+        self.plain_cause(binding, inputs).or_else(|| is_due().then_some(Trigger::Failback))
+    }
+
+    fn plain_cause(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Trigger> {
         let (meta, asked) = (&binding.metadata, binding.spec.reschedule_triggered_at);
         let is_served = asked.is_some_and(|asked| meta.annotation(keys::RESCHEDULED_FOR) == Some(&asked.to_string()));
         // Times have whole seconds, so a request from the second of the last decision may have come after it.
@@ -79,13 +85,13 @@ impl Planner {
 
     /// As [`Self::explain`], without the reasons, which cost something for every cluster.
     pub fn outcome(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Result<Scheduled, Failure> {
-        convoy_placement::outcome(&self.request(binding, inputs))
+        self.homecoming(binding, inputs).map_or_else(|| convoy_placement::outcome(&self.request(binding, inputs)), Ok)
     }
 
-    fn request<'a>(&'a self, binding: &'a ResourceBinding, inputs: &ScheduleInputs<'a>) -> Request<'a> {
+    pub(crate) fn request<'a>(&'a self, binding: &'a ResourceBinding, inputs: &ScheduleInputs<'a>) -> Request<'a> {
         Request {
             affinity_in_use: affinity_in_use(binding),
-            fresh: self.cause_to_schedule(binding, inputs) == Some(Trigger::Explicit),
+            fresh: self.plain_cause(binding, inputs) == Some(Trigger::Explicit),
             estimator: inputs.estimator,
             assumed: inputs.assumed,
             peers: inputs.peers,
@@ -100,14 +106,21 @@ impl Planner {
             leave_departing(binding, inputs.fleet);
             return None;
         }
-        let mut at = inputs.last_scheduled(binding);
-        if let Some(cause) = self.cause_to_schedule(binding, inputs) {
-            let is_news = match self.outcome(binding, inputs) {
-                Ok(result) => accept(binding, result, cause, inputs.fleet),
-                Err(failure) => return Some(self.refuse(binding, failure, inputs.fleet)),
-            };
-            at = at.filter(|_| !is_news);
-        }
+        let (last, before) = (inputs.last_scheduled(binding), Before::of(binding));
+        let home = self.homecoming(binding, inputs).map(|result| (Trigger::Failback, Ok(result)));
+        let has_returned = home.is_some();
+        let plain =
+            || Some((self.plain_cause(binding, inputs)?, convoy_placement::outcome(&self.request(binding, inputs))));
+        let is_news = match home.or_else(plain) {
+            None => Ok(false),
+            Some((cause, Ok(result))) => Ok(accept(binding, result, cause, inputs.fleet)),
+            Some((_, Err(failure))) => Err(self.refuse(binding, failure, inputs.fleet)),
+        };
+        self.note_for_failback(binding, &before, has_returned, inputs);
+        let at = match is_news {
+            Ok(is_news) => last.filter(|_| !is_news),
+            Err(refusal) => return Some(refusal),
+        };
         let now = || whole_seconds(inputs.now).max(binding.spec.reschedule_triggered_at.unwrap_or(Timestamp::MIN));
         Some(Verdict::Placed { affinity: affinity_in_use(binding).to_owned(), at: at.unwrap_or_else(now) })
     }

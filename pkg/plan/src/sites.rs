@@ -25,7 +25,7 @@ pub struct Whereabouts<'a> {
     pub now: Timestamp,
 }
 
-/// What a Work's `confirm` must be for its status to count. Any change to the binding asks anew.
+/// What a Work's `confirm` must start with for its status to count. Any change to the binding asks anew.
 pub fn confirmation(binding: &ResourceBinding) -> String {
     fingerprint(&json!([binding.metadata.uid(), binding.metadata.generation(), binding.spec.clusters]))
 }
@@ -89,31 +89,14 @@ impl Planner {
             sites.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
         }
         let works = || at.works.iter().filter(|work| convoy_render::belongs_to_binding(work));
-        let (asked, released) = (confirmation(binding), binding.metadata.annotation(keys::RELEASED_UP_TO));
-        let released = released.and_then(|time| time.parse::<Timestamp>().ok());
-        let statuses: Vec<_> = works().map(|work| reflected(work)).collect();
-        let expects_ready = statuses.iter().any(has_ready_condition);
-        for (work, status) in works().zip(&statuses) {
+        let released =
+            binding.metadata.annotation(keys::RELEASED_UP_TO).and_then(|time| time.parse::<Timestamp>().ok());
+        let expects_ready = works().any(|work| has_ready_condition(&reflected(work)));
+        for work in works() {
             let site = sites.entry(work.cluster()).or_default();
             let replicas = if is_counted { self.replicas_in(work).unwrap_or(spec.replicas) } else { 1 };
             let is_reachable = at.lasting(work.cluster()).is_some_and(Cluster::is_ready);
-            let report = work.reported().filter(|_| is_reachable && work.is_applied()).map(|reported| {
-                let kind = &spec.resource;
-                let pods = PodCounts::of(&kind.api_version, &kind.kind, status);
-                // A kind with no rule of its own reads as healthy until its controller has said anything.
-                // The agent of Karmada 1.9 gives no health for kinds such as ConfigMap.
-                let has_none =
-                    reported.receipt.is_none() && !self.interpreter.has_status_rule(&kind.api_version, &kind.kind);
-                let is_well = reported.health == Health::Healthy || reported.health == Health::Unknown && has_none;
-                let is_healthy = is_well && (!expects_ready || has_ready_condition(status));
-                Report {
-                    is_fresh: work.spec.confirm == asked,
-                    is_healthy,
-                    ready: pods.ready.filter(|_| is_counted),
-                    proven: if is_healthy && !pods.is_rolling { replicas } else { pods.current.min(replicas) },
-                    running: pods.running.filter(|_| is_counted),
-                }
-            });
+            let report = self.report_on(binding, work, replicas, expects_ready).filter(|_| is_reachable);
             let (is_going, mark) = (work.metadata.is_terminating(), work.hold_mark());
             site.deployed = Some(Deployed { replicas, is_going, mark, report });
             site.has_hold_label = work.reported().is_some_and(|reported| reported.held);
@@ -159,6 +142,34 @@ impl Planner {
         }
     }
 
+    /// `None` unless the member has applied the Work as it now is, which gives it these `replicas`.
+    /// `expects_ready` if any cluster's status has a `Ready` condition.
+    pub(crate) fn report_on(
+        &self,
+        binding: &ResourceBinding,
+        work: &Work,
+        replicas: i32,
+        expects_ready: bool,
+    ) -> Option<Report> {
+        let reported = work.reported().filter(|_| work.is_applied())?;
+        let (kind, is_counted, status) = (&binding.spec.resource, binding.spec.is_counted(), reflected(work));
+        let pods = PodCounts::of(&kind.api_version, &kind.kind, &status);
+        // The agent of Karmada 1.9 gives no health for kinds such as ConfigMap.
+        let has_none = reported.receipt.is_none() && !self.interpreter.has_status_rule(&kind.api_version, &kind.kind);
+        let is_well = reported.health == Health::Healthy || reported.health == Health::Unknown && has_none;
+        // A kind with no rule of its own reads as healthy until its controller has said anything.
+        let is_healthy = is_well && (!expects_ready || has_ready_condition(&status));
+        // A copy that has drifted may be healthy with fewer replicas than it was given.
+        let runs_all = is_healthy && !pods.is_rolling && !(is_counted && work.has_drifted());
+        Some(Report {
+            is_fresh: !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(binding)),
+            is_healthy,
+            ready: pods.ready.filter(|_| is_counted),
+            proven: if runs_all { replicas } else { pods.current.min(replicas) },
+            running: pods.running.filter(|_| is_counted),
+        })
+    }
+
     /// Works that Karmada wrote, and those of a workload that had no replicas to count, lack the annotation.
     pub(crate) fn replicas_in(&self, work: &Work) -> Option<i32> {
         let in_manifest = || self.interpreter.replicas(&work.spec.workload.manifests.first()?.parse().ok()?).ok()?;
@@ -167,6 +178,6 @@ impl Planner {
     }
 }
 
-fn has_ready_condition(status: &Value) -> bool {
+pub(crate) fn has_ready_condition(status: &Value) -> bool {
     status["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == READY)
 }

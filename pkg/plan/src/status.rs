@@ -90,6 +90,14 @@ pub fn binding_status(
         Some(message) => status.conditions.set(Condition::new(MOVE_STALLED, true, "HeldTooLong", message, now)),
         None => status.conditions.unset(MOVE_STALLED),
     }
+    let drifted = works.iter().filter(|work| !work.metadata.is_terminating() && work.has_drifted());
+    match drifted.map(|work| work.cluster()).collect::<std::collections::BTreeSet<_>>() {
+        clusters if clusters.is_empty() => status.conditions.unset(convoy_api::DRIFTED),
+        clusters => {
+            let message = format!("Changed in {}; `convoyctl diff` shows how", Vec::from_iter(clusters).join(", "));
+            status.conditions.set(Condition::new(convoy_api::DRIFTED, true, "ChangedInMember", message, now));
+        }
+    }
     if let Some(verdict) = &findings.verdict {
         record_verdict(&mut status, verdict, binding, now);
     }

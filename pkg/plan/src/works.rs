@@ -8,11 +8,13 @@ use convoy_gates::Gate;
 use convoy_placement::Fleet;
 use convoy_policy::Claim;
 use convoy_removal::{Action, Decision, Situation, Step, decide, decide_unguarded};
-use convoy_render::{Source, belongs_to_binding};
+use convoy_render::belongs_to_binding;
 use jiff::Timestamp;
 
+use crate::pins::Ingredients;
+use crate::rollout::question;
 use crate::sites::held_since;
-use crate::{Planner, Whereabouts, confirmation};
+use crate::{Pins, Planner, Whereabouts, confirmation};
 
 /// What the Works of one template depend on, besides its whereabouts.
 pub struct Surroundings<'a> {
@@ -24,6 +26,7 @@ pub struct Surroundings<'a> {
     pub goes_everywhere: bool,
     /// Its policy waits for something, so no edit may reach a member.
     pub is_blocked: bool,
+    pub pins: &'a Pins,
 }
 
 #[derive(Debug, Default)]
@@ -177,15 +180,15 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
         for site in situation.sites.iter_mut().filter(|site| site.share > site.deployed.map(|copy| copy.replicas)) {
             let replicas = site.share.filter(|_| binding.spec.is_counted());
-            let renders = |cluster| self.source(Some(binding)).work(cluster, replicas, None, String::new).is_ok();
+            let from = self.ingredients(Some(binding), site.cluster);
+            let renders = |cluster| self.planner.render(from, cluster, replicas, None, String::new).is_ok();
             site.can_start &= !self.around.is_blocked && self.at.fleet.get(site.cluster).is_some_and(|it| renders(it));
         }
     }
 
-    fn source<'b>(&'b self, binding: Option<&'b ResourceBinding>) -> Source<'b> {
-        let (template, interpreter) = (self.at.template, &*self.planner.interpreter);
-        let (reference, overrides) = (&template.reference, self.around.overrides);
-        Source { template: &template.object, reference, binding, overrides, interpreter }
+    fn ingredients<'b>(&'b self, binding: Option<&'b ResourceBinding>, cluster: &str) -> Ingredients<'b> {
+        let (template, overrides) = (self.at.template, self.around.overrides);
+        Ingredients { template, binding, overrides, earlier: None, digest: None }.pinned(self.around.pins, cluster)
     }
 
     fn revive(&mut self, work: &Arc<Work>) {
@@ -206,13 +209,19 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         };
         let is_frozen =
             matches!(step.action, Action::Freeze(_)) || self.around.is_blocked || binding.is_some_and(is_released);
-        let with_state = binding.and_then(|binding| self.planner.with_preserved_state(binding, self.at.template, name));
-        let source = self.source(binding);
-        let source = Source { template: with_state.as_ref().unwrap_or(source.template), ..source };
+        let from = self.ingredients(binding, name);
+        let source = self.planner.source(from);
         let made = match old {
             Some(old) if is_frozen => source.frozen(old, replicas.filter(|_| replicas < self.planner.replicas_in(old))),
             None if self.around.is_blocked => return,
-            _ => source.work(cluster, replicas, old, &self.new_id),
+            Some(old) if self.around.pins.must_stay(name) => {
+                let of_template = || Some(self.planner.interpreter.replicas(&self.at.template.object).ok()??.count);
+                source.frozen(
+                    old,
+                    replicas.or_else(of_template).filter(|count| Some(*count) != self.planner.replicas_in(old)),
+                )
+            }
+            _ => self.planner.render(from, cluster, replicas, old, &self.new_id),
         };
         let made = made.inspect_err(|error| {
             if matches!(error, convoy_render::Error::Interpreter(_)) {
@@ -223,7 +232,11 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         // A Work that cannot be rendered keeps its manifest, and still takes part in a move.
         let Some(mut new) = made.ok().or_else(|| old.cloned()) else { return };
         new.set_hold_mark(step.mark);
-        confirm.into_iter().for_each(|asked| asked.clone_into(&mut new.spec.confirm));
+        let for_rollout =
+            binding.zip(self.around.pins.asked_in(name)).map(|(it, asked)| confirmation(it) + &question(asked));
+        if let Some(asked) = for_rollout.as_deref().or(confirm).filter(|asked| !new.spec.confirm.starts_with(asked)) {
+            asked.clone_into(&mut new.spec.confirm);
+        }
         if old.is_none_or(|old| old.metadata != new.metadata || old.spec != new.spec) {
             self.plan.continues |= step.mark.is_some() && step.mark != old.and_then(Work::hold_mark);
             self.plan.writes.push(new);

@@ -38,6 +38,7 @@ pub fn copy_policy(binding: &mut BindingSpec, policy: &PropagationSpec) {
     binding.scheduler_name.clone_from(&policy.scheduler_name);
     binding.failover.clone_from(&policy.failover);
     binding.conflict_resolution = policy.conflict_resolution;
+    binding.on_drift = policy.on_drift;
     binding.preserve_resources_on_deletion = policy.preserve_resources_on_deletion;
     let wanted = policy.suspension.clone().unwrap_or_default();
     let suspension = BindingSuspension {

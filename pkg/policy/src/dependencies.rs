@@ -56,6 +56,8 @@ pub fn attach(binding: &mut ResourceBinding, parents: &[Arc<ResourceBinding>]) -
     let preserving = parents.iter().filter(|p| p.spec.preserve_resources_on_deletion == Some(true)).count();
     spec.conflict_resolution = if overwriting > 0 { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
     spec.preserve_resources_on_deletion = Some(preserving > 0);
+    let is_repaired = parents.iter().any(|parent| parent.spec.on_drift == convoy_api::OnDrift::Repair);
+    spec.on_drift = if is_repaired { convoy_api::OnDrift::Repair } else { convoy_api::OnDrift::Report };
     // Tools written for Karmada match these words.
     let votes = [
         ("ConflictResolution conflicted (Overwrite vs Abort)", overwriting),

@@ -5,7 +5,7 @@ use regex::RegexSet;
 
 const ALWAYS_SKIPPED: &str = "cluster.karmada.io;policy.karmada.io;work.karmada.io;config.karmada.io;\
     networking.karmada.io;autoscaling.karmada.io;remedy.karmada.io;apps.karmada.io;events.k8s.io;v1/Event;\
-    coordination.k8s.io/v1";
+    coordination.k8s.io/v1;rollout.convoy.dev";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScopeError {
@@ -68,7 +68,7 @@ impl Scope {
     }
 
     pub fn skips_namespace(&self, namespace: &str) -> bool {
-        [keys::SYSTEM_NAMESPACE, keys::CLUSTER_NAMESPACE].contains(&namespace)
+        [keys::SYSTEM_NAMESPACE, keys::CLUSTER_NAMESPACE, keys::REVISION_NAMESPACE].contains(&namespace)
             || namespace.starts_with(keys::EXECUTION_NAMESPACE_PREFIX)
             || !namespace.is_empty() && self.namespaces.is_match(namespace)
     }

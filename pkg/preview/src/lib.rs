@@ -18,7 +18,6 @@ mod tests;
 mod why;
 mod world;
 
-pub use diff::LAST_APPLIED;
 pub use drain::{Departure, departures};
 pub use input::{Input, InputError, InputObject, has_clusters};
 pub use preview::{Options, UnknownCluster, preview};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, KindName, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, fingerprint,
+    Cluster, KindName, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, StagedRollout, TemplateId, Work,
+    fingerprint,
 };
 use convoy_interpreter::Configuration;
 use convoy_plan::{Planner, Template};
@@ -19,6 +20,7 @@ pub enum Role {
     Override,
     Binding,
     Work,
+    Rollout,
     Template,
 }
 
@@ -30,6 +32,7 @@ impl Role {
             ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => Self::Override,
             ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => Self::Binding,
             ("work.karmada.io", "Work") => Self::Work,
+            ("rollout.convoy.dev", "StagedRollout" | "ClusterStagedRollout") => Self::Rollout,
             _ => Self::Template,
         }
     }
@@ -58,12 +61,24 @@ pub struct World {
     pub(crate) bindings: BTreeMap<TemplateId, Arc<ResourceBinding>>,
     pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
+    rollouts: Vec<Arc<StagedRollout>>,
     pub(crate) served: BTreeSet<KindName>,
     /// What each customization and CRD tells the interpreter.
     lessons: BTreeMap<TemplateId, Configuration>,
 }
 
 impl World {
+    pub fn of(bindings: impl IntoIterator<Item = Arc<ResourceBinding>>, rollouts: Vec<Arc<StagedRollout>>) -> Self {
+        let mut world = Self { rollouts, ..Self::default() };
+        bindings.into_iter().for_each(|binding| world.insert_binding(binding));
+        world
+    }
+
+    fn insert_binding(&mut self, binding: Arc<ResourceBinding>) {
+        let namespace = binding.metadata.namespace.clone().unwrap_or_default();
+        self.bindings.insert(TemplateId { namespace, ..(&binding.spec.resource).into() }, binding);
+    }
+
     /// Adds an object of any kind, in place of an earlier one of its name.
     pub fn insert(&mut self, object: Value) -> Result<(), Unreadable> {
         let id = TemplateId::of(&object);
@@ -71,11 +86,7 @@ impl World {
             Role::Cluster => drop(self.clusters.insert(id.name, decode(&object, "")?)),
             Role::Policy => drop(self.policies.insert((id.namespace, id.name), decode(&object, "")?)),
             Role::Override => drop(self.overrides.insert((id.namespace, id.name), decode(&object, "")?)),
-            Role::Binding => {
-                let binding: Arc<ResourceBinding> = decode(&object, "")?;
-                self.bindings
-                    .insert(TemplateId { namespace: id.namespace, ..(&binding.spec.resource).into() }, binding);
-            }
+            Role::Binding => self.insert_binding(decode(&object, "")?),
             Role::Work => {
                 let work: Arc<Work> = decode(&object, "")?;
                 if let Some(template) = convoy_render::template_of(&work) {
@@ -84,6 +95,7 @@ impl World {
                     works.push(work);
                 }
             }
+            Role::Rollout => self.rollouts.push(decode(&object, "")?),
             Role::Template => self.insert_template(id, object)?,
         }
         Ok(())
@@ -149,7 +161,18 @@ impl World {
         self.overrides.get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
-    pub(crate) fn works_of(&self, id: &TemplateId) -> &[Arc<Work>] {
+    /// The object's own rollout, and those of the workloads whose latest revision has it.
+    pub(crate) fn rollouts_with(&self, id: &TemplateId) -> impl Iterator<Item = &StagedRollout> {
+        let near =
+            self.rollouts.iter().map(Arc::as_ref).filter(|rollout| rollout.spec.resource.namespace == id.namespace);
+        near.filter(|rollout| {
+            let latest = rollout.status.as_ref().and_then(|status| status.numbered(status.revision));
+            let needed = latest.into_iter().flat_map(|revision| &revision.dependencies).map(TemplateId::from);
+            needed.chain([TemplateId::from(&rollout.spec.resource)]).any(|other| other == *id)
+        })
+    }
+
+    pub fn works_of(&self, id: &TemplateId) -> &[Arc<Work>] {
         self.works.get(id).map_or(&[], Vec::as_slice)
     }
 }

@@ -98,7 +98,11 @@ impl Propagation {
         };
         let status =
             self.offload.decide(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now())).await;
-        let status = status.map_err(|error| Error::Blocked(error.to_string()))?;
+        let mut status = status.map_err(Error::blocked)?;
+        let rollout = self.rollouts.of(&TemplateId::from(wanted));
+        if let Some((status, rollout)) = status.as_mut().zip(rollout.as_ref().and_then(|it| it.status.as_ref())) {
+            convoy_interpreter::tell_of_stages(&object, status, rollout);
+        }
         let Some(status) = status.filter(|status| status != object.get("status").unwrap_or(&json!({}))) else {
             return Ok(None);
         };

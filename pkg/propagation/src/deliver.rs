@@ -1,4 +1,4 @@
-//! One pass over a template: its claim, then its binding, already scheduled. [`crate::dispatch`] does its Works.
+//! One pass over a template: its claim, then its binding, already scheduled. [`crate::dispatch`] does its rollout and its Works.
 //!
 //! The process may die between any two writes. Each step is planned from stored objects, so the next pass resumes.
 
@@ -8,7 +8,7 @@ use std::time::Instant;
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
 use convoy_plan::{Bound, Claimed, Findings, Template, Verdict, leftovers};
 use convoy_policy::{Claim, controller_of};
-use convoy_runtime::{Delete, Document, Error, Key, Regarding};
+use convoy_runtime::{Document, Error, Key, Regarding};
 use serde_json::{Value, json};
 
 use crate::dispatch::Pass;
@@ -31,7 +31,8 @@ impl Propagation {
     pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
         let result = Box::pin(self.examine(id.clone())).await;
         self.waiting.has_tried(&id);
-        result
+        result?;
+        self.prune_snapshots(&id).await
     }
 
     async fn examine(&self, id: TemplateId) -> Result<(), Error> {
@@ -63,33 +64,6 @@ impl Propagation {
     fn has_unreadable_holder(&self, template: &ObjectMeta) -> bool {
         Claim::on(template)
             .is_some_and(|claim| self.hub.policies.unreadable(&Key::new(&claim.namespace, &claim.name)).is_some())
-    }
-
-    /// The garbage collector would delete the binding too, but it is slow, and slower still for a new kind.
-    async fn collect_garbage(
-        &self,
-        id: &TemplateId,
-        kind: &Kind,
-        binding: Option<Arc<ResourceBinding>>,
-    ) -> Result<(), Error> {
-        self.set_problem(id, None);
-        let mut works = self.lookup.works.get(id);
-        // Their template may be further down in the export.
-        works.retain(|work| !self.hub.is_restored(&work.metadata));
-        let owner = binding.as_ref().map(|binding| controller_of(&binding.metadata));
-        // A binding with no owner was orphaned on purpose, by `kubectl delete --cascade=orphan`.
-        if matches!(owner, Some(None)) || binding.is_none() && works.is_empty() {
-            return self.leave_departing_clusters(id, binding).await;
-        }
-        let live = kind.store.fetch(&Key::new(&id.namespace, &id.name)).await?;
-        match (&binding, owner.flatten()) {
-            (Some(binding), Some(owner)) if live.as_ref().is_none_or(|live| live.meta.uid() != owner.uid) => {
-                self.hub.bindings.delete(Delete::Unchanged(&binding.metadata)).await
-            }
-            (None, _) if live.is_none() => self.remove_works(&works).await,
-            // The cache is behind, and its next event comes back here.
-            _ => Ok(()),
-        }
     }
 
     async fn propagate(
@@ -128,7 +102,7 @@ impl Propagation {
         // A claim raises a Deployment's generation, so everything below is made from the answer to it.
         let template = Template::new(&kind.name, &document.meta, &document.content_hash, document.value());
         let bind = || self.planner.bind(&template, &claimed, &parents, binding.as_deref(), new_id);
-        let bound = self.offload.decide(&kind.name, bind).await.map_err(|error| Error::Blocked(error.to_string()));
+        let bound = self.offload.decide(&kind.name, bind).await.map_err(Error::blocked);
         if let Err(error) = &bound {
             self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error);
             self.record_fault(id, &template, binding.clone(), error).await?;
@@ -139,6 +113,7 @@ impl Propagation {
                 ranked
                     .map_err(Error::Blocked)
                     .inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+                self.keep_earlier_dependencies(id, &template, &mut bound.binding).await?;
                 let news = self.update_evictions(id, &template, &mut bound.binding);
                 let started = Instant::now();
                 let stored = self.store_binding(id, &regarding, bound, binding).await;
@@ -154,14 +129,9 @@ impl Propagation {
             None => (None, None, false),
         };
         self.note_waiting(id, &regarding, &claimed);
-        let pass = Pass {
-            template: &template,
-            binding: binding.as_deref(),
-            verdict,
-            parents: &parents,
-            is_blocked: claimed.is_blocked() || is_withheld,
-        };
-        self.dispatch(id, pass).await
+        let is_blocked = claimed.is_blocked() || is_withheld;
+        self.send(id, Pass { template: &template, binding: binding.as_deref(), verdict, parents: &parents, is_blocked })
+            .await
     }
 
     /// The binding and its Works stay as they are, and its status says why.
@@ -246,6 +216,8 @@ impl Propagation {
         if self.planner.scheduling.overcommit_protection && old.is_none_or(|old| old.clusters != stored.spec.clusters) {
             self.assumptions.record(id, old, &stored.spec, Instant::now());
         }
+        let failback = self.planner.next_failback(&stored, &self.fleet(), jiff::Timestamp::now());
+        failback.into_iter().for_each(|time| self.deliver_at(id, time));
         self.announce_binding(template, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
         if let Some(Verdict::Refused { message, .. }) = verdict.as_ref().filter(|_| charge.withholds_edits) {
             self.recorder.failed(template, "ApplyPolicyFailed", message);
@@ -254,7 +226,7 @@ impl Propagation {
     }
 
     /// All that is done for a binding whose template cannot be followed: a departing cluster must not wait for it.
-    async fn leave_departing_clusters(
+    pub(crate) async fn leave_departing_clusters(
         &self,
         id: &TemplateId,
         binding: Option<Arc<ResourceBinding>>,

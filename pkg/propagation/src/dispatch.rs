@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
-use convoy_plan::{Findings, Surroundings, Template, Verdict, Whereabouts, WorkPlan, leftovers};
+use convoy_plan::{Findings, Pins, Surroundings, Template, Verdict, Whereabouts, WorkPlan};
 use convoy_runtime::{Delete, Error, Key, Priority, metrics};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
@@ -29,11 +29,28 @@ pub(crate) struct Pass<'a> {
     pub is_blocked: bool,
 }
 
+impl Pass<'_> {
+    pub fn is_refused(&self) -> bool {
+        self.verdict.as_ref().is_some_and(Verdict::is_refusal)
+    }
+}
+
 impl Propagation {
+    /// A rollout that cannot be stored holds up no scaling and no failover.
+    pub(crate) async fn send(&self, id: &TemplateId, mut pass: Pass<'_>) -> Result<(), Error> {
+        let staged = match pass.binding.filter(|_| !pass.is_blocked && self.parts.binding) {
+            Some(binding) => self.stage(id, &pass, binding).await,
+            None => Ok(()),
+        };
+        pass.is_blocked |= staged.is_err() && self.lacks_rollout(id) && self.lookup.works.contains(id);
+        let pins = self.pins(id, pass.template, pass.parents).await?;
+        self.dispatch(id, pass, &pins).await.and(staged)
+    }
+
     /// One cluster's failure holds up no other.
-    pub(crate) async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>) -> Result<(), Error> {
+    async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>, pins: &Pins) -> Result<(), Error> {
         let started = Instant::now();
-        let plan = self.offload.decide(&pass.template.reference.kind_name(), || self.plan_works(id, &pass)).await;
+        let plan = self.offload.decide(&pass.template.reference.kind_name(), || self.plan_works(id, &pass, pins)).await;
         let WorkPlan { writes, removals, revivals, mut failures, fault, held, continues } = plan;
         let (written, removed, revived) = tokio::join!(
             join_all(writes.iter().map(|work| self.write_work(id, work))),
@@ -64,15 +81,14 @@ impl Propagation {
         result.and(fault.map_or(Ok(()), |fault| Err(Error::Blocked(fault))))
     }
 
-    fn plan_works(&self, id: &TemplateId, pass: &Pass<'_>) -> WorkPlan {
+    fn plan_works(&self, id: &TemplateId, pass: &Pass<'_>, pins: &Pins) -> WorkPlan {
         if pass.binding.is_some() && !self.parts.binding {
             return WorkPlan::default();
         }
         let (works, mut needed_in) = (self.lookup.works.get(id), self.lookup.clusters_with_works_of(pass.parents));
         needed_in.extend(pass.binding.into_iter().flat_map(|binding| self.accompanied_in(id, binding, &works)));
-        let is_refused = pass.verdict.as_ref().is_some_and(Verdict::is_refusal);
         let at = Whereabouts {
-            is_refused,
+            is_refused: pass.is_refused(),
             template: pass.template,
             works: &works,
             fleet: &self.fleet(),
@@ -84,11 +100,12 @@ impl Propagation {
             needed_in: &needed_in,
             goes_everywhere: self.is_copied_everywhere(id),
             is_blocked: pass.is_blocked,
+            pins,
         };
         self.planner.works(&at, &around, new_id)
     }
 
-    fn is_copied_everywhere(&self, id: &TemplateId) -> bool {
+    pub(crate) fn is_copied_everywhere(&self, id: &TemplateId) -> bool {
         let namespaces = &self.templates.namespaces;
         let namespace = namespaces.store.get(&Key::new(&id.namespace, &id.name));
         namespace.is_some_and(|found| namespaces.id_of(&found) == *id && self.goes_everywhere(namespaces, &found))
@@ -126,27 +143,6 @@ impl Propagation {
             .await
             .into_iter()
             .collect()
-    }
-
-    /// The binding waits for its Works in Ready clusters. The others go when their cluster returns. Nor does it
-    /// wait for a withheld removal: the template may be applied again, and then needs a new binding.
-    pub(crate) async fn finish_deletion(&self, id: &TemplateId, binding: &ResourceBinding) -> Result<(), Error> {
-        if self.parts.binding {
-            let works = self.lookup.works.get(id);
-            self.remove_works(&leftovers(&works, &self.fleet(), !self.is_copied_everywhere(id))).await?;
-        }
-        let is_awaited = |work: &Arc<Work>| {
-            work.metadata.is_terminating() && self.is_ready(work.cluster()) && work.withheld_removal().is_none()
-        };
-        if self.lookup.works.get(id).iter().any(is_awaited) {
-            return Ok(());
-        }
-        self.let_go(binding).await
-    }
-
-    pub(crate) async fn let_go(&self, binding: &ResourceBinding) -> Result<(), Error> {
-        let finalizers = [keys::of_binding(binding.metadata.namespace()).finalizer, keys::DEPENDENCIES_FINALIZER];
-        self.hub.bindings.remove_finalizers(&binding.metadata, &finalizers).await
     }
 
     pub(crate) fn is_ready(&self, cluster: &str) -> bool {

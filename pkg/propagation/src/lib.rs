@@ -6,6 +6,7 @@
 mod announce;
 mod assumed;
 mod binding_status;
+mod deletion;
 mod deliver;
 mod dispatch;
 mod evictions;
@@ -16,7 +17,11 @@ mod moves;
 mod policy_status;
 mod quota;
 mod restore;
+mod revisions;
+mod rollouts;
 mod scheduler;
+mod snapshots;
+mod staging;
 mod templates;
 mod triggers;
 mod waiting;
@@ -78,6 +83,7 @@ pub struct Propagation {
     ledger: Option<Arc<Ledger>>,
     lookup: Lookup,
     templates: Templates,
+    rollouts: rollouts::Rollouts,
     deliveries: Arc<Queue<TemplateId>>,
     statuses: Arc<Queue<TemplateId>>,
     policies: Arc<Queue<Key>>,
@@ -121,6 +127,7 @@ impl Propagation {
             this: this.clone(),
             lookup: Lookup::new(&hub),
             templates: Templates::new(&hub),
+            rollouts: rollouts::Rollouts::new(&hub.client),
             hub,
             recorder,
             planner,
@@ -148,6 +155,10 @@ impl Propagation {
         propagation
     }
 
+    pub fn rollout_policies(&self) -> &Arc<convoy_runtime::Store<convoy_api::RolloutPolicy>> {
+        &self.rollouts.policies
+    }
+
     /// Has the templates of these kinds looked at again, as after a change of the rules for them.
     pub fn rules_changed(&self, affects: impl Fn(&KindName) -> bool) {
         for kind in self.templates.all().iter().filter(|kind| affects(&kind.name)) {
@@ -158,7 +169,7 @@ impl Propagation {
     /// To be called once the hub's cache is loaded. Calls `on_loaded` once the templates are too.
     pub async fn run(self: Arc<Self>, on_loaded: impl FnOnce()) {
         moves::publish_counts();
-        self.start_watches().await;
+        let (_rollouts, ()) = tokio::join!(self.rollouts.load(), self.start_watches());
         tokio::join!(
             self.templates.loaded_or_late().map(|()| on_loaded()),
             self.watch_wanted_kinds(),

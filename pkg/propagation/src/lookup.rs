@@ -136,7 +136,11 @@ impl Lookup {
 }
 
 /// Everything filed under a pattern that covers `id`, once each.
-fn matching<T: kube::Resource>(index: &Index<TemplateId, T>, id: &TemplateId, of_any_kind: bool) -> Vec<Arc<T>> {
+pub(crate) fn matching<T: kube::Resource>(
+    index: &Index<TemplateId, T>,
+    id: &TemplateId,
+    of_any_kind: bool,
+) -> Vec<Arc<T>> {
     let mut found = Vec::new();
     for namespace in [id.namespace.as_str(), ""] {
         let of_kind = [id.name.as_str(), ""].map(|name| TemplateId {

@@ -57,7 +57,7 @@ impl Propagation {
                 let spec = &binding.spec;
                 !spec.graceful_eviction_tasks.is_empty()
                     || spec.failover.as_ref().is_some_and(|failover| failover.application.is_some())
-                    || !work.spec.confirm.is_empty() && work.spec.confirm == confirmation(&binding)
+                    || !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(&binding))
                     || self.lookup.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()
             })
     }

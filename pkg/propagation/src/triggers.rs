@@ -24,6 +24,9 @@ impl Propagation {
         self.on(&self.hub.bindings, Self::binding_changed);
         self.on(&self.hub.works, Self::work_changed);
         self.on(&self.hub.clusters, Self::cluster_changed);
+        self.on(&self.rollouts.policies, Self::rollout_policy_changed);
+        self.on(&self.rollouts.records, Self::rollout_changed);
+        self.on(&self.rollouts.snapshots.store, Self::snapshot_changed);
         self.subscribe_to_templates(&self.templates.namespaces);
     }
 
@@ -99,7 +102,7 @@ impl Propagation {
         }
     }
 
-    fn deliver_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
+    pub(crate) fn deliver_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
         for (id, _) in self.templates.covered_by(pattern, labels) {
             self.deliveries.add(id, Priority::Fresh);
         }
@@ -183,6 +186,9 @@ impl Propagation {
         if let (Some(gone), None, Some(binding)) = (change.old, change.new, self.binding_of(&id)) {
             self.deliver_dependencies_of(&binding);
             self.release_companions(&binding, gone.cluster());
+        }
+        if change.cause != Cause::FirstList {
+            self.wake_rollouts_of(&id);
         }
         self.status_soon(id);
     }

@@ -132,16 +132,12 @@ impl Provisioned {
         let text = found.and_then(|secret| secret.data?.remove("value"));
         let text = text.ok_or_else(|| Error::Blocked(format!("there is no Secret {secret} with the key value")))?;
         let member =
-            convoy_kubeconfig::from_untrusted(&format!("in Secret {secret}"), &text.0).await.map_err(blocked)?;
+            convoy_kubeconfig::from_untrusted(&format!("in Secret {secret}"), &text.0).await.map_err(Error::blocked)?;
         if !self.hub.client.fence().is_open() {
             return Err(Error::NotLeader);
         }
         let join = Join { annotations: [(keys::PROVISIONED_BY.to_owned(), origin)].into(), ..Join::new(&key.name) };
-        join.run(self.hub_config.clone(), member).await.map_err(blocked)?;
+        join.run(self.hub_config.clone(), member).await.map_err(Error::blocked)?;
         self.hub.clusters.refresh(&Key::new("", &key.name)).await
     }
-}
-
-fn blocked(error: impl std::fmt::Display) -> Error {
-    Error::Blocked(error.to_string())
 }

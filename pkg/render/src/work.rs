@@ -93,6 +93,7 @@ impl Source<'_> {
         WorkSpec {
             suspend_dispatching: spec.map(|spec| spec.suspends_dispatching_in(cluster)),
             preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
+            on_drift: spec.map(|spec| spec.on_drift).unwrap_or_default(),
             ..WorkSpec::default()
         }
     }

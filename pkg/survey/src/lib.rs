@@ -9,6 +9,7 @@ mod survey;
 mod usage;
 mod watch;
 
+use convoy_api::loose::{items, text};
 pub use kinds::Kinds;
 pub use kubectl::Kubectl;
 pub use query::{Found, Query, Shape, Wanted};
@@ -36,12 +37,4 @@ pub enum Error {
     Kubectl(std::io::Error),
     #[error("{flag} cannot be passed on to kubectl; {instead}")]
     Redirected { flag: &'static str, instead: &'static str },
-}
-
-fn items(list: &serde_json::Value) -> &[serde_json::Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -11,6 +11,7 @@ mod leases;
 mod record;
 mod undo;
 
+use convoy_api::loose::text;
 use convoy_runtime::{Client, Key, Resource};
 use serde_json::Value;
 
@@ -20,7 +21,7 @@ pub use self::record::{is_karmadas, prepare};
 pub use self::undo::{extra_copies, undo};
 
 /// The name of the hub's Lease, Service and webhook configurations.
-const CONVOY: &str = "convoy-hub";
+const CONVOY: &str = convoy_api::keys::HUB_NAME;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,16 +49,9 @@ fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error
     move |cause| Error::Hub { doing: what.into(), cause }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// Null if there is none.
 async fn read(hub: &Client, resource: &Resource, key: &Key) -> Result<Value, Error> {
-    match hub.get_path(&resource.path(key)).await {
-        Err(error) if error.is_not_found() => Ok(Value::Null),
-        found => found.map_err(doing(format!("read {} {key}", resource.kind))),
-    }
+    Ok(hub.find(&resource.path(key)).await.map_err(doing(format!("read {} {key}", resource.kind)))?.unwrap_or_default())
 }
 
 async fn list(hub: &Client, resource: &Resource, namespace: &str, labels: &str) -> Result<Vec<Value>, Error> {

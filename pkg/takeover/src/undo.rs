@@ -2,18 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use convoy_api::loose::items;
 use convoy_api::{ClusterResourceBinding, ResourceBinding, Work, crds, keys, names};
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::record::{self, Phase};
 use crate::{CONVOY, Error, delete, doing, holders, list, patch, read, text};
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
 
 /// The copies that Convoy holds beyond their bindings' clusters, which Karmada would remove at once.
 pub async fn extra_copies(hub: &Client) -> Result<Vec<String>, Error> {
@@ -24,9 +21,12 @@ pub async fn extra_copies(hub: &Client) -> Result<Vec<String>, Error> {
     for resource in [Resource::of::<ResourceBinding>(), Resource::of::<ClusterResourceBinding>()] {
         for binding in list(hub, &resource, "", "").await? {
             let spec = &binding["spec"];
-            let targets =
-                items(&spec["requiredBy"]).chain([spec]).flat_map(|it| items(&it["clusters"])).map(|it| &it["name"]);
-            let evicted = items(&spec["gracefulEvictionTasks"]).map(|task| &task["fromCluster"]);
+            let targets = items(&spec["requiredBy"])
+                .iter()
+                .chain([spec])
+                .flat_map(|it| items(&it["clusters"]))
+                .map(|it| &it["name"]);
+            let evicted = items(&spec["gracefulEvictionTasks"]).iter().map(|task| &task["fromCluster"]);
             wanted.extend(targets.chain(evicted).map(|name| (Key::in_json(&binding), text(name).to_owned())));
         }
     }

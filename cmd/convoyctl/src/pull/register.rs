@@ -9,6 +9,7 @@ use convoy_enrollment::{Bootstrap, Register};
 use convoy_flags::positive_duration;
 
 use crate::hub::HubFlags;
+use crate::membership::PlaceFlags;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -43,15 +44,8 @@ pub struct Flags {
     /// The cluster's name in the federation [default: its name in the kubeconfig]
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
-    /// The member's cloud provider
-    #[arg(long, value_name = "NAME")]
-    cluster_provider: Option<String>,
-    /// The member's region
-    #[arg(long, value_name = "NAME")]
-    cluster_region: Option<String>,
-    /// The member's zones, separated by commas
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    cluster_zones: Vec<String>,
+    #[command(flatten)]
+    place: PlaceFlags,
     /// Have the agent renew its certificate
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(action = clap::ArgAction::Set, default_value = "true", default_missing_value = "true")]
@@ -95,13 +89,13 @@ impl Flags {
         }
         let (token, file, context) = (self.token.parse()?, given.kubeconfig.as_deref(), self.context.as_deref());
         let member = convoy_kubeconfig::load(file, context).await?;
-        let [provider, region] = [self.cluster_provider, self.cluster_region].map(Option::unwrap_or_default);
+        let [provider, region] = [self.place.provider, self.place.region].map(Option::unwrap_or_default);
         let bootstrap = Bootstrap {
             name: self.cluster_name.map_or_else(|| convoy_kubeconfig::current_cluster(file, context), Ok)?,
             address: self.address,
             token,
             pins: self.discovery_token_ca_cert_hash,
-            described: ClusterSpec { provider, region, zones: self.cluster_zones, ..ClusterSpec::default() },
+            described: ClusterSpec { provider, region, zones: self.place.zones, ..ClusterSpec::default() },
             certificate_lifetime: Duration::from_secs(self.cert_expiration_seconds.into()),
             timeout: self.discovery_timeout,
         };

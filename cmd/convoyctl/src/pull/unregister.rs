@@ -1,14 +1,13 @@
 //! `convoyctl unregister`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::ensure;
 use convoy_api::keys;
 use convoy_enrollment::{Unjoin, Unregister};
-use convoy_flags::positive_duration;
 
 use crate::hub::HubFlags;
+use crate::membership::LeavingFlags;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -31,17 +30,8 @@ pub struct Flags {
     /// The agent's namespace in the member
     #[arg(short, long, default_value = keys::SYSTEM_NAMESPACE, value_name = "NAME")]
     namespace: String,
-    /// How long the agent has to remove its objects from the member
-    #[arg(long, default_value = "60s", value_parser = positive_duration, value_name = "TIME")]
-    wait: Duration,
-    /// Remove the last copy of a workload. Go on when the wait is over or the member fails, leaving objects in it
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
-    force: bool,
-    /// Make every check, and change nothing
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
-    dry_run: bool,
+    #[command(flatten)]
+    leaving: LeavingFlags,
     #[arg(long, hide = true)]
     cluster_namespace: Option<String>,
 }
@@ -62,7 +52,7 @@ impl Flags {
             hub.is_some() || member.is_some(),
             "pass the member's kubeconfig with --cluster-kubeconfig, or the hub's with --karmada-config"
         );
-        let Self { name, wait, force, dry_run, namespace, agent_name, .. } = self;
+        let Self { name, leaving: LeavingFlags { wait, force, dry_run }, namespace, agent_name, .. } = self;
         let unregister =
             Unregister { removal: Unjoin { name, namespace: None, wait, force, dry_run }, namespace, agent_name };
         for warning in unregister.run(hub, member).await? {

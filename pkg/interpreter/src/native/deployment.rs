@@ -9,7 +9,7 @@ use super::reports::{Report, Reports};
 use super::rollout::{self, everywhere, is_current, wanted_replicas};
 use super::status::{Condition, Status};
 
-const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
+pub const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 const REPLICA_FAILURE: &str = "ReplicaFailure";
 
 pub const DEPLOYMENT: Rules = Rules {

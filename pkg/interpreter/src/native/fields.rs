@@ -1,19 +1,12 @@
 //! Reads and edits JSON whose shape is not guaranteed. Absent fields read as zero values.
 
+pub use convoy_api::loose::{items, text};
 use serde_json::{Map, Value};
 
 use crate::Error;
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 pub fn number(value: &Value) -> i64 {
     value.as_i64().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn at<'a>(object: &'a Value, pointer: &str) -> &'a Value {

@@ -14,6 +14,7 @@ mod readiness;
 mod replica_set;
 mod reports;
 mod rollout;
+mod stages;
 mod stateful_set;
 mod status;
 mod storage;
@@ -23,6 +24,7 @@ use serde_json::Value;
 
 use self::fields::{remove, text};
 pub use self::reports::Reports;
+pub use self::stages::tell_of_stages;
 use self::status::Status;
 use crate::{Error, Replicas};
 

@@ -30,6 +30,7 @@ pub struct Hub {
     pub held: Vec<HeldCopy>,
     pub members: [Member; 3],
     pub now: Timestamp,
+    pub rollout: super::staging::Rollout,
     /// The template as it was last claimed.
     claimed: Option<Template>,
     serial: i64,
@@ -78,6 +79,7 @@ impl Hub {
             held: Vec::new(),
             members: Default::default(),
             now: Timestamp::UNIX_EPOCH,
+            rollout: super::staging::Rollout::default(),
             claimed: None,
             serial: 0,
         }
@@ -142,7 +144,7 @@ impl Hub {
         planner.bind(template, &claimed, &[], self.binding.as_ref(), || "id".into()).unwrap().unwrap().binding
     }
 
-    fn whereabouts(&self) -> Whereabouts<'_> {
+    pub fn whereabouts(&self) -> Whereabouts<'_> {
         Whereabouts {
             template: self.claimed.as_ref().unwrap(),
             works: &self.works,
@@ -179,6 +181,7 @@ impl Hub {
             needed_in: &BTreeSet::new(),
             goes_everywhere: false,
             is_blocked: false,
+            pins: &self.pins(),
         };
         let plan = self.planner.works(&self.whereabouts(), &around, || "id".into());
         assert!(plan.failures.is_empty(), "{:?}", plan.failures);
@@ -206,7 +209,7 @@ impl Hub {
     /// One whole pass. Returns how many writes it took, the claim's aside.
     pub fn pass(&mut self) -> usize {
         let binding = self.bind();
-        let is_stored = self.place(binding);
+        let is_stored = self.place(binding) | self.stage(false);
         let WorkPlan { writes, removals, .. } = self.plan();
         let count = usize::from(is_stored) + writes.len() + removals.len();
         writes.into_iter().for_each(|work| self.write(work));

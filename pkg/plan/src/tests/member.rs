@@ -1,6 +1,6 @@
 //! A member cluster, as far as a move can tell: one object and its pods.
 
-use convoy_api::{APPLIED, Condition, DISPATCHING, Health, ManifestStatus, Metadata, Work, WorkStatus};
+use convoy_api::{APPLIED, Condition, Conditions, DISPATCHING, Health, ManifestStatus, Metadata, Work, WorkStatus};
 use convoy_interpreter::Interpreter;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,11 +15,14 @@ pub struct Member {
     /// They outlast their object for a while.
     pub pods: i32,
     pub ready: i32,
+    /// Those of the ready pods that have an earlier image.
+    pub outdated: i32,
 }
 
 #[derive(Debug)]
 pub struct Object {
     pub replicas: i32,
+    pub image: String,
     /// The uid and generation of the Work that was applied.
     work: (String, i64),
     is_observed: bool,
@@ -40,16 +43,24 @@ impl Member {
             self.object = None;
             return self.pods == 0 || !work.hold_mark().is_some_and(|mark| mark.stop_first);
         }
-        let is_observed = self.object.as_ref().is_some_and(|old| old.replicas == replicas && old.is_observed);
+        let image = super::staging::image_of(work);
+        let same_image = self.object.as_ref().filter(|old| old.image == image);
+        let is_observed = same_image.is_some_and(|old| old.replicas == replicas && old.is_observed);
+        if same_image.is_none() && !image.is_empty() {
+            self.outdated = self.ready;
+        }
         let work = (work.metadata.uid().to_owned(), work.metadata.generation());
-        self.object = Some(Object { replicas, work, is_observed });
+        self.object = Some(Object { replicas, image, work, is_observed });
         false
     }
 
     /// Starts or stops up to `most` pods. Those that are not ready stop first.
     pub fn run_pods(&mut self, most: i32) {
         self.pods += (self.wanted() - self.pods).clamp(-most, most);
-        self.ready = (self.ready + if self.is_broken { 0 } else { most }).min(self.pods).min(self.wanted());
+        let is_stuck = self.is_broken || self.object.as_ref().is_some_and(|object| object.image.starts_with("bad"));
+        let started = if is_stuck { 0 } else { most };
+        self.ready = (self.ready + started).min(self.pods).min(self.wanted());
+        self.outdated = (self.outdated - started).clamp(0, self.ready);
         self.object.iter_mut().for_each(|object| object.is_observed = true);
     }
 
@@ -58,7 +69,7 @@ impl Member {
         let generation = work.metadata.generation();
         let object = self.object.as_ref().filter(|it| it.work.0 == work.metadata.uid() && it.work.1 == generation)?;
         let status = json!({
-            "observedGeneration": 1 + i32::from(object.is_observed), "replicas": self.pods, "updatedReplicas": self.pods,
+            "observedGeneration": 1 + i32::from(object.is_observed), "replicas": self.pods, "updatedReplicas": self.pods - self.outdated.min(self.ready),
             "readyReplicas": self.ready, "availableReplicas": self.ready,
         });
         let mut live = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"generation": 2}, "spec": {"replicas": object.replicas}});
@@ -71,8 +82,10 @@ impl Member {
             unhealthy_since: (health == Health::Unhealthy).then_some(since),
             ..ManifestStatus::default()
         };
-        let conditions =
-            [APPLIED, DISPATCHING].map(|kind| Condition::new(kind, true, "", "", now).at_generation(generation));
-        Some(WorkStatus { conditions: conditions.into(), manifest_statuses: vec![reported] })
+        let mut conditions = work.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+        for kind in [APPLIED, DISPATCHING] {
+            conditions.set(Condition::new(kind, true, "", "", now).at_generation(generation));
+        }
+        Some(WorkStatus { conditions, manifest_statuses: vec![reported] })
     }
 }

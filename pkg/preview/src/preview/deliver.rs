@@ -101,6 +101,7 @@ impl Run<'_> {
         let at =
             Whereabouts { template, works, fleet: &self.fleet, is_refused: placing.error.is_some(), now: self.now };
         let around = Surroundings {
+            pins: &convoy_plan::Pins::default(),
             binding,
             overrides: &self.overrides.covering(id),
             needed_in: &their_works.map(|work| work.cluster().to_owned()).collect(),
@@ -144,6 +145,9 @@ impl Run<'_> {
         let holder = workload.policy.as_ref().map(|claim| (claim.namespace.clone(), claim.name.clone()));
         if holder.is_some_and(|key| self.world.policies[&key].spec.activation_preference.is_some()) {
             workload.notes.push("its policy is Lazy, so this happens when the object is next edited".to_owned());
+        }
+        if let Some(status) = self.world.rollouts_with(&workload.id()).next().and_then(|it| it.status.as_ref()) {
+            workload.notes.push(format!("a change reaches its clusters stage by stage, by {}", status.policy));
         }
         let suspended = planned.iter().filter(|(_, work)| work.is_suspended());
         let suspended: Vec<_> = suspended.map(|(cluster, _)| *cluster).collect();

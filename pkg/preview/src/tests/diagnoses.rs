@@ -28,6 +28,7 @@ fn delivered(spec: Value, others: &[Value]) -> World {
     let (mut binding, fleet) = (bound.binding, world.clusters.values().cloned().collect());
     let verdict = planner.schedule(&mut binding, &ScheduleInputs::new(&fleet, NOW));
     let around = Surroundings {
+        pins: &convoy_plan::Pins::default(),
         binding: Some(&binding),
         overrides: &world.overrides().cloned().collect::<Vec<_>>(),
         needed_in: &BTreeSet::new(),

@@ -122,7 +122,7 @@ fn a_customization_among_the_files_says_how_its_kind_is_divided() {
 
 #[test]
 fn a_diff_never_shows_a_secrets_values() {
-    let metadata = json!({"annotations": {crate::LAST_APPLIED: "hunter2"}});
+    let metadata = json!({"annotations": {convoy_api::keys::LAST_APPLIED: "hunter2"}});
     let rest = json!({"metadata": metadata, "stringData": {"password": "hunter2"}, "data": "hunter2"});
     let secrets = policy("all", json!({"resourceSelectors": [{"apiVersion": "v1", "kind": "Secret"}]}));
     let options = Options { diff: true, ..Options::default() };

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{APPLIED, ClusterReport, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work};
+use convoy_api::{
+    APPLIED, ClusterReport, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work, keys,
+};
 use convoy_plan::{Surroundings, WorkPlan, targets};
 use serde_json::Value;
 
@@ -21,6 +23,7 @@ impl Case<'_> {
             needed_in: &needed_in,
             goes_everywhere: self.goes_everywhere,
             is_blocked: false,
+            pins: &convoy_plan::Pins::default(),
         };
         let plan = self.planner.works(&self.whereabouts(), &around, String::new);
 
@@ -68,11 +71,30 @@ impl Case<'_> {
         if let Some(paused) = work.current_condition(DISPATCHING).filter(|dispatching| !dispatching.holds()) {
             return (State::Blocked, paused.message.clone());
         }
-        if plan.writes.iter().any(|written| written.cluster() == name) {
+        if work.has_drifted() {
+            return (
+                State::Blocked,
+                "it was changed in the member, and is left so; `convoyctl diff` shows how".to_owned(),
+            );
+        }
+        if let Some(written) =
+            plan.writes.iter().find(|written| written.cluster() == name).filter(|it| differs(work, it))
+        {
+            let behind = self.behind_in(name).filter(|_| written.spec.workload != work.spec.workload);
+            if let Some(behind) = behind {
+                return (State::Note, format!("{behind}: {}", reported(work).1));
+            }
             return (State::Waiting, "its Work does not have the last change yet".to_owned());
         }
         reported(work)
     }
+}
+
+/// Apart from the mark of a revision, which takes the stored revisions to work out.
+fn differs(old: &Work, new: &Work) -> bool {
+    let mut metadata = new.metadata.clone();
+    metadata.set_annotation(keys::REVISION, old.metadata.annotation(keys::REVISION));
+    metadata != old.metadata || new.spec != old.spec
 }
 
 fn report_from<'a>(binding: &'a ResourceBinding, cluster: &str) -> Option<&'a ClusterReport> {

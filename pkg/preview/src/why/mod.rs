@@ -4,6 +4,7 @@ mod members;
 mod moves;
 mod placement;
 mod policy;
+mod rollouts;
 
 use std::sync::Arc;
 
@@ -49,6 +50,7 @@ pub struct Finding {
 pub enum Stage {
     Policy,
     Placement,
+    Rollout,
     Member,
 }
 
@@ -105,6 +107,7 @@ pub fn diagnose(planner: &Planner, world: &World, id: &TemplateId, now: Timestam
     case.examine_policy(&mut diagnosis);
     case.examine_placement(&mut diagnosis);
     case.examine_evictions(&mut diagnosis);
+    case.examine_rollouts(&mut diagnosis);
     case.examine_members(&mut diagnosis);
     diagnosis.healthy = diagnosis.findings.iter().all(|finding| matches!(finding.state, State::Ok | State::Note));
     diagnosis.estimate = diagnosis.clusters.iter().any(|reason| reason.free.is_some()).then_some("general");

@@ -33,6 +33,14 @@ impl Case<'_> {
             let message = format!("it is being evicted from {}: {}", task.from_cluster, task.reason);
             diagnosis.add(Stage::Placement, State::Note, message);
         }
+        for awaited in self.planner.awaited(binding, &self.fleet) {
+            let when = match awaited.due {
+                Some(due) if due > self.now => format!("at {due}"),
+                Some(_) => "once a fresh placement would choose that cluster".to_owned(),
+                None => "once that cluster has recovered".to_owned(),
+            };
+            diagnosis.add(Stage::Placement, State::Note, format!("it may fail back to {} {when}", awaited.cluster));
+        }
         for threat in self.planner.threats(binding, &self.whereabouts()) {
             let when = match threat.cause {
                 _ if threat.due > self.now => format!("at {}", threat.due),

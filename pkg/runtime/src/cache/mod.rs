@@ -13,9 +13,10 @@ mod write;
 use std::sync::Arc;
 
 use convoy_api::{
-    BindingSpec, BindingStatus, Cluster, ClusterTaintPolicy, CronFederatedHPA, FederatedHPA, FederatedResourceQuota,
-    MultiClusterService, ObjectMeta, OverridePolicy, PropagationPolicy, RawJson, Remedy, ResourceBinding,
-    ServiceImport, Work, WorkSpec, WorkStatus, Workload, WorkloadRebalancer,
+    BindingSpec, BindingStatus, Cluster, ClusterProfile, ClusterTaintPolicy, CronFederatedHPA, FederatedHPA,
+    FederatedResourceQuota, MultiClusterService, ObjectMeta, OverridePolicy, PropagationPolicy, RawJson, Remedy,
+    ResourceBinding, RolloutPolicy, ServiceImport, StagedRollout, Work, WorkSpec, WorkStatus, Workload,
+    WorkloadRebalancer,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -47,7 +48,7 @@ macro_rules! cached_as_typed {
         }
     )*};
 }
-cached_as_typed!(Cluster, PropagationPolicy, WorkloadRebalancer);
+cached_as_typed!(Cluster, ClusterProfile, PropagationPolicy, StagedRollout, WorkloadRebalancer);
 cached_as_typed!(CronFederatedHPA, FederatedHPA, FederatedResourceQuota, MultiClusterService, ServiceImport);
 
 // There are many of the next two. A clone has none of the spare capacity that parsing leaves in each list.
@@ -75,7 +76,7 @@ macro_rules! cached_without_status {
         }
     )*};
 }
-cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy);
+cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy, RolloutPolicy);
 
 /// Keeps a whole object as any type that it can be read into.
 pub struct Whole<T>(pub T);

@@ -23,6 +23,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn blocked(cause: impl std::fmt::Display) -> Self {
+        Self::Blocked(cause.to_string())
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Api(status) => Some(status.code),

@@ -93,12 +93,16 @@ impl Client {
         }
     }
 
-    pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<RawObject>, Error> {
-        match self.get_path(&resource.path(key)).await {
-            Ok(json) => RawObject::new(json).map(Some),
+    /// As [`Self::get_path`], for what may not exist.
+    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
+        match self.get_path(path).await {
             Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
+            found => found.map(Some),
         }
+    }
+
+    pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<RawObject>, Error> {
+        self.find(&resource.path(key)).await?.map(RawObject::new).transpose()
     }
 
     pub async fn create(&self, resource: &Resource, key: &Key, object: &impl Serialize) -> Result<RawObject, Error> {
@@ -116,6 +120,17 @@ impl Client {
     ) -> Result<RawObject, Error> {
         let path = resource.path(key) + subresource + UNCHECKED;
         self.write(build(Method::PUT, &path, JSON, typed(resource, object)?)?).await
+    }
+
+    /// What [`Self::replace`] would store.
+    pub async fn rehearse(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
+        self.write(build(
+            Method::PUT,
+            &(resource.path(key) + UNCHECKED + "&dryRun=All"),
+            JSON,
+            typed(resource, object)?,
+        )?)
+        .await
     }
 
     /// A JSON merge patch. `subresource` is empty or starts with a slash.

@@ -12,6 +12,12 @@ pub(super) enum Breach {
     RunsTwice,
     HoldIgnored,
     Unsettled,
+    BadImagePassedCanary,
+    NewcomerGotUnprovenImage,
+    FailedUnheard,
+    NotRolledBack,
+    ReturnedEarly,
+    NeverReturned,
 }
 
 impl History {
@@ -70,6 +76,7 @@ impl History {
             work.as_ref().map(replicas_of),
             work.as_ref().and_then(Work::hold_mark)
         ));
+        work.iter().try_for_each(|work| self.judge_image(work))?;
         match work {
             Some(work) => self.hub.write(work),
             None => self.hub.delete(cluster),

@@ -1,6 +1,8 @@
-//! Random histories of edits, outages, stale status and crashes, run through the real decisions.
+//! Random histories of edits, releases, outages, stale status and crashes, run through the real decisions.
 
+mod failback;
 mod judge;
+mod releases;
 
 use convoy_api::{BindingSpec, Metadata, keys};
 use fastrand::Rng;
@@ -23,6 +25,8 @@ struct History {
     vouched: [i32; 3],
     /// Members that have yet to act on a scaling down, whose extra pods are not Convoy's doing.
     is_scaling_down: [bool; 3],
+    releases: Option<releases::Releases>,
+    homing: Option<failback::Homing>,
     log: Vec<String>,
 }
 
@@ -36,7 +40,17 @@ impl History {
             json!({"application": application, "cluster": {"purgeMode": mode(&mut random)}});
         hub.policy["spec"]["propagateDeps"] = random.bool().into();
         let (vouched, is_scaling_down) = Default::default();
-        let mut history = Self { hub, random, is_edited: true, ran: 0, vouched, is_scaling_down, log: Vec::new() };
+        let mut history = Self {
+            hub,
+            random,
+            is_edited: true,
+            ran: 0,
+            vouched,
+            is_scaling_down,
+            releases: None,
+            homing: None,
+            log: Vec::new(),
+        };
         history.edit(&CLUSTERS);
         history
     }
@@ -53,6 +67,7 @@ impl History {
             1..4 => self.hub.template["spec"]["replicas"] = replicas,
             _ => {}
         }
+        self.keep_preference();
         self.log
             .push(format!("edit {} {}", self.hub.template["spec"]["replicas"], self.hub.policy["spec"]["placement"]));
         self.is_edited = true;
@@ -69,6 +84,14 @@ impl History {
         let mut has_written = self.hub.place(binding);
         self.is_edited = false;
         self.binding_changed(before.as_ref().map(|old| &old.spec));
+        self.judge_return(before.as_ref())?;
+        if self.releases.is_some() {
+            let dies = may_crash && self.random.u8(..8) == 0;
+            has_written |= self.stage(dies)?;
+            if dies {
+                return Ok(has_written);
+            }
+        }
         let plan = self.hub.plan();
         let removals = plan.removals.iter().map(|work| (work.cluster().to_owned(), None));
         let mut writes: Vec<_> =
@@ -95,6 +118,7 @@ impl History {
         self.hub.members[at].run_pods(if is_thorough { 9 } else { self.random.i32(0..5) });
         if (is_thorough || self.random.u8(..4) > 0) && self.hub.report(cluster) {
             self.vouched[at] = self.hub.members[at].ready;
+            self.releases.iter_mut().for_each(|it| it.heard[at] = self.hub.now);
         }
         let member = &self.hub.members[at];
         self.is_scaling_down[at] &= member.pods.max(member.wanted()) > self.allowed(cluster);
@@ -156,6 +180,8 @@ impl History {
     fn run(&mut self) -> Result<(), Breach> {
         self.calm()?;
         for _ in 0..EVENTS {
+            self.release_sometimes()?;
+            self.wait_sometimes()?;
             match self.random.u8(..10) {
                 0..3 => self.disturb(),
                 3..6 => drop(self.pass(true)?),
@@ -175,6 +201,8 @@ impl History {
         }
         self.log.push("the faults end".into());
         self.calm()?;
+        self.finish_releases()?;
+        self.finish_returns()?;
         let is_exact = |name: &&str| {
             self.allowed(name) == self.share(name) && self.hub.members[position(name)].pods == self.share(name)
         };
@@ -184,24 +212,32 @@ impl History {
     }
 }
 
-fn assert_safe(seeds: impl Iterator<Item = u64>) {
-    for seed in seeds {
-        let mut history = History::new("", seed);
-        if let Err(breach) = history.run() {
-            panic!(
-                "seed {seed}: {breach:?} in a {}\n{}\n{:?}",
-                history.spec().resource.kind,
-                history.log.join("\n"),
-                history.hub.held
-            );
-        }
+/// `CONVOY_HISTORIES` asks for a longer search than every run can afford.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("CONVOY_HISTORIES").map_or(usual, |count| count.parse().unwrap())
+}
+
+/// Gives the history as it ended.
+fn assert_safe(seed: u64, mut history: History) -> History {
+    if let Err(breach) = history.run() {
+        panic!(
+            "seed {seed}: {breach:?} in a {}\n{}\n{:?}",
+            history.spec().resource.kind,
+            history.log.join("\n"),
+            history.hub.held
+        );
     }
+    history
 }
 
 #[test]
 fn no_history_loses_a_running_workload_runs_one_twice_or_fails_to_settle() {
     std::thread::scope(|threads| {
-        (0..2).for_each(|half| _ = threads.spawn(move || assert_safe((half..HISTORIES).step_by(2))));
+        (0..2).for_each(|half| {
+            _ = threads.spawn(move || {
+                seeds(HISTORIES).skip(half).step_by(2).for_each(|seed| _ = assert_safe(seed, History::new("", seed)));
+            });
+        });
     });
 }
 

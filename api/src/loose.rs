@@ -1,0 +1,11 @@
+//! Reads JSON of no fixed shape, in which what is absent or of another type counts as empty.
+
+use serde_json::Value;
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,168 @@
+//! `convoyctl rollout`.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use convoy_api::{RolloutPhase, RolloutStatus, TemplateId};
+use convoy_inspect::{Error, Progress};
+use convoy_stages::Wish;
+
+use crate::hub::HubFlags;
+use crate::object::ObjectFlags;
+use crate::output::{self, Format};
+
+const POLL: Duration = Duration::from_millis(500);
+/// An object that was applied a moment ago has no rollout yet.
+const FIRST_RECORD: Duration = Duration::from_secs(3);
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Follow a rollout, by stage and cluster, until it ends
+    #[command(
+        after_help = "Exits with 0 once the latest revision is healthy in every cluster, and with 1 if it fails, \
+                            is undone, or takes longer than --timeout. With --watch=false it does not wait."
+    )]
+    Status(StatusFlags),
+    /// List the revisions that are kept
+    History {
+        #[command(flatten)]
+        object: ObjectFlags,
+        /// How to print the result
+        #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+        output: Format,
+    },
+    /// Let a stage start
+    Approve {
+        #[command(flatten)]
+        object: ObjectFlags,
+        /// The stage, which may be a later one [default: the one that waits]
+        #[arg(long, value_name = "NAME")]
+        stage: Option<String>,
+        /// Refuse unless this is the latest revision
+        #[arg(long, value_name = "NUMBER")]
+        revision: Option<i64>,
+    },
+    /// Send changes to no further cluster
+    Pause(ObjectFlags),
+    /// End a pause, or try a revision again that has failed or been undone
+    Resume(ObjectFlags),
+    /// Return every cluster to a good revision, and leave the template as it is
+    Undo {
+        #[command(flatten)]
+        object: ObjectFlags,
+        /// The revision [default: the last good one before the latest]
+        #[arg(long, value_name = "NUMBER")]
+        to_revision: Option<i64>,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct StatusFlags {
+    #[command(flatten)]
+    object: ObjectFlags,
+    /// Print each change until the rollout ends
+    #[arg(short, long, value_name = "BOOL", default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
+    watch: bool,
+    /// Give up after this long; 0 means never
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// How to print the status
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+impl Verb {
+    pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
+        let (object, wish) = match self {
+            Self::Status(flags) => return flags.follow(hub).await,
+            Self::History { object, output } => {
+                let (hub, id) = object.find(hub).await?;
+                let (_, status) = hub.rollout(&id).await?;
+                return output.print(&status.revisions, || history(&status)).map(|()| ExitCode::SUCCESS);
+            }
+            Self::Approve { object, stage, revision } => (object, Wish::Approve { stage, revision }),
+            Self::Pause(object) => (object, Wish::Pause),
+            Self::Resume(object) => (object, Wish::Resume),
+            Self::Undo { object, to_revision } => (object, Wish::Undo { to: to_revision }),
+        };
+        let (hub, id) = object.find(hub).await?;
+        output::print(format_args!("{id}: {}", hub.wish(&id, wish).await?)).map(|()| ExitCode::SUCCESS)
+    }
+}
+
+impl StatusFlags {
+    async fn follow(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
+        let ((hub, id), started, mut shown) = (self.object.find(hub).await?, Instant::now(), String::new());
+        loop {
+            let progress = match hub.progress(&id).await {
+                Err(Error::NotStaged(_)) if self.watch && started.elapsed() < FIRST_RECORD => None,
+                progress => Some(progress?).filter(|it| !(it.is_stale && self.watch)),
+            };
+            if let Some(progress) = progress {
+                let (text, phase) = (describe(&id, &progress), progress.status.phase);
+                if text != shown {
+                    self.output
+                        .print(&progress.status, || format!("{}{text}", if shown.is_empty() { "" } else { "\n" }))?;
+                    shown = text;
+                }
+                let is_done = phase == RolloutPhase::Complete
+                    && progress.ailing.is_some_and(|it| it.is_empty())
+                    && !progress.is_stale;
+                if is_done || !self.watch || phase.has_ended() && phase != RolloutPhase::Complete {
+                    return Ok(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+                }
+            }
+            anyhow::ensure!(
+                self.timeout.is_zero() || started.elapsed() < self.timeout,
+                "timed out waiting for the rollout of {id}"
+            );
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+fn describe(id: &TemplateId, Progress { status, ailing, is_stale }: &Progress) -> String {
+    let remark = match ailing {
+        _ if *is_stale => ". The hub has yet to act on the last change".to_owned(),
+        _ if status.phase != RolloutPhase::Complete => String::new(),
+        None => ", but runs in no cluster yet".to_owned(),
+        Some(ailing) if ailing.is_empty() => String::new(),
+        Some(ailing) => format!(", but is not healthy in {}", ailing.join(", ")),
+    };
+    let head = format!("{id} is {:?}. {}{remark}.", status.phase, status.message);
+    let rows = status.stages.iter().flat_map(|stage| {
+        let row = |rest: [String; 4]| {
+            let [cluster, revision, state, detail] = rest;
+            [stage.name.clone(), format!("{:?}", stage.state), cluster, revision, state, detail]
+        };
+        let clusters = stage
+            .clusters
+            .iter()
+            .map(|it| [it.name.clone(), it.revision.to_string(), format!("{:?}", it.state), it.message.clone()]);
+        clusters
+            .chain(stage.clusters.is_empty().then(|| ["<none>", "-", "-", ""].map(str::to_owned)))
+            .map(row)
+            .collect::<Vec<_>>()
+    });
+    if status.stages.is_empty() {
+        return head;
+    }
+    format!("{head}\n{}", output::table(["STAGE", "PROGRESS", "CLUSTER", "REVISION", "STATE", "DETAIL"], rows))
+}
+
+fn history(status: &RolloutStatus) -> String {
+    let rows = status.revisions.iter().map(|it| {
+        let roles = [(status.revision, "latest"), (status.good_revision, "last good")];
+        let roles: Vec<_> =
+            roles.into_iter().filter(|(number, _)| *number == it.number).map(|(_, role)| role).collect();
+        [
+            it.number.to_string(),
+            it.created.to_string(),
+            format!("{:?}", it.outcome),
+            roles.join(", "),
+            it.change.clone(),
+        ]
+    });
+    output::table(["REVISION", "CREATED", "OUTCOME", "ROLE", "CHANGE"], rows)
+}

@@ -1,0 +1,58 @@
+// What the server sends.
+
+interface Id { group: string; kind: string; namespace: string; name: string }
+type ListName = "fleet" | "workloads" | "moves" | "rollouts";
+type Tone = "good" | "bad" | "wait" | "quiet";
+type Child = Node | string | false | null | undefined;
+
+interface Paging { all: number; matched: number; page: number; lastPage: number; first: number; last: number }
+interface View {
+  version: number;
+  namespace: string;
+  counts: Record<ListName, { all: number; troubled: number } | null>;
+  freshness: { isLoaded: boolean; problem: string | null };
+  paging: Paging;
+  columns: string[];
+  rows: unknown[];
+}
+
+interface Usage { usedMillis: number; allMillis: number }
+interface ClusterRow {
+  name: string;
+  isReady: boolean;
+  why: string;
+  facts: string[];
+  marks: string[];
+  readyNodes: number;
+  nodes: number;
+  cpu: Usage;
+  memory: Usage;
+  pods: Usage;
+  placed: number;
+}
+
+interface Cell { state: string; detail: string; replicas: number | null; ready: number | null }
+interface WorkloadRow { id: Id; problem: string | null; cells: Record<string, Cell> }
+
+interface HeldCopy { clusterName: string; replicas?: number; since: string; message: string }
+interface MoveRow { id: Id; targets: { name: string; replicas?: number }[]; held: HeldCopy[]; hasStalled: boolean }
+
+interface Stage { name: string; state: string; clusters?: { name: string; revision: number; state: string; message?: string }[] }
+interface RolloutRow {
+  id: Id;
+  status: {
+    policy: string;
+    phase: string;
+    message: string;
+    revision: number;
+    goodRevision: number;
+    stages?: Stage[];
+    revisions: { number: number; change: string }[];
+  };
+}
+
+interface Finding { stage: string; cluster?: string; state: string; message: string }
+interface Why {
+  diagnosis: { healthy: boolean; findings: Finding[]; clusters: { cluster: string; replicas: number | null; message: string }[] };
+  rollout: RolloutRow | null;
+}

@@ -1,0 +1,57 @@
+//! Reads the drift that members have reported.
+
+use convoy_api::{Conditions, DRIFTED, Metadata, OnDrift, ResourceBinding, TemplateId, Work};
+use convoy_preview::World;
+use serde::Serialize;
+
+use crate::hub::insert;
+use crate::requests::bindings_in;
+use crate::{Error, Hub};
+
+#[derive(Serialize)]
+pub struct Drift {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub cluster: String,
+    pub diff: String,
+}
+
+impl Hub {
+    /// Of one object, or else of a namespace, where the empty one stands for all and for cluster-scoped objects.
+    /// `None` if no policy there has drift reported.
+    pub async fn drift(&self, namespace: &str, only: Option<&TemplateId>) -> Result<Option<Vec<Drift>>, Error> {
+        let mut world = World::default();
+        if let Some(id) = only {
+            insert(&mut world, self.companion::<serde_json::Value>(&bindings_in(&id.namespace), id).await?)?;
+            if !world.bindings().contains_key(id) {
+                return Err(Error::NotFound(format!("a binding of {id}")));
+            }
+        } else {
+            insert(&mut world, self.list(&convoy_runtime::Resource::of::<ResourceBinding>(), namespace, "").await?)?;
+            if namespace.is_empty() {
+                insert(&mut world, self.list(&bindings_in(""), "", "").await?)?;
+            }
+        }
+        if world.bindings().values().all(|binding| binding.spec.on_drift == OnDrift::Repair) {
+            return Ok(None);
+        }
+        // A binding's status lags behind its Works, so one object is read whatever that says.
+        let is_marked = |it: &ResourceBinding| {
+            only.is_some() || it.status.as_ref().is_some_and(|it| it.conditions.is_true(DRIFTED))
+        };
+        let ids: Vec<_> = world.bindings().iter().filter(|(_, it)| is_marked(it)).map(|(id, _)| id.clone()).collect();
+        self.read_works(&ids, &mut world).await?;
+        let of_work = |id: &TemplateId, work: &Work| {
+            let diff = work
+                .reported()
+                .map(|it| it.drift.clone())
+                .filter(|it| !it.is_empty() && !work.metadata.is_terminating())?;
+            let TemplateId { kind, namespace, name, .. } = id.clone();
+            Some(Drift { kind, namespace, name, cluster: work.cluster().to_owned(), diff })
+        };
+        Ok(Some(
+            ids.iter().flat_map(|id| world.works_of(id).iter().filter_map(move |work| of_work(id, work))).collect(),
+        ))
+    }
+}

@@ -1,0 +1,34 @@
+//! Makes a template's status say that a staged rollout is not done, or has failed, in the terms that kubectl reads.
+
+use convoy_api::{RolloutPhase, RolloutStatus};
+use serde_json::{Value, json};
+
+use super::deployment::DEADLINE_EXCEEDED;
+use super::fields::number;
+use super::rollout::generation;
+
+/// A change to an override or a dependency leaves the template's generation alone, so the members' reports would
+/// pass for current.
+pub fn tell_of_stages(template: &Value, status: &mut Value, rollout: &RolloutStatus) {
+    let latest = generation(template);
+    if rollout.phase == RolloutPhase::Complete || !status.is_object() {
+        return;
+    }
+    let is_deployment = template["apiVersion"] == "apps/v1" && template["kind"] == "Deployment";
+    if is_deployment && rollout.phase.is_given_up() && rollout.template_generation == latest {
+        let mut conditions = status["conditions"].as_array().cloned().unwrap_or_default();
+        conditions.retain(|condition| condition["type"] != "Progressing");
+        conditions.push(json!({
+            "type": "Progressing", "status": "False", "reason": DEADLINE_EXCEEDED, "message": rollout.message,
+            "lastTransitionTime": rollout.since, "lastUpdateTime": rollout.since,
+        }));
+        status["conditions"] = conditions.into();
+        status["observedGeneration"] = latest.into();
+    } else if number(&status["observedGeneration"]) >= latest
+        && let Value::Object(fields) = status
+    {
+        // The API server leaves a zero out.
+        fields.remove("observedGeneration");
+        fields.extend((latest > 1).then(|| ("observedGeneration".to_owned(), (latest - 1).into())));
+    }
+}

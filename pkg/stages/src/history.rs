@@ -1,0 +1,102 @@
+//! The revisions of one object, and the turns from one to another.
+
+use convoy_api::{
+    ClusterProgress, ClusterState, Revision, RevisionOutcome, RolloutPhase, RolloutStatus, StageState, whole_seconds,
+};
+use jiff::Timestamp;
+
+/// As many as a Deployment keeps by default.
+pub const HISTORY_LIMIT: usize = 10;
+
+/// The first revision counts as good, so that no first placement waits.
+pub fn first(revision: Revision, now: Timestamp) -> RolloutStatus {
+    let revision = Revision { number: 1, outcome: RevisionOutcome::Good, ..revision };
+    let mut status = RolloutStatus { revisions: vec![revision], good_revision: 1, ..RolloutStatus::default() };
+    status.since = whole_seconds(now);
+    return_to_good(&mut status, now);
+    status
+}
+
+/// Starts a new revision from the first stage. Each cluster keeps what it has until its turn.
+pub fn begin(status: &mut RolloutStatus, revision: Revision, now: Timestamp) {
+    supersede(status);
+    let number = status.revisions.last().map_or(1, |last| last.number + 1);
+    status.revisions.push(Revision { number, ..revision });
+    status.revision = number;
+    start_over(status, now);
+    while status.revisions.len() > HISTORY_LIMIT {
+        let is_in_use = |it: &Revision| status.in_use().any(|used| used.number == it.number);
+        let spare = status.revisions.iter().filter(|it| ![number, status.good_revision].contains(&it.number));
+        // Only what was good can be returned to, so the failures go first.
+        let least = spare.min_by_key(|it| (is_in_use(it), it.outcome == RevisionOutcome::Good)).map(|it| it.number);
+        status.revisions.retain(|it| Some(it.number) != least);
+    }
+}
+
+/// For an object that has been edited back to its last good revision, which needs no stages.
+pub fn return_to_good(status: &mut RolloutStatus, now: Timestamp) {
+    supersede(status);
+    status.revision = status.good_revision;
+    status.attempt += 1;
+    status.stages.clear();
+    complete(status, now);
+}
+
+pub(crate) fn start_over(status: &mut RolloutStatus, now: Timestamp) {
+    status.attempt += 1;
+    set_outcome(status, RevisionOutcome::UnderWay);
+    for stage in &mut status.stages {
+        stage.state = StageState::Pending;
+        let staying = stage.clusters.iter_mut().filter(|cluster| cluster.state != ClusterState::Leaving);
+        staying.for_each(|cluster| reset(cluster, cluster.revision, ClusterState::Pending));
+    }
+    enter(status, RolloutPhase::Progressing, String::new(), now);
+}
+
+pub(crate) fn complete(status: &mut RolloutStatus, now: Timestamp) {
+    status.good_revision = status.revision;
+    set_outcome(status, RevisionOutcome::Good);
+    status.stages.iter_mut().flat_map(|stage| &mut stage.clusters).for_each(|it| it.revision = status.revision);
+    enter(status, RolloutPhase::Complete, format!("Revision {} is rolled out", status.revision), now);
+}
+
+/// Every cluster returns at once: stages would only keep a bad revision running for longer.
+pub(crate) fn roll_back(status: &mut RolloutStatus, to: i64, why: &str, now: Timestamp) {
+    status.good_revision = to;
+    status.attempt += 1;
+    for stage in &mut status.stages {
+        if stage.state != StageState::Failed {
+            stage.state = StageState::Pending;
+        }
+        for cluster in stage.clusters.iter_mut().filter(|cluster| cluster.revision != to) {
+            reset(cluster, to, ClusterState::Sent);
+        }
+    }
+    enter(status, RolloutPhase::RollingBack, format!("{why}. Revision {to} takes its place"), now);
+}
+
+pub(crate) fn can_return_to(status: &RolloutStatus, number: i64) -> bool {
+    status.numbered(number).is_some_and(|it| it.outcome == RevisionOutcome::Good && !it.snapshot.is_empty())
+}
+
+pub(crate) fn reset(cluster: &mut ClusterProgress, revision: i64, state: ClusterState) {
+    *cluster = ClusterProgress { name: std::mem::take(&mut cluster.name), revision, state, ..Default::default() };
+}
+
+pub(crate) fn enter(status: &mut RolloutStatus, phase: RolloutPhase, message: String, now: Timestamp) {
+    if status.phase != phase {
+        (status.phase, status.since) = (phase, whole_seconds(now));
+    }
+    status.message = message;
+}
+
+/// Of the latest revision.
+pub(crate) fn set_outcome(status: &mut RolloutStatus, outcome: RevisionOutcome) {
+    status.revisions.iter_mut().filter(|it| it.number == status.revision).for_each(|it| it.outcome = outcome);
+}
+
+fn supersede(status: &mut RolloutStatus) {
+    if status.numbered(status.revision).is_some_and(|latest| latest.outcome == RevisionOutcome::UnderWay) {
+        set_outcome(status, RevisionOutcome::Superseded);
+    }
+}

@@ -1,0 +1,128 @@
+//! What people can ask of a rollout. `convoyctl` and the console write the spec, and the hub obeys it.
+
+use convoy_api::{Approvals, RevisionOutcome, RolloutPhase, RolloutRequest, RolloutSpec, RolloutStatus, StageState};
+use jiff::Timestamp;
+
+use crate::history::{can_return_to, roll_back, set_outcome, start_over};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wish {
+    /// By default, the stage that waits and the latest revision.
+    Approve {
+        stage: Option<String>,
+        revision: Option<i64>,
+    },
+    Pause,
+    /// Ends a pause, or else tries a revision again that has failed or been undone.
+    Resume,
+    Undo {
+        to: Option<i64>,
+    },
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("revision {asked} is not the latest, which is {latest}; look at it before you approve it")]
+    OtherRevision { asked: i64, latest: i64 },
+    #[error("no stage waits for approval: {0}")]
+    NothingWaits(String),
+    #[error("there is no stage {name}; the stages are: {known}")]
+    UnknownStage { name: String, known: String },
+    #[error("it is not paused and has not failed: {0}")]
+    NothingToResume(String),
+    #[error("it has been rolled back to revision {0} already; name an earlier one with --to-revision")]
+    AlreadyUndone(i64),
+    #[error("there is no earlier good revision to return to")]
+    NothingEarlier,
+    #[error("revision {0} is not a good revision that is still kept; `convoyctl rollout history` lists them")]
+    NotGood(i64),
+    #[error("every cluster is to run revision {0} already")]
+    AlreadyThere(i64),
+}
+
+/// The spec that makes the wish, and a sentence that says what it asks.
+pub fn wished(spec: &RolloutSpec, status: &RolloutStatus, wish: &Wish) -> Result<(RolloutSpec, String), Refusal> {
+    let (mut spec, latest) = (spec.clone(), status.revision);
+    let request = |undo_to| Some(RolloutRequest { attempt: status.attempt, undo_to });
+    let said = match wish {
+        Wish::Approve { revision: Some(asked), .. } if *asked != latest => {
+            return Err(Refusal::OtherRevision { asked: *asked, latest });
+        }
+        Wish::Approve { stage, .. } => approve(&mut spec.approved, status, stage.as_deref())?,
+        Wish::Pause => {
+            spec.paused = true;
+            "paused".to_owned()
+        }
+        Wish::Resume if spec.paused => {
+            spec.paused = false;
+            "resumed".to_owned()
+        }
+        Wish::Resume if status.phase.is_given_up() => {
+            spec.request = request(None);
+            format!("revision {latest} is tried again")
+        }
+        Wish::Resume => return Err(Refusal::NothingToResume(status.message.clone())),
+        Wish::Undo { to } => {
+            let to = undo_target(status, *to)?;
+            spec.request = request(Some(to));
+            format!("returns to revision {to}")
+        }
+    };
+    Ok((spec, said))
+}
+
+fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>) -> Result<String, Refusal> {
+    let nothing_waits = || Refusal::NothingWaits(status.message.clone());
+    if status.phase == RolloutPhase::Complete || status.phase.is_given_up() {
+        return Err(nothing_waits());
+    }
+    let mut stages = status.stages.iter();
+    let stage = match name {
+        None => stages
+            .find(|it| matches!(it.state, StageState::AwaitingApproval | StageState::Deserted))
+            .ok_or_else(nothing_waits),
+        Some(name) => stages.find(|stage| stage.name == name).ok_or_else(|| Refusal::UnknownStage {
+            name: name.to_owned(),
+            known: status.stages.iter().map(|stage| stage.name.as_str()).collect::<Vec<_>>().join(", "),
+        }),
+    }?;
+    if approved.revision != status.revision {
+        *approved = Approvals { revision: status.revision, ..Approvals::default() };
+    }
+    let (list, done) = match stage.state {
+        StageState::Deserted => (&mut approved.skipped, "passed over"),
+        _ => (&mut approved.stages, "approved"),
+    };
+    if !list.contains(&stage.name) {
+        list.push(stage.name.clone());
+    }
+    Ok(format!("stage {} is {done} for revision {}", stage.name, status.revision))
+}
+
+fn undo_target(status: &RolloutStatus, asked: Option<i64>) -> Result<i64, Refusal> {
+    let (good, is_back) =
+        (status.good_revision, matches!(status.phase, RolloutPhase::RollingBack | RolloutPhase::RolledBack));
+    let to = match asked {
+        Some(asked) if asked == good && (is_back || good == status.revision) => {
+            return Err(Refusal::AlreadyThere(good));
+        }
+        Some(asked) => asked,
+        None if is_back => return Err(Refusal::AlreadyUndone(good)),
+        None if good != status.revision => good,
+        None => (1..good).rev().find(|number| can_return_to(status, *number)).ok_or(Refusal::NothingEarlier)?,
+    };
+    can_return_to(status, to).then_some(to).ok_or(Refusal::NotGood(to))
+}
+
+pub(crate) fn obey(status: &mut RolloutStatus, spec: &RolloutSpec, now: Timestamp) {
+    match spec.request.as_ref().filter(|request| request.attempt == status.attempt).map(|request| request.undo_to) {
+        Some(None) if status.phase.is_given_up() => start_over(status, now),
+        Some(Some(to)) if undo_target(status, Some(to)).is_ok() => {
+            if !status.phase.is_given_up() {
+                set_outcome(status, RevisionOutcome::Undone);
+            }
+            roll_back(status, to, &format!("Revision {} was undone", status.revision), now);
+        }
+        _ => {}
+    }
+}
