@@ -36,6 +36,7 @@ pub fn measure(count: usize) -> Figures {
 
     let all_writes = || fed.members.iter().chain([&fed.hub]).map(Api::writes).sum();
     let writes_at_rest = until_quiet(all_writes);
+    let console = crate::console::measure(&fed, &numbered(ns, 0));
     let loading = restart(&fed);
     within(PATIENCE, "the backlog", 0, || total(&fed.metrics(), "workqueue_depth{"));
     let restart_writes = until_quiet(all_writes) - writes_at_rest;
@@ -45,7 +46,7 @@ pub fn measure(count: usize) -> Figures {
     let fresh = change(&fed, &numbered(ns, count - 1));
 
     let each = |total: f64| total / count as f64;
-    vec![
+    let figures = vec![
         ("Until all are delivered, s", delivery),
         ("Time per workload, ms", each(delivery * 1e3)),
         ("Hub CPU per workload, ms", each(after.cpu_ms - before.cpu_ms)),
@@ -57,7 +58,8 @@ pub fn measure(count: usize) -> Figures {
         ("Restart: then a fresh change, s", fresh.as_secs_f64()),
         ("Restart: writes", restart_writes as f64),
         ("Restart: memory, MiB", restarted.mib),
-    ]
+    ];
+    [figures, console].concat()
 }
 
 fn deployments_after_the_first(member: &Api, namespace: &str) -> Value {

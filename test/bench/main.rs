@@ -3,6 +3,7 @@
 
 mod agent;
 mod burst;
+mod console;
 mod fleet;
 mod meter;
 mod pods;
@@ -18,7 +19,7 @@ use clap::{Parser, ValueEnum};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
-    /// 1,000 and 10,000 Deployments on three real members, and a restart
+    /// 1,000 and 10,000 Deployments on three real members, the console, and a restart
     Burst,
     /// 100 and 1,000 Deployments on a real pull member
     Agent,

@@ -2,9 +2,6 @@
 
 mod browser;
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
 use http::Method;
 
 use convoy_test::objects::*;
@@ -13,15 +10,6 @@ use convoy_test::*;
 use self::browser::*;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
-
-/// With the link that it prints.
-fn console(kubeconfig: &std::path::Path, flags: &[&str]) -> (Background, String) {
-    let mut command = convoyctl();
-    command.arg("console").arg("--kubeconfig").arg(kubeconfig).args(flags).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut process = Background(command.spawn().unwrap());
-    let link = BufReader::new(process.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    (process, link)
-}
 
 #[test]
 fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
@@ -109,19 +97,37 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
 }
 
 fn a_user_sees_only_what_their_rights_allow(fed: &Federation, ns: &str, browser: &Browser) {
-    fed.hub.kubectl(&["create", "serviceaccount", "guest", "-n", ns]).ok();
-    let token = fed.hub.kubectl(&["create", "token", "guest", "-n", ns]).ok();
-    let mut config: Value =
-        fed.hub.kubectl(&["config", "view", "--raw", "--flatten", "-o", "json"]).ok().parse().unwrap();
-    config["users"][0]["user"] = json!({"token": token.trim()});
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, config.to_string()).unwrap();
+    let file = fed.hub.login(ns, "guest");
     let (_process, link) = console(file.path(), &[]);
     browser.open(link.split('#').next().unwrap());
     browser.until_shown(&["does not have the token of this run"]);
     browser.open(&link);
     browser.until_shown(&["guest", "cannot list", "start the console with --namespace"]);
     browser.photograph("forbidden");
+
+    fed.hub
+        .kubectl(&[
+            "create",
+            "role",
+            "look",
+            "-n",
+            ns,
+            "--verb=get,list,watch",
+            "--resource=resourcebindings,stagedrollouts",
+        ])
+        .ok();
+    fed.hub
+        .kubectl(&["create", "rolebinding", "look", "-n", ns, "--role=look", &format!("--serviceaccount={ns}:guest")])
+        .ok();
+    let web = deployment(ns, "web", 0);
+    fed.hub.edit(&web, &image("registry.example/shop/web:3"));
+    let (_process, link) = console(file.path(), &["-n", ns]);
+    browser.open(&link);
+    browser.until_shown(&[&format!("{ns}/search")]);
+    browser.press("4");
+    browser.until_shown(&["Approve revision 3 for rest"]);
+    browser.press(&(DOWN.repeat(2) + ENTER));
+    browser.until_shown(&["Not approved", "cannot update"]);
 }
 
 #[test]

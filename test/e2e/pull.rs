@@ -28,6 +28,7 @@ fn pull_members_are_served_isolated_and_taken_out() {
         scope.spawn(|| {
             crate::autoscaling::the_sample_grows(fed, &fed.namespace("scaled")).map(|it| fed.hub.delete(&it))
         });
+        scope.spawn(|| crate::rollouts::a_soak_ends_on_a_fresh_report_and_drift_is_left(fed));
         scope.spawn(|| isolation::an_agent_reaches_only_its_own(fed, &stock));
     });
     a_pause_and_a_hold_bind_the_agent(fed, &stock);

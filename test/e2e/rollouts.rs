@@ -44,6 +44,14 @@ pub fn a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed(fed: 
     staged(fed, &web, &json!({}), &json!({"progressDeadlineSeconds": 15, "onFailure": "Rollback"}));
     let generations = || fed.copies(&web, "/metadata/generation");
     let before = generations();
+    let watched = config_map(ns, "watched");
+    fed.hub.create(&[
+        &policy_with(ns, "watched", &[&watched], &on(&["member1"]), &json!({"onDrift": "Report"})),
+        &watched,
+    ]);
+    until_eq("its status", "True", || condition(&fed.binding(&watched), "FullyApplied")["status"].take());
+    fed.members[0].delete(&watched);
+    until_eq("the drift", "True", || condition(&fed.binding(&watched), "Drifted")["status"].take());
 
     fed.hub.edit(&web, &image("fake/web"));
     fed.until_copies(&web, IN_USE, &by_member(["fake/web", IMAGE, IMAGE]));
@@ -58,11 +66,11 @@ pub fn a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed(fed: 
     kubectl_status(fed, ns, "2m").fails_with(&["exceeded its progress deadline"]);
     fed.hub.until_event(&web, &["RolloutRolledBack", "Revision 1 takes its place"]);
 
-    // A restart finds nothing to do, and a healthy release has all the time that it needs.
+    // A restart undoes neither the rollback nor reported drift, and a healthy release has all the time that it needs.
     fed.stop("convoy-hub", Signal::KILL);
     fed.up(hub_flags);
     fed.settle(ns);
-    assert_eq!(fed.copies(&web, IN_USE), by_member([IMAGE; 3]));
+    assert_eq!((fed.copies(&web, IN_USE), fed.uids(&watched)), (by_member([IMAGE; 3]), json!({})));
     fed.hub.edit(
         &rollout_policy(ns, "web", &web, &json!({}), &json!({})),
         &json!({"spec": {"progressDeadlineSeconds": 600}}),
@@ -72,6 +80,29 @@ pub fn a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed(fed: 
     assert_eq!(fed.copies(&web, IN_USE), by_member([NEXT; 3]));
     assert_mentions(&rollout(fed, ns, &["history"]).ok(), &["Failed", "image fake/web", "latest, last good"]);
     fed.hub.delete(&namespace(ns));
+}
+
+/// Called from the test of pull members, where agents serve the second stage.
+pub fn a_soak_ends_on_a_fresh_report_and_drift_is_left(fed: &Federation) {
+    let ns = &fed.namespace("soak");
+    let web = deployment(ns, "web", 1);
+    staged(fed, &web, &json!({"soakSeconds": 2, "maxConcurrency": "50%"}), &json!({}));
+    fed.hub.edit(&web, &image(NEXT));
+    fed.until_phase(&web, "Complete", 2);
+    let work = fed.hub.get(&work_of(&web, "member3"));
+    assert_mentions(text(&work["spec"]["confirm"]), &["/"]);
+    assert_eq!(condition(&work, "Applied")["observedGeneration"], work["metadata"]["generation"]);
+
+    fed.hub.edit(&policy(ns, "web", &[], &json!({})), &json!({"spec": {"onDrift": "Report"}}));
+    until("the agent to know", || {
+        let work = fed.hub.get(&work);
+        work["spec"]["onDrift"] == "Report"
+            && condition(&work, "Applied")["observedGeneration"] == work["metadata"]["generation"]
+    });
+    fed.members[2].edit(&web, &image("by-hand"));
+    until("the diff", || fed.ctl(&["diff", "-n", ns]).stdout.contains("image: by-hand"));
+    fed.hub.delete(&web);
+    fed.until_in(&web, &[]);
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! Taking a hub over from Karmada, and giving it back. The test writes what Karmada would have left.
+//! Taking a hub over from Karmada, and giving it back.
+
+mod karmada;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,124 +11,7 @@ use rustix::process::Signal;
 use convoy_test::objects::*;
 use convoy_test::*;
 
-const NS: &str = "shop";
-const WEBHOOKS: &str = "admissionregistration.k8s.io/v1";
-/// Nothing listens there.
-const KARMADAS_WEBHOOK: &str = "https://127.0.0.1:1/convert";
-
-fn named(api_version: &str, kind: &str, name: &str) -> Value {
-    object(api_version, kind, "", name, &json!({}))
-}
-
-fn crd(name: &str) -> Value {
-    named("apiextensions.k8s.io/v1", "CustomResourceDefinition", name)
-}
-
-fn cluster_api() -> Value {
-    named("apiregistration.k8s.io/v1", "APIService", "v1alpha1.cluster.karmada.io")
-}
-
-/// The objects that a take-over replaces, as they are now.
-fn replaceable(hub: &Api) -> [Value; 4] {
-    let hooks = hub.get(&named(WEBHOOKS, "MutatingWebhookConfiguration", "mutating-config"))["webhooks"].clone();
-    let [service, bindings, policies] =
-        [cluster_api(), crd("resourcebindings.work.karmada.io"), crd("propagationpolicies.policy.karmada.io")]
-            .map(|object| hub.get(&object)["spec"].take());
-    [hooks, service, bindings, policies]
-}
-
-fn remove_convoy(fed: &Federation) {
-    fed.stop("convoy-hub", Signal::TERM);
-    let unmarked = json!({"metadata": {"annotations": null}});
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
-        fed.hub.delete(&named(WEBHOOKS, kind, "convoy-hub"));
-    }
-    let conversion = json!({"webhook": {"clientConfig": {"service": null, "url": KARMADAS_WEBHOOK}}});
-    let mut bindings = unmarked.clone();
-    bindings["spec"] = json!({"conversion": conversion});
-    fed.hub.edit(&crd("resourcebindings.work.karmada.io"), &bindings);
-    let mut policies = fed.hub.edit(&crd("propagationpolicies.policy.karmada.io"), &unmarked);
-    policies["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["future"] =
-        json!({"type": "string"});
-    fed.hub.edit(&policies, &json!({"spec": policies["spec"]}));
-    let mut service = unmarked;
-    service["spec"] =
-        json!({"service": {"name": "karmada-aggregated-apiserver"}, "caBundle": null, "insecureSkipTLSVerify": true});
-    fed.hub.edit(&cluster_api(), &service);
-    let accepts = |policy: &Value| {
-        fed.hub.call(Method::POST, &format!("/apis/{POLICY}/namespaces/{NS}/propagationpolicies?dryRun=All"), policy)
-    };
-    let probe = policy_with(NS, "probe", &[&config_map(NS, "a")], &json!({}), &json!({"future": "x"}));
-    until("the server to notice", || accepts(&probe).is_ok_and(|stored| stored["spec"]["future"] == "x"));
-}
-
-fn add_karmadas_webhook(hub: &Api) {
-    let rule = json!({"operations": ["CREATE", "UPDATE"], "apiGroups": ["work.karmada.io"], "apiVersions": ["*"], "resources": ["works"]});
-    let hook = json!({"name": "work.karmada.io", "rules": [rule], "clientConfig": {"url": KARMADAS_WEBHOOK}, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
-    hub.create(&[&object(
-        WEBHOOKS,
-        "MutatingWebhookConfiguration",
-        "",
-        "mutating-config",
-        &json!({"webhooks": [hook]}),
-    )]);
-}
-
-fn claim(policy: &str) -> Value {
-    let annotations = json!({keys::POLICY_NAMESPACE: NS, keys::POLICY_NAME: policy});
-    json!({"metadata": {"labels": {keys::POLICY_ID: format!("id-of-{policy}")}, "annotations": annotations}})
-}
-
-fn stored_policy(hub: &Api, name: &str, template: &Value, placement: &Value, spec: &Value) {
-    let id = json!({"metadata": {"labels": {keys::POLICY_ID: format!("id-of-{name}")}}});
-    hub.create(&[&with(&policy_with(NS, name, &[template], placement, spec), &id)]);
-}
-
-/// A claimed template with its policy, binding and Work, and its copy in one member. Karmada 1.9 has more labels.
-fn propagate(fed: &Federation, template: &Value, member: usize, is_old: bool) {
-    let (name, kind, cluster) = (text(&template["metadata"]["name"]), text(&template["kind"]), MEMBERS[member]);
-    let placement = on(&[cluster]);
-    stored_policy(&fed.hub, name, template, &placement, &json!({}));
-    let old_claim = if is_old { json!({keys::POLICY_NAMESPACE: NS, keys::POLICY_NAME: name}) } else { json!({}) };
-    let stored =
-        fed.hub.try_create(&with(&with(template, &claim(name)), &json!({"metadata": {"labels": old_claim}}))).unwrap();
-    let (meta, binding, replicas) = (&stored["metadata"], names::binding(kind, name), &stored["spec"]["replicas"]);
-    let reference = json!({"apiVersion": stored["apiVersion"], "kind": kind, "name": name, "uid": meta["uid"]});
-    let marks = json!({
-        "labels": {keys::BINDING_ID: binding}, "annotations": {keys::APPLIED_PLACEMENT: placement.to_string()},
-        "finalizers": [keys::BINDING_FINALIZER], "ownerReferences": [with(&reference, &json!({"controller": true}))],
-    });
-    let spec = json!({
-        "resource": with(&reference, &json!({"namespace": NS})), "placement": placement, "replicas": replicas,
-        "clusters": [with(&json!({"name": cluster}), &json!({"replicas": replicas}))],
-    });
-    fed.hub.create(&[&with(&with(&binding_of(template), &claim(name)), &json!({"metadata": marks, "spec": spec}))]);
-
-    let (space, work) = (names::execution_namespace(cluster), names::work(kind, NS, name));
-    let names = json!({keys::WORK_NAMESPACE: space, keys::WORK_NAME: work});
-    let marks = json!({
-        "labels": {keys::BINDING_ID: binding, keys::WORK_ID: work},
-        "annotations": {keys::BINDING_NAMESPACE: NS, keys::BINDING_NAME: binding, keys::CONFLICT_RESOLUTION: "abort"},
-    });
-    let mut manifest = with(&stored, &json!({"status": null, "metadata": null}));
-    manifest["metadata"] = with(
-        &marks,
-        &json!({"name": name, "namespace": NS, "labels": meta["labels"], "annotations": meta["annotations"]}),
-    );
-    let origin = json!({
-        keys::TEMPLATE_UID: meta["uid"], keys::TEMPLATE_GENERATION: meta["generation"].as_i64().map(|it| it.to_string()),
-        keys::MANAGED_LABELS: "", keys::MANAGED_ANNOTATIONS: "",
-    });
-    let labels = with(if is_old { &names } else { &Value::Null }, &json!({keys::MANAGED: "true"}));
-    manifest = with(&manifest, &json!({"metadata": {"labels": labels, "annotations": with(&names, &origin)}}));
-    for (map, record) in [("labels", keys::MANAGED_LABELS), ("annotations", keys::MANAGED_ANNOTATIONS)] {
-        let listed: Vec<_> = manifest["metadata"][map].as_object().unwrap().keys().cloned().collect();
-        manifest["metadata"]["annotations"][record] = listed.join(",").into();
-    }
-    let body = json!({"metadata": with(&marks, &json!({"finalizers": [keys::WORK_FINALIZER]})), "spec": {"workload": {"manifests": [manifest]}}});
-    fed.hub.create(&[&object("work.karmada.io/v1alpha1", "Work", &space, &work, &body)]);
-    fed.members[member].create(&[&manifest]);
-}
+use self::karmada::*;
 
 fn refused_start(fed: &Federation) -> Outcome {
     let ports = [format!("--secure-port={}", free_port()), "--bind-address=127.0.0.1".into()];
@@ -163,8 +48,9 @@ fn a_hub_is_taken_over_with_no_write_to_its_objects_and_given_back() {
     fed.until_in(&namespace(NS), &MEMBERS);
     remove_convoy(fed);
     let (web, old, dormant) = (deployment(NS, "web", 2), config_map(NS, "old"), config_map(NS, "dormant"));
-    propagate(fed, &web, 0, false);
-    propagate(fed, &old, 1, true);
+    propagate(fed, &web, 0, false, &json!({}));
+    propagate(fed, &old, 1, true, &json!({}));
+    let unusual = propagate_the_unusual(fed);
     stored_policy(&fed.hub, "lazy", &dormant, &json!({}), &json!({"activationPreference": "Lazy", "future": "x"}));
     fed.hub.create(&[&with(&dormant, &claim("lazy"))]);
     let silent = json!({"metadata": {"labels": {keys::INSTRUCTION: "suppressed"}}, "spec": {"workload": {"manifests": [config_map(NS, "silent")]}}});
@@ -177,12 +63,19 @@ fn a_hub_is_taken_over_with_no_write_to_its_objects_and_given_back() {
         object("work.karmada.io/v1alpha1", "Work", "karmada-es-member2", text(&work[keys::WORK_NAME]), &json!({}));
     fed.hub.call(Method::PATCH, &(fed.hub.path(&copying) + "/status"), &json!({"status": null})).unwrap();
     add_karmadas_webhook(&fed.hub);
-    let (karmadas, generation) = (replaceable(&fed.hub), fed.copies(&web, "/metadata/generation"));
+    let identities = || -> Vec<_> {
+        unusual.iter().chain([&web]).map(|it| [fed.uids(it), fed.copies(it, "/metadata/generation")]).collect()
+    };
+    let (karmadas, identified) = (replaceable(&fed.hub), identities());
     let before = [fed.uids(&web), fed.copies(&old, "/metadata/resourceVersion")];
 
     refused_start(fed).fails_with(&["run `convoyctl takeover` first"]);
     refuses_while_karmada_leads(fed);
-    let report = fed.ctl(&["takeover", "--dry-run", "--", "--kube-api-qps", "9", "--made-up", "--v=2"]);
+    let command = ["/bin/karmada-scheduler", "--kube-api-qps", "9"];
+    let scheduler = pods(&json!({"containers": [{"name": "scheduler", "image": IMAGE, "command": command}]}));
+    fed.members[0].create(&[&with(&deployment("default", "karmada-scheduler", 0), &scheduler)]);
+    let host = format!("--host-kubeconfig={}", fed.members[0].kubeconfig.display());
+    let report = fed.ctl(&["takeover", "--dry-run", &host, "-n", "default", "--", "--made-up", "--v=2"]);
     assert_mentions(
         &(report.stdout + &report.stderr),
         &[
@@ -197,7 +90,10 @@ fn a_hub_is_taken_over_with_no_write_to_its_objects_and_given_back() {
     fed.hub.edit(&policy(NS, "lazy", &[], &json!({})), &json!({"spec": {"future": null}}));
     fed.hub.edit(&dormant, &json!({"metadata": {"labels": {"claimed.karmada.io/again": "yes"}}}));
     let report = fed.ctl(&["takeover", "--dry-run"]).ok();
-    assert_mentions(&report.split_whitespace().collect::<Vec<_>>().join(" "), &["member1 2 0 0 member2 2 1 0"]);
+    assert_mentions(
+        &report.split_whitespace().collect::<Vec<_>>().join(" "),
+        &["member1 2 0 0 member2 2 1 0 member3 4 0 0"],
+    );
     fed.ctl(&["takeover"]).ok();
     assert_eq!(replaceable(&fed.hub), karmadas);
 
@@ -209,13 +105,13 @@ fn a_hub_is_taken_over_with_no_write_to_its_objects_and_given_back() {
     fed.ctl(&["takeover"]).ok();
     fed.up(&[]);
     fed.settle(NS);
-    for template in [&web, &old] {
+    for template in unusual.iter().chain([&web, &old]) {
         until_eq("its status", "True", || condition(&fed.binding(template), "FullyApplied")["status"].take());
     }
     until_eq("a copy marked by labels alone", "True", || condition(&fed.hub.get(&copying), "Applied")["status"].take());
     until_eq("the silent Work", "False", || condition(&fed.hub.get(&silent), "Dispatching")["status"].take());
     assert_eq!([fed.uids(&web), fed.copies(&old, "/metadata/resourceVersion")], before);
-    assert_eq!(fed.copies(&web, "/metadata/generation"), generation);
+    assert_eq!(identities(), identified);
     assert!(!fed.metrics().lines().any(|line| line.starts_with("update_resource_to") && line.contains("Deployment")));
     assert_eq!([fed.uids(&dormant), fed.uids(&config_map(NS, "silent"))], [json!({}), json!({})]);
     assert_eq!(fed.binding(&web)["metadata"]["labels"][keys::BINDING_ID], "web-deployment");
@@ -236,6 +132,22 @@ fn gives_back(fed: &Federation, web: &Value, karmadas: &[Value; 4]) {
     let refused = fed.ctl(&["takeover", "--undo"]);
     assert_mentions(&refused.stdout, &["Karmada would remove Deployment shop/web in member1"]);
     refused.fails_with(&["--force"]);
+    // An undo that stops half-way, for want of the right to delete.
+    let rules = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "update", "patch"]}]});
+    fed.hub.create(&[&object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "no-delete", &rules)]);
+    fed.hub
+        .kubectl(&[
+            "create",
+            "clusterrolebinding",
+            "no-delete",
+            "--clusterrole=no-delete",
+            &format!("--serviceaccount={NS}:half"),
+        ])
+        .ok();
+    let half = fed.hub.login(NS, "half");
+    run(convoyctl().args(["takeover", "--undo", "--force", "--kubeconfig"]).arg(half.path()))
+        .fails_with(&["cannot delete"]);
+    refused_start(fed).fails_with(&["--undo"]);
     fed.ctl(&["takeover", "--undo", "--force"]).ok();
     assert_eq!(replaceable(&fed.hub), *karmadas);
     assert_eq!(fed.hub.get(&named(WEBHOOKS, "MutatingWebhookConfiguration", "convoy-hub")), Value::Null);

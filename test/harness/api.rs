@@ -46,6 +46,18 @@ impl Api {
         Self::with_config(self.kubeconfig.clone(), config)
     }
 
+    /// A kubeconfig for a new service account, which has no rights yet.
+    pub fn login(&self, namespace: &str, account: &str) -> tempfile::NamedTempFile {
+        self.kubectl(&["create", "serviceaccount", account, "-n", namespace]).ok();
+        let token = self.kubectl(&["create", "token", account, "-n", namespace]).ok();
+        let mut config: Value =
+            self.kubectl(&["config", "view", "--raw", "--flatten", "-o", "json"]).ok().parse().unwrap();
+        config["users"][0]["user"] = json!({"token": token.trim()});
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, config.to_string()).unwrap();
+        file
+    }
+
     pub fn address(&self) -> String {
         self.config.cluster_url.to_string().trim_end_matches('/').to_owned()
     }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use api::Api;
 pub use federation::{Federation, MEMBERS};
 pub use https::Https;
-pub use programs::{Background, Outcome, convoy, convoyctl, free_port, run, shell};
+pub use programs::{Background, Outcome, console, convoy, convoyctl, free_port, run, shell};
 pub use serde_json::{Value, json};
 pub use stock::Stock;
 

@@ -77,3 +77,19 @@ impl Drop for Background {
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
+
+/// `convoyctl console`, with the link that it prints.
+pub fn console(kubeconfig: &std::path::Path, flags: &[&str]) -> (Background, String) {
+    let mut command = convoyctl();
+    command
+        .arg("console")
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .args(flags)
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::null());
+    let mut process = Background(command.spawn().unwrap());
+    let link =
+        std::io::BufRead::lines(std::io::BufReader::new(process.0.stdout.as_mut().unwrap())).next().unwrap().unwrap();
+    (process, link)
+}

@@ -24,7 +24,7 @@ pub(crate) async fn versions(hub: &Client, own: &Value, problems: &mut Problems)
     let version = text(&own["gitVersion"]);
     match minor(version) {
         Some(minor) if minor < *SUPPORTED_KUBERNETES.start() => {
-            problems.fault(format!("the hub's {version} is too old"), &fix)
+            problems.fault(format!("the hub's {version} is too old"), &fix);
         }
         Some(minor) if SUPPORTED_KUBERNETES.contains(&minor) => {}
         _ => problems.warning(format!("the hub runs {version}, which is not tested"), &fix),

@@ -85,15 +85,13 @@ impl Member {
             let is_drift = matches!(step, Ok(Step::Repair | Step::Create)) && manifest.was_applied(receipt.as_ref());
             if is_drift && work.spec.on_drift == OnDrift::Report {
                 // The cache holds only labelled objects, and may be behind.
-                live = slot.fetch().await?;
-                match self.drift(&manifest, &slot, live.as_ref()).await {
-                    Ok(diff) if diff.is_empty() => {}
-                    Ok(diff) => return Ok(Progress::Drifted(diff)),
-                    Err(error) if error.is_stale() && tries < TRIES => {
-                        tries += 1;
-                        continue;
-                    }
-                    Err(error) => return Err(error),
+                if tries == 1 {
+                    (live, tries) = (slot.fetch().await?, 2);
+                    continue;
+                }
+                let diff = self.drift(&manifest, &slot, live.as_ref()).await?;
+                if !diff.is_empty() {
+                    return Ok(Progress::Drifted(diff));
                 }
             }
             if work.is_suspended() {

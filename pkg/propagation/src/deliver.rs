@@ -31,8 +31,7 @@ impl Propagation {
     pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
         let result = Box::pin(self.examine(id.clone())).await;
         self.waiting.has_tried(&id);
-        result?;
-        self.prune_snapshots(&id).await
+        result.and(self.prune_snapshots(&id).await)
     }
 
     async fn examine(&self, id: TemplateId) -> Result<(), Error> {

@@ -8,10 +8,26 @@ use convoy_plan::{Part, Pins, Snapshot, Template};
 use convoy_runtime::{Error, Key, Priority};
 
 use crate::Propagation;
-use crate::lookup::dependency_pattern;
+use crate::lookup::{binding_key, dependency_pattern};
 use crate::rollouts::subject_of;
 
 impl Propagation {
+    /// Deletes the snapshots that no rollout names, which a failed write or a pruned history leaves behind.
+    pub(crate) async fn prune_snapshots(&self, id: &TemplateId) -> Result<(), Error> {
+        let unnamed = || {
+            let rollout = self.rollouts.of(id);
+            let revisions =
+                rollout.as_ref().and_then(|it| it.status.as_ref()).map_or(&[][..], |status| &status.revisions);
+            self.rollouts.snapshots.other_than(id, revisions)
+        };
+        if unnamed().is_empty() || self.rollouts.records.unreadable(&binding_key(id)).is_some() {
+            return Ok(());
+        }
+        // A write whose answer was lost may have been stored.
+        self.rollouts.records.refresh(&binding_key(id)).await?;
+        self.rollouts.snapshots.delete(&unnamed()).await
+    }
+
     pub(crate) async fn keep_earlier_dependencies(
         &self,
         id: &TemplateId,

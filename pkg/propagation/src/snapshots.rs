@@ -89,13 +89,19 @@ impl Snapshots {
         self.client.ensure(&Resource::of::<Namespace>(), namespace).await
     }
 
-    /// Deletes the owner's snapshots but for those of these revisions.
-    pub async fn keep_only(&self, owner: &TemplateId, revisions: &[Revision]) -> Result<(), Error> {
-        for piece in self.by_owner.get(owner) {
+    /// The owner's pieces that are of none of these revisions.
+    pub fn other_than(&self, owner: &TemplateId, revisions: &[Revision]) -> Vec<Arc<Piece>> {
+        let mut pieces = self.by_owner.get(owner);
+        pieces.retain(|piece| {
             let name = piece.meta.name().rsplit_once('-').map(|(name, _)| name);
-            if revisions.iter().all(|revision| Some(revision.snapshot.as_str()) != name) {
-                self.store.delete(Delete::SameObject(&piece.meta)).await?;
-            }
+            revisions.iter().all(|revision| Some(revision.snapshot.as_str()) != name)
+        });
+        pieces
+    }
+
+    pub async fn delete(&self, pieces: &[Arc<Piece>]) -> Result<(), Error> {
+        for piece in pieces {
+            self.store.delete(Delete::SameObject(&piece.meta)).await?;
         }
         Ok(())
     }

@@ -99,16 +99,6 @@ impl Propagation {
         self.rollouts.of(id).is_none_or(|rollout| rollout.status.is_none())
     }
 
-    /// Deletes the snapshots that no rollout names, which a crash or a pruned history leaves behind.
-    pub(crate) async fn prune_snapshots(&self, id: &TemplateId) -> Result<(), Error> {
-        let rollout = self.rollouts.of(id);
-        if rollout.is_none() && self.rollouts.records.unreadable(&binding_key(id)).is_some() {
-            return Ok(());
-        }
-        let revisions = rollout.as_ref().and_then(|it| it.status.as_ref()).map_or(&[][..], |status| &status.revisions);
-        self.rollouts.snapshots.keep_only(id, revisions).await
-    }
-
     fn announce_rollout(&self, template: &Template, old: Option<&RolloutStatus>, new: &RolloutStatus) {
         let Some(old) = old.filter(|old| (old.phase, old.revision) != (new.phase, new.revision)) else { return };
         let (regarding, message) = (&Regarding(template.reference.clone()), &new.message);
