@@ -28,13 +28,24 @@ selene pkg
 helm lint --strict charts/*/
 # Only conda-forge's set of tools has it.
 if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is missing, so the workflow is not checked" >&2; fi
-cargo clippy --locked --workspace --all-targets -- --deny warnings
 
 step "Generated files"
 hack/generate.sh --check
 
-step "Tests"
+step "Unit tests"
 hack/tools-test.sh
 hack/prometheus.sh >/dev/null
-# End-to-end tests spend their time waiting, so more of them run at once than there are cores.
-cargo test --locked --workspace --no-fail-fast -- --test-threads=6 "$@"
+status=0
+cargo test --locked --workspace --no-fail-fast --lib --bins -- "$@" || status=$?
+
+step "End-to-end tests, and clippy"
+# Clippy gets the processor time that the tests leave as they wait. The pause lets them take cargo's lock first.
+lints=$(mktemp)
+(sleep 5 && exec nice -n 19 cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings) 2>"$lints" &
+clippy=$!
+trap 'kill "$clippy" 2>/dev/null || true; rm -f "$lints"' EXIT
+# Each test gets a thread, and the harness says whose turn it is. Otherwise those that wait would take up the threads.
+cargo test --locked --workspace --test e2e -- --test-threads=512 "$@" | grep --line-buffered -v 'has been running for over' || status=$?
+wait "$clippy" || status=$?
+cat "$lints" >&2
+exit "$status"

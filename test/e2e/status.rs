@@ -27,6 +27,9 @@ fn rollout_status_waits_for_every_cluster() {
         fed.members[0].kubectl(&["rollout", "status", &target, "-n", ns, "--timeout=2m"]).ok();
         fed.settle(ns);
         assert_mentions(&rollout("--watch=false"), &["Waiting"]);
+        // A DaemonSet would put pods on the nodes that later tests add.
+        fed.hub.delete(&app);
+        fed.until_in(&app, &[]);
     }
 }
 

@@ -5,13 +5,14 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::objects::{self, binding_of};
 use crate::programs::built;
+use crate::turns::Turn;
 use crate::{Api, Outcome, condition, convoyctl, run, until, until_eq};
 
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
@@ -28,7 +29,7 @@ const HUB_FLAGS: [&str; 9] = [
     "--horizontal-pod-autoscaler-sync-period=1s",
 ];
 
-static SHARED: LazyLock<RwLock<Federation>> = LazyLock::new(|| RwLock::new(Federation::launch(&[])));
+static SHARED: LazyLock<Federation> = LazyLock::new(|| Federation::launch(&[]));
 
 pub struct Federation {
     pub dir: PathBuf,
@@ -39,7 +40,19 @@ pub struct Federation {
 }
 
 /// Sole use of the shared federation. Whatever was paused, killed or given other flags is restored afterwards.
-pub struct Exclusive(RwLockWriteGuard<'static, Federation>);
+pub struct Exclusive(Borrowed);
+
+struct Borrowed {
+    _turn: Turn,
+}
+
+impl Deref for Borrowed {
+    type Target = Federation;
+
+    fn deref(&self) -> &Federation {
+        &SHARED
+    }
+}
 
 impl Deref for Exclusive {
     type Target = Federation;
@@ -81,11 +94,11 @@ impl Drop for Federation {
 impl Federation {
     /// For a test that keeps to a namespace of its own.
     pub fn shared() -> impl Deref<Target = Self> {
-        SHARED.read().unwrap_or_else(PoisonError::into_inner)
+        Borrowed { _turn: Turn::shared() }
     }
 
     pub fn exclusive() -> Exclusive {
-        Exclusive(SHARED.write().unwrap_or_else(PoisonError::into_inner))
+        Exclusive(Borrowed { _turn: Turn::alone() })
     }
 
     /// For a test that leaves a federation unfit for others. Such tests take turns, as each start is heavy.

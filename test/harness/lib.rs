@@ -7,6 +7,7 @@ mod https;
 pub mod objects;
 mod programs;
 mod stock;
+mod turns;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};

@@ -127,8 +127,7 @@ pub fn propagate_the_unusual(fed: &Federation) -> [Value; 3] {
     deliver(fed, &stored, 2, false);
 
     let gadget = object("takeover.test/v1", "Gadget", NS, "gadget", &json!({"spec": {"size": 3}}));
-    [&fed.hub, &fed.members[2]].into_iter().for_each(|api| api.create(&[&custom_kind("takeover.test", "Gadget")]));
-    fed.members[2].path(&gadget);
+    fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&custom_kind("takeover.test", "Gadget")]));
     propagate(fed, &gadget, 2, false, &json!({}));
     [till, prices, gadget]
 }
