@@ -143,8 +143,8 @@ fn deliver(fed: &Federation, stored: &Value, member: usize, is_old: bool) {
     });
     let mut manifest = with(stored, &json!({"status": null, "metadata": null}));
     manifest["metadata"] = with(
-        &marks,
         &json!({"name": name, "namespace": NS, "labels": meta["labels"], "annotations": meta["annotations"]}),
+        &marks,
     );
     let origin = json!({
         keys::TEMPLATE_UID: meta["uid"], keys::TEMPLATE_GENERATION: meta["generation"].as_i64().map(|it| it.to_string()),
