@@ -46,3 +46,29 @@ fn why_names_each_obstacle_in_turn_until_the_object_is_healthy() {
     fed.ctl(&["why", "deploy/api", "-n", ns]).fails_with(&["Deployment", "api was not found"]);
     fed.ctl(&["why", "deploymnet/web"]).fails_with(&["no resource type \"deploymnet\""]);
 }
+
+/// A search of every namespace would take seconds on a large hub. This user has no right to make one.
+#[test]
+fn why_asks_for_works_only_where_they_can_be() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("why-narrow");
+    let web = deployment(ns, "web", 1);
+    fed.hub.create(&[&web, &policy(ns, "web", &[&web], &on(&["member2"]))]);
+    let groups = ["apps", "apiextensions.k8s.io", "cluster.karmada.io", "config.karmada.io", "policy.karmada.io"];
+    let reading =
+        |groups: &[&str], kinds: &[&str]| json!({"apiGroups": groups, "resources": kinds, "verbs": ["get", "list"]});
+    let rules = [reading(&groups, &["*"]), reading(&["*"], &["resourcebindings", "clusterresourcebindings"])];
+    let role = |kind, within, rules| object("rbac.authorization.k8s.io/v1", kind, within, ns, &json!({"rules": rules}));
+    let (login, account) = (fed.hub.login(ns, "reader"), &format!("--serviceaccount={ns}:reader"));
+    fed.hub.create(&[&role("ClusterRole", "", json!(rules))]);
+    fed.hub.kubectl(&["create", "clusterrolebinding", ns, "--clusterrole", ns, account]).ok();
+    let spaces = MEMBERS.map(convoy_api::names::execution_namespace);
+    for space in &spaces {
+        fed.hub.create(&[&role("Role", space, json!([reading(&["*"], &["works"])]))]);
+        fed.hub.kubectl(&["create", "rolebinding", ns, "-n", space, "--role", ns, account]).ok();
+    }
+    until_eq("the diagnosis", String::new(), || {
+        let outcome = run(convoyctl().args(["why", "deploy/web", "-n", ns, "--kubeconfig"]).arg(login.path()));
+        if outcome.stdout.contains("1 of 1 pods are ready") { String::new() } else { outcome.stdout + &outcome.stderr }
+    });
+}

@@ -15,7 +15,8 @@ use serde_json::Value;
 
 use crate::Error;
 
-/// Up to this many templates, their Works are asked for by name. Each such request scans all Works on the server.
+/// Works are asked for one by one if that takes few requests, or if the templates are few. Otherwise all are listed.
+const FEW_REQUESTS: usize = 1000;
 const FEW_TEMPLATES: usize = 16;
 
 pub struct Hub {
@@ -119,12 +120,14 @@ impl Hub {
 
     pub(crate) async fn read_works(&self, templates: &[TemplateId], world: &mut World) -> Result<(), Error> {
         let works = Resource::of::<Work>();
-        let names = if templates.len() > FEW_TEMPLATES {
-            vec![String::new()]
-        } else {
-            templates.iter().map(|id| names::work(&id.kind, &id.namespace, &id.name)).collect()
+        // A name alone would make the server read the Works of every namespace.
+        let keys_of = |id: &TemplateId| {
+            let name = names::work(&id.kind, &id.namespace, &id.name);
+            world.places_of(id).into_iter().map(move |cluster| Key::new(&names::execution_namespace(cluster), &name))
         };
-        let lists: Vec<_> = names.iter().map(|name| self.list(&works, "", name)).collect();
+        let is_few = templates.len() <= FEW_TEMPLATES || templates.iter().flat_map(keys_of).nth(FEW_REQUESTS).is_none();
+        let keys: Vec<_> = if is_few { templates.iter().flat_map(keys_of).collect() } else { vec![Key::default()] };
+        let lists: Vec<_> = keys.iter().map(|key| self.list(&works, &key.namespace, &key.name)).collect();
         insert(world, in_parallel(lists).try_concat().await?)
     }
 

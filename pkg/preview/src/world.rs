@@ -172,6 +172,14 @@ impl World {
         })
     }
 
+    /// The clusters that may have a Work of the object: those that were read, and those that its binding names.
+    pub fn places_of(&self, id: &TemplateId) -> BTreeSet<&str> {
+        let binding = self.bindings.get(id);
+        let reports = binding.and_then(|it| it.status.as_ref()).into_iter().flat_map(|it| &it.aggregated_status);
+        let targets = binding.into_iter().flat_map(|it| convoy_plan::targets(it).into_keys());
+        self.clusters.keys().chain(reports.map(|it| &it.cluster_name)).map(String::as_str).chain(targets).collect()
+    }
+
     pub fn works_of(&self, id: &TemplateId) -> &[Arc<Work>] {
         self.works.get(id).map_or(&[], Vec::as_slice)
     }
