@@ -16,6 +16,11 @@ const LABEL_KEY: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[
                          [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 
 pub fn all() -> Vec<Value> {
+    [admitted(), rollouts(), multicluster()].concat()
+}
+
+/// The kinds that pass Convoy's admission webhooks.
+pub fn admitted() -> Vec<Value> {
     vec![
         cluster(),
         generate::<PropagationPolicy>(),

@@ -35,7 +35,7 @@ pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -
         let namespace = json!({"metadata": {"name": name, "labels": {keys::SYSTEM: "true"}}});
         ensure(client, &Resource::of::<Namespace>(), namespace).await?;
     }
-    let mut own = [crds::all(), crds::rollouts()].concat();
+    let mut own = [crds::admitted(), crds::rollouts()].concat();
     own.retain(|crd| !is_binding(crd));
     for crd in crds::multicluster() {
         let is_anothers =

@@ -35,7 +35,7 @@ impl Registration {
         ensure(client, &Resource::of::<Service>(), service).await?;
 
         let bundle = base64::engine::general_purpose::STANDARD.encode(authority_pem);
-        for crd in crds::all().into_iter().filter(is_binding) {
+        for crd in crds::admitted().into_iter().filter(is_binding) {
             self.install_converted(client, crd, &bundle).await?;
         }
         let configuration = |webhooks: Vec<Value>| json!({"metadata": {"name": NAME}, "webhooks": webhooks});
@@ -121,7 +121,7 @@ impl Registration {
             webhook["matchConditions"] = conditions.into();
             webhook
         };
-        crds::all().into_iter().map(for_kind).collect()
+        crds::admitted().into_iter().map(for_kind).collect()
     }
 
     fn webhook(&self, name: &str, path: &str, rule: &Value, bundle: &str) -> Value {

@@ -30,7 +30,7 @@ impl Hub {
             too_old.map(|minor| format!("the hub's Kubernetes 1.{minor}; upgrade it to 1.{OLDEST_KUBERNETES}")),
         );
         let definitions = self.client.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "").await;
-        let own = crds::all();
+        let own = crds::admitted();
         for live in definitions
             .map_err(failed("list CRDs"))?
             .iter()

@@ -84,7 +84,7 @@ impl Input {
         planner: &Planner,
         now: Timestamp,
     ) -> Result<Self, InputError> {
-        let scopes = Scopes::of(&documents);
+        let scopes = Scopes::of(documents.iter().map(|document| &document.object));
         let (mut objects, mut notes) = (Vec::<InputObject>::new(), BTreeSet::new());
         let mut positions = HashMap::new();
         for Document { source, object } in documents {

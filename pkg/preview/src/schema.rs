@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::Role;
 
-static CRDS: LazyLock<Vec<Value>> = LazyLock::new(convoy_api::crds::all);
+static CRDS: LazyLock<Vec<Value>> = LazyLock::new(convoy_api::crds::admitted);
 
 /// A name that the hub would refuse is most often a slip, and would only fail to match.
 pub(crate) fn name_fault(id: &TemplateId) -> Option<String> {

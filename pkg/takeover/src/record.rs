@@ -75,7 +75,7 @@ pub async fn prepare(hub: &Client) -> Result<usize, Error> {
     let mut originals: Vec<_> =
         karmadas_services(hub).await?.into_iter().map(|it| (Resource::of::<APIService>(), it)).collect();
     let definitions =
-        crds::all().into_iter().map(|crd| (Resource::of::<CustomResourceDefinition>(), Key::in_json(&crd)));
+        crds::admitted().into_iter().map(|crd| (Resource::of::<CustomResourceDefinition>(), Key::in_json(&crd)));
     for (resource, key) in
         definitions.chain(webhook_configurations().map(|(resource, name)| (resource, Key::new("", name))))
     {
