@@ -226,18 +226,11 @@ fn a_user_reads_only_what_each_member_allows() {
     stock(&fed, &secret, ns, &[(0, "open"), (1, "hidden")]);
     stock(&fed, &secret, closed, &[(0, "hidden")]);
     let _registered = Registered::new(&fed, registry(ns, &[], &secret, &[ns, closed]), "Cached");
-    let grant = |api: &Api, kind: &str, namespace: &str, rule: Value| {
-        let binding = json!({"roleRef": {"kind": kind, "name": ns}, "subjects": [{"kind": "User", "name": ns}]});
-        let binding = object(RBAC, &format!("{kind}Binding"), namespace, ns, &binding);
-        api.create(&[&object(RBAC, kind, namespace, ns, &json!({"rules": [rule]})), &binding]);
-        binding
-    };
     let groups = ["search.karmada.io", "cluster.karmada.io"];
     let resources = ["search/api", "proxying/proxy", "clusters/proxy"];
-    let on_hub =
-        grant(&fed.hub, "ClusterRole", "", json!({"apiGroups": groups, "resources": resources, "verbs": ["get"]}));
+    let on_hub = fed.hub.grant(ns, "", ns, &[json!({"apiGroups": groups, "resources": resources, "verbs": ["get"]})]);
     let rule = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]});
-    let in_member = grant(&fed.members[0], "Role", ns, rule);
+    let in_member = fed.members[0].grant(ns, ns, ns, &[rule]);
 
     let claims =
         [("impersonate-user", ns.as_str()), ("x-remote-user", "system:admin"), ("x-remote-group", "system:masters")];

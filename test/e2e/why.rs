@@ -58,14 +58,10 @@ fn why_asks_for_works_only_where_they_can_be() {
     let reading =
         |groups: &[&str], kinds: &[&str]| json!({"apiGroups": groups, "resources": kinds, "verbs": ["get", "list"]});
     let rules = [reading(&groups, &["*"]), reading(&["*"], &["resourcebindings", "clusterresourcebindings"])];
-    let role = |kind, within, rules| object("rbac.authorization.k8s.io/v1", kind, within, ns, &json!({"rules": rules}));
-    let (login, account) = (fed.hub.login(ns, "reader"), &format!("--serviceaccount={ns}:reader"));
-    fed.hub.create(&[&role("ClusterRole", "", json!(rules))]);
-    fed.hub.kubectl(&["create", "clusterrolebinding", ns, "--clusterrole", ns, account]).ok();
-    let spaces = MEMBERS.map(convoy_api::names::execution_namespace);
-    for space in &spaces {
-        fed.hub.create(&[&role("Role", space, json!([reading(&["*"], &["works"])]))]);
-        fed.hub.kubectl(&["create", "rolebinding", ns, "-n", space, "--role", ns, account]).ok();
+    let (login, user) = (fed.hub.login(ns, "reader"), &format!("system:serviceaccount:{ns}:reader"));
+    fed.hub.grant(user, "", ns, &rules);
+    for space in MEMBERS.map(convoy_api::names::execution_namespace) {
+        fed.hub.grant(user, &space, ns, &[reading(&["*"], &["works"])]);
     }
     until_eq("the diagnosis", String::new(), || {
         let outcome = run(convoyctl().args(["why", "deploy/web", "-n", ns, "--kubeconfig"]).arg(login.path()));

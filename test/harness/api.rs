@@ -58,6 +58,20 @@ impl Api {
         file
     }
 
+    /// Makes a role and its binding, which is returned. With no namespace they are the cluster's.
+    pub fn grant(&self, user: &str, namespace: &str, name: &str, rules: &[Value]) -> Value {
+        let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
+        let rbac =
+            |kind: &str, body| crate::objects::object("rbac.authorization.k8s.io/v1", kind, namespace, name, body);
+        let (role, binding) = (
+            json!({"rules": rules}),
+            json!({"roleRef": {"kind": kind, "name": name}, "subjects": [{"kind": "User", "name": user}]}),
+        );
+        let binding = rbac(&format!("{kind}Binding"), &binding);
+        self.create(&[&rbac(kind, &role), &binding]);
+        binding
+    }
+
     pub fn address(&self) -> String {
         self.config.cluster_url.to_string().trim_end_matches('/').to_owned()
     }
