@@ -251,6 +251,37 @@ spec:
                 type: array
               kubernetesVersion:
                 type: string
+              leftovers:
+                description: What Convoy kept in the member and no longer uses. Absent
+                  where the member's agent cannot keep anything.
+                properties:
+                  count:
+                    default: 0
+                    format: int32
+                    type: integer
+                  objects:
+                    description: The first hundred. `convoyctl leftovers` lists all.
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        reason:
+                          description: Why it was kept.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - reason
+                      type: object
+                    type: array
+                type: object
               nodeSummary:
                 properties:
                   readyNum:
@@ -550,6 +581,37 @@ spec:
                 type: array
               kubernetesVersion:
                 type: string
+              leftovers:
+                description: What Convoy kept in the member and no longer uses. Absent
+                  where the member's agent cannot keep anything.
+                properties:
+                  count:
+                    default: 0
+                    format: int32
+                    type: integer
+                  objects:
+                    description: The first hundred. `convoyctl leftovers` lists all.
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        reason:
+                          description: Why it was kept.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - reason
+                      type: object
+                    type: array
+                type: object
               nodeSummary:
                 properties:
                   readyNum:
@@ -5328,10 +5390,24 @@ spec:
             description: The objects to keep in the member that this namespace stands
               for.
             properties:
+              allowedRestart:
+                description: The token of the pendingRestart that the hub has allowed.
+                type: string
               confirm:
                 description: Set for a move or a rollout. While it is set, the first
                   status of each generation comes from a fresh read of the member.
                 type: string
+              dryRun:
+                description: Asks whether the member would accept the manifest. The
+                  condition Accepted has the answer.
+                properties:
+                  replicas:
+                    description: |-
+                      For a cluster that has a copy already: the replicas to try in place of the manifest's.
+                      Without it, the Work is only a question, and nothing is written to the member.
+                    format: int32
+                    type: integer
+                type: object
               onDrift:
                 description: What to do when an object is changed or deleted in a
                   member. Absent means Repair.
@@ -5386,6 +5462,26 @@ spec:
               manifestStatuses:
                 items:
                   properties:
+                    claims:
+                      description: The bound claims that the object uses or owns.
+                        Absent for an object that can have none.
+                      properties:
+                        count:
+                          default: 0
+                          description: How many there are in all.
+                          format: int32
+                          type: integer
+                        names:
+                          description: The first few, in order.
+                          items:
+                            type: string
+                          type: array
+                        replicas:
+                          description: How many replicas they belong to, if every
+                            one of them comes from a claim template.
+                          format: int32
+                          type: integer
+                      type: object
                     drift:
                       description: How the member's object differs from what was applied,
                         as a unified diff with a Secret's values hidden.
@@ -5423,6 +5519,26 @@ spec:
                       - ordinal
                       - resource
                       - version
+                      type: object
+                    pendingRestart:
+                      description: Present while replicas that must not run twice
+                        are missing, and the hub has yet to allow their start.
+                      properties:
+                        replicas:
+                          default: 0
+                          description: The replicas that the member still has. Zero
+                            if the object is gone.
+                          format: int32
+                          type: integer
+                        since:
+                          format: date-time
+                          type: string
+                        token:
+                          description: Names this one restart, for spec.allowedRestart.
+                          type: string
+                      required:
+                      - since
+                      - token
                       type: object
                     receipt:
                       description: What the last apply sent and what came of it. While

@@ -111,6 +111,9 @@ pub struct ClusterStatus {
     pub resource_summary: Option<ResourceSummary>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub remedy_actions: Vec<String>,
+    /// What Convoy kept in the member and no longer uses. Absent where the member's agent cannot keep anything.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub leftovers: Option<crate::Leftovers>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -14,7 +14,10 @@ pub const INTERPRETED: &str = "Interpreted";
 /// Present, and false, on a stored object that does not fit its type.
 pub const READABLE: &str = "Readable";
 /// Present, and false, on a deleted Work whose objects a hold, a pause or the brake keeps in the member.
+/// On a Cluster that is being deleted, it says whether Convoy may empty the member yet.
 pub const REMOVABLE: &str = "Removable";
+/// On a Work that asks for a dry run: whether the member would accept its manifest.
+pub const ACCEPTED: &str = "Accepted";
 /// Present, and true, on a binding whose move has waited too long.
 pub const MOVE_STALLED: &str = "MoveStalled";
 

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Cluster, Condition, Conditions, Metadata, ObjectMeta, REMOVABLE, Work, keys};
 
+/// The reason of a Cluster's `Removable` condition, if the member did not answer when the Cluster was deleted.
+pub const LEFT_UNREACHABLE: &str = "Unreachable";
+
 /// A copy, or some of its replicas, that the placement no longer wants and that still runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +35,15 @@ pub struct HoldMark {
     /// Its pods must be gone before it counts as removed, so it is deleted in the foreground.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub stop_first: bool,
+    /// The hub had no Work for this copy and found it in the member, as it does after a restore from a backup.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub found: bool,
+}
+
+impl HoldMark {
+    pub fn new(since: Timestamp) -> Self {
+        Self { since, trimmed: false, stop_first: false, found: false }
+    }
 }
 
 impl Work {
@@ -55,6 +67,17 @@ impl Cluster {
     /// Whether `convoyctl pause` has stopped the writes to this one member.
     pub fn is_paused(&self) -> bool {
         self.metadata.annotation(keys::PAUSED).is_some()
+    }
+
+    /// Whether the Cluster is being deleted and Convoy may empty its member. Until then, a Cluster that is being
+    /// deleted takes no new workloads, and its copies are held as in any other move.
+    pub fn is_leaving(&self) -> bool {
+        self.metadata.is_terminating() && self.condition(REMOVABLE).is_some_and(Condition::holds)
+    }
+
+    /// Whether the Cluster leaves without anything being removed from its member.
+    pub fn is_abandoned(&self) -> bool {
+        self.is_leaving() && self.condition(REMOVABLE).is_some_and(|removable| removable.reason == LEFT_UNREACHABLE)
     }
 }
 

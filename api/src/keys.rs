@@ -27,6 +27,8 @@ pub const INSTRUCTION: &str = "propagation.karmada.io/instruction";
 pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
 /// On a Cluster, a template or a member's object: Convoy removes nothing there.
 pub const HOLD: &str = "convoy.dev/hold";
+/// On a member's object that Convoy kept when it would otherwise have removed it.
+pub const LEFTOVER: &str = "convoy.dev/leftover";
 
 // Annotations.
 pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
@@ -62,6 +64,18 @@ pub const LACKED_API: &str = "convoy.dev/lacked-api";
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 /// On a template: `start-first` or `stop-first`, in place of what its kind implies.
 pub const MOVE: &str = "convoy.dev/move";
+/// On a template: `leave` lets its replicas move and leave their bound claims behind.
+pub const DATA: &str = "convoy.dev/data";
+/// On a leftover: why Convoy kept it.
+pub const LEFTOVER_REASON: &str = "convoy.dev/leftover-reason";
+/// On a leftover: the name of the Work that left it, and that may take it back.
+pub const LEFT_BY: &str = "convoy.dev/left-by";
+/// On a Work that is about to be deleted: see [`crate::RemovalCause`].
+pub const REMOVAL_CAUSE: &str = "convoy.dev/removal-cause";
+/// On a Work whose object has claim templates: see [`crate::ScalingMark`].
+pub const SCALING: &str = "convoy.dev/scaling";
+/// On a binding whose stop-first move has not proved itself: see [`crate::MoveRecord`].
+pub const MOVE_RECORD: &str = "convoy.dev/move-record";
 /// On a Work: the replicas that it was given, before overrides.
 pub const REPLICAS: &str = "convoy.dev/replicas";
 /// On a Work whose object is rolled out in stages: a hash of what it was rendered from.
@@ -78,6 +92,8 @@ pub const HUB: &str = "convoy.dev/hub";
 pub const HELD: &str = "convoy.dev/held";
 /// On a binding: the copies that have been held since this time or earlier may go.
 pub const RELEASED_UP_TO: &str = "convoy.dev/released-up-to";
+/// On a binding: a user vouches that the pods of the copies held since this time or earlier have ended.
+pub const STOPPED_UP_TO: &str = "convoy.dev/stopped-up-to";
 /// On a Cluster that Karmada 1.9 has served: objects name their Work in labels too, as its agent and controllers need.
 pub const WORK_LABELS: &str = "convoy.dev/work-labels";
 /// On what Convoy installs on a hub. A field that a new version drops shows only in this.
@@ -93,6 +109,8 @@ pub const CLUSTER_SPEC: &str = "convoy.dev/cluster-spec";
 pub const ADMITTED_REQUEST: &str = "convoy.dev/admitted-request";
 /// On a Cluster that Cluster API provisioned: the management cluster's id, and the object's namespace and name.
 pub const PROVISIONED_BY: &str = "convoy.dev/provisioned-by";
+/// On such a Cluster: it went on answering after its Cluster API object was gone, so it is not unjoined for that.
+pub const OUTLIVED_PROVISIONER: &str = "convoy.dev/outlived-provisioner";
 
 // Services across clusters, and quota.
 pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";

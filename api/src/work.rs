@@ -34,6 +34,12 @@ pub struct WorkSpec {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(transform = crate::crds::without_default)]
     pub on_drift: crate::OnDrift,
+    /// Asks whether the member would accept the manifest. The condition Accepted has the answer.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub dry_run: Option<crate::DryRun>,
+    /// The token of the pendingRestart that the hub has allowed.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub allowed_restart: String,
 }
 
 impl Work {
@@ -105,6 +111,12 @@ pub struct ManifestStatus {
     /// How the member's object differs from what was applied, as a unified diff with a Secret's values hidden.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub drift: String,
+    /// The bound claims that the object uses or owns. Absent for an object that can have none.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub claims: Option<crate::BoundClaims>,
+    /// Present while replicas that must not run twice are missing, and the hub has yet to allow their start.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub pending_restart: Option<crate::PendingRestart>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -52,7 +52,7 @@ fn release_lets_a_held_copy_go() {
     fed.ctl(&["release", "deploy/absent", "-n", ns]).fails_with(&["absent", "not found"]);
     fed.hub.edit(&rule, &placed(&on(&["member2"])));
     fed.until_held(&web, &json!({"member1": "ReplacementNotReady"}));
-    assert_mentions(&fed.ctl(&["release", "deployment", "web", "-n", ns]).ok(), &["member1", "released"]);
+    assert_mentions(&fed.ctl(&["release", "deployment", "web", "-n", ns, "--force"]).ok(), &["member1", "released"]);
     fed.until_in(&web, &["member2"]);
 }
 

@@ -39,6 +39,18 @@ fn pull_members_are_served_isolated_and_taken_out() {
     a_second_replica_reaches_the_tunnel(fed);
 }
 
+#[test]
+fn pull_members_keep_data_and_look_before_they_stop_or_start_anything() {
+    let fed = &*Federation::start(&["--pull-members=3"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| crate::data::a_shared_claim_is_followed_from_first_use_to_deletion(fed, 1, 2));
+        scope.spawn(|| crate::data::only_the_user_sets_off_the_retention_policy(fed, 2, 1));
+        scope.spawn(|| crate::cascades::a_namespace_stays_for_claims_and_for_what_others_made(fed));
+        scope.spawn(|| crate::stop_first::nothing_stops_for_a_destination_that_refuses(fed, 1, 2));
+        scope.spawn(|| crate::stop_first::a_missing_copy_starts_again(fed, 2));
+    });
+}
+
 fn workloads_arrive_by_accurate_estimate_and_status_returns(fed: &Federation) {
     let stored = fed.hub.get(&cluster("member3"));
     assert_eq!(

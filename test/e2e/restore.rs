@@ -30,6 +30,36 @@ fn workloads_outlast_the_loss_of_a_hub_and_return_to_a_lost_member() {
     until_eq("its share", before.1["member1"].clone(), || rebuilt.get(&web)["spec"].take());
 }
 
+/// A StatefulSet with bound claims, in the member that its policy names. Bare members bind nothing by themselves.
+fn database_in(fed: &Federation, ns: &str, member: usize) -> (Value, Value) {
+    let set = database(ns, "db", 1);
+    let rule = policy(ns, "db", &[&set], &on(&[MEMBERS[member]]));
+    for api in &fed.members {
+        api.create(&[&with(&volume_claim(ns, "books-db-0"), &json!({"spec": {"volumeName": "disk"}}))]);
+    }
+    fed.hub.create(&[&rule, &set]);
+    until_eq("the workload", "True", || condition(&fed.binding(&set), "FullyApplied")["status"].clone());
+    (set, rule)
+}
+
+/// Moves it after the backup, and gives the uid of its new copy.
+fn move_database(fed: &Federation, (set, rule): &(Value, Value), member: &str) -> Value {
+    fed.hub.edit(set, &leaving_data());
+    fed.hub.edit(rule, &placed(&on(&[member])));
+    fed.until_in(set, &[member]);
+    fed.uids(set)
+}
+
+/// The restored hub finds the copy, and holds it where its newest data is.
+fn assert_found(fed: &Federation, (set, _): &(Value, Value), member: &str, uid: &Value) {
+    until("the copy to be found", || {
+        assert_eq!(fed.uids(set), *uid);
+        fed.binding(set)["status"]["heldCopies"][0]["reason"] == "BoundClaims"
+    });
+    fed.until_held(set, &json!({member: "BoundClaims"}));
+    assert_eq!(fed.uids(set), *uid);
+}
+
 fn documented(fed: &Federation, step: &str) -> Outcome {
     let page = blocks(include_str!("../../docs/backup.md"), "sh");
     let mut command = shell(page.iter().find(|block| block.starts_with(&format!("# {step}"))).unwrap());
@@ -47,6 +77,7 @@ fn erase(fed: &Federation, plane: &str) {
 fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &Stock<'_>) {
     let [edited, deleted, newer] = ["edited", "deleted", "newer"].map(|name| stock.item(name));
     fed.hub.create(&[&edited, &deleted]);
+    let database = database_in(fed, &fed.namespace("snapshot"), 1);
     stock.until_exact();
     let (data, snapshot) = (fed.dir.join("data/hub"), fed.dir.join("snapshot"));
     fed.signal("hub-etcd", Signal::STOP);
@@ -56,6 +87,7 @@ fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &S
     fed.hub.edit(&edited, &json!({"data": {"state": "edited"}}));
     fed.hub.delete(&deleted);
     fed.hub.create(&[&newer]);
+    let moved = move_database(fed, &database, "member3");
     stock.until_exact();
     let uids = || [&edited, &newer].map(|item| fed.uids(item));
     let before = uids();
@@ -64,6 +96,7 @@ fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &S
     erase(fed, "hub");
     std::fs::rename(snapshot, data).unwrap();
     fed.up(&[]);
+    assert_found(fed, &database, "member3", &moved);
     fed.until_copies(&edited, "/data/state", &json!({"member1": "new", "member2": "new", "member3": "new"}));
     fed.until_in(&deleted, &MEMBERS);
     fed.settle(&stock.namespace);
@@ -76,7 +109,9 @@ fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &S
 
 fn an_export_is_taken_up_under_new_uids(fed: &Federation, stock: &Stock<'_>, web: &Value) {
     let old_uid = fed.hub.get(web)["metadata"]["uid"].take();
+    let database = database_in(fed, &fed.namespace("export"), 1);
     documented(fed, "Export").ok();
+    let moved = move_database(fed, &database, "member3");
     fed.stop("convoy-hub", Signal::TERM);
     erase(fed, "hub");
     fed.up(&[]);
@@ -85,6 +120,7 @@ fn an_export_is_taken_up_under_new_uids(fed: &Federation, stock: &Stock<'_>, web
     assert!(restored.stderr.lines().all(|line| line.contains("AlreadyExists")), "{restored:#?}");
     fed.up(&[]);
 
+    assert_found(fed, &database, "member3", &moved);
     let uid = fed.hub.get(web)["metadata"]["uid"].take();
     assert_ne!(uid, old_uid);
     let taken_up = json!({"member1": uid, "member2": uid, "member3": uid});

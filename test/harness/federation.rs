@@ -22,7 +22,7 @@ const HUB_FLAGS: [&str; 9] = [
     "--cluster-failure-threshold=8s",
     "--cluster-success-threshold=1s",
     "--failover-eviction-timeout=1s",
-    "--move-stall-threshold=3s",
+    "--move-stall-threshold=30s",
     "--removal-brake-minimum=1000000",
     "--feature-gates=PropagationPolicyPreemption=true,MultiClusterService=true,FederatedQuotaEnforcement=true",
     "--controllers=*,hpaScaleTargetMarker,deploymentReplicasSyncer",
@@ -234,6 +234,39 @@ impl Federation {
         until_eq("the rollout", json!([phase, revision]), || {
             let rollout = self.hub.get(&objects::rollout_of(template));
             json!([rollout["status"]["phase"], rollout["status"]["revision"]])
+        });
+    }
+
+    /// Gives each of these members some volumes that only claims of this namespace's class can bind.
+    pub fn disks(&self, namespace: &str, members: &[usize], count: usize) {
+        for (member, index) in members.iter().flat_map(|member| (0..count).map(move |index| (member, index))) {
+            self.members[*member].create(&[&objects::volume(&format!("{namespace}-{index}"), namespace)]);
+        }
+    }
+
+    /// Waits until the member's claim is bound, and gives its uid.
+    #[track_caller]
+    pub fn until_bound(&self, member: usize, claim: &Value) -> Value {
+        until_eq("the claim", "Bound", || self.members[member].get(claim)["status"]["phase"].clone());
+        self.members[member].get(claim)["metadata"]["uid"].clone()
+    }
+
+    /// The uid of the member's object, or null if it is gone or being deleted.
+    pub fn alive(&self, member: usize, object: &Value) -> Value {
+        let meta = self.members[member].get(object)["metadata"].clone();
+        if meta["deletionTimestamp"].is_null() { meta["uid"].clone() } else { Value::Null }
+    }
+
+    /// Waits until `convoyctl leftovers` lists exactly these in the namespace, each as `CLUSTER/NAME`.
+    #[track_caller]
+    pub fn until_leftovers(&self, namespace: &str, expected: &[&str]) {
+        until_eq("the leftovers", expected, || {
+            let rows: Vec<Value> =
+                serde_json::from_str(&self.ctl(&["leftovers", "-n", namespace, "-o", "json"]).stdout)
+                    .unwrap_or_default();
+            rows.iter()
+                .map(|row| format!("{}/{}", crate::text(&row["cluster"]), crate::text(&row["name"])))
+                .collect::<Vec<_>>()
         });
     }
 

@@ -163,3 +163,34 @@ pub fn work_of(template: &Value, member: &str) -> Value {
     let name = names::work(&id.kind, &id.namespace, &id.name);
     object("work.karmada.io/v1alpha1", "Work", &names::execution_namespace(member), &name, &json!({}))
 }
+
+/// A claim whose storage class is named as its namespace.
+pub fn volume_claim(namespace: &str, name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": namespace, "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", namespace, name, &json!({"spec": spec}))
+}
+
+pub fn volume(name: &str, class: &str) -> Value {
+    let disk = json!({"driver": "disk.example.test", "volumeHandle": name});
+    let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": class, "csi": disk});
+    object("v1", "PersistentVolume", "", name, &json!({"spec": spec}))
+}
+
+/// A merge patch that has the pods mount a claim.
+pub fn mounting(claim: &str) -> Value {
+    pods(&json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}))
+}
+
+/// A StatefulSet whose replicas have the claims `books-NAME-N`, under a retention policy that deletes all it may.
+pub fn database(namespace: &str, name: &str, replicas: i32) -> Value {
+    let spec = json!({
+        "volumeClaimTemplates": [{"metadata": {"name": "books"}, "spec": volume_claim(namespace, "")["spec"]}],
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete", "whenScaled": "Delete"},
+    });
+    with(&workload("StatefulSet", namespace, name, Some(replicas)), &json!({"spec": spec}))
+}
+
+/// A merge patch that lets a template's replicas move without their data.
+pub fn leaving_data() -> Value {
+    json!({"metadata": {"annotations": {"convoy.dev/data": "leave"}}})
+}

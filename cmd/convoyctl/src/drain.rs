@@ -10,6 +10,7 @@ use convoy_enrollment::Taints;
 use convoy_flags::{PlanningFlags, duration};
 use convoy_inspect::Hub;
 use convoy_preview::Departure;
+use convoy_removal::name_claims;
 
 use crate::hub::HubFlags;
 use crate::output;
@@ -20,6 +21,8 @@ const ROUND: Duration = Duration::from_secs(1);
 #[group(skip)]
 #[command(after_help = "Cordons the cluster, and moves each object as safely as a policy edit would. The moves go on \
     if this command ends; `convoyctl uncordon` calls off those that nothing has replaced yet.\n\n\
+    A workload whose claims are bound stays, unless it has the annotation convoy.dev/data=leave. Bound claims always \
+    stay; `convoyctl leftovers` lists them.\n\n\
     Exits with 0 once the cluster is empty, and with 1 if something stays.")]
 pub struct Flags {
     /// The cluster's name in the federation
@@ -71,8 +74,11 @@ impl Flags {
 
 fn describe(departure: &Departure) -> String {
     match departure {
-        Departure::Begin(_) => "can move".to_owned(),
+        Departure::Begin { hold: None, claims: None, .. } => "can move".to_owned(),
+        Departure::Begin { hold: None, claims: Some(claims), .. } => {
+            format!("can move, and leaves its {}", name_claims(claims))
+        }
         Departure::UnderWay(why) => format!("moving: {why}"),
-        Departure::Stuck(why) => format!("cannot move: {why}"),
+        Departure::Stuck(why) | Departure::Begin { hold: Some(why), .. } => format!("cannot move: {why}"),
     }
 }

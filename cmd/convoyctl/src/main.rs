@@ -12,6 +12,7 @@ mod hub;
 mod install;
 mod interpret;
 mod join;
+mod leftovers;
 mod local;
 mod membership;
 mod object;
@@ -85,6 +86,8 @@ enum Verb {
     Drain(drain::Flags),
     /// Let the copies go that a stalled move holds
     Release(release::Flags),
+    /// List the claims, namespaces and CRDs that Convoy kept in members, or delete some
+    Leftovers(leftovers::Flags),
     /// Stop all writes to members, while status keeps flowing
     Pause(pause::Flags),
     /// End a pause, and release the brake on mass removal
@@ -160,6 +163,7 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Uncordon(flags) => flags.run(&hub, false).await,
         Verb::Drain(flags) => flags.run(&hub).await,
         Verb::Release(flags) => flags.run(&hub).await,
+        Verb::Leftovers(flags) => flags.run(&hub).await,
         Verb::Pause(flags) => flags.pause(&hub).await,
         Verb::Resume(flags) => flags.resume(&hub).await,
         Verb::Taint(flags) => flags.run(&hub).await,

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+use convoy_enrollment::Departed;
 use convoy_flags::positive_duration;
+
+use crate::leftovers::{Row, table};
+use crate::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -24,7 +28,8 @@ pub struct LeavingFlags {
     /// How long to wait for Convoy's objects to be removed from the member
     #[arg(long, default_value = "60s", value_parser = positive_duration, value_name = "TIME")]
     pub wait: Duration,
-    /// Remove the last copy of a workload. Go on when the wait is over or the member fails, leaving objects in it
+    /// Remove last copies, and let workloads leave their bound claims. Go on when the wait is over or the member
+    /// fails, leaving objects in it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
     pub force: bool,
@@ -32,4 +37,21 @@ pub struct LeavingFlags {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
     pub dry_run: bool,
+}
+
+pub fn print_remains(cluster: &str, Departed { warnings, leftovers }: Departed) -> anyhow::Result<()> {
+    for warning in warnings {
+        output::note(format_args!("warning: {warning}"));
+    }
+    let rows: Vec<_> =
+        leftovers.objects.into_iter().map(|leftover| Row { cluster: cluster.to_owned(), leftover }).collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    output::print(table(&rows))?;
+    output::note(format_args!(
+        "leftovers in {cluster}: {}; `convoyctl leftovers {cluster} --cluster-kubeconfig FILE` lists and deletes them",
+        leftovers.count
+    ));
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use convoy_enrollment::Unjoin;
 
 use crate::hub::HubFlags;
-use crate::membership::LeavingFlags;
+use crate::membership::{LeavingFlags, print_remains};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -31,9 +31,7 @@ impl Flags {
         let (hub, member) = (hub.config().await?, self.member().await?);
         let Self { name, cluster_namespace: namespace, leaving: LeavingFlags { wait, force, dry_run }, .. } = self;
         let unjoin = Unjoin { name, namespace, wait, force, dry_run };
-        for warning in unjoin.run(hub, member).await? {
-            output::note(format_args!("warning: {warning}"));
-        }
+        print_remains(&unjoin.name, unjoin.run(hub, member).await?)?;
         let outcome = if dry_run { "can be unjoined (dry run)" } else { "is unjoined successfully" };
         output::print(format_args!("cluster({}) {outcome}", unjoin.name))
     }

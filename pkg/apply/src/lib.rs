@@ -4,9 +4,11 @@ mod diff;
 mod field_sets;
 mod manifest;
 mod merge;
+mod restart;
 mod status;
 
 pub use diff::{diff, drift};
 pub use manifest::{Live, Manifest, Refusal, Step, owns};
 pub use merge::changes_nothing;
+pub use restart::Restart;
 pub use status::{Outcome, Progress, work_status};

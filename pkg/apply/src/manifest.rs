@@ -85,7 +85,8 @@ impl<'a> Manifest<'a> {
             {
                 return Err(Refusal::OtherWork(other.to_owned()));
             }
-            if self.desired["metadata"]["annotations"][keys::CONFLICT_RESOLUTION] != "overwrite" {
+            let is_own_leftover = live.meta.annotation(keys::LEFT_BY) == Some(self.work.name());
+            if !is_own_leftover && self.desired["metadata"]["annotations"][keys::CONFLICT_RESOLUTION] != "overwrite" {
                 return Err(Refusal::NotOurs);
             }
         }
@@ -171,6 +172,15 @@ mod tests {
         assert_eq!(step(&manifest, &meta, "a", Some(&receipt)), Ok(Step::Repair));
         meta.annotations = None;
         assert_eq!(step(&manifest, &meta, "a", Some(&receipt)), Ok(Step::Repair));
+    }
+
+    #[test]
+    fn a_leftover_is_taken_back_only_by_the_work_that_left_it() {
+        let (work, mut meta) = (work(), convoy_api::named("shop", "prices"));
+        for (left_by, expected) in [("prices-1", Ok(Step::Update)), ("other", Err(Refusal::NotOurs))] {
+            meta.set_annotation(keys::LEFT_BY, Some(left_by));
+            assert_eq!(step(&manifest(&work, "abort"), &meta, "a", None), expected);
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The object that an update sends: the manifest, plus what the member may keep.
 
+use convoy_api::keys;
 use convoy_interpreter::Interpreter;
 use convoy_render::{KEY_RECORDS, metadata_map};
 use serde_json::Value;
@@ -8,6 +9,9 @@ use crate::{Manifest, field_sets};
 
 /// Metadata that belongs to the member. With the resource version, the update is guarded.
 const MEMBERS_METADATA: [&str; 3] = ["resourceVersion", "finalizers", "ownerReferences"];
+
+/// An object that a Work applies again is no longer left over.
+const LEFTOVER_MARKS: [&str; 3] = [keys::LEFTOVER, keys::LEFTOVER_REASON, keys::LEFT_BY];
 
 /// Whether an update to `merged` would leave the object as it is. Even such an update passes the member's webhooks.
 pub fn changes_nothing(merged: &Value, live: &Value) -> bool {
@@ -27,7 +31,7 @@ impl Manifest<'_> {
         for (map, record) in KEY_RECORDS {
             let once_ours: Vec<_> = metadata["annotations"][record].as_str().unwrap_or_default().split(',').collect();
             for (key, value) in metadata[map].as_object().into_iter().flatten() {
-                if !once_ours.contains(&key.as_str()) {
+                if !once_ours.contains(&key.as_str()) && !LEFTOVER_MARKS.contains(&key.as_str()) {
                     metadata_map(&mut merged, map).entry(key).or_insert_with(|| value.clone());
                 }
             }
@@ -44,7 +48,7 @@ impl Manifest<'_> {
 
 #[cfg(test)]
 mod tests {
-    use convoy_api::{RawJson, Work, keys};
+    use convoy_api::{RawJson, Work};
     use serde_json::json;
 
     use super::*;

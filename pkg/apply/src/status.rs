@@ -1,13 +1,14 @@
 //! A Work's status, from the outcome of applying it and the member's objects.
 
 use convoy_api::{
-    APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, READABLE, RawJson,
-    Receipt, Work, WorkStatus, keys, whole_seconds_up,
+    APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, PendingRestart,
+    READABLE, RawJson, Receipt, Work, WorkStatus, keys, whole_seconds_up,
 };
 use convoy_interpreter::Interpreter;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::Restart;
 use crate::manifest::identifier;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +21,8 @@ pub enum Progress {
     Failed(String),
     /// It was applied, and the member's object now differs by this diff, which is to be left as it is.
     Drifted(String),
+    /// Replicas that must not run twice would be started, had the hub allowed it.
+    AwaitsRestart(Restart),
 }
 
 /// How one manifest stands after a pass.
@@ -50,6 +53,9 @@ pub fn work_status(
             "Writes to the cluster are paused; `convoyctl resume` ends that",
             now,
         )
+    } else if manifests.iter().any(|(outcome, _)| matches!(outcome.progress, Progress::AwaitsRestart(_))) {
+        let message = "It must not run twice, so the hub first checks that no other cluster runs what is missing here";
+        Condition::new(DISPATCHING, false, "RestartPending", message, now)
     } else {
         Condition::new(DISPATCHING, true, "Dispatching", "Work is being dispatched to member clusters.", now)
     };
@@ -64,16 +70,19 @@ pub fn work_status(
             identifier: identifier(ordinal, json.reference()),
             receipt: outcome.receipt.clone(),
             drift,
+            pending_restart: pending_restart(work, &outcome.progress, now),
             ..ManifestStatus::default()
         };
         let Some(live) = live else {
             // The receipt of a deleted object is what keeps a restart from creating it again.
             let since = Some(unhealthy_since(work, ordinal, now));
-            manifest_statuses.extend((!head.drift.is_empty()).then_some(ManifestStatus {
-                health: Health::Unhealthy,
-                unhealthy_since: since,
-                ..head
-            }));
+            manifest_statuses.extend(
+                (!head.drift.is_empty() || head.pending_restart.is_some()).then_some(ManifestStatus {
+                    health: Health::Unhealthy,
+                    unhealthy_since: since,
+                    ..head
+                }),
+            );
             continue;
         };
         let status = interpreter.reflect_status(live).unwrap_or_else(|error| {
@@ -99,6 +108,13 @@ pub fn work_status(
     (WorkStatus { conditions, manifest_statuses }, faults)
 }
 
+fn pending_restart(work: &Work, progress: &Progress, now: Timestamp) -> Option<PendingRestart> {
+    let Progress::AwaitsRestart(Restart { token, replicas }) = progress.clone() else { return None };
+    let earlier = work.reported().and_then(|reported| reported.pending_restart.as_ref());
+    let since = earlier.filter(|earlier| earlier.token == token).map_or(now, |earlier| earlier.since);
+    Some(PendingRestart { token, replicas, since })
+}
+
 fn unhealthy_since(work: &Work, ordinal: usize, now: Timestamp) -> Timestamp {
     let mut earlier = work.status.iter().flat_map(|status| &status.manifest_statuses);
     let earlier = earlier.find(|status| usize::try_from(status.identifier.ordinal) == Ok(ordinal));
@@ -111,7 +127,7 @@ fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Con
     for (outcome, _) in manifests {
         match &outcome.progress {
             Progress::Applied | Progress::Drifted(_) => {}
-            Progress::Withheld | Progress::Paused => return None,
+            Progress::Withheld | Progress::Paused | Progress::AwaitsRestart(_) => return None,
             Progress::Failed(error) => errors.push(error.as_str()),
         }
     }

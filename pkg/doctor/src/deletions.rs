@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use convoy_api::{ClusterPropagationPolicy, ClusterResourceBinding, PropagationPolicy, ResourceBinding, Work, names};
 use convoy_runtime::{Client, Error, Key, Resource};
-use http::header::{ACCEPT, HeaderValue};
 use jiff::Timestamp;
 
 use crate::{HUB_DOWN, Problems, text};
@@ -13,8 +12,6 @@ use crate::{HUB_DOWN, Problems, text};
 const MOST_NAMED: usize = 5;
 
 pub(crate) async fn stuck(hub: &Client, after: Duration, problems: &mut Problems) -> Result<(), Error> {
-    let only_metadata = HeaderValue::from_static("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
-    let hub = hub.with_headers([(ACCEPT, only_metadata)].into_iter().collect());
     let [api_version, kind, plural] = ["v1", "Namespace", "namespaces"].map(String::from);
     for resource in [
         Resource::clusters(),
@@ -25,7 +22,7 @@ pub(crate) async fn stuck(hub: &Client, after: Duration, problems: &mut Problems
         Resource::of::<ClusterPropagationPolicy>(),
         Resource { api_version, kind, plural, namespaced: false },
     ] {
-        let mut objects = hub.list(&resource.collection(""), "").await?;
+        let mut objects = hub.list_metadata(&resource.collection(""), "").await?;
         objects.retain(|object| {
             let since = text(&object["metadata"]["deletionTimestamp"]).parse::<Timestamp>();
             since.is_ok_and(|since| {

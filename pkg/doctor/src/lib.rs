@@ -3,6 +3,7 @@
 mod certificates;
 mod deletions;
 mod hub;
+mod leftovers;
 mod members;
 
 use std::time::Duration;
@@ -91,8 +92,9 @@ pub async fn examine(config: &kube::Config, stuck_after: Duration) -> Result<Vec
         )
         .await),
         check("finalizers", "no deletion is stuck", async |it| deletions::stuck(hub, stuck_after, it).await),
+        check("leftovers", "no member has any", async |it| leftovers::all(hub, it).await),
     );
-    Ok(<[_; 7]>::from(found).into_iter().flatten().collect())
+    Ok(<[_; 8]>::from(found).into_iter().flatten().collect())
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {

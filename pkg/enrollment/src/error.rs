@@ -31,11 +31,15 @@ pub enum Error {
     #[error("{0}; nothing was changed: pass --force, or leave out --cluster-kubeconfig")]
     MemberUnusable(Box<Error>),
     #[error(
-        "cluster {name} runs the last copy of {}; move them with `convoyctl drain {name}`, or pass --force to stop them",
+        "cluster {name} runs {}; move them with `convoyctl drain {name}`, or pass --force to stop them there and \
+         leave their claims behind",
         workloads.join(", ")
     )]
-    LastCopies { name: String, workloads: Vec<String> },
-    #[error("cluster {0} is still being deleted; run again with a longer --wait, or with --force to stop waiting")]
+    WorkloadsRemain { name: String, workloads: Vec<String> },
+    #[error(
+        "cluster {0} is still being deleted, and its condition Removable says what for; run again with a longer \
+         --wait, or with --force to stop waiting"
+    )]
     StillPresent(String),
     #[error("cluster {name} is held by the finalizers {finalizers}, which are not Convoy's")]
     ForeignFinalizers { name: String, finalizers: String },

@@ -6,10 +6,10 @@ mod access;
 mod created;
 mod error;
 mod join;
-mod last_copies;
 mod pause;
 mod pull;
 mod server;
+mod stakes;
 mod taints;
 mod unjoin;
 
@@ -18,4 +18,4 @@ pub use join::Join;
 pub use pause::{Pause, Resumed};
 pub use pull::{Bootstrap, NewToken, Register, Token, TokenRecord, Tokens, Unregister};
 pub use taints::{TaintEdit, Taints};
-pub use unjoin::Unjoin;
+pub use unjoin::{Departed, Unjoin};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use convoy_api::{Cluster, Metadata, keys};
 use convoy_kubeconfig::{REQUEST_DEADLINE, describe};
+use convoy_leftovers::MemberApi;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, TypeMeta};
 use kube::{Api, Client, Config, Resource};
@@ -18,6 +19,7 @@ const POLL: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Server {
     client: Client,
+    config: Config,
     /// For messages: `the hub (https://...)`.
     pub title: String,
 }
@@ -25,8 +27,8 @@ pub struct Server {
 impl Server {
     pub fn new(role: &str, config: Config) -> Result<Self, Error> {
         let title = format!("the {role} ({})", endpoint(&config));
-        match convoy_kubeconfig::client(config, REQUEST_DEADLINE) {
-            Ok(client) => Ok(Self { client, title }),
+        match convoy_kubeconfig::client(config.clone(), REQUEST_DEADLINE) {
+            Ok(client) => Ok(Self { client, config, title }),
             Err(error) => Err(failure(&title, "set up a client".to_owned(), &error)),
         }
     }
@@ -56,6 +58,22 @@ impl Server {
             Some(404 | 503) => Error::NoClusterApi { server: self.title.clone() },
             _ => error,
         })
+    }
+
+    /// What would be lost with a namespace of this member, which the hub knows as `cluster`. `None` if nothing would.
+    pub async fn contents_of(&self, namespace: &str, cluster: &str) -> Result<Option<String>, Error> {
+        let contents = async {
+            let client = convoy_runtime::Client::new(&self.config, &convoy_runtime::ClientOptions::default())?;
+            let catalog = convoy_runtime::Discovery::new(&client).refresh().await?;
+            MemberApi { client: &client, catalog: &catalog }.contents_of_namespace(namespace, cluster).await
+        };
+        let contents = contents.await.map_err(|error| Error::Request {
+            server: self.title.clone(),
+            action: format!("list what is in namespace {namespace}"),
+            reason: error.to_string(),
+            code: error.code(),
+        })?;
+        Ok((!contents.is_empty()).then(|| contents.to_string()))
     }
 
     /// What tells this cluster from every other: the uid of its kube-system namespace.
@@ -115,6 +133,12 @@ impl Object {
         patched.map(drop).map_err(|error| self.failure("update", &error))
     }
 
+    /// The resource version in `object` guards the write.
+    pub async fn replace_status(&self, object: &DynamicObject) -> Result<(), Error> {
+        let replaced = self.api().replace_status(&self.name, &PostParams::default(), object).await;
+        replaced.map(drop).map_err(|error| self.failure("update the status of", &error))
+    }
+
     /// An object that is already gone counts as deleted.
     pub async fn delete(&self) -> Result<(), Error> {
         match self.api().delete(&self.name, &DeleteParams::default()).await {
@@ -140,7 +164,7 @@ impl Object {
     pub async fn wait_for<T>(
         &self,
         limit: Duration,
-        pick: impl Fn(Option<DynamicObject>) -> Option<T>,
+        mut pick: impl FnMut(Option<DynamicObject>) -> Option<T>,
     ) -> Result<Option<T>, Error> {
         let start = Instant::now();
         loop {

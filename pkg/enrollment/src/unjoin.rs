@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoy_api::{Cluster, Condition, Conditions, Metadata, READY, Work, keys, names};
+use convoy_api::{Cluster, Condition, Conditions, Leftovers, Metadata, READY, REMOVABLE, Work, keys, names};
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use kube::Config;
 use kube::api::DynamicObject;
@@ -10,8 +10,8 @@ use serde::Deserialize;
 
 use crate::Error;
 use crate::access::{Access, NAMESPACE_WAIT, check_cluster_name, check_namespace_name};
-use crate::last_copies::last_copies;
 use crate::server::{Object, Server, endpoint, is_labelled};
+use crate::stakes::{Stakes, stakes};
 
 /// A request to take a push member out.
 #[derive(Clone, Debug)]
@@ -21,15 +21,30 @@ pub struct Unjoin {
     pub namespace: Option<String>,
     /// How long the hub has to remove its objects from the member.
     pub wait: Duration,
-    /// Removes last copies. Goes on when `wait` is over or the member fails, at the price of objects left in the member.
+    /// Removes last copies, and lets workloads leave their claims. Goes on when `wait` is over or the member fails,
+    /// at the price of objects left in the member.
     pub force: bool,
     /// Makes every check and writes nothing.
     pub dry_run: bool,
 }
 
+/// What a member that has left, or would leave, still has.
+#[derive(Debug, Default)]
+pub struct Departed {
+    pub warnings: Vec<String>,
+    /// As the Cluster's status last showed them.
+    pub leftovers: Leftovers,
+}
+
+impl Departed {
+    fn note_leftovers(&mut self, cluster: &DynamicObject) {
+        self.leftovers = Leftovers::deserialize(&cluster.data["status"]["leftovers"]).unwrap_or_default();
+    }
+}
+
 impl Unjoin {
-    /// With `member`, the hub's accounts there are removed too. Returns warnings about what was left behind.
-    pub async fn run(&self, hub: Config, member: Option<Config>) -> Result<Vec<String>, Error> {
+    /// With `member`, the hub's accounts there are removed too.
+    pub async fn run(&self, hub: Config, member: Option<Config>) -> Result<Departed, Error> {
         match check_cluster_name(&self.name) {
             // Something else may have joined it.
             Ok(()) | Err(Error::ReservedName) => {}
@@ -42,24 +57,24 @@ impl Unjoin {
         if found.data["spec"]["syncMode"] == "Pull" {
             return Err(Error::PullMode(self.name.clone()));
         }
-        let mut warnings = Vec::new();
-        let member = self.reach(member, &found, &mut warnings).await?;
-        warnings.extend(self.take_out(&hub, &found).await?);
+        let mut departed = Departed::default();
+        let member = self.reach(member, &found, &mut departed.warnings).await?;
+        self.take_out(&hub, &found, &mut departed).await?;
         if self.dry_run {
-            return Ok(warnings);
+            return Ok(departed);
         }
         remove_secrets(&hub, &found).await?;
 
         if let Some(member) = member {
             let recorded = found.data["spec"]["secretRef"]["namespace"].as_str();
             let namespace = self.namespace.as_deref().or(recorded).unwrap_or(keys::CLUSTER_NAMESPACE);
-            match revoke(&Access::new(&member, namespace, &self.name)).await {
-                Ok(warning) => warnings.extend(warning),
-                Err(error) if self.force => warnings.push(not_cleaned(&error)),
+            match revoke(&Access::new(&member, namespace, &self.name), &self.name).await {
+                Ok(warning) => departed.warnings.extend(warning),
+                Err(error) if self.force => departed.warnings.push(not_cleaned(&error)),
                 Err(error) => return Err(error),
             }
         }
-        Ok(warnings)
+        Ok(departed)
     }
 
     /// `None` for a member that was not given, or that fails and is passed over by force.
@@ -79,36 +94,58 @@ impl Unjoin {
         }
     }
 
-    /// Deletes the Cluster, and waits for it to go. Returns warnings.
-    pub(crate) async fn take_out(&self, hub: &Server, found: &DynamicObject) -> Result<Vec<String>, Error> {
-        // Nothing is removed from a member that is out of reach, and one that is being deleted has been decided on.
-        let conditions = Vec::<Condition>::deserialize(&found.data["status"]["conditions"]).unwrap_or_default();
-        let is_in_use = conditions.is_true(READY) && !found.metadata.is_terminating();
-        let workloads = if is_in_use { last_copies(hub, &self.name, self.force).await? } else { Vec::new() };
-        if !workloads.is_empty() && !self.force {
-            return Err(Error::LastCopies { name: self.name.clone(), workloads });
+    /// Deletes the Cluster, and waits for it to go.
+    pub(crate) async fn take_out(
+        &self,
+        hub: &Server,
+        found: &DynamicObject,
+        departed: &mut Departed,
+    ) -> Result<(), Error> {
+        let conditions = conditions_of(found);
+        // Once the hub has begun to empty the member, the matter has been decided.
+        let is_decided = found.metadata.is_terminating() && conditions.is_true(REMOVABLE);
+        let Stakes { obstacles, claims } = if is_decided {
+            Stakes::default()
+        } else {
+            stakes(hub, &self.name, conditions.is_true(READY), self.force).await?
+        };
+        if !obstacles.is_empty() && !self.force {
+            return Err(Error::WorkloadsRemain { name: self.name.clone(), workloads: obstacles });
         }
-        let mut warnings: Vec<_> =
-            workloads.iter().map(|workload| format!("this removes the last copy of {workload}")).collect();
+        departed.warnings.extend(obstacles.iter().map(|obstacle| format!("this gives up {obstacle}")));
+        // The hub cannot list the leftovers of a member that does not answer.
+        if self.dry_run || !conditions.is_true(READY) {
+            departed.warnings.extend(claims.iter().map(|claims| format!("{} keeps {claims}", self.name)));
+        }
+        departed.note_leftovers(found);
         if self.dry_run {
-            return Ok(warnings);
+            return Ok(());
         }
 
         let cluster = hub.object::<Cluster>("", &self.name);
         cluster.delete().await?;
-        let is_gone = match cluster.is_gone_within(self.wait).await {
+        let gone = async {
+            if self.force {
+                force_removal(&cluster).await?;
+            }
+            cluster
+                .wait_for(self.wait, |live| live.inspect(|live| departed.note_leftovers(live)).is_none().then_some(()))
+                .await
+        };
+        let is_gone = match gone.await {
             // An agent's rights go with its Cluster.
             Err(error) if error.code() == Some(403) && found.data["spec"]["syncMode"] == "Pull" => true,
-            is_gone => is_gone?,
+            gone => gone?.is_some(),
         };
         if !is_gone {
             if !self.force {
                 return Err(Error::StillPresent(self.name.clone()));
             }
             abandon(&cluster).await?;
-            warnings.push(format!("stopped waiting for the hub; objects that it made may be left in {}", self.name));
+            let warning = format!("stopped waiting for the hub; objects that it made may be left in {}", self.name);
+            departed.warnings.push(warning);
         }
-        Ok(warnings)
+        Ok(())
     }
 
     /// The member, once it has proved to be this Cluster.
@@ -127,6 +164,24 @@ impl Unjoin {
             Err(Error::WrongMember { server: member.title, name: self.name.clone() })
         }
     }
+}
+
+fn conditions_of(cluster: &DynamicObject) -> Vec<Condition> {
+    Vec::deserialize(&cluster.data["status"]["conditions"]).unwrap_or_default()
+}
+
+/// Tells the hub not to wait for any workload. That is said in the status, which an agent's login may write too.
+async fn force_removal(cluster: &Object) -> Result<(), Error> {
+    while let Some(mut live) = cluster.get().await?.filter(|live| !conditions_of(live).is_true(REMOVABLE)) {
+        let (mut conditions, message) = (conditions_of(&live), "A user has forced its removal");
+        conditions.set(Condition::new(REMOVABLE, true, "Forced", message, jiff::Timestamp::now()));
+        live.data["status"]["conditions"] = serde_json::json!(conditions);
+        match cluster.replace_status(&live).await {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+            done => return done,
+        }
+    }
+    Ok(())
 }
 
 fn not_cleaned(error: &Error) -> String {
@@ -168,7 +223,7 @@ pub(crate) async fn remove_secrets(hub: &Server, cluster: &DynamicObject) -> Res
 }
 
 /// Removes the hub's access from the member. Returns a warning if the namespace outlasts that.
-async fn revoke(access: &Access) -> Result<Option<String>, Error> {
+async fn revoke(access: &Access, cluster: &str) -> Result<Option<String>, Error> {
     let Access { namespace, manager, impersonator, role, binding } = access;
     for object in [binding, role, &manager.token, &manager.account] {
         object.delete().await?;
@@ -183,6 +238,9 @@ async fn revoke(access: &Access) -> Result<Option<String>, Error> {
     impersonator.account.delete().await?;
     if !namespace.get().await?.is_some_and(|live| is_labelled(&live)) {
         return Ok(None);
+    }
+    if let Some(contents) = namespace.server.contents_of(&namespace.name, cluster).await? {
+        return Ok(Some(format!("{namespace} stays in the member, as deleting it would delete {contents}")));
     }
     namespace.delete().await?;
     let is_gone = namespace.is_gone_within(NAMESPACE_WAIT).await?;

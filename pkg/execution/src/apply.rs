@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use convoy_api::{Metadata, OnDrift, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
-use convoy_apply::{Live, Manifest, Outcome, Progress, Step};
+use convoy_apply::{Live, Manifest, Outcome, Progress, Restart, Step};
 use convoy_runtime::{Document, Error, Key, Priority, Regarding, metrics};
 use prometheus::{HistogramVec, IntCounterVec};
 use serde_json::json;
@@ -30,14 +30,14 @@ pub(crate) fn write_counter(name: &str, detail: Option<&str>) -> IntCounterVec {
     metrics::counter(name, "Writes to members", &labels)
 }
 
-fn view(object: &Document) -> Live<'_> {
+pub(crate) fn view(object: &Document) -> Live<'_> {
     Live { meta: &object.meta, content_hash: &object.content_hash }
 }
 
 impl Member {
     pub(crate) async fn apply(&self, mut work: Arc<Work>) -> Result<(), Error> {
         let (key, started) = (Key::of(&work.metadata), Instant::now());
-        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
+        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) && !work.is_only_dry_run() {
             let mut meta = work.metadata.clone();
             meta.set_finalizer(keys::WORK_FINALIZER, true);
             work = self.shared.hub.works.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
@@ -58,7 +58,14 @@ impl Member {
         }
         outcomes.shrink_to_fit();
         let (work_uid, generation) = (work.metadata.uid().to_owned(), work.metadata.generation());
-        self.memory.insert(key.clone(), Memory { work_uid, generation, outcomes, repairs });
+        let acceptance = Box::pin(self.answer_dry_run(&work, &outcomes)).await;
+        let mut has_its_claims = before.has_its_claims && before.generation == generation;
+        if !has_its_claims && outcomes.iter().all(|outcome| outcome.progress == Progress::Applied) {
+            let taken_back = Box::pin(self.take_back_claims(&work)).await;
+            has_its_claims = matches!(taken_back, Ok(true));
+            result = result.and(taken_back.map(drop));
+        }
+        self.memory.insert(key.clone(), Memory { work_uid, generation, outcomes, repairs, acceptance, has_its_claims });
         self.queues.report.add_after(key, Priority::Status, FIRST_REPORT_DELAY);
         SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         result
@@ -100,14 +107,22 @@ impl Member {
             if self.is_paused() {
                 return Ok(Progress::Paused);
             }
-            if step.map_err(Error::blocked)? == Step::Repair
+            let step = step.map_err(Error::blocked)?;
+            if let Some(restart) = self.pending_restart(work, &manifest, receipt.as_ref(), live.as_ref()).await? {
+                if tries == 1 {
+                    (live, tries) = (slot.fetch().await?, 2);
+                    continue;
+                }
+                return Ok(Progress::AwaitsRestart(restart));
+            }
+            if step == Step::Repair
                 && tries == 1
                 && let Err(pause) = repairs.admit(Instant::now())
             {
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, pause);
                 return Ok(Progress::Applied);
             }
-            match self.write(&manifest, &slot, live.as_ref(), receipt.is_some()).await {
+            match self.write(work, &manifest, &slot, live.as_ref(), receipt.as_ref()).await {
                 Ok(new) => {
                     *receipt = Some(new);
                     self.announce_sync(work, &manifest.reference);
@@ -121,13 +136,30 @@ impl Member {
         }
     }
 
+    async fn pending_restart(
+        &self,
+        work: &Work,
+        manifest: &Manifest<'_>,
+        receipt: Option<&Receipt>,
+        live: Option<&Document>,
+    ) -> Result<Option<Restart>, Error> {
+        if !self.is_guarded() || !manifest.may_need_restart(work, receipt, self.shared.hub.is_restored(&work.metadata))
+        {
+            return Ok(None);
+        }
+        let Some(present) = live.map(Document::value) else { return Ok(manifest.restart(work, receipt, None)) };
+        Ok(manifest.restart(work, receipt, Some([&present, &self.merge(manifest, &present).await?])))
+    }
+
     async fn write(
         &self,
+        work: &Work,
         manifest: &Manifest<'_>,
         slot: &Slot,
         live: Option<&Document>,
-        was_applied: bool,
+        receipt: Option<&Receipt>,
     ) -> Result<Receipt, Error> {
+        let was_applied = receipt.is_some();
         let (counter, detail, result) = match live {
             None => (
                 &CREATES,
@@ -141,10 +173,16 @@ impl Member {
                 if !was_applied && convoy_apply::changes_nothing(&merged, &present) {
                     return Ok(manifest.receipt(view(live)));
                 }
+                Box::pin(self.keep_claims_of_leaving_replicas(work, &present, &merged, manifest.was_applied(receipt)))
+                    .await?;
                 (&UPDATES, "updated", slot.store.replace(&slot.key, &merged).await)
             }
         };
         self.count(counter, Some(detail), &manifest.reference, &result);
+        let was_leftover = live.is_some_and(|live| live.meta.label(keys::LEFTOVER).is_some());
+        if was_leftover || manifest.desired["metadata"]["labels"][keys::LEFTOVER].is_string() {
+            self.inventory.wake();
+        }
         result.map(|stored| manifest.receipt(view(&stored.open())))
     }
 

@@ -1,11 +1,15 @@
 //! Applies the Works of one member and reports their status.
 //!
-//! Reads Works and the member's labelled objects. Writes the member's objects, Work status and the Work finalizer.
+//! Reads Works and the member's labelled objects. Writes the member's objects, Work status, the Work finalizer, and
+//! the leftovers in the Cluster's status.
 //! Each member has its own queues and workers, so one that hangs delays no other.
 
 mod apply;
 mod brake;
+mod claims;
 mod drift;
+mod dry_run;
+mod leftovers;
 mod memory;
 mod objects;
 mod remove;
@@ -14,7 +18,7 @@ mod restraints;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use convoy_api::{DISPATCHING, Metadata, Work, names};
 use convoy_interpreter::Interpreter;
@@ -24,6 +28,7 @@ use convoy_runtime::{
 use dashmap::DashMap;
 
 pub use self::brake::{Brake, BrakeSettings};
+use self::leftovers::Inventory;
 use self::memory::Memory;
 use self::objects::MemberObjects;
 
@@ -39,7 +44,7 @@ pub struct Shared {
     pub interpreter: Arc<Interpreter>,
     pub offload: Arc<Offload>,
     pub recorder: Recorder,
-    /// `None` without gate `SafeRemoval`, when the hold label has no effect either.
+    /// `None` without gate `SafeRemoval`, when the hold label has no effect either, and no data is kept.
     pub brake: Option<Arc<Brake>>,
     pub reports_status: bool,
 }
@@ -57,6 +62,9 @@ struct Member {
     objects: MemberObjects,
     queues: Queues,
     memory: DashMap<Key, Memory>,
+    /// For each Work of a custom kind: when its claims were last read, and whether another reading is owed.
+    claims_read: DashMap<Key, (Instant, bool)>,
+    inventory: Inventory,
 }
 
 #[derive(Clone)]
@@ -82,6 +90,8 @@ impl Executor {
             objects,
             queues,
             memory: DashMap::new(),
+            claims_read: DashMap::new(),
+            inventory: Inventory::default(),
         });
         let running = member.clone();
         let task = Task::spawn(async move {
@@ -89,6 +99,7 @@ impl Executor {
                 running.queues.apply.run(APPLY_WORKERS, |key| running.clone().reconcile(key)),
                 running.queues.report.run(REPORT_WORKERS, |key| running.clone().report(key)),
                 running.objects.close_idle_watches(),
+                running.follow_leftovers(),
             );
         });
         Self { member, _task: task }
@@ -97,6 +108,7 @@ impl Executor {
     pub fn set_ready(&self, ready: bool) {
         let was_ready = self.member.ready.swap(ready, Ordering::Relaxed);
         if ready && !was_ready {
+            self.member.inventory.wake();
             self.look_at_all();
         }
     }
@@ -132,6 +144,7 @@ impl Member {
         match self.shared.hub.works.get(&key) {
             None => {
                 self.memory.remove(&key);
+                self.claims_read.remove(&key);
                 Ok(())
             }
             Some(_) if !self.ready.load(Ordering::Relaxed) => Ok(()),
@@ -139,5 +152,10 @@ impl Member {
             Some(work) if work.is_record() => Ok(()),
             Some(work) => self.apply(work).await,
         }
+    }
+
+    /// Whether the gate `SafeRemoval` is on.
+    fn is_guarded(&self) -> bool {
+        self.shared.brake.is_some()
     }
 }

@@ -21,6 +21,10 @@ pub(crate) struct Memory {
     /// One for each manifest of that generation.
     pub outcomes: Vec<Outcome>,
     pub repairs: Repairs,
+    /// The answer to the Work's dry run.
+    pub acceptance: Option<Result<(), String>>,
+    /// No claim that the Work once left waits to be taken back.
+    pub has_its_claims: bool,
 }
 
 impl Memory {
@@ -37,7 +41,10 @@ impl Member {
     /// Empty for a Work that this process has not applied.
     pub(crate) fn recall(&self, work: &Work) -> Memory {
         let memory = self.memory.get(&Key::of(&work.metadata)).map(|memory| memory.clone());
-        memory.filter(|memory| memory.work_uid == work.metadata.uid()).unwrap_or_default()
+        // A Work's generation goes back when the hub is restored from a snapshot.
+        let is_of_work =
+            |it: &Memory| it.work_uid == work.metadata.uid() && it.generation <= work.metadata.generation();
+        memory.filter(is_of_work).unwrap_or_default()
     }
 }
 

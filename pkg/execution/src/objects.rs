@@ -61,7 +61,7 @@ impl Slot {
 
 pub(crate) struct MemberObjects {
     pub client: Client,
-    discovery: Arc<Discovery>,
+    pub discovery: Arc<Discovery>,
     work_namespace: String,
     queues: Queues,
     kinds: Mutex<HashMap<KindName, Watched>>,

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use convoy_api::{APPLIED, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus};
+use convoy_api::{
+    ACCEPTED, APPLIED, Condition, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus,
+};
 use convoy_apply::{owns, work_status};
 use convoy_runtime::{Change, Error, Key, Regarding};
 use jiff::Timestamp;
+use serde_json::Value;
 
+use crate::claims::News;
 use crate::{Member, Shared};
 
 impl Shared {
@@ -24,6 +28,15 @@ impl Shared {
             );
         }
     }
+}
+
+fn note_acceptance(status: &mut WorkStatus, answer: Option<Result<(), String>>, generation: i64) {
+    let condition = match answer {
+        None => return status.conditions.unset(ACCEPTED),
+        Some(Ok(())) => Condition::new(ACCEPTED, true, "DryRunPassed", "The member would accept it", Timestamp::now()),
+        Some(Err(why)) => Condition::new(ACCEPTED, false, "DryRunRefused", why, Timestamp::now()),
+    };
+    status.conditions.set(condition.at_generation(generation));
 }
 
 impl Member {
@@ -53,14 +66,35 @@ impl Member {
         }
         let (offload, mut kinds) = (&self.shared.offload, objects.iter().map(TemplateReference::kind_name));
         let slowest = kinds.find(|kind| offload.may_block(kind)).unwrap_or_default();
-        let (status, faults) = offload
+        let (mut status, faults) = offload
             .decide(&slowest, || work_status(&work, &manifests, &self.shared.interpreter, Timestamp::now()))
             .await;
+        note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
+        let live = manifests.into_iter().next().and_then(|(_, live)| live);
+        Box::pin(self.note_claims(&work, &mut status, live)).await?;
         if work.status.as_ref() != Some(&status) {
             self.shared.hub.works.set_status(&work.metadata, &status).await?;
             self.announce_status(&work, &status, &faults);
         }
         faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
+    }
+
+    /// Only a Work that a binding made has claims in its status, and such a Work has one manifest.
+    async fn note_claims(&self, work: &Work, status: &mut WorkStatus, live: Option<Value>) -> Result<(), Error> {
+        let has_same_conditions = work.status.as_ref().is_some_and(|stored| stored.conditions == status.conditions);
+        let Some(new) = status.manifest_statuses.first_mut() else { return Ok(()) };
+        let news = match work.reported().filter(|old| has_same_conditions && old.health == new.health) {
+            Some(old) if old.status == new.status => News::None,
+            Some(_) => News::Status,
+            None => News::Standing,
+        };
+        let object = live.or_else(|| work.spec.workload.manifests.first()?.parse().ok()).unwrap_or_default();
+        new.claims = match self.bound_claims(work, &object, news).await {
+            // The status must still come back. With no claims in it, the hub presumes that all are bound.
+            Err(error) if error.code() == Some(403) => None,
+            claims => claims?,
+        };
+        Ok(())
     }
 
     fn announce_status(&self, work: &Work, status: &WorkStatus, faults: &[(&'static str, String)]) {
@@ -73,7 +107,7 @@ impl Member {
                 recorder.failed(regarding, "SyncFailed", format!("Cluster {}: {}", self.cluster, failure.message));
             }
         }
-        if let Some(now) = status.conditions.find(DISPATCHING) {
+        if let Some(now) = status.conditions.find(DISPATCHING).filter(|_| !work.is_only_dry_run()) {
             match earlier(DISPATCHING) {
                 None if now.holds() => recorder.routine(&audience[0], "WorkDispatching", &now.message),
                 Some(before) if before.holds() == now.holds() => {}

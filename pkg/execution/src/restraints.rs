@@ -15,7 +15,7 @@ pub(crate) type Restraint = (&'static str, &'static str);
 impl Member {
     /// `None` for one that is leaving the federation, which holds nothing.
     pub(crate) fn lasting_cluster(&self) -> Option<Arc<Cluster>> {
-        self.shared.hub.clusters.get(&Key::new("", &self.cluster)).filter(|cluster| !cluster.metadata.is_terminating())
+        self.shared.hub.clusters.get(&Key::new("", &self.cluster)).filter(|cluster| !cluster.is_leaving())
     }
 
     pub(crate) fn is_paused(&self) -> bool {

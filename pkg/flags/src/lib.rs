@@ -64,6 +64,10 @@ pub struct PlanningFlags {
     /// The grace period of an eviction that has none of its own
     #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
     graceful_eviction_timeout: Duration,
+    /// How long a move may hold a copy before its binding gets the condition MoveStalled. A stop-first move returns
+    /// if its new copy is not healthy within this time
+    #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
+    move_stall_threshold: Duration,
 }
 
 impl PlanningFlags {
@@ -82,6 +86,7 @@ impl PlanningFlags {
             by_taint: gates.is_on(Gate::Failover) && self.enable_taint_manager && self.enable_no_execute_taint_eviction,
             purge_mode: self.no_execute_taint_eviction_purge_mode,
             grace: self.graceful_eviction_timeout.try_into().unwrap_or(SignedDuration::MAX),
+            stall_after: self.move_stall_threshold.try_into().unwrap_or(SignedDuration::MAX),
         };
         Ok(Planner { interpreter, gates, scope, scheduler_name: self.scheduler_name.clone(), scheduling, evictions })
     }

@@ -1,6 +1,7 @@
 //! Starts the controllers on one shared cache.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use convoy_api::KindName;
 use convoy_customizations::Customizations;
@@ -50,6 +51,10 @@ pub(crate) async fn run(
         recorder: recorder.clone(),
         reports_status: selected.runs("workStatus"),
     };
+    // Long enough for a cluster that has been torn down to fail its probes, each of which may take 10 s.
+    let outage_noticed_in = options
+        .brake
+        .map(|_| 3 * (options.members.failure_threshold + options.members.probe_period + Duration::from_secs(10)));
     let members = Members::new(shared, options.members, None);
     let parts = Parts {
         scheduler: selected.runs("scheduler"),
@@ -60,7 +65,6 @@ pub(crate) async fn run(
         application_failover: selected.runs("applicationFailover"),
         graceful_eviction: selected.runs("gracefulEviction"),
         eviction_pause: options.eviction_pause,
-        stall_after: options.stall_after,
     };
     let estimators = options.estimation.as_ref().map(|on| {
         Estimators::new(members.clone(), on.remote.clone(), on.asks_pull_members.then(|| reach.tunnels.clone()))
@@ -76,9 +80,9 @@ pub(crate) async fn run(
     });
     let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
     let impersonation = selected.runs("unifiedAuth").then(|| Impersonation::new(&hub, recorder.clone()));
-    let provisioned = options.management.map(|management| Provisioned::new(&hub, config.clone(), management));
+    let provisioned = options.management.map(|it| Provisioned::new(&hub, config.clone(), it, outage_noticed_in));
     let propagation = Propagation::new(
-        hub.clone(),
+        (hub.clone(), reach.clone()),
         recorder.clone(),
         options.planner,
         parts,

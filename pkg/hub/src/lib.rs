@@ -46,8 +46,6 @@ pub struct Options {
     pub planner: Planner,
     /// The time between two evictions by taint.
     pub eviction_pause: Duration,
-    /// How long a copy may be held before its move counts as stalled.
-    pub stall_after: Duration,
     /// `None` without gate `SafeRemoval`.
     pub brake: Option<BrakeSettings>,
     /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.

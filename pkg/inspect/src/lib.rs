@@ -1,10 +1,11 @@
 //! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`],
-//! [`Hub::drain`] and [`Hub::wish`] do.
+//! [`Hub::drain`] and [`Hub::wish`] do. [`MemberLeftovers`] reads and deletes in a member.
 
 mod affected;
 mod drift;
 mod dry_run;
 mod hub;
+mod leftovers;
 mod plan;
 mod requests;
 mod rollouts;
@@ -13,6 +14,7 @@ mod why;
 
 pub use drift::Drift;
 pub use hub::Hub;
+pub use leftovers::{Doomed, MemberLeftovers};
 pub use rollouts::Progress;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +22,14 @@ pub use rollouts::Progress;
 pub enum Error {
     #[error("cannot {action} on the hub: {cause}")]
     Request { action: String, cause: convoy_runtime::Error },
+    #[error("cannot {action} in cluster {cluster}: {cause}")]
+    InMember { cluster: String, action: String, cause: convoy_runtime::Error },
+    #[error("there is no cluster {0:?} on the hub; for one that has left, pass --cluster-kubeconfig")]
+    NotAMember(String),
+    #[error("cluster {cluster} has no leftover {name:?}; `convoyctl leftovers {cluster}` lists them")]
+    NoSuchLeftover { cluster: String, name: String },
+    #[error("{name:?} could be {}; write KIND/NAME, with --namespace", candidates.join(" or "))]
+    AmbiguousLeftover { name: String, candidates: Vec<String> },
     #[error("the server has no Cluster API, so it is not a hub; check --kubeconfig and --karmada-context")]
     NotAHub,
     #[error("the hub has no resource type {0:?}; `kubectl api-resources` lists them")]

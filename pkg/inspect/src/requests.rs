@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{ClusterResourceBinding, HeldCopy, Metadata, ResourceBinding, TemplateId, Work, keys, names};
+use convoy_api::{ClusterResourceBinding, Metadata, ResourceBinding, TemplateId, Work, names};
 use convoy_plan::Planner;
-use convoy_preview::{Departure, departures};
+use convoy_preview::{Departure, Release, departures};
 use convoy_runtime::{Key, Resource};
 use futures::TryStreamExt;
 use jiff::Timestamp;
@@ -18,22 +18,19 @@ pub(crate) fn bindings_in(namespace: &str) -> Resource {
 }
 
 impl Hub {
-    /// Gives the copies that the binding's status showed as held. The request covers those, and none held later.
-    pub async fn release(&self, id: &TemplateId, dry_run: bool) -> Result<Vec<HeldCopy>, Error> {
-        let (resource, key) =
-            (bindings_in(&id.namespace), Key::new(&id.namespace, &names::binding(&id.kind, &id.name)));
-        let binding: Option<ResourceBinding> = self.companion(&resource, id).await?;
+    /// Gives the copies that the binding's status shows as held.
+    pub async fn prepare_release(&self, id: &TemplateId) -> Result<Release, Error> {
+        let binding: Option<ResourceBinding> = self.companion(&bindings_in(&id.namespace), id).await?;
         let binding = binding.filter(|binding| TemplateId::from(&binding.spec.resource) == *id);
-        let held = binding
-            .ok_or_else(|| Error::NotFound(format!("a binding of {id}")))?
-            .status
-            .unwrap_or_default()
-            .held_copies;
-        if let Some(latest) = held.iter().map(|copy| copy.since).max().filter(|_| !dry_run) {
-            let patch = json!({"metadata": {"annotations": {keys::RELEASED_UP_TO: latest}}});
-            self.client.patch(&resource, &key, "", &patch).await.map_err(failed(format!("release {id}")))?;
-        }
-        Ok(held)
+        Ok(Release::of(&binding.ok_or_else(|| Error::NotFound(format!("a binding of {id}")))?))
+    }
+
+    /// The request covers the copies of `release`, and none that is held later.
+    pub async fn release(&self, id: &TemplateId, release: &Release) -> Result<(), Error> {
+        let key = Key::new(&id.namespace, &names::binding(&id.kind, &id.name));
+        let patch = json!({"metadata": {"annotations": release.annotations()}});
+        let patched = self.client.patch(&bindings_in(&id.namespace), &key, "", &patch).await;
+        patched.map(drop).map_err(failed(format!("release {id}")))
     }
 
     /// One round of a drain: says how everything in the cluster stands, and begins the departures that can begin.
@@ -47,7 +44,7 @@ impl Hub {
         insert(&mut world, self.list(&Resource::of::<Work>(), &names::execution_namespace(cluster), "").await?)?;
         let found = departures(planner, &world, cluster, Timestamp::now());
         let evicted = found.iter().filter(|_| !dry_run).filter_map(|(id, departure)| match departure {
-            Departure::Begin(binding) => Some(self.evict(id, binding)),
+            Departure::Begin { binding, .. } => Some(self.evict(id, binding)),
             Departure::UnderWay(_) | Departure::Stuck(_) => None,
         });
         in_parallel(evicted).try_collect::<()>().await?;

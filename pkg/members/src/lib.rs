@@ -3,6 +3,7 @@
 //! Each push member has a task of its own, which holds its connection and its executor. An agent runs that same task
 //! for its own member.
 
+mod departure;
 mod estimators;
 mod gauges;
 mod lifecycle;
@@ -34,6 +35,10 @@ use self::pulse::Pulses;
 
 static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])
+});
+
+static LEFTOVERS: LazyLock<GaugeVec> = LazyLock::new(|| {
+    metrics::gauge("convoy_leftovers", "Objects that Convoy kept in a member and no longer uses", &["cluster_name"])
 });
 
 const LIFECYCLE_WORKERS: usize = 8;
@@ -98,6 +103,13 @@ fn show_pause(cluster: &str, meta: Option<&ObjectMeta>) {
     }
 }
 
+fn show_leftovers(name: &str, cluster: Option<&Cluster>) {
+    match cluster.and_then(|cluster| cluster.status.as_ref()?.leftovers.as_ref()) {
+        Some(leftovers) => LEFTOVERS.with_label_values(&[name]).set(leftovers.count.into()),
+        None => _ = LEFTOVERS.remove_label_values(&[name]),
+    }
+}
+
 impl Members {
     /// Adds handlers to the hub's cache, which must not be loading yet. An agent gives its member as `local`.
     pub fn new(shared: Shared, settings: Settings, local: Option<Client>) -> Arc<Self> {
@@ -118,13 +130,13 @@ impl Members {
         let (hub, queue, probers) = (&members.shared.hub, members.queue.clone(), members.probers.clone());
         hub.clusters.on_change(move |change| {
             queue.add(change.key.clone(), Priority::Fresh);
+            show_leftovers(&change.key.name, change.new.map(Arc::as_ref));
             if change.differs(|old, new| old.metadata.generation == new.metadata.generation)
                 && let Some(entry) = probers.get(&change.key.name)
             {
                 entry.0.wake();
             }
-            let restraints =
-                |it: &Cluster| (it.is_paused(), has_hold_label(&it.metadata), it.metadata.is_terminating());
+            let restraints = |it: &Cluster| (it.is_paused(), has_hold_label(&it.metadata), it.is_leaving());
             if change.differs(|old, new| restraints(old) == restraints(new)) {
                 show_pause(&change.key.name, change.new.map(|cluster| &cluster.metadata));
                 probers

@@ -42,7 +42,10 @@ impl Members {
         if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
             return Ok(());
         }
-        if !cluster.is_ready() {
+        if !cluster.is_leaving() {
+            return self.clear_for_departure(cluster).await;
+        }
+        if !cluster.is_ready() || cluster.is_abandoned() {
             // Nothing can clean the member, so its objects stay there.
             let works = hub.works_by_cluster.get(&name);
             for work in works.iter().filter(|work| work.metadata.is_terminating()) {

@@ -116,12 +116,14 @@ impl Prober {
     /// Others write conditions and remedy actions too, and may have done so during the probe.
     async fn publish(&self, probed: ClusterStatus) -> Result<(), Error> {
         let Some(latest) = self.shared.hub.clusters.get(&self.key) else { return Ok(()) };
-        let ClusterStatus { mut conditions, remedy_actions, .. } = latest.status.clone().unwrap_or_default();
+        let ClusterStatus { mut conditions, remedy_actions, leftovers, .. } = latest.status.clone().unwrap_or_default();
         conditions.unset(READABLE);
         for condition in [READY, COMPLETE_APIS].into_iter().filter_map(|kind| probed.conditions.find(kind)) {
             conditions.set(condition.clone());
         }
-        let status = ClusterStatus { conditions, remedy_actions, ..probed };
+        // The executor fills the list in. That it is present at all tells the hub that this executor keeps data.
+        let leftovers = self.shared.brake.as_ref().map(|_| leftovers.unwrap_or_default());
+        let status = ClusterStatus { conditions, remedy_actions, leftovers, ..probed };
         if latest.status.as_ref() != Some(&status) {
             self.shared.hub.clusters.set_status(&latest.metadata, &status).await?;
         }

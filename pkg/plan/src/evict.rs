@@ -29,11 +29,15 @@ pub struct EvictionSettings {
     pub purge_mode: ClusterPurgeMode,
     /// For a task with no grace period of its own.
     pub grace: SignedDuration,
+    /// How long a copy may be held before its move counts as stalled, and how long the new copy of a stop-first move
+    /// has to become healthy.
+    pub stall_after: SignedDuration,
 }
 
 impl Default for EvictionSettings {
     fn default() -> Self {
-        Self { by_taint: false, purge_mode: ClusterPurgeMode::Gracefully, grace: SignedDuration::from_mins(10) }
+        let (grace, stall_after) = (SignedDuration::from_mins(10), SignedDuration::from_mins(10));
+        Self { by_taint: false, purge_mode: ClusterPurgeMode::Gracefully, grace, stall_after }
     }
 }
 

@@ -13,7 +13,7 @@ impl Planner {
         binding.spec.placement.as_ref()?;
         let live =
             works.iter().filter(|work| convoy_render::belongs_to_binding(work) && !work.metadata.is_terminating());
-        let placed: Vec<_> = live.filter(|work| work.hold_mark().is_none()).collect();
+        let placed: Vec<_> = live.filter(|work| work.hold_mark().is_none() && !work.is_only_dry_run()).collect();
         let uid = convoy_render::origin_of(placed.first()?.spec.workload.manifests.first()?)?.uid;
         let share = |work: &Work| self.replicas_in(work).filter(|_| binding.spec.is_counted()).unwrap_or(0);
         let targets =

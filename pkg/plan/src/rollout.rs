@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use crate::pins::Ingredients;
 use crate::sightings::absence_from;
-use crate::{Course, Planner, Snapshot, Whereabouts, targets};
+use crate::{Course, Planner, Snapshot, Whereabouts};
 
 pub struct Staging<'a> {
     pub policy: &'a RolloutPolicy,
@@ -41,9 +41,9 @@ pub(crate) fn question(asked: Timestamp) -> String {
 impl Planner {
     pub fn stage(&self, stored: Option<Course>, staging: &Staging<'_>, at: &Whereabouts<'_>) -> Staged {
         let Course { mut status, mut snapshots } = self.record(stored, staging, at);
-        let wanted = targets(staging.binding);
+        let wanted = self.present_targets(staging.binding, at);
         let copies: BTreeSet<_> =
-            at.works.iter().filter(|work| !work.metadata.is_terminating()).map(|work| work.cluster()).collect();
+            at.copies().filter(|work| !work.metadata.is_terminating()).map(Work::cluster).collect();
         let names: BTreeSet<_> = wanted.keys().chain(&copies).copied().collect();
         let place = |name: &str| {
             // With nowhere to go, held copies are all that runs, and the fix for a failure must be able to reach them.
@@ -127,7 +127,7 @@ impl Planner {
             convoy_render::remove_bookkeeping(&mut manifest);
             Some(manifest)
         };
-        let mut placed = at.works.iter().filter(|work| !work.metadata.is_terminating() && work.hold_mark().is_none());
+        let mut placed = at.copies().filter(|work| !work.metadata.is_terminating() && work.hold_mark().is_none());
         placed.any(|work| {
             let Some(cluster) = at.fleet.get(work.cluster()) else { return false };
             let rendered = self.render(

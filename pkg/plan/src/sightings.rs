@@ -71,7 +71,7 @@ impl Planner {
         }
         let replicas = if binding.spec.is_counted() { self.replicas_in(work).unwrap_or(0) } else { 1 };
         // Its Work is about to grow, or waits for another copy to stop.
-        if binding.spec.clusters.iter().any(|target| target.name == name && target.replicas > replicas) {
+        if self.present_targets(binding, at).get(name).is_some_and(|share| *share > Some(replicas)) {
             return Sighting::Unreported;
         }
         let expects_ready =

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, EvictionTask, Health, Metadata, PurgeMode, READY, ResourceBinding, Work, fingerprint, has_hold_label, keys,
+    ACCEPTED, APPLIED, Cluster, DISPATCHING, EvictionTask, Health, Metadata, MovePhase, PurgeMode, READY,
+    ResourceBinding, Work, fingerprint, has_hold_label, keys, stops_first,
 };
+use convoy_gates::Gate;
 use convoy_interpreter::PodCounts;
 use convoy_placement::Fleet;
-use convoy_removal::{Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
+use convoy_removal::{Acceptance, Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -27,7 +29,24 @@ pub struct Whereabouts<'a> {
 
 /// What a Work's `confirm` must start with for its status to count. Any change to the binding asks anew.
 pub fn confirmation(binding: &ResourceBinding) -> String {
-    fingerprint(&json!([binding.metadata.uid(), binding.metadata.generation(), binding.spec.clusters]))
+    let mut question =
+        vec![json!(binding.metadata.uid()), json!(binding.metadata.generation()), json!(binding.spec.clusters)];
+    // A move is given up only on a report that was read after its time ran out.
+    question.extend(is_overdue(binding).then_some(json!("overdue")));
+    fingerprint(&question.into())
+}
+
+pub(crate) fn is_overdue(binding: &ResourceBinding) -> bool {
+    binding.move_record().is_some_and(|record| record.phase == MovePhase::Overdue)
+}
+
+/// Whether the Work's status answers the binding's present question, even if it says that applying failed.
+pub(crate) fn has_answered(binding: &ResourceBinding, work: &Work) -> bool {
+    is_asked(binding, work) && [DISPATCHING, APPLIED].iter().any(|kind| work.current_condition(kind).is_some())
+}
+
+fn is_asked(binding: &ResourceBinding, work: &Work) -> bool {
+    !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(binding))
 }
 
 /// The status that the member reported for the Work's object, or null.
@@ -48,30 +67,30 @@ pub(crate) fn purge_of(task: &EvictionTask) -> Purge {
     }
 }
 
-fn order_of(template: &Template, binding: &ResourceBinding) -> Order {
-    let stops_by_kind = match (template.reference.api_version.as_str(), template.reference.kind.as_str()) {
-        ("apps/v1", "StatefulSet") | ("batch/v1", "Job" | "CronJob") => true,
-        ("apps/v1", "Deployment") => template.object["spec"]["strategy"]["type"] == "Recreate",
-        _ => false,
-    };
+pub(crate) fn order_of(template: &Template, binding: &ResourceBinding) -> Order {
     let is_purged = binding.spec.graceful_eviction_tasks.iter().any(|task| purge_of(task) == Purge::Directly);
-    match template.meta.annotation(keys::MOVE) {
-        Some("start-first") => Order::StartFirst,
-        // A misspelt value errs on the side of not running twice.
-        Some(_) => Order::StopFirst,
-        None if stops_by_kind || is_purged => Order::StopFirst,
-        None => Order::StartFirst,
-    }
+    if stops_first(&template.object).unwrap_or(is_purged) { Order::StopFirst } else { Order::StartFirst }
+}
+
+/// Whether the binding's annotation `key`, which `convoyctl release` writes, covers the Work's present hold.
+pub(crate) fn is_covered_by(key: &str, binding: &ResourceBinding, held_since: Option<Timestamp>) -> bool {
+    let up_to = binding.metadata.annotation(key).and_then(|time| time.parse::<Timestamp>().ok());
+    up_to.zip(held_since).is_some_and(|(up_to, since)| since <= up_to)
 }
 
 impl<'a> Whereabouts<'a> {
     pub(crate) fn work_in(&self, cluster: &str) -> Option<&'a Work> {
-        self.works.iter().map(Arc::as_ref).find(|work| work.cluster() == cluster)
+        self.copies().find(|work| work.cluster() == cluster)
+    }
+
+    /// The Works that stand for a copy in their member, which one that only asks for a dry run does not.
+    pub(crate) fn copies(&self) -> impl Iterator<Item = &'a Work> + use<'a> {
+        self.works.iter().map(Arc::as_ref).filter(|work| !work.is_only_dry_run())
     }
 
     /// A cluster that is leaving the federation, or has left it, holds nothing.
-    fn lasting(&self, name: &str) -> Option<&'a Cluster> {
-        self.fleet.get(name).map(Arc::as_ref).filter(|cluster| !cluster.metadata.is_terminating())
+    pub(crate) fn lasting(&self, name: &str) -> Option<&'a Cluster> {
+        self.fleet.get(name).map(Arc::as_ref).filter(|cluster| !cluster.is_leaving())
     }
 }
 
@@ -88,9 +107,7 @@ impl Planner {
         for target in &spec.clusters {
             sites.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
         }
-        let works = || at.works.iter().filter(|work| convoy_render::belongs_to_binding(work));
-        let released =
-            binding.metadata.annotation(keys::RELEASED_UP_TO).and_then(|time| time.parse::<Timestamp>().ok());
+        let works = || at.copies().filter(|work| convoy_render::belongs_to_binding(work));
         let expects_ready = works().any(|work| has_ready_condition(&reflected(work)));
         for work in works() {
             let site = sites.entry(work.cluster()).or_default();
@@ -100,11 +117,22 @@ impl Planner {
             let (is_going, mark) = (work.metadata.is_terminating(), work.hold_mark());
             site.deployed = Some(Deployed { replicas, is_going, mark, report });
             site.has_hold_label = work.reported().is_some_and(|reported| reported.held);
-            site.is_released = released.zip(held_since(work)).is_some_and(|(released, since)| since <= released);
+            site.is_released = is_covered_by(keys::RELEASED_UP_TO, binding, held_since(work));
+            // A cluster that answers can say for itself when the pods have ended.
+            site.is_vouched_for =
+                site.is_released && !is_reachable || is_covered_by(keys::STOPPED_UP_TO, binding, held_since(work));
+            if self.gates.is_on(Gate::SafeRemoval) && site.share != Some(replicas) && !is_going {
+                crate::anchors::note_claims(site, binding, work, at);
+            }
+        }
+        let fallback = self.fallback(binding, at);
+        for (cluster, share) in &fallback {
+            sites.entry(cluster).or_default().fallback = Some(*share);
         }
         for task in &spec.graceful_eviction_tasks {
             let site = sites.entry(&task.from_cluster).or_default();
             site.is_released |= task.suppress_deletion == Some(false);
+            site.is_vouched_for |= task.suppress_deletion == Some(false);
             site.eviction = Some(Eviction {
                 purge: purge_of(task),
                 replicas: task.replicas.unwrap_or(0),
@@ -125,6 +153,7 @@ impl Planner {
             let is_settling = site.eviction.is_some() && crate::evict::settles_at(cluster).is_some_and(|t| t > at.now);
             site.is_reachable = cluster.is_ready() && !is_settling;
             site.can_start = cluster.is_ready() && !cluster.is_paused() && !spec.suspends_dispatching_in(name);
+            site.acceptance = acceptance(cluster, at);
             site.has_hold_label |= has_hold_label(&cluster.metadata) || has_hold_label(&at.template.meta);
         }
         let sharing = match &spec.placement {
@@ -138,6 +167,8 @@ impl Planner {
             replicas: if is_counted { spec.replicas } else { 1 },
             order: order_of(at.template, binding),
             is_stranded: at.is_refused && !spec.graceful_eviction_tasks.is_empty(),
+            has_returned: !fallback.is_empty()
+                && binding.move_record().is_some_and(|it| it.phase == MovePhase::Returned),
             now: at.now,
         }
     }
@@ -162,7 +193,7 @@ impl Planner {
         // A copy that has drifted may be healthy with fewer replicas than it was given.
         let runs_all = is_healthy && !pods.is_rolling && !(is_counted && work.has_drifted());
         Some(Report {
-            is_fresh: !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(binding)),
+            is_fresh: is_asked(binding, work),
             is_healthy,
             ready: pods.ready.filter(|_| is_counted),
             proven: if runs_all { replicas } else { pods.current.min(replicas) },
@@ -175,6 +206,17 @@ impl Planner {
         let in_manifest = || self.interpreter.replicas(&work.spec.workload.manifests.first()?.parse().ok()?).ok()?;
         let noted = work.metadata.annotation(keys::REPLICAS).and_then(|count| count.parse().ok());
         noted.or_else(|| Some(in_manifest()?.count))
+    }
+}
+
+/// An agent that cannot make a dry run is not asked for one. The move can still return.
+fn acceptance(cluster: &Cluster, at: &Whereabouts<'_>) -> Acceptance {
+    let asking = at.works.iter().find(|work| work.spec.dry_run.is_some() && work.cluster() == cluster.metadata.name());
+    match asking.and_then(|work| work.current_condition(ACCEPTED)) {
+        _ if cluster.has_unguarded_agent() => Acceptance::Accepted,
+        Some(answer) if answer.holds() => Acceptance::Accepted,
+        Some(answer) => Acceptance::Refused(answer.message.clone()),
+        None => Acceptance::Unknown,
     }
 }
 

@@ -132,6 +132,10 @@ fn report_of(work: &Work, cluster_is_ready: bool) -> ClusterReport {
     let applied_message = match applied {
         Some(applied) if applied.holds() => "",
         Some(failed) => &failed.message,
+        None if work.is_only_dry_run() => match work.current_condition(convoy_api::ACCEPTED) {
+            Some(refused) if !refused.holds() => &refused.message,
+            _ => "It starts when its old copy has stopped",
+        },
         None if work.is_suspended() => "Dispatching is suspended",
         None if !cluster_is_ready => "The cluster is not Ready",
         None => match work.current_condition(DISPATCHING) {

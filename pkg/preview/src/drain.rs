@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{Metadata, ResourceBinding, TemplateId};
+use convoy_api::{BoundClaims, Metadata, ResourceBinding, TemplateId, Work, keys};
+use convoy_gates::Gate;
 use convoy_placement::Fleet;
 use convoy_plan::{Planner, Verdict};
+use convoy_removal::{Wait, claims_of};
 use jiff::Timestamp;
 
 use crate::World;
@@ -12,21 +14,48 @@ use crate::index::Groups;
 use crate::why::not_scheduled_here;
 
 /// Reasons for a held copy that do not pass by themselves.
-const LASTING: [&str; 6] = ["NoDestination", "HoldLabel", "PurgeSuppressed", "ClusterUnreachable", "Held", "Braked"];
+const LASTING: [&str; 10] = [
+    "NoDestination",
+    "HoldLabel",
+    "PurgeSuppressed",
+    "ClusterUnreachable",
+    "Held",
+    "Braked",
+    "BoundClaims",
+    "AgentOutdated",
+    "MoveFailed",
+    "InUse",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Departure {
-    /// The binding as it is to be stored, with the cluster taken out.
-    Begin(Box<ResourceBinding>),
+    Begin {
+        /// As it is to be stored, with the cluster taken out.
+        binding: Box<ResourceBinding>,
+        /// Why the hub will hold the copy all the same, if it will.
+        hold: Option<String>,
+        /// The bound claims that it would leave in the cluster.
+        claims: Option<BoundClaims>,
+    },
     UnderWay(String),
     Stuck(String),
+}
+
+impl Departure {
+    fn stays(&self) -> bool {
+        matches!(self, Self::Stuck(_) | Self::Begin { hold: Some(_), .. })
+    }
 }
 
 /// The world has the Works of that cluster. Workloads leave first, since the other objects of their namespace may
 /// serve them, and the cluster-scoped ones may serve any.
 pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestamp) -> Vec<(TemplateId, Departure)> {
-    let has_work = |id| world.works_of(id).iter().any(|work| work.cluster() == cluster);
-    let present = world.bindings.iter().filter(|(id, binding)| is_target(binding, cluster) || has_work(id));
+    let work_of =
+        |id: &TemplateId| world.works_of(id).iter().find(|work| work.cluster() == cluster && !is_leftover(work));
+    let present = world
+        .bindings
+        .iter()
+        .filter(|(id, binding)| is_target(binding, cluster) || work_of(id).is_some() || may_return(binding, cluster));
     let (workloads, others): (Vec<_>, Vec<_>) = present.partition(|(_, binding)| binding.spec.is_workload());
     let fleet: Fleet = world.clusters.values().cloned().collect();
     let mut groups = Groups::of(&world.bindings);
@@ -37,10 +66,19 @@ pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestam
         let mut evicted = binding.clone();
         convoy_plan::drain(&mut evicted, cluster);
         groups.leave(id, binding);
-        let verdict = planner.schedule(&mut evicted.clone(), &groups.peers_of(binding).inputs(&fleet, now));
+        let mut placed = evicted.clone();
+        let verdict = planner.schedule(&mut placed, &groups.peers_of(binding).inputs(&fleet, now));
         groups.join(id, binding);
         match verdict {
-            Some(Verdict::Placed { .. }) => Departure::Begin(Box::new(evicted)),
+            Some(Verdict::Placed { .. }) => {
+                let work = work_of(id).filter(|_| planner.gates.is_on(Gate::SafeRemoval));
+                let anchor = work.and_then(|work| claims_of(work)).filter(|_| takes_over(&evicted, &placed));
+                Departure::Begin {
+                    binding: Box::new(evicted),
+                    hold: anchor.map(|claims| Wait::BoundClaims(claims).to_string()),
+                    claims: work.and_then(|work| work.reported()?.claims.clone()).filter(|claims| claims.count > 0),
+                }
+            }
             Some(Verdict::Refused { message, .. }) => Departure::Stuck(format!("it has nowhere to go: {message}")),
             None if binding.spec.placement.is_none() || convoy_policy::Claim::on(&binding.metadata).is_none() => {
                 Departure::Stuck("no policy holds it".to_owned())
@@ -50,7 +88,7 @@ pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestam
     };
     let mut found: Vec<_> = workloads.into_iter().map(|(id, binding)| (id.clone(), examine(id, binding))).collect();
     let namespaces = |are_stuck: bool| -> BTreeSet<_> {
-        let chosen = found.iter().filter(|(_, departure)| matches!(departure, Departure::Stuck(_)) == are_stuck);
+        let chosen = found.iter().filter(|(_, departure)| departure.stays() == are_stuck);
         chosen.flat_map(|(id, _)| [id.namespace.clone(), String::new()]).collect()
     };
     let (staying, leaving) = (namespaces(true), namespaces(false));
@@ -71,12 +109,30 @@ fn is_target(binding: &ResourceBinding, cluster: &str) -> bool {
     binding.spec.clusters.iter().any(|target| target.name == cluster) && !binding.metadata.is_terminating()
 }
 
+/// Whether another cluster would start replicas in place of those that were evicted.
+fn takes_over(evicted: &ResourceBinding, placed: &ResourceBinding) -> bool {
+    placed.spec.clusters.iter().any(|target| !evicted.spec.clusters.contains(target))
+}
+
+/// A claim that no workload uses keeps its Work, and stays behind like any other leftover.
+fn is_leftover(work: &Work) -> bool {
+    let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
+    manifest.is_some_and(|manifest| manifest["metadata"]["labels"][keys::LEFTOVER].is_string())
+}
+
+fn may_return(binding: &ResourceBinding, cluster: &str) -> bool {
+    binding.move_record().is_some_and(|record| record.from.iter().any(|origin| origin.name == cluster))
+}
+
 fn progress(binding: &ResourceBinding, cluster: &str) -> Departure {
     let held = binding.status.iter().flat_map(|status| &status.held_copies).find(|held| held.cluster_name == cluster);
     let needs_it = binding.spec.required_by.iter().find(|parent| parent.clusters.iter().any(|it| it.name == cluster));
     match (held, needs_it) {
         (Some(held), _) if LASTING.contains(&held.reason.as_str()) => Departure::Stuck(held.message.clone()),
         (Some(held), _) => Departure::UnderWay(held.message.clone()),
+        (None, _) if may_return(binding, cluster) => {
+            Departure::UnderWay("it returns here unless its new copy becomes healthy".to_owned())
+        }
         (None, Some(parent)) => Departure::Stuck(format!("{} needs it there", parent.name)),
         (None, None) if binding.spec.is_workload() && binding.spec.replicas == 0 => {
             Departure::Stuck("it is scaled to zero, and keeps its place until it is scaled up".to_owned())

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use convoy_api::{Metadata, ResourceBinding, TemplateId};
-use convoy_plan::leftovers;
+use convoy_api::{Metadata, RemovalCause, ResourceBinding, TemplateId, Work, keys};
+use convoy_gates::Gate;
+use convoy_plan::{abandoned_works, with_removal_cause};
 use convoy_policy::controller_of;
 use convoy_runtime::{Delete, Error, Key};
 
 use crate::Propagation;
 use crate::templates::Kind;
-
-use convoy_api::{Work, keys};
 
 impl Propagation {
     /// The garbage collector would delete the binding too, but it is slow, and slower still for a new kind.
@@ -35,9 +34,9 @@ impl Propagation {
                 self.hub.bindings.delete(Delete::Unchanged(&binding.metadata)).await
             }
             (None, _) if live.is_none() && self.is_kept_for_a_rollout(id) => {
-                self.remove_works(&leftovers(&works, &self.fleet(), false)).await
+                self.remove_works(&abandoned_works(&works, &self.fleet(), false)).await
             }
-            (None, _) if live.is_none() => self.remove_works(&works).await,
+            (None, _) if live.is_none() => self.remove_works_of_deleted(id, &works, None).await,
             // The cache is behind, and its next event comes back here.
             _ => Ok(()),
         }
@@ -49,7 +48,7 @@ impl Propagation {
         if self.parts.binding {
             let works = self.lookup.works.get(id);
             let stay = self.is_copied_everywhere(id) || self.is_kept_for_a_rollout(id);
-            self.remove_works(&leftovers(&works, &self.fleet(), !stay)).await?;
+            self.remove_works_of_deleted(id, &abandoned_works(&works, &self.fleet(), !stay), Some(binding)).await?;
         }
         let is_awaited = |work: &Arc<Work>| {
             work.metadata.is_terminating() && self.is_ready(work.cluster()) && work.withheld_removal().is_none()
@@ -58,6 +57,54 @@ impl Propagation {
             return Ok(());
         }
         self.let_go(binding).await
+    }
+
+    /// Tells each member whether the user deleted the template itself, which alone may delete stored data there.
+    async fn remove_works_of_deleted(
+        &self,
+        id: &TemplateId,
+        works: &[Arc<Work>],
+        binding: Option<&ResourceBinding>,
+    ) -> Result<(), Error> {
+        let with_cause = |cause| works.iter().map(|work| with_removal_cause(work, cause, binding)).collect::<Vec<_>>();
+        let marked = with_cause(self.planner.gates.is_on(Gate::SafeRemoval).then_some(RemovalCause::TemplateDeleted));
+        let oldest = marked
+            .iter()
+            .filter(|work| work.removal_cause().is_some())
+            .min_by_key(|work| &work.metadata.creation_timestamp);
+        match oldest {
+            Some(work) if !self.is_deleted_by_name(id, work).await? => self.remove_works(&with_cause(None)).await,
+            _ => self.remove_works(&marked).await,
+        }
+    }
+
+    /// False if only the binding was deleted, and if the template went with its namespace or its CRD. Both are read
+    /// live, because the cache may see the template go before it sees the namespace being deleted.
+    async fn is_deleted_by_name(&self, id: &TemplateId, work: &Work) -> Result<bool, Error> {
+        let catalog = self.templates.discovery.catalog();
+        let Some(resource) = catalog.any_version(&id.group, &id.kind) else { return Ok(false) };
+        let uid = work.spec.workload.manifests.first().and_then(convoy_render::origin_of).map(|origin| origin.uid);
+        let template = self.hub.client.get(resource, &Key::new(&id.namespace, &id.name)).await?;
+        if template.is_some_and(|live| !live.meta.is_terminating() && uid.is_none_or(|uid| uid == live.meta.uid())) {
+            return Ok(false);
+        }
+        let definition =
+            format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.{}", resource.plural, id.group);
+        let is_custom = id.group.contains('.') && id.group != convoy_storage::DEFINITION.0;
+        if is_custom {
+            let crd = self.hub.client.find::<serde_json::Value>(&definition).await?;
+            if crd.is_none_or(|crd| crd["metadata"]["deletionTimestamp"].is_string()) {
+                return Ok(false);
+            }
+        }
+        if id.namespace.is_empty() {
+            return Ok(true);
+        }
+        // A Namespace that is younger than the Work has been deleted and made again.
+        let namespace = self.hub.namespaces.fetch(&Key::new("", &id.namespace)).await?;
+        Ok(namespace.is_some_and(|it| {
+            !it.meta.is_terminating() && it.meta.creation_timestamp <= work.metadata.creation_timestamp
+        }))
     }
 
     pub(crate) async fn let_go(&self, binding: &ResourceBinding) -> Result<(), Error> {

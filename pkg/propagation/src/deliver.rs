@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
-use convoy_plan::{Bound, Claimed, Findings, Template, Verdict, leftovers};
+use convoy_plan::{Bound, Claimed, Findings, Template, Verdict, abandoned_works};
 use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Document, Error, Key, Regarding};
 use serde_json::{Value, json};
@@ -72,6 +72,7 @@ impl Propagation {
         mut document: Arc<Document>,
         binding: Option<Arc<ResourceBinding>>,
     ) -> Result<(), Error> {
+        let was_claimed = binding.is_none() && Claim::on(&document.meta).is_some();
         let mut claimed = self.claim(id, &document, binding.as_deref());
         if let Some(holder) = claimed.holder.as_ref().filter(|holder| holder.selection.kind != kind.name) {
             // The template is propagated in the version that its policy names. That cache's events come back here.
@@ -95,7 +96,7 @@ impl Propagation {
         let goes_everywhere = self.goes_everywhere(&kind, &document);
         if claimed.holder.is_none() && binding.is_none() && parents.is_empty() && !goes_everywhere {
             self.note_waiting(id, &regarding, &claimed);
-            return self.remove_works(&leftovers(&self.lookup.works.get(id), &self.fleet(), false)).await;
+            return self.remove_works(&abandoned_works(&self.lookup.works.get(id), &self.fleet(), false)).await;
         }
 
         // A claim raises a Deployment's generation, so everything below is made from the answer to it.
@@ -115,7 +116,7 @@ impl Propagation {
                 self.keep_earlier_dependencies(id, &template, &mut bound.binding).await?;
                 let news = self.update_evictions(id, &template, &mut bound.binding);
                 let started = Instant::now();
-                let stored = self.store_binding(id, &regarding, bound, binding).await;
+                let stored = self.store_binding(id, &template, bound, binding).await;
                 measures::applied(started, &stored);
                 let Stored { binding, verdict, is_withheld } =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
@@ -129,8 +130,8 @@ impl Propagation {
         };
         self.note_waiting(id, &regarding, &claimed);
         let is_blocked = claimed.is_blocked() || is_withheld;
-        self.send(id, Pass { template: &template, binding: binding.as_deref(), verdict, parents: &parents, is_blocked })
-            .await
+        let binding = binding.as_deref();
+        self.send(id, Pass { template: &template, binding, verdict, parents: &parents, is_blocked, was_claimed }).await
     }
 
     /// The binding and its Works stay as they are, and its status says why.
@@ -171,11 +172,11 @@ impl Propagation {
     async fn store_binding(
         &self,
         id: &TemplateId,
-        template: &Regarding,
+        template: &Template,
         Bound { mut binding, disagreements }: Bound,
         existing: Option<Arc<ResourceBinding>>,
     ) -> Result<Stored, Error> {
-        let key = Key::of(&binding.metadata);
+        let (key, regarding) = (Key::of(&binding.metadata), &Regarding(template.reference.clone()));
         if let (None, Some(other)) = (&existing, self.hub.bindings.get(&key).filter(|_| self.binding_of(id).is_none()))
         {
             let other = &other.spec.resource;
@@ -197,6 +198,8 @@ impl Propagation {
         let charge = self.charge(&id.namespace, existing.as_deref(), unscheduled, &mut binding).await;
         let mut verdict = charge.refusal.or(verdict);
         binding.spec.resource.uid = uid;
+        let failed_move =
+            self.track_move(id, template, &mut binding, verdict.as_ref().is_some_and(Verdict::is_refusal));
         let written = match &existing {
             Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => Ok(old.clone()),
             Some(_) => self.hub.bindings.replace(&key, &binding).await,
@@ -217,9 +220,12 @@ impl Propagation {
         }
         let failback = self.planner.next_failback(&stored, &self.fleet(), jiff::Timestamp::now());
         failback.into_iter().for_each(|time| self.deliver_at(id, time));
-        self.announce_binding(template, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
+        if let Some(message) = failed_move {
+            self.recorder.failed(regarding, "MoveFailed", message);
+        }
+        self.announce_binding(regarding, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
         if let Some(Verdict::Refused { message, .. }) = verdict.as_ref().filter(|_| charge.withholds_edits) {
-            self.recorder.failed(template, "ApplyPolicyFailed", message);
+            self.recorder.failed(regarding, "ApplyPolicyFailed", message);
         }
         Ok(Stored { binding: stored, verdict, is_withheld: charge.withholds_edits })
     }

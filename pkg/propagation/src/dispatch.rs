@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
-use convoy_plan::{Findings, Pins, Surroundings, Template, Verdict, Whereabouts, WorkPlan};
+use convoy_plan::{Findings, Pins, Recovery, Search, Surroundings, Template, Verdict, Whereabouts, WorkPlan};
 use convoy_runtime::{Delete, Error, Key, Priority, metrics};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use prometheus::HistogramVec;
+use serde_json::json;
 
 use crate::deliver::new_id;
 use crate::moves::count_moves;
@@ -27,6 +28,8 @@ pub(crate) struct Pass<'a> {
     pub verdict: Option<Verdict>,
     pub parents: &'a [Arc<ResourceBinding>],
     pub is_blocked: bool,
+    /// The template had a policy's marks and no binding, as one from an export has.
+    pub was_claimed: bool,
 }
 
 impl Pass<'_> {
@@ -50,7 +53,11 @@ impl Propagation {
     /// One cluster's failure holds up no other.
     async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>, pins: &Pins) -> Result<(), Error> {
         let started = Instant::now();
-        let plan = self.offload.decide(&pass.template.reference.kind_name(), || self.plan_works(id, &pass, pins)).await;
+        // The search and the plan must see the same Works, or a restart could be allowed with no search made for it.
+        let works = self.lookup.works.get(id);
+        let search = self.search_for_copies(id, &pass, &works).await;
+        let plan = || self.plan_works(id, &pass, pins, &works, &search);
+        let plan = self.offload.decide(&pass.template.reference.kind_name(), plan).await;
         let WorkPlan { writes, removals, revivals, mut failures, fault, held, continues } = plan;
         let (written, removed, revived) = tokio::join!(
             join_all(writes.iter().map(|work| self.write_work(id, work))),
@@ -70,7 +77,8 @@ impl Propagation {
             SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         }
         // Convoy's own writes do not come back as changes.
-        if result.is_ok() && (continues || !removals.is_empty()) {
+        // A Work with no finalizer is gone at once, and its watch event comes back here.
+        if result.is_ok() && (continues || removals.iter().any(|work| !work.is_only_dry_run())) {
             self.deliveries.add(id.clone(), Priority::Fresh);
         }
         self.announce_works(pass.template, pass.binding, &writes, &failures);
@@ -81,16 +89,23 @@ impl Propagation {
         result.and(fault.map_or(Ok(()), |fault| Err(Error::Blocked(fault))))
     }
 
-    fn plan_works(&self, id: &TemplateId, pass: &Pass<'_>, pins: &Pins) -> WorkPlan {
+    fn plan_works(
+        &self,
+        id: &TemplateId,
+        pass: &Pass<'_>,
+        pins: &Pins,
+        works: &[Arc<Work>],
+        search: &Search,
+    ) -> WorkPlan {
         if pass.binding.is_some() && !self.parts.binding {
             return WorkPlan::default();
         }
-        let (works, mut needed_in) = (self.lookup.works.get(id), self.lookup.clusters_with_works_of(pass.parents));
-        needed_in.extend(pass.binding.into_iter().flat_map(|binding| self.accompanied_in(id, binding, &works)));
+        let mut needed_in = self.lookup.clusters_with_works_of(pass.parents);
+        needed_in.extend(pass.binding.into_iter().flat_map(|binding| self.accompanied_in(id, binding, works)));
         let at = Whereabouts {
             is_refused: pass.is_refused(),
             template: pass.template,
-            works: &works,
+            works,
             fleet: &self.fleet(),
             now: Timestamp::now(),
         };
@@ -102,7 +117,15 @@ impl Propagation {
             is_blocked: pass.is_blocked,
             pins,
         };
-        self.planner.works(&at, &around, new_id)
+        match self.planner.recover(&at, &around, search, new_id) {
+            Recovery::First(plan) => plan,
+            Recovery::Waiting(held) => {
+                let mut plan = self.planner.works(&at, &around, new_id);
+                plan.held.retain(|copy| held.iter().all(|waiting| waiting.cluster_name != copy.cluster_name));
+                plan.held.extend(held);
+                plan
+            }
+        }
     }
 
     pub(crate) fn is_copied_everywhere(&self, id: &TemplateId) -> bool {
@@ -116,6 +139,9 @@ impl Propagation {
         let (old, mut work) = (works.get(&key), work.clone());
         if let Some(old) = old.as_ref().filter(|old| self.must_be_replaced(&old.metadata)) {
             return works.delete(Delete::Unchanged(&old.metadata)).await;
+        }
+        if old.as_ref().is_some_and(|old| self.awaits_first_report(old)) {
+            return Ok(());
         }
         let is_anothers = |other: &Arc<Work>| {
             convoy_render::template_of(other).is_none_or(|template| TemplateId::from(&template) != *id)
@@ -139,10 +165,21 @@ impl Propagation {
 
     pub(crate) async fn remove_works(&self, works: &[Arc<Work>]) -> Result<(), Error> {
         let present = works.iter().filter(|work| !work.metadata.is_terminating());
-        join_all(present.map(|work| self.hub.works.delete(Delete::SameObject(&work.metadata))))
-            .await
-            .into_iter()
-            .collect()
+        join_all(present.map(|work| self.remove_work(work))).await.into_iter().collect()
+    }
+
+    /// The member's executor decides by what the deleted Work says, so the cause of the removal is stored first.
+    async fn remove_work(&self, work: &Work) -> Result<(), Error> {
+        let works = &self.hub.works;
+        let terms = |work: &Work| (work.removal_cause(), work.spec.preserve_resources_on_deletion);
+        if works.get(&Key::of(&work.metadata)).is_some_and(|stored| terms(&stored) != terms(work)) {
+            let patch = json!({
+                "metadata": {"annotations": {keys::REMOVAL_CAUSE: work.metadata.annotation(keys::REMOVAL_CAUSE)}},
+                "spec": {"preserveResourcesOnDeletion": work.spec.preserve_resources_on_deletion},
+            });
+            works.patch(&work.metadata, patch).await?;
+        }
+        works.delete(Delete::SameObject(&work.metadata)).await
     }
 
     pub(crate) fn is_ready(&self, cluster: &str) -> bool {

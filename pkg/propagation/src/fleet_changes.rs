@@ -45,8 +45,9 @@ impl Propagation {
     }
 }
 
-fn membership(cluster: &Cluster) -> (&str, bool) {
-    (cluster.metadata.uid(), cluster.metadata.is_terminating())
+/// What bears on every Work of the cluster, those of Namespaces too.
+fn membership(cluster: &Cluster) -> (&str, [bool; 3]) {
+    (cluster.metadata.uid(), [cluster.metadata.is_terminating(), cluster.is_leaving(), cluster.has_unguarded_agent()])
 }
 
 fn same_room(old: &Cluster, new: &Cluster) -> bool {

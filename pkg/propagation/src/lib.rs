@@ -16,6 +16,7 @@ mod measures;
 mod moves;
 mod policy_status;
 mod quota;
+mod restarts;
 mod restore;
 mod revisions;
 mod rollouts;
@@ -36,6 +37,7 @@ use convoy_api::{KindName, TemplateId};
 use convoy_members::Estimators;
 use convoy_plan::{Findings, Planner};
 use convoy_policy::Claim;
+use convoy_reach::Reach;
 use convoy_runtime::{HubCache, Key, Offload, Priority, Queue, Recorder};
 use dashmap::DashMap;
 use futures::FutureExt;
@@ -68,13 +70,12 @@ pub struct Parts {
     pub graceful_eviction: bool,
     /// The time between two evictions by taint.
     pub eviction_pause: Duration,
-    /// How long a copy may be held before its move counts as stalled.
-    pub stall_after: Duration,
 }
 
 pub struct Propagation {
     this: Weak<Self>,
     hub: Arc<HubCache>,
+    reach: Arc<Reach>,
     recorder: Recorder,
     planner: Planner,
     parts: Parts,
@@ -115,7 +116,7 @@ struct Examined {
 impl Propagation {
     /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
     pub fn new(
-        hub: Arc<HubCache>,
+        (hub, reach): (Arc<HubCache>, Arc<Reach>),
         recorder: Recorder,
         planner: Planner,
         parts: Parts,
@@ -129,6 +130,7 @@ impl Propagation {
             templates: Templates::new(&hub),
             rollouts: rollouts::Rollouts::new(&hub.client),
             hub,
+            reach,
             recorder,
             planner,
             parts,

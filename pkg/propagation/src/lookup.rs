@@ -125,9 +125,11 @@ impl Lookup {
         parents
     }
 
+    /// With the clusters that a stop-first move may yet return to.
     pub fn clusters_with_works_of(&self, bindings: &[Arc<ResourceBinding>]) -> BTreeSet<String> {
         let works = bindings.iter().flat_map(|binding| self.works.get(&TemplateId::from(&binding.spec.resource)));
-        works.map(|work| work.cluster().to_owned()).collect()
+        let origins = bindings.iter().filter_map(|binding| binding.move_record()).flat_map(|record| record.from);
+        works.map(|work| work.cluster().to_owned()).chain(origins.map(|origin| origin.name)).collect()
     }
 
     pub fn wanted_kinds(&self) -> BTreeSet<KindName> {

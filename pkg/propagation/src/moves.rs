@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, LazyLock};
 
-use convoy_api::{HeldCopy, Metadata, ResourceBinding, TemplateId, Work};
+use convoy_api::{HeldCopy, Metadata, ResourceBinding, TemplateId, Work, keys};
 use convoy_gates::Gate;
-use convoy_plan::{Findings, accompanies, confirmation};
+use convoy_plan::{Findings, Template, Whereabouts, accompanies, confirmation};
 use convoy_policy::Claim;
 use convoy_runtime::{Priority, Regarding, metrics};
 use dashmap::DashMap;
@@ -53,19 +53,44 @@ impl Propagation {
     pub(crate) fn awaits_status_of(&self, id: &TemplateId, work: &Work) -> bool {
         work.metadata.is_terminating()
             || work.hold_mark().is_some()
+            || work.spec.dry_run.is_some()
+            || work.pending_restart().is_some()
+            || self.hub.is_restored(&work.metadata)
+            || convoy_storage::holds_data(&format!("{}/", id.group), &id.kind)
             || self.binding_of(id).is_some_and(|binding| {
                 let spec = &binding.spec;
                 !spec.graceful_eviction_tasks.is_empty()
+                    || binding.metadata.annotation(keys::MOVE_RECORD).is_some()
                     || spec.failover.as_ref().is_some_and(|failover| failover.application.is_some())
                     || !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(&binding))
                     || self.lookup.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()
             })
     }
 
+    /// Brings the record of a stop-first move up to date. Returns the event to record if the move has just failed.
+    pub(crate) fn track_move(
+        &self,
+        id: &TemplateId,
+        template: &Template,
+        binding: &mut ResourceBinding,
+        is_refused: bool,
+    ) -> Option<String> {
+        let (works, fleet) = (self.lookup.works.get(id), self.fleet());
+        let at = Whereabouts { template, works: &works, fleet: &fleet, is_refused, now: Timestamp::now() };
+        let progress = self.planner.track_move(binding, &at);
+        if let Some(time) = progress.recheck_at {
+            self.deliver_at(id, time);
+        }
+        let origins: Vec<_> =
+            binding.move_record().filter(|_| progress.has_failed)?.from.into_iter().map(|it| it.name).collect();
+        Some(format!("Its new copy did not become healthy in time, so it returns to {}", origins.join(", ")))
+    }
+
     /// Says whether the copies have been held for too long, and if not, comes back when they will have been.
     pub(crate) fn has_stalled(&self, id: &TemplateId, held: &[HeldCopy]) -> bool {
         let oldest = held.iter().map(|copy| copy.since).min();
-        let Some(stalls_at) = oldest.and_then(|since| since.checked_add(self.parts.stall_after).ok()) else {
+        let Some(stalls_at) = oldest.and_then(|since| since.checked_add(self.planner.evictions.stall_after).ok())
+        else {
             return false;
         };
         let has_stalled = stalls_at <= Timestamp::now();

@@ -153,7 +153,10 @@ impl Propagation {
         }
         if let Some(old) = change.old.filter(|_| change.differs(same_company)) {
             let works = self.lookup.works.get(&TemplateId::from(&old.spec.resource));
-            works.iter().for_each(|work| self.release_companions(old, work.cluster()));
+            let origins = old.move_record().map(|record| record.from).unwrap_or_default();
+            for cluster in works.iter().map(|work| work.cluster()).chain(origins.iter().map(|it| it.name.as_str())) {
+                self.release_companions(old, cluster);
+            }
         }
         // A peer that has moved or gone may have been what kept another workload out.
         if change.old.is_some_and(|old| !groups_of(old).is_empty()) && change.differs(|old, new| old.spec == new.spec) {
@@ -187,6 +190,12 @@ impl Propagation {
             self.deliver_dependencies_of(&binding);
             self.release_companions(&binding, gone.cluster());
         }
+        // A claim that exists elsewhere waits for its workload's Work before it follows.
+        if let (None, Some(binding)) = (change.old, self.binding_of(&id).filter(|_| change.cause != Cause::FirstList)) {
+            for claim in dependencies_of(&binding).iter().filter(|needed| needed.kind == convoy_storage::CLAIM.1) {
+                self.deliver_covered_by(&dependency_pattern(claim), claim.label_selector.as_ref());
+            }
+        }
         if change.cause != Cause::FirstList {
             self.wake_rollouts_of(&id);
         }
@@ -195,5 +204,8 @@ impl Propagation {
 }
 
 fn same_company(old: &ResourceBinding, new: &ResourceBinding) -> bool {
-    old.metadata.labels == new.metadata.labels && old.spec.is_workload() == new.spec.is_workload()
+    let [old_move, new_move] = [old, new].map(|binding| binding.metadata.annotation(convoy_api::keys::MOVE_RECORD));
+    old.metadata.labels == new.metadata.labels
+        && old.spec.is_workload() == new.spec.is_workload()
+        && old_move == new_move
 }

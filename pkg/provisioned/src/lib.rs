@@ -1,34 +1,41 @@
-//! Joins each workload cluster that Cluster API has provisioned, and unjoins it when its object is gone.
+//! Joins each workload cluster that Cluster API has provisioned, and unjoins it when both its object and the cluster
+//! itself are gone. `clusterctl move` deletes the object of a cluster that runs on, and that must remove nothing.
 //!
 //! A joined Cluster records where it came from. So a deletion is noticed also after a restart, and neither a namesake
 //! nor another management cluster can take it out.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use convoy_api::{Metadata, keys};
+use convoy_api::{Cluster, Metadata, keys};
 use convoy_enrollment::Join;
 use convoy_runtime::{
     Cached, Client, ClientOptions, Delete, Discovery, Error, EventLevel, HubCache, Key, Priority, Queue, RawObject,
     Recorder, Regarding, Resource, Store,
 };
+use dashmap::DashMap;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Config;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const GROUP: &str = "cluster.x-k8s.io";
+const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 const WORKERS: usize = 4;
 const RETRY: Duration = Duration::from_secs(10);
+const RECHECK: Duration = Duration::from_secs(2);
 
 struct WorkloadCluster {
     regarding: Regarding,
     is_provisioned: bool,
+    /// `clusterctl move` is about to delete it.
+    is_moving: bool,
 }
 
 impl Cached for WorkloadCluster {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
         let is_provisioned = raw.decode::<Value>()?["status"]["phase"] == "Provisioned" && !raw.meta.is_terminating();
-        Ok(Self { regarding: Regarding::new(resource, &raw.meta), is_provisioned })
+        let is_moving = raw.meta.annotation(DELETE_FOR_MOVE).is_some();
+        Ok(Self { regarding: Regarding::new(resource, &raw.meta), is_provisioned, is_moving })
     }
 }
 
@@ -37,6 +44,11 @@ pub struct Provisioned {
     hub_config: Config,
     management: Config,
     queue: Arc<Queue<Key>>,
+    /// How long a cluster must go on answering after its object has gone, to be taken for one that was moved.
+    /// `None` without the gate `SafeRemoval`, when it is unjoined at once.
+    patience: Option<Duration>,
+    /// When each object was first seen to be gone.
+    missing_since: DashMap<Key, Instant>,
 }
 
 struct Management {
@@ -47,7 +59,7 @@ struct Management {
 
 impl Provisioned {
     /// Adds a handler to the hub's cache, which must not be loading yet.
-    pub fn new(hub: &Arc<HubCache>, hub_config: Config, management: Config) -> Arc<Self> {
+    pub fn new(hub: &Arc<HubCache>, hub_config: Config, management: Config, patience: Option<Duration>) -> Arc<Self> {
         let queue = Queue::new("clusterAPI");
         let adding = queue.clone();
         hub.clusters.on_change(move |change| {
@@ -58,7 +70,7 @@ impl Provisioned {
                 adding.add(Key::new(namespace, name), Priority::Resync);
             }
         });
-        Arc::new(Self { hub: hub.clone(), hub_config, management, queue })
+        Arc::new(Self { hub: hub.clone(), hub_config, management, queue, patience, missing_since: DashMap::new() })
     }
 
     /// To be called once the hub's cache is loaded.
@@ -74,7 +86,7 @@ impl Provisioned {
         };
         let adding = self.queue.clone();
         management.clusters.on_change(move |change| {
-            if change.differs(|old, new| old.is_provisioned == new.is_provisioned) {
+            if change.differs(|old, new| (old.is_provisioned, old.is_moving) == (new.is_provisioned, new.is_moving)) {
                 adding.add(change.key.clone(), Priority::Fresh);
             }
         });
@@ -109,6 +121,10 @@ impl Provisioned {
                 self.queue.add_after(key, Priority::Resync, RETRY);
                 Ok(())
             }
+            (Some(workload), Some(joined)) => {
+                self.missing_since.remove(&key);
+                self.mark_as_outliving(&joined, workload.is_moving && self.patience.is_some()).await
+            }
             (Some(workload), None) if workload.is_provisioned => {
                 let joined = self.join(&management.client, &key, origin).await;
                 match &joined {
@@ -118,11 +134,39 @@ impl Provisioned {
                 joined
             }
             (None, Some(joined)) if management.clusters.fetch(&key).await?.is_none() => {
-                tracing::info!(cluster = key.name, "Cluster API no longer has the cluster, so it is unjoined");
-                self.hub.clusters.delete(Delete::SameObject(&joined.metadata)).await
+                self.follow_disappearance(key, &joined).await
             }
             _ => Ok(()),
         }
+    }
+
+    /// A cluster that Cluster API has torn down is still Ready on the hub until its probes have failed for a while.
+    async fn follow_disappearance(&self, key: Key, cluster: &Cluster) -> Result<(), Error> {
+        if let Some(patience) = self.patience {
+            let missing_for = self.missing_since.entry(key.clone()).or_insert_with(Instant::now).elapsed();
+            let has_outlived = cluster.metadata.annotation(keys::OUTLIVED_PROVISIONER).is_some();
+            if has_outlived || cluster.is_ready() && missing_for >= patience {
+                return self.mark_as_outliving(cluster, true).await;
+            }
+            // Just after a start, a stored `Ready` condition may be older than the hub's own downtime.
+            if cluster.is_ready() || missing_for < RETRY {
+                self.queue.add_after(key, Priority::Resync, RECHECK);
+                return Ok(());
+            }
+        }
+        tracing::info!(cluster = key.name, "Cluster API no longer has the cluster, so it is unjoined");
+        self.hub.clusters.delete(Delete::SameObject(&cluster.metadata)).await?;
+        self.missing_since.remove(&key);
+        Ok(())
+    }
+
+    /// Without the mark, any later outage of a cluster that was moved would unjoin it.
+    async fn mark_as_outliving(&self, cluster: &Cluster, outlives: bool) -> Result<(), Error> {
+        if cluster.metadata.annotation(keys::OUTLIVED_PROVISIONER).is_some() == outlives {
+            return Ok(());
+        }
+        let annotations = json!({keys::OUTLIVED_PROVISIONER: outlives.then_some("true")});
+        self.hub.clusters.patch(&cluster.metadata, json!({"metadata": {"annotations": annotations}})).await.map(drop)
     }
 
     async fn join(&self, management: &Client, key: &Key, origin: String) -> Result<(), Error> {

@@ -26,7 +26,7 @@ pub fn fate<'a>(situation: &Situation<'a>, site: &Site<'a>, is_guarded: bool) ->
                 .flatten()
                 .map_or(Fate::GoesOn, Fate::CalledOff);
         }
-        Some(copy) if copy.is_going && situation.order == Order::StopFirst => site.is_released,
+        Some(copy) if copy.is_going && situation.order == Order::StopFirst => site.is_vouched_for,
         _ => is_due(all_run && !situation.is_short()) || eviction.cause_has_cleared && situation.is_short(),
     };
     if is_over { Fate::Ended } else { Fate::GoesOn }

@@ -4,18 +4,34 @@
 //! edits, lost labels, rebalancing, descheduling and evictions all get the same care. It remembers nothing but the
 //! marks on the Works, and any subset of its steps is safe to take, so the process may die between any two writes.
 
+mod departure;
 mod evictions;
+mod pinning;
 mod situation;
 mod start_first;
 mod step;
 mod stop_first;
 
+pub use self::departure::{Obstacle, claims_of, may_leave_claims, obstacle_to_departure, runs_pods};
 pub use self::evictions::{Fate, fate};
-pub use self::situation::{Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
-pub use self::step::{Action, Decision, Step, Wait};
+pub use self::pinning::{Pinned, pin};
+pub use self::situation::{Acceptance, Anchor, Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
+pub use self::step::{Action, Decision, Step, Wait, name_claims};
 
 /// One step for each site, in their order.
 pub fn decide(situation: &Situation<'_>) -> Decision {
+    let Some(pinned) = pin(situation) else { return move_towards_shares(situation) };
+    let mut steps = move_towards_shares(&pinned.situation).steps;
+    for ((site, step), wait) in situation.sites.iter().zip(&mut steps).zip(pinned.waits) {
+        if let Some(wait) = wait.filter(|_| step.wait != Some(Wait::Stopping)) {
+            step.mark.get_or_insert(convoy_api::HoldMark { stop_first: false, ..situation.mark_for(site) });
+            step.wait = Some(wait);
+        }
+    }
+    Decision { steps, is_move: true }
+}
+
+fn move_towards_shares(situation: &Situation<'_>) -> Decision {
     let is_move = is_move(situation);
     let mut steps: Vec<_> = situation.sites.iter().map(|site| without_delay(situation, site)).collect();
     let stops_first = situation.order == Order::StopFirst;

@@ -2,11 +2,12 @@
 //!
 //! An object with no replicas counts as one replica in each cluster.
 
-use convoy_api::HoldMark;
+use convoy_api::{BoundClaims, HoldMark};
 use jiff::Timestamp;
 
 use crate::{Action, Step, Wait};
 
+#[derive(Clone)]
 pub struct Situation<'a> {
     /// Every cluster that is a target, has a Work or is being evicted from.
     pub sites: Vec<Site<'a>>,
@@ -16,6 +17,8 @@ pub struct Situation<'a> {
     pub order: Order,
     /// The scheduler has found no placement for what an eviction left.
     pub is_stranded: bool,
+    /// A stop-first move has failed, so each site's `fallback` stands in for its share.
+    pub has_returned: bool,
     pub now: Timestamp,
 }
 
@@ -50,8 +53,35 @@ pub struct Site<'a> {
     pub has_hold_label: bool,
     /// A user has said that the copy may go, whatever it waits for.
     pub is_released: bool,
+    /// A user has said that the copy's pods have ended, so that no replacement need wait for them.
+    pub is_vouched_for: bool,
+    /// The member's agent would delete the copy's claims with it.
+    pub would_lose_claims: bool,
+    /// The claims that keep its replicas from moving.
+    pub anchor: Option<Anchor>,
+    /// The share that it had before a stop-first move.
+    pub fallback: Option<i32>,
+    /// Whether it would accept its share.
+    pub acceptance: Acceptance,
     /// It was not a target when the last eviction began.
     pub is_newcomer: bool,
+}
+
+/// Bound claims. A replica that left them would start on empty volumes.
+#[derive(Clone, Debug, Default)]
+pub struct Anchor {
+    pub claims: BoundClaims,
+    /// The member last said that none is bound, and has yet to confirm that this is still so.
+    pub is_unconfirmed: bool,
+}
+
+/// The result of a dry run in a cluster that is to take replicas over.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Acceptance {
+    #[default]
+    Unknown,
+    Accepted,
+    Refused(String),
 }
 
 /// A cluster's Work.
@@ -100,7 +130,7 @@ impl Site<'_> {
         self.deployed.as_ref().filter(|copy| !copy.is_going)
     }
 
-    pub(crate) fn replicas(&self) -> i32 {
+    pub fn replicas(&self) -> i32 {
         self.live().map_or(0, |copy| copy.replicas)
     }
 
@@ -108,7 +138,7 @@ impl Site<'_> {
         self.live()?.mark
     }
 
-    pub(crate) fn report(&self) -> Option<&Report> {
+    pub fn report(&self) -> Option<&Report> {
         self.live()?.report.as_ref()
     }
 
@@ -117,8 +147,13 @@ impl Site<'_> {
     }
 
     /// Whether it runs its whole share, by this report.
-    pub(crate) fn is_complete(&self, report: Option<&Report>) -> bool {
+    pub fn is_complete(&self, report: Option<&Report>) -> bool {
         report.is_some_and(|report| report.is_healthy && report.proven >= self.share.unwrap_or(0))
+    }
+
+    /// The replicas that serve, by this report. A kind that counts none serves all or nothing.
+    pub fn serving(&self, report: Option<&Report>) -> i32 {
+        report.map_or(0, |report| report.ready.unwrap_or(if report.is_healthy { self.replicas() } else { 0 }))
     }
 
     pub(crate) fn is_purged_directly(&self) -> bool {
@@ -128,7 +163,12 @@ impl Site<'_> {
     /// Why nothing may be taken from it, however well the replacement runs.
     pub(crate) fn protection(&self) -> Option<Wait> {
         let is_suppressed = self.eviction.is_some_and(|eviction| eviction.purge == Purge::Never) && !self.is_released;
-        self.has_hold_label.then_some(Wait::Label).or(is_suppressed.then_some(Wait::Suppressed))
+        let causes = [
+            (self.has_hold_label, Wait::Label),
+            (is_suppressed, Wait::Suppressed),
+            (self.would_lose_claims, Wait::UnguardedAgent),
+        ];
+        causes.into_iter().find_map(|(applies, wait)| applies.then_some(wait))
     }
 }
 
@@ -155,20 +195,20 @@ impl<'a> Situation<'a> {
     }
 
     /// Whether it runs what another cluster is to run instead. A full copy that scales down has nothing to hand over.
-    pub(crate) fn has_surplus(&self, site: &Site<'_>) -> bool {
+    pub fn has_surplus(&self, site: &Site<'_>) -> bool {
         (self.is_divided() || site.share.is_none()) && site.replicas() > site.share.unwrap_or(0)
     }
 
     /// Whether it is to start what another cluster may run. A full copy that scales up takes nothing over.
-    pub(crate) fn grows(&self, site: &Site<'_>) -> bool {
+    pub fn grows(&self, site: &Site<'_>) -> bool {
         site.share.is_some_and(|share| share > site.replicas()) && (self.is_divided() || site.replicas() == 0)
     }
 
     pub(crate) fn mark_for(&self, site: &Site<'_>) -> HoldMark {
-        site.mark().unwrap_or(HoldMark { since: self.now, trimmed: false, stop_first: false })
+        site.mark().unwrap_or(HoldMark::new(self.now))
     }
 
     pub(crate) fn held(&self, site: &Site<'_>, action: Action, wait: Wait) -> Step {
-        Step { action, mark: Some(self.mark_for(site)), wait: Some(wait) }
+        Step { mark: Some(self.mark_for(site)), wait: Some(wait), ..action.into() }
     }
 }

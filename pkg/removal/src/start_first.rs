@@ -32,7 +32,7 @@ pub(crate) fn hold(situation: &Situation<'_>, steps: &mut [Step]) {
         if keeps > share {
             let is_frozen = site.share.is_none() && !situation.is_short();
             let action = if is_frozen { Action::Freeze(keeps) } else { Action::Run(keeps) };
-            *step = Step { action, mark: Some(mark), wait: Some(protection.unwrap_or_else(|| wait.clone())) };
+            *step = Step { mark: Some(mark), wait: Some(protection.unwrap_or_else(|| wait.clone())), ..action.into() };
             is_unmarked |= site.mark().is_none();
         }
     }
@@ -52,8 +52,7 @@ fn missing(situation: &Situation<'_>) -> i32 {
 }
 
 fn serving(site: &Site<'_>) -> i32 {
-    let count = |report: &crate::Report| report.ready.unwrap_or(if report.is_healthy { site.replicas() } else { 0 });
-    site.fresh_report().map_or(0, count)
+    site.serving(site.fresh_report())
 }
 
 /// The most that it may keep: what it had ready at its first fresh report.

@@ -1,6 +1,6 @@
 //! What to do in each cluster.
 
-use convoy_api::HoldMark;
+use convoy_api::{BoundClaims, HoldMark};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
@@ -15,6 +15,8 @@ pub struct Step {
     /// What the Work is to remember. A new mark allows further steps as soon as it is stored.
     pub mark: Option<HoldMark>,
     pub wait: Option<Wait>,
+    /// The share to ask the member about, with a dry run.
+    pub dry_run: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +44,23 @@ pub enum Wait {
     Unreachable,
     /// Others wait for its pods to end.
     Stopping,
+    /// It stops first, and these clusters have yet to answer a dry run.
+    DryRun(Vec<String>),
+    /// It stops first, and this cluster has refused a dry run with this message.
+    Refused(String, String),
+    BoundClaims(BoundClaims),
+    /// For the member to say whether any of its claims is bound.
+    ClaimsUnconfirmed,
+    UnguardedAgent,
+    /// It moved to these clusters, did not become healthy there, and has returned.
+    Returned(Vec<String>),
+    /// It is missing from its cluster, and may be running in one of these, which cannot be asked.
+    MayRunElsewhere(Vec<String>),
 }
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
-        Self { action, mark: None, wait: None }
+        Self { action, mark: None, wait: None, dry_run: None }
     }
 }
 
@@ -60,6 +74,13 @@ impl Wait {
             Self::Suppressed => "PurgeSuppressed",
             Self::Unreachable => "ClusterUnreachable",
             Self::Stopping => "Stopping",
+            Self::DryRun(_) => "DryRunPending",
+            Self::Refused(..) => "DestinationRefused",
+            Self::BoundClaims(_) => "BoundClaims",
+            Self::ClaimsUnconfirmed => "CheckingClaims",
+            Self::UnguardedAgent => "AgentOutdated",
+            Self::Returned(_) => "MoveFailed",
+            Self::MayRunElsewhere(_) => "MayRunElsewhere",
         }
     }
 }
@@ -78,7 +99,43 @@ impl std::fmt::Display for Wait {
             Self::Suppressed => f.write_str("its eviction has purgeMode Never, or suppressDeletion"),
             Self::Unreachable => f.write_str("it must stop first, and its cluster is not Ready"),
             Self::Stopping => f.write_str("its pods must end before the replacement starts"),
+            Self::DryRun(clusters) => {
+                write!(f, "it must stop first, and runs until a dry run in {} has accepted it", some(clusters))
+            }
+            Self::Refused(cluster, why) => write!(f, "it must stop first, and {cluster} would refuse it: {why}"),
+            Self::BoundClaims(claims) => write!(
+                f,
+                "it would leave its {} behind and start on empty volumes. Keep it there, or let it go without its \
+                 data: annotate it with convoy.dev/data=leave, or run `convoyctl release`",
+                name_claims(claims)
+            ),
+            Self::ClaimsUnconfirmed => f.write_str("it runs until its cluster confirms that it has no bound claim"),
+            Self::UnguardedAgent => f.write_str(
+                "its persistentVolumeClaimRetentionPolicy would delete its claims; upgrade the cluster's agent, or \
+                 set that policy to Retain",
+            ),
+            Self::Returned(clusters) => write!(
+                f,
+                "it did not become healthy in {} in time, and has returned. Fix the cause and run `convoyctl \
+                 release` to try again, or change its placement",
+                some(clusters)
+            ),
+            Self::MayRunElsewhere(clusters) => write!(
+                f,
+                "it is missing there and must not run twice, and Convoy cannot ask {} for a copy. If there is none, \
+                 run `convoyctl release`",
+                some(clusters)
+            ),
         }
+    }
+}
+
+/// Such as `bound claims a, b and 3 more`.
+pub fn name_claims(claims: &BoundClaims) -> String {
+    let (noun, names) = (if claims.count == 1 { "claim" } else { "claims" }, claims.names.join(", "));
+    match usize::try_from(claims.count).unwrap_or(0).saturating_sub(claims.names.len()) {
+        0 => format!("bound {noun} {names}"),
+        more => format!("bound {noun} {names} and {more} more"),
     }
 }
 

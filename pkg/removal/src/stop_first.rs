@@ -2,20 +2,25 @@
 
 use convoy_api::HoldMark;
 
-use crate::{Action, Deployed, Site, Situation, Step, Wait};
+use crate::{Acceptance, Action, Deployed, Site, Situation, Step, Wait};
 
 /// Stops each surplus, if what replaces it could start.
 pub(crate) fn stop(situation: &Situation<'_>, steps: &mut [Step]) {
     let is_needed = |site: &&Site<'_>| situation.grows(site) || !situation.targets().any(|other| other.can_start);
     let unfit = situation.targets().filter(|site| !site.can_start).filter(is_needed);
     let unfit: Vec<_> = unfit.map(|site| site.cluster.to_owned()).collect();
-    for (site, step) in situation.sites.iter().zip(steps).filter(|(site, _)| situation.has_surplus(site)) {
+    let mut needs_dry_run = false;
+    for (site, step) in situation.sites.iter().zip(&mut *steps).filter(|(site, _)| situation.has_surplus(site)) {
         let wait = match site.protection() {
             None if site.is_released => None,
             None if situation.is_short() => Some(Wait::NoDestination),
             None if !unfit.is_empty() => Some(Wait::DestinationUnfit(unfit.clone())),
             // Nothing could be stopped there now. Left alone, the copy can simply stay if its cluster returns.
             None if !site.is_reachable && !site.is_purged_directly() => Some(Wait::Unreachable),
+            None => {
+                needs_dry_run = true;
+                unaccepted(situation)
+            }
             protection => protection,
         };
         let keeps = if situation.is_divided() { site.replicas().min(situation.replicas) } else { situation.replicas };
@@ -24,6 +29,24 @@ pub(crate) fn stop(situation: &Situation<'_>, steps: &mut [Step]) {
             None => site.share.map_or(Action::Remove, Action::Run).into(),
         };
     }
+    for (site, step) in situation.sites.iter().zip(steps) {
+        if needs_dry_run && situation.grows(site) {
+            step.dry_run = site.share;
+        }
+    }
+}
+
+/// What the old copy waits for, unless every cluster that is to grow has accepted a dry run of its share.
+fn unaccepted(situation: &Situation<'_>) -> Option<Wait> {
+    let mut unanswered = Vec::new();
+    for site in situation.sites.iter().filter(|site| situation.grows(site)) {
+        match &site.acceptance {
+            Acceptance::Accepted => {}
+            Acceptance::Unknown => unanswered.push(site.cluster.to_owned()),
+            Acceptance::Refused(why) => return Some(Wait::Refused(site.cluster.to_owned(), why.clone())),
+        }
+    }
+    (!unanswered.is_empty()).then_some(Wait::DryRun(unanswered))
 }
 
 /// Marks what is being stopped, and lets the targets grow only by what has stopped.
@@ -58,14 +81,14 @@ pub(crate) fn start_when_stopped(situation: &Situation<'_>, is_move: bool, steps
             Action::Remove if is_move && has > 0 && !site.mark().is_some_and(|mark| mark.stop_first) => {
                 *step = stopping(situation, site, Action::Freeze(has));
             }
-            Action::Run(less) if is_move && situation.is_divided() && less < has && !site.is_released => {
+            Action::Run(less) if is_move && situation.is_divided() && less < has && !site.is_vouched_for => {
                 *step =
                     Step { wait: step.wait.take().or(Some(Wait::Stopping)), ..stopping(situation, site, step.action) };
             }
             _ => {}
         }
         if step.mark.is_none() && step.action != Action::Remove && is_shrinking(site) {
-            *step = stopping(situation, site, step.action);
+            *step = Step { dry_run: step.dry_run, ..stopping(situation, site, step.action) };
         }
     }
     for (site, step) in situation.sites.iter().zip(steps) {
@@ -77,15 +100,16 @@ pub(crate) fn start_when_stopped(situation: &Situation<'_>, is_move: bool, steps
 
 /// A deleted Work still takes room, unless a user has vouched that its pods are gone.
 fn occupant<'a>(site: &'a Site<'_>) -> Option<&'a Deployed> {
-    site.deployed.as_ref().filter(|copy| !(copy.is_going && site.is_released))
+    site.deployed.as_ref().filter(|copy| !(copy.is_going && site.is_vouched_for))
 }
 
 /// Whether it has been told to shrink, and has not reported that it has.
 fn is_shrinking(site: &Site<'_>) -> bool {
     let has_shrunk = site.report().is_some_and(|report| report.running.is_none_or(|pods| pods <= site.replicas()));
-    site.mark().is_some_and(|mark| mark.stop_first) && !has_shrunk && !site.is_released
+    site.mark().is_some_and(|mark| mark.stop_first) && !has_shrunk && !site.is_vouched_for
 }
 
 fn stopping(situation: &Situation<'_>, site: &Site<'_>, action: Action) -> Step {
-    Step { action, mark: Some(HoldMark { stop_first: true, ..situation.mark_for(site) }), wait: Some(Wait::Stopping) }
+    let mark = HoldMark { stop_first: true, ..situation.mark_for(site) };
+    Step { mark: Some(mark), wait: Some(Wait::Stopping), ..action.into() }
 }

@@ -71,29 +71,31 @@ impl Source<'_> {
             return Err(Error::TooLarge(manifest.text().len()));
         }
 
-        let confirm = existing.map(|work| work.spec.confirm.clone()).unwrap_or_default();
-        let spec = WorkSpec { workload: Workload { manifests: vec![manifest] }, confirm, ..self.switches(cluster) };
+        let spec = WorkSpec { workload: Workload { manifests: vec![manifest] }, ..self.switches(cluster, existing) };
         Ok(Work { metadata, spec, status: None })
     }
 
     /// The Work with the manifest that it has, and with other `replicas` if given.
     pub fn frozen(&self, existing: &Work, replicas: Option<i32>) -> Result<Work, Error> {
-        let (mut metadata, WorkSpec { mut workload, confirm, .. }) = (existing.metadata.clone(), existing.spec.clone());
+        let (mut metadata, mut workload) = (existing.metadata.clone(), existing.spec.workload.clone());
         if let (Some(count), Some(json)) = (replicas, workload.manifests.first_mut()) {
             let mut manifest = json.parse().unwrap_or_default();
             self.interpreter.revise_replicas(&mut manifest, count)?;
             *json = RawJson::from(&manifest);
             metadata.set_annotation(keys::REPLICAS, Some(&count.to_string()));
         }
-        Ok(Work { metadata, spec: WorkSpec { workload, confirm, ..self.switches(existing.cluster()) }, status: None })
+        let spec = WorkSpec { workload, ..self.switches(existing.cluster(), Some(existing)) };
+        Ok(Work { metadata, spec, status: None })
     }
 
-    fn switches(&self, cluster: &str) -> WorkSpec {
+    fn switches(&self, cluster: &str, existing: Option<&Work>) -> WorkSpec {
         let spec = self.binding.map(|binding| &binding.spec);
         WorkSpec {
             suspend_dispatching: spec.map(|spec| spec.suspends_dispatching_in(cluster)),
             preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
             on_drift: spec.map(|spec| spec.on_drift).unwrap_or_default(),
+            confirm: existing.map(|work| work.spec.confirm.clone()).unwrap_or_default(),
+            allowed_restart: existing.map(|work| work.spec.allowed_restart.clone()).unwrap_or_default(),
             ..WorkSpec::default()
         }
     }

@@ -55,6 +55,14 @@ impl Catalog {
             .find(|resource| resource.kind == kind && convoy_api::split_api_version(&resource.api_version).0 == group)
     }
 
+    /// Each kind that lives in namespaces, at one of its versions.
+    pub fn namespaced(&self) -> Vec<&Resource> {
+        let served = self.0.iter().flat_map(|listing| listing.by_version.values()).flatten();
+        let resources = served.filter(|it| it.manageable && it.resource.namespaced).map(|served| &served.resource);
+        let by_kind = resources.map(|it| ((convoy_api::split_api_version(&it.api_version).0, &it.kind), it));
+        by_kind.collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
     /// The resource that a person means by a kind, a plural or a short name, with or without `.VERSION` and `.GROUP`.
     pub fn named(&self, text: &str) -> Option<&Resource> {
         let text = text.to_lowercase();

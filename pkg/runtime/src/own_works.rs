@@ -29,9 +29,8 @@ impl HubCache {
     }
 
     async fn keep_work(&self, key: &Key, wanted: &OwnWork, is_own: bool) -> Result<bool, Error> {
-        let is_lasting =
-            self.clusters.get(&Key::new("", &wanted.cluster)).is_some_and(|it| !it.metadata.is_terminating())
-                && self.namespaces.get(&Key::new("", &key.namespace)).is_some_and(|it| !it.meta.is_terminating());
+        let is_lasting = self.clusters.get(&Key::new("", &wanted.cluster)).is_some_and(|it| !it.is_leaving())
+            && self.namespaces.get(&Key::new("", &key.namespace)).is_some_and(|it| !it.meta.is_terminating());
         let stored = self.works.get(key);
         let mut work = wanted.over(stored.as_deref(), || uuid::Uuid::new_v4().to_string());
         // Karmada's agents apply a manifest as it is, and later know the object only by these marks.

@@ -1,5 +1,7 @@
 //! Cluster API discovery: member1 is the management cluster, and member2, which has left, a workload cluster.
 
+use rustix::process::Signal;
+
 use convoy_test::objects::*;
 use convoy_test::*;
 
@@ -43,8 +45,26 @@ pub fn a_provisioned_cluster_joins_and_leaves(fed: &Federation) {
     fed.settle("default");
     assert!(fed.hub.get(&cluster("edge"))["metadata"]["deletionTimestamp"].is_null());
 
-    fed.stop("convoy-hub", rustix::process::Signal::TERM);
+    // `clusterctl move` marks the object before it deletes it, and may move it back.
+    let has_outlived =
+        || fed.hub.get(&cluster("edge"))["metadata"]["annotations"]["convoy.dev/outlived-provisioner"].is_string();
+    management.edit(&edge, &json!({"metadata": {"annotations": {"clusterctl.cluster.x-k8s.io/delete-for-move": ""}}}));
+    until("the move to be noted", has_outlived);
+    management.delete(&edge);
+    management.create(&[&workload("default", "edge", "Provisioned")]);
+    until("the return to be noted", || !has_outlived());
+
+    // With no hub to see a mark, only the cluster's own answers tell a move from a deletion.
+    let prices = config_map("default", "edge-prices");
+    fed.hub.create(&[&policy("default", "edge", &[&prices], &on(&["edge"])), &prices]);
+    fed.until_in(&prices, &["member2"]);
+    fed.stop("convoy-hub", Signal::TERM);
     management.delete(&edge);
     fed.up(&[super::HUB_FLAGS[0], super::HUB_FLAGS[1], &flag]);
+    fed.settle("default");
+    assert!(fed.hub.get(&cluster("edge"))["metadata"]["deletionTimestamp"].is_null());
+    fed.signal("member2-apiserver", Signal::STOP);
     fed.hub.until_gone(&cluster("edge"));
+    fed.signal("member2-apiserver", Signal::CONT);
+    assert!(fed.alive(1, &prices).is_string());
 }

@@ -74,9 +74,6 @@ pub struct Flags {
     /// How many workloads a second taints may evict. 0 allows one in half an hour
     #[arg(long = "resource-eviction-rate", default_value = "0.5", value_parser = pause_at_rate, value_name = "RATE")]
     eviction_pause: Duration,
-    /// How long a move may hold a copy before its binding gets the condition MoveStalled
-    #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
-    move_stall_threshold: Duration,
     #[command(flatten)]
     planning: convoy_flags::PlanningFlags,
     #[command(flatten)]
@@ -121,7 +118,6 @@ pub async fn run(mut flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
         brake: planner.gates.is_on(Gate::SafeRemoval).then(|| flags.brake.settings()),
         allows_no_execute: flags.members.allow_no_execute_taint_policy,
         eviction_pause: flags.eviction_pause,
-        stall_after: flags.move_stall_threshold,
         members: flags.members.settings(&planner.gates, &flags.controllers, remote.is_some()),
         estimation: remote.map(|remote| Estimation {
             remote,

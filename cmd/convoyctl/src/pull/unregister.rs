@@ -7,7 +7,7 @@ use convoy_api::keys;
 use convoy_enrollment::{Unjoin, Unregister};
 
 use crate::hub::HubFlags;
-use crate::membership::LeavingFlags;
+use crate::membership::{LeavingFlags, print_remains};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -55,9 +55,7 @@ impl Flags {
         let Self { name, leaving: LeavingFlags { wait, force, dry_run }, namespace, agent_name, .. } = self;
         let unregister =
             Unregister { removal: Unjoin { name, namespace: None, wait, force, dry_run }, namespace, agent_name };
-        for warning in unregister.run(hub, member).await? {
-            output::note(format_args!("warning: {warning}"));
-        }
+        print_remains(&unregister.removal.name, unregister.run(hub, member).await?)?;
         let outcome = if dry_run { "can be unregistered (dry run)" } else { "is unregistered successfully" };
         output::print(format_args!("cluster({}) {outcome}", unregister.removal.name))
     }

@@ -9,7 +9,7 @@ use super::agent::Agent;
 use crate::access::{check_cluster_name, check_namespace_name};
 use crate::server::Server;
 use crate::unjoin::remove_secrets;
-use crate::{Error, Unjoin};
+use crate::{Departed, Error, Unjoin};
 
 pub struct Unregister {
     pub removal: Unjoin,
@@ -20,8 +20,8 @@ pub struct Unregister {
 }
 
 impl Unregister {
-    /// Without `hub`, the agent's own login is used. Without `member`, the agent stays. Returns warnings.
-    pub async fn run(&self, hub: Option<Config>, member: Option<Config>) -> Result<Vec<String>, Error> {
+    /// Without `hub`, the agent's own login is used. Without `member`, the agent stays.
+    pub async fn run(&self, hub: Option<Config>, member: Option<Config>) -> Result<Departed, Error> {
         let (name, is_administrator) = (&self.removal.name, hub.is_some());
         check_cluster_name(name)?;
         check_namespace_name(&self.namespace)?;
@@ -30,18 +30,18 @@ impl Unregister {
         if found.data["spec"]["syncMode"] != "Pull" {
             return Err(Error::PushMode(name.clone()));
         }
-        let mut warnings = Vec::new();
-        let member = self.removal.reach(member, &found, &mut warnings).await?;
-        warnings.extend(self.removal.take_out(&hub, &found).await?);
+        let mut departed = Departed::default();
+        let member = self.removal.reach(member, &found, &mut departed.warnings).await?;
+        self.removal.take_out(&hub, &found, &mut departed).await?;
         if self.removal.dry_run {
-            return Ok(warnings);
+            return Ok(departed);
         }
         if is_administrator {
             remove_secrets(&hub, &found).await?;
         }
         let Some(member) = member else {
-            warnings.push("the agent is left in the member, with no rights on the hub".to_owned());
-            return Ok(warnings);
+            departed.warnings.push("the agent is left in the member, with no rights on the hub".to_owned());
+            return Ok(departed);
         };
         let Agent { login, account, role, binding, deployment } =
             Agent::new(&member, &self.namespace, &self.agent_name);
@@ -49,7 +49,7 @@ impl Unregister {
         for object in [deployment, binding, role, account, login, lease] {
             object.delete().await?;
         }
-        Ok(warnings)
+        Ok(departed)
     }
 
     async fn agents_login(&self, member: Option<Config>) -> Result<Config, Error> {

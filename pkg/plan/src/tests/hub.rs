@@ -14,7 +14,8 @@ use serde_json::{Value, from_value, json};
 
 use super::member::{Member, manifest_of};
 use crate::{
-    Claimed, EvictionSettings, Planner, ScheduleInputs, Surroundings, Template, Verdict, Whereabouts, WorkPlan,
+    Claimed, EvictionSettings, Planner, Recovery, ScheduleInputs, Search, Surroundings, Template, Verdict, Whereabouts,
+    WorkPlan,
 };
 
 pub const CLUSTERS: [&str; 3] = ["east", "north", "west"];
@@ -58,6 +59,10 @@ impl Hub {
         let pod = json!({"containers": [{"name": "web", "resources": {"requests": {"cpu": "1"}}}]});
         let metadata = json!({"name": "web", "namespace": "shop", "uid": "u"});
         let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
+        let mut members: [Member; 3] = Default::default();
+        for member in &mut members {
+            member.volumes.is_unguarded = gates.contains("SafeRemoval=false");
+        }
         Self {
             planner: Planner {
                 interpreter: Arc::default(),
@@ -77,7 +82,7 @@ impl Hub {
             works: Vec::new(),
             verdict: None,
             held: Vec::new(),
-            members: Default::default(),
+            members,
             now: Timestamp::UNIX_EPOCH,
             rollout: super::staging::Rollout::default(),
             claimed: None,
@@ -89,6 +94,20 @@ impl Hub {
         self.template["kind"] = kind.into();
         self.policy["spec"]["resourceSelectors"][0]["kind"] = kind.into();
         self
+    }
+
+    /// Gives each replica a claim of its own, under this retention policy.
+    pub fn with_claim_template(mut self, when_deleted: &str, when_scaled: &str) -> Self {
+        let spec = &mut self.template["spec"];
+        spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "books"}}]);
+        spec["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": when_deleted, "whenScaled": when_scaled});
+        self
+    }
+
+    pub fn allow_leaving_data(&mut self, is_allowed: bool) {
+        let mut meta: ObjectMeta = from_value(self.template["metadata"].take()).unwrap();
+        meta.set_annotation(keys::DATA, is_allowed.then_some("leave"));
+        self.template["metadata"] = json!(meta);
     }
 
     pub fn set(&mut self, replicas: i32, clusters: &[&str], divided: bool) {
@@ -163,6 +182,7 @@ impl Hub {
         }
         let inputs = ScheduleInputs { earlier: self.verdict.as_ref(), ..ScheduleInputs::new(&self.fleet, self.now) };
         self.verdict = planner.schedule(&mut binding, &inputs);
+        self.planner.track_move(&mut binding, &self.whereabouts());
         self.store(binding)
     }
 
@@ -174,7 +194,7 @@ impl Hub {
         is_new
     }
 
-    pub fn plan(&mut self) -> WorkPlan {
+    fn with_surroundings<T>(&self, decide: impl FnOnce(&Surroundings<'_>) -> T) -> T {
         let around = Surroundings {
             binding: self.binding.as_ref(),
             overrides: &[],
@@ -183,7 +203,15 @@ impl Hub {
             is_blocked: false,
             pins: &self.pins(),
         };
-        let plan = self.planner.works(&self.whereabouts(), &around, || "id".into());
+        decide(&around)
+    }
+
+    pub fn recover(&self, search: &Search) -> Recovery {
+        self.with_surroundings(|around| self.planner.recover(&self.whereabouts(), around, search, || "id".into()))
+    }
+
+    pub fn plan(&mut self) -> WorkPlan {
+        let plan = self.with_surroundings(|around| self.planner.works(&self.whereabouts(), around, || "id".into()));
         assert!(plan.failures.is_empty(), "{:?}", plan.failures);
         self.held.clone_from(&plan.held);
         plan
@@ -201,9 +229,14 @@ impl Hub {
         self.works.push(Arc::new(work));
     }
 
-    pub fn delete(&mut self, cluster: &str) {
-        let work = self.works.iter_mut().find(|work| work.cluster() == cluster).unwrap();
-        Arc::make_mut(work).metadata.deletion_timestamp = Some(self.now.into());
+    /// `removal` is the Work as the plan has it.
+    pub fn delete(&mut self, removal: &Work) {
+        self.works.retain(|work| work.cluster() != removal.cluster());
+        if !removal.is_only_dry_run() {
+            let mut work = removal.clone();
+            work.metadata.deletion_timestamp = Some(self.now.into());
+            self.works.push(work.into());
+        }
     }
 
     /// One whole pass. Returns how many writes it took, the claim's aside.
@@ -213,7 +246,7 @@ impl Hub {
         let WorkPlan { writes, removals, .. } = self.plan();
         let count = usize::from(is_stored) + writes.len() + removals.len();
         writes.into_iter().for_each(|work| self.write(work));
-        removals.iter().for_each(|work| self.delete(work.cluster()));
+        removals.iter().for_each(|work| self.delete(work));
         count
     }
 
@@ -254,7 +287,7 @@ impl Hub {
 
     /// The replicas in the manifest of each Work that is not deleted.
     pub fn running(&self) -> Value {
-        let live = self.works.iter().filter(|work| !work.metadata.is_terminating());
+        let live = self.works.iter().filter(|work| !work.metadata.is_terminating() && !work.is_only_dry_run());
         live.map(|work| (work.cluster(), manifest_of(work)["spec"]["replicas"].take())).collect()
     }
 
@@ -269,6 +302,15 @@ impl Hub {
             .flat_map(|it| &it.spec.graceful_eviction_tasks)
             .map(|task| task.from_cluster.as_str())
             .collect()
+    }
+
+    /// Marks the Cluster as being deleted, and as cleared for that or not yet.
+    pub fn delete_cluster(&mut self, name: &str, is_cleared: bool) {
+        let removable = Condition::new(convoy_api::REMOVABLE, is_cleared, "", "", self.now);
+        self.edit_cluster(name, |cluster| {
+            cluster.metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into());
+            cluster.status.as_mut().unwrap().conditions.set(removable);
+        });
     }
 
     pub fn release(&mut self) {

@@ -1,5 +1,6 @@
 //! The steps, run together on objects in memory.
 
+mod claims;
 mod evictions;
 mod failback;
 mod hub;
@@ -9,3 +10,5 @@ mod rollouts;
 mod simulation;
 mod staging;
 mod steps;
+mod stop_first;
+mod volumes;

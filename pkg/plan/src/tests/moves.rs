@@ -112,7 +112,7 @@ fn the_hold_label_outlasts_a_healthy_replacement_and_a_release() {
     hub.settle();
     assert_eq!((hub.running(), hub.reasons()), (json!({"east": 2, "west": 2}), json!({"east": "HoldLabel"})));
     assert!(manifest_of(hub.work_in("west").unwrap())["metadata"]["labels"].get(keys::HOLD).is_none());
-    hub.edit_cluster("east", |cluster| cluster.metadata.deletion_timestamp = Some(jiff::Timestamp::UNIX_EPOCH.into()));
+    hub.delete_cluster("east", true);
     hub.pass();
     assert_eq!(hub.running(), json!({"west": 2}));
 }
@@ -127,9 +127,10 @@ fn what_must_not_run_twice_stops_first_once_its_destination_can_start_it() {
     assert_eq!((hub.running(), hub.reasons()), (json!({"east": 2}), json!({"east": "DestinationNotReady"})));
     hub.member("west").is_down = false;
     hub.probe("west");
-    for _ in 0..3 {
+    for _ in 0..4 {
         hub.pass();
         hub.apply("east");
+        hub.report("west");
     }
     assert_eq!((hub.running(), hub.reasons()), (json!({}), json!({"east": "Stopping"})));
     hub.settle();

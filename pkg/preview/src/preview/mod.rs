@@ -6,7 +6,9 @@ mod place;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use convoy_api::{Cluster, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, keys};
+use convoy_api::{
+    Cluster, Condition, Metadata, OverridePolicy, PropagationPolicy, REMOVABLE, ResourceBinding, TemplateId, Work, keys,
+};
 use convoy_placement::Fleet;
 use convoy_plan::Planner;
 use jiff::Timestamp;
@@ -132,5 +134,6 @@ fn resting(policy: &Arc<PropagationPolicy>) -> Arc<PropagationPolicy> {
 fn departing(cluster: &Cluster, now: Timestamp) -> Arc<Cluster> {
     let mut cluster = cluster.clone();
     cluster.metadata.deletion_timestamp = Some(now.into());
+    cluster.status.get_or_insert_default().conditions.push(Condition::new(REMOVABLE, true, "", "", now));
     Arc::new(cluster)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{
-    APPLIED, ClusterReport, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work, keys,
+    ACCEPTED, APPLIED, ClusterReport, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work, keys,
 };
 use convoy_plan::{Surroundings, WorkPlan, targets};
 use serde_json::Value;
@@ -46,7 +46,11 @@ impl Case<'_> {
         if let Some(failure) = plan.failures.get(name) {
             return (State::Blocked, format!("its manifest cannot be made: {failure}"));
         }
-        if let Some(held) = plan.held.iter().find(|held| held.cluster_name == name) {
+        // The hub knows more than this plan, such as which clusters it could not search for a copy.
+        let by_hub =
+            self.binding.and_then(|binding| binding.status.as_ref()).into_iter().flat_map(|it| &it.held_copies);
+        let restarts = by_hub.filter(|_| work.is_some_and(|work| work.pending_restart().is_some()));
+        if let Some(held) = restarts.chain(&plan.held).find(|held| held.cluster_name == name) {
             return self.standing_of_held(held);
         }
         let Some(cluster) = self.fleet.get(name) else {
@@ -58,12 +62,23 @@ impl Case<'_> {
             return (State::Blocked, format!("the cluster is not Ready: {why}"));
         }
         let Some(work) = work else {
+            if let Some(held) = plan.held.first().filter(|_| plan.writes.iter().all(|new| new.cluster() != name)) {
+                return (State::Waiting, format!("it does not start while its copy in {} is held", held.cluster_name));
+            }
             let why = self.binding.and_then(|binding| report_from(binding, name));
             let why = why.map(|report| format!(": {}", report.applied_message)).unwrap_or_default();
             return (State::Waiting, format!("the hub has not written its Work{why}"));
         };
         if work.metadata.is_terminating() || plan.removals.iter().any(|removed| removed.cluster() == name) {
             return (State::Waiting, "its copy is on the way out".to_owned());
+        }
+        if work.is_only_dry_run() {
+            return match work.current_condition(ACCEPTED) {
+                Some(refused) if !refused.holds() => {
+                    (State::Blocked, format!("a dry run was refused: {}", refused.message))
+                }
+                _ => (State::Waiting, "it starts when its old copy has stopped".to_owned()),
+            };
         }
         if work.is_suspended() {
             return (State::Blocked, "dispatching is suspended, by its policy's spec.suspension".to_owned());

@@ -56,6 +56,10 @@ impl Case<'_> {
         let what = held.replicas.map_or("its copy is".to_owned(), |replicas| format!("{replicas} replicas are"));
         let message = format!("{what} held: {}", held.message);
         match self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(MOVE_STALLED)) {
+            // These wait for the user from the start, and say how to go on.
+            _ if ["BoundClaims", "MoveFailed", "AgentOutdated"].contains(&held.reason.as_str()) => {
+                (State::Blocked, message)
+            }
             Some(_) => (State::Blocked, format!("{message}. The move has stalled; see `convoyctl release --help`")),
             None => (State::Waiting, message),
         }

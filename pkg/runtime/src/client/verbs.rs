@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use convoy_api::{ObjectMeta, RawJson};
-use http::header::CONTENT_TYPE;
-use http::{Method, Request, Response};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -93,6 +93,14 @@ impl Client {
         }
     }
 
+    /// As [`Self::list`], with only the metadata of each item. A server that cannot do that sends whole items.
+    pub async fn list_metadata(&self, collection: &str, labels: &str) -> Result<Vec<Value>, Error> {
+        let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+        let mut headers = self.headers.as_deref().cloned().unwrap_or_default();
+        headers.insert(ACCEPT, HeaderValue::from_static(accept));
+        self.with_headers(headers).list(collection, labels).await
+    }
+
     /// As [`Self::get_path`], for what may not exist.
     pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
         match self.get_path(path).await {
@@ -131,6 +139,12 @@ impl Client {
             typed(resource, object)?,
         )?)
         .await
+    }
+
+    /// What [`Self::create`] would store.
+    pub async fn rehearse_create(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
+        let path = resource.collection(&key.namespace) + UNCHECKED + "&dryRun=All";
+        self.write(build(Method::POST, &path, JSON, typed(resource, object)?)?).await
     }
 
     /// A JSON merge patch. `subresource` is empty or starts with a slash.

@@ -11,6 +11,9 @@ pub(super) enum Breach {
     LastCopyRemoved,
     RunsTwice,
     HoldIgnored,
+    LeftItsClaims,
+    DataLost,
+    NamespaceWiped,
     Unsettled,
     BadImagePassedCanary,
     NewcomerGotUnprovenImage,
@@ -22,7 +25,10 @@ pub(super) enum Breach {
 
 impl History {
     fn live_work(&self, cluster: &str) -> Option<&Work> {
-        self.hub.work_in(cluster).map(|work| &**work).filter(|work| !work.metadata.is_terminating())
+        self.hub
+            .work_in(cluster)
+            .map(|work| &**work)
+            .filter(|work| !work.metadata.is_terminating() && !work.is_only_dry_run())
     }
 
     pub(super) fn allowed(&self, cluster: &str) -> i32 {
@@ -35,13 +41,13 @@ impl History {
         member.ready.min(member.wanted()).min(self.allowed(cluster))
     }
 
+    /// As of the last pass: the binding's, but for the replicas that stay with their claims or have returned.
     pub(super) fn share(&self, cluster: &str) -> i32 {
-        self.spec().clusters.iter().find(|target| target.name == cluster).map_or(0, |target| target.replicas)
+        self.shares[position(cluster)]
     }
 
     pub(super) fn is_placed(&self) -> bool {
-        !self.spec().clusters.is_empty()
-            && CLUSTERS.map(|it| self.share(it)).iter().sum::<i32>() >= self.spec().replicas
+        self.shares.iter().sum::<i32>() >= self.spec().replicas.max(1)
     }
 
     /// The placement asks only for less of what is there.
@@ -57,6 +63,12 @@ impl History {
     }
 
     pub(super) fn binding_changed(&mut self, before: Option<&BindingSpec>) {
+        let situation =
+            self.hub.planner.situation(self.hub.binding.as_ref().unwrap(), &self.hub.whereabouts(), &[].into());
+        let sites = convoy_removal::pin(&situation).map_or(situation.sites, |pinned| pinned.situation.sites);
+        let shares =
+            CLUSTERS.map(|name| sites.iter().find(|it| it.cluster == name).and_then(|it| it.share).unwrap_or(0));
+        self.shares = shares;
         if before.is_none_or(|old| (&old.clusters, old.replicas) != (&self.spec().clusters, self.spec().replicas)) {
             self.vouched = [0; 3];
             self.ran = CLUSTERS.iter().map(|it| self.ready(it).min(self.spec().replicas)).sum();
@@ -68,22 +80,28 @@ impl History {
         }
     }
 
-    /// `None` deletes the Work.
-    pub(super) fn write(&mut self, cluster: &str, work: Option<Work>, is_scaled_down: bool) -> Result<(), Breach> {
-        let (allowed, ready, is_removal) = (self.allowed(cluster), self.ready(cluster), work.is_none());
+    pub(super) fn write(&mut self, work: Work, is_removal: bool, is_scaled_down: bool) -> Result<(), Breach> {
+        let (cluster, is_dry_run) = (CLUSTERS[position(work.cluster())], work.is_only_dry_run());
+        let (allowed, ready, old) = (self.allowed(cluster), self.ready(cluster), self.hub.work_in(cluster).cloned());
+        let verb = if is_removal { "delete" } else { "write" };
         self.log.push(format!(
-            "write {cluster} {:?} {:?}",
-            work.as_ref().map(replicas_of),
-            work.as_ref().and_then(Work::hold_mark)
+            "{verb} {cluster} {} {:?} {:?}",
+            replicas_of(&work),
+            work.hold_mark(),
+            work.spec.dry_run
         ));
-        work.iter().try_for_each(|work| self.judge_image(work))?;
-        match work {
-            Some(work) => self.hub.write(work),
-            None => self.hub.delete(cluster),
+        if is_removal {
+            self.hub.delete(&work);
+        } else {
+            self.judge_image(&work)?;
+            self.hub.write(work);
         }
-        let is_ready = |name: &str| self.hub.fleet.get(name).unwrap().is_ready();
-        let may_stop =
-            self.stops_first() && self.is_placed() && self.spec().clusters.iter().any(|it| is_ready(&it.name));
+        if is_dry_run || self.judges_only_data {
+            return Ok(());
+        }
+        old.map_or(Ok(()), |old| self.judge_departure(cluster, &old, allowed))?;
+        let is_ready = |name: &&str| self.share(name) > 0 && self.hub.fleet.get(name).unwrap().is_ready();
+        let may_stop = self.stops_first() && self.is_placed() && CLUSTERS.iter().any(is_ready);
         let has_copy =
             |name: &&str| self.live_work(name).is_some() && self.hub.members[position(name)].object.is_some();
         if is_removal && !may_stop && !CLUSTERS.iter().any(has_copy) {
@@ -137,7 +155,7 @@ impl History {
         if self.spec().is_divided() {
             may_run.iter().sum::<i32>() > self.spec().replicas
         } else {
-            may_run.iter().filter(|pods| **pods > 0).count() > self.spec().clusters.len()
+            may_run.iter().filter(|pods| **pods > 0).count() > self.shares.iter().filter(|share| **share > 0).count()
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Random histories of edits, releases, outages, stale status and crashes, run through the real decisions.
+//! Random histories of edits, releases, outages, stale status and crashes, with claims and without, run through the real decisions.
 
+mod data;
 mod failback;
 mod judge;
 mod releases;
@@ -25,6 +26,9 @@ struct History {
     vouched: [i32; 3],
     /// Members that have yet to act on a scaling down, whose extra pods are not Convoy's doing.
     is_scaling_down: [bool; 3],
+    shares: [i32; 3],
+    data: data::Data,
+    judges_only_data: bool,
     releases: Option<releases::Releases>,
     homing: Option<failback::Homing>,
     log: Vec<String>,
@@ -39,7 +43,8 @@ impl History {
         hub.policy["spec"]["failover"] =
             json!({"application": application, "cluster": {"purgeMode": mode(&mut random)}});
         hub.policy["spec"]["propagateDeps"] = random.bool().into();
-        let (vouched, is_scaling_down) = Default::default();
+        let (hub, data) = data::Data::choose(hub, &mut random);
+        let (vouched, is_scaling_down, shares) = Default::default();
         let mut history = Self {
             hub,
             random,
@@ -47,6 +52,9 @@ impl History {
             ran: 0,
             vouched,
             is_scaling_down,
+            shares,
+            data,
+            judges_only_data: false,
             releases: None,
             homing: None,
             log: Vec::new(),
@@ -60,12 +68,16 @@ impl History {
         clusters.extend(clusters.is_empty().then(|| names[self.random.usize(..names.len())]));
         let (replicas, placement) =
             (self.hub.template["spec"]["replicas"].clone(), self.hub.policy["spec"]["placement"].clone());
+        let before = replicas.as_i64();
         self.hub.set(self.random.i32(0..7), &clusters, self.random.u8(..3) > 0);
         match self.random.u8(..5) {
             _ if replicas.is_null() || names.len() == 3 => {}
             0 => self.hub.policy["spec"]["placement"] = placement,
             1..4 => self.hub.template["spec"]["replicas"] = replicas,
             _ => {}
+        }
+        if self.data.only_grows && self.hub.template["spec"]["replicas"].as_i64() < before {
+            self.hub.template["spec"]["replicas"] = before.into();
         }
         self.keep_preference();
         self.log
@@ -93,19 +105,20 @@ impl History {
             }
         }
         let plan = self.hub.plan();
-        let removals = plan.removals.iter().map(|work| (work.cluster().to_owned(), None));
-        let mut writes: Vec<_> =
-            plan.writes.into_iter().map(|work| (work.cluster().to_owned(), Some(work))).chain(removals).collect();
+        let removals = plan.removals.iter().map(|work| ((**work).clone(), true));
+        let mut writes: Vec<_> = plan.writes.into_iter().map(|work| (work, false)).chain(removals).collect();
         self.random.shuffle(&mut writes);
         if may_crash && self.random.u8(..4) == 0 {
             writes.truncate(self.random.usize(..=writes.len()));
             self.hub.verdict = None;
         }
         let is_scaled_down = self.is_scaled_down();
-        for (cluster, work) in writes {
+        for (work, is_removal) in writes {
             has_written = true;
-            self.write(&cluster, work, is_scaled_down)?;
+            self.write(work, is_removal, is_scaled_down)?;
         }
+        self.follow_data();
+        self.judge_losses()?;
         Ok(has_written)
     }
 
@@ -126,7 +139,7 @@ impl History {
     }
 
     fn disturb(&mut self) {
-        let (cluster, event, on) = (CLUSTERS[self.random.usize(..3)], self.random.u8(..16), self.random.bool());
+        let (cluster, event, on) = (CLUSTERS[self.random.usize(..3)], self.random.u8(..18), self.random.bool());
         self.log.push(format!("event {event} {cluster} {on}"));
         let mut binding = self.hub.binding.clone().unwrap();
         let before = binding.spec.clone();
@@ -155,6 +168,7 @@ impl History {
                 self.hub.taint(cluster, keys::TAINT_UNSCHEDULABLE, "NoSchedule", on);
                 on.then(|| drain(&mut binding, cluster));
             }
+            16.. => self.disturb_data(cluster, on),
             _ => self.hub.edit_cluster(cluster, |it| it.metadata.set_label(keys::HOLD, on.then_some("true"))),
         }
         self.hub.store(binding);
@@ -182,6 +196,7 @@ impl History {
         for _ in 0..EVENTS {
             self.release_sometimes()?;
             self.wait_sometimes()?;
+            self.outwait_move_sometimes()?;
             match self.random.u8(..10) {
                 0..3 => self.disturb(),
                 3..6 => drop(self.pass(true)?),
@@ -192,7 +207,8 @@ impl History {
             }
         }
         for cluster in CLUSTERS {
-            (self.hub.member(cluster).is_down, self.hub.member(cluster).is_broken) = (false, false);
+            let member = self.hub.member(cluster);
+            (member.is_down, member.is_broken, member.refuses) = (false, false, false);
             self.hub.probe(cluster);
             self.hub.edit_cluster(cluster, |it| (it.spec.taints, it.metadata.labels) = (Vec::new(), None));
         }
@@ -201,6 +217,14 @@ impl History {
         }
         self.log.push("the faults end".into());
         self.calm()?;
+        // What still waits, waits for the user.
+        self.hub.allow_leaving_data(true);
+        self.is_edited = true;
+        if self.hub.held.iter().any(|copy| copy.reason == "MoveFailed") {
+            self.hub.wait(1);
+            self.hub.binding.as_mut().unwrap().spec.reschedule_triggered_at = Some(self.hub.now);
+        }
+        self.calm()?;
         self.finish_releases()?;
         self.finish_returns()?;
         let is_exact = |name: &&str| {
@@ -208,7 +232,11 @@ impl History {
         };
         let is_done = self.hub.held.is_empty()
             && (self.spec().replicas == 0 || self.is_placed() && self.hub.evicting().is_empty());
-        if is_done && CLUSTERS.iter().all(is_exact) { Ok(()) } else { Err(Breach::Unsettled) }
+        if !(self.judges_only_data || is_done && CLUSTERS.iter().all(is_exact)) {
+            return Err(Breach::Unsettled);
+        }
+        self.judge_losses()?;
+        self.delete_namespace()
     }
 }
 
@@ -231,14 +259,16 @@ fn assert_safe(seed: u64, mut history: History) -> History {
 }
 
 #[test]
-fn no_history_loses_a_running_workload_runs_one_twice_or_fails_to_settle() {
-    std::thread::scope(|threads| {
-        (0..2).for_each(|half| {
-            _ = threads.spawn(move || {
-                seeds(HISTORIES).skip(half).step_by(2).for_each(|seed| _ = assert_safe(seed, History::new("", seed)));
-            });
-        });
-    });
+fn no_history_loses_a_running_workload_or_data_runs_one_twice_or_fails_to_settle() {
+    let run_half = |half| {
+        let ends = seeds(HISTORIES).skip(half).step_by(2).map(|seed| assert_safe(seed, History::new("", seed)).data);
+        ends.fold((0, 0), |(held, returned), end| (held + end.held.min(1), returned + end.returned.min(1)))
+    };
+    let halves =
+        std::thread::scope(|threads| [0, 1].map(|half| threads.spawn(move || run_half(half))).map(|it| it.join()));
+    for (held, returned) in halves.map(Result::unwrap) {
+        assert!(held > 100 && returned > 20, "too few histories test anything: {held} {returned}");
+    }
 }
 
 #[test]

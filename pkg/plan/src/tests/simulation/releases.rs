@@ -113,7 +113,9 @@ impl History {
         let (Some(releases), image) = (&self.releases, image_of(work)) else { return Ok(()) };
         if work.cluster() != "east" && releases.guarded.contains(&image) {
             Err(Breach::BadImagePassedCanary)
-        } else if self.hub.work_in(work.cluster()).is_none() && !releases.proven.contains(&image) {
+        } else if self.hub.work_in(work.cluster()).is_none_or(|old| old.is_only_dry_run())
+            && !releases.proven.contains(&image)
+        {
             Err(Breach::NewcomerGotUnprovenImage)
         } else {
             Ok(())
