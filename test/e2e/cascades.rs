@@ -98,11 +98,15 @@ fn an_operators_claims_hold_its_object_and_that_holds_its_crd() {
     fed.until_held(&crd, &json!({"member1": "InUse"}));
     assert!(fed.alive(0, &store).is_string() && fed.members[1].get(&store).is_null());
 
+    // The garbage collector can follow the owners only while their kind is served.
+    fed.hub.edit(&kind_rule, &placed(&on(&MEMBERS[..2])));
+    fed.until_held(&crd, &json!({}));
     fed.hub.edit(&store, &leaving_data());
-    fed.until_in(&crd, &["member2"]);
     fed.members[0].until_gone(&between);
     until_eq("the garbage collector to pass it over", Some(1), || {
         fed.members[0].get(&books)["metadata"]["ownerReferences"].as_array().map(Vec::len)
     });
+    fed.hub.edit(&kind_rule, &placed(&on(&["member2"])));
+    fed.until_in(&crd, &["member2"]);
     assert_eq!(fed.alive(0, &books), uid);
 }

@@ -29,7 +29,7 @@ const HUB_FLAGS: [&str; 9] = [
     "--horizontal-pod-autoscaler-sync-period=1s",
 ];
 
-static SHARED: LazyLock<Federation> = LazyLock::new(|| Federation::launch(&[]));
+static SHARED: LazyLock<Federation> = LazyLock::new(|| Federation::launch(convoyctl(), &[]));
 
 pub struct Federation {
     pub dir: PathBuf,
@@ -106,10 +106,11 @@ impl Federation {
     pub fn start(flags: &[&str]) -> Private {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        Private { federation: Self::launch(flags), _turn: turn }
+        Private { federation: Self::launch(convoyctl(), flags), _turn: turn }
     }
 
-    fn launch(flags: &[&str]) -> Self {
+    /// Starts a federation with this `convoyctl`, which runs the `convoy` beside it.
+    pub fn launch(mut program: Command, flags: &[&str]) -> Self {
         let dir = tempfile::Builder::new().prefix("convoy-e2e-").tempdir().unwrap().keep();
         let script = r#"trap '' INT; cat; "$0" local down --dir "$1"; [ -n "$CONVOY_TEST_KEEP" ] || rm -r "$1""#;
         let mut reaper = Command::new("sh");
@@ -117,7 +118,7 @@ impl Federation {
         let reaper = reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let (flags, hub_flags) = flags.split_at(flags.iter().position(|flag| *flag == "--").unwrap_or(flags.len()));
         let hub_flags = HUB_FLAGS.iter().chain(hub_flags.iter().skip(1));
-        run(convoyctl().args(["local", "up", "--dir"]).arg(&dir).args(flags).arg("--").args(hub_flags)).ok();
+        run(program.args(["local", "up", "--dir"]).arg(&dir).args(flags).arg("--").args(hub_flags)).ok();
         let api = |name: &str| Api::new(dir.join(format!("{name}.kubeconfig")));
         Self { hub: api("hub"), members: MEMBERS.map(api), dir, reaper }
     }

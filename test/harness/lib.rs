@@ -8,6 +8,7 @@ pub mod objects;
 mod programs;
 mod stock;
 mod turns;
+pub mod upgrade;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
