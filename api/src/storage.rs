@@ -88,6 +88,13 @@ impl Work {
         [RemovalCause::TemplateDeleted, RemovalCause::ScaledDown].into_iter().find(|cause| cause.as_str() == stored)
     }
 
+    /// Whether it holds stored data that no workload uses. It is there only so that the hub can still delete that.
+    pub fn holds_leftover(&self) -> bool {
+        let is_marked =
+            |json: &crate::RawJson| json.parse().is_ok_and(|it| it["metadata"]["labels"][keys::LEFTOVER].is_string());
+        self.spec.on_drift == crate::OnDrift::Report && self.spec.workload.manifests.iter().any(is_marked)
+    }
+
     pub fn scaling_mark(&self) -> Option<ScalingMark> {
         serde_json::from_str(self.metadata.annotation(keys::SCALING)?).ok()
     }

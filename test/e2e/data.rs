@@ -90,6 +90,25 @@ fn a_claim_that_leaves_the_pod_spec_stays_if_it_is_bound() {
 }
 
 #[test]
+fn deleting_a_claim_spares_the_copy_that_a_move_has_only_just_left() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("just-left");
+    fed.disks(ns, &[0, 1], 1);
+    let recreated = with(&mounting("books"), &json!({"spec": {"strategy": {"type": "Recreate"}}}));
+    let (books, ledger) =
+        (volume_claim(ns, "books"), with(&with(&deployment(ns, "ledger", 1), &recreated), &leaving_data()));
+    let rule = with_dependencies(ns, &ledger, "member1");
+    fed.hub.create(&[&stall(&ledger, "member2"), &books, &rule, &ledger]);
+    let uid = fed.until_bound(0, &books);
+    until_eq("the workload", 1, || fed.hub.get(&ledger)["status"]["readyReplicas"].take());
+    fed.hub.edit(&rule, &placed(&on(&["member2"])));
+    fed.until_in(&ledger, &["member2"]);
+    fed.hub.delete(&books);
+    fed.hub.until_gone(&binding_of(&books));
+    assert_eq!([fed.alive(0, &books), fed.alive(1, &books)], [uid, Value::Null]);
+}
+
+#[test]
 fn a_volume_outlives_its_placement_and_goes_with_its_template() {
     let fed = Federation::shared();
     let name = &fed.namespace("volume");
@@ -151,7 +170,7 @@ fn scaling_a_cluster_down_to_nothing_sets_off_when_scaled_there() {
     fed.hub.create(&[&policy(ns, "db", &[&set], &weighted(&[("member1", 1), ("member2", 1)])), &set]);
     until_eq("both replicas", 2, || fed.hub.get(&set)["status"]["readyReplicas"].take());
     fed.hub.edit(&set, &json!({"spec": {"replicas": 1}}));
-    let names = |copies: Value| Vec::from_iter(copies.as_object().unwrap().keys().cloned());
+    let names = |copies: Value| copies.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     until("one copy and its claim", || {
         names(fed.uids(&set)).len() == 1 && names(fed.uids(&books)) == names(fed.uids(&set))
     });

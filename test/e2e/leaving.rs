@@ -19,6 +19,9 @@ fn drain_and_unjoin_stop_at_bound_claims_and_force_leaves_them_in_the_member() {
     member.create(&[&notes]);
 
     assert_mentions(&fed.ctl(&["drain", "member3", "--dry-run"]).ok(), &["cannot move", "books-db-0"]);
+    let (nothing, without) = (fed.dir.join("nothing.json"), "--without-cluster=member3");
+    std::fs::write(&nothing, namespace(ns).to_string()).unwrap();
+    assert_mentions(&fed.ctl(&["plan", "-f", nothing.to_str().unwrap(), without]).ok(), &["books-db-0 in member3"]);
     let drained = fed.ctl(&["drain", "member3"]);
     assert_eq!(drained.code, Some(1));
     assert_mentions(&drained.stdout, &["cannot move", "books-db-0", "convoy.dev/data=leave"]);

@@ -1,6 +1,7 @@
 //! Requests to one API server, with errors that name the server and the object.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{Cluster, Metadata, keys};
@@ -19,7 +20,7 @@ const POLL: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Server {
     client: Client,
-    config: Config,
+    config: Arc<Config>,
     /// For messages: `the hub (https://...)`.
     pub title: String,
 }
@@ -28,7 +29,7 @@ impl Server {
     pub fn new(role: &str, config: Config) -> Result<Self, Error> {
         let title = format!("the {role} ({})", endpoint(&config));
         match convoy_kubeconfig::client(config.clone(), REQUEST_DEADLINE) {
-            Ok(client) => Ok(Self { client, config, title }),
+            Ok(client) => Ok(Self { client, config: config.into(), title }),
             Err(error) => Err(failure(&title, "set up a client".to_owned(), &error)),
         }
     }

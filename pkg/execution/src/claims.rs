@@ -133,7 +133,7 @@ impl Member {
         for claim in &all {
             let is_owned = owners.lineage(claim).await?.includes(text(&object["metadata"]["uid"]));
             match sources.fate(claim, is_owned, cause) {
-                ClaimFate::Keep => self.keep_claim(claim, work_name, &reason).await?,
+                ClaimFate::Keep => self.keep_claim(claim, sources.has_deleting_policy(), work_name, &reason).await?,
                 ClaimFate::Delete => {
                     let meta = serde_json::from_value(claim["metadata"].clone())?;
                     member.client.delete(&claims(), Delete::SameObject(&meta)).await?;
@@ -159,19 +159,28 @@ impl Member {
         let (sources, remaining, id) =
             (ClaimSources::of(live), ClaimSources::of(merged).replicas, TemplateId::of(live));
         let Some(leaving) = sources.moved_replicas(remaining, work.scaling_mark(), is_repair) else { return Ok(()) };
+        let may_gain_owner = sources.has_deleting_policy() || ClaimSources::of(merged).has_deleting_policy();
         let reason = format!("its replica of {} {} was taken out of the cluster", id.kind, id.name);
         for claim in self.objects.client.list_metadata(&claims().collection(&id.namespace), "").await? {
             if sources.index_of(name_of(&claim)).is_some_and(|index| leaving.contains(&index)) {
-                self.keep_claim(&claim, work.metadata.name(), &reason).await?;
+                self.keep_claim(&claim, may_gain_owner, work.metadata.name(), &reason).await?;
             }
         }
         Ok(())
     }
 
-    async fn keep_claim(&self, claim: &Value, work_name: &str, reason: &str) -> Result<(), Error> {
+    async fn keep_claim(
+        &self,
+        claim: &Value,
+        may_gain_owner: bool,
+        work_name: &str,
+        reason: &str,
+    ) -> Result<(), Error> {
         let (client, key) = (&self.objects.client, Key::in_json(claim));
         let namespace = client.get(&Resource::of::<Namespace>(), &Key::new("", &key.namespace)).await?;
-        let Some(patch) = namespace.and_then(|it| leftover_patch(claim, it.meta.uid(), work_name, reason)) else {
+        let Some(patch) =
+            namespace.and_then(|it| leftover_patch(claim, it.meta.uid(), may_gain_owner, work_name, reason))
+        else {
             return Ok(());
         };
         let patched = client.patch(&claims(), &key, "", &patch).await;

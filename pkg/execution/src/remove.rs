@@ -199,7 +199,9 @@ impl Member {
     fn other_works_remain_in(&self, namespace: &str, work: &Work) -> bool {
         let inside =
             self.shared.hub.works_by_destination.get(&[work.metadata.namespace(), namespace].map(str::to_owned));
-        inside.iter().any(|other| other.metadata.name != work.metadata.name && !other.is_record())
+        inside
+            .iter()
+            .any(|other| other.metadata.name != work.metadata.name && !other.is_record() && !other.holds_leftover())
     }
 
     async fn leave_behind(&self, slot: &Slot, live: &Document) -> Result<(), Error> {

@@ -173,7 +173,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
                     self.plan.removals.push(with_removal_cause(work, cause, None));
                 }
                 (Action::Leave, Some(work)) if site.share.is_some() && work.metadata.is_terminating() => {
-                    self.revive(work)
+                    self.revive(work);
                 }
                 (Action::Leave, None) if step.dry_run.is_some() => self.write(cluster, Some(binding), &write),
                 (Action::Run(replicas) | Action::Freeze(replicas), _) => {

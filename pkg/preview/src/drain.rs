@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{BoundClaims, Metadata, ResourceBinding, TemplateId, Work, keys};
+use convoy_api::{BoundClaims, Metadata, ResourceBinding, TemplateId};
 use convoy_gates::Gate;
 use convoy_placement::Fleet;
 use convoy_plan::{Planner, Verdict};
-use convoy_removal::{Wait, claims_of};
+use convoy_removal::{Wait, claims_of, name_claims};
 use jiff::Timestamp;
 
 use crate::World;
@@ -51,7 +51,7 @@ impl Departure {
 /// serve them, and the cluster-scoped ones may serve any.
 pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestamp) -> Vec<(TemplateId, Departure)> {
     let work_of =
-        |id: &TemplateId| world.works_of(id).iter().find(|work| work.cluster() == cluster && !is_leftover(work));
+        |id: &TemplateId| world.works_of(id).iter().find(|work| work.cluster() == cluster && !work.holds_leftover());
     let present = world
         .bindings
         .iter()
@@ -79,7 +79,12 @@ pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestam
                     claims: work.and_then(|work| work.reported()?.claims.clone()).filter(|claims| claims.count > 0),
                 }
             }
-            Some(Verdict::Refused { message, .. }) => Departure::Stuck(format!("it has nowhere to go: {message}")),
+            Some(Verdict::Refused { message, .. }) => {
+                Departure::Stuck(match work_of(id).and_then(|work| claims_of(work)) {
+                    Some(claims) => format!("it has its {} there, and nowhere to go: {message}", name_claims(&claims)),
+                    None => format!("it has nowhere to go: {message}"),
+                })
+            }
             None if binding.spec.placement.is_none() || convoy_policy::Claim::on(&binding.metadata).is_none() => {
                 Departure::Stuck("no policy holds it".to_owned())
             }
@@ -112,12 +117,6 @@ fn is_target(binding: &ResourceBinding, cluster: &str) -> bool {
 /// Whether another cluster would start replicas in place of those that were evicted.
 fn takes_over(evicted: &ResourceBinding, placed: &ResourceBinding) -> bool {
     placed.spec.clusters.iter().any(|target| !evicted.spec.clusters.contains(target))
-}
-
-/// A claim that no workload uses keeps its Work, and stays behind like any other leftover.
-fn is_leftover(work: &Work) -> bool {
-    let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
-    manifest.is_some_and(|manifest| manifest["metadata"]["labels"][keys::LEFTOVER].is_string())
 }
 
 fn may_return(binding: &ResourceBinding, cluster: &str) -> bool {

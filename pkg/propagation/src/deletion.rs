@@ -1,11 +1,12 @@
 //! What goes when a template or its binding does.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{Metadata, RemovalCause, ResourceBinding, TemplateId, Work, keys};
 use convoy_gates::Gate;
-use convoy_plan::{abandoned_works, with_removal_cause};
-use convoy_policy::controller_of;
+use convoy_plan::{abandoned_works, targets, with_removal_cause};
+use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Delete, Error, Key};
 
 use crate::Propagation;
@@ -66,7 +67,14 @@ impl Propagation {
         works: &[Arc<Work>],
         binding: Option<&ResourceBinding>,
     ) -> Result<(), Error> {
-        let with_cause = |cause| works.iter().map(|work| with_removal_cause(work, cause, binding)).collect::<Vec<_>>();
+        let in_use = binding.and_then(|binding| self.clusters_using_data(binding, works));
+        let with_cause = |cause: Option<RemovalCause>| {
+            let applies = |work: &Work| in_use.as_ref().is_none_or(|clusters| clusters.contains(work.cluster()));
+            works
+                .iter()
+                .map(|work| with_removal_cause(work, cause.filter(|_| applies(work)), binding))
+                .collect::<Vec<_>>()
+        };
         let marked = with_cause(self.planner.gates.is_on(Gate::SafeRemoval).then_some(RemovalCause::TemplateDeleted));
         let oldest = marked
             .iter()
@@ -76,6 +84,28 @@ impl Propagation {
             Some(work) if !self.is_deleted_by_name(id, work).await? => self.remove_works(&with_cause(None)).await,
             _ => self.remove_works(&marked).await,
         }
+    }
+
+    /// Where a claim or a volume is in use, if it is anywhere. Its Work outlasts a move by a moment, and the copy that
+    /// the move left must not be deleted with the template.
+    fn clusters_using_data(&self, binding: &ResourceBinding, works: &[Arc<Work>]) -> Option<BTreeSet<String>> {
+        let (kind, namespace) = (&binding.spec.resource, binding.metadata.namespace());
+        if !convoy_storage::holds_data(&kind.api_version, &kind.kind) {
+            return None;
+        }
+        let parents = binding.spec.required_by.iter();
+        let mut users: Vec<_> =
+            parents.filter_map(|it| self.hub.bindings.get(&Key::new(namespace, &it.name))).collect();
+        if let Some(claim) = Claim::on(&binding.metadata) {
+            users.extend(self.lookup.workloads_by_claim.get(&(claim, namespace.to_owned())));
+        }
+        let mut clusters: BTreeSet<_> = targets(binding).into_keys().map(str::to_owned).collect();
+        for work in users.iter().flat_map(|user| self.lookup.works.get(&TemplateId::from(&user.spec.resource))) {
+            if !work.metadata.is_terminating() {
+                clusters.insert(work.cluster().to_owned());
+            }
+        }
+        works.iter().any(|work| clusters.contains(work.cluster())).then_some(clusters)
     }
 
     /// False if only the binding was deleted, and if the template went with its namespace or its CRD. Both are read

@@ -29,7 +29,7 @@ struct Stored {
 
 impl Propagation {
     pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
-        let result = Box::pin(self.examine(id.clone())).await;
+        let result = self.examine(id.clone()).await;
         self.waiting.has_tried(&id);
         result.and(self.prune_snapshots(&id).await)
     }
@@ -56,7 +56,7 @@ impl Propagation {
             Some(document) if document.meta.is_terminating() || self.has_unreadable_holder(&document.meta) => {
                 self.leave_departing_clusters(&id, binding).await
             }
-            Some(document) => self.propagate(&id, kind, document, binding).await,
+            Some(document) => Box::pin(self.propagate(&id, kind, document, binding)).await,
         }
     }
 

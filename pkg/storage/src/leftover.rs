@@ -28,16 +28,25 @@ fn is_guard(owner: &Value) -> bool {
 /// It makes the Namespace a further owner of the claim. The garbage collector deletes an object only when all its
 /// owners are gone, so the claim then outlives its workload and its pod. Removing their owner references would not
 /// do: the StatefulSet controller, or an operator, could put them back before the workload is gone.
-pub fn leftover_patch(claim: &Value, namespace_uid: &str, work_name: &str, reason: &str) -> Option<Value> {
+///
+/// `may_gain_owner` says that a retention policy may give the claim an owner yet. A claim that has none, and will get
+/// none, is only labelled.
+pub fn leftover_patch(
+    claim: &Value,
+    namespace_uid: &str,
+    may_gain_owner: bool,
+    work_name: &str,
+    reason: &str,
+) -> Option<Value> {
     let meta = &claim["metadata"];
     let mut owners = items(&meta["ownerReferences"]).to_vec();
-    let is_guarded = owners.iter().any(is_guard);
+    let is_safe = owners.iter().any(is_guard) || owners.is_empty() && !may_gain_owner;
     // A claim that has a Work of its own is not left over while that Work lasts.
     let needs_marks = meta["labels"][keys::LEFTOVER].is_null() && meta["annotations"][keys::WORK_NAME].is_null();
-    if is_guarded && !needs_marks {
+    if is_safe && !needs_marks {
         return None;
     }
-    if !is_guarded {
+    if !is_safe {
         owners.push(json!({"apiVersion": "v1", "kind": "Namespace", "name": meta["namespace"], "uid": namespace_uid}));
     }
     let mut patch = json!({"metadata": {"resourceVersion": meta["resourceVersion"], "ownerReferences": owners}});

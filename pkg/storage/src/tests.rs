@@ -75,9 +75,16 @@ fn only_the_users_own_deleting_and_scaling_set_off_the_retention_policy() {
 fn a_kept_claim_gains_an_owner_and_loses_only_that_one_when_it_is_taken_back() {
     let mut kept = owned(claim("books-db-5"), "StatefulSet", "db");
     let owners = kept["metadata"]["ownerReferences"].clone();
-    kept["metadata"] = leftover_patch(&kept, "uid", "db-1", "moved").unwrap()["metadata"].take();
+    kept["metadata"] = leftover_patch(&kept, "uid", false, "db-1", "moved").unwrap()["metadata"].take();
     assert_eq!(kept["metadata"]["ownerReferences"][1]["uid"], "uid");
-    assert_eq!(leftover_patch(&kept, "uid", "db-1", "again"), None);
+    assert_eq!(leftover_patch(&kept, "uid", true, "db-1", "again"), None);
+    let owners_of_plain = |may_gain| {
+        leftover_patch(&claim("plain"), "uid", may_gain, "", "").unwrap()["metadata"]["ownerReferences"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!([owners_of_plain(true), owners_of_plain(false)], [1, 0]);
     assert_eq!(take_back_patch(&kept)["metadata"]["ownerReferences"], owners);
 }
 

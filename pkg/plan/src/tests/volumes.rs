@@ -77,7 +77,8 @@ impl Volumes {
 
     fn keep(&mut self, name: &str, work: &Work) {
         let claim = self.claims.get_mut(name).unwrap();
-        if let Some(patch) = leftover_patch(claim, "uid", work.metadata.name(), "moved") {
+        let may_gain_owner = ClaimSources::of(&super::member::manifest_of(work)).has_deleting_policy();
+        if let Some(patch) = leftover_patch(claim, "uid", may_gain_owner, work.metadata.name(), "moved") {
             json_patch::merge(claim, &patch);
         }
     }

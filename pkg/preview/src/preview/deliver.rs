@@ -149,6 +149,17 @@ impl Run<'_> {
         if let Some(status) = self.world.rollouts_with(&workload.id()).next().and_then(|it| it.status.as_ref()) {
             workload.notes.push(format!("a change reaches its clusters stage by stage, by {}", status.policy));
         }
+        for work in self
+            .world
+            .works_of(&workload.id())
+            .iter()
+            .filter(|it| self.options.without.iter().any(|lost| lost == it.cluster()))
+        {
+            if let Some(claims) = convoy_removal::claims_of(work) {
+                let claims = convoy_removal::name_claims(&claims);
+                workload.notes.push(format!("it leaves its {claims} in {}", work.cluster()));
+            }
+        }
         let suspended = planned.iter().filter(|(_, work)| work.is_suspended());
         let suspended: Vec<_> = suspended.map(|(cluster, _)| *cluster).collect();
         if !suspended.is_empty() {
