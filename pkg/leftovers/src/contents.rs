@@ -7,7 +7,7 @@ use convoy_storage::{Contents, holds_data, is_convoys};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use crate::{MemberApi, Owners};
+use crate::{Lineage, MemberApi, Owners};
 
 /// A member serves some dozens of kinds, and its other requests must not wait behind all of those lists.
 const LISTS_AT_ONCE: usize = 4;
@@ -91,9 +91,10 @@ impl<'a> MemberApi<'a> {
                 continue;
             }
             // What an operator made for one of Convoy's objects is Convoy's too, and an orphan is on its way out.
-            let lineage = if contents.is_empty() { owners.lineage(&object).await? } else { Default::default() };
+            let lineage = if contents.is_empty() { owners.lineage(&object).await? } else { Lineage::default() };
             let is_derived = lineage.owners.iter().any(|(kind, owner)| is_convoys(kind, owner, cluster));
-            if is_data || !is_derived && !(lineage.is_broken && lineage.owners.is_empty()) {
+            let is_orphan = lineage.is_broken && lineage.owners.is_empty();
+            if is_data || !(is_derived || is_orphan) {
                 contents.add(TemplateId { kind: kind.to_owned(), ..TemplateId::of(&object) }.to_string());
             } else {
                 own.push(object);

@@ -70,7 +70,7 @@ fn the_users_scaling_deletes_claims_and_a_move_or_a_new_mode_does_not() {
     assert_eq!((hub.running(), lost(&hub)), (json!({"east": 1, "west": 1}), json!({})));
     hub.set(1, &["east", "west"], true);
     hub.settle();
-    assert_eq!(Vec::from_iter(lost(&hub).as_object().unwrap().values()), [&json!(["books-web-0"])]);
+    assert_eq!(lost(&hub).as_object().unwrap().values().collect::<Vec<_>>(), [&json!(["books-web-0"])]);
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl Member {
         let mut conditions = work.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
         match work.spec.dry_run {
             Some(_) => {
-                conditions.set(Condition::new(ACCEPTED, !self.refuses, "", "no quota", now).at_generation(generation))
+                conditions.set(Condition::new(ACCEPTED, !self.refuses, "", "no quota", now).at_generation(generation));
             }
             None => conditions.unset(ACCEPTED),
         }

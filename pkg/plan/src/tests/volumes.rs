@@ -123,7 +123,7 @@ impl Volumes {
     }
 
     pub fn report(&self, manifest: &Value) -> Option<BoundClaims> {
-        let (sources, claims) = (ClaimSources::of(manifest), Vec::from_iter(self.claims.values().cloned()));
+        let (sources, claims) = (ClaimSources::of(manifest), self.claims.values().cloned().collect::<Vec<_>>());
         (sources.may_have_claims() && !self.is_unguarded).then(|| sources.bound(&claims, |_| false))
     }
 

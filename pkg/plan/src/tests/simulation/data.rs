@@ -193,5 +193,5 @@ fn with_safe_removal_off_claims_and_members_own_objects_are_lost() {
         history.judges_only_data = true;
         history.run().err()
     });
-    assert_eq!(BTreeSet::from_iter(breaches), [Breach::DataLost, Breach::NamespaceWiped].into());
+    assert_eq!(breaches.collect::<BTreeSet<_>>(), [Breach::DataLost, Breach::NamespaceWiped].into());
 }

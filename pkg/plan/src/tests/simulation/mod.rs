@@ -264,8 +264,9 @@ fn no_history_loses_a_running_workload_or_data_runs_one_twice_or_fails_to_settle
         let ends = seeds(HISTORIES).skip(half).step_by(2).map(|seed| assert_safe(seed, History::new("", seed)).data);
         ends.fold((0, 0), |(held, returned), end| (held + end.held.min(1), returned + end.returned.min(1)))
     };
-    let halves =
-        std::thread::scope(|threads| [0, 1].map(|half| threads.spawn(move || run_half(half))).map(|it| it.join()));
+    let halves = std::thread::scope(|threads| {
+        [0, 1].map(|half| threads.spawn(move || run_half(half))).map(std::thread::ScopedJoinHandle::join)
+    });
     for (held, returned) in halves.map(Result::unwrap) {
         assert!(held > 100 && returned > 20, "too few histories test anything: {held} {returned}");
     }
