@@ -24,7 +24,7 @@ step "Formatting and linters"
 cargo fmt --all --check
 shellcheck hack/*.sh .ci/run
 selene pkg
-(cd pkg/console && npm ci --no-audit --no-fund --silent && npm run --silent check)
+(cd pkg/ctl/console && npm ci --no-audit --no-fund --silent && npm run --silent check)
 helm lint --strict charts/*/
 # Only conda-forge's set of tools has it.
 if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is missing, so the workflow is not checked" >&2; fi

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use convoy_blueprint::Installation;
+use convoy_chart::Installation;
 
 use convoy_test::objects::*;
 use convoy_test::*;
@@ -12,7 +12,7 @@ use convoy_test::*;
 pub fn render(chart: &str, namespace: &str, values: &Value) -> Vec<Value> {
     let mut helm = shell(r#"helm template convoy "$1" --namespace "$2" --kube-version 1.34.0 --values - <<<"$3""#);
     let text = run(helm.arg(format!("../charts/{chart}")).arg(namespace).arg(values.to_string())).ok();
-    convoy_manifests::parse(chart, &text).unwrap().into_iter().map(|document| document.object).collect()
+    convoy_manifest::parse(chart, &text).unwrap().into_iter().map(|document| document.object).collect()
 }
 
 /// A namespace in which only what meets the restricted Pod Security Standard can run.

@@ -9,7 +9,7 @@ pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 }
 
 fn planned(page: &str, flags: &[&str]) -> String {
-    let fleet = convoy_manifests::to_yaml(&clusters(&["east", "west", "north"]));
+    let fleet = convoy_manifest::to_yaml(&clusters(&["east", "west", "north"]));
     plan_text(&format!("{fleet}---\n{}", blocks(page, "yaml").join("---\n")), flags).ok()
 }
 
@@ -23,7 +23,7 @@ fn the_policy_example_gives_the_table_on_its_page() {
 fn the_override_example_gives_the_manifests_on_its_page() {
     let page = include_str!("../../docs/overrides.md");
     let plan: Value = planned(page, &["-o", "json"]).parse().unwrap();
-    let template = convoy_manifests::parse("the page", blocks(page, "yaml")[0]).unwrap().remove(0).object;
+    let template = convoy_manifest::parse("the page", blocks(page, "yaml")[0]).unwrap().remove(0).object;
     let stated = |cluster: &str| {
         let row = page.lines().find(|line| line.starts_with(&format!("| `{cluster}` |"))).unwrap();
         let mut manifest = template.clone();
@@ -43,7 +43,7 @@ fn the_override_example_gives_the_manifests_on_its_page() {
 #[test]
 fn the_rollout_example_passes_admission() {
     let policy = blocks(include_str!("../../docs/rollouts.md"), "yaml")[0];
-    let fleet = convoy_manifests::to_yaml(&clusters(&["east"]));
+    let fleet = convoy_manifest::to_yaml(&clusters(&["east"]));
     assert_mentions(&plan_text(&format!("{fleet}---\n{policy}"), &[]).ok(), &["nothing to place"]);
     plan_text(&format!("{fleet}---\n{}", policy.replace("25%", "125%")), &[])
         .fails_with(&["spec.stages[1].maxConcurrency"]);

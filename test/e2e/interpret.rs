@@ -59,7 +59,7 @@ fn interpret_saves_an_edit_only_if_it_compiles() {
     assert_eq!(fs::read_to_string(&file).unwrap(), original);
 
     edit("sed -i.old s/paused/frozen/g").ok();
-    let saved = convoy_manifests::from_yaml(&fs::read_to_string(&file).unwrap()).unwrap();
-    assert_eq!(saved, convoy_manifests::from_yaml(&original.replace("paused", "frozen")).unwrap());
+    let saved = convoy_manifest::from_yaml(&fs::read_to_string(&file).unwrap()).unwrap();
+    assert_eq!(saved, convoy_manifest::from_yaml(&original.replace("paused", "frozen")).unwrap());
     assert_eq!(fs::read_to_string(dir.path().join("scripts.yaml.orig")).unwrap(), original);
 }

@@ -14,7 +14,7 @@ const PAGE: &str = include_str!("../../docs/monitoring.md");
 #[test]
 fn each_alert_passes_its_test_and_has_a_runbook() {
     run(&mut shell(r#""$(../hack/prometheus.sh)/promtool" test rules alerts.yaml"#)).ok();
-    for rule in convoy_manifests::from_yaml(ALERTS).unwrap()["groups"][0]["rules"].as_array().unwrap() {
+    for rule in convoy_manifest::from_yaml(ALERTS).unwrap()["groups"][0]["rules"].as_array().unwrap() {
         let name = text(&rule["alert"]);
         assert!(PAGE.contains(&format!("### {name}\n")) && include_str!("../alerts.yaml").contains(name), "{name}");
         assert!(text(&rule["annotations"]["runbook"]).ends_with(&name.to_lowercase()));
@@ -28,7 +28,7 @@ fn the_chart_installs_the_alerts_and_the_dashboard_and_scrapes_the_hub() {
     let find = |kind: &str, name: &str| {
         objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
     };
-    assert_eq!(find("PrometheusRule", "convoy-monitoring")["spec"], convoy_manifests::from_yaml(ALERTS).unwrap());
+    assert_eq!(find("PrometheusRule", "convoy-monitoring")["spec"], convoy_manifest::from_yaml(ALERTS).unwrap());
     assert_eq!(find("ConfigMap", "convoy-monitoring")["data"]["convoy.json"], DASHBOARD);
     let (monitor, hub) = (&find("ServiceMonitor", "convoy-monitoring")["spec"], find("Service", "convoy-hub"));
     assert_eq!(with(&hub["metadata"]["labels"], &monitor["selector"]["matchLabels"]), hub["metadata"]["labels"]);
@@ -54,7 +54,7 @@ fn each_query_of_the_dashboard_and_each_series_of_an_alert_has_data() {
     prometheus.current_dir(&scratch).arg(format!("--web.listen-address=127.0.0.1:{port}")).stderr(Stdio::null());
     let _prometheus = Background(prometheus.spawn().unwrap());
 
-    let (dashboard, alerts): (Value, _) = (DASHBOARD.parse().unwrap(), convoy_manifests::from_yaml(ALERTS).unwrap());
+    let (dashboard, alerts): (Value, _) = (DASHBOARD.parse().unwrap(), convoy_manifest::from_yaml(ALERTS).unwrap());
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let queries = targets.map(|it| text(&it["expr"]).replace("$job", "convoy").replace("$__rate_interval", "1m"));
     // An alert's query is empty while all is well, so the comparison at its end is taken off.

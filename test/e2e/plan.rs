@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use convoy_manifests::to_yaml;
+use convoy_manifest::to_yaml;
 use tempfile::NamedTempFile;
 
 use convoy_test::objects::*;
@@ -69,7 +69,7 @@ fn a_manifest_gives_one_plan_however_it_is_saved() {
         run(convoyctl().args(["plan", "-ojson", "-f", "-"]).stdin(fs::File::open(nested).unwrap())).ok(),
         expected
     );
-    let as_yaml = convoy_manifests::from_yaml(&plan_text(&yaml, &["-o", "yaml"]).ok()).unwrap();
+    let as_yaml = convoy_manifest::from_yaml(&plan_text(&yaml, &["-o", "yaml"]).ok()).unwrap();
     assert_eq!(as_yaml, expected.parse::<Value>().unwrap());
 }
 

@@ -26,7 +26,7 @@ fn a_running_deployment_and_its_config_map_are_taken_over_with_their_pods() {
 
     promote("deployment web -d").fails_with(&["promote namespace promoted -C member1"]);
     promote("namespace promoted").ok();
-    let printed = convoy_manifests::parse("output", &promote("deploy/web -d=true -o yaml").ok()).unwrap();
+    let printed = convoy_manifest::parse("output", &promote("deploy/web -d=true -o yaml").ok()).unwrap();
     assert_eq!(
         printed.iter().map(|it| text(&it.object["kind"])).collect::<Vec<_>>(),
         ["ConfigMap", "Deployment", "PropagationPolicy"]

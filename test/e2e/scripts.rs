@@ -79,7 +79,7 @@ pub fn customization(name: &str, target: &Value, by_field: &[(&str, &str)]) -> V
 }
 
 fn sample(file: &str) -> Vec<Value> {
-    let documents = convoy_manifests::read(&[format!("{SAMPLE}/{file}")], false).unwrap();
+    let documents = convoy_manifest::read(&[format!("{SAMPLE}/{file}")], false).unwrap();
     documents.into_iter().map(|document| document.object).collect()
 }
 

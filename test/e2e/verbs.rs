@@ -58,7 +58,7 @@ fn get_shows_where_each_object_is_and_whose_it_is() {
         ["configmap/own member2 1 N".to_owned(), format!("namespace/{ns} member2 Active Y"),]
     );
     assert_eq!(get("cm own -s all -o json").ok().parse::<Value>().unwrap()["data"], sent["data"]);
-    let lists = convoy_manifests::parse_values("output", &get("cm -s members -l rank -o yaml").ok()).unwrap();
+    let lists = convoy_manifest::parse_values("output", &get("cm -s members -l rank -o yaml").ok()).unwrap();
     assert_eq!(lists.iter().map(|list| list["items"].as_array().unwrap().len()).collect::<Vec<_>>(), [1, 2, 0]);
     assert_eq!(get("cm sent own -s members -o jsonpath={.items[*].metadata.name};").ok(), "sent;sent own;");
 
@@ -112,7 +112,7 @@ fn a_member_that_hangs_or_refuses_leaves_a_partial_result() {
     fed.members[0].create(&[&role("", &["configmaps"]), &binding]);
     fed.members.iter().for_each(|member| member.create(&[&objects::config_map(&ns, "prices")]));
     let (mut kubeconfig, file) = (
-        convoy_manifests::from_yaml(&std::fs::read_to_string(&fed.hub.kubeconfig).unwrap()).unwrap(),
+        convoy_manifest::from_yaml(&std::fs::read_to_string(&fed.hub.kubeconfig).unwrap()).unwrap(),
         fed.dir.join(&ns),
     );
     kubeconfig["users"][0]["user"]["as"] = ns.as_str().into();

@@ -9,10 +9,10 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use convoy_agent::{Heartbeat, HubLogin, Options, Renewal};
 use convoy_api::{ClusterSpec, keys};
-use convoy_flags::positive_duration;
-use convoy_gates::{Gate, Gates};
+use convoy_cluster_controller::Settings;
+use convoy_features::{Gate, Gates};
 use convoy_hub::Stage;
-use convoy_members::Settings;
+use convoy_options::positive_duration;
 
 use crate::election::ElectionFlags;
 use crate::endpoints::EndpointFlags;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use convoy_flags::positive_duration;
 use convoy_hub::Stage;
-use convoy_keeper::Settings;
+use convoy_installer::certificates::Settings;
+use convoy_options::positive_duration;
 use convoy_runtime::{Client, ClientOptions};
 
 use crate::endpoints::EndpointFlags;
@@ -63,7 +63,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     flags.log.start([]);
     let ((health, _tasks), shutdown) = (flags.endpoints.serve().await?, crate::shutdown::requested()?);
     tokio::select! {
-        () = convoy_keeper::run(&client, &settings, || health.set(Stage::Controlling)) => {}
+        () = convoy_installer::certificates::run(&client, &settings, || health.set(Stage::Controlling)) => {}
         () = shutdown => {}
     }
     Ok(())

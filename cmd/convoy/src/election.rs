@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::{ArgAction, Args};
-use convoy_flags::positive_duration;
+use convoy_options::positive_duration;
 use convoy_runtime::ElectionTiming;
 
 #[derive(Args)]

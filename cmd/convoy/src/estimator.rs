@@ -8,7 +8,7 @@ use anyhow::bail;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args};
 use convoy_estimator::{Identity, ServerTls, Usage, UsageOptions};
-use convoy_gates::{Gate, Gates};
+use convoy_features::{Gate, Gates};
 use convoy_hub::{Stage, listen};
 use convoy_runtime::{Client, ClientOptions, Task};
 

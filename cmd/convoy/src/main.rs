@@ -75,6 +75,6 @@ async fn main() -> ExitCode {
 }
 
 fn print_crds() -> anyhow::Result<()> {
-    let documents: Vec<_> = convoy_api::crds::all().iter().map(convoy_manifests::to_yaml).collect();
+    let documents: Vec<_> = convoy_api::crds::all().iter().map(convoy_manifest::to_yaml).collect();
     Ok(std::io::stdout().write_all(documents.join("---\n").as_bytes())?)
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use convoy_flags::positive_duration;
 use convoy_hub::Stage;
 use convoy_installer::Operator;
+use convoy_options::positive_duration;
 use convoy_runtime::{Client, ClientOptions, Key, lead};
 use serde_json::json;
 

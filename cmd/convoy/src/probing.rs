@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
-use convoy_flags::{duration, positive_duration};
-use convoy_gates::{Gate, Gates};
-use convoy_members::{Settings, UsageOptions};
+use convoy_cluster_controller::{Settings, UsageOptions};
+use convoy_features::{Gate, Gates};
+use convoy_options::{duration, positive_duration};
 
 #[derive(Args)]
 #[command(next_help_heading = "Members")]

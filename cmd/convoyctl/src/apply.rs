@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use convoy_ctl::get::Site;
 use convoy_kubeconfig::REQUEST_DEADLINE;
-use convoy_survey::Site;
 use serde_json::Value;
 
 use crate::handover::Words;
@@ -60,9 +60,10 @@ impl Flags {
         }
         let kinds = site.kinds().await.map_err(site.failed("discover the APIs"))?;
         let namespace = scope::namespace_or_default(self.namespace.as_deref(), &config);
-        let all = convoy_adoption::with_policies(objects, &self.cluster, &namespace, self.selector.is_some(), |kind| {
-            kinds.exactly(&kind.api_version, &kind.kind).map(|resource| resource.namespaced)
-        });
+        let all =
+            convoy_ctl::promote::with_policies(objects, &self.cluster, &namespace, self.selector.is_some(), |kind| {
+                kinds.exactly(&kind.api_version, &kind.kind).map(|resource| resource.namespaced)
+            });
         let stream: Vec<_> = all.iter().map(Value::to_string).collect();
         Ok(if kubectl.run(stream.join("\n").as_bytes()).await?.success() {
             ExitCode::SUCCESS
@@ -78,7 +79,7 @@ impl Flags {
             let name = source.to_string_lossy();
             let is_url = name.starts_with("http://") || name.starts_with("https://");
             if self.kustomize.is_none() && !is_url {
-                documents.extend(convoy_manifests::read(&[source], self.recursive)?);
+                documents.extend(convoy_manifest::read(&[source], self.recursive)?);
                 continue;
             }
             let reader = match self.kustomize {
@@ -90,7 +91,7 @@ impl Flags {
                     .flags("namespace", &self.namespace),
             };
             let text = reader.output()?.with_context(|| format!("kubectl cannot read {name}"))?;
-            documents.extend(convoy_manifests::parse(&name, &text)?);
+            documents.extend(convoy_manifest::parse(&name, &text)?);
         }
         Ok(documents.into_iter().map(|document| document.object).collect())
     }

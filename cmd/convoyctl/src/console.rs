@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoy_console::Console;
-use convoy_flags::PlanningFlags;
+use convoy_options::PlanningFlags;
 
 use crate::hub::HubFlags;
 use crate::output;

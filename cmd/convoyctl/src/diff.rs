@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use convoy_inspect::Hub;
+use convoy_ctl::Hub;
 
 use crate::hub::HubFlags;
 use crate::object::kind_and_name;

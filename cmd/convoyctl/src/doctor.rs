@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use convoy_doctor::{Finding, Level};
+use convoy_ctl::doctor::{Finding, Level};
 
 use crate::hub::HubFlags;
 use crate::output::Format;
@@ -13,7 +13,7 @@ use crate::output::Format;
 #[group(skip)]
 pub struct Flags {
     /// How long a deletion may take before it counts as stuck
-    #[arg(long, default_value = "5m", value_parser = convoy_flags::duration, value_name = "TIME")]
+    #[arg(long, default_value = "5m", value_parser = convoy_options::duration, value_name = "TIME")]
     stuck_after: Duration,
     #[arg(short, long, value_enum, default_value = "table")]
     output: Format,
@@ -21,7 +21,7 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
-        let findings = Box::pin(convoy_doctor::examine(&hub.config().await?, self.stuck_after)).await?;
+        let findings = Box::pin(convoy_ctl::doctor::examine(&hub.config().await?, self.stuck_after)).await?;
         self.output.print(&findings, || findings.iter().map(for_people).collect::<Vec<_>>().join("\n"))?;
         Ok(u8::from(findings.iter().any(|finding| finding.level == Level::Fault)).into())
     }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use convoy_api::TemplateId;
-use convoy_enrollment::Taints;
-use convoy_flags::{PlanningFlags, duration};
-use convoy_inspect::Hub;
+use convoy_ctl::Hub;
+use convoy_join::Taints;
+use convoy_options::{PlanningFlags, duration};
 use convoy_preview::Departure;
-use convoy_removal::name_claims;
+use convoy_safe_removal::name_claims;
 
 use crate::hub::HubFlags;
 use crate::output;

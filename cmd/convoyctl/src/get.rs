@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use convoy_listing::{Order, Syntax};
-use convoy_survey::{Found, Notice, Query, Shape, Site, Wanted};
+use convoy_ctl::get::{Found, Notice, Query, Shape, Site, Wanted};
+use convoy_ctl::printers::{Order, Syntax};
 use futures::stream::{FuturesUnordered, StreamExt};
 
 use self::printer::Printer;

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 
 use anyhow::bail;
+use convoy_ctl::get::Site;
 use convoy_kubeconfig::REQUEST_DEADLINE;
-use convoy_survey::Site;
 
 use crate::arguments::FOR_KUBECTL;
 use crate::hub::HubFlags;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use convoy_survey::Kubectl;
+use convoy_ctl::get::Kubectl;
 use kube::Config;
 
 #[derive(clap::Args)]

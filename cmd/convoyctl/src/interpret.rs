@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use clap::ArgGroup;
 use convoy_api::{InterpreterOperation as Operation, ResourceInterpreterCustomization, TemplateId};
 use convoy_interpreter::{Configuration, check_script};
-use convoy_manifests::Document;
+use convoy_manifest::Document;
 
 use crate::output;
 
@@ -73,7 +73,7 @@ impl Flags {
 fn read(paths: &[impl AsRef<Path>], recursive: bool) -> anyhow::Result<Vec<Document>> {
     let is_url = |path: &Path| path.starts_with("http:") || path.starts_with("https:");
     ensure!(!paths.iter().any(|path| is_url(path.as_ref())), "URLs are not read; download the file, or pipe it to -");
-    Ok(convoy_manifests::read(paths, recursive)?)
+    Ok(convoy_manifest::read(paths, recursive)?)
 }
 
 /// `None` for an object of another kind.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use convoy_api::keys;
-use convoy_enrollment::Join;
+use convoy_join::Join;
 
 use crate::hub::HubFlags;
 use crate::membership::PlaceFlags;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use convoy_api::{Cluster, Leftover, Metadata};
-use convoy_inspect::{Hub, MemberLeftovers};
+use convoy_ctl::{Hub, MemberLeftovers};
 use futures::StreamExt;
 use serde::Serialize;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use convoy_enrollment::Departed;
-use convoy_flags::positive_duration;
+use convoy_join::Departed;
+use convoy_options::positive_duration;
 
 use crate::leftovers::{Row, table};
 use crate::output;

@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use convoy_api::TemplateId;
-use convoy_inspect::Hub;
+use convoy_ctl::Hub;
 
 use crate::hub::HubFlags;
 

@@ -44,7 +44,7 @@ impl Format {
         match self {
             Self::Table => print(for_people()),
             Self::Json => print(serde_json::to_string_pretty(result)?),
-            Self::Yaml => print(convoy_manifests::to_yaml(&serde_json::to_value(result)?).trim_end()),
+            Self::Yaml => print(convoy_manifest::to_yaml(&serde_json::to_value(result)?).trim_end()),
         }
     }
 }

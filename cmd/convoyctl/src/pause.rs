@@ -1,6 +1,6 @@
 //! `convoyctl pause` and `resume`.
 
-use convoy_enrollment::Pause;
+use convoy_join::Pause;
 
 use crate::hub::HubFlags;
 use crate::output;

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
-use convoy_flags::PlanningFlags;
-use convoy_inspect::Hub;
+use convoy_ctl::Hub;
+use convoy_options::PlanningFlags;
 use convoy_preview::{Input, Options, Preview, Workload, World};
 use jiff::Timestamp;
 
@@ -66,7 +66,7 @@ impl Flags {
 
     async fn preview(&self, hub: &HubFlags) -> anyhow::Result<(Preview, bool)> {
         let (planner, now) = (self.planning.planner(Arc::default())?, Timestamp::now());
-        let documents = convoy_manifests::read(&self.filename, self.recursive)?;
+        let documents = convoy_manifest::read(&self.filename, self.recursive)?;
         anyhow::ensure!(self.filename.is_empty() || !documents.is_empty(), "{} holds no objects", self.files());
         let is_live = !convoy_preview::has_clusters(&documents);
         let options =

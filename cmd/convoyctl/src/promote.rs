@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use convoy_adoption::Promotion;
 use convoy_api::TemplateId;
+use convoy_ctl::get::Site;
+use convoy_ctl::printers::{Documents, Syntax};
+use convoy_ctl::promote::Promotion;
 use convoy_kubeconfig::REQUEST_DEADLINE;
-use convoy_listing::{Documents, Syntax};
-use convoy_survey::Site;
 
 use crate::hub::HubFlags;
 use crate::{object, output, scope};

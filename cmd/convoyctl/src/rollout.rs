@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use convoy_api::{RolloutPhase, RolloutStatus, TemplateId};
-use convoy_inspect::{Error, Progress};
-use convoy_stages::Wish;
+use convoy_ctl::{Error, Progress};
+use convoy_rollout::Wish;
 
 use crate::hub::HubFlags;
 use crate::object::ObjectFlags;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use convoy_survey::{Site, Survey};
+use convoy_ctl::get::{Site, Survey};
 
 use crate::output;
 
@@ -22,7 +22,7 @@ pub struct MemberFlags {
     #[arg(short = 'C', long, value_name = "NAMES", value_delimiter = ',')]
     pub clusters: Vec<String>,
     /// How long to wait for each answer before leaving a cluster out
-    #[arg(long, value_name = "TIME", default_value = "8s", value_parser = convoy_flags::positive_duration)]
+    #[arg(long, value_name = "TIME", default_value = "8s", value_parser = convoy_options::positive_duration)]
     pub request_timeout: Duration,
 }
 

@@ -1,7 +1,7 @@
 //! `convoyctl cordon`, `uncordon` and `taint`.
 
 use anyhow::ensure;
-use convoy_enrollment::{TaintEdit, Taints};
+use convoy_join::{TaintEdit, Taints};
 
 use crate::hub::HubFlags;
 use crate::output;

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use convoy_listing::{Measure, NodeUsage, PodUsage};
-use convoy_survey::{Site, Survey, UsageQuery};
+use convoy_ctl::get::{Site, Survey, UsageQuery};
+use convoy_ctl::printers::{Measure, NodeUsage, PodUsage};
 
 use crate::hub::HubFlags;
 use crate::output;

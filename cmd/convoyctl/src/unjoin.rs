@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use convoy_enrollment::Unjoin;
+use convoy_join::Unjoin;
 
 use crate::hub::HubFlags;
 use crate::membership::{LeavingFlags, print_remains};

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use convoy_flags::PlanningFlags;
+use convoy_options::PlanningFlags;
 use convoy_preview::Diagnosis;
 
 use crate::hub::HubFlags;

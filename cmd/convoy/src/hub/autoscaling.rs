@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use convoy_flags::{duration, positive_duration};
 use convoy_hub::AutoscalingSettings;
+use convoy_options::{duration, positive_duration};
 
 use super::fraction;
 

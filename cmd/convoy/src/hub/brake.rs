@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use convoy_flags::positive_duration;
 use convoy_hub::BrakeSettings;
+use convoy_options::positive_duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Brake on mass removal")]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::{ArgAction, Args};
 use convoy_estimator::{ClientTls, RemoteOptions};
-use convoy_flags::positive_duration;
+use convoy_options::positive_duration;
 
 use crate::estimator::identity;
 

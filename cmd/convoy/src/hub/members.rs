@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use convoy_flags::{duration, positive_duration};
-use convoy_gates::{Gate, Gates};
+use convoy_cluster_controller::{Grace, Settings};
+use convoy_features::{Gate, Gates};
 use convoy_hub::Controllers;
-use convoy_members::{Grace, Settings};
+use convoy_options::{duration, positive_duration};
 
 use crate::probing::ProbingFlags;
 

@@ -12,9 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use convoy_flags::{duration, positive_duration};
-use convoy_gates::Gate;
+use convoy_features::Gate;
 use convoy_hub::{Controllers, Estimation, Options};
+use convoy_options::{duration, positive_duration};
 use convoy_runtime::EventLevel;
 
 use self::brake::BrakeFlags;
@@ -75,7 +75,7 @@ pub struct Flags {
     #[arg(long = "resource-eviction-rate", default_value = "0.5", value_parser = pause_at_rate, value_name = "RATE")]
     eviction_pause: Duration,
     #[command(flatten)]
-    planning: convoy_flags::PlanningFlags,
+    planning: convoy_options::PlanningFlags,
     #[command(flatten)]
     serving: ServingFlags,
     #[command(flatten)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{ArgAction, Args};
-use convoy_flags::positive_duration;
 use convoy_hub::SearchOptions;
+use convoy_options::positive_duration;
 
 use crate::listener::Listener;
 

@@ -1,8 +1,8 @@
 //! Turns what `get` found into text.
 
 use anyhow::ensure;
-use convoy_listing::{Documents, Layout, Sheet};
-use convoy_survey::{Found, Query, Site};
+use convoy_ctl::get::{Found, Query, Site};
+use convoy_ctl::printers::{Documents, Layout, Sheet};
 use serde_json::Value;
 
 use super::{Flags, Format};

@@ -1,6 +1,6 @@
 //! Has kubectl print each cluster's objects with a template. Only clusters that have just answered are asked.
 
-use convoy_survey::{Found, Query, Site};
+use convoy_ctl::get::{Found, Query, Site};
 use futures::future::try_join_all;
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgMatches, Command};
-use convoy_blueprint::addons::{ALL, Addon};
+use convoy_chart::addons::{ALL, Addon};
 use convoy_installer::init::Addons;
 
 use super::{HostFlags, confirm};

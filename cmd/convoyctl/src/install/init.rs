@@ -43,10 +43,12 @@ impl Flags {
         let login = "the authority, the certificate and the key for an external etcd";
         let etcd_login = files(spec, "/etcd/external", ["caFile", "certFile", "keyFile"], login)?;
         if let Some(validity) = spec["certificates"]["validityPeriod"].as_str() {
-            convoy_flags::positive_duration(validity).map_err(anyhow::Error::msg).context("--cert-validity-period")?;
+            convoy_options::positive_duration(validity)
+                .map_err(anyhow::Error::msg)
+                .context("--cert-validity-period")?;
         }
 
-        let translated = convoy_blueprint::from_init(spec)?;
+        let translated = convoy_chart::from_init(spec)?;
         let mut unused: Vec<_> = translated.without_effect.iter().map(|field| self.settings.name_of(field)).collect();
         unused.dedup();
         unused.iter().for_each(|name| output::note(format_args!("warning: {name} has no effect")));
@@ -90,7 +92,7 @@ async fn until_clusters_are_served(kubeconfig: &Path) -> anyhow::Result<()> {
 
 fn read_config(file: &Path) -> anyhow::Result<Value> {
     let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let mut documents = convoy_manifests::parse_values(&file.to_string_lossy(), &text)?;
+    let mut documents = convoy_manifest::parse_values(&file.to_string_lossy(), &text)?;
     documents.retain(|document| document["kind"] == "KarmadaInitConfig");
     ensure!(documents.len() == 1, "{} must have exactly one document of kind KarmadaInitConfig", file.display());
     match documents[0]["spec"].take() {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use convoy_api::{InterpreterOperation as Operation, Metadata, ResourceInterpreterCustomization};
-use convoy_manifests::Document;
+use convoy_manifest::Document;
 use serde_json::{Value, json};
 
 use super::OPERATIONS;
@@ -113,7 +113,7 @@ fn save(file: &Path, documents: &[Document]) -> anyhow::Result<()> {
     let text = if file.extension().is_some_and(|extension| extension == "json") {
         objects.map(|object| format!("{object:#}\n")).collect::<Vec<_>>().concat()
     } else {
-        objects.map(convoy_manifests::to_yaml).collect::<Vec<_>>().join("---\n")
+        objects.map(convoy_manifest::to_yaml).collect::<Vec<_>>().join("---\n")
     };
     let file = file.canonicalize()?;
     if fs::read_to_string(&file)?.contains('#') {

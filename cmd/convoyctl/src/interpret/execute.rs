@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use convoy_api::{ClusterReport, Health, InterpreterOperation as Operation, KindName};
 use convoy_interpreter::{Configuration, Interpreter};
-use convoy_manifests::Document;
+use convoy_manifest::Document;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ impl Arguments {
         let results = self.results(&interpreter, operation, object, &observed, &reports);
         let results = results.with_context(|| format!("Execute {operation} error"))?;
         for ((name, value), position) in results.iter().zip(1..) {
-            let yaml = convoy_manifests::to_yaml(value);
+            let yaml = convoy_manifest::to_yaml(value);
             output::print(format_args!("---\n# [{position}/{}] {name}:\n{}", results.len(), yaml.trim_end()))?;
         }
         Ok(())
@@ -128,5 +128,5 @@ fn read_reports(path: &Path) -> anyhow::Result<Vec<ClusterReport>> {
         }
         serde_json::from_value(item).with_context(|| format!("{name}, document {position} is not a cluster's report"))
     };
-    convoy_manifests::parse_values(&name, &text)?.into_iter().zip(1..).map(report).collect()
+    convoy_manifest::parse_values(&name, &text)?.into_iter().zip(1..).map(report).collect()
 }

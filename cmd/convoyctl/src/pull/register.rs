@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::value_parser;
 use convoy_api::{ClusterSpec, keys};
-use convoy_enrollment::{Bootstrap, Register};
-use convoy_flags::positive_duration;
+use convoy_join::{Bootstrap, Register};
+use convoy_options::positive_duration;
 
 use crate::hub::HubFlags;
 use crate::membership::PlaceFlags;

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use convoy_api::keys;
-use convoy_enrollment::{NewToken, TokenRecord, Tokens};
-use convoy_flags::duration;
+use convoy_join::{NewToken, TokenRecord, Tokens};
+use convoy_options::duration;
 use jiff::Timestamp;
 
 use crate::hub::HubFlags;

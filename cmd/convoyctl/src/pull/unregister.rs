@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use convoy_api::keys;
-use convoy_enrollment::{Unjoin, Unregister};
+use convoy_join::{Unjoin, Unregister};
 
 use crate::hub::HubFlags;
 use crate::membership::{LeavingFlags, print_remains};

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use convoy_inspect::Hub;
+use convoy_ctl::Hub;
 use convoy_preview::Workload;
 use convoy_runtime::{Client, ClientOptions};
 
@@ -105,10 +105,10 @@ impl Flags {
 }
 
 /// Discovery remembers an aggregated API for a while after its server has gone.
-fn has_no_clusters(error: &convoy_inspect::Error) -> bool {
+fn has_no_clusters(error: &convoy_ctl::Error) -> bool {
     match error {
-        convoy_inspect::Error::Request { cause, .. } => cause.code() == Some(503),
-        other => matches!(other, convoy_inspect::Error::NotAHub),
+        convoy_ctl::Error::Request { cause, .. } => cause.code() == Some(503),
+        other => matches!(other, convoy_ctl::Error::NotAHub),
     }
 }
 

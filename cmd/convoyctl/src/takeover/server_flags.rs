@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use clap::{CommandFactory, Parser};
-use convoy_flags::PlanningFlags;
+use convoy_options::PlanningFlags;
 use convoy_runtime::{Client, ClientOptions, escape};
 
 /// The programs whose flags bear on the hub's work.
@@ -45,7 +45,7 @@ impl Source {
     pub async fn sort(&self) -> anyhow::Result<Sorted> {
         let (mut carried, mut without_effect, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for flag in joined(self.in_host().await?.iter().chain(&self.flags)) {
-            if convoy_blueprint::FIXED_FLAGS.contains(&name(&flag)) {
+            if convoy_chart::FIXED_FLAGS.contains(&name(&flag)) {
                 without_effect.push(format!("--{}: set it for the hub itself", name(&flag)));
                 continue;
             }

@@ -1,0 +1,187 @@
+//! `convoy operator`: keeps one hub for each `Karmada` object.
+//!
+//! It watches only those objects, and looks at each installation in turn. So it needs no right to list Secrets or
+//! workloads, and a host cluster elsewhere costs no watch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{Condition, Conditions, Metadata, READY, operator};
+use convoy_chart::{Installation, from_karmada};
+use convoy_runtime::{
+    Client, ClientOptions, Document, EventLevel, Key, Priority, Queue, Recorder, Regarding, Resource, Store,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::{Value, json};
+
+use crate::{Data, Error, Host, Progress, doing, text};
+
+const MANAGER: &str = "convoy-operator";
+const WORKERS: usize = 8;
+const WHILE_PROGRESSING: Duration = Duration::from_secs(2);
+
+/// Installs the CRD, unless something else has.
+pub async fn install_api(client: &Client) -> Result<(), Error> {
+    let (resource, crd) = (Resource::of::<CustomResourceDefinition>(), operator::crd());
+    if client.has_anothers(&resource, &Key::in_json(&crd)).await.map_err(doing("read the CRD"))? {
+        return Ok(());
+    }
+    Host(client.clone()).ensure(&resource, crd).await
+}
+
+pub struct Operator {
+    client: Client,
+    objects: Arc<Store<Document>>,
+    queue: Arc<Queue<Key>>,
+    recorder: Recorder,
+    /// Laid under each object's own settings.
+    defaults: Value,
+    repair_period: Duration,
+}
+
+impl Operator {
+    /// Runs until dropped.
+    pub async fn run(client: Client, defaults: Value, repair_period: Duration, on_loaded: impl FnOnce()) {
+        let [api_version, kind, plural] = [operator::API_VERSION, "Karmada", "karmadas"].map(String::from);
+        let objects = Store::<Document>::new(&client, Resource { api_version, kind, plural, namespaced: true });
+        let (queue, (recorder, _events)) = (Queue::new("operator"), Recorder::start(&client, EventLevel::Changes));
+        queue.follow(&objects, |key, _| Some(key.clone()));
+        let _watch = objects.watch();
+        objects.loaded().await;
+        on_loaded();
+        let this = Arc::new(Self { client, objects, queue, recorder, defaults, repair_period });
+        this.queue.run(WORKERS, |key| this.clone().reconcile(key)).await;
+    }
+
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
+        let Some(mut object) = self.objects.get(&key) else { return Ok(()) };
+        let (stored, regarding) = (object.value(), Regarding::new(self.objects.resource(""), &object.meta));
+        let spec = &stored["spec"];
+        if object.meta.is_terminating() {
+            if let Err(error) = Box::pin(self.uninstall(&object, spec)).await {
+                let message = format!("{error}. To leave the hub as it is, set the label {}=true", operator::KEEP);
+                self.recorder.failed(&regarding, "RemovalFailed", &message);
+                return Err(convoy_runtime::Error::Blocked(message));
+            }
+            return self.objects.remove_finalizers(&object.meta, &[operator::FINALIZER]).await;
+        }
+        let mut meta = object.meta.clone();
+        meta.set_finalizer(operator::FINALIZER, true);
+        meta.set_label(operator::KEEP, Some(object.meta.label(operator::KEEP).unwrap_or("false")));
+        if meta != object.meta {
+            let marks = json!({"metadata": {"finalizers": meta.finalizers, "labels": meta.labels}});
+            object = self.objects.patch(&meta, marks).await?;
+        }
+
+        let (mut status, generation) = (stored["status"].clone(), object.meta.generation());
+        let mut conditions: Vec<Condition> = serde_json::from_value(status["conditions"].take()).unwrap_or_default();
+        let condition = |kind, holds, reason, message: String| {
+            Condition::new(kind, holds, reason, message, Timestamp::now()).at_generation(generation)
+        };
+        if spec["suspend"] == true {
+            conditions.set(condition("Suspended", true, "Suspended", "Nothing is changed or repaired".into()));
+        } else {
+            conditions.unset("Suspended");
+            let mut ignored = Vec::new();
+            let (reason, message) = match Box::pin(self.install(&key, spec, &mut ignored, &mut status)).await {
+                Ok(Progress::Ready) => ("Completed", "Every component is ready".to_owned()),
+                Ok(Progress::Waiting(component, why)) => ("Progressing", format!("Waiting for {component}: {why}")),
+                Err(Error::Invalid(error)) => ("ValidationError", error.to_string()),
+                Err(error) => ("Failed", error.to_string()),
+            };
+            match reason {
+                "Completed" if !conditions.is_true(READY) => self.recorder.changed(&regarding, reason, &message),
+                "ValidationError" | "Failed" => self.recorder.failed(&regarding, reason, &message),
+                _ => {}
+            }
+            conditions.set(condition(READY, reason == "Completed", reason, message));
+            if ignored.is_empty() {
+                conditions.unset("FieldsIgnored");
+            } else {
+                let message = format!("These have no effect: {}", ignored.join(", "));
+                conditions.set(condition("FieldsIgnored", true, "NoEffect", message));
+            }
+            status["observedGeneration"] = generation.into();
+            let pause = if reason == "Progressing" { WHILE_PROGRESSING } else { self.repair_period };
+            self.queue.add_after(key, Priority::Resync, pause.min(self.repair_period));
+        }
+        status["conditions"] = json!(conditions);
+        if status != stored["status"] {
+            self.objects.set_status(&object.meta, &status).await?;
+        }
+        Ok(())
+    }
+
+    async fn install(
+        &self,
+        key: &Key,
+        spec: &Value,
+        ignored: &mut Vec<String>,
+        status: &mut Value,
+    ) -> Result<Progress, Error> {
+        let (translated, mut values) = (from_karmada(spec, &key.namespace)?, self.defaults.clone());
+        *ignored = translated.without_effect;
+        json_patch::merge(&mut values, &translated.values);
+        let hub = Installation::new(&key.name, &key.namespace, MANAGER, &values)?;
+        let (home, elsewhere) = (Host(self.client.clone()), self.host_elsewhere(key, spec).await?);
+        if let Some(host) = &elsewhere {
+            host.namespace(&key.namespace).await?;
+        }
+        let progress = elsewhere.as_ref().unwrap_or(&home).roll_out(&hub).await?;
+        if progress == Progress::Ready {
+            let login = Key::new(&key.namespace, &hub.object_name("admin-config"));
+            if let Some(host) = &elsewhere {
+                self.copy_login(host, &hub, &login).await?;
+            }
+            let tag = |component: &str| text(&hub.values[component]["image"]["tag"]);
+            status["secretRef"] = json!({"namespace": login.namespace, "name": login.name});
+            status["apiServerService"] = json!({"name": hub.object_name("apiserver")});
+            status["karmadaVersion"] =
+                if tag("hub").is_empty() { env!("CARGO_PKG_VERSION") } else { tag("hub") }.into();
+            status["kubernetesVersion"] = tag("apiServer").into();
+        }
+        Ok(progress)
+    }
+
+    /// `status.secretRef` is read in the object's own cluster.
+    async fn copy_login(&self, host: &Host, hub: &Installation, login: &Key) -> Result<(), Error> {
+        let (secrets, home) = (Resource::of::<Secret>(), Host(self.client.clone()));
+        let (original, copy) = (host.read(&secrets, login).await?, home.read(&secrets, login).await?);
+        if original.is_null() {
+            return Err(Error::Stopped(format!("the host cluster has no Secret {login} yet")));
+        }
+        if !copy.is_null() && copy["metadata"]["labels"]["app.kubernetes.io/name"] != "convoy" {
+            return Err(Error::Anothers { what: format!("Secret {login}"), manager: MANAGER.into() });
+        }
+        home.ensure(&secrets, json!({"metadata": hub.metadata("admin-config"), "data": original["data"]})).await
+    }
+
+    async fn uninstall(&self, object: &Document, spec: &Value) -> Result<(), Error> {
+        let (key, meta) = (Key::of(&object.meta), &object.meta);
+        let is_kept = meta.label(operator::KEEP).is_some_and(|value| value != "false");
+        // Under a name that is refused, nothing was installed.
+        let hub = Installation::new(&key.name, &key.namespace, MANAGER, &json!({})).ok();
+        let Some(hub) = hub.filter(|_| !is_kept && meta.has_finalizer(operator::FINALIZER)) else { return Ok(()) };
+        let data = if meta.annotation(operator::DELETE_DATA) == Some("true") { Data::Delete } else { Data::Keep };
+        for host in self.host_elsewhere(&key, spec).await?.into_iter().chain([Host(self.client.clone())]) {
+            host.remove(&host.removals(&hub, data).await?).await?;
+        }
+        Ok(())
+    }
+
+    async fn host_elsewhere(&self, key: &Key, spec: &Value) -> Result<Option<Host>, Error> {
+        let Some(name) = spec["hostCluster"]["secretRef"]["name"].as_str() else { return Ok(None) };
+        let secret = Key::new(&key.namespace, name);
+        let kubeconfig = Host(self.client.clone()).secret_entry(&secret, "kubeconfig").await?;
+        let mut config = convoy_kubeconfig::from_untrusted(&format!("Secret {secret}"), kubeconfig.as_bytes()).await?;
+        if let endpoint @ [_, ..] = text(&spec["hostCluster"]["apiEndpoint"]).as_bytes() {
+            let wrong =
+                |_| convoy_chart::Invalid("spec.hostCluster.apiEndpoint is no URL; write https://HOST:PORT".into());
+            config.cluster_url = http::Uri::try_from(endpoint).map_err(wrong)?;
+        }
+        let client = Client::new(&config, &ClientOptions::default()).map_err(doing("use the kubeconfig"))?;
+        Ok(Some(Host(client.fenced(self.client.fence()))))
+    }
+}

@@ -1,0 +1,123 @@
+//! Starts the controllers on one shared cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::KindName;
+use convoy_auth_controller::{Admission, AgentRights, Impersonation};
+use convoy_cluster_controller::cluster_api::Provisioned;
+use convoy_cluster_controller::cluster_profile::Profiles;
+use convoy_cluster_controller::{Estimators, Members};
+use convoy_execution_controller::{Brake, Shared};
+use convoy_interpreter_client::Customizations;
+use convoy_member_client::Reach;
+use convoy_propagation_controller::rescheduling::{Descheduler, Rebalancer};
+use convoy_propagation_controller::{Parts, Propagation};
+use convoy_runtime::{Client, HubCache, Offload, Recorder};
+use convoy_search::Search;
+use futures::future::OptionFuture;
+
+use crate::applications::Applications;
+use crate::health::{Health, Stage};
+use crate::{Options, unreadable};
+
+/// Runs until dropped.
+pub(crate) async fn run(
+    config: &kube::Config,
+    client: Client,
+    options: Options,
+    health: &Health,
+    reach: &Arc<Reach>,
+    search: Arc<Search>,
+) {
+    let (hub, selected) = (HubCache::new(&client), &options.controllers);
+    let (recorder, _events) = Recorder::start(&client, options.events);
+    let _reporters = [
+        unreadable::report(&hub.clusters, &client, &recorder),
+        unreadable::report(&hub.policies, &client, &recorder),
+        unreadable::report(&hub.overrides, &client, &recorder),
+        unreadable::report(&hub.bindings, &client, &recorder),
+        unreadable::report(&hub.works, &client, &recorder),
+    ];
+    let applications = Applications::new(&hub, reach, &recorder, &options);
+    let (interpreter, asked) = (options.planner.interpreter.clone(), options.planner.interpreter.clone());
+    let offload = Arc::new(Offload::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
+    let brake = options.brake.map(|settings| Brake::new(&hub, recorder.clone(), settings));
+    let shared = Shared {
+        brake: brake.clone(),
+        offload: offload.clone(),
+        hub: hub.clone(),
+        interpreter: interpreter.clone(),
+        recorder: recorder.clone(),
+        reports_status: selected.runs("workStatus"),
+    };
+    // Long enough for a cluster that has been torn down to fail its probes, each of which may take 10 s.
+    let outage_noticed_in = options
+        .brake
+        .map(|_| 3 * (options.members.failure_threshold + options.members.probe_period + Duration::from_secs(10)));
+    let members = Members::new(shared, options.members, None);
+    let parts = Parts {
+        scheduler: selected.runs("scheduler"),
+        binding: selected.runs("binding"),
+        namespace: selected.runs("namespace"),
+        binding_status: selected.runs("bindingStatus"),
+        policy_status: selected.runs("policyStatus"),
+        application_failover: selected.runs("applicationFailover"),
+        graceful_eviction: selected.runs("gracefulEviction"),
+        eviction_pause: options.eviction_pause,
+    };
+    let estimators = options.estimation.as_ref().map(|on| {
+        Estimators::new(members.clone(), on.remote.clone(), on.asks_pull_members.then(|| reach.tunnels.clone()))
+    });
+    let descheduler = options.estimation.zip(estimators.clone()).filter(|_| selected.runs("descheduler"));
+    let descheduler = descheduler.map(|(estimation, estimators)| Descheduler {
+        hub: hub.clone(),
+        estimators,
+        recorder: recorder.clone(),
+        scheduler_name: options.planner.scheduler_name.clone(),
+        interval: estimation.descheduling_interval,
+        threshold: estimation.unschedulable_threshold,
+    });
+    let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
+    let impersonation = selected.runs("unifiedAuth").then(|| Impersonation::new(&hub, recorder.clone()));
+    let provisioned = options.management.map(|it| Provisioned::new(&hub, config.clone(), it, outage_noticed_in));
+    let propagation = Propagation::new(
+        (hub.clone(), reach.clone()),
+        recorder.clone(),
+        options.planner,
+        parts,
+        offload,
+        estimators,
+        applications.ledger(),
+    );
+    let _reporter = unreadable::report(propagation.rollout_policies(), &client, &recorder);
+    let profiles = selected.runs("clusterProfile").then(|| Profiles::new(&hub));
+
+    let readers = (members.clone(), propagation.clone());
+    let customizations = Customizations::start(&client, interpreter, move |affected| {
+        let affects = |kind: &KindName| affected.covers(&kind.api_version, &kind.kind);
+        readers.0.rules_changed(affects);
+        readers.1.rules_changed(affects);
+    });
+
+    let (_watches, _quotas, ()) = tokio::join!(hub.load(), applications.load(), customizations.loaded());
+    let on_loaded = || {
+        health.set(Stage::Controlling);
+        tracing::info!("the caches are loaded, and the controllers run");
+    };
+    let rebalancer = selected.runs("workloadRebalancer").then(|| Rebalancer::run(hub.clone()));
+    tokio::join!(
+        OptionFuture::from(brake.map(Brake::run)),
+        OptionFuture::from(agent_rights.is_some().then(|| Admission::run(hub.clone()))),
+        OptionFuture::from(agent_rights.map(AgentRights::run)),
+        OptionFuture::from(impersonation.map(Impersonation::run)),
+        OptionFuture::from(provisioned.map(Provisioned::run)),
+        OptionFuture::from(profiles.map(Profiles::run)),
+        applications.run(),
+        members.run(),
+        search.lead(client),
+        propagation.run(on_loaded),
+        OptionFuture::from(descheduler.map(Descheduler::run)),
+        OptionFuture::from(rebalancer)
+    );
+}

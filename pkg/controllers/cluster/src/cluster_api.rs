@@ -1,0 +1,187 @@
+//! Joins each workload cluster that Cluster API has provisioned, and unjoins it when both its object and the cluster
+//! itself are gone. `clusterctl move` deletes the object of a cluster that runs on, and that must remove nothing.
+//!
+//! A joined Cluster records where it came from. So a deletion is noticed also after a restart, and neither a namesake
+//! nor another management cluster can take it out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use convoy_api::{Cluster, Metadata, keys};
+use convoy_join::Join;
+use convoy_runtime::{
+    Cached, Client, ClientOptions, Delete, Discovery, Error, EventLevel, HubCache, Key, Priority, Queue, RawObject,
+    Recorder, Regarding, Resource, Store,
+};
+use dashmap::DashMap;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::Config;
+use serde_json::{Value, json};
+
+const GROUP: &str = "cluster.x-k8s.io";
+const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+const WORKERS: usize = 4;
+const RETRY: Duration = Duration::from_secs(10);
+const RECHECK: Duration = Duration::from_secs(2);
+
+struct WorkloadCluster {
+    regarding: Regarding,
+    is_provisioned: bool,
+    /// `clusterctl move` is about to delete it.
+    is_moving: bool,
+}
+
+impl Cached for WorkloadCluster {
+    fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
+        let is_provisioned = raw.decode::<Value>()?["status"]["phase"] == "Provisioned" && !raw.meta.is_terminating();
+        let is_moving = raw.meta.annotation(DELETE_FOR_MOVE).is_some();
+        Ok(Self { regarding: Regarding::new(resource, &raw.meta), is_provisioned, is_moving })
+    }
+}
+
+pub struct Provisioned {
+    hub: Arc<HubCache>,
+    hub_config: Config,
+    management: Config,
+    queue: Arc<Queue<Key>>,
+    /// How long a cluster must go on answering after its object has gone, to be taken for one that was moved.
+    /// `None` without the gate `SafeRemoval`, when it is unjoined at once.
+    patience: Option<Duration>,
+    /// When each object was first seen to be gone.
+    missing_since: DashMap<Key, Instant>,
+}
+
+struct Management {
+    client: Client,
+    id: String,
+    clusters: Arc<Store<WorkloadCluster>>,
+}
+
+impl Provisioned {
+    /// Adds a handler to the hub's cache, which must not be loading yet.
+    pub fn new(hub: &Arc<HubCache>, hub_config: Config, management: Config, patience: Option<Duration>) -> Arc<Self> {
+        let queue = Queue::new("clusterAPI");
+        let adding = queue.clone();
+        hub.clusters.on_change(move |change| {
+            let origin = change.new.and_then(|cluster| cluster.metadata.annotation(keys::PROVISIONED_BY));
+            if let (None, Some([_, namespace, name])) =
+                (change.old, origin.map(|it| it.split('/').collect::<Vec<_>>()).as_deref())
+            {
+                adding.add(Key::new(namespace, name), Priority::Resync);
+            }
+        });
+        Arc::new(Self { hub: hub.clone(), hub_config, management, queue, patience, missing_since: DashMap::new() })
+    }
+
+    /// To be called once the hub's cache is loaded.
+    pub async fn run(self: Arc<Self>) {
+        let management = loop {
+            match self.connect().await {
+                Ok(management) => break Arc::new(management),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot use the cluster of --cluster-api-kubeconfig, and will try again");
+                }
+            }
+            tokio::time::sleep(RETRY).await;
+        };
+        let adding = self.queue.clone();
+        management.clusters.on_change(move |change| {
+            if change.differs(|old, new| (old.is_provisioned, old.is_moving) == (new.is_provisioned, new.is_moving)) {
+                adding.add(change.key.clone(), Priority::Fresh);
+            }
+        });
+        let (_watch, (recorder, _events)) =
+            (management.clusters.watch(), Recorder::start(&management.client, EventLevel::Changes));
+        management.clusters.loaded().await;
+        self.queue.run(WORKERS, |key| self.clone().reconcile(management.clone(), recorder.clone(), key)).await;
+    }
+
+    async fn connect(&self) -> Result<Management, Error> {
+        let client = Client::new(&self.management, &ClientOptions::default())?.fenced(self.hub.client.fence());
+        let catalog = Discovery::new(&client).refresh().await?;
+        let resource = catalog
+            .any_version(GROUP, "Cluster")
+            .ok_or_else(|| Error::Blocked(format!("it does not serve {GROUP}")))?;
+        let system = client.get(&Resource::of::<Namespace>(), &Key::new("", "kube-system")).await?;
+        let id = system.and_then(|system| system.meta.uid).unwrap_or_default();
+        Ok(Management { clusters: Store::new(&client, resource.clone()), client, id })
+    }
+
+    async fn reconcile(
+        self: Arc<Self>,
+        management: Arc<Management>,
+        recorder: Recorder,
+        key: Key,
+    ) -> Result<(), Error> {
+        let origin = format!("{}/{key}", management.id);
+        let joined = self.hub.clusters.get(&Key::new("", &key.name));
+        let joined = joined.filter(|cluster| cluster.metadata.annotation(keys::PROVISIONED_BY) == Some(&origin));
+        match (management.clusters.get(&key), joined) {
+            (Some(_), Some(joined)) if joined.metadata.is_terminating() => {
+                self.queue.add_after(key, Priority::Resync, RETRY);
+                Ok(())
+            }
+            (Some(workload), Some(joined)) => {
+                self.missing_since.remove(&key);
+                self.mark_as_outliving(&joined, workload.is_moving && self.patience.is_some()).await
+            }
+            (Some(workload), None) if workload.is_provisioned => {
+                let joined = self.join(&management.client, &key, origin).await;
+                match &joined {
+                    Ok(()) => recorder.changed(&workload.regarding, "Joined", "Joined the federation"),
+                    Err(error) => recorder.failed(&workload.regarding, "JoinFailed", error.to_string()),
+                }
+                joined
+            }
+            (None, Some(joined)) if management.clusters.fetch(&key).await?.is_none() => {
+                self.follow_disappearance(key, &joined).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A cluster that Cluster API has torn down is still Ready on the hub until its probes have failed for a while.
+    async fn follow_disappearance(&self, key: Key, cluster: &Cluster) -> Result<(), Error> {
+        if let Some(patience) = self.patience {
+            let missing_for = self.missing_since.entry(key.clone()).or_insert_with(Instant::now).elapsed();
+            let has_outlived = cluster.metadata.annotation(keys::OUTLIVED_PROVISIONER).is_some();
+            if has_outlived || cluster.is_ready() && missing_for >= patience {
+                return self.mark_as_outliving(cluster, true).await;
+            }
+            // Just after a start, a stored `Ready` condition may be older than the hub's own downtime.
+            if cluster.is_ready() || missing_for < RETRY {
+                self.queue.add_after(key, Priority::Resync, RECHECK);
+                return Ok(());
+            }
+        }
+        tracing::info!(cluster = key.name, "Cluster API no longer has the cluster, so it is unjoined");
+        self.hub.clusters.delete(Delete::SameObject(&cluster.metadata)).await?;
+        self.missing_since.remove(&key);
+        Ok(())
+    }
+
+    /// Without the mark, any later outage of a cluster that was moved would unjoin it.
+    async fn mark_as_outliving(&self, cluster: &Cluster, outlives: bool) -> Result<(), Error> {
+        if cluster.metadata.annotation(keys::OUTLIVED_PROVISIONER).is_some() == outlives {
+            return Ok(());
+        }
+        let annotations = json!({keys::OUTLIVED_PROVISIONER: outlives.then_some("true")});
+        self.hub.clusters.patch(&cluster.metadata, json!({"metadata": {"annotations": annotations}})).await.map(drop)
+    }
+
+    async fn join(&self, management: &Client, key: &Key, origin: String) -> Result<(), Error> {
+        let secret = Key::new(&key.namespace, &format!("{}-kubeconfig", key.name));
+        let found =
+            management.get(&Resource::of::<Secret>(), &secret).await?.map(|raw| raw.decode::<Secret>()).transpose()?;
+        let text = found.and_then(|secret| secret.data?.remove("value"));
+        let text = text.ok_or_else(|| Error::Blocked(format!("there is no Secret {secret} with the key value")))?;
+        let member =
+            convoy_kubeconfig::from_untrusted(&format!("in Secret {secret}"), &text.0).await.map_err(Error::blocked)?;
+        if !self.hub.client.fence().is_open() {
+            return Err(Error::NotLeader);
+        }
+        let join = Join { annotations: [(keys::PROVISIONED_BY.to_owned(), origin)].into(), ..Join::new(&key.name) };
+        join.run(self.hub_config.clone(), member).await.map_err(Error::blocked)?;
+        self.hub.clusters.refresh(&Key::new("", &key.name)).await
+    }
+}

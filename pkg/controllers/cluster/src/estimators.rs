@@ -1,0 +1,80 @@
+//! Chooses who gives a member's accurate estimates.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{SyncMode, TemplateReference};
+use convoy_capacity::{Demand, Estimate};
+use convoy_estimator::{Remote, RemoteOptions, Usage};
+use convoy_member_client::tunnel::{Service, Tunnels};
+use convoy_runtime::Key;
+
+use crate::Members;
+
+pub struct Estimators {
+    members: Arc<Members>,
+    remote: Remote,
+    asks_pull_members: bool,
+}
+
+enum Source {
+    InProcess(Arc<Usage>),
+    Remote,
+}
+
+impl Estimators {
+    /// Adds a handler to the hub's cache, which must not be loading yet. With `tunnels`, a pull member that has no
+    /// declared estimator is asked through its tunnel, or else at Karmada's usual address.
+    pub fn new(members: Arc<Members>, remote: RemoteOptions, tunnels: Option<Arc<Tunnels>>) -> Arc<Self> {
+        let hub = members.shared.hub.clone();
+        let (clusters, asks_pull_members) = (hub.clusters.clone(), tunnels.is_some());
+        let remote = Remote::new(&hub.client, remote).with_tunnels(move |name| {
+            let uid = clusters.get(&Key::new("", name))?.metadata.uid.clone()?;
+            Some(Box::pin(tunnels.clone()?.dial(uid, Service::Estimator)))
+        });
+        let estimators = Arc::new(Self { members, remote, asks_pull_members });
+        let weak = Arc::downgrade(&estimators);
+        hub.clusters.on_change(move |change| {
+            if let (None, Some(estimators)) = (change.new, weak.upgrade()) {
+                estimators.remote.forget(&change.key.name);
+            }
+        });
+        estimators
+    }
+
+    /// `None` leaves the cluster to its general estimate.
+    pub async fn estimate(&self, cluster: &str, demand: &Demand, assumed: &[Demand]) -> Option<Estimate> {
+        match self.source(cluster).await? {
+            Source::InProcess(usage) => usage.estimate(demand, assumed),
+            Source::Remote => self.remote.estimate(cluster, demand, assumed).await,
+        }
+    }
+
+    /// How many of a Deployment's pods have been unschedulable for longer than `threshold`.
+    pub async fn unschedulable(&self, cluster: &str, workload: &TemplateReference, threshold: Duration) -> Option<i32> {
+        match self.source(cluster).await? {
+            Source::InProcess(usage) => {
+                let counted = usage.unschedulable_replicas(workload, threshold).await;
+                counted.inspect_err(|error| tracing::warn!(cluster, %error, "cannot count unschedulable pods")).ok()
+            }
+            Source::Remote => self.remote.unschedulable_replicas(cluster, workload, threshold).await,
+        }
+    }
+
+    /// Changes whenever something changed in a push member that could let more fit.
+    pub fn room_grew(&self) -> u64 {
+        let usages = self.members.probers.iter().filter_map(|entry| entry.0.usage());
+        usages.fold(0, |sum, usage| sum.wrapping_add(usage.room_grew()))
+    }
+
+    async fn source(&self, cluster: &str) -> Option<Source> {
+        let mode = self.members.shared.hub.clusters.get(&Key::new("", cluster))?.spec.sync_mode;
+        if self.remote.is_declared(cluster).await {
+            Some(Source::Remote)
+        } else if mode == SyncMode::Pull {
+            self.asks_pull_members.then_some(Source::Remote)
+        } else {
+            self.members.usage(cluster).map(Source::InProcess)
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Connects to members, probes them and keeps their Cluster objects current.
+//!
+//! Each push member has a task of its own, which holds its connection and its executor. An agent runs that same task
+//! for its own member.
+
+pub mod cluster_api;
+pub mod cluster_profile;
+mod departure;
+mod estimators;
+mod gauges;
+mod lifecycle;
+mod prober;
+mod pulse;
+mod readiness;
+mod remedies;
+mod session;
+mod taints;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use convoy_api::{
+    Cluster, ClusterTaintPolicy, KindName, Metadata, ObjectMeta, Remedy, SyncMode, Work, has_hold_label, keys, names,
+};
+pub use convoy_estimator::{RemoteOptions, Usage, UsageOptions};
+use convoy_execution_controller::{Executor, Shared};
+use convoy_runtime::{Cached, Client, Key, Priority, Queue, Resource, Store, Task, metrics};
+use dashmap::DashMap;
+use futures::future::OptionFuture;
+use jiff::Timestamp;
+use prometheus::GaugeVec;
+
+pub use self::estimators::Estimators;
+use self::prober::Prober;
+pub use self::pulse::Grace;
+use self::pulse::Pulses;
+
+static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
+    metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])
+});
+
+static LEFTOVERS: LazyLock<GaugeVec> = LazyLock::new(|| {
+    metrics::gauge("convoy_leftovers", "Objects that Convoy kept in a member and no longer uses", &["cluster_name"])
+});
+
+const LIFECYCLE_WORKERS: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent switches")]
+pub struct Settings {
+    pub probe_period: Duration,
+    /// How long probes must pass before a member is Ready again.
+    pub success_threshold: Duration,
+    /// How long probes must fail before a member is no longer Ready.
+    pub failure_threshold: Duration,
+    pub max_requests_per_member: usize,
+    /// Watch nodes and pods, and report their sums.
+    pub collects_resources: bool,
+    /// Also sort nodes into the grades of `spec.resourceModels`.
+    pub grades_nodes: bool,
+    /// Keep nodes and pods for accurate estimates, and if so whether ResourceQuotas too.
+    pub estimates: Option<UsageOptions>,
+    /// How long a member must not be Ready to get a `NoExecute` taint. `None` adds none.
+    pub eviction_timeout: Option<Duration>,
+    /// How long an agent may be silent. `None` does not listen for agents.
+    pub grace: Option<Grace>,
+    pub follows_taint_policies: bool,
+    pub follows_remedies: bool,
+    /// The `cluster` controller: execution namespaces, readiness taints and removal.
+    pub manages_lifecycle: bool,
+    /// The `clusterStatus` controller.
+    pub writes_status: bool,
+    /// The `execution` controller.
+    pub applies_works: bool,
+}
+
+pub struct Members {
+    shared: Shared,
+    settings: Settings,
+    queue: Arc<Queue<Key>>,
+    probers: Arc<DashMap<String, (Arc<Prober>, Task)>>,
+    taint_policies: Option<Arc<Store<ClusterTaintPolicy>>>,
+    remedies: Option<Arc<Store<Remedy>>>,
+    pulses: Option<Pulses>,
+    /// In an agent: the member that it serves.
+    local: Option<Client>,
+    started: Timestamp,
+}
+
+/// A store whose every change has all clusters looked at.
+fn rules_for_clusters<T: Cached>(shared: &Shared, queue: &Arc<Queue<Key>>, resource: Resource) -> Arc<Store<T>> {
+    let (store, clusters, queue) =
+        (Store::new(&shared.hub.client, resource), shared.hub.clusters.clone(), queue.clone());
+    store.on_change(move |_| {
+        clusters.all().iter().for_each(|cluster| queue.add(Key::of(&cluster.metadata), Priority::Fresh));
+    });
+    store
+}
+
+fn show_pause(cluster: &str, meta: Option<&ObjectMeta>) {
+    match meta.and_then(|meta| meta.annotation(keys::PAUSED)) {
+        Some(_) => PAUSED.with_label_values(&[cluster]).set(1.0),
+        None if cluster.is_empty() => PAUSED.with_label_values(&[cluster]).set(0.0),
+        None => _ = PAUSED.remove_label_values(&[cluster]),
+    }
+}
+
+fn show_leftovers(name: &str, cluster: Option<&Cluster>) {
+    match cluster.and_then(|cluster| cluster.status.as_ref()?.leftovers.as_ref()) {
+        Some(leftovers) => LEFTOVERS.with_label_values(&[name]).set(leftovers.count.into()),
+        None => _ = LEFTOVERS.remove_label_values(&[name]),
+    }
+}
+
+impl Members {
+    /// Adds handlers to the hub's cache, which must not be loading yet. An agent gives its member as `local`.
+    pub fn new(shared: Shared, settings: Settings, local: Option<Client>) -> Arc<Self> {
+        let queue = Queue::new("cluster");
+        let members = Arc::new(Self {
+            taint_policies: settings
+                .follows_taint_policies
+                .then(|| rules_for_clusters(&shared, &queue, Resource::of::<ClusterTaintPolicy>())),
+            remedies: settings.follows_remedies.then(|| rules_for_clusters(&shared, &queue, Resource::of::<Remedy>())),
+            pulses: settings.grace.map(|grace| Pulses::new(&shared.hub.client, grace)),
+            local,
+            shared,
+            settings,
+            queue,
+            probers: Arc::default(),
+            started: Timestamp::now(),
+        });
+        let (hub, queue, probers) = (&members.shared.hub, members.queue.clone(), members.probers.clone());
+        hub.clusters.on_change(move |change| {
+            queue.add(change.key.clone(), Priority::Fresh);
+            show_leftovers(&change.key.name, change.new.map(Arc::as_ref));
+            if change.differs(|old, new| old.metadata.generation == new.metadata.generation)
+                && let Some(entry) = probers.get(&change.key.name)
+            {
+                entry.0.wake();
+            }
+            let restraints = |it: &Cluster| (it.is_paused(), has_hold_label(&it.metadata), it.is_leaving());
+            if change.differs(|old, new| restraints(old) == restraints(new)) {
+                show_pause(&change.key.name, change.new.map(|cluster| &cluster.metadata));
+                probers
+                    .get(&change.key.name)
+                    .into_iter()
+                    .for_each(|entry| entry.0.with_executor(Executor::look_at_all));
+            }
+        });
+        let (queue, probers) = (members.queue.clone(), members.probers.clone());
+        hub.namespaces.on_change(move |change| {
+            if change.key.name == keys::SYSTEM_NAMESPACE {
+                show_pause("", change.new.map(|system| &system.meta));
+                probers.iter().for_each(|entry| entry.0.with_executor(Executor::look_at_all));
+            }
+            if let Some(cluster) = names::cluster_of(&change.key.name) {
+                queue.add(Key::new("", cluster), Priority::Fresh);
+            }
+        });
+        let this = Arc::downgrade(&members);
+        hub.works.on_change(move |change| {
+            let Some((this, cluster)) = this.upgrade().zip(names::cluster_of(&change.key.namespace)) else { return };
+            match this.probers.get(cluster) {
+                Some(entry) => entry.0.with_executor(|executor| executor.work_changed(change)),
+                None => this.shared.repeat_failure(change),
+            }
+        });
+        members
+    }
+
+    /// The room in a member that this process serves.
+    pub fn usage(&self, cluster: &str) -> Option<Arc<Usage>> {
+        self.probers.get(cluster)?.0.usage()
+    }
+
+    /// Has the Works of these kinds looked at again, as after a change of the rules for them.
+    pub fn rules_changed(&self, affects: impl Fn(&KindName) -> bool) {
+        let is_affected =
+            |work: &&Arc<Work>| work.spec.workload.manifests.iter().any(|json| affects(&json.reference().kind_name()));
+        for work in self.shared.hub.works.all().iter().filter(is_affected) {
+            if let Some(entry) = names::cluster_of(work.metadata.namespace()).and_then(|name| self.probers.get(name)) {
+                entry.0.with_executor(|executor| executor.look_again(Key::of(&work.metadata)));
+            }
+        }
+    }
+
+    /// To be called once the hub's cache is loaded.
+    pub async fn run(self: Arc<Self>) {
+        let (policies, remedies) = (self.taint_policies.as_ref(), self.remedies.as_ref());
+        let _watches =
+            (policies.map(Store::watch), remedies.map(Store::watch), self.pulses.as_ref().map(Pulses::watch));
+        tokio::join!(
+            OptionFuture::from(policies.map(|it| it.loaded())),
+            OptionFuture::from(remedies.map(|it| it.loaded()))
+        );
+        self.queue.run(LIFECYCLE_WORKERS, |key| self.clone().reconcile(key)).await;
+    }
+
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
+        let cluster = self.shared.hub.clusters.get(&key);
+        self.supervise(&key.name, cluster.as_deref());
+        self.take_pulse(&key).await?;
+        if let Some(cluster) = self.shared.hub.clusters.get(&key).filter(|_| self.settings.manages_lifecycle) {
+            self.keep_house(cluster).await?;
+        }
+        // Each step reads what the one before it wrote, and a taint that is refused holds up no remedy.
+        let lasting = || self.shared.hub.clusters.get(&key).filter(|cluster| !cluster.metadata.is_terminating());
+        let Some(cluster) = lasting() else { return Ok(()) };
+        let tainted = self.keep_taints(&cluster).await;
+        self.keep_remedies(&lasting().unwrap_or(cluster)).await.and(tainted)
+    }
+
+    /// Starts or stops the member's task.
+    fn supervise(&self, name: &str, cluster: Option<&Cluster>) {
+        let mode = if self.local.is_some() { SyncMode::Pull } else { SyncMode::Push };
+        let served = cluster.filter(|cluster| {
+            cluster.spec.sync_mode == mode && cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER)
+        });
+        let wanted_uid = served.map(|cluster| cluster.metadata.uid());
+        self.probers.remove_if(name, |_, (prober, _)| Some(prober.cluster_uid.as_str()) != wanted_uid);
+        if let Some(cluster) = served {
+            self.probers.entry(name.to_owned()).or_insert_with(|| {
+                let prober =
+                    Arc::new(Prober::new(self.shared.clone(), self.settings.clone(), cluster, self.local.clone()));
+                (prober.clone(), Task::spawn(prober.run()))
+            });
+        }
+    }
+}

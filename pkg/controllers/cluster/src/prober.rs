@@ -1,0 +1,132 @@
+//! The task of one member: keeps a session open, probes it and writes the Cluster's status.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY};
+use convoy_estimator::Usage;
+use convoy_execution_controller::{Executor, Shared};
+use convoy_member_client::{Access, Account};
+use convoy_runtime::{Client, ClientOptions, Error, Key};
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use crate::Settings;
+use crate::gauges::Gauges;
+use crate::readiness::{Damper, Probe};
+use crate::session::{COMPLETE_APIS, Session};
+
+pub(crate) struct Prober {
+    pub cluster_uid: String,
+    key: Key,
+    shared: Shared,
+    settings: Settings,
+    /// In an agent. Otherwise the Cluster says how to connect.
+    local: Option<Client>,
+    session: RwLock<Option<Arc<Session>>>,
+    wake: Notify,
+}
+
+impl Prober {
+    pub fn new(shared: Shared, settings: Settings, cluster: &Cluster, local: Option<Client>) -> Self {
+        let (cluster_uid, key) = (cluster.metadata.uid().to_owned(), Key::of(&cluster.metadata));
+        Self { cluster_uid, key, shared, settings, local, session: RwLock::default(), wake: Notify::new() }
+    }
+
+    /// Probes now, without waiting for the period to end.
+    pub fn wake(&self) {
+        self.wake.notify_one();
+    }
+
+    pub fn with_executor(&self, act: impl FnOnce(&Executor)) {
+        if let Some(executor) = self.session.read().as_ref().and_then(|session| session.executor.as_ref()) {
+            act(executor);
+        }
+    }
+
+    pub fn usage(&self) -> Option<Arc<Usage>> {
+        self.session.read().as_ref()?.usage.clone()
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let mut damper = Damper::new(self.settings.success_threshold, self.settings.failure_threshold);
+        let gauges = Gauges::of(&self.key.name);
+        while let Some(cluster) = self.shared.hub.clusters.get(&self.key) {
+            match self.examine(&cluster, &mut damper, &gauges).await {
+                Err(error) if error.is_conflict() && self.shared.hub.clusters.refresh(&self.key).await.is_ok() => {
+                    self.wake();
+                }
+                Err(error) => tracing::warn!(cluster = self.key.name, %error, "cannot update the cluster's status"),
+                Ok(()) => {}
+            }
+            let _ = tokio::time::timeout(self.settings.probe_period, self.wake.notified()).await;
+        }
+    }
+
+    async fn examine(&self, cluster: &Cluster, damper: &mut Damper, gauges: &Gauges) -> Result<(), Error> {
+        let started = Instant::now();
+        let (session, probe) = match self.connect(cluster).await {
+            Ok(session) => (Some(session.clone()), session.probe().await),
+            Err(Error::Blocked(cause)) => (None, Probe::CannotConnect(cause)),
+            Err(of_the_hub) => return Err(of_the_hub),
+        };
+        self.session.write().clone_from(&session);
+        if !probe.passed() {
+            tracing::warn!(cluster = self.key.name, ?probe, "the health probe failed");
+        }
+        let ready = damper.observe(probe.passed(), started, Instant::now());
+        // A session that has yet to pass a probe would only mark every Work as failed.
+        if ready == probe.passed() {
+            self.with_executor(|executor| executor.set_ready(ready));
+        }
+        if ready != probe.passed() || !self.settings.writes_status {
+            return Ok(());
+        }
+        let mut status = cluster.status.clone().unwrap_or_default();
+        status.conditions.set(probe.condition(Timestamp::now()));
+        if let Some(session) = session.filter(|_| ready)
+            && let Err(error) = session.collect(cluster, &self.settings, &mut status).await
+        {
+            tracing::warn!(cluster = self.key.name, %error, "cannot collect all of the cluster's status");
+        }
+        gauges.set(&status);
+        gauges.probed(started.elapsed());
+        self.publish(status).await
+    }
+
+    /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.
+    async fn connect(&self, cluster: &Cluster) -> Result<Arc<Session>, Error> {
+        let hub = &self.shared.hub.client;
+        let open =
+            |client, access| Arc::new(Session::open(&self.shared, &self.settings, &self.key.name, client, access));
+        let current = self.session.read().clone();
+        if let Some(local) = &self.local {
+            return Ok(current.unwrap_or_else(|| open(local.clone(), None)));
+        }
+        let access = Access::read(hub, &cluster.spec, Account::Manager).await?;
+        if let Some(current) = current.filter(|session| session.access.as_ref() == Some(&access)) {
+            return Ok(current);
+        }
+        let (member, max_in_flight) = (self.key.name.clone(), self.settings.max_requests_per_member);
+        let options = ClientOptions { member, max_in_flight, ..ClientOptions::default() };
+        Ok(open(access.connect(options)?.fenced(hub.fence()), Some(access)))
+    }
+
+    /// Others write conditions and remedy actions too, and may have done so during the probe.
+    async fn publish(&self, probed: ClusterStatus) -> Result<(), Error> {
+        let Some(latest) = self.shared.hub.clusters.get(&self.key) else { return Ok(()) };
+        let ClusterStatus { mut conditions, remedy_actions, leftovers, .. } = latest.status.clone().unwrap_or_default();
+        conditions.unset(READABLE);
+        for condition in [READY, COMPLETE_APIS].into_iter().filter_map(|kind| probed.conditions.find(kind)) {
+            conditions.set(condition.clone());
+        }
+        // The executor fills the list in. That it is present at all tells the hub that this executor keeps data.
+        let leftovers = self.shared.brake.as_ref().map(|_| leftovers.unwrap_or_default());
+        let status = ClusterStatus { conditions, remedy_actions, leftovers, ..probed };
+        if latest.status.as_ref() != Some(&status) {
+            self.shared.hub.clusters.set_status(&latest.metadata, &status).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,222 @@
+//! Creates, updates and repairs the objects of a Work.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use convoy_api::{Metadata, OnDrift, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
+use convoy_runtime::{Document, Error, Key, Priority, Regarding, metrics};
+use convoy_work::apply::{Live, Manifest, Outcome, Progress, Restart, Step};
+use prometheus::{HistogramVec, IntCounterVec};
+use serde_json::json;
+
+use crate::Member;
+use crate::memory::{Memory, Repairs};
+use crate::objects::Slot;
+
+static SYNC_SECONDS: LazyLock<HistogramVec> =
+    LazyLock::new(|| metrics::histogram("work_sync_workload_duration_seconds", "Time to apply a Work", &["result"]));
+static CREATES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| write_counter("create_resource_to_cluster", Some("recreate")));
+static UPDATES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| write_counter("update_resource_to_cluster", Some("operationResult")));
+
+/// Each try is planned from a live read, so a third conflict means that the object is changing fast.
+const TRIES: usize = 3;
+/// Lets the other members be written first, and this one's controllers take note of the object.
+const FIRST_REPORT_DELAY: Duration = Duration::from_millis(50);
+
+pub(crate) fn write_counter(name: &str, detail: Option<&str>) -> IntCounterVec {
+    let labels: Vec<_> = ["result", "apiversion", "kind", "member_cluster"].into_iter().chain(detail).collect();
+    metrics::counter(name, "Writes to members", &labels)
+}
+
+pub(crate) fn view(object: &Document) -> Live<'_> {
+    Live { meta: &object.meta, content_hash: &object.content_hash }
+}
+
+impl Member {
+    pub(crate) async fn apply(&self, mut work: Arc<Work>) -> Result<(), Error> {
+        let (key, started) = (Key::of(&work.metadata), Instant::now());
+        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) && !work.is_only_dry_run() {
+            let mut meta = work.metadata.clone();
+            meta.set_finalizer(keys::WORK_FINALIZER, true);
+            work = self.shared.hub.works.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
+        }
+        let before = self.recall(&work);
+        let (mut outcomes, mut repairs, mut result) = (Vec::new(), before.repairs, Ok(()));
+        for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
+            let mut receipt = before.receipt(&work, ordinal);
+            let progress = self.apply_manifest(&work, json, &mut receipt, &mut repairs).await.unwrap_or_else(|error| {
+                let message = format!("{}: {error}", TemplateId::from(&json.reference()));
+                result = Err(error);
+                Progress::Failed(message)
+            });
+            outcomes.push(Outcome { progress, receipt });
+        }
+        if outcomes.iter().all(|outcome| matches!(outcome.progress, Progress::Applied | Progress::Drifted(_))) {
+            self.shared.hub.transit.arrived(&work);
+        }
+        outcomes.shrink_to_fit();
+        let (work_uid, generation) = (work.metadata.uid().to_owned(), work.metadata.generation());
+        let acceptance = Box::pin(self.answer_dry_run(&work, &outcomes)).await;
+        let mut has_its_claims = before.has_its_claims && before.generation == generation;
+        if !has_its_claims && outcomes.iter().all(|outcome| outcome.progress == Progress::Applied) {
+            let taken_back = Box::pin(self.take_back_claims(&work)).await;
+            has_its_claims = matches!(taken_back, Ok(true));
+            result = result.and(taken_back.map(drop));
+        }
+        self.memory.insert(key.clone(), Memory { work_uid, generation, outcomes, repairs, acceptance, has_its_claims });
+        self.queues.report.add_after(key, Priority::Status, FIRST_REPORT_DELAY);
+        SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
+        result
+    }
+
+    async fn apply_manifest(
+        &self,
+        work: &Work,
+        json: &RawJson,
+        receipt: &mut Option<Receipt>,
+        repairs: &mut Repairs,
+    ) -> Result<Progress, Error> {
+        let (manifest, works) = (Manifest::new(work, json).map_err(Error::blocked)?, &self.shared.hub.works);
+        let Some(slot) = self.objects.slot(&manifest.reference).await? else {
+            return Err(Error::blocked(format!("the cluster does not serve {}", manifest.reference.kind_name())));
+        };
+        let work_exists = |name: &str| works.get(&Key::new(work.metadata.namespace(), name)).is_some();
+        let (mut live, mut tries) = (slot.read().await?, 1);
+        loop {
+            let step = manifest.step(live.as_ref().map(view), receipt.as_ref(), work_exists);
+            if step == Ok(Step::Nothing) {
+                return Ok(Progress::Applied);
+            }
+            let is_drift = matches!(step, Ok(Step::Repair | Step::Create)) && manifest.was_applied(receipt.as_ref());
+            if is_drift && work.spec.on_drift == OnDrift::Report {
+                // The cache holds only labelled objects, and may be behind.
+                if tries == 1 {
+                    (live, tries) = (slot.fetch().await?, 2);
+                    continue;
+                }
+                let diff = self.drift(&manifest, &slot, live.as_ref()).await?;
+                if !diff.is_empty() {
+                    return Ok(Progress::Drifted(diff));
+                }
+            }
+            if work.is_suspended() {
+                return Ok(Progress::Withheld);
+            }
+            if self.is_paused() {
+                return Ok(Progress::Paused);
+            }
+            let step = step.map_err(Error::blocked)?;
+            if let Some(restart) = self.pending_restart(work, &manifest, receipt.as_ref(), live.as_ref()).await? {
+                if tries == 1 {
+                    (live, tries) = (slot.fetch().await?, 2);
+                    continue;
+                }
+                return Ok(Progress::AwaitsRestart(restart));
+            }
+            if step == Step::Repair
+                && tries == 1
+                && let Err(pause) = repairs.admit(Instant::now())
+            {
+                self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, pause);
+                return Ok(Progress::Applied);
+            }
+            match self.write(work, &manifest, &slot, live.as_ref(), receipt.as_ref()).await {
+                Ok(new) => {
+                    *receipt = Some(new);
+                    self.announce_sync(work, &manifest.reference);
+                    return Ok(Progress::Applied);
+                }
+                Err(error) if tries < TRIES && (error.is_conflict() || error.is_not_found() && live.is_some()) => {
+                    (live, tries) = (slot.fetch().await?, tries + 1);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn pending_restart(
+        &self,
+        work: &Work,
+        manifest: &Manifest<'_>,
+        receipt: Option<&Receipt>,
+        live: Option<&Document>,
+    ) -> Result<Option<Restart>, Error> {
+        if !self.is_guarded() || !manifest.may_need_restart(work, receipt, self.shared.hub.is_restored(&work.metadata))
+        {
+            return Ok(None);
+        }
+        let Some(present) = live.map(Document::value) else { return Ok(manifest.restart(work, receipt, None)) };
+        Ok(manifest.restart(work, receipt, Some([&present, &self.merge(manifest, &present).await?])))
+    }
+
+    async fn write(
+        &self,
+        work: &Work,
+        manifest: &Manifest<'_>,
+        slot: &Slot,
+        live: Option<&Document>,
+        receipt: Option<&Receipt>,
+    ) -> Result<Receipt, Error> {
+        let was_applied = receipt.is_some();
+        let (counter, detail, result) = match live {
+            None => (
+                &CREATES,
+                if was_applied { "true" } else { "false" },
+                slot.store.create(&slot.key, &manifest.desired).await,
+            ),
+            Some(live) => {
+                let present = live.value();
+                let merged = self.merge(manifest, &present).await?;
+                // With a receipt, the cache may be what is behind, and only the write's conflict would show that.
+                if !was_applied && convoy_work::apply::changes_nothing(&merged, &present) {
+                    return Ok(manifest.receipt(view(live)));
+                }
+                Box::pin(self.keep_claims_of_leaving_replicas(work, &present, &merged, manifest.was_applied(receipt)))
+                    .await?;
+                (&UPDATES, "updated", slot.store.replace(&slot.key, &merged).await)
+            }
+        };
+        self.count(counter, Some(detail), &manifest.reference, &result);
+        let was_leftover = live.is_some_and(|live| live.meta.label(keys::LEFTOVER).is_some());
+        if was_leftover || manifest.desired["metadata"]["labels"][keys::LEFTOVER].is_string() {
+            self.inventory.wake();
+        }
+        result.map(|stored| manifest.receipt(view(&stored.open())))
+    }
+
+    pub(crate) async fn merge(
+        &self,
+        manifest: &Manifest<'_>,
+        live: &serde_json::Value,
+    ) -> Result<serde_json::Value, Error> {
+        let merge = || manifest.merged_with(live, &self.shared.interpreter);
+        self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(Error::blocked)
+    }
+
+    pub(crate) fn count<T>(
+        &self,
+        counter: &IntCounterVec,
+        detail: Option<&str>,
+        object: &TemplateReference,
+        result: &Result<T, Error>,
+    ) {
+        let labels = [metrics::outcome(result), &object.api_version, &object.kind, &self.cluster];
+        counter.with_label_values(&labels.into_iter().chain(detail).collect::<Vec<_>>()).inc();
+    }
+
+    fn announce_sync(&self, work: &Work, object: &TemplateReference) {
+        for regarding in self.audience(work) {
+            let message = format!("Applied {} to cluster {}", TemplateId::from(object), self.cluster);
+            self.shared.recorder.routine(&regarding, "SyncSucceed", message);
+        }
+    }
+
+    /// The Work, and its template if it has one. An agent may write events only about its Works.
+    pub(crate) fn audience(&self, work: &Work) -> impl Iterator<Item = Regarding> {
+        let origin = work.spec.workload.manifests.first().and_then(convoy_work::render::origin_of);
+        let work = Regarding::new(self.shared.hub.works.resource(""), &work.metadata);
+        std::iter::once(work).chain(origin.filter(|_| !self.shared.hub.is_an_agents()).map(Regarding))
+    }
+}

@@ -1,0 +1,47 @@
+//! Asks the member whether it would accept a workload, before the workload's old copy is stopped.
+
+use std::time::Duration;
+
+use convoy_api::{Metadata, Work};
+use convoy_runtime::{Error, Key, Priority};
+use convoy_work::apply::{Manifest, Outcome};
+
+use crate::Member;
+use crate::apply::view;
+
+/// Nothing announces that a quota has room again, or that a namespace or a CRD has arrived.
+const RETRY: Duration = Duration::from_secs(3);
+
+impl Member {
+    /// `None` if the Work asks for no dry run.
+    pub(crate) async fn answer_dry_run(&self, work: &Work, outcomes: &[Outcome]) -> Option<Result<(), String>> {
+        let replicas = work.spec.dry_run?.replicas;
+        let answer = self.dry_run(work, replicas, outcomes.first()).await;
+        if answer.is_err() {
+            self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, RETRY);
+        }
+        Some(answer.map_err(|error| error.to_string()))
+    }
+
+    async fn dry_run(&self, work: &Work, replicas: Option<i32>, outcome: Option<&Outcome>) -> Result<(), Error> {
+        let Some(json) = work.spec.workload.manifests.first() else { return Ok(()) };
+        let mut manifest = Manifest::new(work, json).map_err(Error::blocked)?;
+        let kind = manifest.reference.kind_name();
+        if let Some(replicas) = replicas {
+            let revise = || self.shared.interpreter.revise_replicas(&mut manifest.desired, replicas);
+            self.shared.offload.decide(&kind, revise).await.map_err(Error::blocked)?;
+        }
+        let slot = self.objects.slot(&manifest.reference).await?;
+        let slot = slot.ok_or_else(|| Error::blocked(format!("the cluster does not serve {kind}")))?;
+        let (live, receipt) = (slot.fetch().await?, outcome.and_then(|outcome| outcome.receipt.as_ref()));
+        let work_exists = |name: &str| self.shared.hub.works.get(&Key::new(work.metadata.namespace(), name)).is_some();
+        manifest.step(live.as_ref().map(view), receipt, work_exists).map_err(Error::blocked)?;
+        let (client, resource) = (&self.objects.client, slot.store.resource(""));
+        match live {
+            None => client.rehearse_create(resource, &slot.key, &manifest.desired).await.map(drop),
+            Some(live) => {
+                client.rehearse(resource, &slot.key, &self.merge(&manifest, &live.value()).await?).await.map(drop)
+            }
+        }
+    }
+}

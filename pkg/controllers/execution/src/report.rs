@@ -1,0 +1,129 @@
+//! Writes a Work's status: the outcome of applying it and the member's status, together.
+
+use std::sync::Arc;
+
+use convoy_api::{
+    ACCEPTED, APPLIED, Condition, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus,
+};
+use convoy_runtime::{Change, Error, Key, Regarding};
+use convoy_work::apply::{owns, work_status};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::claims::News;
+use crate::{Member, Shared};
+
+impl Shared {
+    /// Tells a template that an agent failed to apply it. To be called for each change of a pull member's Work.
+    pub fn repeat_failure(&self, change: &Change<'_, Work>) {
+        let failure = |work: &Work| work.current_condition(APPLIED).filter(|applied| !applied.holds()).cloned();
+        if let Some((old, new)) = change.old.zip(change.new)
+            && let Some(failure) = failure(new).filter(|now| failure(old).as_ref() != Some(now))
+            && let Some(template) = new.spec.workload.manifests.first().and_then(convoy_work::render::origin_of)
+        {
+            self.recorder.failed(
+                &Regarding(template),
+                "SyncFailed",
+                format!("Cluster {}: {}", new.cluster(), failure.message),
+            );
+        }
+    }
+}
+
+fn note_acceptance(status: &mut WorkStatus, answer: Option<Result<(), String>>, generation: i64) {
+    let condition = match answer {
+        None => return status.conditions.unset(ACCEPTED),
+        Some(Ok(())) => Condition::new(ACCEPTED, true, "DryRunPassed", "The member would accept it", Timestamp::now()),
+        Some(Err(why)) => Condition::new(ACCEPTED, false, "DryRunRefused", why, Timestamp::now()),
+    };
+    status.conditions.set(condition.at_generation(generation));
+}
+
+impl Member {
+    pub(crate) async fn report(self: Arc<Self>, key: Key) -> Result<(), Error> {
+        let Some(work) = self.shared.hub.works.get(&key) else { return Ok(()) };
+        let memory = self.recall(&work);
+        // A generation that is not applied yet is reported after it has been.
+        if !self.shared.reports_status
+            || work.metadata.is_terminating()
+            || memory.generation != work.metadata.generation()
+        {
+            return Ok(());
+        }
+        let needs_confirming = !work.spec.confirm.is_empty() && work.current_condition(DISPATCHING).is_none();
+        let mut manifests = Vec::new();
+        let objects: Vec<_> = work.spec.workload.manifests.iter().map(RawJson::reference).collect();
+        for (object, outcome) in objects.iter().zip(memory.outcomes) {
+            let mut live = None;
+            if let Some(slot) = self.objects.known_slot(object).await.filter(|_| !object.name.is_empty()) {
+                if needs_confirming && !slot.is_cache_current().await? {
+                    self.queues.report_soon(key);
+                    return Ok(());
+                }
+                live = slot.read().await?.filter(|live| owns(&work.metadata, &live.meta, outcome.receipt.as_ref()));
+            }
+            manifests.push((outcome, live.map(|live| live.value())));
+        }
+        let (offload, mut kinds) = (&self.shared.offload, objects.iter().map(TemplateReference::kind_name));
+        let slowest = kinds.find(|kind| offload.may_block(kind)).unwrap_or_default();
+        let (mut status, faults) = offload
+            .decide(&slowest, || work_status(&work, &manifests, &self.shared.interpreter, Timestamp::now()))
+            .await;
+        note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
+        let live = manifests.into_iter().next().and_then(|(_, live)| live);
+        Box::pin(self.note_claims(&work, &mut status, live)).await?;
+        if work.status.as_ref() != Some(&status) {
+            self.shared.hub.works.set_status(&work.metadata, &status).await?;
+            self.announce_status(&work, &status, &faults);
+        }
+        faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
+    }
+
+    /// Only a Work that a binding made has claims in its status, and such a Work has one manifest.
+    async fn note_claims(&self, work: &Work, status: &mut WorkStatus, live: Option<Value>) -> Result<(), Error> {
+        let has_same_conditions = work.status.as_ref().is_some_and(|stored| stored.conditions == status.conditions);
+        let Some(new) = status.manifest_statuses.first_mut() else { return Ok(()) };
+        let news = match work.reported().filter(|old| has_same_conditions && old.health == new.health) {
+            Some(old) if old.status == new.status => News::None,
+            Some(_) => News::Status,
+            None => News::Standing,
+        };
+        let object = live.or_else(|| work.spec.workload.manifests.first()?.parse().ok()).unwrap_or_default();
+        new.claims = match self.bound_claims(work, &object, news).await {
+            // The status must still come back. With no claims in it, the hub presumes that all are bound.
+            Err(error) if error.code() == Some(403) => None,
+            claims => claims?,
+        };
+        Ok(())
+    }
+
+    fn announce_status(&self, work: &Work, status: &WorkStatus, faults: &[(&'static str, String)]) {
+        let (recorder, audience): (_, Vec<_>) = (&self.shared.recorder, self.audience(work).collect());
+        let earlier = |kind| work.status.as_ref().and_then(|status| status.conditions.find(kind));
+        if let Some(failure) =
+            status.conditions.find(APPLIED).filter(|now| !now.holds() && earlier(APPLIED) != Some(now))
+        {
+            for regarding in &audience {
+                recorder.failed(regarding, "SyncFailed", format!("Cluster {}: {}", self.cluster, failure.message));
+            }
+        }
+        if let Some(now) = status.conditions.find(DISPATCHING).filter(|_| !work.is_only_dry_run()) {
+            match earlier(DISPATCHING) {
+                None if now.holds() => recorder.routine(&audience[0], "WorkDispatching", &now.message),
+                Some(before) if before.holds() == now.holds() => {}
+                _ => recorder.changed(&audience[0], "WorkDispatching", &now.message),
+            }
+        }
+        if !work.has_drifted() && status.manifest_statuses.iter().any(|it| !it.drift.is_empty()) {
+            let message = format!("Changed in cluster {}, and left so; `convoyctl diff` shows how", self.cluster);
+            audience.iter().for_each(|regarding| recorder.failed(regarding, "Drifted", &message));
+        }
+        for (reason, message) in faults {
+            recorder.failed(&audience[0], reason, message);
+        }
+        if faults.is_empty() && !status.manifest_statuses.is_empty() {
+            recorder.routine(&audience[0], "ReflectStatusSucceed", "Collected the status from the cluster");
+            recorder.routine(&audience[0], "InterpretHealthSucceed", "Judged the health of the object in the cluster");
+        }
+    }
+}

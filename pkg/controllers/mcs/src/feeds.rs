@@ -1,0 +1,129 @@
+//! The watches on a member that provides endpoints. A pull member is stores through its tunnel.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{Metadata, ObjectMeta, RawJson, ServiceExport, Work, keys};
+use convoy_mcs::is_alive;
+use convoy_runtime::{Cached, Client, Error, Index, Key, Priority, RawObject, Resource, Store, Task};
+use futures::future::OptionFuture;
+use k8s_openapi::Resource as _;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use crate::Services;
+
+/// For a member's new credentials.
+const RECHECK: Duration = Duration::from_secs(30);
+
+/// With its Service. `None` for one that is never offered.
+struct Slice(Option<(Key, RawJson)>);
+
+impl Cached for Slice {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        let service = raw.meta.label(keys::SLICE_SERVICE).map(|name| Key::new(raw.meta.namespace(), name));
+        Ok(Self(service.zip(convoy_mcs::recorded(&raw.meta, &raw.decode()?).map(|json| json.packed()))))
+    }
+}
+
+impl Slice {
+    fn service(&self) -> Option<Key> {
+        self.0.as_ref().map(|(service, _)| service.clone())
+    }
+}
+
+pub(crate) struct Feed {
+    client: Client,
+    slices: Arc<Store<Slice>>,
+    by_service: Index<Key, Slice>,
+    exports: Option<Arc<Store<ObjectMeta>>>,
+    _watches: Task,
+}
+
+impl Feed {
+    /// `None` until they are known.
+    pub fn slices(&self, service: &Key) -> Option<Vec<RawJson>> {
+        let found =
+            || self.by_service.get(service).iter().filter_map(|slice| Some(slice.0.as_ref()?.1.clone())).collect();
+        self.slices.is_loaded().then(found)
+    }
+
+    pub fn is_exported(&self, service: &Key) -> Option<bool> {
+        self.exports.as_ref().filter(|exports| exports.is_loaded()).map(|exports| exports.get(service).is_some())
+    }
+}
+
+/// Whether the Work puts a ServiceExport into its member. It is asked of every Work, so no manifest is read for it.
+pub(crate) fn exports(work: &Work) -> bool {
+    work.metadata.annotation(keys::BINDING_NAME).is_some_and(|binding| binding.ends_with("-serviceexport"))
+}
+
+fn service_exports() -> Resource {
+    let (kind, plural) = (ServiceExport::KIND.into(), ServiceExport::URL_PATH_SEGMENT.into());
+    Resource { api_version: ServiceExport::API_VERSION.into(), kind, plural, namespaced: true }
+}
+
+impl Services {
+    pub(crate) async fn adjust_feed(self: Arc<Self>, key: Key) -> Result<(), Error> {
+        let has_exports = self.parts.collects_exported && self.exporting.contains(&key.name);
+        let provides =
+            self.shared.all().iter().any(|it| it.spec.is_cross_cluster() && it.spec.is_provided_by(&key.name));
+        let needed = self
+            .hub
+            .clusters
+            .get(&key)
+            .filter(|it| is_alive(it) && (has_exports || provides && self.parts.collects_shared));
+        let Some(cluster) = needed else {
+            self.feeds.remove(&key.name);
+            return Ok(());
+        };
+        self.members.add_after(key.clone(), Priority::Resync, RECHECK);
+        // That one writes the records itself.
+        if self.reach.has_karmadas_agent(&cluster).await? {
+            self.feeds.remove(&key.name);
+            return Ok(());
+        }
+        let client = self.reach.client(&cluster).await?;
+        let is_current = |feed: &Feed| feed.client.has_connections_of(&client) && feed.exports.is_some() == has_exports;
+        if !self.feeds.get(&key.name).is_some_and(|feed| is_current(&feed)) {
+            self.start_feed(key.name, &client, has_exports);
+        }
+        Ok(())
+    }
+
+    fn start_feed(&self, cluster: String, client: &Client, has_exports: bool) {
+        let slices = Store::<Slice>::new(client, Resource::of::<EndpointSlice>());
+        let exports = has_exports.then(|| Store::<ObjectMeta>::new(client, service_exports()));
+        let (by_service, exported) = (slices.index(Slice::service), exports.clone());
+        self.on(&slices, move |this, change| {
+            let matters =
+                |key: &Key| this.shared.get(key).is_some() || exported.as_ref().is_some_and(|it| it.get(key).is_some());
+            let services = change.sides().filter_map(|slice| slice.service());
+            services.filter(matters).for_each(|service| this.queue.add(service, Priority::Fresh));
+        });
+        exports.iter().for_each(|exports| self.queue.follow(exports, |key, _| Some(key.clone())));
+
+        // A first list tells nothing of what is gone, and nothing is decided from a part of one.
+        let (this, stores, (started, has_started)) =
+            (self.this.clone(), (slices.clone(), exports.clone()), tokio::sync::oneshot::channel());
+        let watches = Task::spawn(async move {
+            let ((slices, exports), _) = (stores, has_started.await);
+            let _watches = (slices.watch(), exports.as_ref().map(Store::watch));
+            let look = || {
+                let Some(this) = this.upgrade() else { return };
+                this.look_at_all();
+                exports
+                    .iter()
+                    .flat_map(|exports| exports.all())
+                    .for_each(|it| this.queue.add(Key::of(&it), Priority::Fresh));
+            };
+            slices.loaded().await;
+            look();
+            OptionFuture::from(exports.as_ref().map(|exports| exports.loaded())).await;
+            look();
+            std::future::pending::<()>().await;
+        });
+        self.feeds
+            .insert(cluster, Arc::new(Feed { client: client.clone(), slices, by_service, exports, _watches: watches }));
+        let _ = started.send(());
+    }
+}

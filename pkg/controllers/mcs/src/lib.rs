@@ -1,0 +1,178 @@
+//! Carries the endpoints of Services between clusters.
+//!
+//! One queue, keyed by Service, does every step for it: the claim, the records of its providers' slices, and the copies
+//! of those. Each step writes only what differs. A member is watched only while it provides something.
+
+mod derived;
+mod feeds;
+mod shared;
+mod triggers;
+
+use std::sync::{Arc, Weak};
+
+use convoy_api::{Cluster, Metadata, MultiClusterService, ObjectMeta, ServiceImport, Work, keys};
+use convoy_mcs::{Purposes, Role, role_of};
+use convoy_member_client::Reach;
+use convoy_runtime::{Document, Error, HubCache, Index, Key, Priority, Queue, Recorder, Resource, Store};
+use dashmap::DashMap;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use self::feeds::Feed;
+
+const WORKERS: usize = 8;
+
+/// Which steps run. What a step that does not run has written stays as it is.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent switches")]
+pub struct Parts {
+    pub claims: bool,
+    pub collects_shared: bool,
+    pub dispatches: bool,
+    pub collects_exported: bool,
+    pub imports_slices: bool,
+    pub derives_services: bool,
+}
+
+pub struct Services {
+    pub shared: Arc<Store<MultiClusterService>>,
+    this: Weak<Self>,
+    hub: Arc<HubCache>,
+    reach: Arc<Reach>,
+    recorder: Recorder,
+    parts: Parts,
+    imports: Arc<Store<ServiceImport>>,
+    /// The Services that are shared or derived.
+    on_hub: Arc<Store<Document>>,
+    imported: Arc<Store<Document>>,
+    imported_by_service: Index<Key, Document>,
+    works: Index<(Key, Role), Work>,
+    /// By cluster: the Works that put a ServiceExport there.
+    exporting: Index<String, Work>,
+    feeds: DashMap<String, Arc<Feed>>,
+    queue: Arc<Queue<Key>>,
+    members: Arc<Queue<Key>>,
+}
+
+fn key_and_role(work: &Work) -> Option<(Key, Role)> {
+    role_of(work).map(|((namespace, name), role)| (Key::new(namespace, name), role))
+}
+
+/// The Service that a derived one, or the name in a slice of that, stands for.
+fn origin(namespace: &str, derived: &str) -> Option<Key> {
+    derived.strip_prefix(keys::DERIVED_PREFIX).map(|name| Key::new(namespace, name))
+}
+
+fn origin_of_slice(slice: &Document) -> Option<Key> {
+    origin(slice.meta.namespace(), slice.meta.label(keys::SLICE_SERVICE)?)
+}
+
+impl Services {
+    /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
+    pub fn new(hub: &Arc<HubCache>, reach: Arc<Reach>, recorder: Recorder, parts: Parts) -> Arc<Self> {
+        let shared = Store::<MultiClusterService>::new(&hub.client, Resource::of::<MultiClusterService>());
+        let imported = Store::of_labelled(
+            &hub.client,
+            Resource::of::<EndpointSlice>(),
+            (keys::SLICE_MANAGER, keys::SLICE_IMPORTER),
+        );
+        let known = shared.clone();
+        let is_wanted = move |meta: &ObjectMeta| {
+            meta.label(keys::CLAIMED_BY).is_some()
+                || meta.name().starts_with(keys::DERIVED_PREFIX)
+                || known.get(&Key::of(meta)).is_some()
+        };
+        let services = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            imports: Store::new(&hub.client, Resource::of::<ServiceImport>()),
+            on_hub: Store::of_wanted(&hub.client, Resource::of::<Service>(), is_wanted),
+            imported_by_service: imported.index(origin_of_slice),
+            works: hub.works.index(key_and_role),
+            exporting: hub.works.index(|work| feeds::exports(work).then(|| work.cluster().to_owned())),
+            feeds: DashMap::new(),
+            queue: Queue::new("services"),
+            members: Queue::new("endpointsliceCollect"),
+            hub: hub.clone(),
+            shared,
+            imported,
+            reach,
+            recorder,
+            parts,
+        });
+        services.subscribe();
+        services
+    }
+
+    /// To be called once the hub's cache is loaded.
+    pub async fn run(self: Arc<Self>) {
+        let _watches = [self.shared.watch(), self.imported.watch(), self.imports.watch(), self.on_hub.watch()];
+        tokio::join!(self.shared.loaded(), self.imported.loaded(), self.on_hub.loaded());
+        // The hub's CRD may be another's, and lack this version. That must not hold up the rest.
+        let derive = async {
+            self.imports.loaded().await;
+            let stored = self.on_hub.all().into_iter().filter_map(|it| origin(it.meta.namespace(), it.meta.name()));
+            let all = stored.chain(self.imports.all().into_iter().map(|import| Key::of(&import.metadata)));
+            all.for_each(|key| self.queue.add(key, Priority::Resync));
+        };
+        tokio::join!(
+            derive,
+            self.members.run(WORKERS, |key| self.clone().adjust_feed(key)),
+            self.queue.run(WORKERS, |key| self.clone().reconcile(key)),
+        );
+    }
+
+    /// A step that fails holds up no other.
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
+        let (stored, fleet) = (self.shared.get(&key), self.hub.clusters.all());
+        let shared = stored.as_deref().filter(|it| it.spec.is_cross_cluster() && !it.metadata.is_terminating());
+        let is_known = self.shared.unreadable(&key).is_none();
+
+        let claimed = if is_known { Box::pin(self.claim(&key, shared, &fleet)).await } else { Ok(None) };
+        let collected = self.collect(&key, shared, &fleet).await;
+        let dispatched = if is_known { self.dispatch(&key, shared, &fleet).await } else { Ok(None) };
+        let derived = [self.import_slices(&key, &fleet).await, Box::pin(self.derive_service(&key)).await];
+
+        // A Service that is yet to be created is waited for, not retried.
+        let awaits_service = matches!(claimed, Err(Error::Blocked(_))) && self.on_hub.get(&key).is_none();
+        let claim = if awaits_service { Ok(()) } else { claimed.clone().map(drop) };
+        let mut results = vec![claim, dispatched.clone().map(drop), collected];
+        match stored.as_deref() {
+            Some(gone) if gone.metadata.is_terminating() && results.iter().all(Result::is_ok) => {
+                results.push(self.shared.remove_finalizers(&gone.metadata, &[keys::SHARED_SERVICE_FINALIZER]).await);
+            }
+            _ if shared.is_some() => results.push(self.report(&key, claimed, dispatched).await),
+            _ => {}
+        }
+        results.into_iter().chain(derived).collect()
+    }
+
+    async fn collect(
+        &self,
+        key: &Key,
+        shared: Option<&MultiClusterService>,
+        fleet: &[Arc<Cluster>],
+    ) -> Result<(), Error> {
+        let stored = self.works.get(&(key.clone(), Role::Record));
+        let mut wanted = Vec::new();
+        for cluster in fleet.iter().map(|cluster| cluster.metadata.name().to_owned()) {
+            let feed = self.feeds.get(&cluster).map(|feed| feed.clone());
+            let is_shared = match shared {
+                Some(shared) => self.parts.collects_shared.then(|| shared.spec.is_provided_by(&cluster)),
+                None => self.shared.unreadable(key).is_none().then_some(false),
+            };
+            let is_exported = match &feed {
+                _ if !self.parts.collects_exported => None,
+                _ if !self.exporting.contains(&cluster) => Some(false),
+                feed => feed.as_ref().and_then(|feed| feed.is_exported(key)),
+            };
+            let own: Vec<_> = stored.iter().filter(|record| record.cluster() == cluster).cloned().collect();
+            let (purposes, slices) = (Purposes { is_shared, is_exported }, feed.and_then(|feed| feed.slices(key)));
+            wanted.extend(convoy_mcs::records((&key.namespace, &key.name), &cluster, purposes, slices, &own));
+        }
+        self.hub.keep_works(&wanted, &stored).await?;
+        for record in self.works.get(&(key.clone(), Role::Record)).iter().filter(|it| it.metadata.is_terminating()) {
+            self.hub.works.remove_finalizers(&record.metadata, &keys::RECORD_FINALIZERS).await?;
+        }
+        Ok(())
+    }
+}

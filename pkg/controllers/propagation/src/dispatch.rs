@@ -1,0 +1,214 @@
+//! Writes and removes the Works of one template.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
+use convoy_planner::{Findings, Pins, Recovery, Search, Surroundings, Template, Verdict, Whereabouts, WorkPlan};
+use convoy_runtime::{Delete, Error, Key, Priority, metrics};
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use prometheus::HistogramVec;
+use serde_json::json;
+
+use crate::deliver::new_id;
+use crate::moves::count_moves;
+use crate::scheduler::priority_of;
+use crate::{Examined, Propagation};
+
+static SYNC_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
+    metrics::histogram("binding_sync_work_duration_seconds", "Time to write a template's Works", &["result"])
+});
+
+/// What one pass has settled by the time it reaches the Works.
+pub(crate) struct Pass<'a> {
+    pub template: &'a Template,
+    pub binding: Option<&'a ResourceBinding>,
+    pub verdict: Option<Verdict>,
+    pub parents: &'a [Arc<ResourceBinding>],
+    pub is_blocked: bool,
+    /// The template had a policy's marks and no binding, as one from an export has.
+    pub was_claimed: bool,
+}
+
+impl Pass<'_> {
+    pub fn is_refused(&self) -> bool {
+        self.verdict.as_ref().is_some_and(Verdict::is_refusal)
+    }
+}
+
+impl Propagation {
+    /// A rollout that cannot be stored holds up no scaling and no failover.
+    pub(crate) async fn send(&self, id: &TemplateId, mut pass: Pass<'_>) -> Result<(), Error> {
+        let staged = match pass.binding.filter(|_| !pass.is_blocked && self.parts.binding) {
+            Some(binding) => self.stage(id, &pass, binding).await,
+            None => Ok(()),
+        };
+        pass.is_blocked |= staged.is_err() && self.lacks_rollout(id) && self.lookup.works.contains(id);
+        let pins = self.pins(id, pass.template, pass.parents).await?;
+        self.dispatch(id, pass, &pins).await.and(staged)
+    }
+
+    /// One cluster's failure holds up no other.
+    async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>, pins: &Pins) -> Result<(), Error> {
+        let started = Instant::now();
+        // The search and the plan must see the same Works, or a restart could be allowed with no search made for it.
+        let works = self.lookup.works.get(id);
+        let search = self.search_for_copies(id, &pass, &works).await;
+        let plan = || self.plan_works(id, &pass, pins, &works, &search);
+        let plan = self.offload.decide(&pass.template.reference.kind_name(), plan).await;
+        let WorkPlan { writes, removals, revivals, mut failures, fault, held, continues } = plan;
+        let (written, removed, revived) = tokio::join!(
+            join_all(writes.iter().map(|work| self.write_work(id, work))),
+            self.remove_works(&removals),
+            try_join_all(
+                revivals.iter().map(|work| self.hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]))
+            ),
+        );
+        let mut result = removed.and(revived.map(drop));
+        for (work, outcome) in writes.iter().zip(written) {
+            if let Err(error) = outcome {
+                failures.extend((!error.is_stale()).then(|| (work.cluster().to_owned(), error.to_string())));
+                result = Err(error);
+            }
+        }
+        if !writes.is_empty() {
+            SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
+        }
+        // Convoy's own writes do not come back as changes.
+        // A Work with no finalizer is gone at once, and its watch event comes back here.
+        if result.is_ok() && (continues || removals.iter().any(|work| !work.is_only_dry_run())) {
+            self.deliveries.add(id.clone(), Priority::Fresh);
+        }
+        self.announce_works(pass.template, pass.binding, &writes, &failures);
+        if let Some(binding) = pass.binding {
+            let findings = Findings { verdict: pass.verdict, failures, fault: fault.clone(), held, has_stalled: false };
+            self.remember(id, binding, findings);
+        }
+        result.and(fault.map_or(Ok(()), |fault| Err(Error::Blocked(fault))))
+    }
+
+    fn plan_works(
+        &self,
+        id: &TemplateId,
+        pass: &Pass<'_>,
+        pins: &Pins,
+        works: &[Arc<Work>],
+        search: &Search,
+    ) -> WorkPlan {
+        if pass.binding.is_some() && !self.parts.binding {
+            return WorkPlan::default();
+        }
+        let mut needed_in = self.lookup.clusters_with_works_of(pass.parents);
+        needed_in.extend(pass.binding.into_iter().flat_map(|binding| self.accompanied_in(id, binding, works)));
+        let at = Whereabouts {
+            is_refused: pass.is_refused(),
+            template: pass.template,
+            works,
+            fleet: &self.fleet(),
+            now: Timestamp::now(),
+        };
+        let around = Surroundings {
+            binding: pass.binding,
+            overrides: &self.lookup.overrides_for(id),
+            needed_in: &needed_in,
+            goes_everywhere: self.is_copied_everywhere(id),
+            is_blocked: pass.is_blocked,
+            pins,
+        };
+        match self.planner.recover(&at, &around, search, new_id) {
+            Recovery::First(plan) => plan,
+            Recovery::Waiting(held) => {
+                let mut plan = self.planner.works(&at, &around, new_id);
+                plan.held.retain(|copy| held.iter().all(|waiting| waiting.cluster_name != copy.cluster_name));
+                plan.held.extend(held);
+                plan
+            }
+        }
+    }
+
+    pub(crate) fn is_copied_everywhere(&self, id: &TemplateId) -> bool {
+        let namespaces = &self.templates.namespaces;
+        let namespace = namespaces.store.get(&Key::new(&id.namespace, &id.name));
+        namespace.is_some_and(|found| namespaces.id_of(&found) == *id && self.goes_everywhere(namespaces, &found))
+    }
+
+    async fn write_work(&self, id: &TemplateId, work: &Work) -> Result<(), Error> {
+        let (works, key) = (&self.hub.works, Key::of(&work.metadata));
+        let (old, mut work) = (works.get(&key), work.clone());
+        if let Some(old) = old.as_ref().filter(|old| self.must_be_replaced(&old.metadata)) {
+            return works.delete(Delete::Unchanged(&old.metadata)).await;
+        }
+        if old.as_ref().is_some_and(|old| self.awaits_first_report(old)) {
+            return Ok(());
+        }
+        let is_anothers = |other: &Arc<Work>| {
+            convoy_work::render::template_of(other).is_none_or(|template| TemplateId::from(&template) != *id)
+        };
+        if work.metadata.uid.is_none() && old.as_ref().is_some_and(is_anothers) {
+            return Err(Error::Blocked(format!("Work {key} belongs to another object; rename one of the two")));
+        }
+        self.hub.mark_as_own(&mut work.metadata);
+        if old.is_none_or(|old| old.spec != work.spec) {
+            self.hub.transit.departs(&work);
+        }
+        let written = if work.metadata.uid.is_some() {
+            // One empty entry ends field tracking for the Work, which no create can avoid.
+            work.metadata.managed_fields = Some(vec![ManagedFieldsEntry::default()]);
+            works.replace(&key, &work).await
+        } else {
+            works.create(&key, &work).await
+        };
+        written.map(drop).inspect_err(|_| self.hub.transit.call_off(&work))
+    }
+
+    pub(crate) async fn remove_works(&self, works: &[Arc<Work>]) -> Result<(), Error> {
+        let present = works.iter().filter(|work| !work.metadata.is_terminating());
+        join_all(present.map(|work| self.remove_work(work))).await.into_iter().collect()
+    }
+
+    /// The member's executor decides by what the deleted Work says, so the cause of the removal is stored first.
+    async fn remove_work(&self, work: &Work) -> Result<(), Error> {
+        let works = &self.hub.works;
+        let terms = |work: &Work| (work.removal_cause(), work.spec.preserve_resources_on_deletion);
+        if works.get(&Key::of(&work.metadata)).is_some_and(|stored| terms(&stored) != terms(work)) {
+            let patch = json!({
+                "metadata": {"annotations": {keys::REMOVAL_CAUSE: work.metadata.annotation(keys::REMOVAL_CAUSE)}},
+                "spec": {"preserveResourcesOnDeletion": work.spec.preserve_resources_on_deletion},
+            });
+            works.patch(&work.metadata, patch).await?;
+        }
+        works.delete(Delete::SameObject(&work.metadata)).await
+    }
+
+    pub(crate) fn is_ready(&self, cluster: &str) -> bool {
+        self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
+    }
+
+    pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, mut findings: Findings) {
+        findings.has_stalled = self.has_stalled(id, &findings.held);
+        self.announce_stall(binding, &findings);
+        count_moves(self.examined.get(id).as_deref().map(|earlier| &earlier.findings), Some(&findings));
+        self.waiting.set(id, findings.verdict.as_ref().is_some_and(Verdict::is_refusal).then(|| priority_of(binding)));
+        let examined = Examined {
+            binding_uid: binding.metadata.uid().to_owned(),
+            generation: binding.metadata.generation(),
+            findings,
+            held_since: self.examined.get(id).and_then(|earlier| earlier.held_since),
+        };
+        self.examined.insert(id.clone(), examined);
+        self.status_soon(id.clone());
+    }
+
+    pub(crate) fn forget_binding(&self, id: &TemplateId) {
+        if let Some((_, earlier)) = self.examined.remove(id) {
+            count_moves(Some(&earlier.findings), None);
+            self.turns.leave(id);
+        }
+        self.waiting.set(id, None);
+        if self.assumptions.end(id, |_| true) {
+            self.retry_unplaced();
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Defaults and validation of API objects, for the hub's webhooks and for use with no API server.
+//!
+//! Call [`default`], then [`validate`]. Objects of other kinds pass through untouched. Refusals contain the
+//! phrases that tools written for Karmada match, followed by the fix.
+
+mod autoscaler;
+mod binding;
+mod cluster;
+mod customization;
+mod edit;
+mod ingress;
+mod labels;
+mod override_policy;
+mod placement;
+mod policy;
+mod quota;
+mod refusal;
+mod registry;
+mod rollout_policy;
+mod shared_service;
+mod taint_policy;
+#[cfg(test)]
+mod tests;
+mod timed_scaler;
+mod webhook_configuration;
+mod work;
+
+use convoy_api::{Labels, ResourceInterpreterCustomization, keys, split_api_version};
+use convoy_features::{Gate, Gates};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use refusal::Errors;
+pub use refusal::{FieldError, Refusal};
+
+#[derive(Clone, Debug)]
+pub struct Context {
+    gates: Gates,
+    allows_no_execute: bool,
+    id: String,
+    now: Timestamp,
+    customizations: Vec<ResourceInterpreterCustomization>,
+}
+
+impl Context {
+    /// `id` is a fresh UUID, for an object that needs a permanent id.
+    pub fn new(gates: &Gates, id: String, now: Timestamp) -> Self {
+        Self {
+            gates: gates.clone(),
+            allows_no_execute: gates.is_on(Gate::Failover),
+            id,
+            now,
+            customizations: Vec::new(),
+        }
+    }
+
+    /// Whether a ClusterTaintPolicy may name `NoExecute`. By default, gate `Failover` says.
+    #[must_use]
+    pub fn allowing_no_execute(self, allowed: Option<bool>) -> Self {
+        Self { allows_no_execute: allowed.unwrap_or(self.allows_no_execute), ..self }
+    }
+
+    fn without_effect(&self, field: &str, gate: Gate) -> Option<String> {
+        (!self.gates.is_on(gate)).then(|| format!("{field}: has no effect while the feature gate {gate:?} is off"))
+    }
+
+    /// The stored customizations, with which a new one must not conflict.
+    #[must_use]
+    pub fn with_customizations(self, customizations: Vec<ResourceInterpreterCustomization>) -> Self {
+        Self { customizations, ..self }
+    }
+}
+
+/// The admission of one kind and its cluster-scoped twin.
+struct Rules {
+    default: fn(&mut Value, Option<&Value>, &Context),
+    validate: fn(&Request<'_>, &mut Errors) -> Result<(), Refusal>,
+    warnings: fn(&Value, &Context) -> Vec<String>,
+}
+
+/// Its CRD has all of its checks.
+const REMEDY: Rules = Rules {
+    default: |_, _, _| {},
+    validate: |_, _| Ok(()),
+    warnings: |_, context| context.without_effect("spec", Gate::Remedy).into_iter().collect(),
+};
+
+fn rules(object: &Value) -> Option<&'static Rules> {
+    Some(match (split_api_version(object["apiVersion"].as_str()?).0, object["kind"].as_str()?) {
+        ("autoscaling.karmada.io", "CronFederatedHPA") => &timed_scaler::RULES,
+        ("autoscaling.karmada.io", "FederatedHPA") => &autoscaler::RULES,
+        ("cluster.karmada.io", "Cluster") => &cluster::RULES,
+        ("config.karmada.io", "ResourceInterpreterCustomization") => &customization::RULES,
+        ("config.karmada.io", "ResourceInterpreterWebhookConfiguration") => &webhook_configuration::RULES,
+        ("networking.karmada.io", "MultiClusterIngress") => &ingress::RULES,
+        ("networking.karmada.io", "MultiClusterService") => &shared_service::RULES,
+        ("policy.karmada.io", "ClusterTaintPolicy") => &taint_policy::RULES,
+        ("policy.karmada.io", "FederatedResourceQuota") => &quota::RULES,
+        ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
+        ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
+        ("remedy.karmada.io", "Remedy") => &REMEDY,
+        ("rollout.convoy.dev", "RolloutPolicy" | "ClusterRolloutPolicy") => &rollout_policy::RULES,
+        ("search.karmada.io", "ResourceRegistry") => &registry::RULES,
+        ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
+        ("work.karmada.io", "Work") => &work::RULES,
+        _ => return None,
+    })
+}
+
+struct Request<'a> {
+    object: &'a Value,
+    old: Option<&'a Value>,
+    context: &'a Context,
+    spec_changed: bool,
+}
+
+impl Request<'_> {
+    /// The typed object, or `None` if its spec is as it was: what is stored must stay editable under stricter rules.
+    fn changed<T: DeserializeOwned>(&self) -> Result<Option<T>, Refusal> {
+        if !self.spec_changed {
+            return Ok(None);
+        }
+        let mut object = self.object.clone();
+        if self.old.is_some() {
+            // An update cannot touch the status, so it is not refused for it.
+            object["status"] = Value::Null;
+        }
+        edit::drop_nulls(&mut object);
+        serde_path_to_error::deserialize(&object).map(Some).map_err(|error| Refusal::undecodable(&error))
+    }
+}
+
+/// Fills in defaults, and drops null fields as the API server does. Whatever has the wrong shape is left for
+/// [`validate`] to refuse. `old` is the stored object, on an update.
+pub fn default(object: &mut Value, old: Option<&Value>, context: &Context) {
+    if let Some(rules) = rules(object) {
+        edit::drop_nulls(object);
+        (rules.default)(object, old, context);
+    }
+}
+
+/// An update of a terminating object is never refused, nor is an unchanged spec.
+pub fn validate(object: &Value, old: Option<&Value>, context: &Context) -> Result<(), Refusal> {
+    let Some(rules) = rules(object).filter(|_| !old.is_some_and(edit::is_terminating)) else { return Ok(()) };
+    let spec_changed = old.is_none_or(|old| {
+        // The stored object may be older than some of the defaults that this one has been given.
+        let mut defaulted = old.clone();
+        default(&mut defaulted, Some(old), context);
+        // A webhook configuration has `webhooks` in place of a spec.
+        ["spec", "webhooks"].iter().any(|field| object[field] != old[field] && object[field] != defaulted[field])
+    });
+    let mut errors = Errors::default();
+    (rules.validate)(&Request { object, old, context, spec_changed }, &mut errors)?;
+    errors.verdict()
+}
+
+/// One sentence for each field that is deprecated, or accepted with no effect.
+pub fn warnings(object: &Value, context: &Context) -> Vec<String> {
+    rules(object).map(|rules| (rules.warnings)(object, context)).unwrap_or_default()
+}
+
+/// Whether an object of any kind with these labels may be deleted.
+pub fn check_deletion(labels: &Labels) -> Result<(), Refusal> {
+    match labels.get(keys::DELETION_PROTECTED) {
+        Some(value) if value == "Always" => Err(Refusal::Protected),
+        _ => Ok(()),
+    }
+}

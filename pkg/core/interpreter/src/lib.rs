@@ -1,0 +1,234 @@
+//! What each kind means: its replicas, health, status and dependencies, and which of its fields a member owns.
+//!
+//! Objects are JSON with an `apiVersion` and a `kind`. A *template* is the object on the hub, *desired* is the
+//! manifest for one member, and *observed* is the object as that member has it.
+//!
+//! For each kind and operation the first of these that has it answers, and its error is final: a customization,
+//! a webhook, a bundled script, a native rule, and last the kind's `scale` subresource or `Ready` condition.
+
+mod answer;
+mod configuration;
+mod native;
+mod pod_counts;
+mod question;
+mod scale;
+mod script;
+#[cfg(test)]
+mod tests;
+pub mod thirdparty;
+mod webhook;
+
+use std::sync::Arc;
+
+use convoy_api::{
+    ClusterReport, Component, Dependency, Health, InterpreterOperation as Operation, ReplicaRequirements, TemplateId,
+};
+use jiff::Timestamp;
+use parking_lot::{RwLock, RwLockUpgradableReadGuard};
+use serde_json::Value;
+
+use answer::Answer;
+pub use configuration::{Affected, Configuration};
+use configuration::{Source, Sources};
+use native::{Reports, Rules};
+pub use native::{prune, tell_of_stages};
+pub use pod_counts::PodCounts;
+use question::{Question, kind_of, status_items};
+pub use scale::Scale;
+pub use script::check_script;
+pub use webhook::WebhookTransport;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{object}: {field}: {problem}; correct that field")]
+    Malformed { object: Box<TemplateId>, field: String, problem: String },
+    #[error("the status from cluster {cluster} cannot be read: {source}")]
+    UnreadableStatus { cluster: String, source: serde_json::Error },
+    /// `problem` starts with the line, where one is at fault.
+    #[error("{origin}: {}: {problem}", operation.function())]
+    Script { origin: String, operation: Operation, problem: String },
+    #[error("interpreter webhook {name}: {operation}: {problem}")]
+    Webhook { name: String, operation: Operation, problem: String },
+}
+
+impl Error {
+    fn malformed(object: &Value, pointer: &str, problem: &impl ToString) -> Self {
+        let field = pointer.trim_start_matches('/').replace('/', ".");
+        Self::Malformed { object: Box::new(TemplateId::of(object)), field, problem: problem.to_string() }
+    }
+}
+
+/// How many pods a workload wants, and what each needs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replicas {
+    pub count: i32,
+    /// Absent if the pods request nothing and may run on any node.
+    pub requirements: Option<ReplicaRequirements>,
+}
+
+/// Answers each question about an object. The default has only the bundled and native rules.
+#[derive(Default)]
+pub struct Interpreter {
+    sources: RwLock<Arc<Sources>>,
+}
+
+impl std::fmt::Debug for Interpreter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Interpreter").finish_non_exhaustive()
+    }
+}
+
+impl Interpreter {
+    /// Replaces the configuration for later calls. A script that does not compile fails when it is asked.
+    pub fn configure(&self, configuration: Configuration) -> Affected {
+        let current = self.sources.upgradable_read();
+        let sources = Sources::new(configuration, &current);
+        let affected = sources.changes_from(&current);
+        *RwLockUpgradableReadGuard::upgrade(current) = Arc::new(sources);
+        affected
+    }
+
+    /// Whether a call for this kind may block, on Lua or on a webhook.
+    pub fn is_external(&self, api_version: &str, kind: &str) -> bool {
+        let sources = self.sources();
+        Operation::ALL.into_iter().any(|operation| sources.has(api_version, kind, operation))
+    }
+
+    /// Whether the kind's replicas come from its `scale` subresource.
+    pub fn counts_by_scale(&self, api_version: &str, kind: &str) -> bool {
+        self.sources().counting_scale(api_version, kind).is_some()
+    }
+
+    /// `None` for a kind that is not a workload.
+    pub fn replicas(&self, template: &Value) -> Result<Option<Replicas>, Error> {
+        let (sources, (api_version, kind)) = (self.sources(), kind_of(template));
+        let question = Question::about(template, Operation::InterpretReplica);
+        match (ask(&sources, &question, Answer::replicas)?.pop(), sources.scale(api_version, kind)) {
+            (Some(replicas), _) => Ok(Some(replicas)),
+            (None, Some(scale)) => scale.replicas(template),
+            (None, None) => Rules::of(template).replicas(template),
+        }
+    }
+
+    /// The pod templates of a workload that has several. `None` where no source has the operation.
+    pub fn components(&self, template: &Value) -> Result<Option<Vec<Component>>, Error> {
+        let question = Question::about(template, Operation::InterpretComponent);
+        Ok(ask(&self.sources(), &question, Answer::components)?.pop())
+    }
+
+    /// Leaves alone a kind whose replicas cannot be set.
+    pub fn revise_replicas(&self, object: &mut Value, replicas: i32) -> Result<(), Error> {
+        let (sources, (api_version, kind), count) = (self.sources(), kind_of(object), replicas.into());
+        let question = Question::about(object, Operation::ReviseReplica).with(&count);
+        let revised = ask(&sources, &question, |answer| answer.object(object))?.pop();
+        match (revised, sources.counting_scale(api_version, kind)) {
+            (Some(revised), _) => *object = revised,
+            (None, Some(scale)) => scale.revise_replicas(object, replicas),
+            (None, None) => Rules::of(object).revise_replicas(object, replicas)?,
+        }
+        Ok(())
+    }
+
+    /// Copies into `desired` the values that the member chose and that an update must not undo.
+    pub fn retain(&self, desired: &mut Value, observed: &Value) -> Result<(), Error> {
+        let question = Question::about(desired, Operation::Retain).with(observed);
+        match ask(&self.sources(), &question, |answer| answer.object(desired))?.pop() {
+            Some(retained) => *desired = retained,
+            None => (Rules::of(desired).retain)(desired, observed),
+        }
+        Ok(())
+    }
+
+    /// The part of a member object's status that is reported to the hub.
+    pub fn reflect_status(&self, observed: &Value) -> Result<Option<Value>, Error> {
+        let question = Question::about(observed, Operation::InterpretStatus);
+        Ok(ask(&self.sources(), &question, Answer::status)?.pop().or_else(|| (Rules::of(observed).reflect)(observed)))
+    }
+
+    pub fn health(&self, observed: &Value) -> Result<Health, Error> {
+        let question = Question::about(observed, Operation::InterpretHealth);
+        let native = || if (Rules::of(observed).is_healthy)(observed) { Health::Healthy } else { Health::Unhealthy };
+        Ok(ask(&self.sources(), &question, Answer::health)?.pop().unwrap_or_else(native))
+    }
+
+    pub fn has_status_rule(&self, api_version: &str, kind: &str) -> bool {
+        let sources = self.sources();
+        Rules::of_kind(api_version, kind).aggregate.is_some()
+            || sources.has(api_version, kind, Operation::AggregateStatus)
+            || sources.scale(api_version, kind).is_some_and(Scale::has_status)
+    }
+
+    /// The template's new status, exactly as the API server will store it, or `None` if there is none to store.
+    ///
+    /// `reports` has one entry for each target cluster. One with a status but unknown health is the last word of
+    /// an unreachable cluster, and native rules do not count it as ready, available or observed.
+    pub fn aggregate_status(
+        &self,
+        template: &Value,
+        reports: &[ClusterReport],
+        now: Timestamp,
+    ) -> Result<Option<Value>, Error> {
+        let (sources, (api_version, kind)) = (self.sources(), kind_of(template));
+        if sources.has(api_version, kind, Operation::AggregateStatus) {
+            let items = status_items(reports)?;
+            let question = Question::about(template, Operation::AggregateStatus).with(&items);
+            return Ok(ask(&sources, &question, |answer| answer.aggregated_status(template))?.pop().flatten());
+        }
+        match (Rules::of(template).aggregate, sources.scale(api_version, kind)) {
+            (Some(aggregate), _) => Ok(Some(aggregate(template, &Reports::read(reports, now)?).into())),
+            (None, Some(scale)) => scale.aggregate_status(template, reports, now),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Sorted and distinct. Those of a namespaced template are all in its namespace.
+    pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
+        let question = Question::about(template, Operation::InterpretDependency);
+        let answers = ask(&self.sources(), &question, |answer| answer.dependencies(template))?;
+        let mut dependencies = answers.concat();
+        if answers.is_empty() {
+            let namespace = TemplateId::of(template).namespace;
+            let native = Rules::of(template).dependencies(template).into_iter();
+            dependencies.extend(native.map(|dependency| Dependency { namespace: namespace.clone(), ..dependency }));
+        }
+        arrange(&mut dependencies);
+        Ok(dependencies)
+    }
+
+    fn sources(&self) -> Arc<Sources> {
+        self.sources.read().clone()
+    }
+}
+
+/// The answer of each script or webhook that takes the question: none, one, or for dependencies several.
+fn ask<T>(
+    sources: &Sources,
+    question: &Question<'_>,
+    read: impl Fn(Answer) -> Result<T, String>,
+) -> Result<Vec<T>, Error> {
+    let ((api_version, kind), operation) = (question.kind(), question.operation);
+    match sources.find(api_version, kind, operation) {
+        None => Ok(Vec::new()),
+        Some(Source::Webhook(hook)) => match hook.ask(question).and_then(read) {
+            Ok(answer) => Ok(vec![answer]),
+            Err(problem) => Err(Error::Webhook { name: hook.name.clone(), operation, problem }),
+        },
+        Some(Source::Scripts(programs)) => {
+            let run = |program: &Arc<script::Program>| {
+                let answer = program.ask(question).and_then(&read);
+                answer.map_err(|problem| Error::Script { origin: program.origin.clone(), operation, problem })
+            };
+            programs.iter().map(run).collect()
+        }
+    }
+}
+
+/// Sorts, and drops repeats.
+fn arrange(dependencies: &mut Vec<Dependency>) {
+    dependencies.sort_by_cached_key(|Dependency { api_version, kind, namespace, name, label_selector }| {
+        let selector = label_selector.as_ref().map(|selector| serde_json::json!(selector).to_string());
+        (api_version.clone(), kind.clone(), namespace.clone(), name.clone(), selector)
+    });
+    dependencies.dedup();
+}

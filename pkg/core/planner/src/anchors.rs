@@ -1,0 +1,35 @@
+//! Reads from a Work whether bound claims keep its replicas in their cluster.
+
+use convoy_api::{Cluster, ResourceBinding, Work};
+use convoy_safe_removal::{Anchor, Site, may_leave_claims};
+use convoy_storage::ClaimSources;
+
+use crate::Whereabouts;
+use crate::sites::has_answered;
+
+/// To be called for a site whose share differs from what it runs. Reading the manifest is too costly for the others.
+pub(crate) fn note_claims(site: &mut Site<'_>, binding: &ResourceBinding, work: &Work, at: &Whereabouts<'_>) {
+    // The Work's manifest has the overrides, which may add a volume or rename a claim.
+    let Some(manifest) = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()) else { return };
+    let (sources, cluster) = (ClaimSources::of(&manifest), at.lasting(work.cluster()));
+    let kind = &binding.spec.resource;
+    if !sources.may_have_claims() || convoy_storage::holds_data(&kind.api_version, &kind.kind) {
+        return;
+    }
+    site.would_lose_claims = sources.has_deleting_policy() && cluster.is_some_and(Cluster::has_unguarded_agent);
+    let is_resting = site.replicas() == 0;
+    if may_leave_claims(&at.template.object) || is_resting && sources.deletes_when_scaled() {
+        return;
+    }
+    let presumed =
+        || Some(Anchor { claims: sources.presumed(), is_unconfirmed: false }).filter(|it| it.claims.count > 0);
+    site.anchor = match work.reported().map(|reported| &reported.claims) {
+        Some(Some(claims)) if claims.count > 0 => Some(Anchor { claims: claims.clone(), is_unconfirmed: false }),
+        // An agent that does not report claims may have them all bound.
+        Some(None) if presumed().is_some() => presumed(),
+        _ if is_resting || has_answered(binding, work) => None,
+        // A claim can become bound with no change to the workload's status, so an old report proves nothing.
+        _ if cluster.is_some_and(Cluster::is_ready) => Some(Anchor { is_unconfirmed: true, ..Anchor::default() }),
+        _ => presumed(),
+    };
+}

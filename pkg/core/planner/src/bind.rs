@@ -1,0 +1,143 @@
+//! Step two: the binding, apart from its clusters.
+
+use std::sync::Arc;
+
+use convoy_api::{BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups, keys};
+use convoy_features::Gate;
+use convoy_policy::{Claim, attach, copy_policy, edit_mark, follow_template, new_binding, record_dependencies};
+
+use crate::{Claimed, Planner, Template};
+
+pub struct Bound {
+    pub binding: ResourceBinding,
+    /// The settings on which the workloads that depend on the template disagree.
+    pub disagreements: Vec<&'static str>,
+}
+
+impl Template {
+    /// A binding with no placement, to carry the condition of a template that cannot be interpreted.
+    pub fn empty_binding(&self, permanent_id: &str) -> ResourceBinding {
+        let mut binding = new_binding(&TemplateId::from(&self.reference), permanent_id);
+        follow_template(&mut binding, &self.reference, "");
+        binding
+    }
+}
+
+/// Has the binding describe the template as it was `stored`, so that the edit is still to be applied.
+pub fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBinding) {
+    binding.metadata.set_annotation(keys::TEMPLATE_HASH, stored.metadata.annotation(keys::TEMPLATE_HASH));
+    binding.spec.resource.clone_from(&stored.spec.resource);
+    binding.spec.replica_requirements.clone_from(&stored.spec.replica_requirements);
+    binding.spec.components.clone_from(&stored.spec.components);
+}
+
+impl Planner {
+    /// `None` where there is no binding and nothing calls for one. `parents` are the bindings that depend on the
+    /// template.
+    pub fn bind(
+        &self,
+        template: &Template,
+        claimed: &Claimed,
+        parents: &[Arc<ResourceBinding>],
+        existing: Option<&ResourceBinding>,
+        new_id: impl FnOnce() -> String,
+    ) -> Result<Option<Bound>, convoy_interpreter::Error> {
+        let policy = claimed.acting_policy();
+        let is_wanted = policy.is_some() || parents.iter().any(|parent| !parent.metadata.is_terminating());
+        let mut binding = match existing {
+            Some(existing) => existing.clone(),
+            None if is_wanted => new_binding(&TemplateId::from(&template.reference), &new_id()),
+            None => return Ok(None),
+        };
+        if let Some(policy) = policy {
+            copy_policy(&mut binding.spec, &policy.spec);
+            self.interpret(template, &mut binding)?;
+            binding.spec.workload_affinity_groups = self.affinity_groups(template, &policy.spec.placement);
+        }
+        // A dependency that a dormant Lazy policy holds has no placement, so its binding is not that policy's yet.
+        let claim = claimed.claim().filter(|_| binding.spec.placement.is_some());
+        Claim::mark(claim.as_ref(), &mut binding.metadata);
+        if is_wanted || binding.is_managed() || claim.is_some() && !claimed.is_blocked() {
+            let holder = claimed.holder.as_ref().map(|holder| &*holder.policy);
+            let mark = edit_mark(&template.meta, &template.reference.kind, &template.user_hash, holder);
+            follow_template(&mut binding, &template.reference, &mark);
+        }
+        let disagreements = attach(&mut binding, parents);
+        Ok(Some(Bound { binding, disagreements }))
+    }
+
+    /// Gives the binding the value of its policy's priority class, which `value_of` looks up by name.
+    pub fn prioritize(
+        &self,
+        claimed: &Claimed,
+        binding: &mut ResourceBinding,
+        value_of: impl Fn(&str) -> Option<i32>,
+    ) -> Result<(), String> {
+        let Some(policy) = claimed.acting_policy() else { return Ok(()) };
+        let applies = self.gates.is_on(Gate::PriorityBasedScheduling) && binding.metadata.namespace.is_some();
+        let class =
+            policy.spec.schedule_priority.as_ref().filter(|_| applies).map(|wanted| &wanted.priority_class_name);
+        let value =
+            |name: &String| value_of(name).ok_or_else(|| format!("PriorityClass {name} does not exist on the hub"));
+        binding.spec.schedule_priority = class.map(value).transpose()?.map(|priority| BindingPriority { priority });
+        Ok(())
+    }
+
+    fn affinity_groups(&self, template: &Template, placement: &Placement) -> Option<WorkloadAffinityGroups> {
+        let applies = self.gates.is_on(Gate::WorkloadAffinity) && template.meta.namespace.is_some();
+        let rules = placement.workload_affinity.as_ref().filter(|_| applies)?;
+        let [affinity_group, anti_affinity_group] = [&rules.affinity, &rules.anti_affinity].map(|rule| {
+            let key = rule.as_ref().map_or("", |rule| &rule.group_by_label_key);
+            template.meta.label(key).map(|value| format!("{key}={value}")).unwrap_or_default()
+        });
+        Some(WorkloadAffinityGroups { affinity_group, anti_affinity_group })
+            .filter(|groups| *groups != WorkloadAffinityGroups::default())
+    }
+
+    /// Karmada copies a custom kind whole. Dividing it as its binding is adopted would shrink every copy unasked.
+    fn stays_uncounted(&self, template: &Template, binding: &ResourceBinding) -> bool {
+        let (meta, spec) = (&binding.metadata, &binding.spec);
+        let is_being_adopted =
+            meta.annotation(keys::TEMPLATE_HASH).is_none() && !spec.clusters.is_empty() && !spec.is_workload();
+        (is_being_adopted || meta.annotation(keys::UNCOUNTED_HASH) == Some(&template.user_hash))
+            && self.interpreter.counts_by_scale(&template.reference.api_version, &template.reference.kind)
+    }
+
+    fn interpret(&self, template: &Template, binding: &mut ResourceBinding) -> Result<(), convoy_interpreter::Error> {
+        let stays_uncounted = self.stays_uncounted(template, binding);
+        binding.metadata.set_annotation(keys::UNCOUNTED_HASH, stays_uncounted.then_some(&template.user_hash));
+        let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling);
+        let components = if has_components { self.interpreter.components(&template.object)? } else { None };
+        binding.spec.components = components.unwrap_or_default();
+        let is_counted = binding.spec.components.is_empty() && !stays_uncounted;
+        let replicas = if is_counted { self.interpreter.replicas(&template.object)? } else { None };
+        binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);
+        binding.spec.replica_requirements = replicas.and_then(|replicas| replicas.requirements);
+        if let Some(requirements) = &mut binding.spec.replica_requirements {
+            if !self.gates.is_on(Gate::ResourceQuotaEstimate) {
+                requirements.namespace.clear();
+                requirements.priority_class_name.clear();
+            } else if requirements.namespace.is_empty() {
+                // Without it an estimate passes over the quota, and most scripts do not give it.
+                requirements.namespace.clone_from(&template.reference.namespace);
+            }
+        }
+        for requirements in binding.spec.components.iter_mut().filter_map(|part| part.replica_requirements.as_mut()) {
+            requirements.namespace.clear();
+        }
+        record_dependencies(binding, &self.needs(template, binding)?);
+        Ok(())
+    }
+
+    /// The dependencies that follow the template as it now is.
+    pub fn needs(
+        &self,
+        template: &Template,
+        binding: &ResourceBinding,
+    ) -> Result<Vec<convoy_api::Dependency>, convoy_interpreter::Error> {
+        let has_some = binding.spec.propagate_deps
+            && self.gates.is_on(Gate::PropagateDeps)
+            && !template.reference.namespace.is_empty();
+        if has_some { self.interpreter.dependencies(&template.object) } else { Ok(Vec::new()) }
+    }
+}

@@ -1,0 +1,92 @@
+//! Step one: which policy holds the template, and whether it acts now.
+
+use std::sync::Arc;
+
+use convoy_api::{
+    KindName, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, keys,
+};
+use convoy_features::Gate;
+use convoy_policy::{Activation, Candidate, Claim, activation, choose, missing_override, selection, user_hash};
+
+use crate::Planner;
+
+pub struct Claimed {
+    pub holder: Option<Candidate>,
+    /// The template's metadata with the holder's marks, or with none.
+    pub marked: ObjectMeta,
+    /// The policy that the holder took the template from, although that still selects it.
+    pub preempted: Option<Claim>,
+    /// Why the best policy cannot be applied yet, and which it is.
+    pub waiting: Option<(Claim, String)>,
+    activation: Activation,
+}
+
+impl Claimed {
+    pub fn claim(&self) -> Option<Claim> {
+        self.holder.as_ref().map(|holder| Claim::by(&holder.policy))
+    }
+
+    /// The holder lacks an override that it depends on, so nothing may be sent to members.
+    pub fn is_blocked(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|(policy, _)| Some(policy) == self.claim().as_ref())
+    }
+
+    /// The holder, if its present spec is to reach the binding.
+    pub(crate) fn acting_policy(&self) -> Option<&PropagationPolicy> {
+        let holder = self.holder.as_ref().filter(|_| self.activation == Activation::Active && !self.is_blocked());
+        holder.map(|holder| &*holder.policy)
+    }
+}
+
+impl Planner {
+    /// Those of `policies` that select the template at a version that the hub `serves`.
+    pub fn candidates(
+        &self,
+        id: &TemplateId,
+        meta: &ObjectMeta,
+        policies: &[Arc<PropagationPolicy>],
+        serves: impl Fn(&KindName) -> bool,
+    ) -> Vec<Candidate> {
+        let usable = |kind: &KindName| serves(kind) && !self.scope.skips(kind, meta);
+        let candidate = |policy: &Arc<_>| {
+            Some(Candidate { selection: selection(policy, id, meta, usable)?, policy: policy.clone() })
+        };
+        policies.iter().filter_map(candidate).collect()
+    }
+
+    /// `find_override` takes a namespace, which is empty for a cluster policy, and a name.
+    pub fn claim(
+        &self,
+        meta: &ObjectMeta,
+        content_hash: &str,
+        candidates: &[Candidate],
+        binding: Option<&ResourceBinding>,
+        find_override: impl Fn(&str, &str) -> Option<Arc<OverridePolicy>>,
+    ) -> Claimed {
+        let held_by = Claim::on(meta);
+        let incumbent =
+            choose(candidates, held_by.as_ref(), false).filter(|kept| Some(Claim::by(&kept.policy)) == held_by);
+        let waits = |candidate: &Candidate| {
+            let name = missing_override(&candidate.policy, &find_override)?;
+            Some((
+                Claim::by(&candidate.policy),
+                format!("it waits for the override policy {name} of dependentOverrides"),
+            ))
+        };
+        let best = choose(candidates, held_by.as_ref(), self.gates.is_on(Gate::PropagationPolicyPreemption));
+        let holder = best.filter(|best| waits(best).is_none()).or(incumbent);
+        let waiting = holder.and_then(waits).or_else(|| waits(best?));
+
+        let claim = holder.map(|holder| Claim::by(&holder.policy));
+        let (mut marked, mut state) = (meta.clone(), Activation::Active);
+        Claim::mark(claim.as_ref(), &mut marked);
+        marked.set_annotation(keys::DORMANT_HASH, None);
+        if let Some(holder) = holder {
+            let hash = user_hash(meta, content_hash);
+            state = activation(&holder.policy, meta, &hash, binding);
+            marked.set_annotation(keys::DORMANT_HASH, (state == Activation::Dormant).then_some(&hash));
+        }
+        let preempted = held_by.filter(|before| incumbent.is_some() && Some(before) != claim.as_ref());
+        Claimed { holder: holder.cloned(), marked, preempted, waiting, activation: state }
+    }
+}

@@ -1,0 +1,76 @@
+//! Every decision between a template and its Works, as the hub and its preview both make them.
+//!
+//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::evict`], [`Planner::schedule`],
+//! [`Planner::track_move`], [`Planner::stage`], [`Planner::recover`] and [`Planner::works`], with [`binding_status`]
+//! on the way back. The hub stores the claim, the binding, the rollout and the Works in that order.
+
+mod anchors;
+mod bind;
+mod claim;
+mod draft;
+mod evict;
+mod failback;
+mod fallback;
+mod kept_data;
+mod pins;
+mod restarts;
+mod restore;
+mod revision;
+mod rollout;
+mod schedule;
+mod sightings;
+mod sites;
+mod status;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod works;
+
+use std::sync::Arc;
+
+use convoy_api::{KindName, ObjectMeta, TemplateReference};
+use convoy_features::Gates;
+use convoy_interpreter::Interpreter;
+use convoy_policy::Scope;
+use serde_json::Value;
+
+pub use self::bind::{Bound, withhold_edit};
+pub use self::claim::Claimed;
+pub use self::evict::{Cause, EvictionSettings, Threat, drain, is_mostly_down};
+pub use self::failback::Awaited;
+pub use self::fallback::MoveProgress;
+pub use self::kept_data::with_removal_cause;
+pub use self::pins::{Course, Pins};
+pub use self::restarts::{Recovery, Search};
+pub use self::revision::{Part, Snapshot};
+pub use self::rollout::{Staged, Staging};
+pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, only_shrink, unscheduled_if_suspended};
+pub use self::sites::{Whereabouts, confirmation};
+pub use self::status::{Delivery, Findings, binding_status};
+pub use self::tasks::Closed;
+pub use self::works::{Surroundings, WorkPlan, abandoned_works, accompanies, targets};
+
+/// The settings that decisions depend on.
+pub struct Planner {
+    pub interpreter: Arc<Interpreter>,
+    pub gates: Gates,
+    pub scope: Scope,
+    pub scheduler_name: String,
+    pub scheduling: convoy_scheduler::Settings,
+    pub evictions: EvictionSettings,
+}
+
+pub struct Template {
+    pub object: Value,
+    pub meta: ObjectMeta,
+    pub reference: TemplateReference,
+    user_hash: String,
+}
+
+impl Template {
+    /// `content_hash` changes with everything but the object's metadata and status.
+    pub fn new(kind: &KindName, meta: &ObjectMeta, content_hash: &str, object: Value) -> Self {
+        let user_hash = convoy_policy::user_hash(meta, content_hash);
+        Self { object, meta: meta.clone(), reference: TemplateReference::new(kind, meta), user_hash }
+    }
+}

@@ -1,0 +1,124 @@
+//! Which clusters get an earlier revision of an object, in place of the object as it now is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoy_api::{Cluster, Metadata, OverridePolicy, ResourceBinding, RolloutStatus, TemplateId, Work, keys};
+use convoy_work::render::Source;
+use jiff::Timestamp;
+
+use crate::{Part, Planner, Snapshot, Template, targets};
+
+/// One stored rollout, with those of its revisions in use that could be read.
+#[derive(Clone)]
+pub struct Course {
+    pub status: RolloutStatus,
+    pub snapshots: BTreeMap<i64, Snapshot>,
+}
+
+/// The default is for an object that no rollout bears on.
+#[derive(Default)]
+pub struct Pins {
+    /// Of the object as it now is.
+    digest: Option<String>,
+    /// `None` where the revision cannot be read, so that the Work's manifest must stay.
+    earlier: BTreeMap<String, (Timestamp, Option<Part>)>,
+    asked: BTreeMap<String, Timestamp>,
+}
+
+impl Pins {
+    pub fn of(live: &Part) -> Self {
+        Self { digest: Some(live.digest.clone()), ..Self::default() }
+    }
+
+    /// Adds the rollout of the object itself, or of a workload that depends on it, with that workload's binding.
+    /// Where several disagree the oldest revision stands, so that none is overtaken.
+    pub fn add(&mut self, id: &TemplateId, course: &Course, binding: &ResourceBinding) {
+        let (status, is_own) = (&course.status, TemplateId::from(&binding.spec.resource) == *id);
+        let mut revisions: BTreeMap<_, _> =
+            targets(binding).into_keys().map(|name| (name, status.good_revision)).collect();
+        revisions.extend(status.clusters().map(|cluster| (cluster.name.as_str(), cluster.revision)));
+        for (cluster, number) in revisions {
+            let revision = status.numbered(number);
+            let part = match course.snapshots.get(&number).map(|snapshot| snapshot.part(id)) {
+                Some(Some(part)) if Some(&part.digest) != self.digest.as_ref() => Some(part),
+                None if is_own || number != status.revision => None,
+                _ => continue,
+            };
+            let created = revision.map_or(Timestamp::MIN, |revision| revision.created);
+            if self.earlier.get(cluster).is_none_or(|(other, _)| created < *other) {
+                self.earlier.insert(cluster.to_owned(), (created, part.cloned()));
+            }
+        }
+        let asked = status.clusters().filter(|_| is_own && !status.phase.has_ended());
+        self.asked.extend(asked.filter_map(|cluster| Some((cluster.name.clone(), cluster.asked?))));
+    }
+
+    pub(crate) fn must_stay(&self, cluster: &str) -> bool {
+        matches!(self.earlier.get(cluster), Some((_, None)))
+    }
+
+    pub(crate) fn asked_in(&self, cluster: &str) -> Option<Timestamp> {
+        self.asked.get(cluster).copied()
+    }
+}
+
+/// What one cluster's Work is rendered from.
+#[derive(Clone, Copy)]
+pub(crate) struct Ingredients<'a> {
+    pub template: &'a Template,
+    pub binding: Option<&'a ResourceBinding>,
+    pub overrides: &'a [std::sync::Arc<OverridePolicy>],
+    /// Stands in for the template and the overrides.
+    pub earlier: Option<&'a Part>,
+    pub digest: Option<&'a str>,
+}
+
+impl<'a> Ingredients<'a> {
+    pub fn pinned(self, pins: &'a Pins, cluster: &str) -> Self {
+        let earlier = pins.earlier.get(cluster).and_then(|(_, part)| part.as_ref());
+        Self { earlier, digest: earlier.map(|part| part.digest.as_str()).or(pins.digest.as_deref()), ..self }
+    }
+}
+
+impl Planner {
+    pub(crate) fn source<'a>(&'a self, from: Ingredients<'a>) -> Source<'a> {
+        let Ingredients { template, binding, overrides, .. } = from;
+        Source {
+            template: &template.object,
+            reference: &template.reference,
+            binding,
+            overrides,
+            interpreter: &self.interpreter,
+        }
+    }
+
+    pub(crate) fn render(
+        &self,
+        from: Ingredients<'_>,
+        cluster: &Cluster,
+        replicas: Option<i32>,
+        old: Option<&Work>,
+        new_id: impl FnOnce() -> String,
+    ) -> Result<Work, convoy_work::render::Error> {
+        let earlier = from.earlier.map(|part| self.as_it_was(part, from.template, old)).transpose()?;
+        let template = earlier.as_ref().unwrap_or(&from.template.object);
+        let with_state = from.binding.and_then(|it| self.with_preserved_state(it, template, cluster.metadata.name()));
+        let overrides = from.earlier.map_or(from.overrides, |part| &part.overrides);
+        let source = Source { template: with_state.as_ref().unwrap_or(template), overrides, ..self.source(from) };
+        let mut work = source.work(cluster, replicas, old, new_id)?;
+        work.metadata.set_annotation(keys::REVISION, from.digest);
+        Ok(work)
+    }
+}
+
+impl Course {
+    /// Has the binding list the dependencies of every revision in use, so that those which the latest has dropped
+    /// stay for the clusters that are behind, and for a rollback.
+    pub fn keep_dependencies(&self, binding: &mut ResourceBinding, needs: &[convoy_api::Dependency]) {
+        let earlier =
+            self.snapshots.values().flat_map(|snapshot| &snapshot.needs).filter(|_| binding.spec.propagate_deps);
+        let mut seen = BTreeSet::new();
+        let all = needs.iter().chain(earlier).filter(|need| seen.insert(serde_json::json!(need).to_string()));
+        convoy_policy::record_dependencies(binding, &all.cloned().collect::<Vec<_>>());
+    }
+}

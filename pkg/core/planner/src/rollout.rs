@@ -1,0 +1,153 @@
+//! The step between a binding and its Works, for an object that a RolloutPolicy selects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use convoy_api::{
+    Metadata, ResourceBinding, Revision, RolloutPolicy, RolloutSpec, TemplateId, Work, keys, whole_seconds,
+};
+use convoy_rollout::{Place, Scene};
+use jiff::Timestamp;
+
+use crate::pins::Ingredients;
+use crate::sightings::absence_from;
+use crate::{Course, Planner, Snapshot, Whereabouts};
+
+pub struct Staging<'a> {
+    pub policy: &'a RolloutPolicy,
+    pub spec: &'a RolloutSpec,
+    pub binding: &'a ResourceBinding,
+    /// The object, its overrides and its dependencies as they now are.
+    pub live: &'a Snapshot,
+    /// The Works of a dependency.
+    pub works_of: &'a dyn Fn(&TemplateId) -> Vec<Arc<Work>>,
+    /// Reads a stored revision.
+    pub read: &'a dyn Fn(&Revision) -> Option<Snapshot>,
+    /// The name under which to store the live snapshot, should it be new.
+    pub new_name: &'a str,
+}
+
+pub struct Staged {
+    /// If a revision has the new name, the live snapshot must be stored before this status.
+    pub course: Course,
+    pub recheck_at: Option<Timestamp>,
+}
+
+/// What a Work's `confirm` ends with, once the rollout has asked for a fresh report.
+pub(crate) fn question(asked: Timestamp) -> String {
+    format!("/{}", asked.as_second())
+}
+
+impl Planner {
+    pub fn stage(&self, stored: Option<Course>, staging: &Staging<'_>, at: &Whereabouts<'_>) -> Staged {
+        let Course { mut status, mut snapshots } = self.record(stored, staging, at);
+        let wanted = self.present_targets(staging.binding, at);
+        let copies: BTreeSet<_> =
+            at.copies().filter(|work| !work.metadata.is_terminating()).map(Work::cluster).collect();
+        let names: BTreeSet<_> = wanted.keys().chain(&copies).copied().collect();
+        let place = |name: &str| {
+            // With nowhere to go, held copies are all that runs, and the fix for a failure must be able to reach them.
+            let is_stranded = || {
+                (at.is_refused || wanted.is_empty()) && at.work_in(name).is_some_and(|work| work.hold_mark().is_some())
+            };
+            let stays =
+                wanted.get(name).map_or_else(|| copies.contains(name) && is_stranded(), |share| *share != Some(0));
+            Some(Place { cluster: at.fleet.get(name)?, stays, has_copy: copies.contains(name) })
+        };
+        let good = status.good_revision;
+        // The target of an undo is not in use yet.
+        let target = staging.spec.request.as_ref().filter(|it| it.attempt == status.attempt).and_then(|it| it.undo_to);
+        snapshots.extend(target.and_then(|number| Some((number, (staging.read)(status.numbered(number)?)?))));
+        let scene = Scene {
+            policy: &staging.policy.spec,
+            spec: staging.spec,
+            places: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
+            look_at: &|cluster| self.sight(cluster, &snapshots, good, staging, at),
+            absence_from: &|stage| absence_from(stage, staging.binding, at),
+            is_kept: &|number| snapshots.contains_key(&number),
+            now: at.now,
+        };
+        let recheck_at = convoy_rollout::advance(&mut status, &scene);
+        status.policy = convoy_rollout::title(staging.policy.metadata.namespace(), staging.policy.metadata.name());
+        status.template_generation = at.template.meta.generation();
+        snapshots.retain(|number, _| status.in_use().any(|revision| revision.number == *number));
+        Staged { course: Course { status, snapshots }, recheck_at }
+    }
+
+    /// Makes the live snapshot the latest revision.
+    fn record(&self, stored: Option<Course>, staging: &Staging<'_>, at: &Whereabouts<'_>) -> Course {
+        let (live, created) = (staging.live, whole_seconds(at.now));
+        let revision = |earlier: Option<&Snapshot>| Revision {
+            created,
+            change: live.change_from(earlier),
+            snapshot: staging.new_name.to_owned(),
+            dependencies: live.dependencies.iter().map(|part| part.object.clone()).collect(),
+            ..Revision::default()
+        };
+        let Course { mut status, mut snapshots } = match stored {
+            Some(course) => course,
+            None if self.members_differ(staging, at) => {
+                let found = Revision { created, change: "what the clusters ran before".into(), ..Revision::default() };
+                Course { status: convoy_rollout::first(found, at.now), snapshots: BTreeMap::new() }
+            }
+            None => {
+                return Course {
+                    status: convoy_rollout::first(revision(None), at.now),
+                    snapshots: [(1, live.clone())].into(),
+                };
+            }
+        };
+        let (latest, good) = (snapshots.get(&status.revision), snapshots.get(&status.good_revision));
+        if latest.is_some_and(|latest| live.includes(latest) && latest.includes(live)) {
+            return Course { status, snapshots };
+        } else if latest.is_some_and(|latest| live.includes(latest)) {
+            // A dependency that was missing has appeared. That is its first placement, and no change.
+            let Revision { snapshot, dependencies, .. } = revision(latest);
+            if let Some(stored) = status.revisions.iter_mut().find(|it| it.number == status.revision) {
+                (stored.snapshot, stored.dependencies) = (snapshot, dependencies);
+            }
+        } else if good.is_some_and(|good| live.includes(good) && good.includes(live)) {
+            convoy_rollout::return_to_good(&mut status, at.now);
+            return Course { status, snapshots };
+        } else {
+            convoy_rollout::begin(&mut status, revision(latest), at.now);
+        }
+        snapshots.insert(status.revision, live.clone());
+        Course { status, snapshots }
+    }
+
+    /// Whether the object has been edited since its Works were written, as when a policy and an edit arrive together.
+    fn members_differ(&self, staging: &Staging<'_>, at: &Whereabouts<'_>) -> bool {
+        let content = |work: &Work| {
+            let mut manifest = work.spec.workload.manifests.first()?.parse().ok()?;
+            convoy_work::render::metadata_map(&mut manifest, "annotations").remove(keys::LAST_APPLIED);
+            if self.interpreter.replicas(&manifest).ok()?.is_some() {
+                self.interpreter.revise_replicas(&mut manifest, 1).ok()?;
+            }
+            convoy_work::render::remove_bookkeeping(&mut manifest);
+            Some(manifest)
+        };
+        let mut placed = at.copies().filter(|work| !work.metadata.is_terminating() && work.hold_mark().is_none());
+        placed.any(|work| {
+            let Some(cluster) = at.fleet.get(work.cluster()) else { return false };
+            let rendered = self.render(
+                ingredients(staging.live, staging, at),
+                cluster,
+                self.replicas_in(work),
+                Some(work),
+                String::new,
+            );
+            rendered.ok().is_none_or(|new| content(&new) != content(work))
+        })
+    }
+}
+
+pub(crate) fn ingredients<'a>(snapshot: &'a Snapshot, staging: &Staging<'a>, at: &Whereabouts<'a>) -> Ingredients<'a> {
+    Ingredients {
+        template: at.template,
+        binding: Some(staging.binding),
+        overrides: &[],
+        earlier: Some(&snapshot.workload),
+        digest: None,
+    }
+}

@@ -1,0 +1,225 @@
+//! Reads a binding and its Works as the situation that safe removal decides on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use convoy_api::{
+    ACCEPTED, APPLIED, Cluster, DISPATCHING, EvictionTask, Health, Metadata, MovePhase, PurgeMode, READY,
+    ResourceBinding, Work, fingerprint, has_hold_label, keys, stops_first,
+};
+use convoy_features::Gate;
+use convoy_interpreter::PodCounts;
+use convoy_safe_removal::{Acceptance, Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
+use convoy_scheduler::Fleet;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{Planner, Template};
+
+/// One binding, with all that its moves depend on.
+#[derive(Clone, Copy)]
+pub struct Whereabouts<'a> {
+    pub template: &'a Template,
+    pub works: &'a [Arc<Work>],
+    pub fleet: &'a Fleet,
+    /// The last attempt to schedule it failed.
+    pub is_refused: bool,
+    pub now: Timestamp,
+}
+
+/// What a Work's `confirm` must start with for its status to count. Any change to the binding asks anew.
+pub fn confirmation(binding: &ResourceBinding) -> String {
+    let mut question =
+        vec![json!(binding.metadata.uid()), json!(binding.metadata.generation()), json!(binding.spec.clusters)];
+    // A move is given up only on a report that was read after its time ran out.
+    question.extend(is_overdue(binding).then_some(json!("overdue")));
+    fingerprint(&question.into())
+}
+
+pub(crate) fn is_overdue(binding: &ResourceBinding) -> bool {
+    binding.move_record().is_some_and(|record| record.phase == MovePhase::Overdue)
+}
+
+/// Whether the Work's status answers the binding's present question, even if it says that applying failed.
+pub(crate) fn has_answered(binding: &ResourceBinding, work: &Work) -> bool {
+    is_asked(binding, work) && [DISPATCHING, APPLIED].iter().any(|kind| work.current_condition(kind).is_some())
+}
+
+fn is_asked(binding: &ResourceBinding, work: &Work) -> bool {
+    !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(binding))
+}
+
+/// The status that the member reported for the Work's object, or null.
+pub(crate) fn reflected(work: &Work) -> Value {
+    work.reported().and_then(|reported| reported.status.as_ref()?.parse().ok()).unwrap_or_default()
+}
+
+/// Since when a Work has run more than its binding asks for.
+pub(crate) fn held_since(work: &Work) -> Option<Timestamp> {
+    work.hold_mark().map(|mark| mark.since).or(work.metadata.deletion_timestamp.as_ref().map(|time| time.0))
+}
+
+pub(crate) fn purge_of(task: &EvictionTask) -> Purge {
+    match task.purge_mode.unwrap_or_default() {
+        PurgeMode::Directly | PurgeMode::Immediately => Purge::Directly,
+        PurgeMode::Gracefully | PurgeMode::Graciously if task.suppress_deletion != Some(true) => Purge::Gracefully,
+        _ => Purge::Never,
+    }
+}
+
+pub(crate) fn order_of(template: &Template, binding: &ResourceBinding) -> Order {
+    let is_purged = binding.spec.graceful_eviction_tasks.iter().any(|task| purge_of(task) == Purge::Directly);
+    if stops_first(&template.object).unwrap_or(is_purged) { Order::StopFirst } else { Order::StartFirst }
+}
+
+/// Whether the binding's annotation `key`, which `convoyctl release` writes, covers the Work's present hold.
+pub(crate) fn is_covered_by(key: &str, binding: &ResourceBinding, held_since: Option<Timestamp>) -> bool {
+    let up_to = binding.metadata.annotation(key).and_then(|time| time.parse::<Timestamp>().ok());
+    up_to.zip(held_since).is_some_and(|(up_to, since)| since <= up_to)
+}
+
+impl<'a> Whereabouts<'a> {
+    pub(crate) fn work_in(&self, cluster: &str) -> Option<&'a Work> {
+        self.copies().find(|work| work.cluster() == cluster)
+    }
+
+    /// The Works that stand for a copy in their member, which one that only asks for a dry run does not.
+    pub(crate) fn copies(&self) -> impl Iterator<Item = &'a Work> + use<'a> {
+        self.works.iter().map(Arc::as_ref).filter(|work| !work.is_only_dry_run())
+    }
+
+    /// A cluster that is leaving the federation, or has left it, holds nothing.
+    pub(crate) fn lasting(&self, name: &str) -> Option<&'a Cluster> {
+        self.fleet.get(name).map(Arc::as_ref).filter(|cluster| !cluster.is_leaving())
+    }
+}
+
+impl Planner {
+    /// Leaves out the clusters in `followed`, where the object stays for the sake of others.
+    pub(crate) fn situation<'a>(
+        &self,
+        binding: &'a ResourceBinding,
+        at: &Whereabouts<'a>,
+        followed: &BTreeSet<&str>,
+    ) -> Situation<'a> {
+        let (spec, is_counted) = (&binding.spec, binding.spec.is_counted());
+        let mut sites = BTreeMap::<&str, Site<'a>>::new();
+        for target in &spec.clusters {
+            sites.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
+        }
+        let works = || at.copies().filter(|work| convoy_work::render::belongs_to_binding(work));
+        let expects_ready = works().any(|work| has_ready_condition(&reflected(work)));
+        for work in works() {
+            let site = sites.entry(work.cluster()).or_default();
+            let replicas = if is_counted { self.replicas_in(work).unwrap_or(spec.replicas) } else { 1 };
+            let is_reachable = at.lasting(work.cluster()).is_some_and(Cluster::is_ready);
+            let report = self.report_on(binding, work, replicas, expects_ready).filter(|_| is_reachable);
+            let (is_going, mark) = (work.metadata.is_terminating(), work.hold_mark());
+            site.deployed = Some(Deployed { replicas, is_going, mark, report });
+            site.has_hold_label = work.reported().is_some_and(|reported| reported.held);
+            site.is_released = is_covered_by(keys::RELEASED_UP_TO, binding, held_since(work));
+            // A cluster that answers can say for itself when the pods have ended.
+            site.is_vouched_for =
+                site.is_released && !is_reachable || is_covered_by(keys::STOPPED_UP_TO, binding, held_since(work));
+            if self.gates.is_on(Gate::SafeRemoval) && site.share != Some(replicas) && !is_going {
+                crate::anchors::note_claims(site, binding, work, at);
+            }
+        }
+        let fallback = self.fallback(binding, at);
+        for (cluster, share) in &fallback {
+            sites.entry(cluster).or_default().fallback = Some(*share);
+        }
+        for task in &spec.graceful_eviction_tasks {
+            let site = sites.entry(&task.from_cluster).or_default();
+            site.is_released |= task.suppress_deletion == Some(false);
+            site.is_vouched_for |= task.suppress_deletion == Some(false);
+            site.eviction = Some(Eviction {
+                purge: purge_of(task),
+                replicas: task.replicas.unwrap_or(0),
+                has_timed_out: self.evictions.end_of_grace(task).is_some_and(|end| end <= at.now),
+                cause_has_cleared: self.cause_has_cleared(binding, task, at),
+            });
+        }
+
+        sites.retain(|name, site| site.share.is_some() || !followed.contains(name));
+        let before = spec.graceful_eviction_tasks.first().map_or(&[][..], |task| &task.clusters_before_failover);
+        for (name, site) in &mut sites {
+            site.cluster = name;
+            site.is_newcomer = !before.iter().any(|earlier| earlier == name);
+            let Some(cluster) = at.lasting(name) else {
+                site.deployed.iter_mut().for_each(|copy| copy.is_going = true);
+                continue;
+            };
+            let is_settling = site.eviction.is_some() && crate::evict::settles_at(cluster).is_some_and(|t| t > at.now);
+            site.is_reachable = cluster.is_ready() && !is_settling;
+            site.can_start = cluster.is_ready() && !cluster.is_paused() && !spec.suspends_dispatching_in(name);
+            site.acceptance = acceptance(cluster, at);
+            site.has_hold_label |= has_hold_label(&cluster.metadata) || has_hold_label(&at.template.meta);
+        }
+        let sharing = match &spec.placement {
+            None if spec.clusters.is_empty() => Sharing::Follows,
+            _ if is_counted && spec.is_divided() => Sharing::Divided,
+            _ => Sharing::Whole,
+        };
+        Situation {
+            sites: sites.into_values().collect(),
+            sharing,
+            replicas: if is_counted { spec.replicas } else { 1 },
+            order: order_of(at.template, binding),
+            is_stranded: at.is_refused && !spec.graceful_eviction_tasks.is_empty(),
+            has_returned: !fallback.is_empty()
+                && binding.move_record().is_some_and(|it| it.phase == MovePhase::Returned),
+            now: at.now,
+        }
+    }
+
+    /// `None` unless the member has applied the Work as it now is, which gives it these `replicas`.
+    /// `expects_ready` if any cluster's status has a `Ready` condition.
+    pub(crate) fn report_on(
+        &self,
+        binding: &ResourceBinding,
+        work: &Work,
+        replicas: i32,
+        expects_ready: bool,
+    ) -> Option<Report> {
+        let reported = work.reported().filter(|_| work.is_applied())?;
+        let (kind, is_counted, status) = (&binding.spec.resource, binding.spec.is_counted(), reflected(work));
+        let pods = PodCounts::of(&kind.api_version, &kind.kind, &status);
+        // The agent of Karmada 1.9 gives no health for kinds such as ConfigMap.
+        let has_none = reported.receipt.is_none() && !self.interpreter.has_status_rule(&kind.api_version, &kind.kind);
+        let is_well = reported.health == Health::Healthy || reported.health == Health::Unknown && has_none;
+        // A kind with no rule of its own reads as healthy until its controller has said anything.
+        let is_healthy = is_well && (!expects_ready || has_ready_condition(&status));
+        // A copy that has drifted may be healthy with fewer replicas than it was given.
+        let runs_all = is_healthy && !pods.is_rolling && !(is_counted && work.has_drifted());
+        Some(Report {
+            is_fresh: is_asked(binding, work),
+            is_healthy,
+            ready: pods.ready.filter(|_| is_counted),
+            proven: if runs_all { replicas } else { pods.current.min(replicas) },
+            running: pods.running.filter(|_| is_counted),
+        })
+    }
+
+    /// Works that Karmada wrote, and those of a workload that had no replicas to count, lack the annotation.
+    pub(crate) fn replicas_in(&self, work: &Work) -> Option<i32> {
+        let in_manifest = || self.interpreter.replicas(&work.spec.workload.manifests.first()?.parse().ok()?).ok()?;
+        let noted = work.metadata.annotation(keys::REPLICAS).and_then(|count| count.parse().ok());
+        noted.or_else(|| Some(in_manifest()?.count))
+    }
+}
+
+/// An agent that cannot make a dry run is not asked for one. The move can still return.
+fn acceptance(cluster: &Cluster, at: &Whereabouts<'_>) -> Acceptance {
+    let asking = at.works.iter().find(|work| work.spec.dry_run.is_some() && work.cluster() == cluster.metadata.name());
+    match asking.and_then(|work| work.current_condition(ACCEPTED)) {
+        _ if cluster.has_unguarded_agent() => Acceptance::Accepted,
+        Some(answer) if answer.holds() => Acceptance::Accepted,
+        Some(answer) => Acceptance::Refused(answer.message.clone()),
+        None => Acceptance::Unknown,
+    }
+}
+
+pub(crate) fn has_ready_condition(status: &Value) -> bool {
+    status["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == READY)
+}

@@ -1,0 +1,155 @@
+//! The way back: a binding's status, from its Works.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoy_api::{
+    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, HeldCopy,
+    INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
+};
+use convoy_scheduler::Scheduled;
+use jiff::Timestamp;
+
+use crate::{Verdict, targets};
+
+/// What the last pass over a binding found, which only its status can record.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Findings {
+    /// `None` where this scheduler has no say.
+    pub verdict: Option<Verdict>,
+    /// By cluster: why its Work could not be written.
+    pub failures: BTreeMap<String, String>,
+    /// Why the template could not be interpreted, so that the binding or a Work is as it was.
+    pub fault: Option<String>,
+    pub held: Vec<HeldCopy>,
+    /// One of those has been held for too long.
+    pub has_stalled: bool,
+}
+
+impl Findings {
+    /// What a stalled move waits for.
+    pub fn stall(&self) -> Option<String> {
+        let oldest = self.held.iter().min_by_key(|copy| copy.since).filter(|_| self.has_stalled)?;
+        Some(format!("The copy in {} is still held: {}", oldest.cluster_name, oldest.message))
+    }
+}
+
+pub struct Delivery {
+    status: BindingStatus,
+    /// For the template's status: also has an empty report for each target that has no Work.
+    pub reports: Vec<ClusterReport>,
+    /// A Ready cluster has yet to report on its present Work, so the status is about to change.
+    pub awaits_report: bool,
+    fault: Option<String>,
+}
+
+impl Delivery {
+    /// Gives the status, with the first failure of a script or webhook: the findings', a Work's, or this one.
+    pub fn finish(mut self, aggregation_fault: Option<String>, now: Timestamp) -> BindingStatus {
+        match self.fault.or(aggregation_fault) {
+            Some(fault) => {
+                self.status.conditions.set(Condition::new(INTERPRETED, false, "InterpretFailed", fault, now));
+            }
+            None => self.status.conditions.unset(INTERPRETED),
+        }
+        self.status
+    }
+}
+
+pub fn binding_status(
+    binding: &ResourceBinding,
+    works: &[Arc<Work>],
+    findings: &Findings,
+    is_ready: impl Fn(&str) -> bool,
+    now: Timestamp,
+) -> Delivery {
+    let live =
+        works.iter().filter(|work| !work.metadata.is_terminating() && convoy_work::render::belongs_to_binding(work));
+    let mut by_cluster: BTreeMap<&str, Option<&Work>> = targets(binding).into_keys().map(|name| (name, None)).collect();
+    by_cluster.extend(live.map(|work| (work.cluster(), Some(&**work))));
+
+    let mut status = binding.status.clone().unwrap_or_default();
+    let (mut reports, mut awaits_report) = (Vec::new(), false);
+    status.aggregated_status.clear();
+    for (name, work) in by_cluster {
+        let mut report = work.map(|work| report_of(work, is_ready(name))).unwrap_or_default();
+        name.clone_into(&mut report.cluster_name);
+        let failure = findings.failures.get(name);
+        if let Some(failure) = failure {
+            (report.applied, report.applied_message) = (false, failure.clone());
+        }
+        awaits_report |= failure.is_none()
+            && is_ready(name)
+            && work.is_none_or(|work| work.current_condition(DISPATCHING).is_none());
+        status.aggregated_status.extend((work.is_some() || failure.is_some()).then(|| report.clone()));
+        reports.push(report);
+    }
+
+    status.conditions.unset(READABLE);
+    status.held_copies.clone_from(&findings.held);
+    match findings.stall() {
+        Some(message) => status.conditions.set(Condition::new(MOVE_STALLED, true, "HeldTooLong", message, now)),
+        None => status.conditions.unset(MOVE_STALLED),
+    }
+    let drifted = works.iter().filter(|work| !work.metadata.is_terminating() && work.has_drifted());
+    match drifted.map(|work| work.cluster()).collect::<std::collections::BTreeSet<_>>() {
+        clusters if clusters.is_empty() => status.conditions.unset(convoy_api::DRIFTED),
+        clusters => {
+            let message = format!("Changed in {}; `convoyctl diff` shows how", Vec::from_iter(clusters).join(", "));
+            status.conditions.set(Condition::new(convoy_api::DRIFTED, true, "ChangedInMember", message, now));
+        }
+    }
+    if let Some(verdict) = &findings.verdict {
+        record_verdict(&mut status, verdict, binding, now);
+    }
+    if !reports.is_empty() && reports.iter().all(|report| report.applied) {
+        let message = "All works have been successfully applied";
+        status.conditions.set(Condition::new(FULLY_APPLIED, true, "FullyAppliedSuccess", message, now));
+    } else {
+        let message = "Failed to apply all works, see status.aggregatedStatus for details";
+        status.conditions.set(Condition::new(FULLY_APPLIED, false, "FullyAppliedFailed", message, now));
+    }
+    let in_works =
+        || works.iter().find_map(|work| Some(work.status.as_ref()?.conditions.find(INTERPRETED)?.message.clone()));
+    Delivery { status, reports, awaits_report, fault: findings.fault.clone().or_else(in_works) }
+}
+
+fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &ResourceBinding, now: Timestamp) {
+    match verdict {
+        Verdict::Placed { affinity, at } => {
+            status.conditions.set(Condition::new(SCHEDULED, true, Scheduled::REASON, Scheduled::MESSAGE, now));
+            status.scheduler_observing_affinity_name.clone_from(affinity);
+            status.scheduler_observed_generation = binding.metadata.generation();
+            status.last_scheduled_time = Some(*at);
+        }
+        Verdict::Refused { reason, message } => {
+            status.conditions.set(Condition::new(SCHEDULED, false, reason, message, now));
+        }
+    }
+}
+
+fn report_of(work: &Work, cluster_is_ready: bool) -> ClusterReport {
+    let applied = work.current_condition(APPLIED);
+    let applied_message = match applied {
+        Some(applied) if applied.holds() => "",
+        Some(failed) => &failed.message,
+        None if work.is_only_dry_run() => match work.current_condition(convoy_api::ACCEPTED) {
+            Some(refused) if !refused.holds() => &refused.message,
+            _ => "It starts when its old copy has stopped",
+        },
+        None if work.is_suspended() => "Dispatching is suspended",
+        None if !cluster_is_ready => "The cluster is not Ready",
+        None => match work.current_condition(DISPATCHING) {
+            Some(paused) if !paused.holds() => &paused.message,
+            _ => "The cluster has not reported yet",
+        },
+    };
+    let collected = work.reported();
+    ClusterReport {
+        cluster_name: String::new(),
+        status: collected.and_then(|collected| collected.status.clone()),
+        applied: applied.is_some_and(Condition::holds),
+        applied_message: applied_message.to_owned(),
+        health: collected.filter(|_| cluster_is_ready).map_or(Health::Unknown, |collected| collected.health),
+    }
+}

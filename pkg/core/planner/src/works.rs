@@ -1,0 +1,107 @@
+//! Step five: which Works to write, and which to remove.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use convoy_api::{HeldCopy, Metadata, OverridePolicy, ResourceBinding, Work};
+use convoy_features::Gate;
+use convoy_policy::Claim;
+use convoy_safe_removal::pin;
+use convoy_scheduler::Fleet;
+use convoy_work::render::belongs_to_binding;
+
+use crate::draft::{Draft, Mode};
+use crate::{Pins, Planner, Whereabouts, with_removal_cause};
+
+/// What the Works of one template depend on, besides its whereabouts.
+pub struct Surroundings<'a> {
+    pub binding: Option<&'a ResourceBinding>,
+    pub overrides: &'a [Arc<OverridePolicy>],
+    /// Where a workload that depends on the template, or that it accompanies, still has a Work.
+    pub needed_in: &'a BTreeSet<String>,
+    /// The template is a Namespace that goes to every member.
+    pub goes_everywhere: bool,
+    /// Its policy waits for something, so no edit may reach a member.
+    pub is_blocked: bool,
+    pub pins: &'a Pins,
+}
+
+#[derive(Debug, Default)]
+pub struct WorkPlan {
+    /// One with no uid is new.
+    pub writes: Vec<Work>,
+    /// Each as it must be stored before it is deleted; see [`with_removal_cause`].
+    pub removals: Vec<Arc<Work>>,
+    /// Deleted Works whose objects were kept and are wanted again. They go without touching the member.
+    pub revivals: Vec<Arc<Work>>,
+    /// By cluster: why its Work cannot be rendered, and stays as it is.
+    pub failures: BTreeMap<String, String>,
+    /// One of those that is the interpreter's. An override fails until it is edited, but this may pass by itself.
+    pub fault: Option<String>,
+    pub held: Vec<HeldCopy>,
+    /// The writes allow further steps, with no news from any member.
+    pub continues: bool,
+}
+
+/// The clusters that a binding sends its template to, with the replicas of each where those are to be set.
+pub fn targets(binding: &ResourceBinding) -> BTreeMap<&str, Option<i32>> {
+    let spec = &binding.spec;
+    let required =
+        spec.required_by.iter().flat_map(|parent| &parent.clusters).map(|target| (target.name.as_str(), None));
+    required
+        .chain(spec.clusters.iter().map(|target| (target.name.as_str(), spec.is_counted().then_some(target.replicas))))
+        .collect()
+}
+
+/// Whether `binding` is to stay wherever `workload` has a Work, as a Service does with the Deployment that the same
+/// policy sends. It is healthy elsewhere at once, and the pods that are held would be cut off without it.
+pub fn accompanies(binding: &ResourceBinding, workload: &ResourceBinding) -> bool {
+    !binding.spec.is_workload()
+        && workload.spec.is_workload()
+        && binding.metadata.namespace == workload.metadata.namespace
+        && Claim::on(&binding.metadata).is_some_and(|claim| Claim::on(&workload.metadata) == Some(claim))
+}
+
+/// What to remove when there is no template to follow: the Works in clusters that are leaving the federation, and,
+/// if the binding is going too, its own.
+pub fn abandoned_works(works: &[Arc<Work>], fleet: &Fleet, binding_goes: bool) -> Vec<Arc<Work>> {
+    let is_leaving = |work: &Work| fleet.get(work.cluster()).is_some_and(|cluster| cluster.is_leaving());
+    let live = works.iter().filter(|work| !work.metadata.is_terminating());
+    let going = live.filter(|work| binding_goes && belongs_to_binding(work) || is_leaving(work));
+    going.map(|work| with_removal_cause(work, None, None)).collect()
+}
+
+impl Planner {
+    /// The next steps towards the binding's clusters.
+    pub fn works(&self, at: &Whereabouts<'_>, around: &Surroundings<'_>, new_id: impl Fn() -> String) -> WorkPlan {
+        Draft::new(self, at, around, Mode::NextStep, new_id).finish()
+    }
+
+    /// The Works as they will be once every move is over.
+    pub fn final_works(
+        &self,
+        at: &Whereabouts<'_>,
+        around: &Surroundings<'_>,
+        new_id: impl Fn() -> String,
+    ) -> WorkPlan {
+        Draft::new(self, at, around, Mode::Final, new_id).finish()
+    }
+
+    /// As [`targets`], but with the replicas that stay with their claims, or that have returned, where they run.
+    pub(crate) fn present_targets<'a>(
+        &self,
+        binding: &'a ResourceBinding,
+        at: &Whereabouts<'a>,
+    ) -> BTreeMap<&'a str, Option<i32>> {
+        let mut wanted = targets(binding);
+        let is_held = self.gates.is_on(Gate::SafeRemoval) && at.copies().any(|work| work.hold_mark().is_some());
+        let pinned = if is_held { pin(&self.situation(binding, at, &BTreeSet::new())) } else { None };
+        for site in pinned.iter().flat_map(|pinned| &pinned.situation.sites) {
+            match site.share {
+                Some(share) => wanted.insert(site.cluster, binding.spec.is_counted().then_some(share)),
+                None => wanted.remove(site.cluster),
+            };
+        }
+        wanted
+    }
+}

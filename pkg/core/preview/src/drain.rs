@@ -1,0 +1,141 @@
+//! What still has a copy in a cluster that is being drained, and what can be done about each.
+
+use std::collections::BTreeSet;
+
+use convoy_api::{BoundClaims, Metadata, ResourceBinding, TemplateId};
+use convoy_features::Gate;
+use convoy_planner::{Planner, Verdict};
+use convoy_safe_removal::{Wait, claims_of, name_claims};
+use convoy_scheduler::Fleet;
+use jiff::Timestamp;
+
+use crate::World;
+use crate::index::Groups;
+use crate::why::not_scheduled_here;
+
+/// Reasons for a held copy that do not pass by themselves.
+const LASTING: [&str; 10] = [
+    "NoDestination",
+    "HoldLabel",
+    "PurgeSuppressed",
+    "ClusterUnreachable",
+    "Held",
+    "Braked",
+    "BoundClaims",
+    "AgentOutdated",
+    "MoveFailed",
+    "InUse",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Departure {
+    Begin {
+        /// As it is to be stored, with the cluster taken out.
+        binding: Box<ResourceBinding>,
+        /// Why the hub will hold the copy all the same, if it will.
+        hold: Option<String>,
+        /// The bound claims that it would leave in the cluster.
+        claims: Option<BoundClaims>,
+    },
+    UnderWay(String),
+    Stuck(String),
+}
+
+impl Departure {
+    fn stays(&self) -> bool {
+        matches!(self, Self::Stuck(_) | Self::Begin { hold: Some(_), .. })
+    }
+}
+
+/// The world has the Works of that cluster. Workloads leave first, since the other objects of their namespace may
+/// serve them, and the cluster-scoped ones may serve any.
+pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestamp) -> Vec<(TemplateId, Departure)> {
+    let work_of =
+        |id: &TemplateId| world.works_of(id).iter().find(|work| work.cluster() == cluster && !work.holds_leftover());
+    let present = world
+        .bindings
+        .iter()
+        .filter(|(id, binding)| is_target(binding, cluster) || work_of(id).is_some() || may_return(binding, cluster));
+    let (workloads, others): (Vec<_>, Vec<_>) = present.partition(|(_, binding)| binding.spec.is_workload());
+    let fleet: Fleet = world.clusters.values().cloned().collect();
+    let mut groups = Groups::of(&world.bindings);
+    let mut examine = |id: &TemplateId, binding: &ResourceBinding| {
+        if !is_target(binding, cluster) {
+            return progress(binding, cluster);
+        }
+        let mut evicted = binding.clone();
+        convoy_planner::drain(&mut evicted, cluster);
+        groups.leave(id, binding);
+        let mut placed = evicted.clone();
+        let verdict = planner.schedule(&mut placed, &groups.peers_of(binding).inputs(&fleet, now));
+        groups.join(id, binding);
+        match verdict {
+            Some(Verdict::Placed { .. }) => {
+                let work = work_of(id).filter(|_| planner.gates.is_on(Gate::SafeRemoval));
+                let anchor = work.and_then(|work| claims_of(work)).filter(|_| takes_over(&evicted, &placed));
+                Departure::Begin {
+                    binding: Box::new(evicted),
+                    hold: anchor.map(|claims| Wait::BoundClaims(claims).to_string()),
+                    claims: work.and_then(|work| work.reported()?.claims.clone()).filter(|claims| claims.count > 0),
+                }
+            }
+            Some(Verdict::Refused { message, .. }) => {
+                Departure::Stuck(match work_of(id).and_then(|work| claims_of(work)) {
+                    Some(claims) => format!("it has its {} there, and nowhere to go: {message}", name_claims(&claims)),
+                    None => format!("it has nowhere to go: {message}"),
+                })
+            }
+            None if binding.spec.placement.is_none() || convoy_policy::Claim::on(&binding.metadata).is_none() => {
+                Departure::Stuck("no policy holds it".to_owned())
+            }
+            None => Departure::Stuck(not_scheduled_here(binding, planner)),
+        }
+    };
+    let mut found: Vec<_> = workloads.into_iter().map(|(id, binding)| (id.clone(), examine(id, binding))).collect();
+    let namespaces = |are_stuck: bool| -> BTreeSet<_> {
+        let chosen = found.iter().filter(|(_, departure)| departure.stays() == are_stuck);
+        chosen.flat_map(|(id, _)| [id.namespace.clone(), String::new()]).collect()
+    };
+    let (staying, leaving) = (namespaces(true), namespaces(false));
+    for (id, binding) in others {
+        let departure = if leaving.contains(&id.namespace) {
+            Departure::UnderWay("it waits for the workloads that may need it".to_owned())
+        } else if staying.contains(&id.namespace) {
+            Departure::Stuck("a workload that stays may need it".to_owned())
+        } else {
+            examine(id, binding)
+        };
+        found.push((id.clone(), departure));
+    }
+    found
+}
+
+fn is_target(binding: &ResourceBinding, cluster: &str) -> bool {
+    binding.spec.clusters.iter().any(|target| target.name == cluster) && !binding.metadata.is_terminating()
+}
+
+/// Whether another cluster would start replicas in place of those that were evicted.
+fn takes_over(evicted: &ResourceBinding, placed: &ResourceBinding) -> bool {
+    placed.spec.clusters.iter().any(|target| !evicted.spec.clusters.contains(target))
+}
+
+fn may_return(binding: &ResourceBinding, cluster: &str) -> bool {
+    binding.move_record().is_some_and(|record| record.from.iter().any(|origin| origin.name == cluster))
+}
+
+fn progress(binding: &ResourceBinding, cluster: &str) -> Departure {
+    let held = binding.status.iter().flat_map(|status| &status.held_copies).find(|held| held.cluster_name == cluster);
+    let needs_it = binding.spec.required_by.iter().find(|parent| parent.clusters.iter().any(|it| it.name == cluster));
+    match (held, needs_it) {
+        (Some(held), _) if LASTING.contains(&held.reason.as_str()) => Departure::Stuck(held.message.clone()),
+        (Some(held), _) => Departure::UnderWay(held.message.clone()),
+        (None, _) if may_return(binding, cluster) => {
+            Departure::UnderWay("it returns here unless its new copy becomes healthy".to_owned())
+        }
+        (None, Some(parent)) => Departure::Stuck(format!("{} needs it there", parent.name)),
+        (None, None) if binding.spec.is_workload() && binding.spec.replicas == 0 => {
+            Departure::Stuck("it is scaled to zero, and keeps its place until it is scaled up".to_owned())
+        }
+        (None, None) => Departure::UnderWay("its copy is on the way out".to_owned()),
+    }
+}

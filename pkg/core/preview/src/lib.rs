@@ -1,0 +1,30 @@
+//! What the hub would do with a set of objects, and why one object stands where it does.
+//!
+//! Fill a [`World`] from an [`Input`], from a hub, or from both, and have it [`World::teach`] the planner. [`preview`]
+//! and [`diagnose`] then take the hub's own steps, those of [`convoy_planner::Planner`], and write nothing.
+
+mod diff;
+mod drain;
+mod index;
+mod input;
+mod misses;
+mod preview;
+mod reasons;
+mod release;
+mod report;
+mod schema;
+mod scopes;
+#[cfg(test)]
+mod tests;
+mod why;
+mod world;
+
+pub use drain::{Departure, departures};
+pub use input::{Input, InputError, InputObject, has_clusters};
+pub use preview::{Options, UnknownCluster, preview};
+pub use reasons::ClusterReason;
+pub use release::{Release, ReleasedCopy};
+pub use report::{Change, Placed, Preview, Workload};
+pub use schema::unsupported_field;
+pub use why::{Diagnosis, Finding, Stage, State, diagnose};
+pub use world::{Role, Unreadable, World};

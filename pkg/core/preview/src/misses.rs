@@ -1,0 +1,83 @@
+//! Why no policy holds a template.
+
+use convoy_api::{Metadata, PropagationPolicy, ResourceSelector, TemplateId, keys};
+use convoy_planner::{Planner, Template};
+use convoy_policy::Claim;
+
+use crate::World;
+use crate::world::is_namespace;
+
+pub(crate) const UNSELECTED: &str = "no policy selects it";
+
+/// Enough to hold the one that was meant, and few enough to read.
+const MOST_SHOWN: usize = 5;
+
+/// Why no policy can select the template, if none can.
+pub(crate) fn skipped(planner: &Planner, template: &Template) -> Option<String> {
+    let (kind, meta) = (template.reference.kind_name(), &template.meta);
+    let namespace = if is_namespace(&TemplateId::from(&template.reference)) { meta.name() } else { meta.namespace() };
+    planner.scope.skips(&kind, meta).then(|| match meta.label(keys::CLAIMED_BY) {
+        _ if planner.scope.skips_kind(&kind) => format!("{kind} is a skipped API, and is never propagated"),
+        _ if planner.scope.skips_namespace(namespace) => {
+            format!("{namespace} is a skipped namespace, and nothing in it is propagated")
+        }
+        Some(owner) => format!("its label {} leaves it to {owner}", keys::CLAIMED_BY),
+        None => "it is the API server's own, and is never propagated".to_owned(),
+    })
+}
+
+/// The policies that came close, nearest first, each with what keeps it from selecting the template.
+pub(crate) fn near_misses(world: &World, template: &Template) -> Vec<String> {
+    let nearest = |policy: &PropagationPolicy| {
+        let selectors = policy.spec.resource_selectors.iter().enumerate();
+        let misses = selectors.filter_map(|(index, selector)| Some((index, faults(policy, selector, template)?)));
+        let (index, faults) = misses.min_by_key(|(_, faults)| faults.len())?;
+        // A busy hub has many policies that differ in just the namespace or the name, and were never meant for it.
+        let is_foreign = !["", &template.reference.namespace].contains(&policy.metadata.namespace());
+        let names_another =
+            !["", &template.reference.name].contains(&policy.spec.resource_selectors[index].name.as_str());
+        Some((
+            (is_foreign, names_another, faults.len()),
+            format!("{}: resourceSelectors[{index}] {}", Claim::by(policy), faults.join(", and ")),
+        ))
+    };
+    let mut misses: Vec<_> = world.policies().filter_map(|policy| nearest(policy)).collect();
+    misses.sort();
+    misses.into_iter().take(MOST_SHOWN).map(|(_, line)| line).collect()
+}
+
+/// `None` unless the selector is close: it misses in one respect, or in two although it has the template's name.
+fn faults(policy: &PropagationPolicy, selector: &ResourceSelector, template: &Template) -> Option<Vec<String>> {
+    let (subject, labels) = (&template.reference, template.meta.labels());
+    let has_its_name = selector.name == subject.name;
+    if !has_its_name && !selector.kind.eq_ignore_ascii_case(&subject.kind) {
+        return None;
+    }
+    let mut faults = Vec::new();
+    let mut compare = |field: &str, wanted: &str, found: &str| {
+        if !wanted.is_empty() && wanted != found {
+            faults.push(format!("selects the {field} {wanted}, not {}", if found.is_empty() { "none" } else { found }));
+        }
+    };
+    let namespace = policy.metadata.namespace.as_ref().unwrap_or(&selector.namespace);
+    compare("kind", &selector.kind, &subject.kind);
+    compare("apiVersion", &selector.api_version, &subject.api_version);
+    compare("namespace", namespace, &subject.namespace);
+    compare("name", &selector.name, &subject.name);
+    if let Some(wanted) = selector.label_selector.as_ref().filter(|_| selector.name.is_empty()) {
+        let found = |key: &String| labels.get(key).map_or("absent", String::as_str);
+        let unequal = wanted.match_labels.iter().filter(|(key, value)| labels.get(*key) != Some(value));
+        let unequal = unequal.map(|(key, value)| format!("{key}={value} (it is {})", found(key)));
+        let tests = wanted.match_expressions.iter();
+        let failed = tests.filter(|test| !convoy_selector::holds(test, template.meta.label(&test.key))).map(|test| {
+            let values = if test.values.is_empty() { String::new() } else { format!(" [{}]", test.values.join(", ")) };
+            format!("{} {}{values} (it is {})", test.key, test.operator, found(&test.key))
+        });
+        let unmet: Vec<_> = unequal.chain(failed).collect();
+        faults.extend((!unmet.is_empty()).then(|| format!("needs the label {}", unmet.join(", "))));
+    }
+    if policy.metadata.is_terminating() {
+        faults.push("is in a policy that is being deleted".to_owned());
+    }
+    (1..=1 + usize::from(has_its_name)).contains(&faults.len()).then_some(faults)
+}

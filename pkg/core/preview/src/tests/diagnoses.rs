@@ -1,0 +1,167 @@
+use std::collections::BTreeSet;
+
+use convoy_api::{
+    APPLIED, Condition, Health, ManifestStatus, READY, ResourceBinding, SCHEDULED, TemplateId, Work, WorkStatus,
+};
+use convoy_planner::{ScheduleInputs, Surroundings, Verdict};
+
+use super::*;
+use crate::{Diagnosis, State, diagnose};
+
+fn web() -> TemplateId {
+    TemplateId::new("apps/v1", "Deployment", "shop", "web")
+}
+
+/// The world after the hub has passed over `web`, and each member has reported it healthy.
+fn delivered(spec: Value, others: &[Value]) -> World {
+    let (mut world, planner, id) =
+        (world(&[&[deployment("web", 2), policy("web", spec)], others].concat()), planner(), web());
+    for cluster in world.clusters.values_mut().map(Arc::make_mut) {
+        cluster.status.as_mut().unwrap().conditions.push(Condition::new(READY, true, "", "", NOW));
+    }
+    let (stored, policies) = (&world.templates[&id], world.policies().cloned().collect::<Vec<_>>());
+    let candidates = planner.candidates(&id, &stored.template.meta, &policies, |_| true);
+    let claimed = planner.claim(&stored.template.meta, &stored.content_hash, &candidates, None, |_, _| None);
+    world.templates.get_mut(&id).unwrap().template.meta = claimed.marked.clone();
+    let template = &world.templates[&id].template;
+    let Some(bound) = planner.bind(template, &claimed, &[], None, String::new).unwrap() else { return world };
+    let (mut binding, fleet) = (bound.binding, world.clusters.values().cloned().collect());
+    let verdict = planner.schedule(&mut binding, &ScheduleInputs::new(&fleet, NOW));
+    let around = Surroundings {
+        pins: &convoy_planner::Pins::default(),
+        binding: Some(&binding),
+        overrides: &world.overrides().cloned().collect::<Vec<_>>(),
+        needed_in: &BTreeSet::new(),
+        goes_everywhere: false,
+        is_blocked: false,
+    };
+    let works = planner
+        .works(
+            &convoy_planner::Whereabouts { template, works: &[], fleet: &fleet, is_refused: false, now: NOW },
+            &around,
+            String::new,
+        )
+        .writes
+        .into_iter();
+    let works: Vec<_> = works.map(|work| Arc::new(Work { status: Some(report(true, 2)), ..work })).collect();
+    binding.status.get_or_insert_default().conditions.extend(verdict.map(|verdict| match verdict {
+        Verdict::Placed { .. } => Condition::new(SCHEDULED, true, "", "", NOW),
+        Verdict::Refused { reason, message } => Condition::new(SCHEDULED, false, reason, message, NOW),
+    }));
+    world.bindings.insert(id.clone(), Arc::new(binding));
+    world.works.insert(id, works);
+    world
+}
+
+fn report(applied: bool, ready: i32) -> WorkStatus {
+    let health = if ready == 2 { Health::Healthy } else { Health::Unhealthy };
+    let status = Some((&json!({"readyReplicas": ready})).into());
+    WorkStatus {
+        conditions: vec![Condition::new(APPLIED, applied, "", "exceeded quota", NOW)],
+        manifest_statuses: vec![ManifestStatus { status, health, ..ManifestStatus::default() }],
+    }
+}
+
+fn of(world: &World, id: &TemplateId) -> Diagnosis {
+    diagnose(&planner(), world, id, NOW).unwrap()
+}
+
+/// Each obstacle to `web` starts as the expected one does.
+#[track_caller]
+fn assert_obstacles(world: &World, expected: &[&str]) {
+    let diagnosis = of(world, &web());
+    let obstacles = diagnosis.findings.iter().filter(|it| matches!(it.state, State::Blocked | State::Waiting));
+    let found: Vec<_> =
+        obstacles.map(|it| format!("{} {}", it.cluster.as_deref().unwrap_or("-"), it.message)).collect();
+    let agree = found.len() == expected.len() && found.iter().zip(expected).all(|(it, start)| it.starts_with(start));
+    assert!(agree, "{found:#?}");
+    assert_eq!(diagnosis.healthy, expected.is_empty());
+}
+
+#[test]
+fn a_healthy_object_shows_each_clusters_room_and_share() {
+    let world = delivered(json!({"placement": on(&["east"])}), &[]);
+    assert_obstacles(&world, &[]);
+    let Diagnosis { clusters, estimate, .. } = of(&world, &web());
+    assert_eq!(clusters[0].to_string(), "east: gets 2; had room for 10 more, limited by pods");
+    assert!(clusters[1].refused.as_ref().unwrap().contains("affinity"));
+    assert_eq!(estimate, Some("general"));
+}
+
+#[test]
+fn policies_that_come_close_say_why_they_miss() {
+    let selecting = |name, selector| policy(name, json!({"resourceSelectors": [selector]}));
+    let back = json!({"matchLabels": {"tier": "back"}});
+    let world = world(&[
+        deployment("web", 2),
+        selecting("labels", json!({"apiVersion": "apps/v1", "kind": "Deployment", "labelSelector": back})),
+        selecting("version", json!({"apiVersion": "v1", "kind": "Deployment", "name": "web"})),
+        selecting("far", json!({"apiVersion": "v1", "kind": "Service"})),
+    ]);
+    assert_eq!(
+        of(&world, &web()).findings.into_iter().map(|it| it.message).collect::<Vec<_>>(),
+        [
+            "no policy selects it",
+            "PropagationPolicy shop/labels: resourceSelectors[0] needs the label tier=back (it is front)",
+            "PropagationPolicy shop/version: resourceSelectors[0] selects the apiVersion v1, not apps/v1",
+        ]
+    );
+}
+
+#[test]
+fn a_skipped_namespace_is_named() {
+    let mut dns = deployment("dns", 1);
+    dns["metadata"]["namespace"] = "kube-system".into();
+    let diagnosis = of(&world(std::slice::from_ref(&dns)), &TemplateId::of(&dns));
+    assert!(diagnosis.findings[0].message.starts_with("kube-system is a skipped namespace"));
+}
+
+#[test]
+fn each_way_for_a_policy_to_hold_an_object_back_is_named() {
+    for (spec, obstacle) in [
+        (json!({"activationPreference": "Lazy"}), "- PropagationPolicy shop/web holds it, but is Lazy"),
+        (json!({"dependentOverrides": ["mirror"]}), "- PropagationPolicy shop/web selects it, but it waits for"),
+        (json!({"schedulerName": "volcano"}), "- it is left to the scheduler volcano"),
+        (json!({"placement": on(&["eats"])}), "- 0/3 clusters are available"),
+        (json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["west"]}}}), "west dispatching is suspended"),
+    ] {
+        assert_obstacles(&delivered(spec, &[]), &[obstacle]);
+    }
+    let unclaimed = world(&[deployment("web", 2), policy("web", json!({}))]);
+    assert_obstacles(&unclaimed, &["- PropagationPolicy shop/web selects it, but the hub has not acted"]);
+    let mut suspended = delivered(json!({"schedulerName": "volcano"}), &[]);
+    let binding: &mut ResourceBinding = Arc::make_mut(suspended.bindings.get_mut(&web()).unwrap());
+    binding.spec.suspension.get_or_insert_default().scheduling = Some(true);
+    assert_obstacles(&suspended, &["- scheduling is suspended"]);
+}
+
+#[test]
+fn each_member_has_its_own_obstacle() {
+    let mut world = delivered(json!({}), &[override_that_fails_in_west()]);
+    let works = world.works.get_mut(&web()).unwrap();
+    Arc::make_mut(&mut works[0]).status = Some(report(false, 0));
+    Arc::make_mut(&mut works[1]).status = Some(report(true, 1));
+    let mut expected = [
+        "east it was not applied: exceeded quota",
+        "north applied, but not healthy; 1 of 2 pods are ready",
+        "west its manifest cannot be made: OverridePolicy shop/broken",
+    ];
+    assert_obstacles(&world, &expected);
+    Arc::make_mut(world.clusters.get_mut("east").unwrap()).status.as_mut().unwrap().conditions.clear();
+    expected[0] = "east the cluster is not Ready";
+    assert_obstacles(&world, &expected);
+}
+
+#[test]
+fn health_from_before_the_last_edit_does_not_count() {
+    let mut world = delivered(json!({"placement": on(&["east"])}), &[]);
+    world.templates.get_mut(&web()).unwrap().template.object["spec"]["paused"] = true.into();
+    assert_obstacles(&world, &["east its Work does not have the last change yet"]);
+}
+
+#[test]
+fn a_dependency_names_its_parents() {
+    let world = delivered(json!({"propagateDeps": true}), &[prices()]);
+    let diagnosis = of(&world, &TemplateId::new("v1", "ConfigMap", "shop", "prices"));
+    assert_eq!(diagnosis.findings[0].message, "required by Deployment shop/web");
+}

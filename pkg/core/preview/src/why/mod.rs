@@ -1,0 +1,115 @@
+//! Follows one stored object from its policy to the members.
+
+mod members;
+mod moves;
+mod placement;
+mod policy;
+mod rollouts;
+
+use std::sync::Arc;
+
+use convoy_api::{Metadata, ResourceBinding, TemplateId};
+use convoy_planner::{Planner, Template};
+use convoy_scheduler::Fleet;
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub(crate) use self::placement::not_scheduled_here;
+use crate::index::Index;
+use crate::world::is_namespace;
+use crate::{ClusterReason, World};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Diagnosis {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// Nothing blocks it, and every copy is applied and healthy.
+    pub healthy: bool,
+    /// In the order of the object's way.
+    pub findings: Vec<Finding>,
+    /// How each cluster stands if the object were scheduled now.
+    pub clusters: Vec<ClusterReason>,
+    /// `general` if `clusters` gives any free replicas. A hub that uses the accurate estimator may count fewer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<&'static str>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub stage: Stage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    pub state: State,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Stage {
+    Policy,
+    Placement,
+    Rollout,
+    Member,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum State {
+    Ok,
+    /// Worth knowing, but no obstacle.
+    Note,
+    /// It should pass with no help.
+    Waiting,
+    Blocked,
+}
+
+impl Diagnosis {
+    fn add(&mut self, step: Stage, state: State, message: impl Into<String>) {
+        self.findings.push(Finding { stage: step, cluster: None, state, message: message.into() });
+    }
+}
+
+/// What is known of the object.
+struct Case<'a> {
+    planner: &'a Planner,
+    world: &'a World,
+    id: &'a TemplateId,
+    template: &'a Template,
+    binding: Option<&'a ResourceBinding>,
+    parents: Vec<Arc<ResourceBinding>>,
+    goes_everywhere: bool,
+    fleet: Fleet,
+    now: Timestamp,
+}
+
+/// `None` if the world has no such template.
+pub fn diagnose(planner: &Planner, world: &World, id: &TemplateId, now: Timestamp) -> Option<Diagnosis> {
+    let template = &world.templates.get(id)?.template;
+    let case = Case {
+        planner,
+        world,
+        id,
+        template,
+        binding: world.bindings.get(id).map(Arc::as_ref),
+        parents: Index::by_dependency(&world.bindings).parents_of(id, template.meta.labels()),
+        goes_everywhere: is_namespace(id) && planner.scope.copies_namespace(&template.meta),
+        fleet: world.clusters.values().cloned().collect(),
+        now,
+    };
+    let mut diagnosis = Diagnosis {
+        api_version: template.reference.api_version.clone(),
+        kind: id.kind.clone(),
+        namespace: id.namespace.clone(),
+        name: id.name.clone(),
+        ..Diagnosis::default()
+    };
+    case.examine_policy(&mut diagnosis);
+    case.examine_placement(&mut diagnosis);
+    case.examine_evictions(&mut diagnosis);
+    case.examine_rollouts(&mut diagnosis);
+    case.examine_members(&mut diagnosis);
+    diagnosis.healthy = diagnosis.findings.iter().all(|finding| matches!(finding.state, State::Ok | State::Note));
+    diagnosis.estimate = diagnosis.clusters.iter().any(|reason| reason.free.is_some()).then_some("general");
+    Some(diagnosis)
+}

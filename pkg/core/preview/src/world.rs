@@ -1,0 +1,195 @@
+//! The objects that decisions are made from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use convoy_api::{
+    Cluster, KindName, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, StagedRollout, TemplateId, Work,
+    fingerprint,
+};
+use convoy_interpreter::Configuration;
+use convoy_planner::{Planner, Template};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The part that objects of a kind play.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Cluster,
+    Policy,
+    Override,
+    Binding,
+    Work,
+    Rollout,
+    Template,
+}
+
+impl Role {
+    pub fn of(id: &TemplateId) -> Self {
+        match (id.group.as_str(), id.kind.as_str()) {
+            ("cluster.karmada.io", "Cluster") => Self::Cluster,
+            ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => Self::Policy,
+            ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => Self::Override,
+            ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => Self::Binding,
+            ("work.karmada.io", "Work") => Self::Work,
+            ("rollout.convoy.dev", "StagedRollout" | "ClusterStagedRollout") => Self::Rollout,
+            _ => Self::Template,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {problem}; correct that field")]
+pub struct Unreadable {
+    field: String,
+    problem: String,
+}
+
+pub(crate) struct Stored {
+    pub template: Template,
+    pub content_hash: String,
+    /// It is reported even if nothing sends it anywhere.
+    pub is_asked_for: bool,
+}
+
+/// Policies are filed by namespace and name, and bindings and Works under their template.
+#[derive(Default)]
+pub struct World {
+    pub(crate) clusters: BTreeMap<String, Arc<Cluster>>,
+    pub(crate) policies: BTreeMap<(String, String), Arc<PropagationPolicy>>,
+    pub(crate) overrides: BTreeMap<(String, String), Arc<OverridePolicy>>,
+    pub(crate) bindings: BTreeMap<TemplateId, Arc<ResourceBinding>>,
+    pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
+    pub(crate) templates: BTreeMap<TemplateId, Stored>,
+    rollouts: Vec<Arc<StagedRollout>>,
+    pub(crate) served: BTreeSet<KindName>,
+    /// What each customization and CRD tells the interpreter.
+    lessons: BTreeMap<TemplateId, Configuration>,
+}
+
+impl World {
+    pub fn of(bindings: impl IntoIterator<Item = Arc<ResourceBinding>>, rollouts: Vec<Arc<StagedRollout>>) -> Self {
+        let mut world = Self { rollouts, ..Self::default() };
+        bindings.into_iter().for_each(|binding| world.insert_binding(binding));
+        world
+    }
+
+    fn insert_binding(&mut self, binding: Arc<ResourceBinding>) {
+        let namespace = binding.metadata.namespace.clone().unwrap_or_default();
+        self.bindings.insert(TemplateId { namespace, ..(&binding.spec.resource).into() }, binding);
+    }
+
+    /// Adds an object of any kind, in place of an earlier one of its name.
+    pub fn insert(&mut self, object: Value) -> Result<(), Unreadable> {
+        let id = TemplateId::of(&object);
+        match Role::of(&id) {
+            Role::Cluster => drop(self.clusters.insert(id.name, decode(&object, "")?)),
+            Role::Policy => drop(self.policies.insert((id.namespace, id.name), decode(&object, "")?)),
+            Role::Override => drop(self.overrides.insert((id.namespace, id.name), decode(&object, "")?)),
+            Role::Binding => self.insert_binding(decode(&object, "")?),
+            Role::Work => {
+                let work: Arc<Work> = decode(&object, "")?;
+                if let Some(template) = convoy_work::render::template_of(&work) {
+                    let works = self.works.entry(TemplateId::from(&template)).or_default();
+                    works.retain(|other| other.metadata.namespace != work.metadata.namespace);
+                    works.push(work);
+                }
+            }
+            Role::Rollout => self.rollouts.push(decode(&object, "")?),
+            Role::Template => self.insert_template(id, object)?,
+        }
+        Ok(())
+    }
+
+    fn insert_template(&mut self, id: TemplateId, object: Value) -> Result<(), Unreadable> {
+        self.learn(&object)?;
+        let meta: ObjectMeta = decode(&object["metadata"], "metadata.")?;
+        let kind = KindName::new(object["apiVersion"].as_str().unwrap_or_default(), &id.kind);
+        let fields = object.as_object().into_iter().flatten();
+        let content = fields.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+        let content_hash = fingerprint(&content.map(|(key, value)| (key, value.clone())).collect());
+        let template = Template::new(&kind, &meta, &content_hash, object);
+        self.templates.insert(id, Stored { template, content_hash, is_asked_for: false });
+        self.served.insert(kind);
+        Ok(())
+    }
+
+    /// Takes what a customization or a CRD says of a kind, without making it a template. Other objects say nothing.
+    pub fn learn(&mut self, object: &Value) -> Result<(), Unreadable> {
+        let id = TemplateId::of(object);
+        if ["CustomResourceDefinition", "ResourceInterpreterCustomization"].contains(&id.kind.as_str()) {
+            let lesson = Configuration::from_objects([object]).map_err(|error| match error {
+                convoy_interpreter::Error::Malformed { field, problem, .. } => Unreadable { field, problem },
+                other => Unreadable { field: "spec".to_owned(), problem: other.to_string() },
+            })?;
+            self.lessons.insert(id, lesson);
+        }
+        Ok(())
+    }
+
+    /// Makes the planner read kinds as this world's customizations and CRDs say.
+    pub fn teach(&self, planner: &Planner) {
+        planner.interpreter.configure(Configuration {
+            customizations: self.lessons.values().flat_map(|lesson| lesson.customizations.clone()).collect(),
+            scales: self.lessons.values().flat_map(|lesson| lesson.scales.clone()).collect(),
+            ..Configuration::default()
+        });
+    }
+
+    /// Records that the hub serves a kind, as it does that of each template.
+    pub fn serve(&mut self, kind: KindName) {
+        self.served.insert(kind);
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &Arc<PropagationPolicy>> {
+        self.policies.values()
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = &Arc<OverridePolicy>> {
+        self.overrides.values()
+    }
+
+    pub fn bindings(&self) -> &BTreeMap<TemplateId, Arc<ResourceBinding>> {
+        &self.bindings
+    }
+
+    pub fn has_template(&self, id: &TemplateId) -> bool {
+        self.templates.contains_key(id)
+    }
+
+    pub(crate) fn find_override(&self, namespace: &str, name: &str) -> Option<Arc<OverridePolicy>> {
+        self.overrides.get(&(namespace.to_owned(), name.to_owned())).cloned()
+    }
+
+    /// The object's own rollout, and those of the workloads whose latest revision has it.
+    pub(crate) fn rollouts_with(&self, id: &TemplateId) -> impl Iterator<Item = &StagedRollout> {
+        let near =
+            self.rollouts.iter().map(Arc::as_ref).filter(|rollout| rollout.spec.resource.namespace == id.namespace);
+        near.filter(|rollout| {
+            let latest = rollout.status.as_ref().and_then(|status| status.numbered(status.revision));
+            let needed = latest.into_iter().flat_map(|revision| &revision.dependencies).map(TemplateId::from);
+            needed.chain([TemplateId::from(&rollout.spec.resource)]).any(|other| other == *id)
+        })
+    }
+
+    /// The clusters that may have a Work of the object: those that were read, and those that its binding names.
+    pub fn places_of(&self, id: &TemplateId) -> BTreeSet<&str> {
+        let binding = self.bindings.get(id);
+        let reports = binding.and_then(|it| it.status.as_ref()).into_iter().flat_map(|it| &it.aggregated_status);
+        let targets = binding.into_iter().flat_map(|it| convoy_planner::targets(it).into_keys());
+        self.clusters.keys().chain(reports.map(|it| &it.cluster_name)).map(String::as_str).chain(targets).collect()
+    }
+
+    pub fn works_of(&self, id: &TemplateId) -> &[Arc<Work>] {
+        self.works.get(id).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub(crate) fn is_namespace(id: &TemplateId) -> bool {
+    id.group.is_empty() && id.kind == "Namespace"
+}
+
+fn decode<T: DeserializeOwned>(value: &Value, prefix: &str) -> Result<T, Unreadable> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Unreadable { field: format!("{prefix}{}", error.path()), problem: error.inner().to_string() })
+}

@@ -1,0 +1,199 @@
+//! One manifest of a Work, and what must be done for the member to hold it.
+
+use crate::render::{KEY_RECORDS, name_work};
+use convoy_api::{
+    ManifestIdentifier, Metadata, ObjectMeta, RawJson, Receipt, TemplateReference, Work, fingerprint, keys,
+    split_api_version,
+};
+use serde_json::{Value, json};
+
+/// The member's object, without its body.
+#[derive(Clone, Copy)]
+pub struct Live<'a> {
+    pub meta: &'a ObjectMeta,
+    /// Of everything but its metadata and status.
+    pub content_hash: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Create,
+    /// The manifest has changed, or the object is being adopted.
+    Update,
+    /// The manifest is as it was applied, and the object has changed.
+    Repair,
+    Nothing,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the manifest cannot be read: {0}")]
+    Unreadable(String),
+    #[error(
+        "it already exists in the cluster and is not Convoy's; remove it there, or adopt it with \
+         conflictResolution: Overwrite in the policy"
+    )]
+    NotOurs,
+    #[error("it already exists in the cluster and belongs to Work {0}")]
+    OtherWork(String),
+    #[error("it is being deleted in the cluster, and will be created again once it is gone")]
+    Terminating,
+}
+
+pub struct Manifest<'a> {
+    work: &'a ObjectMeta,
+    pub reference: TemplateReference,
+    /// What the member is to hold.
+    pub desired: Value,
+    hash: String,
+}
+
+/// An object is a Work's if it names that Work, or names none and is the very object that the Work applied.
+pub fn owns(work: &ObjectMeta, live: &ObjectMeta, receipt: Option<&Receipt>) -> bool {
+    // On some objects, Karmada 1.9 names the Work only in labels.
+    let mark = |key| live.annotation(key).or_else(|| live.label(key));
+    match (mark(keys::WORK_NAMESPACE), mark(keys::WORK_NAME)) {
+        (Some(namespace), Some(name)) => namespace == work.namespace() && name == work.name(),
+        _ => receipt.is_some_and(|receipt| receipt.uid == live.uid()),
+    }
+}
+
+impl<'a> Manifest<'a> {
+    /// Adds the marks of ownership, which a Work written by hand lacks.
+    pub fn new(work: &'a Work, json: &RawJson) -> Result<Self, Refusal> {
+        let mut desired = json.parse().map_err(|error| Refusal::Unreadable(error.to_string()))?;
+        let reference = json.reference();
+        if [&reference.api_version, &reference.kind, &reference.name].iter().any(|part| part.is_empty()) {
+            return Err(Refusal::Unreadable("it needs apiVersion, kind and metadata.name".into()));
+        }
+        name_work(&mut desired, &work.metadata, false);
+        Ok(Self { work: &work.metadata, reference, hash: fingerprint(&desired), desired })
+    }
+
+    /// `work_exists` says whether another Work of this cluster, given by name, is still there.
+    pub fn step(
+        &self,
+        live: Option<Live<'_>>,
+        receipt: Option<&Receipt>,
+        work_exists: impl Fn(&str) -> bool,
+    ) -> Result<Step, Refusal> {
+        let Some(live) = live else { return Ok(Step::Create) };
+        if !owns(self.work, live.meta, receipt) {
+            let of_this_cluster = live.meta.annotation(keys::WORK_NAMESPACE) == Some(self.work.namespace());
+            if let Some(other) =
+                live.meta.annotation(keys::WORK_NAME).filter(|name| of_this_cluster && work_exists(name))
+            {
+                return Err(Refusal::OtherWork(other.to_owned()));
+            }
+            let is_own_leftover = live.meta.annotation(keys::LEFT_BY) == Some(self.work.name());
+            if !is_own_leftover && self.desired["metadata"]["annotations"][keys::CONFLICT_RESOLUTION] != "overwrite" {
+                return Err(Refusal::NotOurs);
+            }
+        }
+        match receipt {
+            _ if live.meta.is_terminating() => Err(Refusal::Terminating),
+            Some(receipt) if *receipt == self.receipt(live) => Ok(Step::Nothing),
+            _ if self.was_applied(receipt) => Ok(Step::Repair),
+            _ => Ok(Step::Update),
+        }
+    }
+
+    /// Whether this very manifest was applied, so that any difference from it is the member's doing.
+    pub fn was_applied(&self, receipt: Option<&Receipt>) -> bool {
+        receipt.is_some_and(|receipt| receipt.manifest_hash == self.hash)
+    }
+
+    /// Records an object as the member stored it, so that what its admission changed does not count as drift.
+    ///
+    /// A hash stands in for the generation and the resource version, which also move with status, or with
+    /// annotations that the member's controllers add.
+    pub fn receipt(&self, live: Live<'_>) -> Receipt {
+        let ours =
+            KEY_RECORDS.iter().zip([live.meta.labels(), live.meta.annotations()]).flat_map(|((map, _), stored)| {
+                let set_by_us = self.desired["metadata"][map].as_object().into_iter().flat_map(serde_json::Map::keys);
+                set_by_us.map(|key| stored.get(key))
+            });
+        let content_hash = fingerprint(&json!([live.content_hash, ours.collect::<Vec<_>>()]));
+        Receipt { manifest_hash: self.hash.clone(), uid: live.meta.uid().to_owned(), content_hash }
+    }
+}
+
+pub(crate) fn identifier(ordinal: usize, reference: TemplateReference) -> ManifestIdentifier {
+    let (group, version) = split_api_version(&reference.api_version);
+    ManifestIdentifier {
+        ordinal: ordinal.try_into().unwrap_or(i64::MAX),
+        group: group.to_owned(),
+        version: version.to_owned(),
+        kind: reference.kind,
+        resource: String::new(),
+        namespace: reference.namespace,
+        name: reference.name,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn work() -> Work {
+        Work { metadata: convoy_api::named("karmada-es-east", "prices-1"), ..Work::default() }
+    }
+
+    fn manifest<'a>(work: &'a Work, resolution: &str) -> Manifest<'a> {
+        let metadata = json!({"name": "prices", "labels": {"team": "till"}, "annotations": {keys::CONFLICT_RESOLUTION: resolution}});
+        Manifest::new(work, &RawJson::from(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})))
+            .unwrap()
+    }
+
+    fn stored(manifest: &Manifest<'_>) -> ObjectMeta {
+        ObjectMeta { uid: Some("u1".into()), ..serde_json::from_value(manifest.desired["metadata"].clone()).unwrap() }
+    }
+
+    fn step(
+        manifest: &Manifest<'_>,
+        meta: &ObjectMeta,
+        hash: &str,
+        receipt: Option<&Receipt>,
+    ) -> Result<Step, Refusal> {
+        manifest.step(Some(Live { meta, content_hash: hash }), receipt, |name| name == "alive")
+    }
+
+    #[test]
+    fn only_a_change_to_what_was_applied_is_drift() {
+        let work = work();
+        let manifest = manifest(&work, "abort");
+        let mut meta = stored(&manifest);
+        let receipt = manifest.receipt(Live { meta: &meta, content_hash: "a" });
+        meta.set_label("added-by-member", Some("x"));
+        assert_eq!(step(&manifest, &meta, "a", Some(&receipt)), Ok(Step::Nothing));
+        assert_eq!(step(&manifest, &meta, "b", Some(&receipt)), Ok(Step::Repair));
+        assert_eq!(step(&manifest, &meta, "a", None), Ok(Step::Update));
+        meta.set_label("team", Some("other"));
+        assert_eq!(step(&manifest, &meta, "a", Some(&receipt)), Ok(Step::Repair));
+        meta.annotations = None;
+        assert_eq!(step(&manifest, &meta, "a", Some(&receipt)), Ok(Step::Repair));
+    }
+
+    #[test]
+    fn a_leftover_is_taken_back_only_by_the_work_that_left_it() {
+        let (work, mut meta) = (work(), convoy_api::named("shop", "prices"));
+        for (left_by, expected) in [("prices-1", Ok(Step::Update)), ("other", Err(Refusal::NotOurs))] {
+            meta.set_annotation(keys::LEFT_BY, Some(left_by));
+            assert_eq!(step(&manifest(&work, "abort"), &meta, "a", None), expected);
+        }
+    }
+
+    #[test]
+    fn the_managed_label_alone_gives_no_right_to_an_object() {
+        let work = work();
+        let (cautious, bold) = (manifest(&work, "abort"), manifest(&work, "overwrite"));
+        let mut meta = stored(&cautious);
+        for owner in [None, Some("gone")] {
+            meta.set_annotation(keys::WORK_NAME, owner);
+            assert_eq!(step(&cautious, &meta, "a", None), Err(Refusal::NotOurs));
+            assert_eq!(step(&bold, &meta, "a", None), Ok(Step::Update));
+        }
+        meta.set_annotation(keys::WORK_NAME, Some("alive"));
+        assert_eq!(step(&bold, &meta, "a", None), Err(Refusal::OtherWork("alive".into())));
+    }
+}

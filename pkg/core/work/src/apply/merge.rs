@@ -1,0 +1,76 @@
+//! The object that an update sends: the manifest, plus what the member may keep.
+
+use crate::render::{KEY_RECORDS, metadata_map};
+use convoy_api::keys;
+use convoy_interpreter::Interpreter;
+use serde_json::Value;
+
+use crate::apply::{Manifest, field_sets};
+
+/// Metadata that belongs to the member. With the resource version, the update is guarded.
+const MEMBERS_METADATA: [&str; 3] = ["resourceVersion", "finalizers", "ownerReferences"];
+
+/// An object that a Work applies again is no longer left over.
+const LEFTOVER_MARKS: [&str; 3] = [keys::LEFTOVER, keys::LEFTOVER_REASON, keys::LEFT_BY];
+
+/// Whether an update to `merged` would leave the object as it is. Even such an update passes the member's webhooks.
+pub fn changes_nothing(merged: &Value, live: &Value) -> bool {
+    let names = [merged, live].into_iter().filter_map(Value::as_object).flat_map(serde_json::Map::keys);
+    let mut content = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
+    content.all(|name| merged[name] == live[name])
+        && KEY_RECORDS.iter().all(|(map, _)| merged["metadata"][map] == live["metadata"][map])
+}
+
+impl Manifest<'_> {
+    pub fn merged_with(&self, live: &Value, interpreter: &Interpreter) -> Result<Value, convoy_interpreter::Error> {
+        let mut merged = self.desired.clone();
+        let metadata = &live["metadata"];
+        for field in MEMBERS_METADATA.into_iter().filter(|field| !metadata[field].is_null()) {
+            merged["metadata"][field] = metadata[field].clone();
+        }
+        for (map, record) in KEY_RECORDS {
+            let once_ours: Vec<_> = metadata["annotations"][record].as_str().unwrap_or_default().split(',').collect();
+            for (key, value) in metadata[map].as_object().into_iter().flatten() {
+                if !once_ours.contains(&key.as_str()) && !LEFTOVER_MARKS.contains(&key.as_str()) {
+                    metadata_map(&mut merged, map).entry(key).or_insert_with(|| value.clone());
+                }
+            }
+        }
+        let managers = metadata["managedFields"].as_array().into_iter().flatten();
+        for manager in managers.filter(|manager| manager["operation"] == "Apply" && manager["subresource"] != "status")
+        {
+            field_sets::fill_in(&mut merged, live, &manager["fieldsV1"]);
+        }
+        interpreter.retain(&mut merged, live)?;
+        Ok(merged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use convoy_api::{RawJson, Work};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn keys_that_the_template_dropped_go_and_the_members_own_stay() {
+        let work = Work::default();
+        let template =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "labels": {"team": "till"}}});
+        let live = json!({
+            "metadata": {
+                "resourceVersion": "7",
+                "finalizers": ["example.test/keep"],
+                "labels": {"team": "drifted", "season": "winter", "local": "mine"},
+                "annotations": {keys::MANAGED_LABELS: "season,team"},
+            },
+            "data": {"dropped": "x"},
+        });
+        let manifest = Manifest::new(&work, &RawJson::from(&template)).unwrap();
+        let merged = manifest.merged_with(&live, &Interpreter::default()).unwrap();
+        assert_eq!(merged["metadata"]["labels"], json!({"team": "till", "local": "mine", keys::MANAGED: "true"}));
+        assert_eq!(merged["metadata"]["finalizers"], json!(["example.test/keep"]));
+        assert_eq!((&merged["metadata"]["resourceVersion"], &merged["data"]), (&json!("7"), &Value::Null));
+    }
+}

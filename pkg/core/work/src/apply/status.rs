@@ -1,0 +1,140 @@
+//! A Work's status, from the outcome of applying it and the member's objects.
+
+use convoy_api::{
+    APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, PendingRestart,
+    READABLE, RawJson, Receipt, Work, WorkStatus, keys, whole_seconds_up,
+};
+use convoy_interpreter::Interpreter;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::apply::Restart;
+use crate::apply::manifest::identifier;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    Applied,
+    /// Something would be written, were dispatching not suspended.
+    Withheld,
+    /// Something would be written, were writes to the member not paused.
+    Paused,
+    Failed(String),
+    /// It was applied, and the member's object now differs by this diff, which is to be left as it is.
+    Drifted(String),
+    /// Replicas that must not run twice would be started, had the hub allowed it.
+    AwaitsRestart(Restart),
+}
+
+/// How one manifest stands after a pass.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub progress: Progress,
+    /// From the last apply that succeeded.
+    pub receipt: Option<Receipt>,
+}
+
+/// `manifests` has, for each manifest in order, its outcome and the member's object if that is ours.
+/// Also gives what the interpreter failed at.
+pub fn work_status(
+    work: &Work,
+    manifests: &[(Outcome, Option<Value>)],
+    interpreter: &Interpreter,
+    now: Timestamp,
+) -> (WorkStatus, Vec<(&'static str, String)>) {
+    let mut conditions = work.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+    conditions.unset(READABLE);
+    let dispatching = if work.is_suspended() {
+        Condition::new(DISPATCHING, false, "SuspendDispatching", "Work dispatching is in a suspended state.", now)
+    } else if manifests.iter().any(|(outcome, _)| outcome.progress == Progress::Paused) {
+        Condition::new(
+            DISPATCHING,
+            false,
+            "Paused",
+            "Writes to the cluster are paused; `convoyctl resume` ends that",
+            now,
+        )
+    } else if manifests.iter().any(|(outcome, _)| matches!(outcome.progress, Progress::AwaitsRestart(_))) {
+        let message = "It must not run twice, so the hub first checks that no other cluster runs what is missing here";
+        Condition::new(DISPATCHING, false, "RestartPending", message, now)
+    } else {
+        Condition::new(DISPATCHING, true, "Dispatching", "Work is being dispatched to member clusters.", now)
+    };
+    for condition in applied(manifests, now).into_iter().chain([dispatching]) {
+        conditions.set(condition.at_generation(work.metadata.generation()));
+    }
+
+    let (mut manifest_statuses, mut faults) = (Vec::new(), Vec::<(&str, String)>::new());
+    for (ordinal, (json, (outcome, live))) in work.spec.workload.manifests.iter().zip(manifests).enumerate() {
+        let drift = if let Progress::Drifted(diff) = &outcome.progress { diff.clone() } else { String::new() };
+        let head = ManifestStatus {
+            identifier: identifier(ordinal, json.reference()),
+            receipt: outcome.receipt.clone(),
+            drift,
+            pending_restart: pending_restart(work, &outcome.progress, now),
+            ..ManifestStatus::default()
+        };
+        let Some(live) = live else {
+            // The receipt of a deleted object is what keeps a restart from creating it again.
+            let since = Some(unhealthy_since(work, ordinal, now));
+            manifest_statuses.extend(
+                (!head.drift.is_empty() || head.pending_restart.is_some()).then_some(ManifestStatus {
+                    health: Health::Unhealthy,
+                    unhealthy_since: since,
+                    ..head
+                }),
+            );
+            continue;
+        };
+        let status = interpreter.reflect_status(live).unwrap_or_else(|error| {
+            faults.push(("ReflectStatusFailed", error.to_string()));
+            None
+        });
+        let health = interpreter.health(live).unwrap_or_else(|error| {
+            faults.push(("InterpretHealthFailed", error.to_string()));
+            Health::Unknown
+        });
+        manifest_statuses.push(ManifestStatus {
+            status: status.filter(Value::is_object).as_ref().map(RawJson::from),
+            health,
+            unhealthy_since: (health == Health::Unhealthy).then(|| unhealthy_since(work, ordinal, now)),
+            held: live["metadata"]["labels"][keys::HOLD].is_string(),
+            ..head
+        });
+    }
+    match faults.first() {
+        Some((reason, message)) => conditions.set(Condition::new(INTERPRETED, false, reason, message, now)),
+        None => conditions.unset(INTERPRETED),
+    }
+    (WorkStatus { conditions, manifest_statuses }, faults)
+}
+
+fn pending_restart(work: &Work, progress: &Progress, now: Timestamp) -> Option<PendingRestart> {
+    let Progress::AwaitsRestart(Restart { token, replicas }) = progress.clone() else { return None };
+    let earlier = work.reported().and_then(|reported| reported.pending_restart.as_ref());
+    let since = earlier.filter(|earlier| earlier.token == token).map_or(now, |earlier| earlier.since);
+    Some(PendingRestart { token, replicas, since })
+}
+
+fn unhealthy_since(work: &Work, ordinal: usize, now: Timestamp) -> Timestamp {
+    let mut earlier = work.status.iter().flat_map(|status| &status.manifest_statuses);
+    let earlier = earlier.find(|status| usize::try_from(status.identifier.ordinal) == Ok(ordinal));
+    earlier.and_then(|status| status.unhealthy_since).unwrap_or(whole_seconds_up(now))
+}
+
+/// While changes are withheld there is no news: the condition stays as it was, at its older generation.
+fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Condition> {
+    let mut errors = Vec::new();
+    for (outcome, _) in manifests {
+        match &outcome.progress {
+            Progress::Applied | Progress::Drifted(_) => {}
+            Progress::Withheld | Progress::Paused | Progress::AwaitsRestart(_) => return None,
+            Progress::Failed(error) => errors.push(error.as_str()),
+        }
+    }
+    if errors.is_empty() {
+        return Some(Condition::new(APPLIED, true, "AppliedSuccessful", "Manifest has been successfully applied", now));
+    }
+    let (all, good) = (manifests.len(), manifests.len() - errors.len());
+    let message = format!("Failed to apply all manifests ({good}/{all}): {}", errors.join("; "));
+    Some(Condition::new(APPLIED, false, "AppliedFailed", message, now))
+}

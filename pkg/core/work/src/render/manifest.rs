@@ -1,0 +1,83 @@
+//! The manifest that one cluster gets.
+
+use std::sync::Arc;
+
+use convoy_api::{BindingSpec, Cluster, Metadata, OverridePolicy, ResourceBinding, TemplateReference};
+use convoy_interpreter::{Interpreter, prune};
+use convoy_policy::overrides::Applied;
+use serde_json::Value;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Interpreter(#[from] convoy_interpreter::Error),
+    #[error(transparent)]
+    Override(#[from] convoy_policy::overrides::Error),
+    #[error("as JSON the object has {0} bytes, and a Work holds {limit}; split it", limit = crate::render::work::MAX_MANIFEST_BYTES)]
+    TooLarge(usize),
+}
+
+/// What the Works of one template are made from.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub template: &'a Value,
+    pub reference: &'a TemplateReference,
+    /// `None` for a Namespace that is copied with no policy.
+    pub binding: Option<&'a ResourceBinding>,
+    pub overrides: &'a [Arc<OverridePolicy>],
+    pub interpreter: &'a Interpreter,
+}
+
+impl Source<'_> {
+    /// With no bookkeeping yet. `replicas` is `None` where the template's count stands.
+    pub(crate) fn manifest(&self, cluster: &Cluster, replicas: Option<i32>) -> Result<(Value, Applied), Error> {
+        let mut manifest = self.template.clone();
+        if let (Some(replicas), Some(binding)) = (replicas, self.binding) {
+            self.interpreter.revise_replicas(&mut manifest, replicas)?;
+            split_completions(&mut manifest, &binding.spec, cluster.metadata.name());
+        }
+        let applied = convoy_policy::overrides::apply(&mut manifest, self.overrides, cluster)?;
+        let chosen = self.ports_chosen_by_overrides(&manifest);
+        prune(&mut manifest);
+        for (parent, field, value) in chosen {
+            if let Some(Value::Object(fields)) = manifest.pointer_mut(&parent) {
+                fields.insert(field.to_owned(), value);
+            }
+        }
+        Ok((manifest, applied))
+    }
+
+    /// Pruning drops what no manager of a Service set, but an override's value is the user's choice too.
+    fn ports_chosen_by_overrides(&self, manifest: &Value) -> Vec<(String, &'static str, Value)> {
+        if (self.reference.api_version.as_str(), self.reference.kind.as_str()) != ("v1", "Service") {
+            return Vec::new();
+        }
+        let (before, after) = (&self.template["spec"], &manifest["spec"]);
+        let on_the_hub =
+            |port: &Value| before["ports"].as_array().into_iter().flatten().any(|old| old["nodePort"] == *port);
+        let ports = after["ports"].as_array().into_iter().flatten().map(|port| &port["nodePort"]).enumerate();
+        let ports =
+            ports.filter(|(_, port)| !on_the_hub(port)).map(|(n, port)| (format!("/spec/ports/{n}"), "nodePort", port));
+        let others = ["healthCheckNodePort", "ipFamilies"].into_iter().filter(|field| before[field] != after[field]);
+        let chosen = ports.chain(others.map(|field| ("/spec".to_owned(), field, &after[field])));
+        chosen
+            .filter(|(.., value)| !value.is_null())
+            .map(|(parent, field, value)| (parent, field, value.clone()))
+            .collect()
+    }
+}
+
+/// A divided Job's completions are shared out as its parallelism was.
+fn split_completions(manifest: &mut Value, binding: &BindingSpec, cluster: &str) {
+    let is_divided_job = (binding.resource.api_version.as_str(), binding.resource.kind.as_str()) == ("batch/v1", "Job")
+        && binding.replicas > 0
+        && binding.is_divided();
+    let completions = manifest["spec"]["completions"].as_i64().and_then(|total| i32::try_from(total).ok());
+    let position = binding.clusters.iter().position(|target| target.name == cluster);
+    if let (true, Some(total), Some(position)) = (is_divided_job, completions, position) {
+        let weights: Vec<_> =
+            binding.clusters.iter().map(|target| (target.name.as_str(), target.replicas.into())).collect();
+        manifest["spec"]["completions"] =
+            convoy_scheduler::apportion(total, &weights, &binding.resource.uid)[position].into();
+    }
+}

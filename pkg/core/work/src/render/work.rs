@@ -1,0 +1,142 @@
+//! The Work around a manifest.
+
+use convoy_api::{
+    Cluster, ConflictResolution, Labels, Metadata, ObjectMeta, RawJson, ResourceBinding, TemplateReference, Work,
+    WorkSpec, Workload, keys, names,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::render::{Error, Source, metadata_map, name_work};
+
+/// etcd takes 1.5 MiB by default, and a Work's status needs some of that. The largest Secret still fits.
+pub(crate) const MAX_MANIFEST_BYTES: usize = 1_500_000;
+
+pub fn belongs_to_binding(work: &Work) -> bool {
+    keys::BINDING_KEYS.iter().any(|keys| work.metadata.annotation(keys.name).is_some())
+}
+
+/// The template that a Work was rendered from. `None` for a Work that someone else wrote.
+pub fn template_of(work: &Work) -> Option<TemplateReference> {
+    let copies_namespace = || work.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Namespace");
+    let is_rendered = belongs_to_binding(work) || copies_namespace() || work.metadata.annotation(keys::HUB).is_some();
+    work.spec.workload.manifests.first().filter(|_| is_rendered).map(RawJson::reference)
+}
+
+/// The template that a manifest was rendered from, with the uid that it had then.
+pub fn origin_of(manifest: &RawJson) -> Option<TemplateReference> {
+    #[derive(Deserialize)]
+    struct Head {
+        metadata: Annotated,
+    }
+    #[derive(Deserialize)]
+    struct Annotated {
+        annotations: Labels,
+    }
+    let uid = serde_json::from_str::<Head>(&manifest.text()).ok()?.metadata.annotations.remove(keys::TEMPLATE_UID)?;
+    Some(TemplateReference { uid, ..manifest.reference() })
+}
+
+impl Source<'_> {
+    /// The Work for one cluster. Others' labels, annotations and finalizers on the `existing` one stay.
+    pub fn work(
+        &self,
+        cluster: &Cluster,
+        replicas: Option<i32>,
+        existing: Option<&Work>,
+        new_id: impl FnOnce() -> String,
+    ) -> Result<Work, Error> {
+        let (mut manifest, applied) = self.manifest(cluster, replicas)?;
+        let in_labels = cluster.needs_work_labels();
+        let (template, cluster) = (self.reference, cluster.metadata.name());
+        let name = || names::work(&template.kind, &template.namespace, &template.name);
+        let mut metadata = existing.map_or_else(
+            || convoy_api::named(&names::execution_namespace(cluster), &name()),
+            |work| work.metadata.clone(),
+        );
+        if metadata.label(keys::WORK_ID).is_none() {
+            metadata.set_label(keys::WORK_ID, Some(&new_id()));
+        }
+        metadata.set_finalizer(keys::WORK_FINALIZER, true);
+        metadata.set_annotation(keys::APPLIED_OVERRIDES, applied.namespaced.as_deref());
+        metadata.set_annotation(keys::APPLIED_CLUSTER_OVERRIDES, applied.cluster_scoped.as_deref());
+        metadata.set_annotation(keys::CONFLICT_RESOLUTION, self.binding.map(|binding| resolution(binding, &manifest)));
+        metadata.owner_references = self.binding.is_none().then(|| vec![template.as_controller()]);
+        metadata.set_annotation(keys::REPLICAS, replicas.map(|count| count.to_string()).as_deref());
+        name_binding(&mut metadata, self.binding, &template.namespace);
+        self.stamp(&mut manifest, &metadata);
+        name_work(&mut manifest, &metadata, in_labels);
+        let manifest = RawJson::from(&manifest);
+        if manifest.text().len() > MAX_MANIFEST_BYTES {
+            return Err(Error::TooLarge(manifest.text().len()));
+        }
+
+        let spec = WorkSpec { workload: Workload { manifests: vec![manifest] }, ..self.switches(cluster, existing) };
+        Ok(Work { metadata, spec, status: None })
+    }
+
+    /// The Work with the manifest that it has, and with other `replicas` if given.
+    pub fn frozen(&self, existing: &Work, replicas: Option<i32>) -> Result<Work, Error> {
+        let (mut metadata, mut workload) = (existing.metadata.clone(), existing.spec.workload.clone());
+        if let (Some(count), Some(json)) = (replicas, workload.manifests.first_mut()) {
+            let mut manifest = json.parse().unwrap_or_default();
+            self.interpreter.revise_replicas(&mut manifest, count)?;
+            *json = RawJson::from(&manifest);
+            metadata.set_annotation(keys::REPLICAS, Some(&count.to_string()));
+        }
+        let spec = WorkSpec { workload, ..self.switches(existing.cluster(), Some(existing)) };
+        Ok(Work { metadata, spec, status: None })
+    }
+
+    fn switches(&self, cluster: &str, existing: Option<&Work>) -> WorkSpec {
+        let spec = self.binding.map(|binding| &binding.spec);
+        WorkSpec {
+            suspend_dispatching: spec.map(|spec| spec.suspends_dispatching_in(cluster)),
+            preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
+            on_drift: spec.map(|spec| spec.on_drift).unwrap_or_default(),
+            confirm: existing.map(|work| work.spec.confirm.clone()).unwrap_or_default(),
+            allowed_restart: existing.map(|work| work.spec.allowed_restart.clone()).unwrap_or_default(),
+            ..WorkSpec::default()
+        }
+    }
+
+    fn stamp(&self, manifest: &mut Value, work: &ObjectMeta) {
+        let binding = keys::of_binding(&self.reference.namespace);
+        let labels = metadata_map(manifest, "labels");
+        labels.extend(
+            [keys::WORK_ID, binding.id].into_iter().filter_map(|key| Some((key.into(), work.label(key)?.into()))),
+        );
+
+        // It would outlast its removal from the template in a copy that is frozen.
+        labels.remove(keys::HOLD);
+
+        let generation = self.template["metadata"]["generation"].as_i64().filter(|generation| *generation > 0);
+        let generation = generation.map(|generation| generation.to_string());
+        let from_work = [binding.name, keys::CONFLICT_RESOLUTION].into_iter().chain(binding.namespace);
+        let marks = from_work.map(|key| (key, work.annotation(key))).chain([
+            (keys::TEMPLATE_UID, Some(self.reference.uid.as_str())),
+            (keys::TEMPLATE_GENERATION, generation.as_deref()),
+        ]);
+        let annotations = metadata_map(manifest, "annotations");
+        annotations.remove(keys::DORMANT_HASH);
+        annotations.extend(marks.filter_map(|(key, value)| Some((key.into(), value?.into()))));
+    }
+}
+
+fn name_binding(work: &mut ObjectMeta, binding: Option<&ResourceBinding>, namespace: &str) {
+    let (keys, binding) = (keys::of_binding(namespace), binding.map(|binding| &binding.metadata));
+    work.set_label(keys.id, binding.and_then(|binding| binding.label(keys.id)));
+    work.set_annotation(keys.name, binding.map(Metadata::name));
+    if let Some(key) = keys.namespace {
+        work.set_annotation(key, binding.map(Metadata::namespace));
+    }
+}
+
+/// The template's own annotation beats the policy.
+fn resolution(binding: &ResourceBinding, manifest: &Value) -> &'static str {
+    match (manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str(), binding.spec.conflict_resolution) {
+        (Some("abort"), _) => "abort",
+        (Some("overwrite"), _) | (_, ConflictResolution::Overwrite) => "overwrite",
+        (_, ConflictResolution::Abort) => "abort",
+    }
+}

@@ -1,0 +1,176 @@
+//! One API server: the hub's, or a member's.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use convoy_api::Cluster;
+use convoy_runtime::{Client, ClientOptions, Key, Resource};
+use futures::future::try_join_all;
+use http::header::ACCEPT;
+use http::{HeaderValue, Method};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::get::{Error, items, text};
+
+pub(crate) type Answer<T> = Result<T, convoy_runtime::Error>;
+
+pub(crate) const JSON: &str = "application/json";
+/// Members share one client. Those that hang keep their turns until the deadline, so there must be many.
+const MAX_IN_FLIGHT: usize = 96;
+
+#[derive(Clone)]
+pub struct Site {
+    member: Option<String>,
+    /// What comes before each path.
+    pub(crate) prefix: String,
+    pub(crate) client: Client,
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.member {
+            Some(name) => write!(f, "cluster {name}"),
+            None => f.write_str("the hub"),
+        }
+    }
+}
+
+/// A path with those parameters that have a value.
+pub(crate) fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
+    let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+    let pairs: Vec<_> =
+        given.map(|(key, value)| format!("{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))).collect();
+    format!("{path}?{}", pairs.join("&"))
+}
+
+fn cluster_path(name: &str) -> String {
+    Resource::of::<Cluster>().path(&Key::new("", name))
+}
+
+impl Site {
+    /// The server of a kubeconfig: the hub, or the named member.
+    pub fn connect(config: &kube::Config, member: Option<&str>, timeout: Duration) -> Result<Self, Error> {
+        let options = ClientOptions { timeout, max_in_flight: MAX_IN_FLIGHT, ..ClientOptions::default() };
+        let site = member.unwrap_or("the hub").to_owned();
+        let client = Client::new(config, &options).map_err(|cause| Error::Request {
+            site,
+            action: "set up a client".into(),
+            cause,
+        })?;
+        Ok(Self { member: member.map(str::to_owned), prefix: String::new(), client })
+    }
+
+    /// `None` for the hub.
+    pub fn member_name(&self) -> Option<&str> {
+        self.member.as_deref()
+    }
+
+    pub fn failed(&self, action: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error {
+        |cause| Error::Request { site: self.to_string(), action: action.into(), cause }
+    }
+
+    fn through_proxy(&self, name: &str) -> Self {
+        Self { member: Some(name.to_owned()), prefix: cluster_path(name) + "/proxy", client: self.client.clone() }
+    }
+
+    /// A member of this hub. A caller may have a right to its proxy, and none to read the Cluster.
+    pub async fn member(&self, name: &str) -> Result<Self, Error> {
+        match self.read(&cluster_path(name), JSON).await {
+            Ok(cluster) if cluster["metadata"]["name"] == name => Ok(self.through_proxy(name)),
+            Err(cause) if cause.code() == Some(403) => Ok(self.through_proxy(name)),
+            Err(cause) if !cause.is_not_found() => Err(self.failed(format!("look up cluster {name}"))(cause)),
+            _ => Err(Error::UnknownCluster(name.to_owned())),
+        }
+    }
+
+    /// These members of this hub, or all if none is named. Sorted by name.
+    pub async fn members(&self, names: &[String]) -> Result<Vec<Self>, Error> {
+        if !names.is_empty() {
+            return try_join_all(BTreeSet::from_iter(names).into_iter().map(|name| self.member(name))).await;
+        }
+        match self.list(&Resource::of::<Cluster>(), "").await {
+            Ok(clusters) => Ok(clusters.iter().map(|it| self.through_proxy(text(&it["metadata"]["name"]))).collect()),
+            Err(cause) if cause.is_not_found() => Err(Error::NotAHub),
+            Err(cause) => Err(self.failed("list the clusters")(cause)),
+        }
+    }
+
+    pub(crate) async fn read(&self, path: &str, accept: &'static str) -> Answer<Value> {
+        let mut request = Client::request(Method::GET, &format!("{}{path}", self.prefix), &Value::Null)?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+        Ok(serde_json::from_slice(&Client::successful(self.client.send(request).await?)?)?)
+    }
+
+    /// A list or a Table, with all its pages joined.
+    pub(crate) async fn read_pages(
+        &self,
+        path: &str,
+        parameters: &[(&str, &str)],
+        accept: &'static str,
+    ) -> Answer<Value> {
+        let page = |token: &str| with_query(path, &[parameters, &[("limit", "500"), ("continue", token)]].concat());
+        let mut whole = self.read(&page(""), accept).await?;
+        let mut token = whole["metadata"]["continue"].clone();
+        while !text(&token).is_empty() {
+            let next = self.read(&page(text(&token)), accept).await?;
+            for field in ["items", "rows"] {
+                if let Some(Value::Array(all)) = whole.get_mut(field) {
+                    all.extend_from_slice(items(&next[field]));
+                }
+            }
+            token = next["metadata"]["continue"].clone();
+        }
+        Ok(whole)
+    }
+
+    pub async fn get(&self, resource: &Resource, key: &Key) -> Answer<Option<Value>> {
+        match self.read(&resource.path(key), JSON).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub async fn list(&self, resource: &Resource, namespace: &str) -> Answer<Vec<Value>> {
+        Ok(objects_of(self.read_pages(&resource.collection(namespace), &[], JSON).await?, resource))
+    }
+
+    /// Whether the caller may list a resource in all namespaces.
+    pub async fn may_list(&self, resource: &Resource) -> Answer<bool> {
+        match self.read(&with_query(&resource.collection(""), &[("limit", "1")]), JSON).await {
+            Err(error) if error.code() == Some(403) => Ok(false),
+            answer => answer.map(|_| true),
+        }
+    }
+
+    pub async fn create(&self, resource: &Resource, object: &Value, dry_run: bool) -> Answer<()> {
+        let collection = format!("{}{}", self.prefix, resource.collection(text(&object["metadata"]["namespace"])));
+        let path =
+            with_query(&collection, &[("fieldManager", "convoyctl"), ("dryRun", if dry_run { "All" } else { "" })]);
+        Client::successful(self.client.send(Client::request(Method::POST, &path, object)?).await?).map(drop)
+    }
+}
+
+/// The items of a list. Those of a built-in kind come without `apiVersion` and `kind`.
+pub(crate) fn objects_of(mut list: Value, resource: &Resource) -> Vec<Value> {
+    let Some(Value::Array(mut objects)) = list.get_mut("items").map(Value::take) else { return Vec::new() };
+    for fields in objects.iter_mut().filter_map(Value::as_object_mut) {
+        fields.insert("apiVersion".into(), resource.api_version.as_str().into());
+        fields.insert("kind".into(), resource.kind.as_str().into());
+    }
+    objects
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_selector_stays_one_parameter() {
+        assert_eq!(
+            with_query("/p", &[("labelSelector", "a=b&watch=1"), ("continue", "")]),
+            "/p?labelSelector=a%3Db%26watch%3D1"
+        );
+    }
+}

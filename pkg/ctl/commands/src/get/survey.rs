@@ -1,0 +1,95 @@
+//! What the answers of several servers add up to.
+
+use std::collections::BTreeMap;
+
+use crate::get::Site;
+
+pub(crate) enum Problem {
+    /// The server answered that it has no such object.
+    NoObject(String),
+    /// It answered that it has no such kind.
+    NoKind(String),
+    Failed(String),
+}
+
+impl From<convoy_runtime::Error> for Problem {
+    fn from(error: convoy_runtime::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// A partial result is a result, with warnings. It has an error only for a question that no server could answer.
+pub struct Survey<T, S = Site> {
+    pub found: Vec<(S, T)>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+impl<T, S: ToString> Survey<T, S> {
+    /// Each question comes with all the answers to it.
+    pub(crate) fn of(
+        questions: impl IntoIterator<Item = Vec<(S, Result<T, Problem>)>>,
+        ignore_not_found: bool,
+    ) -> Self {
+        let mut survey = Self { found: Vec::new(), warnings: Vec::new(), errors: Vec::new() };
+        for answers in questions {
+            let (mut answered, mut failures, mut absences) = (false, Vec::new(), BTreeMap::<_, Vec<_>>::new());
+            for (site, answer) in answers {
+                match answer {
+                    Ok(found) => {
+                        answered = true;
+                        survey.found.push((site, found));
+                    }
+                    Err(Problem::NoObject(_)) if ignore_not_found => answered = true,
+                    Err(Problem::NoObject(what) | Problem::NoKind(what)) => {
+                        absences.entry(what).or_default().push(site.to_string());
+                    }
+                    Err(Problem::Failed(why)) => failures.push(format!("{}: {why}", site.to_string())),
+                }
+            }
+            if answered {
+                add_new(&mut survey.warnings, failures);
+            } else {
+                let absences = absences.iter().map(|(what, sites)| format!("{}: {what}", sites.join(", ")));
+                add_new(&mut survey.errors, failures.into_iter().chain(absences));
+            }
+        }
+        survey.warnings.retain(|warning| !survey.errors.contains(warning));
+        survey
+    }
+}
+
+fn add_new(lines: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
+    for line in more {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn survey(east: Result<u8, Problem>, ignore_not_found: bool) -> Survey<u8, &'static str> {
+        let (west, north) = (Problem::NoObject("no web".into()), Problem::Failed("silent".into()));
+        Survey::of([vec![("east", east), ("west", Err(west)), ("north", Err(north))]], ignore_not_found)
+    }
+
+    #[test]
+    fn one_answer_makes_failures_warnings_and_absences_nothing() {
+        let survey = survey(Ok(1), false);
+        assert_eq!(
+            (survey.found, survey.warnings, survey.errors),
+            (vec![("east", 1)], vec!["north: silent".into()], vec![])
+        );
+    }
+
+    #[test]
+    fn an_object_that_is_nowhere_is_an_error_unless_that_is_ignored() {
+        let absent = || Err(Problem::NoObject("no web".into()));
+        assert_eq!(survey(absent(), false).errors, ["north: silent", "east, west: no web"]);
+        let ignored = survey(absent(), true);
+        assert_eq!((ignored.warnings, ignored.errors), (vec!["north: silent".into()], vec![]));
+    }
+}

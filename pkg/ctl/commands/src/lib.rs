@@ -1,0 +1,55 @@
+//! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`],
+//! [`Hub::drain`] and [`Hub::wish`] do. [`MemberLeftovers`] reads and deletes in a member.
+
+mod affected;
+pub mod doctor;
+mod drift;
+mod dry_run;
+pub mod get;
+mod hub;
+mod leftovers;
+mod plan;
+pub mod printers;
+pub mod promote;
+mod requests;
+mod rollouts;
+mod takeover;
+mod why;
+
+pub use drift::Drift;
+pub use hub::Hub;
+pub use leftovers::{Doomed, MemberLeftovers};
+pub use rollouts::Progress;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot {action} on the hub: {cause}")]
+    Request { action: String, cause: convoy_runtime::Error },
+    #[error("cannot {action} in cluster {cluster}: {cause}")]
+    InMember { cluster: String, action: String, cause: convoy_runtime::Error },
+    #[error("there is no cluster {0:?} on the hub; for one that has left, pass --cluster-kubeconfig")]
+    NotAMember(String),
+    #[error("cluster {cluster} has no leftover {name:?}; `convoyctl leftovers {cluster}` lists them")]
+    NoSuchLeftover { cluster: String, name: String },
+    #[error("{name:?} could be {}; write KIND/NAME, with --namespace", candidates.join(" or "))]
+    AmbiguousLeftover { name: String, candidates: Vec<String> },
+    #[error("the server has no Cluster API, so it is not a hub; check --kubeconfig and --karmada-context")]
+    NotAHub,
+    #[error("the hub has no resource type {0:?}; `kubectl api-resources` lists them")]
+    UnknownKind(String),
+    #[error("{0} was not found on the hub; check the name and --namespace")]
+    NotFound(String),
+    #[error("{0} belongs to the federation itself, and is never propagated; ask about an object that a policy selects")]
+    NotATemplate(String),
+    #[error("{object} on the hub cannot be read: {cause}")]
+    Unreadable { object: String, cause: convoy_preview::Unreadable },
+    #[error("{0} has no staged rollout; it needs a PropagationPolicy and a RolloutPolicy that select it")]
+    NotStaged(String),
+    #[error(transparent)]
+    Rollout(#[from] convoy_rollout::Refusal),
+    #[error(transparent)]
+    Input(#[from] convoy_preview::InputError),
+    #[error(transparent)]
+    UnknownCluster(#[from] convoy_preview::UnknownCluster),
+}

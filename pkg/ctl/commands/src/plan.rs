@@ -1,0 +1,97 @@
+//! A preview of files laid over the hub's objects.
+
+use std::collections::BTreeSet;
+
+use convoy_api::{Metadata, ObjectMeta, ResourceSelector, TemplateId};
+use convoy_planner::Planner;
+use convoy_preview::{Input, Options, Preview, Role, World, preview};
+use futures::TryStreamExt;
+use jiff::Timestamp;
+
+use crate::affected::{naming, needed};
+use crate::hub::in_parallel;
+use crate::{Error, Hub};
+
+impl Hub {
+    /// Covers the files' templates, what their policies select now or would select, whatever runs in a cluster that
+    /// is lost, and the dependencies of all those.
+    pub async fn plan(&self, planner: &Planner, mut input: Input, options: &Options) -> Result<Preview, Error> {
+        let given: BTreeSet<_> = input.objects.iter().map(|entry| entry.id.clone()).collect();
+        let mut templates: Vec<_> = given.iter().filter(|id| Role::of(id) == Role::Template).cloned().collect();
+        // A cluster-scoped template bears on no namespace, but a cluster-scoped policy on all.
+        let reaching = given.iter().filter(|id| !id.namespace.is_empty() || Role::of(id) != Role::Template);
+        let mut namespaces: BTreeSet<_> = reaching.map(|id| id.namespace.as_str()).collect();
+        namespaces.extend(options.without.first().map(|_| ""));
+        let mut world = self.federation(&namespaces).await?;
+
+        let dry_runs = input.objects.iter_mut().filter(|entry| Role::of(&entry.id) == Role::Template);
+        in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;
+        let reached_before = reach(&world, &given);
+        let notes = input.lay_over(&mut world)?;
+        world.teach(planner);
+        self.note_served_kinds(&mut world);
+
+        let mut selectors = reach(&world, &given);
+        selectors.extend(reached_before);
+        let is_hit = |name: &&str| options.without.iter().any(|lost| lost == name);
+        let hit = world.bindings().values().filter(|binding| convoy_planner::targets(binding).keys().any(is_hit));
+        selectors.extend(hit.map(|binding| naming(&binding.spec.resource)));
+        templates.extend(self.read_templates(&selectors, &mut world).await?);
+        // A workload at zero replicas keeps its dependencies where its Works are, which its binding does not say.
+        let resting = world.bindings().iter().filter(|(_, it)| it.spec.propagate_deps && it.spec.clusters.is_empty());
+        templates.extend(resting.map(|(id, _)| id.clone()));
+        loop {
+            self.read_works(&templates, &mut world).await?;
+            let mut preview = preview(planner, &world, options, Timestamp::now())?;
+            let dependencies: Vec<_> = preview.dependencies.drain(..).map(needed).collect();
+            templates = self.read_templates(&dependencies, &mut world).await?;
+            if templates.is_empty() {
+                preview.notes.splice(..0, notes);
+                return Ok(preview);
+            }
+        }
+    }
+}
+
+/// Selectors for all that the `given` policies and bindings, as the world has them, may bear on.
+fn reach(world: &World, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
+    let is_given = |group: &str, kind: &str, meta: &ObjectMeta| {
+        let kind = if meta.namespace().is_empty() { format!("Cluster{kind}") } else { kind.to_owned() };
+        given.contains(&TemplateId::new(&format!("{group}.karmada.io/"), &kind, meta.namespace(), meta.name()))
+    };
+    let overrides: Vec<_> = world.overrides().filter(|it| is_given("policy", "OverridePolicy", &it.metadata)).collect();
+    let mut selectors = Vec::new();
+    for policy in world.policies() {
+        let awaits_one = overrides.iter().any(|it| {
+            it.metadata.namespace == policy.metadata.namespace
+                && policy.spec.dependent_overrides.iter().any(|name| name == it.metadata.name())
+        });
+        if awaits_one || is_given("policy", "PropagationPolicy", &policy.metadata) {
+            selectors.extend(policy.spec.resource_selectors.iter().map(|selector| within(&policy.metadata, selector)));
+        }
+    }
+    let mut whole_namespaces = BTreeSet::new();
+    for policy in overrides {
+        selectors.extend(policy.spec.resource_selectors.iter().map(|selector| within(&policy.metadata, selector)));
+        whole_namespaces.extend(policy.spec.resource_selectors.is_empty().then(|| policy.metadata.namespace()));
+    }
+    let is_everything = whole_namespaces.contains("");
+    for (id, binding) in world.bindings() {
+        let is_overridden = is_everything || whole_namespaces.contains(id.namespace.as_str());
+        if is_overridden || is_given("work", "ResourceBinding", &binding.metadata) {
+            selectors.push(naming(&binding.spec.resource));
+        }
+    }
+    if is_everything {
+        selectors.push(ResourceSelector { api_version: "v1".into(), kind: "Namespace".into(), ..Default::default() });
+    }
+    selectors
+}
+
+/// A namespaced policy selects only in its namespace.
+pub(crate) fn within(policy: &ObjectMeta, selector: &ResourceSelector) -> ResourceSelector {
+    ResourceSelector {
+        namespace: policy.namespace.clone().unwrap_or_else(|| selector.namespace.clone()),
+        ..selector.clone()
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads an object's rollout, and writes what a user asks of it.
+
+use convoy_api::{ClusterStagedRollout, Metadata, ResourceBinding, RolloutStatus, StagedRollout, TemplateId, names};
+use convoy_rollout::Wish;
+use convoy_runtime::{Key, Resource};
+use serde::de::DeserializeOwned;
+
+use crate::hub::failed;
+use crate::requests::bindings_in;
+use crate::{Error, Hub};
+
+/// The status changes often while a rollout is under way, and each change makes a write from before it conflict.
+const TRIES: usize = 10;
+
+/// A rollout, as far as one look can tell.
+pub struct Progress {
+    pub status: RolloutStatus,
+    /// The hub has yet to act on an edit or a request.
+    pub is_stale: bool,
+    /// The clusters where the object is not applied and healthy, or `None` while it is placed nowhere.
+    pub ailing: Option<Vec<String>>,
+}
+
+fn rollouts_in(namespace: &str) -> Resource {
+    if namespace.is_empty() { Resource::of::<ClusterStagedRollout>() } else { Resource::of::<StagedRollout>() }
+}
+
+impl Hub {
+    /// The object of that resource which has the name of the template's binding.
+    pub(crate) async fn companion<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        id: &TemplateId,
+    ) -> Result<Option<T>, Error> {
+        let key = Key::new(&id.namespace, &names::binding(&id.kind, &id.name));
+        let read = async { self.client.get(resource, &key).await?.map(|raw| raw.decode()).transpose() };
+        read.await.map_err(failed(format!("read the {} of {id}", resource.kind)))
+    }
+
+    pub async fn rollout(&self, id: &TemplateId) -> Result<(StagedRollout, RolloutStatus), Error> {
+        let found: Option<StagedRollout> = self.companion(&rollouts_in(&id.namespace), id).await?;
+        let mut found = found.filter(|rollout| TemplateId::from(&rollout.spec.resource) == *id);
+        let status = found.as_mut().and_then(|rollout| rollout.status.take());
+        found.zip(status).ok_or_else(|| Error::NotStaged(id.to_string()))
+    }
+
+    pub async fn progress(&self, id: &TemplateId) -> Result<Progress, Error> {
+        let kind = self.catalog.any_version(&id.group, &id.kind).ok_or_else(|| Error::UnknownKind(id.kind.clone()))?;
+        let template = self.get(kind, id).await?.ok_or_else(|| Error::NotFound(id.to_string()))?;
+        let (rollout, status) = self.rollout(id).await?;
+        let binding: Option<ResourceBinding> = self.companion(&bindings_in(&id.namespace), id).await?;
+        let reports =
+            binding.and_then(|binding| binding.status).map(|it| it.aggregated_status).filter(|it| !it.is_empty());
+        let ailing = |reports: Vec<convoy_api::ClusterReport>| {
+            let unwell = reports.into_iter().filter(|it| !it.applied || it.health != convoy_api::Health::Healthy);
+            unwell.map(|report| report.cluster_name).collect()
+        };
+        let is_edited = template["metadata"]["generation"].as_i64().unwrap_or(0) > status.template_generation;
+        let is_asked = rollout.spec.request.is_some_and(|request| request.attempt == status.attempt);
+        Ok(Progress { is_stale: is_edited || is_asked, ailing: reports.map(ailing), status })
+    }
+
+    /// Gives a sentence that says what was asked.
+    pub async fn wish(&self, id: &TemplateId, mut wish: Wish) -> Result<String, Error> {
+        let mut tries = 1;
+        loop {
+            let (mut rollout, status) = self.rollout(id).await?;
+            // A later try must not approve an edit that arrived meanwhile.
+            if let Wish::Approve { revision, .. } = &mut wish {
+                revision.get_or_insert(status.revision);
+            }
+            let said;
+            (rollout.spec, said) = convoy_rollout::wished(&rollout.spec, &status, &wish)?;
+            let (resource, key) = (rollouts_in(rollout.metadata.namespace()), Key::of(&rollout.metadata));
+            match self.client.replace(&resource, &key, "", &rollout).await {
+                Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
+                written => return written.map(|_| said).map_err(failed(format!("update the rollout of {id}"))),
+            }
+        }
+    }
+}

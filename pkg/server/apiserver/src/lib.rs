@@ -1,0 +1,44 @@
+//! The HTTPS server behind the Cluster API, the proxy, search, metrics and the admission webhooks.
+//!
+//! It needs neither the cache nor the lease, so every replica serves from the moment that it starts.
+
+mod aggregated;
+mod caller;
+mod conversion;
+mod proxy;
+mod quota;
+mod tls;
+mod webhook;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use convoy_member_client::{MAX_BODY_BYTES, Reach};
+use convoy_runtime::Client;
+use convoy_search::Search;
+use tokio::net::TcpListener;
+
+pub use self::caller::FrontProxy;
+pub use self::conversion::CONVERT_PATH;
+pub use self::tls::{Trust, TrustError, accept};
+pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
+
+/// What the requests are answered from.
+pub struct Backends {
+    pub hub: Client,
+    pub admission: Admission,
+    pub reach: Arc<Reach>,
+    pub search: Arc<Search>,
+}
+
+/// Serves until dropped.
+pub async fn serve(listener: TcpListener, trust: Arc<Trust>, Backends { hub, admission, reach, search }: Backends) {
+    let routes = webhook::routes(admission, hub.clone())
+        .merge(conversion::routes())
+        .merge(aggregated::routes(&hub))
+        .merge(search.routes())
+        .merge(convoy_metrics_adapter::routes(reach.clone()))
+        .merge(proxy::routes(reach, search))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    tls::accept(listener, trust, routes).await;
+}

@@ -1,0 +1,117 @@
+//! The TLS accept loop, with certificates that can be replaced while it runs.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use convoy_pki::Credential;
+use http::Request;
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use parking_lot::RwLock;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tower::{BoxError, ServiceExt};
+
+use crate::FrontProxy;
+use crate::caller::Peer;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PING: Duration = Duration::from_secs(30);
+
+/// The address at which a connection arrived.
+#[derive(Clone, Copy)]
+pub(crate) struct Here(pub SocketAddr);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up TLS: {0}")]
+pub struct TrustError(BoxError);
+
+/// The server's certificate, and whom it believes about callers. New connections get the latest.
+#[derive(Default)]
+pub struct Trust(RwLock<Option<(TlsAcceptor, Arc<FrontProxy>)>>);
+
+impl Trust {
+    pub fn set(&self, serving: &Credential, authority_pem: &str, front_proxy: FrontProxy) -> Result<(), TrustError> {
+        let config = server_config(serving, [authority_pem, &front_proxy.authorities_pem]).map_err(TrustError)?;
+        *self.0.write() = Some((Arc::new(config).into(), Arc::new(front_proxy)));
+        Ok(())
+    }
+}
+
+fn server_config(serving: &Credential, clients_pem: [&str; 2]) -> Result<ServerConfig, BoxError> {
+    let mut authorities = RootCertStore::empty();
+    for pem in clients_pem {
+        authorities.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+    }
+    // The API server calls webhooks with no certificate.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider is a long C build")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), crypto.clone())
+        .allow_unauthenticated()
+        .build()?;
+    let mut config = ServerConfig::builder_with_provider(crypto)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(
+            vec![CertificateDer::from_pem_slice(serving.cert_pem.as_bytes())?],
+            PrivateKeyDer::from_pem_slice(serving.key_pem.as_bytes())?,
+        )?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+/// Serves until dropped. A request that came through the API server has its [`convoy_member_client::Caller`].
+pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((socket, address)) => {
+                let Some((acceptor, front_proxy)) = trust.0.read().clone() else { continue };
+                let routes = routes.clone();
+                connections.spawn(async move {
+                    if let Err(error) = converse(socket, acceptor, front_proxy, routes).await {
+                        tracing::debug!(%address, %error, "a connection failed");
+                    }
+                });
+            }
+            Err(error) => {
+                // Most likely out of file descriptors, which closing connections will free.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn converse(
+    socket: TcpStream,
+    acceptor: TlsAcceptor,
+    front_proxy: Arc<FrontProxy>,
+    routes: Router,
+) -> Result<(), BoxError> {
+    socket.set_nodelay(true)?;
+    let here = socket.local_addr()?;
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let peer = Peer::new(certificate, front_proxy);
+    let service = TowerToHyperService::new(routes.map_request(move |mut request: Request<Incoming>| {
+        peer.identify(&mut request);
+        request.extensions_mut().insert(peer.clone());
+        request.extensions_mut().insert(Here(here));
+        request
+    }));
+    let mut http = Builder::new(TokioExecutor::new());
+    http.http1().timer(TokioTimer::new());
+    http.http2().timer(TokioTimer::new()).keep_alive_interval(PING);
+    http.serve_connection_with_upgrades(TokioIo::new(stream), service).await
+}

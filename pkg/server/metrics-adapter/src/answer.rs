@@ -1,0 +1,117 @@
+//! Asks every member at once, and joins what they say.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use convoy_api::Metadata;
+use convoy_member_client::gaps::Gaps;
+use convoy_member_client::{Caller, Failure, Reach};
+use futures::future::join_all;
+use http::{StatusCode, Uri};
+use serde_json::{Value, json};
+
+use crate::{Api, Question, custom, items};
+
+const FROM_CLUSTER: &str = "resource.karmada.io/query-from-cluster";
+const KINDS: [(&str, &str); 2] = [("nodes", "NodeMetrics"), ("pods", "PodMetrics")];
+/// The API server asks as this user, all the time and on every replica. It needs no member for that.
+const AGGREGATOR: &str = "system:kube-aggregator";
+
+/// Each with its cluster.
+type Answers = Vec<(String, Value)>;
+
+pub async fn answer(State(reach): State<Arc<Reach>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
+    let (question, version) = Question::parse(&uri)?;
+    let api_version = format!("{}/{version}", question.api.group());
+    let is_discovery = question.segments.is_empty();
+    if is_discovery && (question.api == Api::Resource || caller.user == AGGREGATOR) {
+        return Ok(Json(question.api.discovery(&api_version, Vec::new())).into_response());
+    }
+
+    let mut clusters: Vec<_> = reach.clusters().await?.all().iter().map(|it| it.0.metadata.name().to_owned()).collect();
+    clusters.sort();
+    let (asked, mut gaps) =
+        (join_all(clusters.iter().map(|name| question.put_to(&reach, name))).await, Gaps::default());
+    let answered =
+        clusters.into_iter().zip(asked).filter_map(|(name, answer)| Some((name.clone(), gaps.note(&name, answer)?)));
+    let answers: Answers = answered.filter(|(_, answer)| answer.is_object()).collect();
+    let refusal = gaps.errors().find(|error| error.code() == Some(400)).filter(|_| answers.is_empty());
+
+    let joined = match (refusal, question.api) {
+        (Some(refusal), _) => Err(Failure(StatusCode::BAD_REQUEST, refusal.to_string())),
+        _ if is_discovery => {
+            let listed = answers.iter().flat_map(|(_, list)| list["resources"].as_array().into_iter().flatten());
+            let by_name: BTreeMap<_, _> =
+                listed.map(|resource| (resource["name"].as_str(), resource.clone())).collect();
+            Ok(question.api.discovery(&api_version, by_name.into_values().collect()))
+        }
+        (None, Api::Resource) => usage(&question, &api_version, answers),
+        (None, Api::Custom | Api::External) => values(&question, &api_version, answers),
+    };
+    Ok(gaps.warn(joined.map(Json)))
+}
+
+impl Api {
+    /// The discovery document of one version. The resource metrics API always has the same two resources.
+    pub fn discovery(self, api_version: &str, mut resources: Vec<Value>) -> Value {
+        let resource = |(name, kind)| json!({"name": name, "singularName": "", "kind": kind, "namespaced": name == "pods", "verbs": ["get", "list"]});
+        resources.extend(KINDS.into_iter().filter(|_| self == Self::Resource).map(resource));
+        json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
+    }
+
+    /// A list of custom or external values, which are given in the form of the latest version.
+    pub fn list(self, api_version: &str, items: &[Value]) -> Value {
+        let kind = if self == Self::Custom { "MetricValueList" } else { "ExternalMetricValueList" };
+        let list = json!({"apiVersion": api_version, "kind": kind, "metadata": {}, "items": items});
+        if self == Self::Custom && api_version.ends_with("v1beta1") { custom::downgraded(list) } else { list }
+    }
+}
+
+fn not_found(what: &str) -> Failure {
+    Failure(StatusCode::NOT_FOUND, format!("no cluster has {what}"))
+}
+
+fn usage(question: &Question, api_version: &str, answers: Answers) -> Result<Value, Failure> {
+    let segments: Vec<_> = question.segments.iter().map(String::as_str).collect();
+    let (["namespaces", _, rest @ ..] | rest) = &segments[..];
+    let kind = KINDS.iter().find(|(plural, _)| rest.first() == Some(plural) && rest.len() <= 2);
+    let (plural, kind) = kind.ok_or_else(|| not_found("such a resource"))?;
+    let mark = |cluster: &str, mut item: Value| {
+        let metadata = item.get_mut("metadata")?.as_object_mut()?;
+        metadata.entry("annotations").or_insert(json!({})).as_object_mut()?.insert(FROM_CLUSTER.into(), cluster.into());
+        Some(item)
+    };
+    let Some(name) = rest.get(1) else {
+        let marked = answers
+            .into_iter()
+            .flat_map(|(cluster, list)| items(list).into_iter().filter_map(move |it| mark(&cluster, it)));
+        return Ok(
+            json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": marked.collect::<Value>()}),
+        );
+    };
+    if answers.len() > 1 {
+        let clusters: Vec<_> = answers.iter().map(|(cluster, _)| cluster.as_str()).collect();
+        let message = format!("{plural} {name:?} is in several clusters: {}; list them instead", clusters.join(", "));
+        return Err(Failure(StatusCode::CONFLICT, message));
+    }
+    answers
+        .into_iter()
+        .find_map(|(cluster, item)| mark(&cluster, item))
+        .ok_or_else(|| not_found(&format!("metrics of {plural} {name:?}")))
+}
+
+fn values(question: &Question, api_version: &str, answers: Answers) -> Result<Value, Failure> {
+    if answers.is_empty() {
+        return Err(not_found(&format!("the metric {}", question.segments.last().map_or("", String::as_str))));
+    }
+    let all = answers.into_iter().flat_map(|(_, list)| items(list));
+    let joined = if question.api == Api::Custom {
+        convoy_autoscaling::add_up_objects(all)
+    } else {
+        convoy_autoscaling::merge_series(all)
+    };
+    Ok(question.api.list(api_version, &joined))
+}

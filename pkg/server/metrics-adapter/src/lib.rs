@@ -1,0 +1,66 @@
+//! Serves the metrics APIs on the hub, from those of the members.
+//!
+//! Nothing is cached or watched. The hub's RBAC decides who may read, and members are asked with Convoy's own rights,
+//! so only a GET below these APIs is ever passed on.
+
+mod answer;
+mod custom;
+mod question;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use convoy_member_client::{Reach, gaps};
+use convoy_runtime::{Client, Error};
+use serde_json::Value;
+
+pub use self::question::{Api, Question};
+
+/// Each group and version, with its priority within the group.
+pub const SERVED: [(&str, &str, i32); 4] = [
+    ("metrics.k8s.io", "v1beta1", 100),
+    ("custom.metrics.k8s.io", "v1beta1", 100),
+    ("custom.metrics.k8s.io", "v1beta2", 200),
+    ("external.metrics.k8s.io", "v1beta1", 100),
+];
+/// A member that takes longer is left out.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub fn routes(reach: Arc<Reach>) -> Router {
+    let add = |routes: Router<Arc<Reach>>, (group, version, _): (&str, &str, i32)| {
+        let root = format!("/apis/{group}/{version}");
+        routes.route(&root, get(answer::answer)).route(&format!("{root}/{{*path}}"), get(answer::answer))
+    };
+    SERVED.into_iter().fold(Router::new(), add).with_state(reach)
+}
+
+/// Has `work` ask one member, within the deadline.
+pub async fn in_time<T, F>(reach: &Reach, cluster: &str, work: impl FnOnce(Client) -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    tokio::time::timeout(DEADLINE, gaps::ask(reach, cluster, None, work)).await.unwrap_or(Err(Error::Timeout(DEADLINE)))
+}
+
+impl Question {
+    /// A member that has no such API or metric gives "not found". Custom metrics come in the form of `v1beta2`.
+    pub async fn put_to(&self, reach: &Reach, cluster: &str) -> Result<Value, Error> {
+        let ask = async |client: Client| match self.api {
+            Api::Custom => match client.get_path(&self.path("v1beta2")).await {
+                Err(error) if error.is_not_found() => {
+                    client.get_path(&self.path("v1beta1")).await.map(custom::upgraded)
+                }
+                answer => answer,
+            },
+            Api::Resource | Api::External => client.get_path(&self.path("v1beta1")).await,
+        };
+        in_time(reach, cluster, ask).await
+    }
+}
+
+/// The items of a list.
+pub fn items(mut list: Value) -> Vec<Value> {
+    list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
+}

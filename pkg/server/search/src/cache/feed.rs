@@ -1,0 +1,165 @@
+//! Holds the objects of one kind in one member, read with Convoy's own rights, or says why it cannot.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use convoy_api::{Labels, Metadata};
+use convoy_member_client::Reach;
+use convoy_runtime::{Cached, Client, Error, Index, Key, PackedDocument, RawObject, Resource, Store, Task};
+use futures::future::join_all;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::coverage::{Namespaces, Place};
+use crate::kinds::served;
+use convoy_member_client::gaps::ready;
+
+/// A store keeps its failures to itself, and its first credentials too. A short list shows when to start anew.
+const CHECK_PERIOD: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+/// Shared by all holdings, so that no two have the same revision.
+static REVISIONS: AtomicU64 = AtomicU64::new(1);
+
+/// What a search tests is kept unpacked.
+pub struct Entry {
+    pub key: Key,
+    pub uid: String,
+    pub version: u64,
+    pub labels: Labels,
+    document: PackedDocument,
+}
+
+impl Entry {
+    /// Without `managedFields`, of which the cache has only a part.
+    pub fn object(&self) -> Value {
+        self.document.open().to_replace()
+    }
+}
+
+impl Cached for Entry {
+    fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
+        let (meta, document) = (&raw.meta, PackedDocument::decode(raw, resource)?);
+        Ok(Self {
+            key: Key::of(meta),
+            uid: meta.uid().to_owned(),
+            version: meta.version(),
+            labels: meta.labels().clone(),
+            document,
+        })
+    }
+}
+
+pub struct Holding {
+    pub resource: Resource,
+    /// The namespace of each store.
+    parts: Vec<String>,
+    /// One for each store, by namespace.
+    indexes: Vec<Index<String, Entry>>,
+    revision: Arc<AtomicU64>,
+}
+
+impl Holding {
+    /// In the order of their keys, given `namespaces` in order. The empty name stands for all.
+    pub fn entries(&self, namespaces: &[String]) -> Vec<Arc<Entry>> {
+        let mut namespaces = namespaces.to_vec();
+        if namespaces == [""] {
+            namespaces = self.indexes.iter().flat_map(Index::terms).collect();
+            namespaces.sort();
+        }
+        namespaces.iter().flat_map(|namespace| self.indexes.iter().flat_map(|index| index.get(namespace))).collect()
+    }
+
+    /// False for a moment after a registry has gained a namespace.
+    pub fn covers(&self, namespaces: &[String]) -> bool {
+        self.parts == [""] || namespaces.iter().all(|namespace| self.parts.contains(namespace))
+    }
+
+    /// Changes whenever the entries do.
+    pub fn revision(&self) -> u64 {
+        self.revision.load(Ordering::Acquire)
+    }
+}
+
+#[derive(Clone)]
+pub enum State {
+    Loading,
+    Held(Arc<Holding>),
+    /// The member has no such kind that can be watched.
+    Unserved,
+    Failed(String),
+}
+
+pub struct Feed {
+    /// The Cluster's uid, and what is wanted from it.
+    pub purpose: (String, Namespaces),
+    state: Arc<Mutex<State>>,
+    _task: Task,
+}
+
+impl Feed {
+    pub fn start(reach: Arc<Reach>, place: Place, purpose: (String, Namespaces)) -> Self {
+        let state = Arc::new(Mutex::new(State::Loading));
+        let (told, namespaces) = (state.clone(), purpose.1.clone());
+        let task = Task::spawn(async move {
+            loop {
+                let ended = hold(&reach, &place, &namespaces, &told).await;
+                let failure = ended.err().filter(|error| !error.is_not_found());
+                *told.lock() = failure.map_or(State::Unserved, |error| State::Failed(error.to_string()));
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+        });
+        Self { purpose, state, _task: task }
+    }
+
+    pub fn state(&self) -> State {
+        self.state.lock().clone()
+    }
+}
+
+/// Runs until the member fails. `Ok` means that it does not serve the kind.
+async fn hold(reach: &Reach, place: &Place, namespaces: &Namespaces, state: &Mutex<State>) -> Result<(), Error> {
+    let client = reach.client(&ready(reach, &place.cluster).await?.0).await?;
+    let is_it = |it: &APIResource| it.kind == place.kind.kind && it.verbs.iter().any(|verb| verb == "watch");
+    let Some(resource) = served(&client, &place.kind.api_version, is_it).await? else {
+        return Ok(());
+    };
+    let parts = namespaces.parts(&resource, "");
+    check(&client, &resource, &parts).await?;
+
+    let next_revision = || REVISIONS.fetch_add(1, Ordering::Relaxed);
+    let (revision, mut stores, mut indexes) = (Arc::new(AtomicU64::new(next_revision())), Vec::new(), Vec::new());
+    for namespace in &parts {
+        let store = Store::<Entry>::of_part(&client, resource.clone(), Key::new(namespace, ""));
+        indexes.push(store.index(|entry| [entry.key.namespace.clone()]));
+        let revision = revision.clone();
+        store.on_change(move |_| revision.store(next_revision(), Ordering::Release));
+        stores.push((store.watch(), store));
+    }
+    let load = async {
+        join_all(stores.iter().map(|(_, store)| store.loaded())).await;
+        *state.lock() =
+            State::Held(Arc::new(Holding { resource: resource.clone(), parts: parts.clone(), indexes, revision }));
+        std::future::pending().await
+    };
+    let until_failure = async {
+        loop {
+            tokio::time::sleep(CHECK_PERIOD).await;
+            check(&client, &resource, &parts).await?;
+        }
+    };
+    tokio::select! {
+        never = load => never,
+        failure = until_failure => failure,
+    }
+}
+
+async fn check(client: &Client, resource: &Resource, namespaces: &[String]) -> Result<(), Error> {
+    for namespace in namespaces {
+        client.get_path::<IgnoredAny>(&format!("{}?limit=1", resource.collection(namespace))).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! Lists, member after member. A page goes on where the last one stopped, with that member's own token.
+
+use std::collections::VecDeque;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use convoy_member_client::Failure;
+use convoy_runtime::Error;
+use futures::future::join_all;
+use kube::core::ListMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Fanout, Source, expired};
+use crate::bad_request;
+use crate::marks::{Versions, decode, encode, is_table, mark, version_in};
+use convoy_member_client::gaps::Gaps;
+
+/// So many members are asked at once for a page that the first of them may fill.
+const AHEAD: usize = 16;
+
+/// A list or a Table. Items stay text, which takes a fraction of the memory of a tree.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Page {
+    api_version: String,
+    kind: String,
+    metadata: ListMeta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    column_definitions: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items: Option<Vec<Box<RawValue>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<Vec<Box<RawValue>>>,
+}
+
+impl Page {
+    fn entries(&mut self) -> &mut Vec<Box<RawValue>> {
+        if is_table(&self.api_version, &self.kind) { &mut self.rows } else { &mut self.items }.get_or_insert_default()
+    }
+
+    fn mark(mut self, cluster: &str) -> Result<Self, Error> {
+        let pointer = if is_table(&self.api_version, &self.kind) { "/object" } else { "" };
+        for entry in self.entries() {
+            let mut value: Value = serde_json::from_str(entry.get())?;
+            value.pointer_mut(pointer).into_iter().for_each(|it| mark(it, cluster, &|own| version_in(cluster, own)));
+            *entry = to_raw_value(&value)?;
+        }
+        Ok(self)
+    }
+}
+
+/// What `continue` holds.
+#[derive(Default, Deserialize, Serialize)]
+struct Position {
+    rv: String,
+    cluster: String,
+    #[serde(rename = "continue")]
+    token: String,
+    /// The list's `apiVersion` and `kind`, for a page that no member answers.
+    shape: [String; 2],
+}
+
+/// A page in the making.
+struct Merge<'a> {
+    fanout: &'a Fanout,
+    gaps: &'a mut Gaps,
+    /// The first of these is read from `token` on.
+    unread: VecDeque<Source>,
+    token: String,
+    given: Versions,
+    seen: Versions,
+    merged: Option<Page>,
+}
+
+impl Fanout {
+    pub(super) async fn list(&self, gaps: &mut Gaps) -> Result<Response, Failure> {
+        let (query, sources) = (&self.target.query, self.sources().await?);
+        let is_first = query.get("continue").is_empty();
+        let start = if is_first { Some(Position::default()) } else { decode(query.get("continue")) };
+        let start = start.ok_or_else(|| bad_request("continue: is not from a list across clusters"))?;
+        let given = if is_first { self.given_versions(&sources)? } else { Versions::new() };
+        let unread: VecDeque<_> = sources.into_iter().filter(|source| source.id >= start.cluster).collect();
+        let token = if unread.front().is_some_and(|it| it.id == start.cluster) { start.token } else { String::new() };
+        let seen = decode(&start.rv).unwrap_or_default();
+        let mut merge = Merge { fanout: self, gaps, unread, token, given, seen, merged: None };
+        merge.fill(query.bound("limit")?).await?;
+        if is_first {
+            // Informers watch from the version of the first page, so that must tell of every member.
+            let unseen = merge.unread.iter().filter(|source| !merge.seen.contains_key(&source.id)).cloned().collect();
+            merge.fetch(unseen, Some(1), "").await?;
+        }
+
+        let Merge { gaps, unread, token, seen, merged, .. } = merge;
+        if is_first && merged.is_none() {
+            self.accept_silence(gaps)?;
+        }
+        let registered = self.registered.as_ref().filter(|_| is_first);
+        let [api_version, kind] =
+            registered.map_or(start.shape, |it| [it.api_version.clone(), format!("{}List", it.kind)]);
+        let mut page = merged.unwrap_or(Page { api_version, kind, ..Page::default() });
+        page.entries();
+        let (rv, shape) = (encode(&seen), [page.api_version.clone(), page.kind.clone()]);
+        let next = unread.front().map(|next| Position { rv: rv.clone(), cluster: next.id.clone(), token, shape });
+        page.metadata =
+            ListMeta { resource_version: Some(rv), continue_: next.as_ref().map(encode), ..ListMeta::default() };
+        Ok(Json(page).into_response())
+    }
+}
+
+impl Merge<'_> {
+    async fn fill(&mut self, limit: Option<usize>) -> Result<(), Failure> {
+        let (mut room, mut is_alone) = (limit, !self.token.is_empty());
+        while room != Some(0) && !self.unread.is_empty() {
+            let width = if std::mem::take(&mut is_alone) { 1 } else { limit.map_or(usize::MAX, |_| AHEAD) };
+            let (asked, token) = (self.unread.iter().take(width).cloned().collect(), std::mem::take(&mut self.token));
+            for (position, mut page) in self.fetch(asked, room, &token).await?.into_iter().enumerate() {
+                let count = page.entries().len();
+                // Only the member can cut its page, so it is asked again for less.
+                is_alone = position > 0 && room.is_some_and(|room| count > room);
+                if is_alone {
+                    break;
+                }
+                room = room.map(|room| room.saturating_sub(count));
+                self.token = page.metadata.continue_.take().unwrap_or_default();
+                match &mut self.merged {
+                    Some(merged) => merged.entries().append(page.entries()),
+                    None => self.merged = Some(page),
+                }
+                if !self.token.is_empty() {
+                    return Ok(());
+                }
+                self.unread.pop_front();
+            }
+        }
+        Ok(())
+    }
+
+    /// The pages of those that answer. The others leave `unread`.
+    async fn fetch(&mut self, sources: Vec<Source>, limit: Option<usize>, token: &str) -> Result<Vec<Page>, Failure> {
+        let (fanout, given) = (self.fanout, &self.given);
+        let answers = join_all(sources.iter().map(|source| async move {
+            let mut query = fanout.query_at(given.get(&source.id));
+            query.set("limit", &limit.map(|limit| limit.to_string()).unwrap_or_default());
+            query.set("continue", token);
+            fanout.get::<Page>(source, &query).await?.mark(&source.cluster)
+        }));
+        let mut pages = Vec::new();
+        for (source, answer) in sources.iter().zip(answers.await) {
+            if answer.as_ref().is_err_and(|error| error.code() == Some(410)) {
+                return Err(expired(format!("cluster {} no longer has that version", source.cluster)));
+            }
+            if let Some(page) = self.gaps.note(&source.cluster, answer) {
+                self.seen.insert(source.id.clone(), page.metadata.resource_version.clone().unwrap_or_default());
+                pages.push(page);
+            } else {
+                // A watch then starts with all that this member has.
+                self.seen.remove(&source.id);
+                self.unread.retain(|other| other.id != source.id);
+            }
+        }
+        Ok(pages)
+    }
+}

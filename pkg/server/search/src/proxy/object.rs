@@ -1,0 +1,44 @@
+//! A request for one named object goes to the one member that has it.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use convoy_member_client::Failure;
+use futures::future::join_all;
+use http::{Method, Request, StatusCode};
+use serde_json::Value;
+
+use super::{Fanout, not_found};
+use crate::marks::{mark, unmark, version_in};
+use crate::target::Query;
+use convoy_member_client::gaps::Gaps;
+
+impl Fanout {
+    pub(super) async fn object(&self, mut request: Request<Bytes>, gaps: &mut Gaps) -> Result<Response, Failure> {
+        let is_read = request.method() == Method::GET && self.target.subresource.is_empty();
+        let query = if is_read { self.query_at(None) } else { Query::default() };
+        let sources = self.sources().await?;
+        let answers = join_all(sources.iter().map(|source| self.get::<Value>(source, &query))).await;
+        let found = sources.iter().zip(answers);
+        let mut found: Vec<_> =
+            found.filter_map(|(it, answer)| Some((&*it.cluster, gaps.note(&it.cluster, answer)?))).collect();
+        if found.len() > 1 {
+            let clusters = found.iter().map(|(cluster, _)| *cluster).collect::<Vec<_>>().join(",");
+            // Tools written for Karmada match the first part.
+            let message =
+                format!("conflict resource, exist in more than one cluster: {clusters}; use clusters/NAME/proxy");
+            return Err(Failure(StatusCode::CONFLICT, message));
+        }
+        let (cluster, mut object) = found.pop().ok_or_else(not_found)?;
+        if is_read {
+            mark(&mut object, cluster, &|own| version_in(cluster, own));
+            return Ok(Json(object).into_response());
+        }
+        // Such a body is an application's, and no object.
+        if self.target.subresource != "proxy" {
+            unmark(&mut request, cluster, &self.target.key.namespace);
+        }
+        let reach = &self.registries.reach;
+        reach.forward(&reach.cluster(cluster).await?.0, &self.caller, request).await
+    }
+}

@@ -1,0 +1,62 @@
+//! The hub's ResourceRegistries. Clusters are read only once there is one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoy_api::{CLUSTER_DIRECT_VERSION, RegistrySpec, ResourceRegistry};
+use convoy_member_client::{Failure, Reach};
+use convoy_runtime::{Cached, Client, Error, RawObject, Resource, Store};
+use tokio::sync::watch;
+
+use crate::coverage::{Coverage, coverage};
+
+const LOAD_PATIENCE: Duration = Duration::from_secs(15);
+/// Clusters and caches are looked at this often, in memory. Their events are many, and few of them matter here.
+pub const TICK: Duration = Duration::from_secs(1);
+
+pub struct Registry(pub ResourceRegistry);
+
+impl Cached for Registry {
+    fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
+        raw.decode().map(Self)
+    }
+}
+
+pub struct Registries {
+    pub store: Arc<Store<Registry>>,
+    pub reach: Arc<Reach>,
+    pub changes: watch::Receiver<()>,
+}
+
+impl Registries {
+    pub fn new(hub: &Client, reach: Arc<Reach>) -> Arc<Self> {
+        let api_version = format!("search.karmada.io/{CLUSTER_DIRECT_VERSION}");
+        let store = Store::new(hub, Resource { api_version, ..Resource::of::<ResourceRegistry>() });
+        let (sender, changes) = watch::channel(());
+        store.on_change(move |_| sender.send_replace(()));
+        Arc::new(Self { store, reach, changes })
+    }
+
+    pub async fn all(&self) -> Result<Vec<Arc<Registry>>, Failure> {
+        tokio::time::timeout(LOAD_PATIENCE, self.store.loaded()).await.map_err(|_| Error::Timeout(LOAD_PATIENCE))?;
+        Ok(self.store.all())
+    }
+
+    pub async fn coverage(&self) -> Result<Coverage, Failure> {
+        let all = self.all().await?;
+        self.coverage_of(&all.iter().map(|registry| &registry.0.spec).collect::<Vec<_>>()).await
+    }
+
+    pub async fn coverage_of(&self, specs: &[&RegistrySpec]) -> Result<Coverage, Failure> {
+        let clusters = if specs.is_empty() { Vec::new() } else { self.reach.clusters().await?.all() };
+        Ok(coverage(specs.iter().copied(), &clusters.iter().map(|cluster| &cluster.0).collect::<Vec<_>>()))
+    }
+
+    /// Returns when there may be something new to do.
+    pub async fn next_round(&self, changes: &mut watch::Receiver<()>) {
+        tokio::select! {
+            _ = changes.changed() => {}
+            () = tokio::time::sleep(TICK), if !self.store.all().is_empty() => {}
+        }
+    }
+}
