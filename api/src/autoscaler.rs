@@ -14,7 +14,7 @@ pub const SCALING_LIMITED: &str = "ScalingLimited";
 /// The same as the spec of a HorizontalPodAutoscaler.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "autoscaling.karmada.io", version = "v1alpha1", category = "karmada-io")]
-#[kube(kind = "FederatedHPA", shortname = "fhpa", namespaced, status = "AutoscalerStatus")]
+#[kube(kind = "FederatedHPA", shortname = "fhpa", namespaced, status = "FederatedHpaStatus")]
 #[kube(doc = "Scales a template by the load on its pods in all clusters.")]
 #[kube(printcolumn = r#"{"name":"Reference-Kind","type":"string","jsonPath":".spec.scaleTargetRef.kind"}"#)]
 #[kube(printcolumn = r#"{"name":"Reference-Name","type":"string","jsonPath":".spec.scaleTargetRef.name"}"#)]
@@ -24,8 +24,8 @@ pub const SCALING_LIMITED: &str = "ScalingLimited";
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[kube(derive = "Default", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
-pub struct AutoscalerSpec {
-    pub scale_target_ref: NearbyObject,
+pub struct FederatedHpaSpec {
+    pub scale_target_ref: CrossVersionObjectReference,
     /// By default 1.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub min_replicas: Option<i32>,
@@ -40,7 +40,7 @@ pub struct AutoscalerSpec {
 /// An object in the same namespace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NearbyObject {
+pub struct CrossVersionObjectReference {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub api_version: String,
     pub kind: String,
@@ -108,7 +108,7 @@ pub struct NamedMetric<A> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectMetric<A> {
-    pub described_object: NearbyObject,
+    pub described_object: CrossVersionObjectReference,
     pub metric: MetricName,
     #[serde(flatten)]
     pub amount: A,
@@ -256,7 +256,7 @@ pub enum ScalingUnit {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct AutoscalerStatus {
+pub struct FederatedHpaStatus {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub observed_generation: i64,
     #[serde(default, skip_serializing_if = "crate::is_default")]

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, ConflictResolution, EvictionTask, Failover, Health, HeldCopy, LabelSelector, Labels, NodeSelector,
-    Placement, RawJson, ResourceList, SchedulingType, SuspendedClusters, Toleration,
+    Condition, ConflictResolution, Failover, GracefulEvictionTask, Health, HeldCopy, LabelSelector, Labels,
+    NodeSelector, Placement, RawJson, ResourceList, SchedulingType, SuspendedClusters, Toleration,
 };
 
 /// One object, what its policy asks for, and the clusters chosen for it.
@@ -41,10 +41,10 @@ pub struct BindingSpec {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub placement: Option<Placement>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub graceful_eviction_tasks: Vec<EvictionTask>,
+    pub graceful_eviction_tasks: Vec<GracefulEvictionTask>,
     /// The workloads that depend on this object, which follows them to their clusters.
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub required_by: Vec<RequiredBy>,
+    pub required_by: Vec<BindingSnapshot>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub scheduler_name: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]
@@ -177,7 +177,7 @@ pub struct TargetCluster {
 /// The binding of a workload, and its clusters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct RequiredBy {
+pub struct BindingSnapshot {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub namespace: String,
     pub name: String,
@@ -228,7 +228,7 @@ pub struct BindingStatus {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub aggregated_status: Vec<ClusterReport>,
+    pub aggregated_status: Vec<AggregatedStatusItem>,
     /// What still runs beyond spec.clusters, and what it waits for.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub held_copies: Vec<HeldCopy>,
@@ -237,7 +237,7 @@ pub struct BindingStatus {
 /// How the copy in one cluster stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ClusterReport {
+pub struct AggregatedStatusItem {
     pub cluster_name: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub status: Option<RawJson>,
@@ -254,7 +254,7 @@ pub struct ClusterReport {
 /// An object that a workload needs: by name, else by label.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Dependency {
+pub struct DependentObjectReference {
     pub api_version: String,
     pub kind: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]

@@ -170,7 +170,7 @@ impl Cluster {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.condition(crate::READY).is_some_and(Condition::holds)
+        self.condition(crate::READY).is_some_and(Condition::is_true)
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

@@ -62,7 +62,7 @@ impl Condition {
         Self { observed_generation, ..self }
     }
 
-    pub fn holds(&self) -> bool {
+    pub fn is_true(&self) -> bool {
         self.status == "True"
     }
 }
@@ -87,7 +87,7 @@ pub trait Conditions {
     fn unset(&mut self, kind: &str);
 
     fn is_true(&self, kind: &str) -> bool {
-        self.find(kind).is_some_and(Condition::holds)
+        self.find(kind).is_some_and(Condition::is_true)
     }
 }
 

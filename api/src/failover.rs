@@ -99,7 +99,7 @@ pub struct StatePreservationRule {
 /// A move out of one cluster that has not finished.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct EvictionTask {
+pub struct GracefulEvictionTask {
     pub from_cluster: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub purge_mode: Option<PurgeMode>,

@@ -59,7 +59,7 @@ impl Work {
     /// Why the objects of a deleted Work are being kept in the member, if they are.
     pub fn withheld_removal(&self) -> Option<&Condition> {
         let removable = self.status.as_ref()?.conditions.find(REMOVABLE);
-        removable.filter(|removable| !removable.holds() && self.metadata.is_terminating())
+        removable.filter(|removable| !removable.is_true() && self.metadata.is_terminating())
     }
 }
 
@@ -72,7 +72,7 @@ impl Cluster {
     /// Whether the Cluster is being deleted and Convoy may empty its member. Until then, a Cluster that is being
     /// deleted takes no new workloads, and its copies are held as in any other move.
     pub fn is_leaving(&self) -> bool {
-        self.metadata.is_terminating() && self.condition(REMOVABLE).is_some_and(Condition::holds)
+        self.metadata.is_terminating() && self.condition(REMOVABLE).is_some_and(Condition::is_true)
     }
 
     /// Whether the Cluster leaves without anything being removed from its member.

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{KindName, ObjectMeta};
+use crate::{GroupVersionKind, ObjectMeta};
 
 /// One question about an object that a script or a webhook can answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,7 +78,7 @@ impl fmt::Display for InterpreterOperation {
 #[kube(printcolumn = r#"{"name":"AGE","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[kube(derive = "Default", derive = "PartialEq")]
 pub struct CustomizationSpec {
-    pub target: KindName,
+    pub target: GroupVersionKind,
     pub customizations: CustomizationScripts,
 }
 

@@ -178,7 +178,7 @@ pub struct PolicyStatus {
     pub healthy: i64,
     /// The kinds of the claimed objects.
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub claimed_kinds: Vec<KindName>,
+    pub claimed_kinds: Vec<GroupVersionKind>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub conditions: Vec<Condition>,
 }
@@ -186,18 +186,18 @@ pub struct PolicyStatus {
 /// A kind, at one version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct KindName {
+pub struct GroupVersionKind {
     pub api_version: String,
     pub kind: String,
 }
 
-impl KindName {
+impl GroupVersionKind {
     pub fn new(api_version: &str, kind: &str) -> Self {
         Self { api_version: api_version.to_owned(), kind: kind.to_owned() }
     }
 }
 
-impl std::fmt::Display for KindName {
+impl std::fmt::Display for GroupVersionKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.api_version, self.kind)
     }

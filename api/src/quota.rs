@@ -9,13 +9,18 @@ use crate::ResourceList;
 /// What one namespace may use, in all clusters together and in each.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "policy.karmada.io", version = "v1alpha1", category = "karmada-io")]
-#[kube(kind = "FederatedResourceQuota", plural = "federatedresourcequotas", namespaced, status = "QuotaStatus")]
+#[kube(
+    kind = "FederatedResourceQuota",
+    plural = "federatedresourcequotas",
+    namespaced,
+    status = "FederatedResourceQuotaStatus"
+)]
 #[kube(doc = "Limits what one namespace uses across clusters.")]
 #[kube(printcolumn = r#"{"name":"Overall","type":"string","jsonPath":".status.overall"}"#)]
 #[kube(printcolumn = r#"{"name":"Overall_Used","type":"string","jsonPath":".status.overallUsed"}"#)]
 #[kube(derive = "Default", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
-pub struct QuotaSpec {
+pub struct FederatedResourceQuotaSpec {
     /// The limit for all clusters together. It binds only with the gate FederatedQuotaEnforcement.
     pub overall: ResourceList,
     /// Each becomes a ResourceQuota in its cluster. Other clusters get none.
@@ -32,7 +37,7 @@ pub struct QuotaAssignment {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct QuotaStatus {
+pub struct FederatedResourceQuotaStatus {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub overall: ResourceList,
     /// With enforcement, what the namespace's bindings were given. Without, the sum of what the clusters report.

@@ -13,11 +13,11 @@ pub const SLICES_DISPATCHED: &str = "EndpointSliceDispatched";
 /// Where the Service of the same name has its pods, and where it is called from.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "networking.karmada.io", version = "v1alpha1", category = "karmada-io")]
-#[kube(kind = "MultiClusterService", shortname = "mcs", namespaced, status = "SharedServiceStatus")]
+#[kube(kind = "MultiClusterService", shortname = "mcs", namespaced, status = "MultiClusterServiceStatus")]
 #[kube(doc = "Gives a Service in some clusters the endpoints that it has in others.")]
 #[kube(derive = "Default", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
-pub struct SharedServiceSpec {
+pub struct MultiClusterServiceSpec {
     /// CrossCluster, or LoadBalancer, which is left to another controller. It cannot be changed.
     pub types: Vec<String>,
     /// For LoadBalancer. CrossCluster shares every port.
@@ -40,7 +40,7 @@ pub struct SharedServiceSpec {
     pub service_consumption_clusters: Vec<String>,
 }
 
-impl SharedServiceSpec {
+impl MultiClusterServiceSpec {
     pub fn is_cross_cluster(&self) -> bool {
         self.types.iter().any(|kind| kind == CROSS_CLUSTER)
     }
@@ -81,7 +81,7 @@ pub struct ExposedRange {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct SharedServiceStatus {
+pub struct MultiClusterServiceStatus {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub load_balancer: LoadBalancerStatus,
     #[serde(default, skip_serializing_if = "crate::is_default")]

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{KindName, Metadata, ObjectMeta, OwnerReference, RawJson, TemplateReference};
+use crate::{GroupVersionKind, Metadata, ObjectMeta, OwnerReference, RawJson, TemplateReference};
 
 /// Names one object whatever version it is read in. `namespace` is empty for a cluster-scoped one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl RawJson {
 }
 
 impl TemplateReference {
-    pub fn new(kind: &KindName, meta: &ObjectMeta) -> Self {
+    pub fn new(kind: &GroupVersionKind, meta: &ObjectMeta) -> Self {
         Self {
             api_version: kind.api_version.clone(),
             kind: kind.kind.clone(),
@@ -98,7 +98,7 @@ impl TemplateReference {
         }
     }
 
-    pub fn kind_name(&self) -> KindName {
-        KindName::new(&self.api_version, &self.kind)
+    pub fn gvk(&self) -> GroupVersionKind {
+        GroupVersionKind::new(&self.api_version, &self.kind)
     }
 }

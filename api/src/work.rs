@@ -60,7 +60,7 @@ impl Work {
     }
 
     pub fn is_applied(&self) -> bool {
-        self.current_condition(APPLIED).is_some_and(Condition::holds)
+        self.current_condition(APPLIED).is_some_and(Condition::is_true)
     }
 
     pub fn has_drifted(&self) -> bool {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use convoy_api::{KindName, TemplateId};
+use convoy_api::{GroupVersionKind, TemplateId};
 use convoy_runtime::{Client, ClientOptions, Discovery, Error, Key, Resource};
 use http::Method;
 use kube::Config;
@@ -84,7 +84,7 @@ impl Api {
 
     /// Waits for a kind whose CRD was just created.
     fn resource(&self, object: &Value) -> Resource {
-        let kind = KindName::new(text(&object["apiVersion"]), text(&object["kind"]));
+        let kind = GroupVersionKind::new(text(&object["apiVersion"]), text(&object["kind"]));
         let is_known = || self.discovery.catalog().resource(&kind).is_some();
         until(&format!("{kind} to be served"), || {
             is_known() || RUNTIME.block_on(self.discovery.refresh()).is_ok() && is_known()

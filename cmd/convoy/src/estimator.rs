@@ -106,7 +106,7 @@ pub async fn run(flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
     let usage = Arc::new(Usage::start(&member, UsageOptions { quotas: gates.is_on(Gate::ResourceQuotaEstimate) }));
     tasks.push(Task::spawn(convoy_estimator::serve(grpc, tls, flags.cluster_name, usage.clone())));
     tasks.push(Task::spawn(async move {
-        usage.loaded().await;
+        usage.wait_for_sync().await;
         health.set(Stage::Controlling);
         tracing::info!(%address, "serving estimates");
     }));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use convoy_ctl::get::Site;
+use convoy_ctl::get::ClusterClient;
 use convoy_kubeconfig::REQUEST_DEADLINE;
 use serde_json::Value;
 
@@ -54,7 +54,7 @@ impl Flags {
         let kubectl = kubectl.flags("filename", ["-"]).passing(&self.rest.words)?;
         let objects = self.objects(hub)?;
         let config = hub.config().await?;
-        let site = Site::connect(&config, None, REQUEST_DEADLINE)?;
+        let site = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?;
         for name in &self.cluster {
             site.member(name).await?;
         }

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use convoy_ctl::get::{Found, Notice, Query, Shape, Site, Wanted};
+use convoy_ctl::get::{ClusterClient, Found, Notice, Query, Shape, Wanted};
 use convoy_ctl::printers::{Order, Syntax};
 use futures::stream::{FuturesUnordered, StreamExt};
 
@@ -181,9 +181,9 @@ impl Flags {
 }
 
 /// Until the output is closed, or every cluster has refused.
-async fn watch(query: &Query, found: &[(Site, Found)], printer: Printer<'_>) -> ExitCode {
+async fn watch(query: &Query, found: &[(ClusterClient, Found)], printer: Printer<'_>) -> ExitCode {
     let printer = RefCell::new(printer);
-    let follow = async |(site, found): &(Site, Found)| {
+    let follow = async |(site, found): &(ClusterClient, Found)| {
         let report = |notice| match notice {
             Notice::Change(change, body) => output::is_written(&printer.borrow_mut().change(site, &change, &body)),
             Notice::Warning(warning) => {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::bail;
-use convoy_ctl::get::Site;
+use convoy_ctl::get::ClusterClient;
 use convoy_kubeconfig::REQUEST_DEADLINE;
 
 use crate::arguments::FOR_KUBECTL;
@@ -101,7 +101,7 @@ impl Verb {
         let mut kubectl = hub.kubectl().words([name]);
         if let Some(member) = member {
             let config = hub.config().await?;
-            let site = Site::connect(&config, None, REQUEST_DEADLINE)?.member(&member).await?;
+            let site = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?.member(&member).await?;
             site.probe().await?;
             kubectl = kubectl.at(&config, &site);
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use convoy_ctl::Hub;
 use convoy_options::PlanningFlags;
-use convoy_preview::{Input, Options, Preview, Workload, World};
+use convoy_preview::{HubSnapshot, Input, Options, Preview, Workload};
 use jiff::Timestamp;
 
 use crate::hub::HubFlags;
@@ -73,10 +73,10 @@ impl Flags {
             Options { explain: self.explain, diff: is_live, without: self.without_cluster.clone(), is_takeover: false };
         let namespace = self.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         if !is_live {
-            let mut world = World::default();
+            let mut world = HubSnapshot::default();
             let input = Input::read(documents, namespace.unwrap_or("default"), |_| None, &planner, now)?;
             let notes = input.lay_over(&mut world)?;
-            world.teach(&planner);
+            world.configure_interpreter(&planner);
             let mut preview = convoy_preview::preview(&planner, &world, &options, now)?;
             preview.notes.splice(..0, notes);
             return Ok((preview, is_live));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use convoy_api::TemplateId;
-use convoy_ctl::get::Site;
+use convoy_ctl::get::ClusterClient;
 use convoy_ctl::printers::{Documents, Syntax};
 use convoy_ctl::promote::Promotion;
 use convoy_kubeconfig::REQUEST_DEADLINE;
@@ -54,7 +54,7 @@ impl Flags {
             output::note("warning: --policy-name has no effect with --auto-create-policy=false");
         }
         let config = hub.config().await?;
-        let hub = Site::connect(&config, None, REQUEST_DEADLINE)?;
+        let hub = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?;
         let member = self.member(&hub).await?;
         let promotion = Promotion {
             cluster: self.cluster,
@@ -95,7 +95,7 @@ impl Flags {
         ))
     }
 
-    async fn member(&self, hub: &Site) -> anyhow::Result<Site> {
+    async fn member(&self, hub: &ClusterClient) -> anyhow::Result<ClusterClient> {
         let through_hub = hub.member(&self.cluster).await?;
         let Some(file) = self.cluster_kubeconfig.as_deref() else {
             if self.cluster_context.is_some() {
@@ -112,6 +112,6 @@ impl Flags {
                 }
                 loaded => loaded,
             };
-        Ok(Site::connect(&config?, Some(&self.cluster), REQUEST_DEADLINE)?)
+        Ok(ClusterClient::connect(&config?, Some(&self.cluster), REQUEST_DEADLINE)?)
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use convoy_api::{RolloutPhase, RolloutStatus, TemplateId};
 use convoy_ctl::{Error, Progress};
-use convoy_rollout::Wish;
+use convoy_rollout::RolloutAction;
 
 use crate::hub::HubFlags;
 use crate::object::ObjectFlags;
@@ -74,20 +74,21 @@ pub struct StatusFlags {
 
 impl Verb {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
-        let (object, wish) = match self {
+        let (object, request_rollout_action) = match self {
             Self::Status(flags) => return flags.follow(hub).await,
             Self::History { object, output } => {
                 let (hub, id) = object.find(hub).await?;
                 let (_, status) = hub.rollout(&id).await?;
                 return output.print(&status.revisions, || history(&status)).map(|()| ExitCode::SUCCESS);
             }
-            Self::Approve { object, stage, revision } => (object, Wish::Approve { stage, revision }),
-            Self::Pause(object) => (object, Wish::Pause),
-            Self::Resume(object) => (object, Wish::Resume),
-            Self::Undo { object, to_revision } => (object, Wish::Undo { to: to_revision }),
+            Self::Approve { object, stage, revision } => (object, RolloutAction::Approve { stage, revision }),
+            Self::Pause(object) => (object, RolloutAction::Pause),
+            Self::Resume(object) => (object, RolloutAction::Resume),
+            Self::Undo { object, to_revision } => (object, RolloutAction::Undo { to: to_revision }),
         };
         let (hub, id) = object.find(hub).await?;
-        output::print(format_args!("{id}: {}", hub.wish(&id, wish).await?)).map(|()| ExitCode::SUCCESS)
+        output::print(format_args!("{id}: {}", hub.request_rollout_action(&id, request_rollout_action).await?))
+            .map(|()| ExitCode::SUCCESS)
     }
 }
 

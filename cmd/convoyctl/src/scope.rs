@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use convoy_ctl::get::{Site, Survey};
+use convoy_ctl::get::{ClusterClient, PartialResult};
 
 use crate::output;
 
@@ -27,8 +27,8 @@ pub struct MemberFlags {
 }
 
 impl MemberFlags {
-    pub async fn sites(&self, config: &kube::Config, scope: Scope) -> anyhow::Result<Vec<Site>> {
-        let hub = Site::connect(config, None, self.request_timeout)?;
+    pub async fn sites(&self, config: &kube::Config, scope: Scope) -> anyhow::Result<Vec<ClusterClient>> {
+        let hub = ClusterClient::connect(config, None, self.request_timeout)?;
         if scope == Scope::Karmada {
             if !self.clusters.is_empty() {
                 output::note("warning: --clusters has no effect without --operation-scope=members or all");
@@ -66,7 +66,7 @@ pub fn namespace_or_default(given: Option<&str>, config: &kube::Config) -> Strin
 }
 
 /// Says what is missing from a result.
-pub fn conclude<T>(survey: &Survey<T>) -> ExitCode {
+pub fn conclude<T>(survey: &PartialResult<T>) -> ExitCode {
     survey.warnings.iter().for_each(|warning| output::note(format_args!("warning: the result is partial: {warning}")));
     survey.errors.iter().for_each(|error| output::note(format_args!("error: {error}")));
     if survey.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use convoy_ctl::get::{Site, Survey, UsageQuery};
+use convoy_ctl::get::{ClusterClient, PartialResult, UsageQuery};
 use convoy_ctl::printers::{Measure, NodeUsage, PodUsage};
 
 use crate::hub::HubFlags;
@@ -95,11 +95,11 @@ impl Verb {
     }
 }
 
-fn name(member: &Site) -> &str {
+fn name(member: &ClusterClient) -> &str {
     member.member_name().unwrap_or_default()
 }
 
-fn finish<T>(lines: &[String], survey: &Survey<T>, query: &UsageQuery) -> anyhow::Result<ExitCode> {
+fn finish<T>(lines: &[String], survey: &PartialResult<T>, query: &UsageQuery) -> anyhow::Result<ExitCode> {
     lines.iter().try_for_each(output::print)?;
     if lines.is_empty() && survey.errors.is_empty() {
         scope::note_nothing_found(&query.namespace);

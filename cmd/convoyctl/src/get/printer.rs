@@ -1,13 +1,13 @@
 //! Turns what `get` found into text.
 
 use anyhow::ensure;
-use convoy_ctl::get::{Found, Query, Site};
+use convoy_ctl::get::{ClusterClient, Found, Query};
 use convoy_ctl::printers::{Documents, Layout, Sheet};
 use serde_json::Value;
 
 use super::{Flags, Format};
 
-type All = [(Site, Found)];
+type All = [(ClusterClient, Found)];
 
 pub struct Printer<'a> {
     flags: &'a Flags,
@@ -87,7 +87,7 @@ impl<'a> Printer<'a> {
         (if flags.watch_only { String::new() } else { parts.join(separator) }, count)
     }
 
-    pub fn change(&mut self, site: &Site, change: &str, body: &Value) -> String {
+    pub fn change(&mut self, site: &ClusterClient, change: &str, body: &Value) -> String {
         match (&mut self.documents, self.sheets.first_mut()) {
             (Some(documents), _) if self.flags.output_watch_events => {
                 objects(body).into_iter().map(|it| documents.event(change, it)).collect()

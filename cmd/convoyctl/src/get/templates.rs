@@ -1,6 +1,6 @@
 //! Has kubectl print each cluster's objects with a template. Only clusters that have just answered are asked.
 
-use convoy_ctl::get::{Found, Query, Site};
+use convoy_ctl::get::{ClusterClient, Found, Query};
 use futures::future::try_join_all;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -8,7 +8,7 @@ use super::{Flags, Format};
 use crate::hub::HubFlags;
 
 /// Each once: the hub, then members by name.
-pub fn sites(found: &[(Site, Found)]) -> Vec<&Site> {
+pub fn sites(found: &[(ClusterClient, Found)]) -> Vec<&ClusterClient> {
     let mut sites: Vec<_> = found.iter().map(|(site, _)| site).collect();
     sites.sort_by_key(|site| site.member_name());
     sites.dedup_by_key(|site| site.member_name());
@@ -21,11 +21,11 @@ pub async fn print(
     hub: &HubFlags,
     config: &kube::Config,
     query: &Query,
-    found: &[(Site, Found)],
+    found: &[(ClusterClient, Found)],
 ) -> anyhow::Result<bool> {
     let format = if let Some(Format::Template(format)) = &flags.output { Some(format) } else { None };
     let timeout = format!("{}ms", flags.members.request_timeout.as_millis());
-    let run = async |(position, site): (usize, &Site)| {
+    let run = async |(position, site): (usize, &ClusterClient)| {
         let kubectl = (hub.kubectl().at(config, site).words(["get"]))
             .flags("output", format)
             .flags("template", &flags.template)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use convoy_api::{ClusterReport, Health, InterpreterOperation as Operation, KindName};
+use convoy_api::{AggregatedStatusItem, GroupVersionKind, Health, InterpreterOperation as Operation};
 use convoy_interpreter::{Configuration, Interpreter};
 use convoy_manifest::Document;
 use jiff::Timestamp;
@@ -66,7 +66,7 @@ impl Arguments {
         operation: Operation,
         mut object: Value,
         observed: &Value,
-        reports: &[ClusterReport],
+        reports: &[AggregatedStatusItem],
     ) -> Result<Vec<(&'static str, Value)>, convoy_interpreter::Error> {
         Ok(match operation {
             Operation::InterpretReplica => {
@@ -98,7 +98,7 @@ impl Arguments {
 /// Refuses to let a bundled or native rule answer in place of a missing script.
 fn taught(documents: &[Document], object: &Value, operation: Operation) -> anyhow::Result<Interpreter> {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-    let target = KindName::new(api_version, kind);
+    let target = GroupVersionKind::new(api_version, kind);
     let mut customizations = Vec::new();
     for document in documents {
         customizations.extend(super::customization(document)?);
@@ -118,7 +118,7 @@ fn read_object(path: &Path) -> anyhow::Result<Value> {
     }
 }
 
-fn read_reports(path: &Path) -> anyhow::Result<Vec<ClusterReport>> {
+fn read_reports(path: &Path) -> anyhow::Result<Vec<AggregatedStatusItem>> {
     let name = path.display().to_string();
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
     let report = |(mut item, position): (Value, usize)| {

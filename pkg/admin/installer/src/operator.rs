@@ -9,7 +9,7 @@ use std::time::Duration;
 use convoy_api::{Condition, Conditions, Metadata, READY, operator};
 use convoy_chart::{Installation, from_karmada};
 use convoy_runtime::{
-    Client, ClientOptions, Document, EventLevel, Key, Priority, Queue, Recorder, Regarding, Resource, Store,
+    Client, ClientOptions, EventLevel, Key, Priority, Queue, Recorder, Regarding, Resource, Store, Unstructured,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -33,7 +33,7 @@ pub async fn install_api(client: &Client) -> Result<(), Error> {
 
 pub struct Operator {
     client: Client,
-    objects: Arc<Store<Document>>,
+    objects: Arc<Store<Unstructured>>,
     queue: Arc<Queue<Key>>,
     recorder: Recorder,
     /// Laid under each object's own settings.
@@ -45,11 +45,11 @@ impl Operator {
     /// Runs until dropped.
     pub async fn run(client: Client, defaults: Value, repair_period: Duration, on_loaded: impl FnOnce()) {
         let [api_version, kind, plural] = [operator::API_VERSION, "Karmada", "karmadas"].map(String::from);
-        let objects = Store::<Document>::new(&client, Resource { api_version, kind, plural, namespaced: true });
+        let objects = Store::<Unstructured>::new(&client, Resource { api_version, kind, plural, namespaced: true });
         let (queue, (recorder, _events)) = (Queue::new("operator"), Recorder::start(&client, EventLevel::Changes));
         queue.follow(&objects, |key, _| Some(key.clone()));
         let _watch = objects.watch();
-        objects.loaded().await;
+        objects.wait_for_sync().await;
         on_loaded();
         let this = Arc::new(Self { client, objects, queue, recorder, defaults, repair_period });
         this.queue.run(WORKERS, |key| this.clone().reconcile(key)).await;
@@ -62,7 +62,7 @@ impl Operator {
         if object.meta.is_terminating() {
             if let Err(error) = Box::pin(self.uninstall(&object, spec)).await {
                 let message = format!("{error}. To leave the hub as it is, set the label {}=true", operator::KEEP);
-                self.recorder.failed(&regarding, "RemovalFailed", &message);
+                self.recorder.warning(&regarding, "RemovalFailed", &message);
                 return Err(convoy_runtime::Error::Blocked(message));
             }
             return self.objects.remove_finalizers(&object.meta, &[operator::FINALIZER]).await;
@@ -92,8 +92,8 @@ impl Operator {
                 Err(error) => ("Failed", error.to_string()),
             };
             match reason {
-                "Completed" if !conditions.is_true(READY) => self.recorder.changed(&regarding, reason, &message),
-                "ValidationError" | "Failed" => self.recorder.failed(&regarding, reason, &message),
+                "Completed" if !conditions.is_true(READY) => self.recorder.normal(&regarding, reason, &message),
+                "ValidationError" | "Failed" => self.recorder.warning(&regarding, reason, &message),
                 _ => {}
             }
             conditions.set(condition(READY, reason == "Completed", reason, message));
@@ -158,7 +158,7 @@ impl Operator {
         home.ensure(&secrets, json!({"metadata": hub.metadata("admin-config"), "data": original["data"]})).await
     }
 
-    async fn uninstall(&self, object: &Document, spec: &Value) -> Result<(), Error> {
+    async fn uninstall(&self, object: &Unstructured, spec: &Value) -> Result<(), Error> {
         let (key, meta) = (Key::of(&object.meta), &object.meta);
         let is_kept = meta.label(operator::KEEP).is_some_and(|value| value != "false");
         // Under a name that is refused, nothing was installed.

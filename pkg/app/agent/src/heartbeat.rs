@@ -38,7 +38,7 @@ impl Heartbeat {
     /// An apply, as the agent may create only the Lease of its own name. It goes ahead of any statuses that wait.
     async fn beat(self, hub: &Client, cluster: &ObjectMeta) -> Result<(), convoy_runtime::Error> {
         let (leases, key) = (Resource::of::<Lease>(), Key::new(keys::CLUSTER_NAMESPACE, cluster.name()));
-        let mut owner = TemplateReference::new(&Resource::of::<Cluster>().kind_name(), cluster).as_controller();
+        let mut owner = TemplateReference::new(&Resource::of::<Cluster>().gvk(), cluster).as_controller();
         // Some hubs let only those block an owner's deletion who may edit it.
         owner.block_owner_deletion = None;
         let seconds = self.lease_duration.as_secs().clamp(1, i32::MAX.unsigned_abs().into());

@@ -14,7 +14,7 @@ use crate::{Error, doing};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// The hub issues a new agent's rights within moments. A refusal that lasts is a wrong name or a revoked agent.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(30);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Waits for as long as the hub is out of reach.
 pub async fn establish(
@@ -30,7 +30,7 @@ pub async fn establish(
             done => return done,
         };
         if matches!(&error, Error::Request { cause, .. } if matches!(cause.code(), Some(400..=403 | 422)))
-            && refused_since.get_or_insert_with(Instant::now).elapsed() > REFUSAL_PATIENCE
+            && refused_since.get_or_insert_with(Instant::now).elapsed() > REFUSAL_TIMEOUT
         {
             return Err(error);
         }

@@ -11,13 +11,14 @@ mod tunnel;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use convoy_api::{ClusterSpec, KindName};
+use convoy_api::{ClusterSpec, GroupVersionKind};
 use convoy_cluster_controller::{Members, Settings};
-use convoy_execution_controller::{Brake, Shared};
+use convoy_execution_controller::{Brake, Context};
 use convoy_interpreter::Interpreter;
 use convoy_interpreter_client::Customizations;
 use convoy_runtime::{
-    Client, ClientOptions, ElectionTiming, EventLevel, HubCache, Key, LeadershipLost, Offload, Recorder, Resource, lead,
+    BlockingPool, Client, ClientOptions, ElectionTiming, EventLevel, HubCache, Key, LeadershipLost, Recorder, Resource,
+    lead,
 };
 use futures::future::OptionFuture;
 use k8s_openapi::api::core::v1::Namespace;
@@ -130,9 +131,9 @@ async fn serve(member: Server, options: Options, on_ready: impl Fn()) -> Result<
     let (cache, interpreter) = (HubCache::of_agent(&hub.control, cluster), Arc::new(Interpreter::default()));
     let (recorder, _events) = Recorder::start(&hub.control, options.events);
     let asked = interpreter.clone();
-    let shared = Shared {
+    let shared = Context {
         brake: options.removes_safely.then(|| Brake::following(&cache, recorder.clone())),
-        offload: Arc::new(Offload::new(move |kind| asked.is_external(&kind.api_version, &kind.kind))),
+        blocking_pool: Arc::new(BlockingPool::new(move |kind| asked.is_external(&kind.api_version, &kind.kind))),
         hub: cache.clone(),
         interpreter: interpreter.clone(),
         recorder,
@@ -142,10 +143,10 @@ async fn serve(member: Server, options: Options, on_ready: impl Fn()) -> Result<
     let gone = identity::until_gone(&cache, own.clone());
     let reader = members.clone();
     let customizations = Customizations::start(&hub.control, interpreter, move |affected| {
-        reader.rules_changed(|kind: &KindName| affected.covers(&kind.api_version, &kind.kind));
+        reader.rules_changed(|kind: &GroupVersionKind| affected.covers(&kind.api_version, &kind.kind));
     });
     let control = async {
-        let (_watches, ()) = tokio::join!(cache.load(), customizations.loaded());
+        let (_watches, ()) = tokio::join!(cache.load(), customizations.wait_for_sync());
         on_ready();
         tracing::info!(cluster, "serving the member");
         tokio::join!(members.clone().run(), tunnel::keep_open(&hub.streams, cluster, &member.streams, &members));

@@ -19,7 +19,7 @@ use crate::{Error, HubLogin, Server, doing};
 
 /// Kubernetes signs nothing shorter.
 const SHORTEST_LIFETIME: Duration = Duration::from_mins(10);
-const ANSWER_PATIENCE: Duration = Duration::from_mins(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
@@ -134,8 +134,7 @@ async fn request(hub: &Client, cluster: &str, lifetime: Duration) -> Result<Cred
             tokio::time::sleep(POLL).await;
         }
     };
-    let answer = tokio::time::timeout(ANSWER_PATIENCE, ask)
-        .await
-        .unwrap_or(Err(convoy_runtime::Error::Timeout(ANSWER_PATIENCE)));
+    let answer =
+        tokio::time::timeout(ANSWER_TIMEOUT, ask).await.unwrap_or(Err(convoy_runtime::Error::Timeout(ANSWER_TIMEOUT)));
     Ok(Credential { cert_pem: answer.map_err(doing(format!("get CertificateSigningRequest {key} signed")))?, key_pem })
 }

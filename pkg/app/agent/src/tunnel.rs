@@ -16,8 +16,8 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::upgrade::Upgraded;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
 pub async fn keep_open(hub: &Client, cluster: &str, member: &Client, members: &Arc<Members>) {
     let ends = (cluster.to_owned(), member.clone(), members.clone());
@@ -32,7 +32,7 @@ pub async fn keep_open(hub: &Client, cluster: &str, member: &Client, members: &A
             }
         }
     };
-    let (mut pause, mut complaint) = (FIRST_PAUSE, String::new());
+    let (mut pause, mut complaint) = (FIRST_BACKOFF, String::new());
     loop {
         let started = Instant::now();
         let outcome = attach(hub, cluster, serve.clone()).await;
@@ -41,7 +41,7 @@ pub async fn keep_open(hub: &Client, cluster: &str, member: &Client, members: &A
         {
             tracing::warn!(%error, "there is no tunnel to the hub, so the proxy cannot reach this member");
         }
-        pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        pause = if started.elapsed() > MAX_BACKOFF { FIRST_BACKOFF } else { MAX_BACKOFF.min(pause * 2) };
         tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use convoy_autoscaling_controller::{ByLoad, ByTime, Marker, Syncer, Targets};
+use convoy_autoscaling_controller::{
+    CronFederatedHpaController, DeploymentReplicasSyncer, FederatedHpaController, HpaScaleTargetMarker, Targets,
+};
 use convoy_features::Gate;
 use convoy_mcs_controller::Services;
-use convoy_member_client::Reach;
-use convoy_quota_controller::{Allowances, Ledger};
+use convoy_member_client::MemberClients;
+use convoy_quota_controller::{Allowances, QuotaUsage};
 use convoy_runtime::{HubCache, Recorder, Task};
 use futures::future::OptionFuture;
 
@@ -15,10 +17,10 @@ use crate::{Options, unreadable};
 pub(crate) struct Applications {
     allowances: Arc<Allowances>,
     services: Arc<Services>,
-    by_load: Option<Arc<ByLoad>>,
-    by_time: Option<Arc<ByTime>>,
-    marker: Option<Arc<Marker>>,
-    syncer: Option<Arc<Syncer>>,
+    federated_hpa: Option<Arc<FederatedHpaController>>,
+    cron_federated_hpa: Option<Arc<CronFederatedHpaController>>,
+    marker: Option<Arc<HpaScaleTargetMarker>>,
+    syncer: Option<Arc<DeploymentReplicasSyncer>>,
     _reporters: Vec<Task>,
 }
 
@@ -31,16 +33,16 @@ impl Options {
 
 impl Applications {
     /// Adds handlers to the hub's cache, which must not be loading yet.
-    pub fn new(hub: &Arc<HubCache>, reach: &Arc<Reach>, recorder: &Recorder, options: &Options) -> Self {
+    pub fn new(hub: &Arc<HubCache>, reach: &Arc<MemberClients>, recorder: &Recorder, options: &Options) -> Self {
         let (runs, client, targets) = (|name| options.controllers.runs(name), &hub.client, Targets::new(&hub.client));
-        let parts = convoy_quota_controller::Parts {
+        let parts = convoy_quota_controller::Config {
             assigns: runs("federatedResourceQuotaSync"),
             reports: runs("federatedResourceQuotaStatus"),
             enforces: options.enforces_quota(),
         };
         let allowances = Allowances::new(hub, recorder.clone(), parts);
         let shares = options.planner.gates.is_on(Gate::MultiClusterService);
-        let parts = convoy_mcs_controller::Parts {
+        let parts = convoy_mcs_controller::Config {
             claims: shares && runs("multiclusterservice"),
             collects_shared: shares && runs("endpointsliceCollect"),
             dispatches: shares && runs("endpointsliceDispatch"),
@@ -49,28 +51,29 @@ impl Applications {
             derives_services: runs("serviceImport"),
         };
         let services = Services::new(hub, reach.clone(), recorder.clone(), parts);
-        let by_load = runs("federatedHorizontalPodAutoscaler")
-            .then(|| ByLoad::new(hub, reach.clone(), targets.clone(), recorder.clone(), options.autoscaling));
-        let by_time = runs("cronFederatedHorizontalPodAutoscaler")
-            .then(|| ByTime::new(client, targets.clone(), recorder.clone()));
+        let federated_hpa = runs("federatedHorizontalPodAutoscaler").then(|| {
+            FederatedHpaController::new(hub, reach.clone(), targets.clone(), recorder.clone(), options.autoscaling)
+        });
+        let cron_federated_hpa = runs("cronFederatedHorizontalPodAutoscaler")
+            .then(|| CronFederatedHpaController::new(client, targets.clone(), recorder.clone()));
         let mut reporters = vec![
             unreadable::report(&allowances.quotas, client, recorder),
             unreadable::report(&services.shared, client, recorder),
         ];
-        reporters.extend(by_load.as_ref().map(|it| unreadable::report(&it.autoscalers, client, recorder)));
-        let marker = runs("hpaScaleTargetMarker").then(|| Marker::new(hub, targets));
-        let syncer = runs("deploymentReplicasSyncer").then(|| Syncer::new(hub));
-        Self { allowances, services, by_load, by_time, marker, syncer, _reporters: reporters }
+        reporters.extend(federated_hpa.as_ref().map(|it| unreadable::report(&it.autoscalers, client, recorder)));
+        let marker = runs("hpaScaleTargetMarker").then(|| HpaScaleTargetMarker::new(hub, targets));
+        let syncer = runs("deploymentReplicasSyncer").then(|| DeploymentReplicasSyncer::new(hub));
+        Self { allowances, services, federated_hpa, cron_federated_hpa, marker, syncer, _reporters: reporters }
     }
 
-    pub fn ledger(&self) -> Option<Arc<Ledger>> {
+    pub fn ledger(&self) -> Option<Arc<QuotaUsage>> {
         self.allowances.ledger.clone()
     }
 
     /// Nothing may be scheduled before the quotas are known.
     pub async fn load(&self) -> Task {
         let watch = self.allowances.quotas.watch();
-        self.allowances.quotas.loaded().await;
+        self.allowances.quotas.wait_for_sync().await;
         watch
     }
 
@@ -79,10 +82,10 @@ impl Applications {
         tokio::join!(
             self.allowances.clone().run(),
             self.services.clone().run(),
-            OptionFuture::from(self.by_load.clone().map(ByLoad::run)),
-            OptionFuture::from(self.by_time.clone().map(ByTime::run)),
-            OptionFuture::from(self.marker.clone().map(Marker::run)),
-            OptionFuture::from(self.syncer.clone().map(Syncer::run)),
+            OptionFuture::from(self.federated_hpa.clone().map(FederatedHpaController::run)),
+            OptionFuture::from(self.cron_federated_hpa.clone().map(CronFederatedHpaController::run)),
+            OptionFuture::from(self.marker.clone().map(HpaScaleTargetMarker::run)),
+            OptionFuture::from(self.syncer.clone().map(DeploymentReplicasSyncer::run)),
         );
     }
 }

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::KindName;
-use convoy_auth_controller::{Admission, AgentRights, Impersonation};
+use convoy_api::GroupVersionKind;
+use convoy_auth_controller::{AgentRights, CsrApprover, UnifiedAuthController};
 use convoy_cluster_controller::cluster_api::Provisioned;
 use convoy_cluster_controller::cluster_profile::Profiles;
 use convoy_cluster_controller::{Estimators, Members};
-use convoy_execution_controller::{Brake, Shared};
+use convoy_execution_controller::{Brake, Context};
 use convoy_interpreter_client::Customizations;
-use convoy_member_client::Reach;
+use convoy_member_client::MemberClients;
 use convoy_propagation_controller::rescheduling::{Descheduler, Rebalancer};
-use convoy_propagation_controller::{Parts, Propagation};
-use convoy_runtime::{Client, HubCache, Offload, Recorder};
+use convoy_propagation_controller::{Config, Propagation};
+use convoy_runtime::{BlockingPool, Client, HubCache, Recorder};
 use convoy_search::Search;
 use futures::future::OptionFuture;
 
@@ -27,7 +27,7 @@ pub(crate) async fn run(
     client: Client,
     options: Options,
     health: &Health,
-    reach: &Arc<Reach>,
+    reach: &Arc<MemberClients>,
     search: Arc<Search>,
 ) {
     let (hub, selected) = (HubCache::new(&client), &options.controllers);
@@ -41,11 +41,11 @@ pub(crate) async fn run(
     ];
     let applications = Applications::new(&hub, reach, &recorder, &options);
     let (interpreter, asked) = (options.planner.interpreter.clone(), options.planner.interpreter.clone());
-    let offload = Arc::new(Offload::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
+    let blocking_pool = Arc::new(BlockingPool::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
     let brake = options.brake.map(|settings| Brake::new(&hub, recorder.clone(), settings));
-    let shared = Shared {
+    let shared = Context {
         brake: brake.clone(),
-        offload: offload.clone(),
+        blocking_pool: blocking_pool.clone(),
         hub: hub.clone(),
         interpreter: interpreter.clone(),
         recorder: recorder.clone(),
@@ -56,7 +56,7 @@ pub(crate) async fn run(
         .brake
         .map(|_| 3 * (options.members.failure_threshold + options.members.probe_period + Duration::from_secs(10)));
     let members = Members::new(shared, options.members, None);
-    let parts = Parts {
+    let parts = Config {
         scheduler: selected.runs("scheduler"),
         binding: selected.runs("binding"),
         namespace: selected.runs("namespace"),
@@ -79,14 +79,14 @@ pub(crate) async fn run(
         threshold: estimation.unschedulable_threshold,
     });
     let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
-    let impersonation = selected.runs("unifiedAuth").then(|| Impersonation::new(&hub, recorder.clone()));
+    let impersonation = selected.runs("unifiedAuth").then(|| UnifiedAuthController::new(&hub, recorder.clone()));
     let provisioned = options.management.map(|it| Provisioned::new(&hub, config.clone(), it, outage_noticed_in));
     let propagation = Propagation::new(
         (hub.clone(), reach.clone()),
         recorder.clone(),
         options.planner,
         parts,
-        offload,
+        blocking_pool,
         estimators,
         applications.ledger(),
     );
@@ -95,12 +95,12 @@ pub(crate) async fn run(
 
     let readers = (members.clone(), propagation.clone());
     let customizations = Customizations::start(&client, interpreter, move |affected| {
-        let affects = |kind: &KindName| affected.covers(&kind.api_version, &kind.kind);
+        let affects = |kind: &GroupVersionKind| affected.covers(&kind.api_version, &kind.kind);
         readers.0.rules_changed(affects);
         readers.1.rules_changed(affects);
     });
 
-    let (_watches, _quotas, ()) = tokio::join!(hub.load(), applications.load(), customizations.loaded());
+    let (_watches, _quotas, ()) = tokio::join!(hub.load(), applications.load(), customizations.wait_for_sync());
     let on_loaded = || {
         health.set(Stage::Controlling);
         tracing::info!("the caches are loaded, and the controllers run");
@@ -108,9 +108,9 @@ pub(crate) async fn run(
     let rebalancer = selected.runs("workloadRebalancer").then(|| Rebalancer::run(hub.clone()));
     tokio::join!(
         OptionFuture::from(brake.map(Brake::run)),
-        OptionFuture::from(agent_rights.is_some().then(|| Admission::run(hub.clone()))),
+        OptionFuture::from(agent_rights.is_some().then(|| CsrApprover::run(hub.clone()))),
         OptionFuture::from(agent_rights.map(AgentRights::run)),
-        OptionFuture::from(impersonation.map(Impersonation::run)),
+        OptionFuture::from(impersonation.map(UnifiedAuthController::run)),
         OptionFuture::from(provisioned.map(Provisioned::run)),
         OptionFuture::from(profiles.map(Profiles::run)),
         applications.run(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoy_api::{crds, keys};
-use convoy_member_client::Reach;
+use convoy_member_client::MemberClients;
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Namespace;
@@ -16,7 +16,7 @@ use crate::{Error, Options, doing};
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_mins(1);
 
-pub(crate) async fn install(client: &Client, options: &Options, reach: &Reach) -> Result<Keeper, Error> {
+pub(crate) async fn install(client: &Client, options: &Options, reach: &MemberClients) -> Result<Keeper, Error> {
     let definitions = Resource::of::<CustomResourceDefinition>();
     let works =
         client.get(&definitions, &Key::new("", "works.work.karmada.io")).await.map_err(doing("read the CRDs"))?;

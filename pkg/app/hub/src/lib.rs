@@ -17,7 +17,7 @@ use convoy_api::keys;
 use convoy_apiserver::{Admission, Backends};
 pub use convoy_autoscaling_controller::Settings as AutoscalingSettings;
 pub use convoy_execution_controller::BrakeSettings;
-use convoy_member_client::Reach;
+use convoy_member_client::MemberClients;
 use convoy_planner::Planner;
 use convoy_runtime::{Client, ClientOptions, ElectionTiming, EventLevel, Key, LeadershipLost, Task, lead};
 pub use convoy_search::Options as SearchOptions;
@@ -119,7 +119,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     };
     // A user's request does not queue behind the controllers' writes.
     let (client, serving_client) = (connect()?, connect()?);
-    let reach = Reach::new(&serving_client);
+    let reach = MemberClients::new(&serving_client);
     tokio::pin!(shutdown);
 
     let install = async {

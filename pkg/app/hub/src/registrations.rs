@@ -1,7 +1,7 @@
 //! The objects by which the hub's API server finds Convoy: a Service, the APIServices and the webhooks.
 
 use base64::Engine;
-use convoy_api::{crds, keys, old_binding};
+use convoy_api::{binding_v1alpha1, crds, keys};
 use convoy_apiserver::{CONVERT_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
@@ -69,7 +69,7 @@ impl Registration {
         let server = json!({"service": self.service(CONVERT_PATH), "caBundle": bundle});
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": server});
         crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
-        crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], old_binding::version()]);
+        crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], binding_v1alpha1::version()]);
         // Applying would leave another's URL beside this Service, which is refused.
         if client.has_anothers(&definitions, &key).await.map_err(doing("read the CRDs"))? {
             let mut patch = json!({"metadata": {"annotations": {keys::INSTALLED_HASH: ""}}, "spec": crd["spec"]});

@@ -26,7 +26,7 @@ async fn mark<T: Cached>(store: Arc<Store<T>>, client: Client, recorder: Recorde
     // The position in the server's JSON means nothing to a user, and moves with this very write.
     let cause = unreadable.error.rsplit_once(" at line ").map_or(unreadable.error.as_str(), |(cause, _)| cause);
     let message = format!("Convoy leaves this object alone until it can read it: {cause}");
-    recorder.failed(&Regarding::new(resource, &unreadable.meta), "Unreadable", &message);
+    recorder.warning(&Regarding::new(resource, &unreadable.meta), "Unreadable", &message);
 
     let Some(live) = client.get(resource, &key).await? else { return Ok(()) };
     let stored = live.decode::<Value>().ok().and_then(|object| object["status"]["conditions"].as_array().cloned());

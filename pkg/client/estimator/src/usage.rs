@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use convoy_api::TemplateReference;
-use convoy_capacity::{Demand, Estimate, Ledger, NodeFacts, PodFacts, QuotaFacts, quota_estimate};
+use convoy_capacity::{Demand, Estimate, NodeCache, NodeFacts, PodFacts, QuotaFacts, quota_estimate};
 use convoy_runtime::{Cached, Client, Error, Index, Key, RawObject, Resource, Store, Task};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -57,7 +57,7 @@ pub enum UnschedulableError {
 /// The room in one member. Its watches stop when it is dropped.
 pub struct Usage {
     client: Client,
-    ledger: Arc<RwLock<Ledger>>,
+    ledger: Arc<RwLock<NodeCache>>,
     growth: Arc<AtomicU64>,
     nodes: Arc<Store<Node>>,
     pods: Arc<Store<Pod>>,
@@ -86,7 +86,7 @@ impl Quotas {
 
 impl Usage {
     pub fn start(client: &Client, options: UsageOptions) -> Self {
-        let ledger = Arc::new(RwLock::new(Ledger::default()));
+        let ledger = Arc::new(RwLock::new(NodeCache::default()));
         let growth = Arc::new(AtomicU64::new(0));
         let nodes = Store::<Node>::new(client, Resource::of::<core::Node>());
         let (sums, grew) = (ledger.clone(), growth.clone());
@@ -111,16 +111,16 @@ impl Usage {
     }
 
     /// Returns once everything that is watched has been listed.
-    pub async fn loaded(&self) {
-        self.nodes.loaded().await;
-        self.pods.loaded().await;
+    pub async fn wait_for_sync(&self) {
+        self.nodes.wait_for_sync().await;
+        self.pods.wait_for_sync().await;
         if let Some(quotas) = &self.quotas {
-            quotas.store.loaded().await;
+            quotas.store.wait_for_sync().await;
         }
     }
 
     /// `None` until the sums of nodes and pods are complete.
-    pub fn read<T>(&self, read: impl FnOnce(&Ledger) -> T) -> Option<T> {
+    pub fn read<T>(&self, read: impl FnOnce(&NodeCache) -> T) -> Option<T> {
         (self.nodes.is_loaded() && self.pods.is_loaded()).then(|| read(&self.ledger.read()))
     }
 

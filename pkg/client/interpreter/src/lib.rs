@@ -10,7 +10,7 @@ use std::sync::Arc;
 use convoy_api::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration};
 pub use convoy_interpreter::Affected;
 use convoy_interpreter::{Configuration, Interpreter};
-use convoy_runtime::{Cached, Client, Resource, Store, Task, Whole};
+use convoy_runtime::{Cached, Client, Resource, Store, Task, Typed};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::sync::{Notify, watch};
 
@@ -35,7 +35,11 @@ impl Customizations {
         let (scripts, webhooks, definitions) =
             (inputs.scripts.watch(), inputs.webhooks.watch(), inputs.definitions.watch());
         let follower = Task::spawn(async move {
-            tokio::join!(inputs.scripts.loaded(), inputs.webhooks.loaded(), inputs.definitions.loaded());
+            tokio::join!(
+                inputs.scripts.wait_for_sync(),
+                inputs.webhooks.wait_for_sync(),
+                inputs.definitions.wait_for_sync()
+            );
             loop {
                 let affected = tokio::task::block_in_place(|| interpreter.configure(inputs.configuration()));
                 if !affected.is_empty() {
@@ -50,7 +54,7 @@ impl Customizations {
     }
 
     /// Returns once the first configuration is in force.
-    pub async fn loaded(&self) {
+    pub async fn wait_for_sync(&self) {
         if self.in_force.clone().wait_for(|in_force| *in_force).await.is_err() {
             // The follower is gone. Acting without the scripts would undo what they retain.
             std::future::pending::<()>().await;
@@ -59,8 +63,8 @@ impl Customizations {
 }
 
 struct Inputs {
-    scripts: Arc<Store<Whole<ResourceInterpreterCustomization>>>,
-    webhooks: Arc<Store<Whole<ResourceInterpreterWebhookConfiguration>>>,
+    scripts: Arc<Store<Typed<ResourceInterpreterCustomization>>>,
+    webhooks: Arc<Store<Typed<ResourceInterpreterWebhookConfiguration>>>,
     definitions: Arc<Store<Definition>>,
     caller: Arc<Caller>,
     changed: Arc<Notify>,

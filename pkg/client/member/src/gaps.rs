@@ -10,7 +10,7 @@ use http::header::WARNING;
 use http::{HeaderValue, Method};
 use serde_json::Value;
 
-use crate::{Caller, Listed, Reach};
+use crate::{Caller, Listed, MemberClients};
 
 /// A large list may be slow, so a member that has not answered by then is only asked for a sign of life.
 const SLOW: Duration = Duration::from_secs(2);
@@ -18,7 +18,7 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(4);
 /// Every member of a large fleet may need a header.
 const MAX_CAUSE_CHARS: usize = 240;
 
-pub async fn ready(reach: &Reach, name: &str) -> Result<Arc<Listed>, Error> {
+pub async fn ready(reach: &MemberClients, name: &str) -> Result<Arc<Listed>, Error> {
     let clusters = reach.clusters().await.map_err(|failure| Error::Blocked(failure.1))?;
     let found = clusters.get(&Key::new("", name)).filter(|cluster| cluster.0.is_ready());
     found.ok_or_else(|| Error::Blocked("it is not Ready".into()))
@@ -26,7 +26,7 @@ pub async fn ready(reach: &Reach, name: &str) -> Result<Arc<Listed>, Error> {
 
 /// With no caller, `work` has Convoy's own rights.
 pub async fn ask<T, F>(
-    reach: &Reach,
+    reach: &MemberClients,
     name: &str,
     caller: Option<&Caller>,
     work: impl FnOnce(Client) -> F,
@@ -51,9 +51,9 @@ where
 
 /// The members that gave no answer, or a refusal, by name.
 #[derive(Default)]
-pub struct Gaps(BTreeMap<String, Error>);
+pub struct ClusterErrors(BTreeMap<String, Error>);
 
-impl Gaps {
+impl ClusterErrors {
     /// A member that has no such thing leaves no gap.
     pub fn note<T>(&mut self, cluster: &str, answer: Result<T, Error>) -> Option<T> {
         answer.map_err(|error| (!error.is_not_found()).then(|| self.0.insert(cluster.to_owned(), error))).ok()
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_members_words_stay_inside_one_warning() {
-        let mut gaps = Gaps::default();
+        let mut gaps = ClusterErrors::default();
         gaps.note::<()>("east", Err(Error::Blocked("user \"a\\b\"\r\nSet-Cookie: ø".into())));
         gaps.note::<()>("west", Err(Error::from_response(StatusCode::NOT_FOUND, b"")));
         let response = gaps.warn(());

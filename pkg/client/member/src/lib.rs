@@ -27,7 +27,7 @@ use self::tunnel::{Service, Tunnels};
 
 /// A rotated token takes effect within this time.
 const ACCESS_LIFETIME: Duration = Duration::from_secs(10);
-const LOAD_PATIENCE: Duration = Duration::from_secs(15);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A Cluster whose status has only the conditions.
 pub struct Listed(pub Cluster);
@@ -49,7 +49,7 @@ struct Route {
     checked: Instant,
 }
 
-pub struct Reach {
+pub struct MemberClients {
     pub tunnels: Arc<Tunnels>,
     hub: Client,
     clusters: Arc<Store<Listed>>,
@@ -58,7 +58,7 @@ pub struct Reach {
     routes: Arc<DashMap<(String, Account), Route>>,
 }
 
-impl Reach {
+impl MemberClients {
     pub fn new(hub: &Client) -> Arc<Self> {
         let (clusters, routes) = (Store::<Listed>::new(hub, Resource::clusters()), Arc::new(DashMap::new()));
         let known = routes.clone();
@@ -74,8 +74,8 @@ impl Reach {
 
     pub async fn clusters(&self) -> Result<&Arc<Store<Listed>>, Failure> {
         self.watch.get_or_init(|| self.clusters.watch());
-        let loaded = tokio::time::timeout(LOAD_PATIENCE, self.clusters.loaded()).await;
-        loaded.map(|()| &self.clusters).map_err(|_| Error::Timeout(LOAD_PATIENCE).into())
+        let loaded = tokio::time::timeout(LOAD_TIMEOUT, self.clusters.wait_for_sync()).await;
+        loaded.map(|()| &self.clusters).map_err(|_| Error::Timeout(LOAD_TIMEOUT).into())
     }
 
     pub async fn cluster(&self, name: &str) -> Result<Arc<Listed>, Failure> {

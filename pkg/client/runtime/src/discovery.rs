@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{ApiEnablement, EnabledResource, KindName};
+use convoy_api::{ApiEnablement, EnabledResource, GroupVersionKind};
 use http::header::{ACCEPT, ETAG, IF_NONE_MATCH};
 use http::{HeaderValue, Method, StatusCode};
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery};
@@ -34,11 +34,11 @@ pub struct Catalog([Listing; 2]);
 
 impl Catalog {
     /// The resource of a kind that can be watched and deleted.
-    pub fn resource(&self, kind: &KindName) -> Option<&Resource> {
+    pub fn resource(&self, kind: &GroupVersionKind) -> Option<&Resource> {
         self.find(kind).map(|served| &served.resource)
     }
 
-    pub fn has_status(&self, kind: &KindName) -> bool {
+    pub fn has_status(&self, kind: &GroupVersionKind) -> bool {
         self.find(kind).is_some_and(|served| served.has_status)
     }
 
@@ -91,7 +91,7 @@ impl Catalog {
         apis.collect()
     }
 
-    fn find(&self, kind: &KindName) -> Option<&Served> {
+    fn find(&self, kind: &GroupVersionKind) -> Option<&Served> {
         let served = self.0.iter().filter_map(|listing| listing.by_version.get(&kind.api_version)).flatten();
         served.filter(|served| served.manageable).find(|served| served.resource.kind == kind.kind)
     }

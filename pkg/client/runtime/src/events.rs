@@ -40,7 +40,7 @@ pub struct Regarding(pub TemplateReference);
 
 impl Regarding {
     pub fn new(resource: &Resource, meta: &ObjectMeta) -> Self {
-        Self(TemplateReference::new(&resource.kind_name(), meta))
+        Self(TemplateReference::new(&resource.gvk(), meta))
     }
 }
 
@@ -74,18 +74,18 @@ impl Recorder {
         (Self { queue, recent: Arc::default(), level }, writer)
     }
 
-    pub fn failed(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
+    pub fn warning(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
         self.record(regarding, true, reason, message.into());
     }
 
-    pub fn changed(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
+    pub fn normal(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
         self.record(regarding, false, reason, message.into());
     }
 
     /// Recorded only at [`EventLevel::All`].
-    pub fn routine(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
+    pub fn verbose(&self, regarding: &Regarding, reason: &'static str, message: impl Into<String>) {
         if self.level == EventLevel::All {
-            self.changed(regarding, reason, message);
+            self.normal(regarding, reason, message);
         }
     }
 
@@ -98,8 +98,8 @@ impl Recorder {
         result: &Result<bool, Error>,
     ) {
         match result {
-            Ok(true) => self.routine(regarding, reasons[0], success),
-            Err(error) if !error.is_stale() => self.failed(regarding, reasons[1], error.to_string()),
+            Ok(true) => self.verbose(regarding, reasons[0], success),
+            Err(error) if !error.is_stale() => self.warning(regarding, reasons[1], error.to_string()),
             _ => {}
         }
     }
@@ -154,13 +154,13 @@ mod tests {
         let (queue, notices) = mpsc::channel(QUEUE_LENGTH);
         let recorder = Recorder { queue, recent: Arc::default(), level: EventLevel::Changes };
         let web = Regarding(TemplateReference::default());
-        recorder.routine(&web, "Synced", "as usual");
-        (0..3).for_each(|_| recorder.failed(&web, "Failed", "the same"));
+        recorder.verbose(&web, "Synced", "as usual");
+        (0..3).for_each(|_| recorder.warning(&web, "Failed", "the same"));
         assert_eq!(notices.len(), 1);
 
-        (0..2 * QUEUE_LENGTH).for_each(|n| recorder.changed(&web, "Moved", n.to_string()));
+        (0..2 * QUEUE_LENGTH).for_each(|n| recorder.normal(&web, "Moved", n.to_string()));
         assert_eq!(notices.len(), QUEUE_LENGTH - KEPT_FOR_WARNINGS);
-        (0..2 * QUEUE_LENGTH).for_each(|n| recorder.failed(&web, "Failed", n.to_string()));
+        (0..2 * QUEUE_LENGTH).for_each(|n| recorder.warning(&web, "Failed", n.to_string()));
         assert_eq!(notices.len(), QUEUE_LENGTH);
     }
 }

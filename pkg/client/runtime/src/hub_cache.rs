@@ -10,12 +10,12 @@ use convoy_api::{
 };
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::{Client, Document, Error, Index, Key, Resource, Store, Task, Transit};
+use crate::{Client, DeliveryLatency, Error, Index, Key, Resource, Store, Task, Unstructured};
 
 pub struct HubCache {
     pub client: Client,
     pub clusters: Arc<Store<Cluster>>,
-    pub namespaces: Arc<Store<Document>>,
+    pub namespaces: Arc<Store<Unstructured>>,
     pub policies: Arc<Store<PropagationPolicy>>,
     pub overrides: Arc<Store<OverridePolicy>>,
     pub bindings: Arc<Store<ResourceBinding>>,
@@ -25,9 +25,9 @@ pub struct HubCache {
     pub works_by_cluster: Index<String, Work>,
     /// By the namespace of the Work, and that of each manifest in it.
     pub works_by_destination: Index<[String; 2], Work>,
-    pub transit: Transit,
+    pub delivery_latency: DeliveryLatency,
     /// Only in an agent's cache, whose `namespaces` has the system Namespace alone.
-    kube_system: Option<Arc<Store<Document>>>,
+    kube_system: Option<Arc<Store<Unstructured>>>,
 }
 
 const KUBE_SYSTEM: &str = "kube-system";
@@ -47,15 +47,15 @@ impl HubCache {
         let policies = (Resource::of::<PropagationPolicy>(), Resource::of::<ClusterPropagationPolicy>());
         let overrides = (Resource::of::<OverridePolicy>(), Resource::of::<ClusterOverridePolicy>());
         let bindings: Arc<Store<ResourceBinding>> =
-            Store::of_twins(client, Resource::of::<ResourceBinding>(), Resource::of::<ClusterResourceBinding>());
-        let works: Arc<Store<Work>> = Store::of_part(client, Resource::of::<Work>(), space);
+            Store::for_both_scopes(client, Resource::of::<ResourceBinding>(), Resource::of::<ClusterResourceBinding>());
+        let works: Arc<Store<Work>> = Store::filtered(client, Resource::of::<Work>(), space);
         Arc::new(Self {
             client: client.clone(),
-            clusters: Store::of_part(client, Resource::clusters(), named(agent.unwrap_or_default())),
-            namespaces: Store::of_part(client, Resource::of::<Namespace>(), named(keys::SYSTEM_NAMESPACE)),
-            kube_system: agent.map(|_| Store::of_part(client, Resource::of::<Namespace>(), named(KUBE_SYSTEM))),
-            policies: Store::of_twins(client, policies.0, policies.1),
-            overrides: Store::of_twins(client, overrides.0, overrides.1),
+            clusters: Store::filtered(client, Resource::clusters(), named(agent.unwrap_or_default())),
+            namespaces: Store::filtered(client, Resource::of::<Namespace>(), named(keys::SYSTEM_NAMESPACE)),
+            kube_system: agent.map(|_| Store::filtered(client, Resource::of::<Namespace>(), named(KUBE_SYSTEM))),
+            policies: Store::for_both_scopes(client, policies.0, policies.1),
+            overrides: Store::for_both_scopes(client, overrides.0, overrides.1),
             bindings_by_cluster: bindings
                 .index(|binding| binding.spec.clusters.iter().map(|target| target.name.clone()).collect::<Vec<_>>()),
             works_by_cluster: works.index(|work| names::cluster_of(work.metadata.namespace()).map(str::to_owned)),
@@ -63,7 +63,7 @@ impl HubCache {
                 let namespaces = work.spec.workload.manifests.iter().map(|json| json.reference().namespace);
                 namespaces.map(|namespace| [work.metadata.namespace().to_owned(), namespace]).collect::<Vec<_>>()
             }),
-            transit: Transit::new(&works),
+            delivery_latency: DeliveryLatency::new(&works),
             bindings,
             works,
         })
@@ -80,7 +80,7 @@ impl HubCache {
         meta.annotation(keys::HUB).is_some_and(|hub| self.kube_system().is_some_and(|it| it.meta.uid() != hub))
     }
 
-    fn kube_system(&self) -> Option<Arc<Document>> {
+    fn kube_system(&self) -> Option<Arc<Unstructured>> {
         self.kube_system.as_ref().unwrap_or(&self.namespaces).get(&Key::new("", KUBE_SYSTEM))
     }
 
@@ -88,7 +88,7 @@ impl HubCache {
         self.kube_system.is_some()
     }
 
-    pub async fn namespace(&self, key: &Key) -> Result<Option<Arc<Document>>, Error> {
+    pub async fn namespace(&self, key: &Key) -> Result<Option<Arc<Unstructured>>, Error> {
         if self.is_an_agents() { self.namespaces.fetch(key).await } else { Ok(self.namespaces.get(key)) }
     }
 
@@ -105,12 +105,12 @@ impl HubCache {
         let mut watches = vec![self.clusters.watch(), self.namespaces.watch(), self.works.watch()];
         if let Some(kube_system) = &self.kube_system {
             watches.push(kube_system.watch());
-            kube_system.loaded().await;
+            kube_system.wait_for_sync().await;
         } else {
             watches.extend([self.policies.watch(), self.overrides.watch(), self.bindings.watch()]);
-            tokio::join!(self.policies.loaded(), self.overrides.loaded(), self.bindings.loaded());
+            tokio::join!(self.policies.wait_for_sync(), self.overrides.wait_for_sync(), self.bindings.wait_for_sync());
         }
-        tokio::join!(self.clusters.loaded(), self.namespaces.loaded(), self.works.loaded());
+        tokio::join!(self.clusters.wait_for_sync(), self.namespaces.wait_for_sync(), self.works.wait_for_sync());
         watches
     }
 }

@@ -1,29 +1,29 @@
 //! What every controller runs on: cache, queue, client, leader election, events and metrics.
 
+mod blocking_pool;
 mod cache;
 mod client;
+mod delivery_latency;
 mod discovery;
 mod events;
 mod hub_cache;
 mod leader;
 pub mod metrics;
-mod offload;
-mod own_works;
 mod priority;
 mod queue;
 mod resource;
+mod system_works;
 mod task;
-mod transit;
 
-pub use cache::{Cached, Cause, Change, Document, Index, PackedDocument, Sought, Store, Unreadable, Whole};
+pub use blocking_pool::BlockingPool;
+pub use cache::{Cached, Cause, Change, Index, ListFilter, PackedUnstructured, Store, Typed, Unreadable, Unstructured};
 pub use client::{Client, ClientOptions, Delete, Error, RawObject};
+pub use delivery_latency::DeliveryLatency;
 pub use discovery::{Catalog, Discovery};
 pub use events::{EventLevel, Recorder, Regarding};
 pub use hub_cache::HubCache;
 pub use leader::{ElectionTiming, Fence, LeadershipLost, lead};
-pub use offload::Offload;
 pub use priority::Priority;
-pub use queue::{Queue, QueueKey, aside};
+pub use queue::{Queue, QueueKey, release_worker_while};
 pub use resource::{Key, Resource, escape};
 pub use task::Task;
-pub use transit::Transit;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use convoy_api::{CLUSTER_DIRECT_VERSION, Cluster, KindName, Metadata, ObjectMeta};
+use convoy_api::{CLUSTER_DIRECT_VERSION, Cluster, GroupVersionKind, Metadata, ObjectMeta};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// One object of a resource. `namespace` is empty for a cluster-scoped one.
@@ -59,8 +59,8 @@ impl Resource {
         Self { api_version: format!("cluster.karmada.io/{CLUSTER_DIRECT_VERSION}"), ..Self::of::<Cluster>() }
     }
 
-    pub fn kind_name(&self) -> KindName {
-        KindName::new(&self.api_version, &self.kind)
+    pub fn gvk(&self) -> GroupVersionKind {
+        GroupVersionKind::new(&self.api_version, &self.kind)
     }
 
     /// The path of the collection in one namespace, or across all if `namespace` is empty.

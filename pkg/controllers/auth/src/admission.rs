@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use convoy_api::{Cluster, ClusterSpec, Metadata, ObjectMeta, SyncMode, keys};
 use convoy_pki::SigningRequest;
-use convoy_runtime::{Error, HubCache, Key, Priority, Queue, Resource, Store, Whole};
+use convoy_runtime::{Error, HubCache, Key, Priority, Queue, Resource, Store, Typed};
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestSpec};
 use serde::Deserialize;
@@ -32,12 +32,12 @@ struct Claim {
 /// The error is the reason for a denial.
 type Verdict = Result<(), String>;
 
-pub struct Admission {
+pub struct CsrApprover {
     hub: Arc<HubCache>,
-    requests: Arc<Store<Whole<CertificateSigningRequest>>>,
+    requests: Arc<Store<Typed<CertificateSigningRequest>>>,
 }
 
-impl Admission {
+impl CsrApprover {
     /// To be called once the hub's cache is loaded.
     pub async fn run(hub: Arc<HubCache>) {
         let requests = Store::new(&hub.client, Resource::of::<CertificateSigningRequest>());

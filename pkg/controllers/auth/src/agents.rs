@@ -7,7 +7,7 @@ use std::time::Duration;
 use convoy_api::{
     Cluster, Metadata, ResourceInterpreterWebhookConfiguration, SyncMode, TemplateReference, keys, names,
 };
-use convoy_runtime::{Delete, Error, HubCache, Key, Priority, Queue, Resource, Store, Whole};
+use convoy_runtime::{Delete, Error, HubCache, Key, Priority, Queue, Resource, Store, Typed};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ const WORK_GROUP: &str = "work.karmada.io";
 
 pub struct AgentRights {
     hub: Arc<HubCache>,
-    webhooks: Arc<Store<Whole<ResourceInterpreterWebhookConfiguration>>>,
+    webhooks: Arc<Store<Typed<ResourceInterpreterWebhookConfiguration>>>,
     queue: Arc<Queue<Key>>,
 }
 
@@ -56,7 +56,7 @@ impl AgentRights {
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
         let _watch = self.webhooks.watch();
-        self.webhooks.loaded().await;
+        self.webhooks.wait_for_sync().await;
         self.queue.run(WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
@@ -71,7 +71,7 @@ impl AgentRights {
             return Ok(());
         }
         self.confine_to_finalizers().await?;
-        let owner = TemplateReference::new(&Resource::of::<Cluster>().kind_name(), &cluster.metadata).as_controller();
+        let owner = TemplateReference::new(&Resource::of::<Cluster>().gvk(), &cluster.metadata).as_controller();
         let works = vec![
             rule(WORK_GROUP, &["works"], &["get", "list", "watch", "patch"], &[]),
             rule(WORK_GROUP, &["works/status"], &["update"], &[]),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use convoy_api::{Cluster, Metadata, OwnWork, RawJson, Work, keys, names};
+use convoy_api::{Cluster, Metadata, RawJson, SystemWork, Work, keys, names};
 use convoy_runtime::{Cached, Error, HubCache, Key, Priority, Queue, RawObject, Recorder, Regarding, Resource, Store};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
 use serde_json::{Value, json};
@@ -59,7 +59,7 @@ impl Cached for Grant {
     }
 }
 
-pub struct Impersonation {
+pub struct UnifiedAuthController {
     hub: Arc<HubCache>,
     recorder: Recorder,
     roles: Arc<Store<Opens>>,
@@ -67,16 +67,16 @@ pub struct Impersonation {
     queue: Arc<Queue<Key>>,
 }
 
-impl Impersonation {
+impl UnifiedAuthController {
     /// Adds handlers to the hub's cache, which must not be loading yet.
     pub fn new(hub: &Arc<HubCache>, recorder: Recorder) -> Arc<Self> {
         let roles = Store::<Opens>::new(&hub.client, Resource::of::<ClusterRole>());
         let grants = Store::<Grant>::new(&hub.client, Resource::of::<ClusterRoleBinding>());
         let queue = Queue::new("unifiedAuth");
         let (adding, clusters) = (queue.clone(), hub.clusters.clone());
-        let look_at_all =
+        let enqueue_all =
             move || clusters.all().iter().for_each(|it| adding.add(Key::of(&it.metadata), Priority::Status));
-        let on_role = look_at_all.clone();
+        let on_role = enqueue_all.clone();
         roles.on_change(move |change| {
             if change.sides().any(|role| **role != Opens::default()) {
                 on_role();
@@ -85,7 +85,7 @@ impl Impersonation {
         let known = roles.clone();
         grants.on_change(move |change| {
             if change.sides().any(|grant| known.get(&grant.role).is_some_and(|role| *role != Opens::default())) {
-                look_at_all();
+                enqueue_all();
             }
         });
         let adding = queue.clone();
@@ -117,7 +117,7 @@ impl Impersonation {
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
         let _watches = [self.roles.watch(), self.grants.watch()];
-        tokio::join!(self.roles.loaded(), self.grants.loaded());
+        tokio::join!(self.roles.wait_for_sync(), self.grants.wait_for_sync());
         self.queue.run(WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
@@ -139,13 +139,16 @@ impl Impersonation {
             manifest["apiVersion"] = format!("{RBAC}/v1").into();
             manifest["kind"] = kind.into();
             manifest["metadata"] = json!({"name": NAME, "labels": {keys::SYSTEM: "true"}});
-            OwnWork { owner: Some(regarding.0.as_controller()), ..OwnWork::new(&key.name, RawJson::from(&manifest)) }
+            SystemWork {
+                owner: Some(regarding.0.as_controller()),
+                ..SystemWork::new(&key.name, RawJson::from(&manifest))
+            }
         });
         let space = names::execution_namespace(&key.name);
         let stored = wanted.iter().filter_map(|work| self.hub.works.get(&Key::new(&space, &work.name())));
         let is_own = |work: &Arc<Work>| work.metadata.owner_references.iter().flatten().any(|it| it.kind == "Cluster");
         let own: Vec<_> = stored.filter(is_own).collect();
-        let written = self.hub.keep_works(if namespace.is_some() { &wanted } else { &[] }, &own).await;
+        let written = self.hub.ensure_works(if namespace.is_some() { &wanted } else { &[] }, &own).await;
         let reasons = ["SyncImpersonationConfigSucceed", "SyncImpersonationConfigFailed"];
         self.recorder.outcome(&regarding, reasons, "Sent the proxy's users to the cluster", &written);
         written.map(drop)

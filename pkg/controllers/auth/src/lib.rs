@@ -6,7 +6,7 @@ mod bootstrap;
 mod impersonation;
 mod roles;
 
-pub use self::admission::Admission;
+pub use self::admission::CsrApprover;
 pub use self::agents::AgentRights;
 pub use self::bootstrap::allow_bootstrapping;
-pub use self::impersonation::Impersonation;
+pub use self::impersonation::UnifiedAuthController;

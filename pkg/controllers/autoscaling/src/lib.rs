@@ -2,8 +2,8 @@
 //!
 //! Each of them writes only to a template on the hub, which the scheduler then spreads. Nothing in a member is watched.
 
-mod by_load;
-mod by_time;
+mod cron_federated_hpa;
+mod federated_hpa;
 mod marker;
 mod observe;
 mod syncer;
@@ -11,8 +11,8 @@ mod targets;
 
 pub use convoy_autoscaling::Settings;
 
-pub use self::by_load::ByLoad;
-pub use self::by_time::ByTime;
-pub use self::marker::Marker;
-pub use self::syncer::Syncer;
+pub use self::cron_federated_hpa::CronFederatedHpaController;
+pub use self::federated_hpa::FederatedHpaController;
+pub use self::marker::HpaScaleTargetMarker;
+pub use self::syncer::DeploymentReplicasSyncer;
 pub use self::targets::Targets;

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use convoy_api::{Metadata, NearbyObject, TemplateId, keys};
+use convoy_api::{CrossVersionObjectReference, Metadata, TemplateId, keys};
 use convoy_policy::Claim;
-use convoy_runtime::{Error, HubCache, Index, Priority, Queue, Resource, Store, Whole};
+use convoy_runtime::{Error, HubCache, Index, Priority, Queue, Resource, Store, Typed};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::json;
 
 use crate::Targets;
 
-type Hpa = Whole<HorizontalPodAutoscaler>;
+type Hpa = Typed<HorizontalPodAutoscaler>;
 
-pub struct Marker {
+pub struct HpaScaleTargetMarker {
     hub: Arc<HubCache>,
     targets: Arc<Targets>,
     autoscalers: Arc<Store<Hpa>>,
@@ -20,7 +20,7 @@ pub struct Marker {
     queue: Arc<Queue<TemplateId>>,
 }
 
-fn target_of(Whole(hpa): &Hpa) -> Option<TemplateId> {
+fn target_of(Typed(hpa): &Hpa) -> Option<TemplateId> {
     let target = &Claim::on(&hpa.metadata).and(hpa.spec.as_ref())?.scale_target_ref;
     Some(TemplateId::new(
         target.api_version.as_deref().unwrap_or_default(),
@@ -30,7 +30,7 @@ fn target_of(Whole(hpa): &Hpa) -> Option<TemplateId> {
     ))
 }
 
-impl Marker {
+impl HpaScaleTargetMarker {
     /// Adds a handler to the hub's cache, which must not be loading yet.
     pub fn new(hub: &Arc<HubCache>, targets: Arc<Targets>) -> Arc<Self> {
         let (autoscalers, queue) =
@@ -55,13 +55,16 @@ impl Marker {
 
     pub async fn run(self: Arc<Self>) {
         let _watch = self.autoscalers.watch();
-        self.autoscalers.loaded().await;
+        self.autoscalers.wait_for_sync().await;
         self.queue.run(2, |id| self.clone().reconcile(id)).await;
     }
 
     async fn reconcile(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
-        let named =
-            NearbyObject { api_version: format!("{}/", id.group), kind: id.kind.clone(), name: id.name.clone() };
+        let named = CrossVersionObjectReference {
+            api_version: format!("{}/", id.group),
+            kind: id.kind.clone(),
+            name: id.name.clone(),
+        };
         let (wanted, client) = (self.by_target.contains(&id).then_some("true"), &self.hub.client);
         let (resource, key) = match self.targets.find(&id.namespace, &named).await {
             Err(Error::Blocked(_)) => return Ok(()),

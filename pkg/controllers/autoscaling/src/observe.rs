@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use convoy_api::{
-    AutoscalerSpec, Cluster, Metadata, Metric, MetricKind, MetricName, ResourceBinding, Targeted, split_api_version,
+    Cluster, FederatedHpaSpec, Metadata, Metric, MetricKind, MetricName, ResourceBinding, Targeted, split_api_version,
 };
 use convoy_autoscaling::{Answers, Load, Site};
 use convoy_metrics_adapter::{Api, Question, in_time, items};
@@ -16,7 +16,7 @@ use prometheus::HistogramVec;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::ByLoad;
+use crate::FederatedHpaController;
 
 static PULLS: LazyLock<HistogramVec> = LazyLock::new(|| {
     metrics::histogram(
@@ -29,10 +29,10 @@ static PULLS: LazyLock<HistogramVec> = LazyLock::new(|| {
 /// By cluster: the selector of the workload's pods there. An override may have changed it.
 pub(crate) type Selectors = BTreeMap<String, String>;
 
-impl ByLoad {
+impl FederatedHpaController {
     pub(crate) async fn observe(
         &self,
-        spec: &AutoscalerSpec,
+        spec: &FederatedHpaSpec,
         target: &(Resource, Key),
         binding: &ResourceBinding,
     ) -> (Load, Selectors) {

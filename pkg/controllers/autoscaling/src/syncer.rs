@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use convoy_api::{keys, names};
-use convoy_runtime::{Document, Error, HubCache, Key, Priority, Queue, Resource, Store};
+use convoy_runtime::{Error, HubCache, Key, Priority, Queue, Resource, Store, Unstructured};
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::json;
 
 const KIND: &str = "Deployment";
 
-pub struct Syncer {
+pub struct DeploymentReplicasSyncer {
     hub: Arc<HubCache>,
-    deployments: Arc<Store<Document>>,
+    deployments: Arc<Store<Unstructured>>,
     queue: Arc<Queue<Key>>,
 }
 
-impl Syncer {
+impl DeploymentReplicasSyncer {
     /// Adds a handler to the hub's cache, which must not be loading yet.
     pub fn new(hub: &Arc<HubCache>) -> Arc<Self> {
         let deployments =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{KindName, NearbyObject, split_api_version};
+use convoy_api::{CrossVersionObjectReference, GroupVersionKind, split_api_version};
 use convoy_runtime::{Catalog, Client, Discovery, Error, Key, Resource};
 use serde_json::{Value, json};
 
@@ -16,21 +16,25 @@ impl Targets {
         Arc::new(Self { client: client.clone(), discovery: Discovery::new(client) })
     }
 
-    pub(crate) async fn resource(&self, object: &NearbyObject) -> Result<Resource, Error> {
+    pub(crate) async fn resource(&self, object: &CrossVersionObjectReference) -> Result<Resource, Error> {
         let find = |catalog: Arc<Catalog>| {
             let any = || catalog.any_version(split_api_version(&object.api_version).0, &object.kind);
-            catalog.resource(&KindName::new(&object.api_version, &object.kind)).or_else(any).cloned()
+            catalog.resource(&GroupVersionKind::new(&object.api_version, &object.kind)).or_else(any).cloned()
         };
         let known = find(self.discovery.catalog());
         let found = if known.is_some() { known } else { find(self.discovery.refresh().await?) };
-        let NearbyObject { api_version, kind, .. } = object;
+        let CrossVersionObjectReference { api_version, kind, .. } = object;
         found.ok_or_else(|| {
             Error::Blocked(format!("the hub has no kind {kind} in {api_version:?}; check apiVersion and kind"))
         })
     }
 
     /// Whoever may write an autoscaler in a namespace must not reach beyond it.
-    pub(crate) async fn find(&self, namespace: &str, object: &NearbyObject) -> Result<(Resource, Key), Error> {
+    pub(crate) async fn find(
+        &self,
+        namespace: &str,
+        object: &CrossVersionObjectReference,
+    ) -> Result<(Resource, Key), Error> {
         let resource = self.resource(object).await?;
         let found = resource.namespaced.then(|| (resource, Key::new(namespace, &object.name)));
         found.ok_or_else(|| Error::Blocked(format!("{} is not namespaced, so it cannot be a target", object.kind)))

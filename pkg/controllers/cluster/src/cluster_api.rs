@@ -92,7 +92,7 @@ impl Provisioned {
         });
         let (_watch, (recorder, _events)) =
             (management.clusters.watch(), Recorder::start(&management.client, EventLevel::Changes));
-        management.clusters.loaded().await;
+        management.clusters.wait_for_sync().await;
         self.queue.run(WORKERS, |key| self.clone().reconcile(management.clone(), recorder.clone(), key)).await;
     }
 
@@ -128,8 +128,8 @@ impl Provisioned {
             (Some(workload), None) if workload.is_provisioned => {
                 let joined = self.join(&management.client, &key, origin).await;
                 match &joined {
-                    Ok(()) => recorder.changed(&workload.regarding, "Joined", "Joined the federation"),
-                    Err(error) => recorder.failed(&workload.regarding, "JoinFailed", error.to_string()),
+                    Ok(()) => recorder.normal(&workload.regarding, "Joined", "Joined the federation"),
+                    Err(error) => recorder.warning(&workload.regarding, "JoinFailed", error.to_string()),
                 }
                 joined
             }

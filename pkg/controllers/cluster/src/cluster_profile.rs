@@ -23,7 +23,8 @@ pub struct Profiles {
 impl Profiles {
     /// Adds a handler to the hub's cache, which must not be loading yet.
     pub fn new(hub: &Arc<HubCache>) -> Arc<Self> {
-        let store = Store::of_part(&hub.client, Resource::of::<ClusterProfile>(), Key::new(keys::SYSTEM_NAMESPACE, ""));
+        let store =
+            Store::filtered(&hub.client, Resource::of::<ClusterProfile>(), Key::new(keys::SYSTEM_NAMESPACE, ""));
         let queue = Queue::new("clusterProfile");
         queue.follow(&store, |key, _| Some(key.clone()));
         let adding = queue.clone();
@@ -36,7 +37,7 @@ impl Profiles {
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
         let _watch = self.store.watch();
-        self.store.loaded().await;
+        self.store.wait_for_sync().await;
         self.queue.run(2, |key| self.clone().publish(key)).await;
     }
 

@@ -20,7 +20,7 @@ const MOST_NAMED: usize = 10;
 impl Members {
     pub(crate) async fn clear_for_departure(&self, cluster: &Cluster) -> Result<(), Error> {
         let (name, now) = (cluster.metadata.name(), Timestamp::now());
-        let mut obstacles = if self.shared.brake.is_some() { self.obstacles(cluster) } else { Vec::new() };
+        let mut obstacles = if self.context.brake.is_some() { self.obstacles(cluster) } else { Vec::new() };
         let condition = if !obstacles.is_empty() {
             let more = obstacles.drain(MOST_NAMED.min(obstacles.len())..).count();
             obstacles.extend((more > 0).then(|| format!("and {more} more")));
@@ -38,10 +38,10 @@ impl Members {
         let mut status = cluster.status.clone().unwrap_or_default();
         status.conditions.set(condition.clone());
         if cluster.status.as_ref() != Some(&status) {
-            self.shared.hub.clusters.set_status(&cluster.metadata, &status).await?;
-            if !condition.holds() {
+            self.context.hub.clusters.set_status(&cluster.metadata, &status).await?;
+            if !condition.is_true() {
                 let regarding = Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata);
-                self.shared.recorder.failed(&regarding, "RemovalWaiting", condition.message);
+                self.context.recorder.warning(&regarding, "RemovalWaiting", condition.message);
             }
         }
         Ok(())
@@ -49,7 +49,7 @@ impl Members {
 
     /// Sorted, so that the condition changes only when they do.
     fn obstacles(&self, cluster: &Cluster) -> Vec<String> {
-        let works = self.shared.hub.works_by_cluster.get(&cluster.metadata.name().to_owned());
+        let works = self.context.hub.works_by_cluster.get(&cluster.metadata.name().to_owned());
         let describe = |work: &Arc<Work>| {
             let binding = self.binding_of(work)?;
             let others = self.other_copies(&binding, work);
@@ -65,12 +65,12 @@ impl Members {
             let namespace = keys.namespace.and_then(|key| work.metadata.annotation(key)).unwrap_or_default();
             Some(Key::new(namespace, work.metadata.annotation(keys.name)?))
         });
-        self.shared.hub.bindings.get(&key?).filter(|binding| !binding.metadata.is_terminating())
+        self.context.hub.bindings.get(&key?).filter(|binding| !binding.metadata.is_terminating())
     }
 
     /// A copy in another cluster that is being deleted does not count, or two such clusters would vouch for each other.
     fn other_copies(&self, binding: &ResourceBinding, work: &Work) -> Vec<Health> {
-        let hub = &self.shared.hub;
+        let hub = &self.context.hub;
         let reported = binding.status.iter().flat_map(|status| &status.aggregated_status).map(|it| &it.cluster_name);
         let health_in = |name: &String| {
             let cluster = hub.clusters.get(&Key::new("", name)).filter(|it| !it.metadata.is_terminating())?;

@@ -26,7 +26,7 @@ impl Estimators {
     /// Adds a handler to the hub's cache, which must not be loading yet. With `tunnels`, a pull member that has no
     /// declared estimator is asked through its tunnel, or else at Karmada's usual address.
     pub fn new(members: Arc<Members>, remote: RemoteOptions, tunnels: Option<Arc<Tunnels>>) -> Arc<Self> {
-        let hub = members.shared.hub.clone();
+        let hub = members.context.hub.clone();
         let (clusters, asks_pull_members) = (hub.clusters.clone(), tunnels.is_some());
         let remote = Remote::new(&hub.client, remote).with_tunnels(move |name| {
             let uid = clusters.get(&Key::new("", name))?.metadata.uid.clone()?;
@@ -68,7 +68,7 @@ impl Estimators {
     }
 
     async fn source(&self, cluster: &str) -> Option<Source> {
-        let mode = self.members.shared.hub.clusters.get(&Key::new("", cluster))?.spec.sync_mode;
+        let mode = self.members.context.hub.clusters.get(&Key::new("", cluster))?.spec.sync_mode;
         if self.remote.is_declared(cluster).await {
             Some(Source::Remote)
         } else if mode == SyncMode::Pull {

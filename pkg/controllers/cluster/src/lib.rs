@@ -20,10 +20,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use convoy_api::{
-    Cluster, ClusterTaintPolicy, KindName, Metadata, ObjectMeta, Remedy, SyncMode, Work, has_hold_label, keys, names,
+    Cluster, ClusterTaintPolicy, GroupVersionKind, Metadata, ObjectMeta, Remedy, SyncMode, Work, has_hold_label, keys,
+    names,
 };
 pub use convoy_estimator::{RemoteOptions, Usage, UsageOptions};
-use convoy_execution_controller::{Executor, Shared};
+use convoy_execution_controller::{Context, Executor};
 use convoy_runtime::{Cached, Client, Key, Priority, Queue, Resource, Store, Task, metrics};
 use dashmap::DashMap;
 use futures::future::OptionFuture;
@@ -33,7 +34,7 @@ use prometheus::GaugeVec;
 pub use self::estimators::Estimators;
 use self::prober::Prober;
 pub use self::pulse::Grace;
-use self::pulse::Pulses;
+use self::pulse::LeaseMonitor;
 
 static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])
@@ -75,22 +76,22 @@ pub struct Settings {
 }
 
 pub struct Members {
-    shared: Shared,
+    context: Context,
     settings: Settings,
     queue: Arc<Queue<Key>>,
     probers: Arc<DashMap<String, (Arc<Prober>, Task)>>,
     taint_policies: Option<Arc<Store<ClusterTaintPolicy>>>,
     remedies: Option<Arc<Store<Remedy>>>,
-    pulses: Option<Pulses>,
+    pulses: Option<LeaseMonitor>,
     /// In an agent: the member that it serves.
     local: Option<Client>,
     started: Timestamp,
 }
 
 /// A store whose every change has all clusters looked at.
-fn rules_for_clusters<T: Cached>(shared: &Shared, queue: &Arc<Queue<Key>>, resource: Resource) -> Arc<Store<T>> {
+fn rules_for_clusters<T: Cached>(context: &Context, queue: &Arc<Queue<Key>>, resource: Resource) -> Arc<Store<T>> {
     let (store, clusters, queue) =
-        (Store::new(&shared.hub.client, resource), shared.hub.clusters.clone(), queue.clone());
+        (Store::new(&context.hub.client, resource), context.hub.clusters.clone(), queue.clone());
     store.on_change(move |_| {
         clusters.all().iter().for_each(|cluster| queue.add(Key::of(&cluster.metadata), Priority::Fresh));
     });
@@ -114,22 +115,22 @@ fn show_leftovers(name: &str, cluster: Option<&Cluster>) {
 
 impl Members {
     /// Adds handlers to the hub's cache, which must not be loading yet. An agent gives its member as `local`.
-    pub fn new(shared: Shared, settings: Settings, local: Option<Client>) -> Arc<Self> {
+    pub fn new(context: Context, settings: Settings, local: Option<Client>) -> Arc<Self> {
         let queue = Queue::new("cluster");
         let members = Arc::new(Self {
             taint_policies: settings
                 .follows_taint_policies
-                .then(|| rules_for_clusters(&shared, &queue, Resource::of::<ClusterTaintPolicy>())),
-            remedies: settings.follows_remedies.then(|| rules_for_clusters(&shared, &queue, Resource::of::<Remedy>())),
-            pulses: settings.grace.map(|grace| Pulses::new(&shared.hub.client, grace)),
+                .then(|| rules_for_clusters(&context, &queue, Resource::of::<ClusterTaintPolicy>())),
+            remedies: settings.follows_remedies.then(|| rules_for_clusters(&context, &queue, Resource::of::<Remedy>())),
+            pulses: settings.grace.map(|grace| LeaseMonitor::new(&context.hub.client, grace)),
             local,
-            shared,
+            context,
             settings,
             queue,
             probers: Arc::default(),
             started: Timestamp::now(),
         });
-        let (hub, queue, probers) = (&members.shared.hub, members.queue.clone(), members.probers.clone());
+        let (hub, queue, probers) = (&members.context.hub, members.queue.clone(), members.probers.clone());
         hub.clusters.on_change(move |change| {
             queue.add(change.key.clone(), Priority::Fresh);
             show_leftovers(&change.key.name, change.new.map(Arc::as_ref));
@@ -144,14 +145,14 @@ impl Members {
                 probers
                     .get(&change.key.name)
                     .into_iter()
-                    .for_each(|entry| entry.0.with_executor(Executor::look_at_all));
+                    .for_each(|entry| entry.0.with_executor(Executor::enqueue_all));
             }
         });
         let (queue, probers) = (members.queue.clone(), members.probers.clone());
         hub.namespaces.on_change(move |change| {
             if change.key.name == keys::SYSTEM_NAMESPACE {
                 show_pause("", change.new.map(|system| &system.meta));
-                probers.iter().for_each(|entry| entry.0.with_executor(Executor::look_at_all));
+                probers.iter().for_each(|entry| entry.0.with_executor(Executor::enqueue_all));
             }
             if let Some(cluster) = names::cluster_of(&change.key.name) {
                 queue.add(Key::new("", cluster), Priority::Fresh);
@@ -162,7 +163,7 @@ impl Members {
             let Some((this, cluster)) = this.upgrade().zip(names::cluster_of(&change.key.namespace)) else { return };
             match this.probers.get(cluster) {
                 Some(entry) => entry.0.with_executor(|executor| executor.work_changed(change)),
-                None => this.shared.repeat_failure(change),
+                None => this.context.repeat_failure(change),
             }
         });
         members
@@ -174,12 +175,12 @@ impl Members {
     }
 
     /// Has the Works of these kinds looked at again, as after a change of the rules for them.
-    pub fn rules_changed(&self, affects: impl Fn(&KindName) -> bool) {
+    pub fn rules_changed(&self, affects: impl Fn(&GroupVersionKind) -> bool) {
         let is_affected =
-            |work: &&Arc<Work>| work.spec.workload.manifests.iter().any(|json| affects(&json.reference().kind_name()));
-        for work in self.shared.hub.works.all().iter().filter(is_affected) {
+            |work: &&Arc<Work>| work.spec.workload.manifests.iter().any(|json| affects(&json.reference().gvk()));
+        for work in self.context.hub.works.all().iter().filter(is_affected) {
             if let Some(entry) = names::cluster_of(work.metadata.namespace()).and_then(|name| self.probers.get(name)) {
-                entry.0.with_executor(|executor| executor.look_again(Key::of(&work.metadata)));
+                entry.0.with_executor(|executor| executor.enqueue(Key::of(&work.metadata)));
             }
         }
     }
@@ -188,26 +189,26 @@ impl Members {
     pub async fn run(self: Arc<Self>) {
         let (policies, remedies) = (self.taint_policies.as_ref(), self.remedies.as_ref());
         let _watches =
-            (policies.map(Store::watch), remedies.map(Store::watch), self.pulses.as_ref().map(Pulses::watch));
+            (policies.map(Store::watch), remedies.map(Store::watch), self.pulses.as_ref().map(LeaseMonitor::watch));
         tokio::join!(
-            OptionFuture::from(policies.map(|it| it.loaded())),
-            OptionFuture::from(remedies.map(|it| it.loaded()))
+            OptionFuture::from(policies.map(|it| it.wait_for_sync())),
+            OptionFuture::from(remedies.map(|it| it.wait_for_sync()))
         );
         self.queue.run(LIFECYCLE_WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
-        let cluster = self.shared.hub.clusters.get(&key);
+        let cluster = self.context.hub.clusters.get(&key);
         self.supervise(&key.name, cluster.as_deref());
-        self.take_pulse(&key).await?;
-        if let Some(cluster) = self.shared.hub.clusters.get(&key).filter(|_| self.settings.manages_lifecycle) {
-            self.keep_house(cluster).await?;
+        self.check_lease(&key).await?;
+        if let Some(cluster) = self.context.hub.clusters.get(&key).filter(|_| self.settings.manages_lifecycle) {
+            self.sync_lifecycle(cluster).await?;
         }
         // Each step reads what the one before it wrote, and a taint that is refused holds up no remedy.
-        let lasting = || self.shared.hub.clusters.get(&key).filter(|cluster| !cluster.metadata.is_terminating());
+        let lasting = || self.context.hub.clusters.get(&key).filter(|cluster| !cluster.metadata.is_terminating());
         let Some(cluster) = lasting() else { return Ok(()) };
-        let tainted = self.keep_taints(&cluster).await;
-        self.keep_remedies(&lasting().unwrap_or(cluster)).await.and(tainted)
+        let tainted = self.sync_taints(&cluster).await;
+        self.sync_remedies(&lasting().unwrap_or(cluster)).await.and(tainted)
     }
 
     /// Starts or stops the member's task.
@@ -221,7 +222,7 @@ impl Members {
         if let Some(cluster) = served {
             self.probers.entry(name.to_owned()).or_insert_with(|| {
                 let prober =
-                    Arc::new(Prober::new(self.shared.clone(), self.settings.clone(), cluster, self.local.clone()));
+                    Arc::new(Prober::new(self.context.clone(), self.settings.clone(), cluster, self.local.clone()));
                 (prober.clone(), Task::spawn(prober.run()))
             });
         }

@@ -12,8 +12,8 @@ use crate::Members;
 const REMOVAL_RECHECK: Duration = Duration::from_millis(500);
 
 impl Members {
-    pub(crate) async fn keep_house(&self, cluster: Arc<Cluster>) -> Result<(), Error> {
-        let (hub, recorder) = (&self.shared.hub, &self.shared.recorder);
+    pub(crate) async fn sync_lifecycle(&self, cluster: Arc<Cluster>) -> Result<(), Error> {
+        let (hub, recorder) = (&self.context.hub, &self.context.recorder);
         let space = Key::new("", &names::execution_namespace(cluster.metadata.name()));
         if cluster.metadata.is_terminating() {
             return self.remove(&cluster, &space).await;
@@ -28,17 +28,17 @@ impl Members {
             let namespace = json!({"metadata": {"name": space.name, "labels": {keys::SYSTEM: "true"}}});
             if let Err(error) = hub.namespaces.create(&space, &namespace).await {
                 if !error.is_stale() {
-                    recorder.failed(&regarding, "CreateExecutionSpaceFailed", error.to_string());
+                    recorder.warning(&regarding, "CreateExecutionSpaceFailed", error.to_string());
                 }
                 return Err(error);
             }
-            recorder.routine(&regarding, "CreateExecutionSpaceSucceed", format!("Created namespace {space}"));
+            recorder.verbose(&regarding, "CreateExecutionSpaceSucceed", format!("Created namespace {space}"));
         }
         Ok(())
     }
 
     async fn remove(&self, cluster: &Cluster, space: &Key) -> Result<(), Error> {
-        let (hub, name) = (&self.shared.hub, cluster.metadata.name().to_owned());
+        let (hub, name) = (&self.context.hub, cluster.metadata.name().to_owned());
         if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
             return Ok(());
         }
@@ -66,7 +66,7 @@ impl Members {
             None if !hub.bindings_by_cluster.contains(&name) => {
                 hub.clusters.remove_finalizers(&cluster.metadata, &[keys::CLUSTER_FINALIZER]).await?;
                 let regarding = Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata);
-                self.shared.recorder.routine(
+                self.context.recorder.verbose(
                     &regarding,
                     "RemoveExecutionSpaceSucceed",
                     format!("Removed namespace {space}"),

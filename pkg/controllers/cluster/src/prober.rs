@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY};
 use convoy_estimator::Usage;
-use convoy_execution_controller::{Executor, Shared};
+use convoy_execution_controller::{Context, Executor};
 use convoy_member_client::{Access, Account};
 use convoy_runtime::{Client, ClientOptions, Error, Key};
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ use crate::session::{COMPLETE_APIS, Session};
 pub(crate) struct Prober {
     pub cluster_uid: String,
     key: Key,
-    shared: Shared,
+    context: Context,
     settings: Settings,
     /// In an agent. Otherwise the Cluster says how to connect.
     local: Option<Client>,
@@ -29,9 +29,9 @@ pub(crate) struct Prober {
 }
 
 impl Prober {
-    pub fn new(shared: Shared, settings: Settings, cluster: &Cluster, local: Option<Client>) -> Self {
+    pub fn new(context: Context, settings: Settings, cluster: &Cluster, local: Option<Client>) -> Self {
         let (cluster_uid, key) = (cluster.metadata.uid().to_owned(), Key::of(&cluster.metadata));
-        Self { cluster_uid, key, shared, settings, local, session: RwLock::default(), wake: Notify::new() }
+        Self { cluster_uid, key, context, settings, local, session: RwLock::default(), wake: Notify::new() }
     }
 
     /// Probes now, without waiting for the period to end.
@@ -52,9 +52,9 @@ impl Prober {
     pub async fn run(self: Arc<Self>) {
         let mut damper = Damper::new(self.settings.success_threshold, self.settings.failure_threshold);
         let gauges = Gauges::of(&self.key.name);
-        while let Some(cluster) = self.shared.hub.clusters.get(&self.key) {
+        while let Some(cluster) = self.context.hub.clusters.get(&self.key) {
             match self.examine(&cluster, &mut damper, &gauges).await {
-                Err(error) if error.is_conflict() && self.shared.hub.clusters.refresh(&self.key).await.is_ok() => {
+                Err(error) if error.is_conflict() && self.context.hub.clusters.refresh(&self.key).await.is_ok() => {
                     self.wake();
                 }
                 Err(error) => tracing::warn!(cluster = self.key.name, %error, "cannot update the cluster's status"),
@@ -97,9 +97,9 @@ impl Prober {
 
     /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.
     async fn connect(&self, cluster: &Cluster) -> Result<Arc<Session>, Error> {
-        let hub = &self.shared.hub.client;
+        let hub = &self.context.hub.client;
         let open =
-            |client, access| Arc::new(Session::open(&self.shared, &self.settings, &self.key.name, client, access));
+            |client, access| Arc::new(Session::open(&self.context, &self.settings, &self.key.name, client, access));
         let current = self.session.read().clone();
         if let Some(local) = &self.local {
             return Ok(current.unwrap_or_else(|| open(local.clone(), None)));
@@ -115,17 +115,17 @@ impl Prober {
 
     /// Others write conditions and remedy actions too, and may have done so during the probe.
     async fn publish(&self, probed: ClusterStatus) -> Result<(), Error> {
-        let Some(latest) = self.shared.hub.clusters.get(&self.key) else { return Ok(()) };
+        let Some(latest) = self.context.hub.clusters.get(&self.key) else { return Ok(()) };
         let ClusterStatus { mut conditions, remedy_actions, leftovers, .. } = latest.status.clone().unwrap_or_default();
         conditions.unset(READABLE);
         for condition in [READY, COMPLETE_APIS].into_iter().filter_map(|kind| probed.conditions.find(kind)) {
             conditions.set(condition.clone());
         }
         // The executor fills the list in. That it is present at all tells the hub that this executor keeps data.
-        let leftovers = self.shared.brake.as_ref().map(|_| leftovers.unwrap_or_default());
+        let leftovers = self.context.brake.as_ref().map(|_| leftovers.unwrap_or_default());
         let status = ClusterStatus { conditions, remedy_actions, leftovers, ..probed };
         if latest.status.as_ref() != Some(&status) {
-            self.shared.hub.clusters.set_status(&latest.metadata, &status).await?;
+            self.context.hub.clusters.set_status(&latest.metadata, &status).await?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use convoy_api::{Cluster, Condition, Conditions, Metadata, ObjectMeta, READY, SyncMode, keys};
-use convoy_runtime::{Client, Error, Key, Priority, Resource, Store, Task, aside};
+use convoy_runtime::{Client, Error, Key, Priority, Resource, Store, Task, release_worker_while};
 use dashmap::DashMap;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -15,7 +15,7 @@ use crate::Members;
 use crate::gauges::Gauges;
 
 /// An API server that takes longer may be keeping the agents waiting too.
-const HUB_PATIENCE: Duration = Duration::from_secs(5);
+const HUB_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grace {
@@ -31,15 +31,15 @@ struct Pulse {
     gauges: Gauges,
 }
 
-pub(crate) struct Pulses {
+pub(crate) struct LeaseMonitor {
     grace: Grace,
     leases: Arc<Store<ObjectMeta>>,
     by_cluster: Arc<DashMap<String, Pulse>>,
 }
 
-impl Pulses {
+impl LeaseMonitor {
     pub fn new(hub: &Client, grace: Grace) -> Self {
-        let leases = Store::of_part(hub, Resource::of::<Lease>(), Key::new(keys::CLUSTER_NAMESPACE, ""));
+        let leases = Store::filtered(hub, Resource::of::<Lease>(), Key::new(keys::CLUSTER_NAMESPACE, ""));
         let pulses = Self { grace, leases, by_cluster: Arc::default() };
         let by_cluster = pulses.by_cluster.clone();
         pulses.leases.on_change(move |change| {
@@ -69,16 +69,16 @@ impl Pulses {
     /// The silence may be the hub's own: its watch may lag, or its API server be down.
     async fn ask_the_hub(&self, name: &str) {
         let lease = Key::new(keys::CLUSTER_NAMESPACE, name);
-        if !matches!(tokio::time::timeout(HUB_PATIENCE, self.leases.refresh(&lease)).await, Ok(Ok(()))) {
+        if !matches!(tokio::time::timeout(HUB_TIMEOUT, self.leases.refresh(&lease)).await, Ok(Ok(()))) {
             self.by_cluster.get_mut(name).into_iter().for_each(|mut pulse| pulse.heard = Instant::now());
         }
     }
 }
 
 impl Members {
-    pub(crate) async fn take_pulse(&self, key: &Key) -> Result<(), Error> {
+    pub(crate) async fn check_lease(&self, key: &Key) -> Result<(), Error> {
         let Some(pulses) = &self.pulses else { return Ok(()) };
-        let Some(cluster) = self.shared.hub.clusters.get(key).filter(|it| it.spec.sync_mode == SyncMode::Pull) else {
+        let Some(cluster) = self.context.hub.clusters.get(key).filter(|it| it.spec.sync_mode == SyncMode::Pull) else {
             pulses.by_cluster.remove(&key.name);
             return Ok(());
         };
@@ -89,7 +89,7 @@ impl Members {
             None => (startup, "ClusterStatusNeverUpdated", "Cluster status controller never posted cluster status."),
         };
         if silence > grace / 2 {
-            aside(pulses.ask_the_hub(&key.name)).await;
+            release_worker_while(pulses.ask_the_hub(&key.name)).await;
         }
         if let Some(left) = grace.checked_sub(pulses.silence(&cluster)) {
             self.queue.add_after(key.clone(), Priority::Fresh, left.min(grace / 4));
@@ -100,6 +100,6 @@ impl Members {
             status: "Unknown".into(),
             ..Condition::new(READY, false, reason, message, Timestamp::now())
         });
-        self.shared.hub.clusters.set_status(&cluster.metadata, &status).await.map(drop)
+        self.context.hub.clusters.set_status(&cluster.metadata, &status).await.map(drop)
     }
 }

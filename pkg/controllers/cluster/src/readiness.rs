@@ -86,7 +86,7 @@ mod tests {
         let answered = [401, 403, 500].map(|code| Probe::Answered(StatusCode::from_u16(code).unwrap()));
         let probes = answered.into_iter().chain([Probe::Silent(String::new()), Probe::CannotConnect(String::new())]);
         let conditions: Vec<_> = probes.map(|probe| probe.condition(Timestamp::UNIX_EPOCH)).collect();
-        assert!(conditions.iter().all(|condition| !condition.holds()));
+        assert!(conditions.iter().all(|condition| !condition.is_true()));
         assert_eq!(
             conditions.iter().map(|condition| &condition.reason).collect::<std::collections::HashSet<_>>().len(),
             5

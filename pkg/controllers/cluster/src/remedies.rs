@@ -9,14 +9,14 @@ use convoy_runtime::Error;
 use crate::Members;
 
 impl Members {
-    pub(crate) async fn keep_remedies(&self, cluster: &Cluster) -> Result<(), Error> {
+    pub(crate) async fn sync_remedies(&self, cluster: &Cluster) -> Result<(), Error> {
         let Some(remedies) = &self.remedies else { return Ok(()) };
         let remedy_actions = actions_for(cluster, &remedies.all());
         if remedy_actions == cluster.status.as_ref().map_or(&[][..], |status| &status.remedy_actions) {
             return Ok(());
         }
         let status = ClusterStatus { remedy_actions, ..cluster.status.clone().unwrap_or_default() };
-        self.shared.hub.clusters.set_status(&cluster.metadata, &status).await.map(drop)
+        self.context.hub.clusters.set_status(&cluster.metadata, &status).await.map(drop)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use convoy_api::{Cluster, ClusterStatus, Condition, Conditions};
 use convoy_estimator::{Usage, UsageOptions};
-use convoy_execution_controller::{Executor, Shared};
+use convoy_execution_controller::{Context, Executor};
 use convoy_member_client::Access;
 use convoy_runtime::{Catalog, Client, Discovery, Error};
 use http::{Method, StatusCode};
@@ -19,7 +19,7 @@ pub(crate) const COMPLETE_APIS: &str = "CompleteAPIEnablements";
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A small member reports its resources with its first status. A large one does so at a later probe.
-const USAGE_PATIENCE: Duration = Duration::from_secs(3);
+const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Session {
     /// `None` in an agent.
@@ -31,10 +31,10 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn open(shared: &Shared, settings: &Settings, cluster: &str, client: Client, access: Option<Access>) -> Self {
+    pub fn open(context: &Context, settings: &Settings, cluster: &str, client: Client, access: Option<Access>) -> Self {
         let discovery = Arc::new(Discovery::new(&client));
         let executor =
-            settings.applies_works.then(|| Executor::start(shared.clone(), cluster, &client, discovery.clone()));
+            settings.applies_works.then(|| Executor::start(context.clone(), cluster, &client, discovery.clone()));
         let usage = settings.estimates.or(settings.collects_resources.then_some(UsageOptions { quotas: false }));
         let usage = usage.map(|options| Arc::new(Usage::start(&client, options)));
         Self { access, executor, client, discovery, usage }
@@ -64,7 +64,7 @@ impl Session {
     ) -> Result<(), Error> {
         let (version, catalog) = tokio::join!(self.client.get_path::<Value>("/version"), self.discovery.refresh());
         if let Some(usage) = self.usage.as_ref().filter(|_| settings.collects_resources) {
-            let _ = tokio::time::timeout(USAGE_PATIENCE, usage.loaded()).await;
+            let _ = tokio::time::timeout(USAGE_TIMEOUT, usage.wait_for_sync()).await;
             let models = if settings.grades_nodes { &cluster.spec.resource_models[..] } else { &[] };
             usage.read(|ledger| {
                 status.node_summary = Some(ledger.node_summary());

@@ -15,7 +15,7 @@ use crate::Members;
 const READINESS_KEYS: [&str; 2] = [keys::TAINT_NOT_READY, keys::TAINT_UNREACHABLE];
 
 impl Members {
-    pub(crate) async fn keep_taints(&self, cluster: &Cluster) -> Result<(), Error> {
+    pub(crate) async fn sync_taints(&self, cluster: &Cluster) -> Result<(), Error> {
         let (now, mut taints) = (Timestamp::now(), cluster.spec.taints.clone());
         if self.settings.manages_lifecycle {
             let evicts_at = self.evicts_at(cluster);
@@ -29,14 +29,14 @@ impl Members {
             return Ok(());
         }
         let patch = json!({"spec": {"taints": (!taints.is_empty()).then_some(&taints)}});
-        let written = self.shared.hub.clusters.patch(&cluster.metadata, patch).await;
+        let written = self.context.hub.clusters.patch(&cluster.metadata, patch).await;
         let (recorder, regarding) =
-            (&self.shared.recorder, Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata));
+            (&self.context.recorder, Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata));
         let listed =
             taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect::<Vec<_>>().join(", ");
         match &written {
-            Ok(_) => recorder.changed(&regarding, "TaintClusterSucceed", format!("The taints are now [{listed}]")),
-            Err(error) if !error.is_stale() => recorder.failed(&regarding, "TaintClusterFailed", error.to_string()),
+            Ok(_) => recorder.normal(&regarding, "TaintClusterSucceed", format!("The taints are now [{listed}]")),
+            Err(error) if !error.is_stale() => recorder.warning(&regarding, "TaintClusterFailed", error.to_string()),
             Err(_) => {}
         }
         written.map(drop)
@@ -44,7 +44,7 @@ impl Members {
 
     /// A stored outage may have ended while no hub ran, so the first probe has its say first.
     fn evicts_at(&self, cluster: &Cluster) -> Option<Timestamp> {
-        let since = cluster.condition(READY).filter(|ready| !ready.holds())?.last_transition_time;
+        let since = cluster.condition(READY).filter(|ready| !ready.is_true())?.last_transition_time;
         let probed = self.started.checked_add(self.settings.probe_period).ok()?;
         Some(since.checked_add(self.settings.eviction_timeout?).ok()?.max(probed))
     }
@@ -66,7 +66,7 @@ fn follow_readiness(taints: &mut Vec<Taint>, cluster: &Cluster, evicts: bool, no
         Some("Unknown") => Some(keys::TAINT_UNREACHABLE),
         _ => Some(keys::TAINT_NOT_READY),
     };
-    let recovered = ready.filter(|ready| ready.holds()).map(|ready| ready.last_transition_time);
+    let recovered = ready.filter(|ready| ready.is_true()).map(|ready| ready.last_transition_time);
     taints.retain(|taint| match taint.effect.as_str() {
         _ if !READINESS_KEYS.contains(&taint.key.as_str()) => true,
         "NoSchedule" => Some(taint.key.as_str()) == wanted,

@@ -4,13 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use convoy_api::{Metadata, OnDrift, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
-use convoy_runtime::{Document, Error, Key, Priority, Regarding, metrics};
+use convoy_runtime::{Error, Key, Priority, Regarding, Unstructured, metrics};
 use convoy_work::apply::{Live, Manifest, Outcome, Progress, Restart, Step};
 use prometheus::{HistogramVec, IntCounterVec};
 use serde_json::json;
 
 use crate::Member;
-use crate::memory::{Memory, Repairs};
+use crate::memory::{ApplyState, Repairs};
 use crate::objects::Slot;
 
 static SYNC_SECONDS: LazyLock<HistogramVec> =
@@ -30,7 +30,7 @@ pub(crate) fn write_counter(name: &str, detail: Option<&str>) -> IntCounterVec {
     metrics::counter(name, "Writes to members", &labels)
 }
 
-pub(crate) fn view(object: &Document) -> Live<'_> {
+pub(crate) fn view(object: &Unstructured) -> Live<'_> {
     Live { meta: &object.meta, content_hash: &object.content_hash }
 }
 
@@ -40,9 +40,9 @@ impl Member {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) && !work.is_only_dry_run() {
             let mut meta = work.metadata.clone();
             meta.set_finalizer(keys::WORK_FINALIZER, true);
-            work = self.shared.hub.works.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
+            work = self.context.hub.works.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
         }
-        let before = self.recall(&work);
+        let before = self.apply_state(&work);
         let (mut outcomes, mut repairs, mut result) = (Vec::new(), before.repairs, Ok(()));
         for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
             let mut receipt = before.receipt(&work, ordinal);
@@ -54,7 +54,7 @@ impl Member {
             outcomes.push(Outcome { progress, receipt });
         }
         if outcomes.iter().all(|outcome| matches!(outcome.progress, Progress::Applied | Progress::Drifted(_))) {
-            self.shared.hub.transit.arrived(&work);
+            self.context.hub.delivery_latency.observe(&work);
         }
         outcomes.shrink_to_fit();
         let (work_uid, generation) = (work.metadata.uid().to_owned(), work.metadata.generation());
@@ -65,7 +65,8 @@ impl Member {
             has_its_claims = matches!(taken_back, Ok(true));
             result = result.and(taken_back.map(drop));
         }
-        self.memory.insert(key.clone(), Memory { work_uid, generation, outcomes, repairs, acceptance, has_its_claims });
+        self.memory
+            .insert(key.clone(), ApplyState { work_uid, generation, outcomes, repairs, acceptance, has_its_claims });
         self.queues.report.add_after(key, Priority::Status, FIRST_REPORT_DELAY);
         SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         result
@@ -78,9 +79,9 @@ impl Member {
         receipt: &mut Option<Receipt>,
         repairs: &mut Repairs,
     ) -> Result<Progress, Error> {
-        let (manifest, works) = (Manifest::new(work, json).map_err(Error::blocked)?, &self.shared.hub.works);
+        let (manifest, works) = (Manifest::new(work, json).map_err(Error::blocked)?, &self.context.hub.works);
         let Some(slot) = self.objects.slot(&manifest.reference).await? else {
-            return Err(Error::blocked(format!("the cluster does not serve {}", manifest.reference.kind_name())));
+            return Err(Error::blocked(format!("the cluster does not serve {}", manifest.reference.gvk())));
         };
         let work_exists = |name: &str| works.get(&Key::new(work.metadata.namespace(), name)).is_some();
         let (mut live, mut tries) = (slot.read().await?, 1);
@@ -125,7 +126,7 @@ impl Member {
             match self.write(work, &manifest, &slot, live.as_ref(), receipt.as_ref()).await {
                 Ok(new) => {
                     *receipt = Some(new);
-                    self.announce_sync(work, &manifest.reference);
+                    self.record_sync_event(work, &manifest.reference);
                     return Ok(Progress::Applied);
                 }
                 Err(error) if tries < TRIES && (error.is_conflict() || error.is_not_found() && live.is_some()) => {
@@ -141,13 +142,13 @@ impl Member {
         work: &Work,
         manifest: &Manifest<'_>,
         receipt: Option<&Receipt>,
-        live: Option<&Document>,
+        live: Option<&Unstructured>,
     ) -> Result<Option<Restart>, Error> {
-        if !self.is_guarded() || !manifest.may_need_restart(work, receipt, self.shared.hub.is_restored(&work.metadata))
+        if !self.is_guarded() || !manifest.may_need_restart(work, receipt, self.context.hub.is_restored(&work.metadata))
         {
             return Ok(None);
         }
-        let Some(present) = live.map(Document::value) else { return Ok(manifest.restart(work, receipt, None)) };
+        let Some(present) = live.map(Unstructured::value) else { return Ok(manifest.restart(work, receipt, None)) };
         Ok(manifest.restart(work, receipt, Some([&present, &self.merge(manifest, &present).await?])))
     }
 
@@ -156,7 +157,7 @@ impl Member {
         work: &Work,
         manifest: &Manifest<'_>,
         slot: &Slot,
-        live: Option<&Document>,
+        live: Option<&Unstructured>,
         receipt: Option<&Receipt>,
     ) -> Result<Receipt, Error> {
         let was_applied = receipt.is_some();
@@ -191,8 +192,8 @@ impl Member {
         manifest: &Manifest<'_>,
         live: &serde_json::Value,
     ) -> Result<serde_json::Value, Error> {
-        let merge = || manifest.merged_with(live, &self.shared.interpreter);
-        self.shared.offload.decide(&manifest.reference.kind_name(), merge).await.map_err(Error::blocked)
+        let merge = || manifest.merged_with(live, &self.context.interpreter);
+        self.context.blocking_pool.run(&manifest.reference.gvk(), merge).await.map_err(Error::blocked)
     }
 
     pub(crate) fn count<T>(
@@ -206,17 +207,17 @@ impl Member {
         counter.with_label_values(&labels.into_iter().chain(detail).collect::<Vec<_>>()).inc();
     }
 
-    fn announce_sync(&self, work: &Work, object: &TemplateReference) {
-        for regarding in self.audience(work) {
+    fn record_sync_event(&self, work: &Work, object: &TemplateReference) {
+        for regarding in self.event_targets(work) {
             let message = format!("Applied {} to cluster {}", TemplateId::from(object), self.cluster);
-            self.shared.recorder.routine(&regarding, "SyncSucceed", message);
+            self.context.recorder.verbose(&regarding, "SyncSucceed", message);
         }
     }
 
     /// The Work, and its template if it has one. An agent may write events only about its Works.
-    pub(crate) fn audience(&self, work: &Work) -> impl Iterator<Item = Regarding> {
+    pub(crate) fn event_targets(&self, work: &Work) -> impl Iterator<Item = Regarding> {
         let origin = work.spec.workload.manifests.first().and_then(convoy_work::render::origin_of);
-        let work = Regarding::new(self.shared.hub.works.resource(""), &work.metadata);
-        std::iter::once(work).chain(origin.filter(|_| !self.shared.hub.is_an_agents()).map(Regarding))
+        let work = Regarding::new(self.context.hub.works.resource(""), &work.metadata);
+        std::iter::once(work).chain(origin.filter(|_| !self.context.hub.is_an_agents()).map(Regarding))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use convoy_api::{Metadata, Work, keys};
-use convoy_runtime::{Change, Document, Error, HubCache, Key, Priority, Queue, Recorder, Regarding, metrics};
+use convoy_runtime::{Change, Error, HubCache, Key, Priority, Queue, Recorder, Regarding, Unstructured, metrics};
 use parking_lot::Mutex;
 use prometheus::Gauge;
 use serde_json::json;
@@ -122,7 +122,7 @@ impl Brake {
         }
     }
 
-    fn namespace_changed(&self, change: &Change<'_, Document>) {
+    fn namespace_changed(&self, change: &Change<'_, Unstructured>) {
         if change.key.name == keys::SYSTEM_NAMESPACE {
             let [was, is] =
                 [change.old, change.new].map(|it| it.is_some_and(|it| it.meta.annotation(keys::BRAKE).is_some()));
@@ -143,7 +143,7 @@ impl Brake {
         let system = namespaces.get(&system_namespace()).ok_or_else(|| Error::Blocked("no system namespace".into()))?;
         namespaces.patch(&system.meta, json!({"metadata": {"annotations": {keys::BRAKE: why}}})).await?;
         self.tally.lock().unstored = None;
-        self.recorder.failed(&Regarding::new(namespaces.resource(""), &system.meta), "RemovalBraked", message);
+        self.recorder.warning(&Regarding::new(namespaces.resource(""), &system.meta), "RemovalBraked", message);
         Ok(())
     }
 }

@@ -26,22 +26,23 @@ impl Member {
     async fn dry_run(&self, work: &Work, replicas: Option<i32>, outcome: Option<&Outcome>) -> Result<(), Error> {
         let Some(json) = work.spec.workload.manifests.first() else { return Ok(()) };
         let mut manifest = Manifest::new(work, json).map_err(Error::blocked)?;
-        let kind = manifest.reference.kind_name();
+        let kind = manifest.reference.gvk();
         if let Some(replicas) = replicas {
-            let revise = || self.shared.interpreter.revise_replicas(&mut manifest.desired, replicas);
-            self.shared.offload.decide(&kind, revise).await.map_err(Error::blocked)?;
+            let revise = || self.context.interpreter.revise_replicas(&mut manifest.desired, replicas);
+            self.context.blocking_pool.run(&kind, revise).await.map_err(Error::blocked)?;
         }
         let slot = self.objects.slot(&manifest.reference).await?;
         let slot = slot.ok_or_else(|| Error::blocked(format!("the cluster does not serve {kind}")))?;
         let (live, receipt) = (slot.fetch().await?, outcome.and_then(|outcome| outcome.receipt.as_ref()));
-        let work_exists = |name: &str| self.shared.hub.works.get(&Key::new(work.metadata.namespace(), name)).is_some();
+        let work_exists = |name: &str| self.context.hub.works.get(&Key::new(work.metadata.namespace(), name)).is_some();
         manifest.step(live.as_ref().map(view), receipt, work_exists).map_err(Error::blocked)?;
         let (client, resource) = (&self.objects.client, slot.store.resource(""));
         match live {
-            None => client.rehearse_create(resource, &slot.key, &manifest.desired).await.map(drop),
-            Some(live) => {
-                client.rehearse(resource, &slot.key, &self.merge(&manifest, &live.value()).await?).await.map(drop)
-            }
+            None => client.dry_run_create(resource, &slot.key, &manifest.desired).await.map(drop),
+            Some(live) => client
+                .dry_run_replace(resource, &slot.key, &self.merge(&manifest, &live.value()).await?)
+                .await
+                .map(drop),
         }
     }
 }

@@ -90,7 +90,7 @@ impl Member {
         objects.truncate(MOST_LISTED);
         let leftovers = Leftovers { count: count.try_into().unwrap_or(i32::MAX), objects };
 
-        let (clusters, key) = (&self.shared.hub.clusters, Key::new("", &self.cluster));
+        let (clusters, key) = (&self.context.hub.clusters, Key::new("", &self.cluster));
         let Some(cluster) = clusters.get(&key) else { return Ok(count) };
         let status = cluster.status.clone().unwrap_or_default();
         if status.leftovers.clone().unwrap_or_default() != leftovers {

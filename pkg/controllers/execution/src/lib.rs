@@ -23,13 +23,13 @@ use std::time::{Duration, Instant};
 use convoy_api::{DISPATCHING, Metadata, Work, names};
 use convoy_interpreter::Interpreter;
 use convoy_runtime::{
-    Cause, Change, Client, Discovery, Error, HubCache, Key, Offload, Priority, Queue, Recorder, Task,
+    BlockingPool, Cause, Change, Client, Discovery, Error, HubCache, Key, Priority, Queue, Recorder, Task,
 };
 use dashmap::DashMap;
 
 pub use self::brake::{Brake, BrakeSettings};
 use self::leftovers::Inventory;
-use self::memory::Memory;
+use self::memory::ApplyState;
 use self::objects::MemberObjects;
 
 const APPLY_WORKERS: usize = 16;
@@ -39,10 +39,10 @@ const REPORT_DELAY: Duration = Duration::from_millis(200);
 
 /// What the executors of all members share.
 #[derive(Clone)]
-pub struct Shared {
+pub struct Context {
     pub hub: Arc<HubCache>,
     pub interpreter: Arc<Interpreter>,
-    pub offload: Arc<Offload>,
+    pub blocking_pool: Arc<BlockingPool>,
     pub recorder: Recorder,
     /// `None` without gate `SafeRemoval`, when the hold label has no effect either, and no data is kept.
     pub brake: Option<Arc<Brake>>,
@@ -56,12 +56,12 @@ pub struct Executor {
 }
 
 struct Member {
-    shared: Shared,
+    context: Context,
     cluster: String,
     ready: AtomicBool,
     objects: MemberObjects,
     queues: Queues,
-    memory: DashMap<Key, Memory>,
+    memory: DashMap<Key, ApplyState>,
     /// For each Work of a custom kind: when its claims were last read, and whether another reading is owed.
     claims_read: DashMap<Key, (Instant, bool)>,
     inventory: Inventory,
@@ -80,11 +80,11 @@ impl Queues {
 }
 
 impl Executor {
-    pub fn start(shared: Shared, cluster: &str, client: &Client, discovery: Arc<Discovery>) -> Self {
+    pub fn start(context: Context, cluster: &str, client: &Client, discovery: Arc<Discovery>) -> Self {
         let queues = Queues { apply: Queue::new("execution"), report: Queue::new("workStatus") };
         let objects = MemberObjects::new(client, discovery, names::execution_namespace(cluster), queues.clone());
         let member = Arc::new(Member {
-            shared,
+            context,
             cluster: cluster.to_owned(),
             ready: AtomicBool::new(false),
             objects,
@@ -109,12 +109,12 @@ impl Executor {
         let was_ready = self.member.ready.swap(ready, Ordering::Relaxed);
         if ready && !was_ready {
             self.member.inventory.wake();
-            self.look_at_all();
+            self.enqueue_all();
         }
     }
 
-    pub fn look_at_all(&self) {
-        let works = self.member.shared.hub.works_by_cluster.get(&self.member.cluster);
+    pub fn enqueue_all(&self) {
+        let works = self.member.context.hub.works_by_cluster.get(&self.member.cluster);
         for work in works {
             let is_news = work.current_condition(DISPATCHING).is_none();
             self.member
@@ -124,7 +124,7 @@ impl Executor {
         }
     }
 
-    pub fn look_again(&self, work: Key) {
+    pub fn enqueue(&self, work: Key) {
         self.member.queues.apply.add(work, Priority::Resync);
     }
 
@@ -141,7 +141,7 @@ impl Executor {
 
 impl Member {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        match self.shared.hub.works.get(&key) {
+        match self.context.hub.works.get(&key) {
             None => {
                 self.memory.remove(&key);
                 self.claims_read.remove(&key);
@@ -149,13 +149,13 @@ impl Member {
             }
             Some(_) if !self.ready.load(Ordering::Relaxed) => Ok(()),
             Some(work) if work.metadata.is_terminating() => self.remove(work).await,
-            Some(work) if work.is_record() => Ok(()),
+            Some(work) if work.is_hub_only() => Ok(()),
             Some(work) => self.apply(work).await,
         }
     }
 
     /// Whether the gate `SafeRemoval` is on.
     fn is_guarded(&self) -> bool {
-        self.shared.brake.is_some()
+        self.context.brake.is_some()
     }
 }

@@ -10,12 +10,12 @@ use crate::Member;
 
 /// So many repairs in a row are made at once.
 const PROMPT_REPAIRS: u32 = 5;
-const LONGEST_REPAIR_PAUSE: Duration = Duration::from_secs(30);
+const MAX_REPAIR_BACKOFF: Duration = Duration::from_secs(30);
 /// A run of repairs ends after this long without one.
-const CALM: Duration = Duration::from_mins(1);
+const BACKOFF_RESET: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Default)]
-pub(crate) struct Memory {
+pub(crate) struct ApplyState {
     pub work_uid: String,
     pub generation: i64,
     /// One for each manifest of that generation.
@@ -27,7 +27,7 @@ pub(crate) struct Memory {
     pub has_its_claims: bool,
 }
 
-impl Memory {
+impl ApplyState {
     pub fn receipt(&self, work: &Work, ordinal: usize) -> Option<Receipt> {
         if let Some(outcome) = self.outcomes.get(ordinal) {
             return outcome.receipt.clone();
@@ -39,11 +39,11 @@ impl Memory {
 
 impl Member {
     /// Empty for a Work that this process has not applied.
-    pub(crate) fn recall(&self, work: &Work) -> Memory {
+    pub(crate) fn apply_state(&self, work: &Work) -> ApplyState {
         let memory = self.memory.get(&Key::of(&work.metadata)).map(|memory| memory.clone());
         // A Work's generation goes back when the hub is restored from a snapshot.
         let is_of_work =
-            |it: &Memory| it.work_uid == work.metadata.uid() && it.generation <= work.metadata.generation();
+            |it: &ApplyState| it.work_uid == work.metadata.uid() && it.generation <= work.metadata.generation();
         memory.filter(is_of_work).unwrap_or_default()
     }
 }
@@ -58,13 +58,14 @@ pub(crate) struct Repairs {
 impl Repairs {
     /// Counts a repair, or says how long it must wait.
     pub fn admit(&mut self, now: Instant) -> Result<(), Duration> {
-        let since = self.last.map_or(CALM, |last| now - last);
-        if since >= CALM {
+        let since = self.last.map_or(BACKOFF_RESET, |last| now - last);
+        if since >= BACKOFF_RESET {
             self.in_a_row = 0;
         }
-        let pause = self.in_a_row.checked_sub(PROMPT_REPAIRS).map_or(Duration::ZERO, |excess| {
-            Duration::from_secs(2_u64.saturating_pow(excess)).min(LONGEST_REPAIR_PAUSE)
-        });
+        let pause = self
+            .in_a_row
+            .checked_sub(PROMPT_REPAIRS)
+            .map_or(Duration::ZERO, |excess| Duration::from_secs(2_u64.saturating_pow(excess)).min(MAX_REPAIR_BACKOFF));
         if let Some(rest) = pause.checked_sub(since).filter(|rest| !rest.is_zero()) {
             return Err(rest);
         }
@@ -88,6 +89,6 @@ mod tests {
             pauses.push(pause.as_secs());
         }
         assert_eq!(pauses, [0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 30, 30]);
-        assert!(repairs.admit(now + CALM).is_ok() && repairs.admit(now + CALM).is_ok());
+        assert!(repairs.admit(now + BACKOFF_RESET).is_ok() && repairs.admit(now + BACKOFF_RESET).is_ok());
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{KindName, Metadata, TemplateReference, keys};
+use convoy_api::{GroupVersionKind, Metadata, TemplateReference, keys};
 use convoy_runtime::{
-    Cause, Change, Client, Discovery, Document, Error, Key, PackedDocument, Priority, Resource, Store, Task,
+    Cause, Change, Client, Discovery, Error, Key, PackedUnstructured, Priority, Resource, Store, Task, Unstructured,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -14,14 +14,14 @@ use tokio::time::Instant;
 use crate::Queues;
 
 /// A kind whose first list takes longer is read object by object meanwhile, so that it holds up no other kind.
-const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// A fresh change waits no longer than this for it.
-const FRESH_PATIENCE: Duration = Duration::from_millis(250);
+const FRESH_TIMEOUT: Duration = Duration::from_millis(250);
 /// Longer than any request takes, so that no apply is under way when a watch is closed.
 const IDLE_AFTER: Duration = Duration::from_mins(5);
 
 struct Watched {
-    store: Arc<Store<PackedDocument>>,
+    store: Arc<Store<PackedUnstructured>>,
     started: Instant,
     last_used: Instant,
     _watch: Task,
@@ -29,19 +29,19 @@ struct Watched {
 
 /// Where one manifest's object is, or would be.
 pub(crate) struct Slot {
-    pub store: Arc<Store<PackedDocument>>,
+    pub store: Arc<Store<PackedUnstructured>>,
     pub key: Key,
 }
 
 impl Slot {
-    pub async fn read(&self) -> Result<Option<Document>, Error> {
+    pub async fn read(&self) -> Result<Option<Unstructured>, Error> {
         match self.cached() {
             None if !self.store.is_loaded() => self.fetch().await,
             cached => Ok(cached),
         }
     }
 
-    pub fn cached(&self) -> Option<Document> {
+    pub fn cached(&self) -> Option<Unstructured> {
         self.store.get(&self.key).map(|packed| packed.open())
     }
 
@@ -54,7 +54,7 @@ impl Slot {
         })
     }
 
-    pub async fn fetch(&self) -> Result<Option<Document>, Error> {
+    pub async fn fetch(&self) -> Result<Option<Unstructured>, Error> {
         Ok(self.store.fetch(&self.key).await?.map(|packed| packed.open()))
     }
 }
@@ -64,7 +64,7 @@ pub(crate) struct MemberObjects {
     pub discovery: Arc<Discovery>,
     work_namespace: String,
     queues: Queues,
-    kinds: Mutex<HashMap<KindName, Watched>>,
+    kinds: Mutex<HashMap<GroupVersionKind, Watched>>,
 }
 
 impl MemberObjects {
@@ -74,7 +74,7 @@ impl MemberObjects {
 
     /// `None` if the member does not serve the kind at that version.
     pub async fn slot(&self, object: &TemplateReference) -> Result<Option<Slot>, Error> {
-        let kind = object.kind_name();
+        let kind = object.gvk();
         let mut catalog = self.discovery.catalog();
         if catalog.resource(&kind).is_none() {
             catalog = self.discovery.refresh().await?;
@@ -91,7 +91,7 @@ impl MemberObjects {
     /// Like [`Self::slot`], but asks the member nothing about an unknown kind.
     pub async fn known_slot(&self, object: &TemplateReference) -> Option<Slot> {
         let catalog = self.discovery.catalog();
-        Some(self.slot_in(catalog.resource(&object.kind_name())?, object).await)
+        Some(self.slot_in(catalog.resource(&object.gvk())?, object).await)
     }
 
     /// For removal: an object outlives the version that it was written in.
@@ -116,14 +116,14 @@ impl MemberObjects {
     async fn slot_in(&self, resource: &Resource, object: &TemplateReference) -> Slot {
         let (store, started) = {
             let mut kinds = self.kinds.lock();
-            let kind = KindName::new(&resource.api_version, &resource.kind);
+            let kind = GroupVersionKind::new(&resource.api_version, &resource.kind);
             let watched = kinds.entry(kind).or_insert_with(|| self.watch(resource));
             watched.last_used = Instant::now();
             (watched.store.clone(), watched.started)
         };
         if !store.is_loaded() {
-            let patience = if Priority::current() == Priority::Fresh { FRESH_PATIENCE } else { LOAD_PATIENCE };
-            let _ = tokio::time::timeout_at(started + patience, store.loaded()).await;
+            let patience = if Priority::current() == Priority::Fresh { FRESH_TIMEOUT } else { LOAD_TIMEOUT };
+            let _ = tokio::time::timeout_at(started + patience, store.wait_for_sync()).await;
         }
         let namespace = match object.namespace.as_str() {
             _ if !resource.namespaced => "",
@@ -136,7 +136,7 @@ impl MemberObjects {
     fn watch(&self, resource: &Resource) -> Watched {
         let store = Store::of_labelled(&self.client, resource.clone(), (keys::MANAGED, "true"));
         let (queues, work_namespace) = (self.queues.clone(), self.work_namespace.clone());
-        store.on_change(move |change: &Change<'_, PackedDocument>| {
+        store.on_change(move |change: &Change<'_, PackedUnstructured>| {
             // Whoever wrote it reports on it.
             if change.cause == Cause::OwnWrite {
                 return;

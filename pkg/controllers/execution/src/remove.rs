@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use convoy_api::loose::text;
 use convoy_api::{Metadata, RawJson, Receipt, RemovalCause, TemplateId, Work, keys, names};
-use convoy_runtime::{Delete, Document, Error, Key, Priority, Resource, aside};
+use convoy_runtime::{Delete, Error, Key, Priority, Resource, Unstructured, release_worker_while};
 use convoy_storage::{CLAIM, DEFINITION, NAMESPACE, is_kind, is_stored_data, mark_leftover};
 use convoy_storage_client::MemberApi;
 use convoy_work::apply::{Manifest, owns};
@@ -43,8 +43,8 @@ impl Member {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             return Ok(());
         }
-        let hub = &self.shared.hub;
-        aside(Box::pin(hub.refresh_restraints(&self.cluster))).await?;
+        let hub = &self.context.hub;
+        release_worker_while(Box::pin(hub.refresh_restraints(&self.cluster))).await?;
         let is_abandoned = hub.clusters.get(&Key::new("", &self.cluster)).is_some_and(|it| it.is_abandoned());
         if hub.is_restored(&work.metadata) || is_abandoned {
             return hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await;
@@ -52,7 +52,7 @@ impl Member {
         if let restraint @ Some(_) = self.restraint(&work, None) {
             return self.record_restraint(&mut work, restraint).await;
         }
-        let (deleted, memory) = (work.clone(), self.recall(&work));
+        let (deleted, memory) = (work.clone(), self.apply_state(&work));
         for (ordinal, json) in deleted.spec.workload.manifests.iter().enumerate() {
             let receipt = memory.receipt(&deleted, ordinal);
             if Box::pin(self.remove_object(&mut work, json, receipt.as_ref())).await? == Removal::Waiting {
@@ -75,7 +75,7 @@ impl Member {
         let is = |kind| is_kind(&object.api_version, &object.kind, kind);
         if is(NAMESPACE) && self.other_works_remain_in(&slot.key.name, work) {
             // They belong to a new Namespace of that name, whose Work will take the member's copy over.
-            let successor = self.shared.hub.namespace(&slot.key).await?.zip(convoy_work::render::origin_of(json));
+            let successor = self.context.hub.namespace(&slot.key).await?.zip(convoy_work::render::origin_of(json));
             let is_succeeded = successor.is_some_and(|(found, origin)| found.meta.uid() != origin.uid);
             return Ok(if is_succeeded { Removal::Done } else { self.wait(work, Priority::Resync, CONTENTS_RECHECK) });
         }
@@ -103,7 +103,7 @@ impl Member {
         let waits_for_pods = work.hold_mark().is_some_and(|mark| mark.stop_first) && self.lasting_cluster().is_some();
         if !live.meta.is_terminating() {
             if self.is_guarded()
-                && let Some(reason) = aside(Box::pin(self.protect(work, &live))).await?
+                && let Some(reason) = release_worker_while(Box::pin(self.protect(work, &live))).await?
             {
                 return self.keep(work, &slot, &live, &reason).await.map(|()| Removal::Done);
             }
@@ -130,7 +130,7 @@ impl Member {
     }
 
     /// Protects the claims that would go with the object. Gives the reason if the object itself must stay.
-    async fn protect(&self, work: &Work, live: &Document) -> Result<Option<String>, Error> {
+    async fn protect(&self, work: &Work, live: &Unstructured) -> Result<Option<String>, Error> {
         let (object, cause) = (live.value(), work.removal_cause());
         let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
         if is_stored_data(api_version, kind, &object) {
@@ -163,7 +163,7 @@ impl Member {
     }
 
     /// Leaves the object in the member as a leftover. It names this Work, so that a later one can take it back.
-    async fn keep(&self, work: &Work, slot: &Slot, live: &Document, reason: &str) -> Result<(), Error> {
+    async fn keep(&self, work: &Work, slot: &Slot, live: &Unstructured, reason: &str) -> Result<(), Error> {
         let mut object = live.to_replace();
         convoy_work::render::remove_bookkeeping(&mut object);
         mark_leftover(&mut object, work.metadata.name(), reason);
@@ -176,7 +176,7 @@ impl Member {
 
     /// The Works whose objects would go with a CRD, and so first have their own say. If the user deleted the CRD,
     /// their templates are gone too, and only those that are being deleted can be waited for.
-    fn works_of_kind(&self, crd: &Document, work: &Work) -> Vec<Arc<Work>> {
+    fn works_of_kind(&self, crd: &Unstructured, work: &Work) -> Vec<Arc<Work>> {
         let spec = crd.value()["spec"].take();
         let wanted = (text(&spec["group"]), text(&spec["names"]["kind"]));
         let is_of_kind = |other: &Work| match other.reported() {
@@ -189,8 +189,8 @@ impl Member {
                 .map(RawJson::reference)
                 .any(|it| is_kind(&it.api_version, &it.kind, wanted)),
         };
-        let mut others = self.shared.hub.works_by_cluster.get(&self.cluster);
-        others.retain(|other| is_of_kind(other) && !other.is_only_dry_run() && !other.is_record());
+        let mut others = self.context.hub.works_by_cluster.get(&self.cluster);
+        others.retain(|other| is_of_kind(other) && !other.is_only_dry_run() && !other.is_hub_only());
         others.retain(|other| work.removal_cause().is_none() || other.metadata.is_terminating());
         others
     }
@@ -198,13 +198,13 @@ impl Member {
     /// Deleting a Namespace deletes what is in it, so each Work there first has its own say.
     fn other_works_remain_in(&self, namespace: &str, work: &Work) -> bool {
         let inside =
-            self.shared.hub.works_by_destination.get(&[work.metadata.namespace(), namespace].map(str::to_owned));
+            self.context.hub.works_by_destination.get(&[work.metadata.namespace(), namespace].map(str::to_owned));
         inside
             .iter()
-            .any(|other| other.metadata.name != work.metadata.name && !other.is_record() && !other.holds_leftover())
+            .any(|other| other.metadata.name != work.metadata.name && !other.is_hub_only() && !other.holds_leftover())
     }
 
-    async fn leave_behind(&self, slot: &Slot, live: &Document) -> Result<(), Error> {
+    async fn leave_behind(&self, slot: &Slot, live: &Unstructured) -> Result<(), Error> {
         if !slot.key.namespace.is_empty() {
             self.protect_namespace(&slot.key.namespace).await?;
         }

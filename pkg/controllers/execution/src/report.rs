@@ -11,17 +11,17 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::claims::News;
-use crate::{Member, Shared};
+use crate::{Context, Member};
 
-impl Shared {
+impl Context {
     /// Tells a template that an agent failed to apply it. To be called for each change of a pull member's Work.
     pub fn repeat_failure(&self, change: &Change<'_, Work>) {
-        let failure = |work: &Work| work.current_condition(APPLIED).filter(|applied| !applied.holds()).cloned();
+        let failure = |work: &Work| work.current_condition(APPLIED).filter(|applied| !applied.is_true()).cloned();
         if let Some((old, new)) = change.old.zip(change.new)
             && let Some(failure) = failure(new).filter(|now| failure(old).as_ref() != Some(now))
             && let Some(template) = new.spec.workload.manifests.first().and_then(convoy_work::render::origin_of)
         {
-            self.recorder.failed(
+            self.recorder.warning(
                 &Regarding(template),
                 "SyncFailed",
                 format!("Cluster {}: {}", new.cluster(), failure.message),
@@ -41,10 +41,10 @@ fn note_acceptance(status: &mut WorkStatus, answer: Option<Result<(), String>>, 
 
 impl Member {
     pub(crate) async fn report(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        let Some(work) = self.shared.hub.works.get(&key) else { return Ok(()) };
-        let memory = self.recall(&work);
+        let Some(work) = self.context.hub.works.get(&key) else { return Ok(()) };
+        let memory = self.apply_state(&work);
         // A generation that is not applied yet is reported after it has been.
-        if !self.shared.reports_status
+        if !self.context.reports_status
             || work.metadata.is_terminating()
             || memory.generation != work.metadata.generation()
         {
@@ -64,17 +64,17 @@ impl Member {
             }
             manifests.push((outcome, live.map(|live| live.value())));
         }
-        let (offload, mut kinds) = (&self.shared.offload, objects.iter().map(TemplateReference::kind_name));
-        let slowest = kinds.find(|kind| offload.may_block(kind)).unwrap_or_default();
-        let (mut status, faults) = offload
-            .decide(&slowest, || work_status(&work, &manifests, &self.shared.interpreter, Timestamp::now()))
+        let (blocking_pool, mut kinds) = (&self.context.blocking_pool, objects.iter().map(TemplateReference::gvk));
+        let slowest = kinds.find(|kind| blocking_pool.may_block(kind)).unwrap_or_default();
+        let (mut status, faults) = blocking_pool
+            .run(&slowest, || work_status(&work, &manifests, &self.context.interpreter, Timestamp::now()))
             .await;
         note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
         let live = manifests.into_iter().next().and_then(|(_, live)| live);
         Box::pin(self.note_claims(&work, &mut status, live)).await?;
         if work.status.as_ref() != Some(&status) {
-            self.shared.hub.works.set_status(&work.metadata, &status).await?;
-            self.announce_status(&work, &status, &faults);
+            self.context.hub.works.set_status(&work.metadata, &status).await?;
+            self.record_status_event(&work, &status, &faults);
         }
         faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
     }
@@ -97,33 +97,37 @@ impl Member {
         Ok(())
     }
 
-    fn announce_status(&self, work: &Work, status: &WorkStatus, faults: &[(&'static str, String)]) {
-        let (recorder, audience): (_, Vec<_>) = (&self.shared.recorder, self.audience(work).collect());
+    fn record_status_event(&self, work: &Work, status: &WorkStatus, faults: &[(&'static str, String)]) {
+        let (recorder, event_targets): (_, Vec<_>) = (&self.context.recorder, self.event_targets(work).collect());
         let earlier = |kind| work.status.as_ref().and_then(|status| status.conditions.find(kind));
         if let Some(failure) =
-            status.conditions.find(APPLIED).filter(|now| !now.holds() && earlier(APPLIED) != Some(now))
+            status.conditions.find(APPLIED).filter(|now| !now.is_true() && earlier(APPLIED) != Some(now))
         {
-            for regarding in &audience {
-                recorder.failed(regarding, "SyncFailed", format!("Cluster {}: {}", self.cluster, failure.message));
+            for regarding in &event_targets {
+                recorder.warning(regarding, "SyncFailed", format!("Cluster {}: {}", self.cluster, failure.message));
             }
         }
         if let Some(now) = status.conditions.find(DISPATCHING).filter(|_| !work.is_only_dry_run()) {
             match earlier(DISPATCHING) {
-                None if now.holds() => recorder.routine(&audience[0], "WorkDispatching", &now.message),
-                Some(before) if before.holds() == now.holds() => {}
-                _ => recorder.changed(&audience[0], "WorkDispatching", &now.message),
+                None if now.is_true() => recorder.verbose(&event_targets[0], "WorkDispatching", &now.message),
+                Some(before) if before.is_true() == now.is_true() => {}
+                _ => recorder.normal(&event_targets[0], "WorkDispatching", &now.message),
             }
         }
         if !work.has_drifted() && status.manifest_statuses.iter().any(|it| !it.drift.is_empty()) {
             let message = format!("Changed in cluster {}, and left so; `convoyctl diff` shows how", self.cluster);
-            audience.iter().for_each(|regarding| recorder.failed(regarding, "Drifted", &message));
+            event_targets.iter().for_each(|regarding| recorder.warning(regarding, "Drifted", &message));
         }
         for (reason, message) in faults {
-            recorder.failed(&audience[0], reason, message);
+            recorder.warning(&event_targets[0], reason, message);
         }
         if faults.is_empty() && !status.manifest_statuses.is_empty() {
-            recorder.routine(&audience[0], "ReflectStatusSucceed", "Collected the status from the cluster");
-            recorder.routine(&audience[0], "InterpretHealthSucceed", "Judged the health of the object in the cluster");
+            recorder.verbose(&event_targets[0], "ReflectStatusSucceed", "Collected the status from the cluster");
+            recorder.verbose(
+                &event_targets[0],
+                "InterpretHealthSucceed",
+                "Judged the health of the object in the cluster",
+            );
         }
     }
 }

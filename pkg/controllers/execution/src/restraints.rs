@@ -15,11 +15,11 @@ pub(crate) type Restraint = (&'static str, &'static str);
 impl Member {
     /// `None` for one that is leaving the federation, which holds nothing.
     pub(crate) fn lasting_cluster(&self) -> Option<Arc<Cluster>> {
-        self.shared.hub.clusters.get(&Key::new("", &self.cluster)).filter(|cluster| !cluster.is_leaving())
+        self.context.hub.clusters.get(&Key::new("", &self.cluster)).filter(|cluster| !cluster.is_leaving())
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        let system = self.shared.hub.namespaces.get(&system_namespace());
+        let system = self.context.hub.namespaces.get(&system_namespace());
         let is_all_paused = system.is_some_and(|system| system.meta.annotation(keys::PAUSED).is_some());
         self.lasting_cluster().is_some_and(|cluster| is_all_paused || cluster.is_paused())
     }
@@ -31,7 +31,7 @@ impl Member {
             return Some(("Paused", "writes to the cluster are paused; `convoyctl resume` ends that"));
         }
         let stops_nothing = work.spec.preserve_resources_on_deletion == Some(true) || work.only_tells_of_endpoints();
-        let brake = self.shared.brake.as_ref().filter(|_| !stops_nothing)?;
+        let brake = self.context.brake.as_ref().filter(|_| !stops_nothing)?;
         if has_hold_label(&cluster.metadata) || object.is_some_and(has_hold_label) {
             return Some(("Held", "the cluster or its object has the label convoy.dev/hold; take it off to go on"));
         }
@@ -53,7 +53,7 @@ impl Member {
             None => status.conditions.unset(REMOVABLE),
         }
         if status.conditions.find(REMOVABLE) != work.withheld_removal() {
-            *work = self.shared.hub.works.set_status(&work.metadata, &status).await?;
+            *work = self.context.hub.works.set_status(&work.metadata, &status).await?;
         }
         Ok(())
     }

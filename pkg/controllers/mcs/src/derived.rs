@@ -87,7 +87,7 @@ impl Services {
         let unused: Vec<_> = fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect();
         if !unused.is_empty() {
             let regarding = Regarding::new(self.imports.resource(""), &import.metadata);
-            self.recorder.failed(&regarding, "NoEffect", format!("These have no effect: {}", unused.join(", ")));
+            self.recorder.warning(&regarding, "NoEffect", format!("These have no effect: {}", unused.join(", ")));
         }
     }
 }

@@ -110,15 +110,15 @@ impl Services {
             let _watches = (slices.watch(), exports.as_ref().map(Store::watch));
             let look = || {
                 let Some(this) = this.upgrade() else { return };
-                this.look_at_all();
+                this.enqueue_all();
                 exports
                     .iter()
                     .flat_map(|exports| exports.all())
                     .for_each(|it| this.queue.add(Key::of(&it), Priority::Fresh));
             };
-            slices.loaded().await;
+            slices.wait_for_sync().await;
             look();
-            OptionFuture::from(exports.as_ref().map(|exports| exports.loaded())).await;
+            OptionFuture::from(exports.as_ref().map(|exports| exports.wait_for_sync())).await;
             look();
             std::future::pending::<()>().await;
         });

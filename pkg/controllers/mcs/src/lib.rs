@@ -12,8 +12,8 @@ use std::sync::{Arc, Weak};
 
 use convoy_api::{Cluster, Metadata, MultiClusterService, ObjectMeta, ServiceImport, Work, keys};
 use convoy_mcs::{Purposes, Role, role_of};
-use convoy_member_client::Reach;
-use convoy_runtime::{Document, Error, HubCache, Index, Key, Priority, Queue, Recorder, Resource, Store};
+use convoy_member_client::MemberClients;
+use convoy_runtime::{Error, HubCache, Index, Key, Priority, Queue, Recorder, Resource, Store, Unstructured};
 use dashmap::DashMap;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -25,7 +25,7 @@ const WORKERS: usize = 8;
 /// Which steps run. What a step that does not run has written stays as it is.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
-pub struct Parts {
+pub struct Config {
     pub claims: bool,
     pub collects_shared: bool,
     pub dispatches: bool,
@@ -38,14 +38,14 @@ pub struct Services {
     pub shared: Arc<Store<MultiClusterService>>,
     this: Weak<Self>,
     hub: Arc<HubCache>,
-    reach: Arc<Reach>,
+    reach: Arc<MemberClients>,
     recorder: Recorder,
-    parts: Parts,
+    parts: Config,
     imports: Arc<Store<ServiceImport>>,
     /// The Services that are shared or derived.
-    on_hub: Arc<Store<Document>>,
-    imported: Arc<Store<Document>>,
-    imported_by_service: Index<Key, Document>,
+    on_hub: Arc<Store<Unstructured>>,
+    imported: Arc<Store<Unstructured>>,
+    imported_by_service: Index<Key, Unstructured>,
     works: Index<(Key, Role), Work>,
     /// By cluster: the Works that put a ServiceExport there.
     exporting: Index<String, Work>,
@@ -63,13 +63,13 @@ fn origin(namespace: &str, derived: &str) -> Option<Key> {
     derived.strip_prefix(keys::DERIVED_PREFIX).map(|name| Key::new(namespace, name))
 }
 
-fn origin_of_slice(slice: &Document) -> Option<Key> {
+fn origin_of_slice(slice: &Unstructured) -> Option<Key> {
     origin(slice.meta.namespace(), slice.meta.label(keys::SLICE_SERVICE)?)
 }
 
 impl Services {
     /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
-    pub fn new(hub: &Arc<HubCache>, reach: Arc<Reach>, recorder: Recorder, parts: Parts) -> Arc<Self> {
+    pub fn new(hub: &Arc<HubCache>, reach: Arc<MemberClients>, recorder: Recorder, parts: Config) -> Arc<Self> {
         let shared = Store::<MultiClusterService>::new(&hub.client, Resource::of::<MultiClusterService>());
         let imported = Store::of_labelled(
             &hub.client,
@@ -106,10 +106,10 @@ impl Services {
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
         let _watches = [self.shared.watch(), self.imported.watch(), self.imports.watch(), self.on_hub.watch()];
-        tokio::join!(self.shared.loaded(), self.imported.loaded(), self.on_hub.loaded());
+        tokio::join!(self.shared.wait_for_sync(), self.imported.wait_for_sync(), self.on_hub.wait_for_sync());
         // The hub's CRD may be another's, and lack this version. That must not hold up the rest.
         let derive = async {
-            self.imports.loaded().await;
+            self.imports.wait_for_sync().await;
             let stored = self.on_hub.all().into_iter().filter_map(|it| origin(it.meta.namespace(), it.meta.name()));
             let all = stored.chain(self.imports.all().into_iter().map(|import| Key::of(&import.metadata)));
             all.for_each(|key| self.queue.add(key, Priority::Resync));
@@ -169,7 +169,7 @@ impl Services {
             let (purposes, slices) = (Purposes { is_shared, is_exported }, feed.and_then(|feed| feed.slices(key)));
             wanted.extend(convoy_mcs::records((&key.namespace, &key.name), &cluster, purposes, slices, &own));
         }
-        self.hub.keep_works(&wanted, &stored).await?;
+        self.hub.ensure_works(&wanted, &stored).await?;
         for record in self.works.get(&(key.clone(), Role::Record)).iter().filter(|it| it.metadata.is_terminating()) {
             self.hub.works.remove_finalizers(&record.metadata, &keys::RECORD_FINALIZERS).await?;
         }

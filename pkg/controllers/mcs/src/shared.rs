@@ -7,7 +7,7 @@ use convoy_api::{
     TemplateId, TemplateReference, keys, names,
 };
 use convoy_mcs::{CLAIMANT, Role, SLICE_KIND, SLICE_VERSION};
-use convoy_runtime::{Document, Error, Key, Regarding, Sought};
+use convoy_runtime::{Error, Key, ListFilter, Regarding, Unstructured};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -34,12 +34,12 @@ impl Services {
             }
             // The cache passed over a Service that came first. Its arrival comes back here.
             if self.on_hub.get(key).is_none() && self.on_hub.fetch(key).await?.is_some() {
-                self.on_hub.look_for(Sought { key: key.clone(), ..Sought::default() });
+                self.on_hub.backfill(ListFilter { key: key.clone(), ..ListFilter::default() });
                 return Ok(None);
             }
         }
         let markers = shared.map(|shared| convoy_mcs::markers(shared, fleet)).unwrap_or_default();
-        let mut wrote = self.hub.keep_works(&markers, &self.works.get(&(key.clone(), Role::Marker))).await?;
+        let mut wrote = self.hub.ensure_works(&markers, &self.works.get(&(key.clone(), Role::Marker))).await?;
         let service = self.on_hub.get(key).filter(|service| !service.meta.is_terminating());
         if let Some(service) =
             service.as_ref().filter(|it| shared.is_some() || it.meta.label(keys::CLAIMED_BY) == Some(CLAIMANT))
@@ -58,14 +58,14 @@ impl Services {
     }
 
     /// It is written past the cache, so that propagation hears of it as of anyone's edit.
-    async fn bind(&self, key: &Key, claim: Option<(&MultiClusterService, &Document)>) -> Result<bool, Error> {
+    async fn bind(&self, key: &Key, claim: Option<(&MultiClusterService, &Unstructured)>) -> Result<bool, Error> {
         let (id, bindings) = (TemplateId::new("v1", "Service", &key.namespace, &key.name), &self.hub.bindings);
         let binding_key = Key::new(&key.namespace, &names::binding(&id.kind, &id.name));
         let stored = bindings.get(&binding_key);
         if let Some(other) = stored.as_ref().filter(|it| claim.is_some() && TemplateId::from(&it.spec.resource) != id) {
             return Err(Error::Blocked(format!(
                 "binding {binding_key} belongs to a {}; rename one of the two",
-                other.spec.resource.kind_name()
+                other.spec.resource.gvk()
             )));
         }
         let mut binding = match (stored.as_deref(), claim) {
@@ -76,7 +76,7 @@ impl Services {
                 let mut new = convoy_policy::new_binding(&id, &uuid::Uuid::new_v4().to_string());
                 convoy_policy::follow_template(
                     &mut new,
-                    &TemplateReference::new(&self.on_hub.resource("").kind_name(), &service.meta),
+                    &TemplateReference::new(&self.on_hub.resource("").gvk(), &service.meta),
                     "",
                 );
                 new
@@ -110,7 +110,7 @@ impl Services {
             let records = self.works.get(&(key.clone(), Role::Record));
             copies = convoy_mcs::dispatched((&key.namespace, &key.name), &shared.spec, &records, fleet);
         }
-        self.hub.keep_works(&copies, &self.works.get(&(key.clone(), Role::Copy))).await.map(Some)
+        self.hub.ensure_works(&copies, &self.works.get(&(key.clone(), Role::Copy))).await.map(Some)
     }
 
     fn warn_of_skipped(&self, shared: &MultiClusterService, fleet: &[Arc<Cluster>]) {
@@ -127,7 +127,7 @@ impl Services {
             [("ClusterNotFound", "not joined", absent), ("APIIncompatible", "without EndpointSlices", lacking)]
         {
             if !clusters.is_empty() {
-                self.recorder.failed(
+                self.recorder.warning(
                     &self.regarding(shared),
                     reason,
                     format!("Skipped, as {why}: {}", clusters.join(", ")),

@@ -28,7 +28,7 @@ impl Services {
             let [was, is] = [change.old, change.new].map(|side| side.filter(|work| feeds::exports(work)));
             if let Some(work) = was.xor(is) {
                 this.members.add(Key::new("", work.cluster()), Priority::Fresh);
-                this.look_at_all();
+                this.enqueue_all();
             }
         });
         self.on(&self.hub.bindings, |this, change| {
@@ -43,11 +43,11 @@ impl Services {
             let standing = |cluster: &Cluster| (is_alive(cluster), cluster.serves(SLICE_VERSION, SLICE_KIND));
             if change.differs(|old, new| standing(old) == standing(new)) {
                 this.members.add(change.key.clone(), Priority::Fresh);
-                this.look_at_all();
+                this.enqueue_all();
             }
         });
         let this = self.this.clone();
-        self.hub.on_membership(move |_| this.upgrade().into_iter().for_each(|this| this.look_at_all()));
+        self.hub.on_membership(move |_| this.upgrade().into_iter().for_each(|this| this.enqueue_all()));
     }
 
     pub(crate) fn on<T: Cached>(
@@ -59,7 +59,7 @@ impl Services {
         store.on_change(move |change| this.upgrade().into_iter().for_each(|this| handler(&this, change)));
     }
 
-    pub(crate) fn look_at_all(&self) {
+    pub(crate) fn enqueue_all(&self) {
         let shared = self.shared.all().into_iter().map(|shared| Key::of(&shared.metadata));
         shared
             .chain(self.works.terms().into_iter().map(|(key, _)| key))

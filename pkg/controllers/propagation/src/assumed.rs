@@ -18,9 +18,9 @@ struct Assumption {
 }
 
 #[derive(Default)]
-pub(crate) struct Assumptions(Mutex<HashMap<TemplateId, Vec<Assumption>>>);
+pub(crate) struct AssumeCache(Mutex<HashMap<TemplateId, Vec<Assumption>>>);
 
-impl Assumptions {
+impl AssumeCache {
     /// Only what a cluster gained is assumed, since the replicas that already run there are in its figures.
     pub fn record(&self, id: &TemplateId, old: Option<&BindingSpec>, new: &BindingSpec, now: Instant) {
         let mut all = self.0.lock();
@@ -75,7 +75,7 @@ mod tests {
             clusters: vec![TargetCluster { name: "east".into(), replicas }],
             ..BindingSpec::default()
         };
-        let (assumptions, id, now) = (Assumptions::default(), TemplateId::default(), Instant::now());
+        let (assumptions, id, now) = (AssumeCache::default(), TemplateId::default(), Instant::now());
         let assumed = |at| assumptions.current(at).remove("east").unwrap_or_default();
         assumptions.record(&id, None, &spec(3), now);
         assumptions.record(&id, Some(&spec(3)), &spec(5), now);

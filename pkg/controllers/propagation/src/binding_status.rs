@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{ClusterReport, Health, Metadata, ResourceBinding, TemplateId};
+use convoy_api::{AggregatedStatusItem, Health, Metadata, ResourceBinding, TemplateId};
 use convoy_planner::binding_status;
 use convoy_runtime::{Error, Key, Priority, Regarding};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE_IN_A_BURST: Duration = Duration::from_mins(2);
 
 impl Propagation {
-    pub(crate) async fn bring_status_back(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
+    pub(crate) async fn aggregate_status(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
         let Some(binding) = self.binding_of(&id).filter(|binding| !binding.metadata.is_terminating()) else {
             return Ok(());
         };
@@ -36,7 +36,7 @@ impl Propagation {
             self.statuses.add_after(id, Priority::Status, PATIENCE);
             return Ok(());
         }
-        let is_up = |report: &ClusterReport| report.applied && report.health == Health::Healthy;
+        let is_up = |report: &AggregatedStatusItem| report.applied && report.health == Health::Healthy;
         if self
             .assumptions
             .end(&id, |name| delivery.reports.iter().any(|report| report.cluster_name == name && is_up(report)))
@@ -45,11 +45,11 @@ impl Propagation {
         }
         let template = self.aggregate(&binding, &delivery.reports).await;
         let status = delivery.finish(template.as_ref().err().map(ToString::to_string), Timestamp::now());
-        let audience = [self.regarding(&binding), Regarding(binding.spec.resource.clone())];
+        let event_targets = [self.regarding(&binding), Regarding(binding.spec.resource.clone())];
         if binding.status.as_ref() != Some(&status) {
             self.hub.bindings.set_status(&binding.metadata, &status).await?;
-            for regarding in &audience {
-                self.recorder.routine(regarding, "AggregateStatusSucceed", "Gathered the status from the clusters");
+            for regarding in &event_targets {
+                self.recorder.verbose(regarding, "AggregateStatusSucceed", "Gathered the status from the clusters");
             }
         }
         let written = async {
@@ -67,8 +67,8 @@ impl Propagation {
             }
         };
         written.await.inspect_err(|error| {
-            for regarding in audience.iter().filter(|_| !error.is_stale()) {
-                self.recorder.failed(regarding, "AggregateStatusFailed", error.to_string());
+            for regarding in event_targets.iter().filter(|_| !error.is_stale()) {
+                self.recorder.warning(regarding, "AggregateStatusFailed", error.to_string());
             }
         })
     }
@@ -84,10 +84,10 @@ impl Propagation {
     async fn aggregate(
         &self,
         binding: &ResourceBinding,
-        reports: &[ClusterReport],
+        reports: &[AggregatedStatusItem],
     ) -> Result<Option<(Arc<Kind>, Value)>, Error> {
         let (wanted, interpreter) = (&binding.spec.resource, &self.planner.interpreter);
-        let kind = self.templates.loaded(&wanted.kind_name());
+        let kind = self.templates.loaded(&wanted.gvk());
         let Some(kind) = kind.filter(|_| interpreter.has_status_rule(&wanted.api_version, &wanted.kind)) else {
             return Ok(None);
         };
@@ -96,12 +96,14 @@ impl Propagation {
         else {
             return Ok(None);
         };
-        let status =
-            self.offload.decide(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now())).await;
+        let status = self
+            .blocking_pool
+            .run(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now()))
+            .await;
         let mut status = status.map_err(Error::blocked)?;
         let rollout = self.rollouts.of(&TemplateId::from(wanted));
         if let Some((status, rollout)) = status.as_mut().zip(rollout.as_ref().and_then(|it| it.status.as_ref())) {
-            convoy_interpreter::tell_of_stages(&object, status, rollout);
+            convoy_interpreter::reflect_rollout_in_status(&object, status, rollout);
         }
         let Some(status) = status.filter(|status| status != object.get("status").unwrap_or(&json!({}))) else {
             return Ok(None);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
-use convoy_planner::{Bound, Claimed, Findings, Template, Verdict, abandoned_works};
+use convoy_planner::{Bound, Claimed, ReconcileOutcome, ScheduleResult, Template, abandoned_works};
 use convoy_policy::{Claim, controller_of};
-use convoy_runtime::{Document, Error, Key, Regarding};
+use convoy_runtime::{Error, Key, Regarding, Unstructured};
 use serde_json::{Value, json};
 
 use crate::dispatch::Pass;
@@ -22,7 +22,7 @@ pub(crate) fn new_id() -> String {
 
 struct Stored {
     binding: Arc<ResourceBinding>,
-    verdict: Option<Verdict>,
+    verdict: Option<ScheduleResult>,
     /// A quota keeps the template's edits from the members.
     is_withheld: bool,
 }
@@ -45,7 +45,7 @@ impl Propagation {
             Some(_) => {}
             None => self.forget_binding(&id),
         }
-        let preferred = binding.as_ref().map(|binding| binding.spec.resource.kind_name());
+        let preferred = binding.as_ref().map(|binding| binding.spec.resource.gvk());
         let kind =
             self.templates.loaded_for(&id, preferred.as_ref()).filter(|kind| kind.store.unreadable(&key).is_none());
         let Some(kind) = kind else { return self.leave_departing_clusters(&id, binding).await };
@@ -69,7 +69,7 @@ impl Propagation {
         &self,
         id: &TemplateId,
         mut kind: Arc<Kind>,
-        mut document: Arc<Document>,
+        mut document: Arc<Unstructured>,
         binding: Option<Arc<ResourceBinding>>,
     ) -> Result<(), Error> {
         let was_claimed = binding.is_none() && Claim::on(&document.meta).is_some();
@@ -91,7 +91,7 @@ impl Propagation {
             let written = kind.store.patch(&document.meta, json!({"metadata": marks})).await;
             document =
                 written.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
-            self.announce_claim(&regarding, &claimed);
+            self.record_claim_event(&regarding, &claimed);
         }
         let goes_everywhere = self.goes_everywhere(&kind, &document);
         if claimed.holder.is_none() && binding.is_none() && parents.is_empty() && !goes_everywhere {
@@ -102,7 +102,7 @@ impl Propagation {
         // A claim raises a Deployment's generation, so everything below is made from the answer to it.
         let template = Template::new(&kind.name, &document.meta, &document.content_hash, document.value());
         let bind = || self.planner.bind(&template, &claimed, &parents, binding.as_deref(), new_id);
-        let bound = self.offload.decide(&kind.name, bind).await.map_err(Error::blocked);
+        let bound = self.blocking_pool.run(&kind.name, bind).await.map_err(Error::blocked);
         if let Err(error) = &bound {
             self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error);
             self.record_fault(id, &template, binding.clone(), error).await?;
@@ -121,8 +121,8 @@ impl Propagation {
                 let Stored { binding, verdict, is_withheld } =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 for (reason, message) in news {
-                    self.recorder.changed(&self.regarding(&binding), reason, &message);
-                    self.recorder.changed(&regarding, reason, message);
+                    self.recorder.normal(&self.regarding(&binding), reason, &message);
+                    self.recorder.normal(&regarding, reason, message);
                 }
                 (Some(binding), verdict, is_withheld)
             }
@@ -148,13 +148,17 @@ impl Propagation {
         };
         let (verdict, held) =
             (self.last_verdict(id, &binding), binding.status.iter().flat_map(|it| it.held_copies.clone()));
-        let findings =
-            Findings { verdict, fault: Some(fault.to_string()), held: held.collect(), ..Findings::default() };
+        let findings = ReconcileOutcome {
+            verdict,
+            fault: Some(fault.to_string()),
+            held: held.collect(),
+            ..ReconcileOutcome::default()
+        };
         self.remember(id, &binding, findings);
         self.leave_departing_clusters(id, Some(binding)).await
     }
 
-    fn claim(&self, id: &TemplateId, template: &Document, binding: Option<&ResourceBinding>) -> Claimed {
+    fn claim(&self, id: &TemplateId, template: &Unstructured, binding: Option<&ResourceBinding>) -> Claimed {
         let (started, policies) = (Instant::now(), self.lookup.policies_for(id));
         let candidates = self.planner.candidates(id, &template.meta, &policies, |kind| self.templates.serves(kind));
         let find_override = |namespace: &str, name: &str| self.hub.overrides.get(&Key::new(namespace, name));
@@ -163,7 +167,7 @@ impl Propagation {
         claimed
     }
 
-    pub(crate) fn goes_everywhere(&self, kind: &Kind, template: &Document) -> bool {
+    pub(crate) fn goes_everywhere(&self, kind: &Kind, template: &Unstructured) -> bool {
         self.parts.namespace
             && kind.name == self.templates.namespaces.name
             && self.planner.scope.copies_namespace(&template.meta)
@@ -182,7 +186,7 @@ impl Propagation {
             let other = &other.spec.resource;
             return Err(Error::Blocked(format!(
                 "binding {key} belongs to {} {}; rename one of the two",
-                other.kind_name(),
+                other.gvk(),
                 other.name
             )));
         }
@@ -199,7 +203,7 @@ impl Propagation {
         let mut verdict = charge.refusal.or(verdict);
         binding.spec.resource.uid = uid;
         let failed_move =
-            self.track_move(id, template, &mut binding, verdict.as_ref().is_some_and(Verdict::is_refusal));
+            self.track_move(id, template, &mut binding, verdict.as_ref().is_some_and(ScheduleResult::is_refusal));
         let written = match &existing {
             Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => Ok(old.clone()),
             Some(_) => self.hub.bindings.replace(&key, &binding).await,
@@ -219,13 +223,14 @@ impl Propagation {
             self.assumptions.record(id, old, &stored.spec, Instant::now());
         }
         let failback = self.planner.next_failback(&stored, &self.fleet(), jiff::Timestamp::now());
-        failback.into_iter().for_each(|time| self.deliver_at(id, time));
+        failback.into_iter().for_each(|time| self.requeue_at(id, time));
         if let Some(message) = failed_move {
-            self.recorder.failed(regarding, "MoveFailed", message);
+            self.recorder.warning(regarding, "MoveFailed", message);
         }
-        self.announce_binding(regarding, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
-        if let Some(Verdict::Refused { message, .. }) = verdict.as_ref().filter(|_| charge.withholds_edits) {
-            self.recorder.failed(regarding, "ApplyPolicyFailed", message);
+        self.record_binding_event(regarding, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
+        if let Some(ScheduleResult::Unschedulable { message, .. }) = verdict.as_ref().filter(|_| charge.withholds_edits)
+        {
+            self.recorder.warning(regarding, "ApplyPolicyFailed", message);
         }
         Ok(Stored { binding: stored, verdict, is_withheld: charge.withholds_edits })
     }

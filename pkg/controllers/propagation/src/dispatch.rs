@@ -4,7 +4,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
-use convoy_planner::{Findings, Pins, Recovery, Search, Surroundings, Template, Verdict, Whereabouts, WorkPlan};
+use convoy_planner::{
+    ObservedState, PinnedRevisions, ReconcileOutcome, Recovery, ScheduleResult, Search, Template, WorkInputs, WorkPlan,
+};
 use convoy_runtime::{Delete, Error, Key, Priority, metrics};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
@@ -15,7 +17,7 @@ use serde_json::json;
 use crate::deliver::new_id;
 use crate::moves::count_moves;
 use crate::scheduler::priority_of;
-use crate::{Examined, Propagation};
+use crate::{LastReconcile, Propagation};
 
 static SYNC_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
     metrics::histogram("binding_sync_work_duration_seconds", "Time to write a template's Works", &["result"])
@@ -25,7 +27,7 @@ static SYNC_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
 pub(crate) struct Pass<'a> {
     pub template: &'a Template,
     pub binding: Option<&'a ResourceBinding>,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ScheduleResult>,
     pub parents: &'a [Arc<ResourceBinding>],
     pub is_blocked: bool,
     /// The template had a policy's marks and no binding, as one from an export has.
@@ -34,7 +36,7 @@ pub(crate) struct Pass<'a> {
 
 impl Pass<'_> {
     pub fn is_refused(&self) -> bool {
-        self.verdict.as_ref().is_some_and(Verdict::is_refusal)
+        self.verdict.as_ref().is_some_and(ScheduleResult::is_refusal)
     }
 }
 
@@ -51,13 +53,13 @@ impl Propagation {
     }
 
     /// One cluster's failure holds up no other.
-    async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>, pins: &Pins) -> Result<(), Error> {
+    async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>, pins: &PinnedRevisions) -> Result<(), Error> {
         let started = Instant::now();
         // The search and the plan must see the same Works, or a restart could be allowed with no search made for it.
         let works = self.lookup.works.get(id);
         let search = self.search_for_copies(id, &pass, &works).await;
         let plan = || self.plan_works(id, &pass, pins, &works, &search);
-        let plan = self.offload.decide(&pass.template.reference.kind_name(), plan).await;
+        let plan = self.blocking_pool.run(&pass.template.reference.gvk(), plan).await;
         let WorkPlan { writes, removals, revivals, mut failures, fault, held, continues } = plan;
         let (written, removed, revived) = tokio::join!(
             join_all(writes.iter().map(|work| self.write_work(id, work))),
@@ -81,9 +83,10 @@ impl Propagation {
         if result.is_ok() && (continues || removals.iter().any(|work| !work.is_only_dry_run())) {
             self.deliveries.add(id.clone(), Priority::Fresh);
         }
-        self.announce_works(pass.template, pass.binding, &writes, &failures);
+        self.record_works_event(pass.template, pass.binding, &writes, &failures);
         if let Some(binding) = pass.binding {
-            let findings = Findings { verdict: pass.verdict, failures, fault: fault.clone(), held, has_stalled: false };
+            let findings =
+                ReconcileOutcome { verdict: pass.verdict, failures, fault: fault.clone(), held, has_stalled: false };
             self.remember(id, binding, findings);
         }
         result.and(fault.map_or(Ok(()), |fault| Err(Error::Blocked(fault))))
@@ -93,7 +96,7 @@ impl Propagation {
         &self,
         id: &TemplateId,
         pass: &Pass<'_>,
-        pins: &Pins,
+        pins: &PinnedRevisions,
         works: &[Arc<Work>],
         search: &Search,
     ) -> WorkPlan {
@@ -102,14 +105,14 @@ impl Propagation {
         }
         let mut needed_in = self.lookup.clusters_with_works_of(pass.parents);
         needed_in.extend(pass.binding.into_iter().flat_map(|binding| self.accompanied_in(id, binding, works)));
-        let at = Whereabouts {
+        let at = ObservedState {
             is_refused: pass.is_refused(),
             template: pass.template,
             works,
             fleet: &self.fleet(),
             now: Timestamp::now(),
         };
-        let around = Surroundings {
+        let around = WorkInputs {
             binding: pass.binding,
             overrides: &self.lookup.overrides_for(id),
             needed_in: &needed_in,
@@ -151,7 +154,7 @@ impl Propagation {
         }
         self.hub.mark_as_own(&mut work.metadata);
         if old.is_none_or(|old| old.spec != work.spec) {
-            self.hub.transit.departs(&work);
+            self.hub.delivery_latency.start(&work);
         }
         let written = if work.metadata.uid.is_some() {
             // One empty entry ends field tracking for the Work, which no create can avoid.
@@ -160,7 +163,7 @@ impl Propagation {
         } else {
             works.create(&key, &work).await
         };
-        written.map(drop).inspect_err(|_| self.hub.transit.call_off(&work))
+        written.map(drop).inspect_err(|_| self.hub.delivery_latency.call_off(&work))
     }
 
     pub(crate) async fn remove_works(&self, works: &[Arc<Work>]) -> Result<(), Error> {
@@ -186,19 +189,20 @@ impl Propagation {
         self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
     }
 
-    pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, mut findings: Findings) {
+    pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, mut findings: ReconcileOutcome) {
         findings.has_stalled = self.has_stalled(id, &findings.held);
-        self.announce_stall(binding, &findings);
+        self.record_stall_event(binding, &findings);
         count_moves(self.examined.get(id).as_deref().map(|earlier| &earlier.findings), Some(&findings));
-        self.waiting.set(id, findings.verdict.as_ref().is_some_and(Verdict::is_refusal).then(|| priority_of(binding)));
-        let examined = Examined {
+        self.waiting
+            .set(id, findings.verdict.as_ref().is_some_and(ScheduleResult::is_refusal).then(|| priority_of(binding)));
+        let examined = LastReconcile {
             binding_uid: binding.metadata.uid().to_owned(),
             generation: binding.metadata.generation(),
             findings,
             held_since: self.examined.get(id).and_then(|earlier| earlier.held_since),
         };
         self.examined.insert(id.clone(), examined);
-        self.status_soon(id.clone());
+        self.enqueue_status(id.clone());
     }
 
     pub(crate) fn forget_binding(&self, id: &TemplateId) {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use convoy_api::{ResourceBinding, TemplateId};
-use convoy_planner::{Cause, Closed, Template, Whereabouts, is_mostly_down};
+use convoy_planner::{Cause, EvictionOutcome, ObservedState, Template, is_mostly_down};
 use convoy_runtime::{Priority, Regarding, metrics};
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -27,14 +27,14 @@ const BRAKE_RECHECK: Duration = Duration::from_secs(1);
 
 /// The bindings that a taint evicts, in the order in which they became due.
 #[derive(Default)]
-pub(crate) struct Turns {
+pub(crate) struct EvictionRateLimiter {
     /// Each with a cluster that it is to leave.
     waiting: Mutex<IndexMap<TemplateId, String>>,
     granted: Mutex<HashSet<TemplateId>>,
     arrived: Notify,
 }
 
-impl Turns {
+impl EvictionRateLimiter {
     /// Whether the binding may be evicted now. If not, it is called when it may.
     fn ask(&self, id: &TemplateId, cluster: &str) -> bool {
         let is_granted = self.granted.lock().contains(id);
@@ -57,19 +57,21 @@ impl Propagation {
     pub(crate) fn update_evictions(&self, id: &TemplateId, template: &Template, binding: &mut ResourceBinding) -> News {
         let (works, fleet, now) = (self.lookup.works.get(id), self.fleet(), Timestamp::now());
         let is_refused = self.last_verdict(id, binding).is_some_and(|verdict| verdict.is_refusal());
-        let (at, mut news) = (Whereabouts { template, works: &works, fleet: &fleet, is_refused, now }, News::new());
+        let (at, mut news) = (ObservedState { template, works: &works, fleet: &fleet, is_refused, now }, News::new());
         if self.parts.graceful_eviction {
             news.extend(self.planner.close_evictions(binding, &at).into_iter().map(|closed| match closed {
-                Closed::Ended(name) => ("EvictWorkloadFromClusterSucceed", format!("Evicted from cluster {name}")),
-                Closed::CalledOff(name) => (
+                EvictionOutcome::Ended(name) => {
+                    ("EvictWorkloadFromClusterSucceed", format!("Evicted from cluster {name}"))
+                }
+                EvictionOutcome::CalledOff(name) => (
                     "EvictionCalledOff",
                     format!("Stays in cluster {name}: the cause has cleared, and nothing replaced it"),
                 ),
             }));
         }
-        let mut threats = self.planner.threats(binding, &at);
-        threats.retain(|threat| threat.cause == Cause::Taint || self.parts.application_failover);
-        let tainted = threats.iter().find(|threat| threat.cause == Cause::Taint && threat.due <= now);
+        let mut pending_evictions = self.planner.pending_evictions(binding, &at);
+        pending_evictions.retain(|threat| threat.cause == Cause::Taint || self.parts.application_failover);
+        let tainted = pending_evictions.iter().find(|threat| threat.cause == Cause::Taint && threat.due <= now);
         let is_tainted = tainted.is_some();
         if !is_tainted && self.planner.evictions.by_taint {
             self.turns.leave(id);
@@ -79,14 +81,14 @@ impl Propagation {
         if is_braked {
             self.turns.granted.lock().remove(id);
             let message = "Not evicted while more than half of the clusters are not Ready";
-            self.recorder.failed(&regarding, "EvictionPaused", message);
+            self.recorder.warning(&regarding, "EvictionPaused", message);
         }
         let has_turn = tainted.is_some_and(|threat| self.turns.ask(id, &threat.cluster));
-        for threat in &threats {
+        for threat in &pending_evictions {
             let cluster = &threat.cluster;
             let why = match threat.cause {
                 _ if threat.due > now => {
-                    self.deliver_at(id, threat.due);
+                    self.requeue_at(id, threat.due);
                     continue;
                 }
                 Cause::Taint if has_turn => "it has a NoExecute taint that is not tolerated",
@@ -102,16 +104,16 @@ impl Propagation {
                 Ok(false) => {}
                 Err(problem) => {
                     let message = format!("Cannot leave cluster {cluster}: {problem}");
-                    self.recorder.failed(&regarding, "EvictWorkloadFromClusterFailed", message);
+                    self.recorder.warning(&regarding, "EvictWorkloadFromClusterFailed", message);
                     self.deliveries.add_after(id.clone(), Priority::Status, RETRY);
                 }
             }
         }
-        self.planner.task_deadlines(binding, &at).into_iter().for_each(|time| self.deliver_at(id, time));
+        self.planner.task_deadlines(binding, &at).into_iter().for_each(|time| self.requeue_at(id, time));
         news
     }
 
-    pub(crate) fn deliver_at(&self, id: &TemplateId, time: Timestamp) {
+    pub(crate) fn requeue_at(&self, id: &TemplateId, time: Timestamp) {
         let delay = Duration::try_from(Timestamp::now().duration_until(time)).unwrap_or_default();
         self.deliveries.add_after(id.clone(), Priority::Fresh, delay);
     }

@@ -13,7 +13,7 @@ impl Propagation {
     pub(crate) fn cluster_changed(&self, change: &Change<'_, Cluster>) {
         let name = &change.key.name;
         Arc::make_mut(&mut self.lookup.fleet.lock()).set(name, change.new.cloned());
-        if change.cause == Cause::FirstList {
+        if change.cause == Cause::InitialList {
             return;
         }
         if change.differs(same_for_placement) {
@@ -32,7 +32,7 @@ impl Propagation {
             self.has_room_changed.store(true, Ordering::Relaxed);
         }
         if change.differs(|old, new| old.is_ready() == new.is_ready()) {
-            self.rendered_in(name).for_each(|id| self.status_soon(id));
+            self.rendered_in(name).for_each(|id| self.enqueue_status(id));
         }
         if change.old.is_none() || change.new.is_none() {
             self.hub.policies.all().iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));

@@ -33,22 +33,22 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use convoy_api::{KindName, TemplateId};
+use convoy_api::{GroupVersionKind, TemplateId};
 use convoy_cluster_controller::Estimators;
-use convoy_member_client::Reach;
-use convoy_planner::{Findings, Planner};
+use convoy_member_client::MemberClients;
+use convoy_planner::{Planner, ReconcileOutcome};
 use convoy_policy::Claim;
-use convoy_quota_controller::Ledger;
-use convoy_runtime::{HubCache, Key, Offload, Priority, Queue, Recorder};
+use convoy_quota_controller::QuotaUsage;
+use convoy_runtime::{BlockingPool, HubCache, Key, Priority, Queue, Recorder};
 use dashmap::DashMap;
 use futures::FutureExt;
 
-use self::assumed::Assumptions;
-use self::evictions::Turns;
-use self::lookup::Lookup;
+use self::assumed::AssumeCache;
+use self::evictions::EvictionRateLimiter;
+use self::lookup::Indexes;
 use self::moves::Companions;
 use self::templates::Templates;
-use self::waiting::Waiting;
+use self::waiting::UnschedulableQueue;
 
 /// Twice the hub client's default limit, so that deliveries always wait there ahead of status.
 const DELIVERY_WORKERS: usize = 32;
@@ -58,7 +58,7 @@ const POLICY_WORKERS: usize = 4;
 /// Which parts run, and at what pace.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
-pub struct Parts {
+pub struct Config {
     pub scheduler: bool,
     /// Writes the Works of bindings.
     pub binding: bool,
@@ -76,29 +76,29 @@ pub struct Parts {
 pub struct Propagation {
     this: Weak<Self>,
     hub: Arc<HubCache>,
-    reach: Arc<Reach>,
+    reach: Arc<MemberClients>,
     recorder: Recorder,
     planner: Planner,
-    parts: Parts,
-    offload: Arc<Offload>,
+    parts: Config,
+    blocking_pool: Arc<BlockingPool>,
     estimators: Option<Arc<Estimators>>,
-    ledger: Option<Arc<Ledger>>,
-    lookup: Lookup,
+    ledger: Option<Arc<QuotaUsage>>,
+    lookup: Indexes,
     templates: Templates,
     rollouts: rollouts::Rollouts,
     deliveries: Arc<Queue<TemplateId>>,
     statuses: Arc<Queue<TemplateId>>,
     policies: Arc<Queue<Key>>,
     /// Rebuilt by the first pass after a start, as are the next two.
-    examined: DashMap<TemplateId, Examined>,
-    waiting: Waiting,
+    examined: DashMap<TemplateId, LastReconcile>,
+    waiting: UnschedulableQueue,
     /// A large fleet reports new sums all the time, so what waits for room tries again at a pace of its own.
     has_room_changed: AtomicBool,
     /// Why a template that a policy selects has no current binding.
     problems: DashMap<TemplateId, (Claim, String)>,
     policy_rests_until: DashMap<Key, Instant>,
-    assumptions: Assumptions,
-    turns: Turns,
+    assumptions: AssumeCache,
+    turns: EvictionRateLimiter,
     companions: Companions,
     /// Held from a decision that depends on others to its write.
     deciding: tokio::sync::Mutex<()>,
@@ -106,10 +106,10 @@ pub struct Propagation {
 
 /// The last complete pass over a binding.
 #[derive(Clone)]
-struct Examined {
+struct LastReconcile {
     binding_uid: String,
     generation: i64,
-    findings: Findings,
+    findings: ReconcileOutcome,
     /// Since when its status has been held back for a member's report.
     held_since: Option<Instant>,
 }
@@ -117,17 +117,17 @@ struct Examined {
 impl Propagation {
     /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
     pub fn new(
-        (hub, reach): (Arc<HubCache>, Arc<Reach>),
+        (hub, reach): (Arc<HubCache>, Arc<MemberClients>),
         recorder: Recorder,
         planner: Planner,
-        parts: Parts,
-        offload: Arc<Offload>,
+        parts: Config,
+        blocking_pool: Arc<BlockingPool>,
         estimators: Option<Arc<Estimators>>,
-        ledger: Option<Arc<Ledger>>,
+        ledger: Option<Arc<QuotaUsage>>,
     ) -> Arc<Self> {
         let propagation = Arc::new_cyclic(|this: &Weak<Self>| Self {
             this: this.clone(),
-            lookup: Lookup::new(&hub),
+            lookup: Indexes::new(&hub),
             templates: Templates::new(&hub),
             rollouts: rollouts::Rollouts::new(&hub.client),
             hub,
@@ -135,7 +135,7 @@ impl Propagation {
             recorder,
             planner,
             parts,
-            offload,
+            blocking_pool,
             estimators,
             ledger,
             deliveries: Queue::ranked("binding", {
@@ -145,10 +145,10 @@ impl Propagation {
             statuses: Queue::new("bindingStatus"),
             policies: Queue::new("policyStatus"),
             examined: DashMap::new(),
-            waiting: Waiting::default(),
+            waiting: UnschedulableQueue::default(),
             has_room_changed: AtomicBool::new(false),
-            assumptions: Assumptions::default(),
-            turns: Turns::default(),
+            assumptions: AssumeCache::default(),
+            turns: EvictionRateLimiter::default(),
             companions: Companions::new(),
             deciding: tokio::sync::Mutex::default(),
             problems: DashMap::new(),
@@ -163,7 +163,7 @@ impl Propagation {
     }
 
     /// Has the templates of these kinds looked at again, as after a change of the rules for them.
-    pub fn rules_changed(&self, affects: impl Fn(&KindName) -> bool) {
+    pub fn rules_changed(&self, affects: impl Fn(&GroupVersionKind) -> bool) {
         for kind in self.templates.all().iter().filter(|kind| affects(&kind.name)) {
             kind.store.all().iter().for_each(|template| self.deliveries.add(kind.id_of(template), Priority::Resync));
         }
@@ -179,8 +179,8 @@ impl Propagation {
             self.retry_when_room_appears(),
             self.pace_evictions(),
             self.deliveries.run(DELIVERY_WORKERS, |id| self.clone().deliver(id)),
-            self.statuses.run(STATUS_WORKERS, |id| self.clone().bring_status_back(id)),
-            self.policies.run(POLICY_WORKERS, |key| self.clone().report_policy(key)),
+            self.statuses.run(STATUS_WORKERS, |id| self.clone().aggregate_status(id)),
+            self.policies.run(POLICY_WORKERS, |key| self.clone().sync_policy_status(key)),
         );
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{
-    Dependency, KindName, Labels, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding,
-    ResourceSelector, TemplateId, Work, names,
+    DependentObjectReference, GroupVersionKind, Labels, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy,
+    ResourceBinding, ResourceSelector, TemplateId, Work, names,
 };
 use convoy_policy::{Claim, dependencies_of, requires};
 use convoy_runtime::{HubCache, Index, Key};
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::Propagation;
 
 /// A pattern is a [`TemplateId`] in which an empty namespace, name or kind stands for any.
-pub(crate) struct Lookup {
+pub(crate) struct Indexes {
     policies: Index<TemplateId, PropagationPolicy>,
     overrides: Index<TemplateId, OverridePolicy>,
     parents: Index<TemplateId, ResourceBinding>,
@@ -23,9 +23,9 @@ pub(crate) struct Lookup {
     pub bindings_by_claim: Index<Claim, ResourceBinding>,
     /// With their namespace.
     pub workloads_by_claim: Index<(Claim, String), ResourceBinding>,
-    pub bindings_by_kind: Index<KindName, ResourceBinding>,
+    pub bindings_by_kind: Index<GroupVersionKind, ResourceBinding>,
     pub peers: Index<Group, ResourceBinding>,
-    policies_by_kind: Index<KindName, PropagationPolicy>,
+    policies_by_kind: Index<GroupVersionKind, PropagationPolicy>,
     pub bindings_by_affinity: Index<String, ResourceBinding>,
     pub fleet: Mutex<Arc<Fleet>>,
 }
@@ -43,21 +43,25 @@ pub(crate) fn override_patterns(policy: &OverridePolicy) -> Vec<TemplateId> {
     selectors.iter().map(|selector| selector_pattern(&policy.metadata, selector)).collect()
 }
 
-pub(crate) fn dependency_pattern(dependency: &Dependency) -> TemplateId {
+pub(crate) fn dependency_pattern(dependency: &DependentObjectReference) -> TemplateId {
     TemplateId::new(&dependency.api_version, &dependency.kind, &dependency.namespace, &dependency.name)
 }
 
 /// The kinds that a policy selects, or holds objects of.
-pub(crate) fn kinds_of_policy(policy: &PropagationPolicy) -> Vec<KindName> {
-    let selected =
-        policy.spec.resource_selectors.iter().map(|selector| KindName::new(&selector.api_version, &selector.kind));
+pub(crate) fn kinds_of_policy(policy: &PropagationPolicy) -> Vec<GroupVersionKind> {
+    let selected = policy
+        .spec
+        .resource_selectors
+        .iter()
+        .map(|selector| GroupVersionKind::new(&selector.api_version, &selector.kind));
     selected.chain(policy.status.iter().flat_map(|status| status.claimed_kinds.clone())).collect()
 }
 
 /// The kinds of a binding's template and of its dependencies.
-pub(crate) fn kinds_of_binding(binding: &ResourceBinding) -> Vec<KindName> {
-    let needed = dependencies_of(binding).into_iter().map(|needed| KindName::new(&needed.api_version, &needed.kind));
-    needed.chain([binding.spec.resource.kind_name()]).collect()
+pub(crate) fn kinds_of_binding(binding: &ResourceBinding) -> Vec<GroupVersionKind> {
+    let needed =
+        dependencies_of(binding).into_iter().map(|needed| GroupVersionKind::new(&needed.api_version, &needed.kind));
+    needed.chain([binding.spec.resource.gvk()]).collect()
 }
 
 /// Workloads of one namespace that are to run together, or apart.
@@ -83,7 +87,7 @@ pub(crate) fn binding_key(id: &TemplateId) -> Key {
     Key::new(&id.namespace, &names::binding(&id.kind, &id.name))
 }
 
-impl Lookup {
+impl Indexes {
     pub fn new(hub: &HubCache) -> Self {
         let selected = |policy: &PropagationPolicy| -> Vec<_> {
             policy.spec.resource_selectors.iter().map(|selector| selector_pattern(&policy.metadata, selector)).collect()
@@ -132,7 +136,7 @@ impl Lookup {
         works.map(|work| work.cluster().to_owned()).chain(origins.map(|origin| origin.name)).collect()
     }
 
-    pub fn wanted_kinds(&self) -> BTreeSet<KindName> {
+    pub fn wanted_kinds(&self) -> BTreeSet<GroupVersionKind> {
         self.policies_by_kind.terms().into_iter().chain(self.bindings_by_kind.terms()).collect()
     }
 }

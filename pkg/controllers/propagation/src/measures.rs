@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use convoy_api::TemplateId;
-use convoy_planner::Verdict;
+use convoy_planner::ScheduleResult;
 use convoy_runtime::metrics::{counter, gauge, histogram, outcome};
 use convoy_scheduler::Trigger;
 use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
@@ -60,10 +60,10 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    pub fn begin(cause: Trigger, earlier: Option<&Verdict>, is_new: bool) -> Self {
+    pub fn begin(cause: Trigger, earlier: Option<&ScheduleResult>, is_new: bool) -> Self {
         let event = match cause {
             _ if is_new => "BindingAdd",
-            _ if earlier.is_some_and(Verdict::is_refusal) => "ScheduleAttemptFailure",
+            _ if earlier.is_some_and(ScheduleResult::is_refusal) => "ScheduleAttemptFailure",
             Trigger::PlacementChanged => "PolicyChanged",
             Trigger::TerminatingTarget => "ClusterChanged",
             _ => "BindingUpdate",
@@ -74,9 +74,10 @@ impl Attempt {
     }
 
     /// Filtering, scoring, selecting and assigning are one function, and are timed as one.
-    pub fn decide(self, decide: impl FnOnce() -> Option<Verdict>) -> Option<Verdict> {
+    pub fn decide(self, decide: impl FnOnce() -> Option<ScheduleResult>) -> Option<ScheduleResult> {
         let verdict = ALL.deciding.with_label_values(&["All"]).observe_closure_duration(decide);
-        let labels = [if verdict.as_ref().is_some_and(Verdict::is_refusal) { "error" } else { "scheduled" }, self.kind];
+        let labels =
+            [if verdict.as_ref().is_some_and(ScheduleResult::is_refusal) { "error" } else { "scheduled" }, self.kind];
         ALL.attempts.with_label_values(&labels).inc();
         ALL.scheduling.with_label_values(&labels).observe(self.started.elapsed().as_secs_f64());
         verdict

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use convoy_api::{HeldCopy, Metadata, ResourceBinding, TemplateId, Work, keys};
 use convoy_features::Gate;
-use convoy_planner::{Findings, Template, Whereabouts, accompanies, confirmation};
+use convoy_planner::{ObservedState, ReconcileOutcome, Template, accompanies, confirmation};
 use convoy_policy::Claim;
 use convoy_runtime::{Priority, Regarding, metrics};
 use dashmap::DashMap;
@@ -76,10 +76,10 @@ impl Propagation {
         is_refused: bool,
     ) -> Option<String> {
         let (works, fleet) = (self.lookup.works.get(id), self.fleet());
-        let at = Whereabouts { template, works: &works, fleet: &fleet, is_refused, now: Timestamp::now() };
+        let at = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: Timestamp::now() };
         let progress = self.planner.track_move(binding, &at);
         if let Some(time) = progress.recheck_at {
-            self.deliver_at(id, time);
+            self.requeue_at(id, time);
         }
         let origins: Vec<_> =
             binding.move_record().filter(|_| progress.has_failed)?.from.into_iter().map(|it| it.name).collect();
@@ -95,20 +95,20 @@ impl Propagation {
         };
         let has_stalled = stalls_at <= Timestamp::now();
         if !has_stalled {
-            self.deliver_at(id, stalls_at);
+            self.requeue_at(id, stalls_at);
         }
         has_stalled
     }
 
-    pub(crate) fn announce_stall(&self, binding: &ResourceBinding, findings: &Findings) {
+    pub(crate) fn record_stall_event(&self, binding: &ResourceBinding, findings: &ReconcileOutcome) {
         let Some(message) = findings.stall() else { return };
         for regarding in [self.regarding(binding), Regarding(binding.spec.resource.clone())] {
-            self.recorder.failed(&regarding, "MoveStalled", &message);
+            self.recorder.warning(&regarding, "MoveStalled", &message);
         }
     }
 }
 
-pub(crate) fn count_moves(before: Option<&Findings>, after: Option<&Findings>) {
+pub(crate) fn count_moves(before: Option<&ReconcileOutcome>, after: Option<&ReconcileOutcome>) {
     for (findings, change) in [(before, -1.0), (after, 1.0)] {
         if let Some(findings) = findings.filter(|findings| !findings.held.is_empty()) {
             MOVES.with_label_values(&[if findings.has_stalled { "stalled" } else { "waiting" }]).add(change);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{KindName, Metadata, ObjectMeta, PropagationPolicy, keys};
+use convoy_api::{GroupVersionKind, Metadata, ObjectMeta, PropagationPolicy, keys};
 use convoy_policy::{Claim, Tally, policy_status};
 use convoy_runtime::{Error, Key, Priority};
 use jiff::Timestamp;
@@ -28,16 +28,17 @@ impl Propagation {
         }
     }
 
-    pub(crate) async fn report_policy(self: Arc<Self>, key: Key) -> Result<(), Error> {
+    pub(crate) async fn sync_policy_status(self: Arc<Self>, key: Key) -> Result<(), Error> {
         let Some(policy) = self.hub.policies.get(&key) else {
             self.policy_rests_until.remove(&key);
             return Ok(());
         };
-        let is_loading = |kind: &KindName| {
+        let is_loading = |kind: &GroupVersionKind| {
             self.templates.serves(kind) && !self.planner.scope.skips_kind(kind) && self.templates.loaded(kind).is_none()
         };
         // Until its first status, a policy may select what is still being read.
-        let is_searching = |kind: &KindName| self.templates.loaded(kind).is_some_and(|it| it.store.is_searching());
+        let is_searching =
+            |kind: &GroupVersionKind| self.templates.loaded(kind).is_some_and(|it| it.store.is_searching());
         let kinds = kinds_of_policy(&policy);
         if kinds.iter().any(is_loading)
             || policy.status.is_none() && kinds.iter().any(is_searching)
@@ -69,7 +70,7 @@ impl Propagation {
         let (claim, mut tally) = (Claim::by(policy), Tally::default());
         let (mut matched, mut claimed) = (HashSet::new(), HashSet::new());
         for selector in &policy.spec.resource_selectors {
-            let kind = KindName::new(&selector.api_version, &selector.kind);
+            let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
             if !self.templates.serves(&kind) {
                 tally.dead_selectors.insert(format!("the hub does not serve {kind}"));
             } else if self.planner.scope.skips_kind(&kind) {

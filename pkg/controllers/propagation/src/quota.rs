@@ -1,8 +1,8 @@
 //! Holds a binding's growth against the quotas of its namespace.
 
 use convoy_api::ResourceBinding;
-use convoy_planner::Verdict;
-use convoy_quota_controller::Account;
+use convoy_planner::ScheduleResult;
+use convoy_quota_controller::QuotaReservation;
 
 use crate::Propagation;
 
@@ -12,8 +12,8 @@ const DENIED: &str = r#"admission webhook "resourcebinding.karmada.io" denied th
 #[derive(Default)]
 pub(crate) struct Charge {
     /// Held until the binding is stored.
-    pub account: Option<Account>,
-    pub refusal: Option<Verdict>,
+    pub account: Option<QuotaReservation>,
+    pub refusal: Option<ScheduleResult>,
     /// The template asks for larger replicas than fit, so its edits must not reach the members.
     pub withholds_edits: bool,
 }
@@ -46,7 +46,10 @@ impl Propagation {
         convoy_planner::only_shrink(scheduled, &self.fleet());
         let too_large = stored.filter(|_| account.refusal(old, &scheduled.spec).is_some());
         too_large.into_iter().for_each(|stored| convoy_planner::withhold_edit(scheduled, stored));
-        let refusal = Some(Verdict::Refused { reason: convoy_quota::EXCEEDED, message: format!("{DENIED}: {cause}") });
+        let refusal = Some(ScheduleResult::Unschedulable {
+            reason: convoy_quota::EXCEEDED,
+            message: format!("{DENIED}: {cause}"),
+        });
         Charge { account: Some(account), refusal, withholds_edits: too_large.is_some() }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{Cluster, Metadata, TemplateId, Work};
-use convoy_planner::{Search, Whereabouts};
-use convoy_runtime::{Error, Key, Priority, Resource, aside};
+use convoy_planner::{ObservedState, Search};
+use convoy_runtime::{Error, Key, Priority, Resource, release_worker_while};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -23,15 +23,15 @@ impl Propagation {
         let (mut search, fleet) = (Search::default(), self.fleet());
         let Some(binding) = pass.binding.filter(|_| self.parts.binding) else { return search };
         let at =
-            Whereabouts { template: pass.template, works, fleet: &fleet, is_refused: false, now: Timestamp::now() };
+            ObservedState { template: pass.template, works, fleet: &fleet, is_refused: false, now: Timestamp::now() };
         let clusters = self.planner.clusters_to_search(binding, &at, pass.was_claimed);
         if clusters.is_empty() {
             return search;
         }
         let catalog = self.templates.discovery.catalog();
-        let resource = catalog.resource(&pass.template.reference.kind_name());
+        let resource = catalog.resource(&pass.template.reference.gvk());
         let reads: Vec<_> = clusters.iter().map(|cluster| self.read_copy(cluster, resource, id)).collect();
-        let answers: Vec<_> = aside(stream::iter(reads).buffered(AT_ONCE).collect()).await;
+        let answers: Vec<_> = release_worker_while(stream::iter(reads).buffered(AT_ONCE).collect()).await;
         for (cluster, answer) in clusters.into_iter().zip(answers) {
             let name = cluster.metadata.name().to_owned();
             match answer {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{Dependency, KindName, Metadata, ResourceBinding, TemplateId};
-use convoy_planner::{Part, Pins, Snapshot, Template};
+use convoy_api::{DependentObjectReference, GroupVersionKind, Metadata, ResourceBinding, TemplateId};
+use convoy_planner::{Part, PinnedRevisions, Snapshot, Template};
 use convoy_runtime::{Error, Key, Priority};
 
 use crate::Propagation;
@@ -37,15 +37,14 @@ impl Propagation {
         let Some(course) = self.rollouts.of(id).and_then(|rollout| self.rollouts.course(&rollout)) else {
             return Ok(());
         };
-        let needs =
-            self.offload.decide(&template.reference.kind_name(), || self.planner.needs(template, binding)).await;
+        let needs = self.blocking_pool.run(&template.reference.gvk(), || self.planner.needs(template, binding)).await;
         course.keep_dependencies(binding, &needs.map_err(Error::blocked)?);
         Ok(())
     }
 
     async fn part(&self, id: &TemplateId, template: &Template) -> Result<Part, Error> {
         let part = || self.planner.part(template, &self.lookup.overrides_for(id));
-        self.offload.decide(&template.reference.kind_name(), part).await.map_err(Error::blocked)
+        self.blocking_pool.run(&template.reference.gvk(), part).await.map_err(Error::blocked)
     }
 
     /// A dependency that cannot be read just now has not changed, so it is taken from the `latest` snapshot.
@@ -56,13 +55,14 @@ impl Propagation {
         binding: &ResourceBinding,
         latest: Option<&Snapshot>,
     ) -> Result<Snapshot, Error> {
-        let needs =
-            self.offload.decide(&template.reference.kind_name(), || self.planner.needs(template, binding)).await;
+        let needs = self.blocking_pool.run(&template.reference.gvk(), || self.planner.needs(template, binding)).await;
         let (needs, mut parts) = (needs.map_err(Error::blocked)?, BTreeMap::new());
         for need in needs.iter().filter(|need| ["", &id.namespace].contains(&need.namespace.as_str())) {
-            let need = Dependency { namespace: id.namespace.clone(), ..need.clone() };
-            let (pattern, kind) =
-                (dependency_pattern(&need), self.templates.loaded(&KindName::new(&need.api_version, &need.kind)));
+            let need = DependentObjectReference { namespace: id.namespace.clone(), ..need.clone() };
+            let (pattern, kind) = (
+                dependency_pattern(&need),
+                self.templates.loaded(&GroupVersionKind::new(&need.api_version, &need.kind)),
+            );
             for part in latest.iter().flat_map(|latest| &latest.dependencies) {
                 let is_covered = [part.id(), TemplateId { name: String::new(), ..part.id() }].contains(&pattern);
                 let key = Key::new(&id.namespace, &part.object.name);
@@ -92,14 +92,14 @@ impl Propagation {
         id: &TemplateId,
         template: &Template,
         parents: &[Arc<ResourceBinding>],
-    ) -> Result<Pins, Error> {
+    ) -> Result<PinnedRevisions, Error> {
         let listing = self.rollouts.by_object.get(id);
         let mut stale: Vec<_> = parents.iter().map(|parent| TemplateId::from(&parent.spec.resource)).collect();
         stale.retain(|parent| self.rollouts.of(parent).is_some());
-        let mut pins = Pins::default();
+        let mut pins = PinnedRevisions::default();
         if !listing.is_empty() {
             let live = self.part(id, template).await?;
-            pins = Pins::of(&live);
+            pins = PinnedRevisions::of(&live);
             for rollout in listing {
                 let subject = subject_of(&rollout);
                 let binding = self.binding_of(&subject).filter(|it| it.spec.resource.uid == rollout.spec.resource.uid);

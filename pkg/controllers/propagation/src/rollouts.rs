@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use convoy_api::{
     ClusterRolloutPolicy, ClusterStagedRollout, Metadata, RolloutPhase, RolloutPolicy, StagedRollout, TemplateId,
 };
-use convoy_planner::Course;
+use convoy_planner::RolloutState;
 use convoy_runtime::{Cause, Change, Client, Index, Priority, Resource, Store, Task, metrics};
 use prometheus::GaugeVec;
 
@@ -37,8 +37,10 @@ fn objects_of(rollout: &StagedRollout) -> Vec<TemplateId> {
 
 impl Rollouts {
     pub fn new(client: &Client) -> Self {
-        let policies = Store::of_twins(client, Resource::of::<RolloutPolicy>(), Resource::of::<ClusterRolloutPolicy>());
-        let records = Store::of_twins(client, Resource::of::<StagedRollout>(), Resource::of::<ClusterStagedRollout>());
+        let policies =
+            Store::for_both_scopes(client, Resource::of::<RolloutPolicy>(), Resource::of::<ClusterRolloutPolicy>());
+        let records =
+            Store::for_both_scopes(client, Resource::of::<StagedRollout>(), Resource::of::<ClusterStagedRollout>());
         let patterns = |it: &RolloutPolicy| -> Vec<_> {
             it.spec.resource_selectors.iter().map(|selector| selector_pattern(&it.metadata, selector)).collect()
         };
@@ -55,7 +57,7 @@ impl Rollouts {
     pub async fn load(&self) -> [Task; 3] {
         RolloutPhase::ALL.iter().for_each(|phase| _ = PHASES.with_label_values(&[format!("{phase:?}")]));
         let watches = [self.policies.watch(), self.records.watch(), self.snapshots.store.watch()];
-        tokio::join!(self.policies.loaded(), self.records.loaded(), self.snapshots.store.loaded());
+        tokio::join!(self.policies.wait_for_sync(), self.records.wait_for_sync(), self.snapshots.store.wait_for_sync());
         watches
     }
 
@@ -67,16 +69,16 @@ impl Rollouts {
             .filter(|found| subject_of(found) == *id)
     }
 
-    pub fn course(&self, rollout: &StagedRollout) -> Option<Course> {
+    pub fn course(&self, rollout: &StagedRollout) -> Option<RolloutState> {
         let (status, id) = (rollout.status.clone()?, subject_of(rollout));
         let snapshots = status.in_use().filter_map(|it| Some((it.number, self.snapshots.read(&id, it)?))).collect();
-        Some(Course { status, snapshots })
+        Some(RolloutState { status, snapshots })
     }
 }
 
 impl Propagation {
     pub(crate) fn rollout_policy_changed(&self, change: &Change<'_, RolloutPolicy>) {
-        if change.cause != Cause::FirstList && change.differs(|old, new| old.spec == new.spec) {
+        if change.cause != Cause::InitialList && change.differs(|old, new| old.spec == new.spec) {
             for (policy, selector) in
                 change.sides().flat_map(|it| it.spec.resource_selectors.iter().map(move |one| (it, one)))
             {
@@ -95,7 +97,8 @@ impl Propagation {
             }
         }
         // The object's own pass is due too: a step may have ended the rollout, or made room for the next.
-        for id in change.sides().flat_map(|rollout| objects_of(rollout)).filter(|_| change.cause != Cause::FirstList) {
+        for id in change.sides().flat_map(|rollout| objects_of(rollout)).filter(|_| change.cause != Cause::InitialList)
+        {
             self.deliveries.add(id, Priority::Fresh);
         }
     }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use convoy_api::{Cluster, KindName, Metadata, ResourceBinding, TargetCluster, TemplateId};
+use convoy_api::{Cluster, GroupVersionKind, Metadata, ResourceBinding, TargetCluster, TemplateId};
 use convoy_features::Gate;
-use convoy_planner::{ScheduleInputs, Verdict};
-use convoy_runtime::{Key, Priority, aside};
+use convoy_planner::{ScheduleInputs, ScheduleResult};
+use convoy_runtime::{Key, Priority, release_worker_while};
 use convoy_scheduler::{Assumed, Demand, Estimate, Estimator, Fleet, Peers};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -22,8 +22,8 @@ const ROOM_CHECK: Duration = Duration::from_secs(1);
 /// For what no event announces: an answer of a remote estimator, or an assumption that has run out.
 const RETRY_ANYWAY: Duration = Duration::from_secs(30);
 
-pub(crate) fn priority_classes() -> KindName {
-    KindName::new("scheduling.k8s.io/v1", "PriorityClass")
+pub(crate) fn priority_classes() -> GroupVersionKind {
+    GroupVersionKind::new("scheduling.k8s.io/v1", "PriorityClass")
 }
 
 pub(crate) fn priority_of(binding: &ResourceBinding) -> i32 {
@@ -33,7 +33,7 @@ pub(crate) fn priority_of(binding: &ResourceBinding) -> i32 {
 /// Everything but the estimates.
 struct Situation<'a> {
     fleet: &'a Fleet,
-    earlier: Option<Verdict>,
+    earlier: Option<ScheduleResult>,
     assumed: Option<Assumed>,
     /// The clusters of each other member of the affinity group, and of the anti-affinity group.
     peers: [Vec<Vec<TargetCluster>>; 2],
@@ -59,7 +59,7 @@ impl Propagation {
         &self,
         id: &TemplateId,
         binding: &mut ResourceBinding,
-    ) -> (Option<Verdict>, Option<MutexGuard<'_, ()>>) {
+    ) -> (Option<ScheduleResult>, Option<MutexGuard<'_, ()>>) {
         let fleet = self.fleet();
         // An unreadable Cluster is missing from the fleet, which must not read as its departure.
         let is_unreadable = |name: &str| self.hub.clusters.unreadable(&Key::new("", name)).is_some();
@@ -80,11 +80,12 @@ impl Propagation {
 
         let takes_room = binding.spec.is_workload() && binding.spec.is_divided();
         if takes_room {
-            aside(self.waiting.after_those_above(priority_of(binding))).await;
+            release_worker_while(self.waiting.wait_for_higher_priority(priority_of(binding))).await;
         }
         let assumes = takes_room && self.planner.scheduling.overcommit_protection;
         let groups = groups_of(binding);
-        let turn = if assumes || !groups.is_empty() { Some(aside(self.deciding.lock()).await) } else { None };
+        let turn =
+            if assumes || !groups.is_empty() { Some(release_worker_while(self.deciding.lock()).await) } else { None };
         situation.assumed = assumes.then(|| self.assumptions.current(Instant::now()));
         for group in groups {
             let others =
@@ -97,7 +98,7 @@ impl Propagation {
         (attempt.decide(|| situation.with(Some(&answered), |inputs| self.planner.schedule(binding, inputs))), turn)
     }
 
-    pub(crate) fn last_verdict(&self, id: &TemplateId, binding: &ResourceBinding) -> Option<Verdict> {
+    pub(crate) fn last_verdict(&self, id: &TemplateId, binding: &ResourceBinding) -> Option<ScheduleResult> {
         self.examined
             .get(id)
             .filter(|examined| examined.binding_uid == binding.metadata.uid())?
@@ -132,13 +133,13 @@ impl Propagation {
                 return answers;
             }
             let asking = questions.iter().map(|(name, demand, assumed)| estimators.estimate(name, demand, assumed));
-            let answered = aside(join_all(asking)).await;
+            let answered = release_worker_while(join_all(asking)).await;
             answers.extend(questions.into_iter().map(|(name, ..)| name).zip(answered));
         }
     }
 
     pub(crate) fn retry_unplaced(&self) {
-        self.waiting.call_all().into_iter().for_each(|id| self.deliveries.add(id, Priority::Status));
+        self.waiting.move_all_to_active().into_iter().for_each(|id| self.deliveries.add(id, Priority::Status));
     }
 
     pub(crate) async fn retry_when_room_appears(&self) {

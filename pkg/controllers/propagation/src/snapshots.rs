@@ -53,7 +53,7 @@ fn key_of(name: &str, position: usize) -> Key {
 
 impl Snapshots {
     pub fn new(client: &Client) -> Self {
-        let store = Store::of_part(client, Resource::of::<Secret>(), Key::new(keys::REVISION_NAMESPACE, ""));
+        let store = Store::filtered(client, Resource::of::<Secret>(), Key::new(keys::REVISION_NAMESPACE, ""));
         Self { by_owner: store.index(|piece: &Piece| piece.owner.clone()), store, client: client.clone() }
     }
 

@@ -6,7 +6,7 @@ use convoy_api::{
     Metadata, OwnerReference, ResourceBinding, RolloutPhase, RolloutPolicy, RolloutSpec, RolloutStatus, StagedRollout,
     TemplateId, TemplateReference,
 };
-use convoy_planner::{Staged, Staging, Template, Whereabouts};
+use convoy_planner::{ObservedState, Staged, Staging, Template};
 use convoy_runtime::{Delete, Error, Key, Regarding};
 use jiff::Timestamp;
 
@@ -32,7 +32,7 @@ impl Propagation {
         let staged = Box::pin(self.take_step(id, pass, binding, policy, stored)).await;
         staged.inspect_err(|error| {
             if !error.is_stale() {
-                self.recorder.failed(&Regarding(template.reference.clone()), "RolloutNotRecorded", error.to_string());
+                self.recorder.warning(&Regarding(template.reference.clone()), "RolloutNotRecorded", error.to_string());
             }
         })
     }
@@ -73,7 +73,7 @@ impl Propagation {
                 read: &|revision| rollouts.snapshots.read(id, revision),
                 new_name: &new_name,
             };
-            let at = Whereabouts {
+            let at = ObservedState {
                 template,
                 works: &works,
                 fleet: &fleet,
@@ -82,15 +82,15 @@ impl Propagation {
             };
             self.planner.stage(course, &staging, &at)
         };
-        let Staged { course, recheck_at } = self.offload.decide(&template.reference.kind_name(), stage).await;
+        let Staged { course, recheck_at } = self.blocking_pool.run(&template.reference.gvk(), stage).await;
         if course.status.revisions.iter().any(|revision| revision.snapshot == new_name) {
             rollouts.snapshots.write(id, &new_name, &live).await?;
         }
         if rollout.status.as_ref() != Some(&course.status) {
             rollouts.records.set_status(&rollout.metadata, &course.status).await?;
-            self.announce_rollout(template, rollout.status.as_ref(), &course.status);
+            self.record_rollout_event(template, rollout.status.as_ref(), &course.status);
         }
-        recheck_at.into_iter().for_each(|time| self.deliver_at(id, time));
+        recheck_at.into_iter().for_each(|time| self.requeue_at(id, time));
         Ok(())
     }
 
@@ -99,22 +99,22 @@ impl Propagation {
         self.rollouts.of(id).is_none_or(|rollout| rollout.status.is_none())
     }
 
-    fn announce_rollout(&self, template: &Template, old: Option<&RolloutStatus>, new: &RolloutStatus) {
+    fn record_rollout_event(&self, template: &Template, old: Option<&RolloutStatus>, new: &RolloutStatus) {
         let Some(old) = old.filter(|old| (old.phase, old.revision) != (new.phase, new.revision)) else { return };
         let (regarding, message) = (&Regarding(template.reference.clone()), &new.message);
         match new.phase {
             RolloutPhase::Progressing if old.revision == new.revision => {}
-            RolloutPhase::Progressing => self.recorder.changed(
+            RolloutPhase::Progressing => self.recorder.normal(
                 regarding,
                 "RolloutStarted",
                 format!("Revision {} goes out in stages", new.revision),
             ),
-            RolloutPhase::AwaitingApproval => self.recorder.changed(regarding, "RolloutAwaitsApproval", message),
-            RolloutPhase::Paused => self.recorder.changed(regarding, "RolloutPaused", message),
-            RolloutPhase::Failed => self.recorder.failed(regarding, "RolloutFailed", message),
-            RolloutPhase::RollingBack => self.recorder.failed(regarding, "RolloutRollingBack", message),
-            RolloutPhase::RolledBack => self.recorder.changed(regarding, "RolloutRolledBack", message),
-            RolloutPhase::Complete => self.recorder.changed(regarding, "RolloutComplete", message),
+            RolloutPhase::AwaitingApproval => self.recorder.normal(regarding, "RolloutAwaitsApproval", message),
+            RolloutPhase::Paused => self.recorder.normal(regarding, "RolloutPaused", message),
+            RolloutPhase::Failed => self.recorder.warning(regarding, "RolloutFailed", message),
+            RolloutPhase::RollingBack => self.recorder.warning(regarding, "RolloutRollingBack", message),
+            RolloutPhase::RolledBack => self.recorder.normal(regarding, "RolloutRolledBack", message),
+            RolloutPhase::Complete => self.recorder.normal(regarding, "RolloutComplete", message),
         }
     }
 }

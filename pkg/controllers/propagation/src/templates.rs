@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{KindName, LabelSelector, Metadata, ObjectMeta, TemplateId, split_api_version};
+use convoy_api::{GroupVersionKind, LabelSelector, Metadata, ObjectMeta, TemplateId, split_api_version};
 use convoy_policy::{Claim, is_edited};
-use convoy_runtime::{Discovery, Document, HubCache, Index, Key, Priority, Store, Task};
+use convoy_runtime::{Discovery, HubCache, Index, Key, Priority, Store, Task, Unstructured};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
@@ -17,21 +17,21 @@ use crate::scheduler::priority_classes;
 const DISCOVER_EAGERLY: Duration = Duration::from_secs(2);
 const DISCOVER_ROUTINELY: Duration = Duration::from_secs(30);
 /// One kind that cannot be listed must not keep the hub from being ready.
-const LOAD_PATIENCE: Duration = Duration::from_secs(30);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The templates of one kind, at one version.
 pub(crate) struct Kind {
-    pub name: KindName,
-    pub store: Arc<Store<Document>>,
-    pub by_claim: Index<Claim, Document>,
-    by_namespace: Index<String, Document>,
-    by_label: Index<(String, String), Document>,
+    pub name: GroupVersionKind,
+    pub store: Arc<Store<Unstructured>>,
+    pub by_claim: Index<Claim, Unstructured>,
+    by_namespace: Index<String, Unstructured>,
+    by_label: Index<(String, String), Unstructured>,
 }
 
 impl Kind {
-    fn new(store: Arc<Store<Document>>) -> Arc<Self> {
+    fn new(store: Arc<Store<Unstructured>>) -> Arc<Self> {
         Arc::new(Self {
-            name: store.resource("").kind_name(),
+            name: store.resource("").gvk(),
             by_claim: store.index(|template| Claim::on(&template.meta)),
             by_namespace: store.index(|template| [template.meta.namespace().to_owned()]),
             by_label: store.index(|template| template.meta.labels().clone()),
@@ -39,7 +39,7 @@ impl Kind {
         })
     }
 
-    pub fn id_of(&self, template: &Document) -> TemplateId {
+    pub fn id_of(&self, template: &Unstructured) -> TemplateId {
         TemplateId::new(&self.name.api_version, &self.name.kind, template.meta.namespace(), template.meta.name())
     }
 
@@ -54,7 +54,7 @@ type Watched = (Arc<Kind>, Option<Task>);
 pub(crate) struct Templates {
     pub discovery: Discovery,
     pub namespaces: Arc<Kind>,
-    watched: RwLock<BTreeMap<KindName, Watched>>,
+    watched: RwLock<BTreeMap<GroupVersionKind, Watched>>,
     wake: Notify,
 }
 
@@ -65,16 +65,16 @@ impl Templates {
         Self { discovery: Discovery::new(&hub.client), namespaces, watched, wake: Notify::new() }
     }
 
-    pub fn serves(&self, kind: &KindName) -> bool {
+    pub fn serves(&self, kind: &GroupVersionKind) -> bool {
         self.discovery.catalog().resource(kind).is_some()
     }
 
-    pub fn loaded(&self, kind: &KindName) -> Option<Arc<Kind>> {
+    pub fn loaded(&self, kind: &GroupVersionKind) -> Option<Arc<Kind>> {
         self.watched.read().get(kind).map(|(kind, _)| kind.clone()).filter(|kind| kind.store.is_loaded())
     }
 
     /// The template's kind at the `preferred` version, else at any that is loaded.
-    pub fn loaded_for(&self, id: &TemplateId, preferred: Option<&KindName>) -> Option<Arc<Kind>> {
+    pub fn loaded_for(&self, id: &TemplateId, preferred: Option<&GroupVersionKind>) -> Option<Arc<Kind>> {
         let any = || self.all().into_iter().find(|kind| kind.is(id) && kind.store.is_loaded());
         preferred.and_then(|kind| self.loaded(kind)).or_else(any)
     }
@@ -89,7 +89,7 @@ impl Templates {
         &self,
         pattern: &TemplateId,
         selector: Option<&LabelSelector>,
-    ) -> Vec<(TemplateId, Arc<Document>)> {
+    ) -> Vec<(TemplateId, Arc<Unstructured>)> {
         let (namespace, name) = (pattern.namespace.as_str(), pattern.name.as_str());
         let labels = selector.filter(|_| name.is_empty()).map(|it| it.match_labels.clone()).unwrap_or_default();
         let mut found = Vec::new();
@@ -104,7 +104,7 @@ impl Templates {
                 (None, _, "") => kind.by_namespace.get(&pattern.namespace),
                 (None, ..) => Vec::from_iter(kind.store.get(&Key::new(namespace, name))),
             };
-            let is_covered = |it: &Arc<Document>| {
+            let is_covered = |it: &Arc<Unstructured>| {
                 ["", it.meta.namespace()].contains(&namespace) && ["", it.meta.name()].contains(&name)
             };
             found.extend(templates.into_iter().filter(is_covered).map(|template| (kind.id_of(&template), template)));
@@ -114,12 +114,12 @@ impl Templates {
 
     pub async fn loaded_or_late(&self) {
         let kinds = self.all();
-        let loading = futures::future::join_all(kinds.iter().map(|kind| kind.store.loaded()));
-        let _ = tokio::time::timeout(LOAD_PATIENCE, loading).await;
+        let loading = futures::future::join_all(kinds.iter().map(|kind| kind.store.wait_for_sync()));
+        let _ = tokio::time::timeout(LOAD_TIMEOUT, loading).await;
     }
 
     /// Says that these kinds are now wanted.
-    pub fn want(&self, kinds: &[KindName]) {
+    pub fn want(&self, kinds: &[GroupVersionKind]) {
         if kinds.iter().any(|kind| !self.watched.read().contains_key(kind)) {
             self.wake.notify_one();
         }
@@ -132,7 +132,7 @@ impl Propagation {
         self.adjust_watches();
         let classes = self.templates.watched.read().get(&priority_classes()).map(|(kind, _)| kind.clone());
         if let Some(classes) = classes {
-            classes.store.loaded().await;
+            classes.store.wait_for_sync().await;
         }
     }
 
@@ -182,7 +182,7 @@ impl Propagation {
 /// Holds a kind's watch, and queues everything that had to wait for its first list.
 async fn load(propagation: std::sync::Weak<Propagation>, kind: Arc<Kind>) {
     let _watch = kind.store.watch();
-    kind.store.loaded().await;
+    kind.store.wait_for_sync().await;
     if let Some(propagation) = propagation.upgrade() {
         let templates = kind.store.all().into_iter().map(|template| kind.id_of(&template));
         let bindings = propagation.lookup.bindings_by_kind.get(&kind.name);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use convoy_api::{LabelSelector, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work};
 use convoy_policy::{Claim, dependencies_of};
-use convoy_runtime::{Cached, Cause, Change, Document, Key, Priority, Regarding, Store};
+use convoy_runtime::{Cached, Cause, Change, Key, Priority, Regarding, Store, Unstructured};
 
 use crate::Propagation;
 use crate::lookup::{
@@ -36,7 +36,7 @@ impl Propagation {
             if let Some(unreadable) = change.unreadable {
                 let message =
                     format!("Convoy cannot read this object, and does not propagate it: {}", unreadable.error);
-                this.recorder.failed(&Regarding::new(&resource, &unreadable.meta), "Unreadable", message);
+                this.recorder.warning(&Regarding::new(&resource, &unreadable.meta), "Unreadable", message);
             }
             this.template_changed(
                 TemplateId::new(&resource.api_version, &resource.kind, &change.key.namespace, &change.key.name),
@@ -50,14 +50,14 @@ impl Propagation {
         store.on_change(move |change| this.upgrade().into_iter().for_each(|this| handler(&this, change)));
     }
 
-    pub(crate) fn status_soon(&self, id: TemplateId) {
+    pub(crate) fn enqueue_status(&self, id: TemplateId) {
         self.statuses.add_after(id, Priority::Status, STATUS_DELAY);
     }
 
-    fn template_changed(&self, id: TemplateId, change: &Change<'_, Document>) {
-        if !change.differs(Document::same_apart_from_status) {
+    fn template_changed(&self, id: TemplateId, change: &Change<'_, Unstructured>) {
+        if !change.differs(Unstructured::same_apart_from_status) {
             if change.cause != Cause::OwnWrite && self.examined.contains_key(&id) {
-                self.status_soon(id);
+                self.enqueue_status(id);
             }
             return;
         }
@@ -83,14 +83,14 @@ impl Propagation {
     }
 
     fn policy_changed(&self, change: &Change<'_, PropagationPolicy>) {
-        self.look_for_selected(change);
+        self.backfill_selected(change);
         let stage = |policy: &PropagationPolicy| {
             (Claim::by(policy), policy.metadata.generation, policy.metadata.is_terminating())
         };
         if change.cause != Cause::OwnWrite {
             self.report_soon(change.key.clone());
         }
-        if change.cause != Cause::FirstList && change.differs(|old, new| stage(old) == stage(new)) {
+        if change.cause != Cause::InitialList && change.differs(|old, new| stage(old) == stage(new)) {
             self.templates.want(&change.new.map(|policy| kinds_of_policy(policy)).unwrap_or_default());
             change.sides().for_each(|policy| self.deliver_selected_by(policy));
         }
@@ -109,7 +109,7 @@ impl Propagation {
     }
 
     fn override_changed(&self, change: &Change<'_, OverridePolicy>) {
-        if change.cause == Cause::FirstList || !change.differs(|old, new| old.spec == new.spec) {
+        if change.cause == Cause::InitialList || !change.differs(|old, new| old.spec == new.spec) {
             return;
         }
         let patterns = change.sides().flat_map(|policy| override_patterns(policy));
@@ -136,7 +136,7 @@ impl Propagation {
         };
         let is_edit = change.differs(same_request);
         if is_edit {
-            self.look_for_bound(change);
+            self.backfill_bound(change);
         }
         for binding in change.sides() {
             let id = TemplateId::from(&binding.spec.resource);
@@ -144,9 +144,9 @@ impl Propagation {
             if is_edit && (change.cause != Cause::OwnWrite || binding.metadata.is_terminating()) {
                 self.deliveries.add(id, change.priority(Priority::Fresh));
             } else if change.cause != Cause::OwnWrite {
-                self.status_soon(id);
+                self.enqueue_status(id);
             }
-            if is_edit && change.cause != Cause::FirstList {
+            if is_edit && change.cause != Cause::InitialList {
                 self.templates.want(&kinds_of_binding(binding));
                 self.deliver_dependencies_of(binding);
             }
@@ -191,15 +191,16 @@ impl Propagation {
             self.release_companions(&binding, gone.cluster());
         }
         // A claim that exists elsewhere waits for its workload's Work before it follows.
-        if let (None, Some(binding)) = (change.old, self.binding_of(&id).filter(|_| change.cause != Cause::FirstList)) {
+        if let (None, Some(binding)) = (change.old, self.binding_of(&id).filter(|_| change.cause != Cause::InitialList))
+        {
             for claim in dependencies_of(&binding).iter().filter(|needed| needed.kind == convoy_storage::CLAIM.1) {
                 self.deliver_covered_by(&dependency_pattern(claim), claim.label_selector.as_ref());
             }
         }
-        if change.cause != Cause::FirstList {
+        if change.cause != Cause::InitialList {
             self.wake_rollouts_of(&id);
         }
-        self.status_soon(id);
+        self.enqueue_status(id);
     }
 }
 

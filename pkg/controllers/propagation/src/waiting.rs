@@ -16,9 +16,9 @@ struct State {
 }
 
 #[derive(Default)]
-pub(crate) struct Waiting(watch::Sender<State>);
+pub(crate) struct UnschedulableQueue(watch::Sender<State>);
 
-impl Waiting {
+impl UnschedulableQueue {
     /// `None` for a workload that does not wait.
     pub fn set(&self, id: &TemplateId, priority: Option<i32>) {
         self.0.send_if_modified(|state| {
@@ -37,7 +37,7 @@ impl Waiting {
     }
 
     /// Everything that waits, highest priority first, then longest waiting. The caller queues them all.
-    pub fn call_all(&self) -> Vec<TemplateId> {
+    pub fn move_all_to_active(&self) -> Vec<TemplateId> {
         let mut order = Vec::new();
         self.0.send_modify(|state| {
             order = state.waiting.iter().map(|(id, place)| (*place, id.clone())).collect();
@@ -48,7 +48,7 @@ impl Waiting {
     }
 
     /// Returns once every workload of a higher priority has had its try at the room that appeared.
-    pub async fn after_those_above(&self, priority: i32) {
+    pub async fn wait_for_higher_priority(&self, priority: i32) {
         let is_next = |state: &State| state.called.first().is_none_or(|(Reverse(highest), _)| *highest <= priority);
         let _ = self.0.subscribe().wait_for(is_next).await;
     }
@@ -62,14 +62,14 @@ mod tests {
 
     #[test]
     fn a_lower_priority_waits_until_the_higher_has_tried() {
-        let (waiting, id) = (Waiting::default(), |name| TemplateId::new("v1", "Pod", "shop", name));
+        let (waiting, id) = (UnschedulableQueue::default(), |name| TemplateId::new("v1", "Pod", "shop", name));
         waiting.set(&id("low"), Some(1));
         waiting.set(&id("high"), Some(9));
-        assert!(waiting.after_those_above(1).now_or_never().is_some());
-        assert_eq!(waiting.call_all(), [id("high"), id("low")]);
-        assert!(waiting.after_those_above(1).now_or_never().is_none());
-        assert!(waiting.after_those_above(9).now_or_never().is_some());
+        assert!(waiting.wait_for_higher_priority(1).now_or_never().is_some());
+        assert_eq!(waiting.move_all_to_active(), [id("high"), id("low")]);
+        assert!(waiting.wait_for_higher_priority(1).now_or_never().is_none());
+        assert!(waiting.wait_for_higher_priority(9).now_or_never().is_some());
         waiting.has_tried(&id("high"));
-        assert!(waiting.after_those_above(1).now_or_never().is_some());
+        assert!(waiting.wait_for_higher_priority(1).now_or_never().is_some());
     }
 }

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use convoy_api::{BindingSpec, FederatedResourceQuota, Metadata, ResourceList};
 use convoy_quota::{add, growth, refusal, usage};
-use convoy_runtime::{HubCache, Index, Key, Store, aside};
+use convoy_runtime::{HubCache, Index, Key, Store, release_worker_while};
 use dashmap::DashMap;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-pub struct Ledger {
+pub struct QuotaUsage {
     by_namespace: Index<String, FederatedResourceQuota>,
     used: DashMap<String, ResourceList>,
     turns: DashMap<String, Arc<Mutex<()>>>,
@@ -17,19 +17,19 @@ pub struct Ledger {
 }
 
 /// The turn to make a namespace's usage grow. It is held until the binding is stored.
-pub struct Account {
+pub struct QuotaReservation {
     quotas: Vec<Arc<FederatedResourceQuota>>,
     used: ResourceList,
     _turn: OwnedMutexGuard<()>,
 }
 
-impl Account {
+impl QuotaReservation {
     pub fn refusal(&self, old: Option<&BindingSpec>, new: &BindingSpec) -> Option<String> {
         refusal(self.quotas.iter().map(Arc::as_ref), &self.used, &growth(old, new))
     }
 }
 
-impl Ledger {
+impl QuotaUsage {
     pub(crate) fn new(
         hub: &HubCache,
         quotas: &Store<FederatedResourceQuota>,
@@ -74,10 +74,10 @@ impl Ledger {
     }
 
     /// Waits for the namespace's turn.
-    pub async fn account(&self, namespace: &String) -> Account {
+    pub async fn account(&self, namespace: &String) -> QuotaReservation {
         let turn = self.turns.entry(namespace.clone()).or_default().clone();
-        let turn = aside(turn.lock_owned()).await;
-        Account { quotas: self.by_namespace.get(namespace), used: self.used(namespace), _turn: turn }
+        let turn = release_worker_while(turn.lock_owned()).await;
+        QuotaReservation { quotas: self.by_namespace.get(namespace), used: self.used(namespace), _turn: turn }
     }
 
     /// Whether a refused workload may fit now. It says so once.

@@ -8,14 +8,14 @@ use std::time::Duration;
 use convoy_api::{FederatedResourceQuota, Metadata, Work, keys};
 use convoy_runtime::{Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store};
 
-pub use self::ledger::{Account, Ledger};
+pub use self::ledger::{QuotaReservation, QuotaUsage};
 
 const WORKERS: usize = 4;
 /// A burst of reports from members goes into few writes of the status.
 const STATUS_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Parts {
+pub struct Config {
     pub assigns: bool,
     pub reports: bool,
     pub enforces: bool,
@@ -23,10 +23,10 @@ pub struct Parts {
 
 pub struct Allowances {
     pub quotas: Arc<Store<FederatedResourceQuota>>,
-    pub ledger: Option<Arc<Ledger>>,
+    pub ledger: Option<Arc<QuotaUsage>>,
     hub: Arc<HubCache>,
     recorder: Recorder,
-    parts: Parts,
+    parts: Config,
     works: Index<Key, Work>,
     queue: Arc<Queue<Key>>,
 }
@@ -37,7 +37,7 @@ fn quota_of(work: &Work) -> Option<Key> {
 
 impl Allowances {
     /// Adds handlers to the hub's cache, which must not be loading yet. The caller watches [`Self::quotas`].
-    pub fn new(hub: &Arc<HubCache>, recorder: Recorder, parts: Parts) -> Arc<Self> {
+    pub fn new(hub: &Arc<HubCache>, recorder: Recorder, parts: Config) -> Arc<Self> {
         let (quotas, queue) =
             (Store::new(&hub.client, Resource::of::<FederatedResourceQuota>()), Queue::new("federatedResourceQuota"));
         let (works, adding) = (hub.works.index(quota_of), queue.clone());
@@ -45,7 +45,7 @@ impl Allowances {
         // At once, since whoever sees a workload run expects to see it charged.
         let adding = queue.clone();
         let on_charge = move |quota| adding.add(quota, Priority::Fresh);
-        let ledger = parts.enforces.then(|| Ledger::new(hub, &quotas, on_charge));
+        let ledger = parts.enforces.then(|| QuotaUsage::new(hub, &quotas, on_charge));
         queue.follow(&quotas, |key, _| Some(key.clone()));
         // A member's status is written through this same cache.
         hub.works.on_change(move |change| change.sides().filter_map(|work| quota_of(work)).for_each(&on_usage));
@@ -63,11 +63,14 @@ impl Allowances {
         let own = self.works.get(&key);
         let Some(quota) = self.quotas.get(&key).filter(|quota| !quota.metadata.is_terminating()) else {
             let is_gone = self.parts.assigns && self.quotas.unreadable(&key).is_none();
-            return self.hub.keep_works(&[], if is_gone { &own } else { &[] }).await.map(drop);
+            return self.hub.ensure_works(&[], if is_gone { &own } else { &[] }).await.map(drop);
         };
         let regarding = Regarding::new(self.quotas.resource(""), &quota.metadata);
-        let assigned =
-            if self.parts.assigns { self.hub.keep_works(&convoy_quota::works(&quota), &own).await } else { Ok(false) };
+        let assigned = if self.parts.assigns {
+            self.hub.ensure_works(&convoy_quota::works(&quota), &own).await
+        } else {
+            Ok(false)
+        };
         self.recorder.outcome(
             &regarding,
             ["SyncWorkSucceed", "SyncWorkFailed"],

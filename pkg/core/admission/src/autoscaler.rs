@@ -1,13 +1,14 @@
 //! FederatedHPA.
 
 use convoy_api::{
-    Behavior, FederatedHPA, Metric, MetricKind, MetricName, MetricValue, NearbyObject, Quantity, ScalingRules, Targeted,
+    Behavior, CrossVersionObjectReference, FederatedHPA, Metric, MetricKind, MetricName, MetricValue, Quantity,
+    ScalingRules, Targeted,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, edit, labels};
+use crate::{AdmissionError, Context, Request, Rules, edit, labels};
 
 pub const RULES: Rules = Rules { default, validate, warnings: |_, _| Vec::new() };
 
@@ -22,7 +23,7 @@ fn default(autoscaler: &mut Value, _: Option<&Value>, _: &Context) {
     }
 }
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(FederatedHPA { spec, .. }) = request.changed()? else { return Ok(()) };
     check_reference(errors, "spec.scaleTargetRef", &spec.scale_target_ref);
     let least = spec.min_replicas.unwrap_or(1);
@@ -42,7 +43,7 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub fn check_reference(errors: &mut Errors, field: &str, object: &NearbyObject) {
+pub fn check_reference(errors: &mut Errors, field: &str, object: &CrossVersionObjectReference) {
     labels::check_path_segment(errors, format!("{field}.kind"), &object.kind);
     labels::check_path_segment(errors, format!("{field}.name"), &object.name);
 }

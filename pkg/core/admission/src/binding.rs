@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use convoy_api::keys::{self, BINDING_KEYS};
-use convoy_api::{BindingSpec, Component, Dependency, ResourceBinding};
+use convoy_api::{BindingSpec, Component, DependentObjectReference, ResourceBinding};
 use convoy_features::Gate;
 use regex::Regex;
 use serde_json::Value;
 
 use crate::edit::{ensure_id, keys_of};
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, placement};
+use crate::{AdmissionError, Context, Request, Rules, placement};
 
 pub const RULES: Rules = Rules { default, validate, warnings: |_, _| Vec::new() };
 
@@ -22,7 +22,7 @@ fn default(binding: &mut Value, old: Option<&Value>, context: &Context) {
     ensure_id(binding, old, keys_of(binding, &BINDING_KEYS).id, &context.id);
 }
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let is_namespaced = keys_of(request.object, &BINDING_KEYS).namespace.is_some();
     if let Some(ResourceBinding { spec, .. }) = request.changed()? {
         check_limits(errors, &spec);
@@ -33,7 +33,7 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
     if let Some(text) = dependencies(request.object)
         && is_namespaced
         && request.old.and_then(dependencies) != Some(text)
-        && let Err(error) = serde_json::from_str::<Option<Vec<Dependency>>>(text)
+        && let Err(error) = serde_json::from_str::<Option<Vec<DependentObjectReference>>>(text)
     {
         let detail = format!("annotation value must be a valid JSON list of references: {error}");
         errors.invalid(format!("metadata.annotations[{}]", keys::DEPENDENCIES), text, detail);

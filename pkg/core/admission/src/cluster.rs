@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::edit::{fill, is_unset, items_mut, set};
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules};
+use crate::{AdmissionError, Context, Request, Rules};
 
 pub const RULES: Rules = Rules { default, validate, warnings: |_, _| Vec::new() };
 
@@ -82,7 +82,7 @@ pub fn check_name(errors: &mut Errors, field: impl std::fmt::Display, name: &str
     }
 }
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(Cluster { spec, .. }) = request.changed()? else { return Ok(()) };
     let mut below = None;
     for (field, model) in indexed("spec.resourceModels", &spec.resource_models) {

@@ -4,11 +4,11 @@ use convoy_api::{InterpreterOperation, Metadata, ResourceInterpreterCustomizatio
 use serde_json::Value;
 
 use crate::refusal::Errors;
-use crate::{Context, Refusal, Request, Rules};
+use crate::{AdmissionError, Context, Request, Rules};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings };
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(ResourceInterpreterCustomization { metadata, spec }) = request.changed()? else { return Ok(()) };
     let mut others = request.context.customizations.iter().collect::<Vec<_>>();
     others.retain(|other| other.spec.target == spec.target && other.metadata.name != metadata.name);

@@ -3,15 +3,15 @@
 use convoy_api::{IngressBackend, IngressPath, MultiClusterIngress};
 
 use crate::labels::{check_dns_label, check_host, check_path_segment, check_service_name, check_subdomain};
+use crate::multi_cluster_service::check_load_balancer;
 use crate::refusal::{Errors, indexed};
-use crate::shared_service::check_load_balancer;
-use crate::{Refusal, Request, Rules};
+use crate::{AdmissionError, Request, Rules};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
 
 const PATH_TYPES: [&str; 3] = ["Exact", "ImplementationSpecific", "Prefix"];
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     check_load_balancer(errors, request);
     let Some(MultiClusterIngress { spec, .. }) = request.changed()? else { return Ok(()) };
     match &spec.default_backend {

@@ -6,10 +6,12 @@
 mod autoscaler;
 mod binding;
 mod cluster;
+mod cron_federated_hpa;
 mod customization;
 mod edit;
 mod ingress;
 mod labels;
+mod multi_cluster_service;
 mod override_policy;
 mod placement;
 mod policy;
@@ -17,11 +19,9 @@ mod quota;
 mod refusal;
 mod registry;
 mod rollout_policy;
-mod shared_service;
 mod taint_policy;
 #[cfg(test)]
 mod tests;
-mod timed_scaler;
 mod webhook_configuration;
 mod work;
 
@@ -32,7 +32,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use refusal::Errors;
-pub use refusal::{FieldError, Refusal};
+pub use refusal::{AdmissionError, FieldError};
 
 #[derive(Clone, Debug)]
 pub struct Context {
@@ -75,7 +75,7 @@ impl Context {
 /// The admission of one kind and its cluster-scoped twin.
 struct Rules {
     default: fn(&mut Value, Option<&Value>, &Context),
-    validate: fn(&Request<'_>, &mut Errors) -> Result<(), Refusal>,
+    validate: fn(&Request<'_>, &mut Errors) -> Result<(), AdmissionError>,
     warnings: fn(&Value, &Context) -> Vec<String>,
 }
 
@@ -88,13 +88,13 @@ const REMEDY: Rules = Rules {
 
 fn rules(object: &Value) -> Option<&'static Rules> {
     Some(match (split_api_version(object["apiVersion"].as_str()?).0, object["kind"].as_str()?) {
-        ("autoscaling.karmada.io", "CronFederatedHPA") => &timed_scaler::RULES,
+        ("autoscaling.karmada.io", "CronFederatedHPA") => &cron_federated_hpa::RULES,
         ("autoscaling.karmada.io", "FederatedHPA") => &autoscaler::RULES,
         ("cluster.karmada.io", "Cluster") => &cluster::RULES,
         ("config.karmada.io", "ResourceInterpreterCustomization") => &customization::RULES,
         ("config.karmada.io", "ResourceInterpreterWebhookConfiguration") => &webhook_configuration::RULES,
         ("networking.karmada.io", "MultiClusterIngress") => &ingress::RULES,
-        ("networking.karmada.io", "MultiClusterService") => &shared_service::RULES,
+        ("networking.karmada.io", "MultiClusterService") => &multi_cluster_service::RULES,
         ("policy.karmada.io", "ClusterTaintPolicy") => &taint_policy::RULES,
         ("policy.karmada.io", "FederatedResourceQuota") => &quota::RULES,
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => &override_policy::RULES,
@@ -117,7 +117,7 @@ struct Request<'a> {
 
 impl Request<'_> {
     /// The typed object, or `None` if its spec is as it was: what is stored must stay editable under stricter rules.
-    fn changed<T: DeserializeOwned>(&self) -> Result<Option<T>, Refusal> {
+    fn changed<T: DeserializeOwned>(&self) -> Result<Option<T>, AdmissionError> {
         if !self.spec_changed {
             return Ok(None);
         }
@@ -127,7 +127,7 @@ impl Request<'_> {
             object["status"] = Value::Null;
         }
         edit::drop_nulls(&mut object);
-        serde_path_to_error::deserialize(&object).map(Some).map_err(|error| Refusal::undecodable(&error))
+        serde_path_to_error::deserialize(&object).map(Some).map_err(|error| AdmissionError::undecodable(&error))
     }
 }
 
@@ -141,7 +141,7 @@ pub fn default(object: &mut Value, old: Option<&Value>, context: &Context) {
 }
 
 /// An update of a terminating object is never refused, nor is an unchanged spec.
-pub fn validate(object: &Value, old: Option<&Value>, context: &Context) -> Result<(), Refusal> {
+pub fn validate(object: &Value, old: Option<&Value>, context: &Context) -> Result<(), AdmissionError> {
     let Some(rules) = rules(object).filter(|_| !old.is_some_and(edit::is_terminating)) else { return Ok(()) };
     let spec_changed = old.is_none_or(|old| {
         // The stored object may be older than some of the defaults that this one has been given.
@@ -161,9 +161,9 @@ pub fn warnings(object: &Value, context: &Context) -> Vec<String> {
 }
 
 /// Whether an object of any kind with these labels may be deleted.
-pub fn check_deletion(labels: &Labels) -> Result<(), Refusal> {
+pub fn check_deletion(labels: &Labels) -> Result<(), AdmissionError> {
     match labels.get(keys::DELETION_PROTECTED) {
-        Some(value) if value == "Always" => Err(Refusal::Protected),
+        Some(value) if value == "Always" => Err(AdmissionError::Protected),
         _ => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ use convoy_policy::overrides::IDENTITY;
 use serde_json::Value;
 
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, edit, labels, placement};
+use crate::{AdmissionError, Context, Request, Rules, edit, labels, placement};
 
 pub const RULES: Rules = Rules { default, validate, warnings };
 
@@ -21,7 +21,7 @@ fn default(policy: &mut Value, _: Option<&Value>, _: &Context) {
     }
 }
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(OverridePolicy { metadata, spec }) = request.changed()? else { return Ok(()) };
     let namespace = if is_namespaced(request.object) { metadata.namespace() } else { "" };
     labels::check_resource_selectors(errors, &spec.resource_selectors, namespace);

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::edit::{self, entry, fill, is_unset, keys_of, label};
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, labels, placement};
+use crate::{AdmissionError, Context, Request, Rules, labels, placement};
 
 pub const RULES: Rules = Rules { default, validate, warnings };
 
@@ -76,7 +76,7 @@ fn default_spec(spec: &mut Value) {
     }
 }
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let keys = keys_of(request.object, &POLICY_KEYS);
     if let Some(policy) = request.changed::<PropagationPolicy>()? {
         let namespace = if keys.namespace.is_some() { policy.metadata.namespace() } else { "" };

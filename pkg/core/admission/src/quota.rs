@@ -7,7 +7,7 @@ use convoy_features::Gate;
 use serde_json::Value;
 
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, cluster, labels};
+use crate::{AdmissionError, Context, Request, Rules, cluster, labels};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings };
 
@@ -24,7 +24,7 @@ const COUNTED: [&str; 9] = [
     "services.nodeports",
 ];
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(FederatedResourceQuota { metadata, spec, .. }) = request.changed()? else { return Ok(()) };
     errors.limit_length("metadata.name", metadata.name(), 63);
     check_amounts(errors, "spec.overall", &spec.overall);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Refusal {
+pub enum AdmissionError {
     /// Every field at fault; at least one.
     #[error("{}", list(.0))]
     Invalid(Vec<FieldError>),
@@ -30,7 +30,7 @@ fn list(errors: &[FieldError]) -> String {
     if errors.len() > 1 { format!("[{joined}]") } else { joined }
 }
 
-impl Refusal {
+impl AdmissionError {
     pub(crate) fn undecodable(error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
         let (path, cause) = (error.path().to_string(), error.inner().to_string());
         let mut errors = Errors::default();
@@ -95,8 +95,8 @@ impl Errors {
         }
     }
 
-    pub fn verdict(self) -> Result<(), Refusal> {
-        if self.0.is_empty() { Ok(()) } else { Err(Refusal::Invalid(self.0)) }
+    pub fn verdict(self) -> Result<(), AdmissionError> {
+        if self.0.is_empty() { Ok(()) } else { Err(AdmissionError::Invalid(self.0)) }
     }
 }
 

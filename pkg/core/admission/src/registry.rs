@@ -5,13 +5,13 @@ use convoy_api::{OpenSearch, RegisteredKind, ResourceRegistry};
 use crate::labels::{is_dns_label, is_subdomain};
 use crate::refusal::{Errors, indexed};
 use crate::webhook_configuration::url_problem;
-use crate::{Refusal, Request, Rules, placement};
+use crate::{AdmissionError, Request, Rules, placement};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
 
 const BACK_END: &str = "spec.backendStore.openSearch";
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(ResourceRegistry { spec, .. }) = request.changed()? else { return Ok(()) };
     placement::check_affinity(errors, "spec.targetCluster", &spec.target_cluster);
     for (field, selector) in indexed("spec.resourceSelectors", &spec.resource_selectors) {

@@ -3,13 +3,13 @@
 use convoy_api::{Metadata, RolloutPolicy};
 
 use crate::refusal::{Errors, indexed};
-use crate::{Refusal, Request, Rules, labels, placement};
+use crate::{AdmissionError, Request, Rules, labels, placement};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
 
 const MAX_STAGES: usize = 32;
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(RolloutPolicy { metadata, spec }) = request.changed()? else { return Ok(()) };
     let namespace = if request.object["kind"] == "RolloutPolicy" { metadata.namespace() } else { "" };
     if spec.resource_selectors.is_empty() {

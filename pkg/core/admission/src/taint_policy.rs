@@ -4,14 +4,14 @@ use convoy_api::ClusterTaintPolicy;
 use convoy_features::Gate;
 
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, labels, placement};
+use crate::{AdmissionError, Context, Request, Rules, labels, placement};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings };
 
 const EFFECTS: [&str; 2] = ["NoSchedule", "NoExecute"];
 const OPERATORS: [&str; 2] = ["In", "NotIn"];
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(ClusterTaintPolicy { spec, .. }) = request.changed()? else { return Ok(()) };
     spec.target_clusters.iter().for_each(|targets| placement::check_affinity(errors, "spec.targetClusters", targets));
     if spec.taints.is_empty() {

@@ -6,14 +6,14 @@ use convoy_api::{
 
 use crate::labels::is_subdomain;
 use crate::refusal::{Errors, indexed};
-use crate::{Refusal, Request, Rules};
+use crate::{AdmissionError, Request, Rules};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
 
 const CONTEXT_VERSION: &str = "v1alpha1";
 const MAX_LABEL_BYTES: usize = 63;
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(ResourceInterpreterWebhookConfiguration { webhooks, .. }) = request.changed()? else { return Ok(()) };
     let mut names = std::collections::HashSet::new();
     for (field, webhook) in indexed("webhooks", &webhooks) {

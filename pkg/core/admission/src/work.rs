@@ -4,7 +4,7 @@ use convoy_api::{Work, keys};
 use serde_json::Value;
 
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, edit};
+use crate::{AdmissionError, Context, Request, Rules, edit};
 
 pub const RULES: Rules = Rules { default, validate, warnings: |_, _| Vec::new() };
 
@@ -24,7 +24,7 @@ fn default(work: &mut Value, old: Option<&Value>, context: &Context) {
     }
 }
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     if request.changed::<Work>()?.is_some()
         && let Some(Value::Array(manifests)) = request.object.pointer(MANIFESTS)
     {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use convoy_api::{
-    ABLE_TO_SCALE, AutoscalerSpec, Measured, Metric, MetricKind, SCALING_ACTIVE, SCALING_LIMITED, Targeted,
+    ABLE_TO_SCALE, FederatedHpaSpec, Measured, Metric, MetricKind, SCALING_ACTIVE, SCALING_LIMITED, Targeted,
 };
 use jiff::Timestamp;
 
@@ -67,7 +67,7 @@ pub struct History {
 
 impl History {
     /// The decision for a count that needs no look at the load.
-    pub fn without_load(spec: &AutoscalerSpec, current: i32) -> Option<Decision> {
+    pub fn without_load(spec: &FederatedHpaSpec, current: i32) -> Option<Decision> {
         let (least, most) = (spec.min_replicas.unwrap_or(1), spec.max_replicas);
         let to = |desired, reason: &str| Some(Decision { desired, reason: reason.to_owned(), ..Decision::default() });
         if current == 0 {
@@ -95,7 +95,7 @@ impl History {
     /// `spec` has at least one metric.
     pub fn decide(
         &mut self,
-        spec: &AutoscalerSpec,
+        spec: &FederatedHpaSpec,
         current: i32,
         load: &Load,
         settings: &Settings,
@@ -149,7 +149,7 @@ impl History {
     fn limit(
         &mut self,
         decision: &mut Decision,
-        spec: &AutoscalerSpec,
+        spec: &FederatedHpaSpec,
         proposal: i32,
         settings: &Settings,
         now: Timestamp,

@@ -1,6 +1,6 @@
 //! Which run of a timed rule is due. The stored `nextExecutionTime` is the cursor, so a restart forgets nothing.
 
-use convoy_api::{Execution, RuleHistory, TimedRule, whole_seconds};
+use convoy_api::{CronFederatedHpaRule, Execution, RuleHistory, whole_seconds};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::schedule::{Schedule, time_zone};
@@ -16,7 +16,7 @@ pub enum Due {
 }
 
 /// Moves the cursor past `now`, and gives what it passed. Of several runs, only the last is due.
-pub fn advance(rule: &TimedRule, history: &mut RuleHistory, now: Timestamp) -> Result<Option<Due>, String> {
+pub fn advance(rule: &CronFederatedHpaRule, history: &mut RuleHistory, now: Timestamp) -> Result<Option<Due>, String> {
     let cursor = history.next_execution_time.take();
     trim(rule, history);
     if rule.suspend {
@@ -40,7 +40,7 @@ pub fn advance(rule: &TimedRule, history: &mut RuleHistory, now: Timestamp) -> R
 
 /// Adds a run that was due at `scheduled` to the history.
 pub fn record(
-    rule: &TimedRule,
+    rule: &CronFederatedHpaRule,
     history: &mut RuleHistory,
     scheduled: Timestamp,
     outcome: Result<Execution, String>,
@@ -54,7 +54,7 @@ pub fn record(
     trim(rule, history);
 }
 
-fn trim(rule: &TimedRule, history: &mut RuleHistory) {
+fn trim(rule: &CronFederatedHpaRule, history: &mut RuleHistory) {
     history.successful_executions.truncate(rule.successful_history_limit.try_into().unwrap_or(0));
     history.failed_executions.truncate(rule.failed_history_limit.try_into().unwrap_or(0));
 }

@@ -3,15 +3,15 @@
 use std::sync::LazyLock;
 
 use convoy_api::Component;
-use convoy_capacity::{Demand, Ledger, NodeFacts, PodFacts};
+use convoy_capacity::{Demand, NodeCache, NodeFacts, PodFacts};
 use divan::Bencher;
 use serde_json::{Value, from_value, json};
 
 const NODES: usize = 5000;
 const PODS: usize = 100_000;
 
-static LEDGER: LazyLock<Ledger> = LazyLock::new(|| {
-    let mut ledger = Ledger::default();
+static LEDGER: LazyLock<NodeCache> = LazyLock::new(|| {
+    let mut ledger = NodeCache::default();
     for n in 0..NODES {
         let labels = json!({
             "kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux", "kubernetes.io/hostname": format!("node{n}"),

@@ -13,7 +13,7 @@ use crate::{Demand, Estimate, NodeFacts, PodFacts, models};
 
 /// The room in one member. It depends only on the objects that exist, not on the order of their events.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ledger {
+pub struct NodeCache {
     accounts: BTreeMap<String, Account>,
     nodes: NodeSummary,
     /// These two count usable nodes only.
@@ -42,7 +42,7 @@ impl Account {
     }
 }
 
-impl Ledger {
+impl NodeCache {
     /// Records that a node appeared, changed or went.
     pub fn update_node(&mut self, old: Option<&NodeFacts>, new: Option<&NodeFacts>) {
         if let Some(old) = old {

@@ -3,7 +3,7 @@
 //! Every estimate answers a [`Demand`] with an [`Estimate`]: how many times it fits, and what ran out. Each also
 //! takes the *assumed* demands, of workloads that were just placed there and have no pods yet, and deducts them.
 //!
-//! - [`Ledger`] keeps running sums of one member's nodes and pods. Feed it each change as the old and new
+//! - [`NodeCache`] keeps running sums of one member's nodes and pods. Feed it each change as the old and new
 //!   [`NodeFacts`] or [`PodFacts`]. It gives the summaries for the Cluster's status, the node-by-node estimate and
 //!   the number of stuck pods.
 //! - [`quota_estimate`] judges a demand by the member's [`QuotaFacts`]. The accurate estimate is
@@ -28,7 +28,7 @@ mod tests;
 pub use amounts::Resource;
 pub use demand::Demand;
 pub use estimate::{Estimate, Limit};
-pub use ledger::Ledger;
+pub use ledger::NodeCache;
 pub use node::NodeFacts;
 pub use pod::{Owner, PodFacts};
 pub use quota::{QuotaFacts, quota_estimate};

@@ -1,6 +1,6 @@
 //! Checks what a script or a webhook returned. Errors are the text of what is wrong.
 
-use convoy_api::{Component, Dependency, Health, LabelSelector, ReplicaRequirements};
+use convoy_api::{Component, DependentObjectReference, Health, LabelSelector, ReplicaRequirements};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -31,19 +31,19 @@ const FIELDS: [&str; 15] = [
 const MAPS: [&str; 3] = ["matchLabels", "nodeSelector", "resourceRequest"];
 
 /// The values that a Lua function returns. A webhook's response is put in the same form.
-pub struct Answer {
+pub struct Response {
     first: Value,
     second: Value,
 }
 
-impl From<Vec<Value>> for Answer {
+impl From<Vec<Value>> for Response {
     fn from(values: Vec<Value>) -> Self {
         let mut values = values.into_iter();
         Self { first: values.next().unwrap_or_default(), second: values.next().unwrap_or_default() }
     }
 }
 
-impl Answer {
+impl Response {
     pub fn replicas(self) -> Result<Replicas, String> {
         let number = self.first.as_f64().ok_or_else(|| expected("a number of replicas", &self.first))?;
         let count = number.trunc().to_string().parse::<i32>().ok().filter(|count| *count >= 0);
@@ -103,7 +103,7 @@ impl Answer {
         Ok(if healthy { Health::Healthy } else { Health::Unhealthy })
     }
 
-    pub fn dependencies(self, template: &Value) -> Result<Vec<Dependency>, String> {
+    pub fn dependencies(self, template: &Value) -> Result<Vec<DependentObjectReference>, String> {
         let namespace = text(&template["metadata"]["namespace"]);
         let dependency = |(item, position): (Value, usize)| {
             let what = format!("reference {position}");
@@ -122,7 +122,7 @@ impl Answer {
     }
 }
 
-fn settle(mut dependency: Dependency, namespace: &str) -> Result<Dependency, String> {
+fn settle(mut dependency: DependentObjectReference, namespace: &str) -> Result<DependentObjectReference, String> {
     if dependency.api_version.is_empty() || dependency.kind.is_empty() {
         return Err("needs an apiVersion and a kind".to_owned());
     }

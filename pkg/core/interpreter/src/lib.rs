@@ -21,19 +21,20 @@ mod webhook;
 use std::sync::Arc;
 
 use convoy_api::{
-    ClusterReport, Component, Dependency, Health, InterpreterOperation as Operation, ReplicaRequirements, TemplateId,
+    AggregatedStatusItem, Component, DependentObjectReference, Health, InterpreterOperation as Operation,
+    ReplicaRequirements, TemplateId,
 };
 use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use serde_json::Value;
 
-use answer::Answer;
+use answer::Response;
 pub use configuration::{Affected, Configuration};
 use configuration::{Source, Sources};
 use native::{Reports, Rules};
-pub use native::{prune, tell_of_stages};
+pub use native::{prune, reflect_rollout_in_status};
 pub use pod_counts::PodCounts;
-use question::{Question, kind_of, status_items};
+use question::{Request, kind_of, status_items};
 pub use scale::Scale;
 pub use script::check_script;
 pub use webhook::WebhookTransport;
@@ -103,8 +104,8 @@ impl Interpreter {
     /// `None` for a kind that is not a workload.
     pub fn replicas(&self, template: &Value) -> Result<Option<Replicas>, Error> {
         let (sources, (api_version, kind)) = (self.sources(), kind_of(template));
-        let question = Question::about(template, Operation::InterpretReplica);
-        match (ask(&sources, &question, Answer::replicas)?.pop(), sources.scale(api_version, kind)) {
+        let question = Request::about(template, Operation::InterpretReplica);
+        match (ask(&sources, &question, Response::replicas)?.pop(), sources.scale(api_version, kind)) {
             (Some(replicas), _) => Ok(Some(replicas)),
             (None, Some(scale)) => scale.replicas(template),
             (None, None) => Rules::of(template).replicas(template),
@@ -113,14 +114,14 @@ impl Interpreter {
 
     /// The pod templates of a workload that has several. `None` where no source has the operation.
     pub fn components(&self, template: &Value) -> Result<Option<Vec<Component>>, Error> {
-        let question = Question::about(template, Operation::InterpretComponent);
-        Ok(ask(&self.sources(), &question, Answer::components)?.pop())
+        let question = Request::about(template, Operation::InterpretComponent);
+        Ok(ask(&self.sources(), &question, Response::components)?.pop())
     }
 
     /// Leaves alone a kind whose replicas cannot be set.
     pub fn revise_replicas(&self, object: &mut Value, replicas: i32) -> Result<(), Error> {
         let (sources, (api_version, kind), count) = (self.sources(), kind_of(object), replicas.into());
-        let question = Question::about(object, Operation::ReviseReplica).with(&count);
+        let question = Request::about(object, Operation::ReviseReplica).with(&count);
         let revised = ask(&sources, &question, |answer| answer.object(object))?.pop();
         match (revised, sources.counting_scale(api_version, kind)) {
             (Some(revised), _) => *object = revised,
@@ -132,7 +133,7 @@ impl Interpreter {
 
     /// Copies into `desired` the values that the member chose and that an update must not undo.
     pub fn retain(&self, desired: &mut Value, observed: &Value) -> Result<(), Error> {
-        let question = Question::about(desired, Operation::Retain).with(observed);
+        let question = Request::about(desired, Operation::Retain).with(observed);
         match ask(&self.sources(), &question, |answer| answer.object(desired))?.pop() {
             Some(retained) => *desired = retained,
             None => (Rules::of(desired).retain)(desired, observed),
@@ -142,14 +143,14 @@ impl Interpreter {
 
     /// The part of a member object's status that is reported to the hub.
     pub fn reflect_status(&self, observed: &Value) -> Result<Option<Value>, Error> {
-        let question = Question::about(observed, Operation::InterpretStatus);
-        Ok(ask(&self.sources(), &question, Answer::status)?.pop().or_else(|| (Rules::of(observed).reflect)(observed)))
+        let question = Request::about(observed, Operation::InterpretStatus);
+        Ok(ask(&self.sources(), &question, Response::status)?.pop().or_else(|| (Rules::of(observed).reflect)(observed)))
     }
 
     pub fn health(&self, observed: &Value) -> Result<Health, Error> {
-        let question = Question::about(observed, Operation::InterpretHealth);
+        let question = Request::about(observed, Operation::InterpretHealth);
         let native = || if (Rules::of(observed).is_healthy)(observed) { Health::Healthy } else { Health::Unhealthy };
-        Ok(ask(&self.sources(), &question, Answer::health)?.pop().unwrap_or_else(native))
+        Ok(ask(&self.sources(), &question, Response::health)?.pop().unwrap_or_else(native))
     }
 
     pub fn has_status_rule(&self, api_version: &str, kind: &str) -> bool {
@@ -166,13 +167,13 @@ impl Interpreter {
     pub fn aggregate_status(
         &self,
         template: &Value,
-        reports: &[ClusterReport],
+        reports: &[AggregatedStatusItem],
         now: Timestamp,
     ) -> Result<Option<Value>, Error> {
         let (sources, (api_version, kind)) = (self.sources(), kind_of(template));
         if sources.has(api_version, kind, Operation::AggregateStatus) {
             let items = status_items(reports)?;
-            let question = Question::about(template, Operation::AggregateStatus).with(&items);
+            let question = Request::about(template, Operation::AggregateStatus).with(&items);
             return Ok(ask(&sources, &question, |answer| answer.aggregated_status(template))?.pop().flatten());
         }
         match (Rules::of(template).aggregate, sources.scale(api_version, kind)) {
@@ -183,14 +184,16 @@ impl Interpreter {
     }
 
     /// Sorted and distinct. Those of a namespaced template are all in its namespace.
-    pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
-        let question = Question::about(template, Operation::InterpretDependency);
+    pub fn dependencies(&self, template: &Value) -> Result<Vec<DependentObjectReference>, Error> {
+        let question = Request::about(template, Operation::InterpretDependency);
         let answers = ask(&self.sources(), &question, |answer| answer.dependencies(template))?;
         let mut dependencies = answers.concat();
         if answers.is_empty() {
             let namespace = TemplateId::of(template).namespace;
             let native = Rules::of(template).dependencies(template).into_iter();
-            dependencies.extend(native.map(|dependency| Dependency { namespace: namespace.clone(), ..dependency }));
+            dependencies.extend(
+                native.map(|dependency| DependentObjectReference { namespace: namespace.clone(), ..dependency }),
+            );
         }
         arrange(&mut dependencies);
         Ok(dependencies)
@@ -204,8 +207,8 @@ impl Interpreter {
 /// The answer of each script or webhook that takes the question: none, one, or for dependencies several.
 fn ask<T>(
     sources: &Sources,
-    question: &Question<'_>,
-    read: impl Fn(Answer) -> Result<T, String>,
+    question: &Request<'_>,
+    read: impl Fn(Response) -> Result<T, String>,
 ) -> Result<Vec<T>, Error> {
     let ((api_version, kind), operation) = (question.kind(), question.operation);
     match sources.find(api_version, kind, operation) {
@@ -225,10 +228,12 @@ fn ask<T>(
 }
 
 /// Sorts, and drops repeats.
-fn arrange(dependencies: &mut Vec<Dependency>) {
-    dependencies.sort_by_cached_key(|Dependency { api_version, kind, namespace, name, label_selector }| {
-        let selector = label_selector.as_ref().map(|selector| serde_json::json!(selector).to_string());
-        (api_version.clone(), kind.clone(), namespace.clone(), name.clone(), selector)
-    });
+fn arrange(dependencies: &mut Vec<DependentObjectReference>) {
+    dependencies.sort_by_cached_key(
+        |DependentObjectReference { api_version, kind, namespace, name, label_selector }| {
+            let selector = label_selector.as_ref().map(|selector| serde_json::json!(selector).to_string());
+            (api_version.clone(), kind.clone(), namespace.clone(), name.clone(), selector)
+        },
+    );
     dependencies.dedup();
 }

@@ -1,19 +1,19 @@
 //! What is asked of a script or a webhook.
 
-use convoy_api::{ClusterReport, InterpreterOperation};
+use convoy_api::{AggregatedStatusItem, InterpreterOperation};
 use serde_json::Value;
 
 use crate::Error;
 use crate::native::fields::text;
 
-pub struct Question<'a> {
+pub struct Request<'a> {
     pub operation: InterpreterOperation,
     pub object: &'a Value,
     /// The member's object for Retain, the count for ReviseReplica, the reports for AggregateStatus.
     pub argument: Option<&'a Value>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> Request<'a> {
     pub fn about(object: &'a Value, operation: InterpreterOperation) -> Self {
         Self { operation, object, argument: None }
     }
@@ -33,8 +33,8 @@ pub fn kind_of(object: &Value) -> (&str, &str) {
 }
 
 /// The argument of AggregateStatus: null when no cluster is a target.
-pub fn status_items(reports: &[ClusterReport]) -> Result<Value, Error> {
-    let item = |report: &ClusterReport| {
+pub fn status_items(reports: &[AggregatedStatusItem]) -> Result<Value, Error> {
+    let item = |report: &AggregatedStatusItem| {
         serde_json::to_value(report)
             .map_err(|source| Error::UnreadableStatus { cluster: report.cluster_name.clone(), source })
     };

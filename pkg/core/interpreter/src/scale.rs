@@ -1,6 +1,6 @@
 //! The rule for a custom kind with no script: its `scale` subresource says where the replicas are.
 
-use convoy_api::{ClusterReport, KindName};
+use convoy_api::{AggregatedStatusItem, GroupVersionKind};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::{Error, Replicas};
 /// One served version of a CRD that has a `scale` subresource.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scale {
-    pub(crate) kind: KindName,
+    pub(crate) kind: GroupVersionKind,
     /// A JSON pointer into the object.
     wanted: String,
     /// A JSON pointer into the status. Absent if the status cannot be written apart from the spec.
@@ -27,7 +27,7 @@ impl Scale {
             let running = pointer("statusReplicasPath").filter(|_| subresources["status"].is_object());
             let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
             Some(Self {
-                kind: KindName::new(&api_version, text(&spec["names"]["kind"])),
+                kind: GroupVersionKind::new(&api_version, text(&spec["names"]["kind"])),
                 wanted: pointer("specReplicasPath").filter(|pointer| pointer.starts_with("/spec/"))?,
                 running: running.and_then(|pointer| Some(pointer.strip_prefix("/status")?.to_owned())),
             })
@@ -54,7 +54,7 @@ impl Scale {
     pub(crate) fn aggregate_status(
         &self,
         template: &Value,
-        reports: &[ClusterReport],
+        reports: &[AggregatedStatusItem],
         now: Timestamp,
     ) -> Result<Option<Value>, Error> {
         let Some(pointer) = &self.running else { return Ok(None) };

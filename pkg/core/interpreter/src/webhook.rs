@@ -7,9 +7,9 @@ use convoy_api::{InterpreterOperation, InterpreterWebhook, WebhookRule, split_ap
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
-use crate::answer::Answer;
+use crate::answer::Response;
 use crate::native::fields::text;
-use crate::question::Question;
+use crate::question::Request;
 
 const API_VERSION: &str = "config.karmada.io/v1alpha1";
 const KIND: &str = "ResourceInterpreterContext";
@@ -48,7 +48,7 @@ impl Hook {
         rules.any(|rule| covers(rule, api_version, kind) && lists(&rule.operations, operation.name()))
     }
 
-    pub fn ask(&self, question: &Question<'_>) -> Result<Answer, String> {
+    pub fn ask(&self, question: &Request<'_>) -> Result<Response, String> {
         let transport = self.transport.as_ref().ok_or("webhooks are called only by a running hub or agent")?;
         let uid = uuid::Uuid::new_v4().to_string();
         let body = transport.post(&self.webhook, request(question, &uid).to_string().into_bytes())?;
@@ -56,7 +56,7 @@ impl Hook {
     }
 }
 
-fn request(question: &Question<'_>, uid: &str) -> Value {
+fn request(question: &Request<'_>, uid: &str) -> Value {
     let ((api_version, kind), metadata) = (question.kind(), &question.object["metadata"]);
     let (group, version) = split_api_version(api_version);
     let mut request = json!({
@@ -100,7 +100,7 @@ fn response(body: &[u8], uid: &str) -> Result<Value, String> {
     }
 }
 
-fn read(question: &Question<'_>, mut response: Value) -> Result<Answer, String> {
+fn read(question: &Request<'_>, mut response: Value) -> Result<Response, String> {
     let mut required = |field: &str| match response[field].take() {
         Value::Null => Err(format!("response.{field} is missing")),
         value => Ok(value),

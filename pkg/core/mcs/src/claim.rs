@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{
-    BindingSpec, Cluster, ClusterAffinity, ConflictResolution, Metadata, MultiClusterService, ObjectMeta, OwnWork,
-    Placement, RawJson, ResourceBinding, keys,
+    BindingSpec, Cluster, ClusterAffinity, ConflictResolution, Metadata, MultiClusterService, ObjectMeta, Placement,
+    RawJson, ResourceBinding, SystemWork, keys,
 };
 use serde_json::json;
 
@@ -52,7 +52,7 @@ pub fn unbind(binding: &mut ResourceBinding) {
     mark(&mut binding.metadata, keys::BINDING_MANAGED_BY, None);
 }
 
-pub fn markers(shared: &MultiClusterService, fleet: &[Arc<Cluster>]) -> Vec<OwnWork> {
+pub fn markers(shared: &MultiClusterService, fleet: &[Arc<Cluster>]) -> Vec<SystemWork> {
     let (namespace, name) = (shared.metadata.namespace(), shared.metadata.name());
     let manifest = RawJson::from(&json!({
         "apiVersion": "networking.karmada.io/v1alpha1", "kind": CLAIMANT, "spec": shared.spec,
@@ -62,6 +62,6 @@ pub fn markers(shared: &MultiClusterService, fleet: &[Arc<Cluster>]) -> Vec<OwnW
     labels.push((keys::SHARED_SERVICE_ID, Some(id_of(shared).to_owned())));
     let providers = fleet.iter().map(|cluster| cluster.metadata.name()).filter(|name| shared.spec.is_provided_by(name));
     providers
-        .map(|name| OwnWork { labels: labels.clone(), is_record: true, ..OwnWork::new(name, manifest.clone()) })
+        .map(|name| SystemWork { labels: labels.clone(), is_hub_only: true, ..SystemWork::new(name, manifest.clone()) })
         .collect()
 }

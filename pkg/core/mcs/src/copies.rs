@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, ImportSpec, ImportedPort, Metadata, OwnWork, RawJson, SharedServiceSpec, Work, fingerprint, keys,
+    Cluster, ImportSpec, ImportedPort, Metadata, MultiClusterServiceSpec, RawJson, SystemWork, Work, fingerprint, keys,
 };
 use serde_json::{Value, json};
 
@@ -42,10 +42,10 @@ fn copy_name(provider: &str, slice: &str, fleet: &[Arc<Cluster>]) -> String {
 /// The Works that give each consumer the slices of the other providers.
 pub fn dispatched(
     service: Service<'_>,
-    spec: &SharedServiceSpec,
+    spec: &MultiClusterServiceSpec,
     records: &[Arc<Work>],
     fleet: &[Arc<Cluster>],
-) -> Vec<OwnWork> {
+) -> Vec<SystemWork> {
     let consumers = fleet.iter().filter(|cluster| cluster.serves(SLICE_VERSION, SLICE_KIND));
     let consumers: Vec<_> =
         consumers.map(|cluster| cluster.metadata.name()).filter(|name| spec.is_consumed_by(name)).collect();
@@ -58,10 +58,10 @@ pub fn dispatched(
         let metadata =
             json!({"namespace": service.0, "name": name, "labels": labels, "annotations": {keys::PROVIDER: provider}});
         let manifest = RawJson::from(&elsewhere(&slice, metadata));
-        works.extend(consumers.iter().filter(|consumer| **consumer != provider).map(|consumer| OwnWork {
+        works.extend(consumers.iter().filter(|consumer| **consumer != provider).map(|consumer| SystemWork {
             labels: keys::SHARED_SERVICE.to(Some(service)).into(),
             annotations: vec![(keys::PROVIDER, provider.to_owned())],
-            ..OwnWork::new(consumer, manifest.clone())
+            ..SystemWork::new(consumer, manifest.clone())
         }));
     }
     works

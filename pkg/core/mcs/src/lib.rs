@@ -40,7 +40,7 @@ pub fn role_of(work: &Work) -> Option<(Service<'_>, Role)> {
     let role = match (meta.label(keys::COLLECTED_FOR), meta.annotation(keys::PROVIDER)) {
         (_, Some(_)) => Role::Copy,
         (Some(_), None) => Role::Record,
-        (None, None) => work.is_record().then_some(Role::Marker)?,
+        (None, None) => work.is_hub_only().then_some(Role::Marker)?,
     };
     Some((service, role))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{Metadata, ObjectMeta, OwnWork, RawJson, Work, keys};
+use convoy_api::{Metadata, ObjectMeta, RawJson, SystemWork, Work, keys};
 use serde_json::{Value, json};
 
 use crate::{SLICE_KIND, SLICE_VERSION, Service, manifest_of};
@@ -50,7 +50,7 @@ pub fn records(
     purposes: Purposes,
     slices: Option<Vec<RawJson>>,
     stored: &[Arc<Work>],
-) -> Vec<OwnWork> {
+) -> Vec<SystemWork> {
     let [is_shared, is_exported] = [(purposes.is_shared, SHARED), (purposes.is_exported, EXPORTED)]
         .map(|(known, purpose)| known.unwrap_or_else(|| stored.iter().any(|record| serves(record, purpose))));
     let wanted_for: Vec<_> =
@@ -64,6 +64,6 @@ pub fn records(
     let slices = slices.unwrap_or_else(|| stored.iter().filter_map(manifest_of).cloned().collect());
     slices
         .into_iter()
-        .map(|slice| OwnWork { labels: labels.clone(), is_record: true, ..OwnWork::new(cluster, slice) })
+        .map(|slice| SystemWork { labels: labels.clone(), is_hub_only: true, ..SystemWork::new(cluster, slice) })
         .collect()
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use convoy_api::{OwnWork, SharedServiceSpec, named};
+use convoy_api::{MultiClusterServiceSpec, SystemWork, named};
 use serde_json::{from_value, json};
 
 use super::*;
@@ -15,7 +15,7 @@ fn cluster(name: &str, ready: &str) -> Arc<Cluster> {
     from_value(json!({"metadata": {"name": name}, "spec": {"syncMode": "Push"}, "status": status})).unwrap()
 }
 
-fn stored(works: &[OwnWork]) -> Vec<Arc<Work>> {
+fn stored(works: &[SystemWork]) -> Vec<Arc<Work>> {
     works.iter().map(|work| Arc::new(work.over(None, || "id".into()))).collect()
 }
 
@@ -34,8 +34,8 @@ fn recorded_in(cluster: &str, name: &str) -> Vec<Arc<Work>> {
 }
 
 fn destinations(records: &[Arc<Work>], fleet: &[Arc<Cluster>]) -> Vec<String> {
-    let works = dispatched(WEB, &SharedServiceSpec::default(), records, fleet);
-    assert!(stored(&works).iter().all(|work| role_of(work) == Some((WEB, Role::Copy)) && !work.is_record()));
+    let works = dispatched(WEB, &MultiClusterServiceSpec::default(), records, fleet);
+    assert!(stored(&works).iter().all(|work| role_of(work) == Some((WEB, Role::Copy)) && !work.is_hub_only()));
     assert!(works.iter().all(|work| !work.manifest.text().contains("nodeName")));
     works.iter().map(|work| format!("{} to {}", work.manifest.reference().name, work.cluster)).collect()
 }

@@ -1,14 +1,14 @@
 //! Reads from a Work whether bound claims keep its replicas in their cluster.
 
 use convoy_api::{Cluster, ResourceBinding, Work};
-use convoy_safe_removal::{Anchor, Site, may_leave_claims};
+use convoy_safe_removal::{Anchor, MemberState, may_leave_claims};
 use convoy_storage::ClaimSources;
 
-use crate::Whereabouts;
+use crate::ObservedState;
 use crate::sites::has_answered;
 
 /// To be called for a site whose share differs from what it runs. Reading the manifest is too costly for the others.
-pub(crate) fn note_claims(site: &mut Site<'_>, binding: &ResourceBinding, work: &Work, at: &Whereabouts<'_>) {
+pub(crate) fn note_claims(site: &mut MemberState<'_>, binding: &ResourceBinding, work: &Work, at: &ObservedState<'_>) {
     // The Work's manifest has the overrides, which may add a volume or rename a claim.
     let Some(manifest) = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()) else { return };
     let (sources, cluster) = (ClaimSources::of(&manifest), at.lasting(work.cluster()));

@@ -134,7 +134,7 @@ impl Planner {
         &self,
         template: &Template,
         binding: &ResourceBinding,
-    ) -> Result<Vec<convoy_api::Dependency>, convoy_interpreter::Error> {
+    ) -> Result<Vec<convoy_api::DependentObjectReference>, convoy_interpreter::Error> {
         let has_some = binding.spec.propagate_deps
             && self.gates.is_on(Gate::PropagateDeps)
             && !template.reference.namespace.is_empty();

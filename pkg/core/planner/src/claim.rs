@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    KindName, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, keys,
+    GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, keys,
 };
 use convoy_features::Gate;
 use convoy_policy::{Activation, Candidate, Claim, activation, choose, missing_override, selection, user_hash};
@@ -45,9 +45,9 @@ impl Planner {
         id: &TemplateId,
         meta: &ObjectMeta,
         policies: &[Arc<PropagationPolicy>],
-        serves: impl Fn(&KindName) -> bool,
+        serves: impl Fn(&GroupVersionKind) -> bool,
     ) -> Vec<Candidate> {
-        let usable = |kind: &KindName| serves(kind) && !self.scope.skips(kind, meta);
+        let usable = |kind: &GroupVersionKind| serves(kind) && !self.scope.skips(kind, meta);
         let candidate = |policy: &Arc<_>| {
             Some(Candidate { selection: selection(policy, id, meta, usable)?, policy: policy.clone() })
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use convoy_api::{Cluster, DryRun, HeldCopy, Metadata, OnDrift, RemovalCause, ResourceBinding, Work, keys};
 use convoy_features::Gate;
 use convoy_policy::Claim;
-use convoy_safe_removal::{Action, Decision, Order, Situation, Step, decide, decide_unguarded, pin, runs_pods};
+use convoy_safe_removal::{Action, Decision, Order, RemovalInputs, Step, decide, decide_unguarded, pin, runs_pods};
 use convoy_work::render::belongs_to_binding;
 use jiff::Timestamp;
 
@@ -14,7 +14,7 @@ use crate::kept_data::{is_placed_claim, is_users_scaling, resting_places, scalin
 use crate::pins::Ingredients;
 use crate::rollout::question;
 use crate::sites::{held_since, is_overdue};
-use crate::{Planner, Surroundings, Whereabouts, WorkPlan, abandoned_works, confirmation, with_removal_cause};
+use crate::{ObservedState, Planner, WorkInputs, WorkPlan, abandoned_works, confirmation, with_removal_cause};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -44,8 +44,8 @@ const AS_IT_IS: Write<'_> = Write {
 /// One plan in the making.
 pub(crate) struct Draft<'a, F> {
     planner: &'a Planner,
-    at: &'a Whereabouts<'a>,
-    around: &'a Surroundings<'a>,
+    at: &'a ObservedState<'a>,
+    around: &'a WorkInputs<'a>,
     mode: Mode,
     is_guarded: bool,
     existing: BTreeMap<&'a str, &'a Arc<Work>>,
@@ -56,8 +56,8 @@ pub(crate) struct Draft<'a, F> {
 impl<'a, F: Fn() -> String> Draft<'a, F> {
     pub fn new(
         planner: &'a Planner,
-        at: &'a Whereabouts<'a>,
-        around: &'a Surroundings<'a>,
+        at: &'a ObservedState<'a>,
+        around: &'a WorkInputs<'a>,
         mode: Mode,
         new_id: F,
     ) -> Self {
@@ -89,7 +89,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         for target in &binding.spec.clusters {
             followed.remove(target.name.as_str());
         }
-        let mut situation = self.planner.situation(binding, at, &followed);
+        let mut situation = self.planner.removal_inputs(binding, at, &followed);
         if self.around.goes_everywhere {
             situation.sites.retain(|site| site.share.is_some());
         }
@@ -122,7 +122,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
 
     /// In a stop-first move, the old copy is stopped before the new one starts. Check first that the new cluster's
     /// manifest renders; otherwise a bad override would leave the workload running nowhere.
-    fn check_destinations(&self, binding: &ResourceBinding, situation: &mut Situation<'_>) {
+    fn check_destinations(&self, binding: &ResourceBinding, situation: &mut RemovalInputs<'_>) {
         if situation.order != Order::StopFirst {
             return;
         }
@@ -134,7 +134,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
     }
 
-    fn decide(&self, situation: &Situation<'_>) -> Decision {
+    fn decide(&self, situation: &RemovalInputs<'_>) -> Decision {
         match self.mode {
             Mode::NextStep if self.is_guarded => decide(situation),
             Mode::NextStep => decide_unguarded(situation),
@@ -151,7 +151,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
     }
 
-    fn take_steps(&mut self, binding: &ResourceBinding, situation: &Situation<'_>) {
+    fn take_steps(&mut self, binding: &ResourceBinding, situation: &RemovalInputs<'_>) {
         let (at, Decision { steps, is_move }) = (self.at, self.decide(situation));
         let confirms = is_move || is_overdue(binding) || self.planner.has_failed_somewhere(binding, at);
         let confirm = confirms.then(|| confirmation(binding));

@@ -1,7 +1,7 @@
 //! Step three: which clusters a binding must leave, because of a taint or because it fails there.
 
 use convoy_api::{
-    Cluster, ClusterPurgeMode, EvictionTask, Health, Labels, Metadata, PurgeMode, READY, ResourceBinding,
+    Cluster, ClusterPurgeMode, GracefulEvictionTask, Health, Labels, Metadata, PurgeMode, READY, ResourceBinding,
     StatePreservation, Work, keys, whole_seconds_up,
 };
 use convoy_features::Gate;
@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::sites::{purge_of, reflected};
-use crate::{Planner, Whereabouts, confirmation};
+use crate::{ObservedState, Planner, confirmation};
 
 const TAINT_UNTOLERATED: &str = "TaintUntolerated";
 const APPLICATION_FAILURE: &str = "ApplicationFailure";
@@ -42,7 +42,7 @@ impl Default for EvictionSettings {
 }
 
 impl EvictionSettings {
-    pub(crate) fn end_of_grace(&self, task: &EvictionTask) -> Option<Timestamp> {
+    pub(crate) fn end_of_grace(&self, task: &GracefulEvictionTask) -> Option<Timestamp> {
         let grace = task.grace_period_seconds.map_or(self.grace, |seconds| SignedDuration::from_secs(seconds.into()));
         task.creation_timestamp?.checked_add(grace).ok()
     }
@@ -56,7 +56,7 @@ pub enum Cause {
 
 /// An eviction that is due at some time, if nothing changes.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Threat {
+pub struct PendingEviction {
     pub cluster: String,
     pub cause: Cause,
     pub due: Timestamp,
@@ -70,7 +70,7 @@ pub fn is_mostly_down(fleet: &Fleet) -> bool {
 }
 
 fn ready_since(cluster: &Cluster) -> Option<Timestamp> {
-    let ready = cluster.condition(READY).filter(|ready| ready.holds());
+    let ready = cluster.condition(READY).filter(|ready| ready.is_true());
     ready.map(|ready| ready.last_transition_time)
 }
 
@@ -98,28 +98,34 @@ fn failure_deadline(binding: &ResourceBinding, cluster: &Cluster, work: &Work) -
 
 /// Takes the cluster out of the binding, with a task that `convoyctl uncordon` calls off.
 pub fn drain(binding: &mut ResourceBinding, cluster: &str) {
-    let task = EvictionTask { reason: DRAIN.into(), producer: "convoyctl".into(), ..EvictionTask::default() };
+    let task =
+        GracefulEvictionTask { reason: DRAIN.into(), producer: "convoyctl".into(), ..GracefulEvictionTask::default() };
     leave(binding, cluster, task);
 }
 
-fn leave(binding: &mut ResourceBinding, cluster: &str, task: EvictionTask) {
+fn leave(binding: &mut ResourceBinding, cluster: &str, task: GracefulEvictionTask) {
     let spec = &mut binding.spec;
     let clusters_before_failover = spec.clusters.iter().map(|target| target.name.clone()).collect();
     let Some(position) = spec.clusters.iter().position(|target| target.name == cluster) else { return };
     let replicas = Some(spec.clusters.remove(position).replicas).filter(|replicas| *replicas > 0);
     spec.graceful_eviction_tasks.retain(|earlier| earlier.from_cluster != cluster);
     let from_cluster = cluster.to_owned();
-    spec.graceful_eviction_tasks.push(EvictionTask { from_cluster, replicas, clusters_before_failover, ..task });
+    spec.graceful_eviction_tasks.push(GracefulEvictionTask {
+        from_cluster,
+        replicas,
+        clusters_before_failover,
+        ..task
+    });
 }
 
 impl Planner {
     /// Taints come first. Only a binding that a policy holds can be placed again, so no other is evicted.
-    pub fn threats(&self, binding: &ResourceBinding, at: &Whereabouts<'_>) -> Vec<Threat> {
+    pub fn pending_evictions(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> Vec<PendingEviction> {
         let spec = &binding.spec;
         if !self.evictions.by_taint && spec.failover.is_none() || Claim::on(&binding.metadata).is_none() {
             return Vec::new();
         }
-        let mut threats = Vec::new();
+        let mut pending_evictions = Vec::new();
         for cluster in spec.clusters.iter().filter_map(|target| at.fleet.get(&target.name)) {
             let (name, work) = (cluster.metadata.name(), at.work_in(cluster.metadata.name()));
             let by_taint = taint_deadline(binding, cluster).filter(|_| self.evictions.by_taint);
@@ -130,20 +136,32 @@ impl Planner {
                 let has_task = spec.graceful_eviction_tasks.iter().any(|task| task.from_cluster == name);
                 !has_task && !work.is_some_and(|work| has_finished(binding, work))
             });
-            threats.extend(found.map(|(cause, due)| Threat { cluster: name.to_owned(), cause, due }));
+            pending_evictions.extend(found.map(|(cause, due)| PendingEviction {
+                cluster: name.to_owned(),
+                cause,
+                due,
+            }));
         }
-        threats.sort_by_key(|threat| threat.cause != Cause::Taint);
-        threats
+        pending_evictions.sort_by_key(|threat| threat.cause != Cause::Taint);
+        pending_evictions
     }
 
-    pub(crate) fn has_failed_somewhere(&self, binding: &ResourceBinding, at: &Whereabouts<'_>) -> bool {
+    pub(crate) fn has_failed_somewhere(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> bool {
         binding.spec.failover.is_some()
-            && self.threats(binding, at).iter().any(|threat| threat.cause == Cause::Application && threat.due <= at.now)
+            && self
+                .pending_evictions(binding, at)
+                .iter()
+                .any(|threat| threat.cause == Cause::Application && threat.due <= at.now)
     }
 
     /// Carries out a threat that is due, and says whether it did. A failure must first be confirmed by the member,
     /// as a stored status may date from before a restart.
-    pub fn evict(&self, binding: &mut ResourceBinding, threat: &Threat, at: &Whereabouts<'_>) -> Result<bool, String> {
+    pub fn evict(
+        &self,
+        binding: &mut ResourceBinding,
+        threat: &PendingEviction,
+        at: &ObservedState<'_>,
+    ) -> Result<bool, String> {
         let (failover, work) = (binding.spec.failover.clone().unwrap_or_default(), at.work_in(&threat.cluster));
         let is_confirmed = |work: &Work| work.spec.confirm.starts_with(&confirmation(binding)) && work.is_applied();
         let (mut task, preservation) = match (threat.cause, failover.application) {
@@ -152,7 +170,12 @@ impl Planner {
                 let mode = failover.cluster.as_ref().map_or(self.evictions.purge_mode, |rules| rules.purge_mode);
                 let mode = if mode == ClusterPurgeMode::Directly { PurgeMode::Directly } else { PurgeMode::Gracefully };
                 let (reason, producer) = (TAINT_UNTOLERATED.into(), "TaintManager".into());
-                let task = EvictionTask { reason, producer, purge_mode: Some(mode), ..EvictionTask::default() };
+                let task = GracefulEvictionTask {
+                    reason,
+                    producer,
+                    purge_mode: Some(mode),
+                    ..GracefulEvictionTask::default()
+                };
                 (task, failover.cluster.and_then(|rules| rules.state_preservation))
             }
             (Cause::Application, Some(rules)) if work.is_some_and(is_confirmed) => {
@@ -161,13 +184,13 @@ impl Planner {
                     return Err("a graceful purgeMode needs feature gate GracefulEviction".into());
                 }
                 let scope = if binding.metadata.namespace.is_some() { "" } else { "cluster-" };
-                let task = EvictionTask {
+                let task = GracefulEvictionTask {
                     reason: APPLICATION_FAILURE.into(),
                     producer: format!("{scope}resource-binding-application-failover-controller"),
                     purge_mode: Some(rules.purge_mode),
                     grace_period_seconds: rules.grace_period_seconds.filter(|_| is_graceful),
                     suppress_deletion: (rules.purge_mode == PurgeMode::Never).then_some(true),
-                    ..EvictionTask::default()
+                    ..GracefulEvictionTask::default()
                 };
                 (task, rules.state_preservation)
             }
@@ -185,8 +208,8 @@ impl Planner {
     pub(crate) fn cause_has_cleared(
         &self,
         binding: &ResourceBinding,
-        task: &EvictionTask,
-        at: &Whereabouts<'_>,
+        task: &GracefulEvictionTask,
+        at: &ObservedState<'_>,
     ) -> bool {
         let Some(cluster) = at.fleet.get(&task.from_cluster) else { return false };
         let is_healthy =

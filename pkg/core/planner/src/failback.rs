@@ -31,7 +31,7 @@ struct Record {
 }
 
 /// A cluster that a binding is to return to. It has no time while it is unfit.
-pub struct Awaited {
+pub struct FailbackCandidate {
     pub cluster: String,
     pub due: Option<Timestamp>,
 }
@@ -78,7 +78,7 @@ impl Planner {
         applies.then(|| SignedDuration::from_secs(i64::from(failback.healthy_seconds) << relapses.min(MOST_DOUBLINGS)))
     }
 
-    pub fn awaited(&self, binding: &ResourceBinding, fleet: &Fleet) -> Vec<Awaited> {
+    pub fn awaited(&self, binding: &ResourceBinding, fleet: &Fleet) -> Vec<FailbackCandidate> {
         let Some(record) = record_of(binding) else { return Vec::new() };
         let Some(wait) = self.recovery_time(binding, record.relapses) else { return Vec::new() };
         let due = |name: &str, since: Option<Timestamp>| {
@@ -86,7 +86,11 @@ impl Planner {
             // It may have failed and come back while no hub ran.
             since?.max(cluster.condition(READY)?.last_transition_time).checked_add(wait).ok()
         };
-        record.awaited.into_iter().map(|(cluster, since)| Awaited { due: due(&cluster, since), cluster }).collect()
+        record
+            .awaited
+            .into_iter()
+            .map(|(cluster, since)| FailbackCandidate { due: due(&cluster, since), cluster })
+            .collect()
     }
 
     /// When to look at the binding again, with no other change.

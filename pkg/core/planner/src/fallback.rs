@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 
 use convoy_api::{Metadata, MovePhase, MoveRecord, ResourceBinding, TargetCluster, fingerprint};
 use convoy_features::Gate;
-use convoy_safe_removal::{Order, Site, Situation, pin};
+use convoy_safe_removal::{MemberState, Order, RemovalInputs, pin};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::sites::{has_answered, order_of};
-use crate::{Planner, Whereabouts};
+use crate::{ObservedState, Planner};
 
 /// Nothing announces that a cluster which the binding no longer names can take its workload back.
 const OVERDUE_RECHECK: SignedDuration = SignedDuration::from_secs(30);
@@ -31,7 +31,7 @@ fn request_of(binding: &ResourceBinding) -> String {
 }
 
 /// The record of a stop-first move that is about to stop something that serves.
-fn begin(situation: &Situation<'_>, request: String) -> Option<MoveRecord> {
+fn begin(situation: &RemovalInputs<'_>, request: String) -> Option<MoveRecord> {
     let sites = || situation.sites.iter();
     let stops_something = sites().any(|site| situation.has_surplus(site) && site.serving(site.report()) > 0);
     (stops_something && sites().any(|site| situation.grows(site))).then(|| MoveRecord {
@@ -48,7 +48,7 @@ fn begin(situation: &Situation<'_>, request: String) -> Option<MoveRecord> {
 
 impl Planner {
     /// The shares that the workload would return to. Empty unless a stop-first move is under way or has failed.
-    pub(crate) fn fallback<'a>(&self, binding: &ResourceBinding, at: &Whereabouts<'a>) -> Vec<(&'a str, i32)> {
+    pub(crate) fn fallback<'a>(&self, binding: &ResourceBinding, at: &ObservedState<'a>) -> Vec<(&'a str, i32)> {
         let Some(record) = binding.move_record().filter(|_| self.gates.is_on(Gate::SafeRemoval)) else {
             return Vec::new();
         };
@@ -65,7 +65,7 @@ impl Planner {
     }
 
     /// Brings the binding's record of its move up to date. To be called after scheduling.
-    pub fn track_move(&self, binding: &mut ResourceBinding, at: &Whereabouts<'_>) -> MoveProgress {
+    pub fn track_move(&self, binding: &mut ResourceBinding, at: &ObservedState<'_>) -> MoveProgress {
         let stored = binding.move_record();
         let may_begin = !at.works.is_empty() && order_of(at.template, binding) == Order::StopFirst;
         if stored.is_none() && !may_begin {
@@ -75,7 +75,7 @@ impl Planner {
         let record = stored.and_then(|record| self.renewed(record, binding, at));
         binding.set_move_record(record.as_ref());
 
-        let situation = self.situation(binding, at, &BTreeSet::new());
+        let situation = self.removal_inputs(binding, at, &BTreeSet::new());
         let pinned = pin(&situation).map(|pinned| pinned.situation);
         let record = match record {
             _ if !self.gates.is_on(Gate::SafeRemoval) => None,
@@ -94,8 +94,8 @@ impl Planner {
     }
 
     /// Starts the move again after a new placement or a release. `None` if there is nowhere to return to.
-    fn renewed(&self, record: MoveRecord, binding: &ResourceBinding, at: &Whereabouts<'_>) -> Option<MoveRecord> {
-        let (situation, request) = (self.situation(binding, at, &BTreeSet::new()), request_of(binding));
+    fn renewed(&self, record: MoveRecord, binding: &ResourceBinding, at: &ObservedState<'_>) -> Option<MoveRecord> {
+        let (situation, request) = (self.removal_inputs(binding, at, &BTreeSet::new()), request_of(binding));
         let is_released =
             situation.has_returned && situation.sites.iter().any(|site| site.is_released && site.fallback > site.share);
         if situation.sites.iter().all(|site| site.fallback.is_none()) {
@@ -111,13 +111,13 @@ impl Planner {
     fn advanced(
         &self,
         record: MoveRecord,
-        situation: &Situation<'_>,
+        situation: &RemovalInputs<'_>,
         binding: &ResourceBinding,
-        at: &Whereabouts<'_>,
+        at: &ObservedState<'_>,
     ) -> Option<MoveRecord> {
         let (sites, next) = (|| situation.sites.iter(), |phase| MoveRecord { phase, since: at.now, ..record.clone() });
         let gainers = || sites().filter(|site| site.share > site.fallback);
-        let is_stopping = |site: &Site<'_>| {
+        let is_stopping = |site: &MemberState<'_>| {
             let is_marked = |copy: convoy_safe_removal::Deployed| copy.mark.is_some_and(|mark| mark.stop_first);
             situation.has_surplus(site) || !site.is_vouched_for && site.deployed.is_some_and(is_marked)
         };
@@ -128,7 +128,7 @@ impl Planner {
             return None;
         }
         let is_late = at.now.duration_since(record.since) >= self.evictions.stall_after;
-        let is_heard = |site: &Site<'_>| {
+        let is_heard = |site: &MemberState<'_>| {
             site.is_reachable && at.work_in(site.cluster).is_none_or(|work| has_answered(binding, work))
         };
         match record.phase {

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{Cluster, Metadata, RemovalCause, ResourceBinding, ScalingMark, Work, keys};
-use convoy_safe_removal::{Sharing, Site, Situation};
+use convoy_safe_removal::{MemberState, RemovalInputs, Sharing};
 use convoy_storage::{CLAIM, ClaimSources, DEFINITION, holds_data, is_kind, is_stored_data};
 use serde_json::json;
 
 use crate::sites::reflected;
-use crate::{Template, Whereabouts};
+use crate::{ObservedState, Template};
 
 fn sources_of(work: &Work) -> ClaimSources {
     let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
@@ -51,7 +51,7 @@ fn annotated(work: &Work, cause: Option<RemovalCause>) -> Work {
 ///
 /// A dependency that no workload needs any more stays where it was last in use, so that deleting it on the hub still
 /// deletes it there. So does one whose agent would delete it with its Work.
-pub(crate) fn resting_places<'a>(binding: &ResourceBinding, at: &Whereabouts<'a>) -> BTreeSet<&'a str> {
+pub(crate) fn resting_places<'a>(binding: &ResourceBinding, at: &ObservedState<'a>) -> BTreeSet<&'a str> {
     let (spec, kind) = (&binding.spec, &binding.spec.resource);
     if !holds_data(&kind.api_version, &kind.kind) {
         return BTreeSet::new();
@@ -68,7 +68,7 @@ pub(crate) fn resting_places<'a>(binding: &ResourceBinding, at: &Whereabouts<'a>
 
 /// Whether the template is a claim that exists in some member already. Such a claim follows a workload to a new
 /// cluster only once the workload has a Work there. Otherwise a move that is held would provision an empty volume.
-pub(crate) fn is_placed_claim(at: &Whereabouts<'_>) -> bool {
+pub(crate) fn is_placed_claim(at: &ObservedState<'_>) -> bool {
     is_kind(&at.template.reference.api_version, &at.template.reference.kind, CLAIM) && !at.works.is_empty()
 }
 
@@ -88,7 +88,12 @@ impl Template {
 
 /// Whether the site goes down to `replicas` because the user scaled the template down, and not because of a move.
 /// `situation` has the shares that the clusters are to run for now.
-pub(crate) fn is_users_scaling(situation: &Situation<'_>, site: &Site<'_>, work: &Work, replicas: i32) -> bool {
+pub(crate) fn is_users_scaling(
+    situation: &RemovalInputs<'_>,
+    site: &MemberState<'_>,
+    work: &Work,
+    replicas: i32,
+) -> bool {
     let decrease = work.scaling_mark().map_or(0, |mark| mark.total.saturating_sub(situation.replicas));
     let stays_a_full_copy = situation.sharing == Sharing::Whole && replicas > 0;
     let is_taken_over = !stays_a_full_copy && situation.sites.iter().any(|other| situation.grows(other));

@@ -12,13 +12,13 @@ mod evict;
 mod failback;
 mod fallback;
 mod kept_data;
+mod observations;
 mod pins;
 mod restarts;
 mod restore;
 mod revision;
 mod rollout;
 mod schedule;
-mod sightings;
 mod sites;
 mod status;
 mod tasks;
@@ -28,7 +28,7 @@ mod works;
 
 use std::sync::Arc;
 
-use convoy_api::{KindName, ObjectMeta, TemplateReference};
+use convoy_api::{GroupVersionKind, ObjectMeta, TemplateReference};
 use convoy_features::Gates;
 use convoy_interpreter::Interpreter;
 use convoy_policy::Scope;
@@ -36,19 +36,19 @@ use serde_json::Value;
 
 pub use self::bind::{Bound, withhold_edit};
 pub use self::claim::Claimed;
-pub use self::evict::{Cause, EvictionSettings, Threat, drain, is_mostly_down};
-pub use self::failback::Awaited;
+pub use self::evict::{Cause, EvictionSettings, PendingEviction, drain, is_mostly_down};
+pub use self::failback::FailbackCandidate;
 pub use self::fallback::MoveProgress;
 pub use self::kept_data::with_removal_cause;
-pub use self::pins::{Course, Pins};
+pub use self::pins::{PinnedRevisions, RolloutState};
 pub use self::restarts::{Recovery, Search};
 pub use self::revision::{Part, Snapshot};
 pub use self::rollout::{Staged, Staging};
-pub use self::schedule::{ScheduleInputs, Verdict, leave_departing, only_shrink, unscheduled_if_suspended};
-pub use self::sites::{Whereabouts, confirmation};
-pub use self::status::{Delivery, Findings, binding_status};
-pub use self::tasks::Closed;
-pub use self::works::{Surroundings, WorkPlan, abandoned_works, accompanies, targets};
+pub use self::schedule::{ScheduleInputs, ScheduleResult, leave_departing, only_shrink, unscheduled_if_suspended};
+pub use self::sites::{ObservedState, confirmation};
+pub use self::status::{AggregatedStatus, ReconcileOutcome, binding_status};
+pub use self::tasks::EvictionOutcome;
+pub use self::works::{WorkInputs, WorkPlan, abandoned_works, accompanies, targets};
 
 /// The settings that decisions depend on.
 pub struct Planner {
@@ -69,7 +69,7 @@ pub struct Template {
 
 impl Template {
     /// `content_hash` changes with everything but the object's metadata and status.
-    pub fn new(kind: &KindName, meta: &ObjectMeta, content_hash: &str, object: Value) -> Self {
+    pub fn new(kind: &GroupVersionKind, meta: &ObjectMeta, content_hash: &str, object: Value) -> Self {
         let user_hash = convoy_policy::user_hash(meta, content_hash);
         Self { object, meta: meta.clone(), reference: TemplateReference::new(kind, meta), user_hash }
     }

@@ -10,14 +10,14 @@ use crate::{Part, Planner, Snapshot, Template, targets};
 
 /// One stored rollout, with those of its revisions in use that could be read.
 #[derive(Clone)]
-pub struct Course {
+pub struct RolloutState {
     pub status: RolloutStatus,
     pub snapshots: BTreeMap<i64, Snapshot>,
 }
 
 /// The default is for an object that no rollout bears on.
 #[derive(Default)]
-pub struct Pins {
+pub struct PinnedRevisions {
     /// Of the object as it now is.
     digest: Option<String>,
     /// `None` where the revision cannot be read, so that the Work's manifest must stay.
@@ -25,14 +25,14 @@ pub struct Pins {
     asked: BTreeMap<String, Timestamp>,
 }
 
-impl Pins {
+impl PinnedRevisions {
     pub fn of(live: &Part) -> Self {
         Self { digest: Some(live.digest.clone()), ..Self::default() }
     }
 
     /// Adds the rollout of the object itself, or of a workload that depends on it, with that workload's binding.
     /// Where several disagree the oldest revision stands, so that none is overtaken.
-    pub fn add(&mut self, id: &TemplateId, course: &Course, binding: &ResourceBinding) {
+    pub fn add(&mut self, id: &TemplateId, course: &RolloutState, binding: &ResourceBinding) {
         let (status, is_own) = (&course.status, TemplateId::from(&binding.spec.resource) == *id);
         let mut revisions: BTreeMap<_, _> =
             targets(binding).into_keys().map(|name| (name, status.good_revision)).collect();
@@ -74,7 +74,7 @@ pub(crate) struct Ingredients<'a> {
 }
 
 impl<'a> Ingredients<'a> {
-    pub fn pinned(self, pins: &'a Pins, cluster: &str) -> Self {
+    pub fn pinned(self, pins: &'a PinnedRevisions, cluster: &str) -> Self {
         let earlier = pins.earlier.get(cluster).and_then(|(_, part)| part.as_ref());
         Self { earlier, digest: earlier.map(|part| part.digest.as_str()).or(pins.digest.as_deref()), ..self }
     }
@@ -111,10 +111,10 @@ impl Planner {
     }
 }
 
-impl Course {
+impl RolloutState {
     /// Has the binding list the dependencies of every revision in use, so that those which the latest has dropped
     /// stay for the clusters that are behind, and for a rollback.
-    pub fn keep_dependencies(&self, binding: &mut ResourceBinding, needs: &[convoy_api::Dependency]) {
+    pub fn keep_dependencies(&self, binding: &mut ResourceBinding, needs: &[convoy_api::DependentObjectReference]) {
         let earlier =
             self.snapshots.values().flat_map(|snapshot| &snapshot.needs).filter(|_| binding.spec.propagate_deps);
         let mut seen = BTreeSet::new();

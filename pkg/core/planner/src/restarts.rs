@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::pins::Ingredients;
 use crate::sites::{is_covered_by, order_of};
-use crate::{Planner, Surroundings, Whereabouts, WorkPlan};
+use crate::{ObservedState, Planner, WorkInputs, WorkPlan};
 
 /// What the hub saw in the clusters that [`Planner::clusters_to_search`] named.
 #[derive(Default)]
@@ -32,21 +32,21 @@ pub enum Recovery {
     Waiting(Vec<HeldCopy>),
 }
 
-fn pending<'a>(at: &Whereabouts<'a>) -> impl Iterator<Item = &'a Arc<Work>> + use<'a> {
+fn pending<'a>(at: &ObservedState<'a>) -> impl Iterator<Item = &'a Arc<Work>> + use<'a> {
     at.works.iter().filter(|work| work.pending_restart().is_some())
 }
 
-fn has_found_copy(at: &Whereabouts<'_>) -> bool {
+fn has_found_copy(at: &ObservedState<'_>) -> bool {
     at.copies().any(|work| work.hold_mark().is_some_and(|mark| mark.found) && work.pending_restart().is_none())
 }
 
 impl Planner {
-    fn must_not_run_twice(&self, binding: &ResourceBinding, at: &Whereabouts<'_>) -> bool {
+    fn must_not_run_twice(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> bool {
         self.gates.is_on(Gate::SafeRemoval) && order_of(at.template, binding) == Order::StopFirst
     }
 
     /// A full copy that lacks replicas has handed none of them to another cluster.
-    fn may_have_moved(&self, binding: &ResourceBinding, work: &Work, at: &Whereabouts<'_>) -> bool {
+    fn may_have_moved(&self, binding: &ResourceBinding, work: &Work, at: &ObservedState<'_>) -> bool {
         let is_missing = work.pending_restart().is_some_and(|pending| pending.replicas == 0);
         self.must_not_run_twice(binding, at) && (is_missing || binding.spec.is_divided())
     }
@@ -56,7 +56,7 @@ impl Planner {
     pub fn clusters_to_search<'a>(
         &self,
         binding: &ResourceBinding,
-        at: &Whereabouts<'a>,
+        at: &ObservedState<'a>,
         was_claimed: bool,
     ) -> Vec<&'a Arc<Cluster>> {
         let is_asked = pending(at).any(|work| self.may_have_moved(binding, work, at)) && !has_found_copy(at);
@@ -81,8 +81,8 @@ impl Planner {
     /// Adopts the copies that were found, or else allows the restarts that members have asked for.
     pub fn recover(
         &self,
-        at: &Whereabouts<'_>,
-        around: &Surroundings<'_>,
+        at: &ObservedState<'_>,
+        around: &WorkInputs<'_>,
         search: &Search,
         new_id: impl Fn() -> String,
     ) -> Recovery {

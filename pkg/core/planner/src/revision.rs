@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{
-    Dependency, Labels, Metadata, OverridePolicy, RawJson, TemplateId, Work, WorkloadReference, fingerprint, keys,
+    DependentObjectReference, Labels, Metadata, OverridePolicy, RawJson, TemplateId, Work, WorkloadReference,
+    fingerprint, keys,
 };
 use convoy_interpreter::Error;
 use convoy_selector::Subject;
@@ -22,7 +23,7 @@ pub struct Snapshot {
     pub workload: Part,
     /// Those of `needs` that existed.
     pub dependencies: Vec<Part>,
-    pub needs: Vec<Dependency>,
+    pub needs: Vec<DependentObjectReference>,
 }
 
 /// All that one object's manifests are made from, but for its replicas and its cluster.

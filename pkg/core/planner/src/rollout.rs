@@ -6,12 +6,12 @@ use std::sync::Arc;
 use convoy_api::{
     Metadata, ResourceBinding, Revision, RolloutPolicy, RolloutSpec, TemplateId, Work, keys, whole_seconds,
 };
-use convoy_rollout::{Place, Scene};
+use convoy_rollout::{RolloutInputs, RolloutTarget};
 use jiff::Timestamp;
 
+use crate::observations::absence_from;
 use crate::pins::Ingredients;
-use crate::sightings::absence_from;
-use crate::{Course, Planner, Snapshot, Whereabouts};
+use crate::{ObservedState, Planner, RolloutState, Snapshot};
 
 pub struct Staging<'a> {
     pub policy: &'a RolloutPolicy,
@@ -29,7 +29,7 @@ pub struct Staging<'a> {
 
 pub struct Staged {
     /// If a revision has the new name, the live snapshot must be stored before this status.
-    pub course: Course,
+    pub course: RolloutState,
     pub recheck_at: Option<Timestamp>,
 }
 
@@ -39,8 +39,8 @@ pub(crate) fn question(asked: Timestamp) -> String {
 }
 
 impl Planner {
-    pub fn stage(&self, stored: Option<Course>, staging: &Staging<'_>, at: &Whereabouts<'_>) -> Staged {
-        let Course { mut status, mut snapshots } = self.record(stored, staging, at);
+    pub fn stage(&self, stored: Option<RolloutState>, staging: &Staging<'_>, at: &ObservedState<'_>) -> Staged {
+        let RolloutState { mut status, mut snapshots } = self.record(stored, staging, at);
         let wanted = self.present_targets(staging.binding, at);
         let copies: BTreeSet<_> =
             at.copies().filter(|work| !work.metadata.is_terminating()).map(Work::cluster).collect();
@@ -52,13 +52,13 @@ impl Planner {
             };
             let stays =
                 wanted.get(name).map_or_else(|| copies.contains(name) && is_stranded(), |share| *share != Some(0));
-            Some(Place { cluster: at.fleet.get(name)?, stays, has_copy: copies.contains(name) })
+            Some(RolloutTarget { cluster: at.fleet.get(name)?, stays, has_copy: copies.contains(name) })
         };
         let good = status.good_revision;
         // The target of an undo is not in use yet.
         let target = staging.spec.request.as_ref().filter(|it| it.attempt == status.attempt).and_then(|it| it.undo_to);
         snapshots.extend(target.and_then(|number| Some((number, (staging.read)(status.numbered(number)?)?))));
-        let scene = Scene {
+        let scene = RolloutInputs {
             policy: &staging.policy.spec,
             spec: staging.spec,
             places: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
@@ -71,11 +71,11 @@ impl Planner {
         status.policy = convoy_rollout::title(staging.policy.metadata.namespace(), staging.policy.metadata.name());
         status.template_generation = at.template.meta.generation();
         snapshots.retain(|number, _| status.in_use().any(|revision| revision.number == *number));
-        Staged { course: Course { status, snapshots }, recheck_at }
+        Staged { course: RolloutState { status, snapshots }, recheck_at }
     }
 
     /// Makes the live snapshot the latest revision.
-    fn record(&self, stored: Option<Course>, staging: &Staging<'_>, at: &Whereabouts<'_>) -> Course {
+    fn record(&self, stored: Option<RolloutState>, staging: &Staging<'_>, at: &ObservedState<'_>) -> RolloutState {
         let (live, created) = (staging.live, whole_seconds(at.now));
         let revision = |earlier: Option<&Snapshot>| Revision {
             created,
@@ -84,14 +84,14 @@ impl Planner {
             dependencies: live.dependencies.iter().map(|part| part.object.clone()).collect(),
             ..Revision::default()
         };
-        let Course { mut status, mut snapshots } = match stored {
+        let RolloutState { mut status, mut snapshots } = match stored {
             Some(course) => course,
             None if self.members_differ(staging, at) => {
                 let found = Revision { created, change: "what the clusters ran before".into(), ..Revision::default() };
-                Course { status: convoy_rollout::first(found, at.now), snapshots: BTreeMap::new() }
+                RolloutState { status: convoy_rollout::first(found, at.now), snapshots: BTreeMap::new() }
             }
             None => {
-                return Course {
+                return RolloutState {
                     status: convoy_rollout::first(revision(None), at.now),
                     snapshots: [(1, live.clone())].into(),
                 };
@@ -99,7 +99,7 @@ impl Planner {
         };
         let (latest, good) = (snapshots.get(&status.revision), snapshots.get(&status.good_revision));
         if latest.is_some_and(|latest| live.includes(latest) && latest.includes(live)) {
-            return Course { status, snapshots };
+            return RolloutState { status, snapshots };
         } else if latest.is_some_and(|latest| live.includes(latest)) {
             // A dependency that was missing has appeared. That is its first placement, and no change.
             let Revision { snapshot, dependencies, .. } = revision(latest);
@@ -108,16 +108,16 @@ impl Planner {
             }
         } else if good.is_some_and(|good| live.includes(good) && good.includes(live)) {
             convoy_rollout::return_to_good(&mut status, at.now);
-            return Course { status, snapshots };
+            return RolloutState { status, snapshots };
         } else {
             convoy_rollout::begin(&mut status, revision(latest), at.now);
         }
         snapshots.insert(status.revision, live.clone());
-        Course { status, snapshots }
+        RolloutState { status, snapshots }
     }
 
     /// Whether the object has been edited since its Works were written, as when a policy and an edit arrive together.
-    fn members_differ(&self, staging: &Staging<'_>, at: &Whereabouts<'_>) -> bool {
+    fn members_differ(&self, staging: &Staging<'_>, at: &ObservedState<'_>) -> bool {
         let content = |work: &Work| {
             let mut manifest = work.spec.workload.manifests.first()?.parse().ok()?;
             convoy_work::render::metadata_map(&mut manifest, "annotations").remove(keys::LAST_APPLIED);
@@ -142,7 +142,11 @@ impl Planner {
     }
 }
 
-pub(crate) fn ingredients<'a>(snapshot: &'a Snapshot, staging: &Staging<'a>, at: &Whereabouts<'a>) -> Ingredients<'a> {
+pub(crate) fn ingredients<'a>(
+    snapshot: &'a Snapshot,
+    staging: &Staging<'a>,
+    at: &ObservedState<'a>,
+) -> Ingredients<'a> {
     Ingredients {
         template: at.template,
         binding: Some(staging.binding),

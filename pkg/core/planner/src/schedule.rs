@@ -12,14 +12,14 @@ use crate::Planner;
 use crate::failback::Before;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Placed { affinity: String, at: Timestamp },
-    Refused { reason: &'static str, message: String },
+pub enum ScheduleResult {
+    Scheduled { affinity: String, at: Timestamp },
+    Unschedulable { reason: &'static str, message: String },
 }
 
-impl Verdict {
+impl ScheduleResult {
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Refused { .. })
+        matches!(self, Self::Unschedulable { .. })
     }
 }
 
@@ -29,7 +29,7 @@ pub struct ScheduleInputs<'a> {
     pub fleet: &'a Fleet,
     pub now: Timestamp,
     /// The verdict of the last pass, which the binding's status may not show yet.
-    pub earlier: Option<&'a Verdict>,
+    pub earlier: Option<&'a ScheduleResult>,
     pub estimator: Option<&'a dyn Estimator>,
     pub assumed: Option<&'a Assumed>,
     pub peers: Peers<'a>,
@@ -42,7 +42,7 @@ impl<'a> ScheduleInputs<'a> {
 
     fn last_scheduled(&self, binding: &ResourceBinding) -> Option<Timestamp> {
         match self.earlier {
-            Some(Verdict::Placed { at, .. }) => Some(*at),
+            Some(ScheduleResult::Scheduled { at, .. }) => Some(*at),
             _ => binding.status.as_ref()?.last_scheduled_time,
         }
     }
@@ -101,7 +101,7 @@ impl Planner {
     }
 
     /// Schedules the binding again if something calls for it. `None` if it is not this scheduler's.
-    pub fn schedule(&self, binding: &mut ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Verdict> {
+    pub fn schedule(&self, binding: &mut ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<ScheduleResult> {
         if !is_handled(binding, &self.scheduler_name) {
             leave_departing(binding, inputs.fleet);
             return None;
@@ -122,10 +122,10 @@ impl Planner {
             Err(refusal) => return Some(refusal),
         };
         let now = || whole_seconds(inputs.now).max(binding.spec.reschedule_triggered_at.unwrap_or(Timestamp::MIN));
-        Some(Verdict::Placed { affinity: affinity_in_use(binding).to_owned(), at: at.unwrap_or_else(now) })
+        Some(ScheduleResult::Scheduled { affinity: affinity_in_use(binding).to_owned(), at: at.unwrap_or_else(now) })
     }
 
-    fn refuse(&self, binding: &mut ResourceBinding, failure: Failure, fleet: &Fleet) -> Verdict {
+    fn refuse(&self, binding: &mut ResourceBinding, failure: Failure, fleet: &Fleet) -> ScheduleResult {
         keep_lasting(binding, fleet);
         if self.gates.is_on(Gate::SafeRemoval) {
             follow_replicas_in_place(&mut binding.spec);
@@ -133,7 +133,7 @@ impl Planner {
             binding.spec.clusters.clear();
             record_placement(binding);
         }
-        Verdict::Refused { reason: failure.reason.as_str(), message: failure.message }
+        ScheduleResult::Unschedulable { reason: failure.reason.as_str(), message: failure.message }
     }
 }
 

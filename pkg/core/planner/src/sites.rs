@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    ACCEPTED, APPLIED, Cluster, DISPATCHING, EvictionTask, Health, Metadata, MovePhase, PurgeMode, READY,
+    ACCEPTED, APPLIED, Cluster, DISPATCHING, GracefulEvictionTask, Health, Metadata, MovePhase, PurgeMode, READY,
     ResourceBinding, Work, fingerprint, has_hold_label, keys, stops_first,
 };
 use convoy_features::Gate;
 use convoy_interpreter::PodCounts;
-use convoy_safe_removal::{Acceptance, Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
+use convoy_safe_removal::{Acceptance, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use crate::{Planner, Template};
 
 /// One binding, with all that its moves depend on.
 #[derive(Clone, Copy)]
-pub struct Whereabouts<'a> {
+pub struct ObservedState<'a> {
     pub template: &'a Template,
     pub works: &'a [Arc<Work>],
     pub fleet: &'a Fleet,
@@ -59,7 +59,7 @@ pub(crate) fn held_since(work: &Work) -> Option<Timestamp> {
     work.hold_mark().map(|mark| mark.since).or(work.metadata.deletion_timestamp.as_ref().map(|time| time.0))
 }
 
-pub(crate) fn purge_of(task: &EvictionTask) -> Purge {
+pub(crate) fn purge_of(task: &GracefulEvictionTask) -> Purge {
     match task.purge_mode.unwrap_or_default() {
         PurgeMode::Directly | PurgeMode::Immediately => Purge::Directly,
         PurgeMode::Gracefully | PurgeMode::Graciously if task.suppress_deletion != Some(true) => Purge::Gracefully,
@@ -78,7 +78,7 @@ pub(crate) fn is_covered_by(key: &str, binding: &ResourceBinding, held_since: Op
     up_to.zip(held_since).is_some_and(|(up_to, since)| since <= up_to)
 }
 
-impl<'a> Whereabouts<'a> {
+impl<'a> ObservedState<'a> {
     pub(crate) fn work_in(&self, cluster: &str) -> Option<&'a Work> {
         self.copies().find(|work| work.cluster() == cluster)
     }
@@ -96,14 +96,14 @@ impl<'a> Whereabouts<'a> {
 
 impl Planner {
     /// Leaves out the clusters in `followed`, where the object stays for the sake of others.
-    pub(crate) fn situation<'a>(
+    pub(crate) fn removal_inputs<'a>(
         &self,
         binding: &'a ResourceBinding,
-        at: &Whereabouts<'a>,
+        at: &ObservedState<'a>,
         followed: &BTreeSet<&str>,
-    ) -> Situation<'a> {
+    ) -> RemovalInputs<'a> {
         let (spec, is_counted) = (&binding.spec, binding.spec.is_counted());
-        let mut sites = BTreeMap::<&str, Site<'a>>::new();
+        let mut sites = BTreeMap::<&str, MemberState<'a>>::new();
         for target in &spec.clusters {
             sites.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
         }
@@ -161,7 +161,7 @@ impl Planner {
             _ if is_counted && spec.is_divided() => Sharing::Divided,
             _ => Sharing::Whole,
         };
-        Situation {
+        RemovalInputs {
             sites: sites.into_values().collect(),
             sharing,
             replicas: if is_counted { spec.replicas } else { 1 },
@@ -210,11 +210,11 @@ impl Planner {
 }
 
 /// An agent that cannot make a dry run is not asked for one. The move can still return.
-fn acceptance(cluster: &Cluster, at: &Whereabouts<'_>) -> Acceptance {
+fn acceptance(cluster: &Cluster, at: &ObservedState<'_>) -> Acceptance {
     let asking = at.works.iter().find(|work| work.spec.dry_run.is_some() && work.cluster() == cluster.metadata.name());
     match asking.and_then(|work| work.current_condition(ACCEPTED)) {
         _ if cluster.has_unguarded_agent() => Acceptance::Accepted,
-        Some(answer) if answer.holds() => Acceptance::Accepted,
+        Some(answer) if answer.is_true() => Acceptance::Accepted,
         Some(answer) => Acceptance::Refused(answer.message.clone()),
         None => Acceptance::Unknown,
     }

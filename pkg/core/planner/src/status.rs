@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoy_api::{
-    APPLIED, BindingStatus, ClusterReport, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, HeldCopy,
+    APPLIED, AggregatedStatusItem, BindingStatus, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, HeldCopy,
     INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
 };
 use convoy_scheduler::Scheduled;
 use jiff::Timestamp;
 
-use crate::{Verdict, targets};
+use crate::{ScheduleResult, targets};
 
 /// What the last pass over a binding found, which only its status can record.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Findings {
+pub struct ReconcileOutcome {
     /// `None` where this scheduler has no say.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ScheduleResult>,
     /// By cluster: why its Work could not be written.
     pub failures: BTreeMap<String, String>,
     /// Why the template could not be interpreted, so that the binding or a Work is as it was.
@@ -26,7 +26,7 @@ pub struct Findings {
     pub has_stalled: bool,
 }
 
-impl Findings {
+impl ReconcileOutcome {
     /// What a stalled move waits for.
     pub fn stall(&self) -> Option<String> {
         let oldest = self.held.iter().min_by_key(|copy| copy.since).filter(|_| self.has_stalled)?;
@@ -34,16 +34,16 @@ impl Findings {
     }
 }
 
-pub struct Delivery {
+pub struct AggregatedStatus {
     status: BindingStatus,
     /// For the template's status: also has an empty report for each target that has no Work.
-    pub reports: Vec<ClusterReport>,
+    pub reports: Vec<AggregatedStatusItem>,
     /// A Ready cluster has yet to report on its present Work, so the status is about to change.
     pub awaits_report: bool,
     fault: Option<String>,
 }
 
-impl Delivery {
+impl AggregatedStatus {
     /// Gives the status, with the first failure of a script or webhook: the findings', a Work's, or this one.
     pub fn finish(mut self, aggregation_fault: Option<String>, now: Timestamp) -> BindingStatus {
         match self.fault.or(aggregation_fault) {
@@ -59,10 +59,10 @@ impl Delivery {
 pub fn binding_status(
     binding: &ResourceBinding,
     works: &[Arc<Work>],
-    findings: &Findings,
+    findings: &ReconcileOutcome,
     is_ready: impl Fn(&str) -> bool,
     now: Timestamp,
-) -> Delivery {
+) -> AggregatedStatus {
     let live =
         works.iter().filter(|work| !work.metadata.is_terminating() && convoy_work::render::belongs_to_binding(work));
     let mut by_cluster: BTreeMap<&str, Option<&Work>> = targets(binding).into_keys().map(|name| (name, None)).collect();
@@ -111,44 +111,44 @@ pub fn binding_status(
     }
     let in_works =
         || works.iter().find_map(|work| Some(work.status.as_ref()?.conditions.find(INTERPRETED)?.message.clone()));
-    Delivery { status, reports, awaits_report, fault: findings.fault.clone().or_else(in_works) }
+    AggregatedStatus { status, reports, awaits_report, fault: findings.fault.clone().or_else(in_works) }
 }
 
-fn record_verdict(status: &mut BindingStatus, verdict: &Verdict, binding: &ResourceBinding, now: Timestamp) {
+fn record_verdict(status: &mut BindingStatus, verdict: &ScheduleResult, binding: &ResourceBinding, now: Timestamp) {
     match verdict {
-        Verdict::Placed { affinity, at } => {
+        ScheduleResult::Scheduled { affinity, at } => {
             status.conditions.set(Condition::new(SCHEDULED, true, Scheduled::REASON, Scheduled::MESSAGE, now));
             status.scheduler_observing_affinity_name.clone_from(affinity);
             status.scheduler_observed_generation = binding.metadata.generation();
             status.last_scheduled_time = Some(*at);
         }
-        Verdict::Refused { reason, message } => {
+        ScheduleResult::Unschedulable { reason, message } => {
             status.conditions.set(Condition::new(SCHEDULED, false, reason, message, now));
         }
     }
 }
 
-fn report_of(work: &Work, cluster_is_ready: bool) -> ClusterReport {
+fn report_of(work: &Work, cluster_is_ready: bool) -> AggregatedStatusItem {
     let applied = work.current_condition(APPLIED);
     let applied_message = match applied {
-        Some(applied) if applied.holds() => "",
+        Some(applied) if applied.is_true() => "",
         Some(failed) => &failed.message,
         None if work.is_only_dry_run() => match work.current_condition(convoy_api::ACCEPTED) {
-            Some(refused) if !refused.holds() => &refused.message,
+            Some(refused) if !refused.is_true() => &refused.message,
             _ => "It starts when its old copy has stopped",
         },
         None if work.is_suspended() => "Dispatching is suspended",
         None if !cluster_is_ready => "The cluster is not Ready",
         None => match work.current_condition(DISPATCHING) {
-            Some(paused) if !paused.holds() => &paused.message,
+            Some(paused) if !paused.is_true() => &paused.message,
             _ => "The cluster has not reported yet",
         },
     };
     let collected = work.reported();
-    ClusterReport {
+    AggregatedStatusItem {
         cluster_name: String::new(),
         status: collected.and_then(|collected| collected.status.clone()),
-        applied: applied.is_some_and(Condition::holds),
+        applied: applied.is_some_and(Condition::is_true),
         applied_message: applied_message.to_owned(),
         health: collected.filter(|_| cluster_is_ready).map_or(Health::Unknown, |collected| collected.health),
     }

@@ -9,16 +9,16 @@ use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
 use crate::evict::settles_at;
-use crate::{Planner, Whereabouts};
+use crate::{ObservedState, Planner};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Closed {
+pub enum EvictionOutcome {
     Ended(String),
     CalledOff(String),
 }
 
 impl Planner {
-    pub fn close_evictions(&self, binding: &mut ResourceBinding, at: &Whereabouts<'_>) -> Vec<Closed> {
+    pub fn close_evictions(&self, binding: &mut ResourceBinding, at: &ObservedState<'_>) -> Vec<EvictionOutcome> {
         let mut closed = Vec::new();
         for task in &mut binding.spec.graceful_eviction_tasks {
             task.creation_timestamp.get_or_insert(whole_seconds_up(at.now));
@@ -26,15 +26,15 @@ impl Planner {
         // Calling one off changes what the others are measured against.
         for task in binding.spec.graceful_eviction_tasks.clone() {
             let (before, name) = (binding.clone(), task.from_cluster);
-            let situation = self.situation(&before, at, &BTreeSet::new());
+            let situation = self.removal_inputs(&before, at, &BTreeSet::new());
             let Some(site) = situation.sites.iter().find(|site| site.cluster == name) else { continue };
             closed.push(match fate(&situation, site, self.gates.is_on(Gate::SafeRemoval)) {
                 Fate::GoesOn => continue,
-                Fate::Ended => Closed::Ended(name.clone()),
+                Fate::Ended => EvictionOutcome::Ended(name.clone()),
                 Fate::CalledOff(shares) => {
                     set_shares(&mut binding.spec, &shares);
                     schedule_from_term_of(binding, &name, at);
-                    Closed::CalledOff(name.clone())
+                    EvictionOutcome::CalledOff(name.clone())
                 }
             });
             binding.spec.graceful_eviction_tasks.retain(|task| task.from_cluster != name);
@@ -43,8 +43,8 @@ impl Planner {
     }
 
     /// The times to come at which a task may act differently, with no other change.
-    pub fn task_deadlines(&self, binding: &ResourceBinding, at: &Whereabouts<'_>) -> Vec<Timestamp> {
-        let of_task = |task: &convoy_api::EvictionTask| {
+    pub fn task_deadlines(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> Vec<Timestamp> {
+        let of_task = |task: &convoy_api::GracefulEvictionTask| {
             [self.evictions.end_of_grace(task), at.fleet.get(&task.from_cluster).and_then(|it| settles_at(it))]
         };
         binding.spec.graceful_eviction_tasks.iter().flat_map(of_task).flatten().filter(|time| *time > at.now).collect()
@@ -61,7 +61,7 @@ fn set_shares(spec: &mut BindingSpec, shares: &[(&str, i32)]) {
 }
 
 /// The policy may have changed since the eviction, and the eviction may have moved on to a later affinity term.
-fn schedule_from_term_of(binding: &mut ResourceBinding, cluster: &str, at: &Whereabouts<'_>) {
+fn schedule_from_term_of(binding: &mut ResourceBinding, cluster: &str, at: &ObservedState<'_>) {
     binding.metadata.set_annotation(keys::APPLIED_PLACEMENT, None);
     let mut terms = binding.spec.placement.iter().flat_map(|placement| &placement.cluster_affinities);
     let term = terms.find(|term| at.fleet.get(cluster).is_some_and(|found| matches_cluster(&term.affinity, found)));

@@ -11,10 +11,10 @@ use convoy_scheduler::Fleet;
 use convoy_work::render::belongs_to_binding;
 
 use crate::draft::{Draft, Mode};
-use crate::{Pins, Planner, Whereabouts, with_removal_cause};
+use crate::{ObservedState, PinnedRevisions, Planner, with_removal_cause};
 
 /// What the Works of one template depend on, besides its whereabouts.
-pub struct Surroundings<'a> {
+pub struct WorkInputs<'a> {
     pub binding: Option<&'a ResourceBinding>,
     pub overrides: &'a [Arc<OverridePolicy>],
     /// Where a workload that depends on the template, or that it accompanies, still has a Work.
@@ -23,7 +23,7 @@ pub struct Surroundings<'a> {
     pub goes_everywhere: bool,
     /// Its policy waits for something, so no edit may reach a member.
     pub is_blocked: bool,
-    pub pins: &'a Pins,
+    pub pins: &'a PinnedRevisions,
 }
 
 #[derive(Debug, Default)]
@@ -73,15 +73,15 @@ pub fn abandoned_works(works: &[Arc<Work>], fleet: &Fleet, binding_goes: bool) -
 
 impl Planner {
     /// The next steps towards the binding's clusters.
-    pub fn works(&self, at: &Whereabouts<'_>, around: &Surroundings<'_>, new_id: impl Fn() -> String) -> WorkPlan {
+    pub fn works(&self, at: &ObservedState<'_>, around: &WorkInputs<'_>, new_id: impl Fn() -> String) -> WorkPlan {
         Draft::new(self, at, around, Mode::NextStep, new_id).finish()
     }
 
     /// The Works as they will be once every move is over.
     pub fn final_works(
         &self,
-        at: &Whereabouts<'_>,
-        around: &Surroundings<'_>,
+        at: &ObservedState<'_>,
+        around: &WorkInputs<'_>,
         new_id: impl Fn() -> String,
     ) -> WorkPlan {
         Draft::new(self, at, around, Mode::Final, new_id).finish()
@@ -91,11 +91,11 @@ impl Planner {
     pub(crate) fn present_targets<'a>(
         &self,
         binding: &'a ResourceBinding,
-        at: &Whereabouts<'a>,
+        at: &ObservedState<'a>,
     ) -> BTreeMap<&'a str, Option<i32>> {
         let mut wanted = targets(binding);
         let is_held = self.gates.is_on(Gate::SafeRemoval) && at.copies().any(|work| work.hold_mark().is_some());
-        let pinned = if is_held { pin(&self.situation(binding, at, &BTreeSet::new())) } else { None };
+        let pinned = if is_held { pin(&self.removal_inputs(binding, at, &BTreeSet::new())) } else { None };
         for site in pinned.iter().flat_map(|pinned| &pinned.situation.sites) {
             match site.share {
                 Some(share) => wanted.insert(site.cluster, binding.spec.is_counted().then_some(share)),

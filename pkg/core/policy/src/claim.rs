@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use convoy_api::{KindName, Metadata, ObjectMeta, OverridePolicy, Preemption, PropagationPolicy, TemplateId, keys};
+use convoy_api::{
+    GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, Preemption, PropagationPolicy, TemplateId, keys,
+};
 use convoy_selector::{Rank, Subject};
 
 /// The marks that a policy leaves on a template and its binding. `namespace` is empty for a cluster policy.
@@ -62,7 +64,7 @@ impl std::fmt::Display for Claim {
 pub struct Selection {
     pub rank: Rank,
     /// The version that the selector names, in which the template is propagated.
-    pub kind: KindName,
+    pub kind: GroupVersionKind,
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +78,7 @@ pub fn selection(
     policy: &PropagationPolicy,
     id: &TemplateId,
     meta: &ObjectMeta,
-    usable: impl Fn(&KindName) -> bool,
+    usable: impl Fn(&GroupVersionKind) -> bool,
 ) -> Option<Selection> {
     if !["", &id.namespace].contains(&policy.metadata.namespace()) {
         return None;
@@ -87,7 +89,10 @@ pub fn selection(
     let selections = of_kind.filter_map(|selector| {
         let (api_version, labels) = (&selector.api_version, meta.labels());
         let subject = Subject { api_version, kind: &id.kind, namespace: &id.namespace, name: &id.name, labels };
-        Some(Selection { rank: convoy_selector::rank(selector, &subject)?, kind: KindName::new(api_version, &id.kind) })
+        Some(Selection {
+            rank: convoy_selector::rank(selector, &subject)?,
+            kind: GroupVersionKind::new(api_version, &id.kind),
+        })
     });
     selections.filter(|selection| usable(&selection.kind)).min_by_key(|selection| Reverse(selection.rank))
 }

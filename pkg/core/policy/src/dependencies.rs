@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    ConflictResolution, Dependency, Labels, Metadata, RequiredBy, ResourceBinding, TemplateId, keys, names,
+    BindingSnapshot, ConflictResolution, DependentObjectReference, Labels, Metadata, ResourceBinding, TemplateId, keys,
+    names,
 };
 
 /// A dependency never reaches outside its parent's namespace, whatever the annotation says.
-pub fn dependencies_of(parent: &ResourceBinding) -> Vec<Dependency> {
+pub fn dependencies_of(parent: &ResourceBinding) -> Vec<DependentObjectReference> {
     let (meta, namespace) = (&parent.metadata, parent.metadata.namespace());
     let listed = meta.annotation(keys::DEPENDENCIES).filter(|_| parent.spec.propagate_deps && !namespace.is_empty());
-    let mut dependencies: Vec<Dependency> = listed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let mut dependencies: Vec<DependentObjectReference> =
+        listed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     dependencies.retain(|dependency| ["", namespace].contains(&dependency.namespace.as_str()));
     for dependency in &mut dependencies {
         namespace.clone_into(&mut dependency.namespace);
@@ -18,7 +20,7 @@ pub fn dependencies_of(parent: &ResourceBinding) -> Vec<Dependency> {
     dependencies
 }
 
-pub fn record_dependencies(parent: &mut ResourceBinding, dependencies: &[Dependency]) {
+pub fn record_dependencies(parent: &mut ResourceBinding, dependencies: &[DependentObjectReference]) {
     let text = serde_json::to_string(dependencies).ok().filter(|_| !dependencies.is_empty());
     parent.metadata.set_annotation(keys::DEPENDENCIES, text.as_deref());
     parent.metadata.set_finalizer(keys::DEPENDENCIES_FINALIZER, text.is_some());
@@ -45,7 +47,7 @@ pub fn attach(binding: &mut ResourceBinding, parents: &[Arc<ResourceBinding>]) -
         let id = parent.label(keys::BINDING_ID).unwrap_or(parent.uid());
         meta.set_label(&names::depended_by(parent.namespace(), parent.name()), Some(id));
         let (namespace, name) = (parent.namespace().to_owned(), parent.name().to_owned());
-        spec.required_by.push(RequiredBy { namespace, name, clusters: clusters.clone() });
+        spec.required_by.push(BindingSnapshot { namespace, name, clusters: clusters.clone() });
     }
     spec.required_by.sort_by(|a, b| a.name.cmp(&b.name));
     // With no parent left the settings stay, since they decide how the last Works go.

@@ -1,6 +1,6 @@
 //! Which objects can be templates at all.
 
-use convoy_api::{KindName, Metadata, ObjectMeta, keys, split_api_version};
+use convoy_api::{GroupVersionKind, Metadata, ObjectMeta, keys, split_api_version};
 use regex::RegexSet;
 
 const ALWAYS_SKIPPED: &str = "cluster.karmada.io;policy.karmada.io;work.karmada.io;config.karmada.io;\
@@ -39,7 +39,7 @@ impl SkippedApi {
         Ok(Self { group: group.to_owned(), version: version.to_owned(), kinds })
     }
 
-    fn covers(&self, kind: &KindName) -> bool {
+    fn covers(&self, kind: &GroupVersionKind) -> bool {
         let (group, version) = split_api_version(&kind.api_version);
         self.group == group
             && (self.version.is_empty() || self.version == version)
@@ -63,7 +63,7 @@ impl Scope {
         Ok(Self { apis: apis.map(SkippedApi::parse).collect::<Result<_, _>>()?, namespaces: RegexSet::new(patterns)? })
     }
 
-    pub fn skips_kind(&self, kind: &KindName) -> bool {
+    pub fn skips_kind(&self, kind: &GroupVersionKind) -> bool {
         self.apis.iter().any(|api| api.covers(kind))
     }
 
@@ -73,7 +73,7 @@ impl Scope {
             || !namespace.is_empty() && self.namespaces.is_match(namespace)
     }
 
-    pub fn skips(&self, kind: &KindName, meta: &ObjectMeta) -> bool {
+    pub fn skips(&self, kind: &GroupVersionKind, meta: &ObjectMeta) -> bool {
         let is_api_servers_own = kind.kind == "ConfigMap"
             && (meta.namespace(), meta.name()) == ("kube-system", "extension-apiserver-authentication");
         // Deleting the copy of a reserved Namespace would cut the hub off from the member.
@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn each_form_of_skipped_api_covers_what_it_names() {
         let scope = Scope::new("batch; apps/v1/DaemonSet,ReplicaSet;policy/v1;v1/Secret", &[""; 0]).unwrap();
-        let skips = |api_version, kind| scope.skips_kind(&KindName::new(api_version, kind));
+        let skips = |api_version, kind| scope.skips_kind(&GroupVersionKind::new(api_version, kind));
         assert!(
             skips("batch/v2", "Job")
                 && skips("apps/v1", "ReplicaSet")

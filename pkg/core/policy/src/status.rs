@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{
-    Condition, Conditions, FULLY_APPLIED, Health, KindName, Metadata, Placement, PolicyStatus, PropagationPolicy,
-    READABLE, ResourceBinding,
+    Condition, Conditions, FULLY_APPLIED, GroupVersionKind, Health, Metadata, Placement, PolicyStatus,
+    PropagationPolicy, READABLE, ResourceBinding,
 };
 use jiff::Timestamp;
 
@@ -15,7 +15,7 @@ use crate::activation::spec_version;
 pub struct Tally {
     pub matched: i64,
     pub claimed: i64,
-    pub claimed_kinds: BTreeSet<KindName>,
+    pub claimed_kinds: BTreeSet<GroupVersionKind>,
     /// Why selectors cannot match, such as a kind that the hub does not serve.
     pub dead_selectors: BTreeSet<String>,
     /// One line for each selected object that cannot be propagated.

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use convoy_api::{BoundClaims, Metadata, ResourceBinding, TemplateId};
 use convoy_features::Gate;
-use convoy_planner::{Planner, Verdict};
+use convoy_planner::{Planner, ScheduleResult};
 use convoy_safe_removal::{Wait, claims_of, name_claims};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
-use crate::World;
+use crate::HubSnapshot;
 use crate::index::Groups;
 use crate::why::not_scheduled_here;
 
@@ -49,7 +49,12 @@ impl Departure {
 
 /// The world has the Works of that cluster. Workloads leave first, since the other objects of their namespace may
 /// serve them, and the cluster-scoped ones may serve any.
-pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestamp) -> Vec<(TemplateId, Departure)> {
+pub fn departures(
+    planner: &Planner,
+    world: &HubSnapshot,
+    cluster: &str,
+    now: Timestamp,
+) -> Vec<(TemplateId, Departure)> {
     let work_of =
         |id: &TemplateId| world.works_of(id).iter().find(|work| work.cluster() == cluster && !work.holds_leftover());
     let present = world
@@ -70,7 +75,7 @@ pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestam
         let verdict = planner.schedule(&mut placed, &groups.peers_of(binding).inputs(&fleet, now));
         groups.join(id, binding);
         match verdict {
-            Some(Verdict::Placed { .. }) => {
+            Some(ScheduleResult::Scheduled { .. }) => {
                 let work = work_of(id).filter(|_| planner.gates.is_on(Gate::SafeRemoval));
                 let anchor = work.and_then(|work| claims_of(work)).filter(|_| takes_over(&evicted, &placed));
                 Departure::Begin {
@@ -79,7 +84,7 @@ pub fn departures(planner: &Planner, world: &World, cluster: &str, now: Timestam
                     claims: work.and_then(|work| work.reported()?.claims.clone()).filter(|claims| claims.count > 0),
                 }
             }
-            Some(Verdict::Refused { message, .. }) => {
+            Some(ScheduleResult::Unschedulable { message, .. }) => {
                 Departure::Stuck(match work_of(id).and_then(|work| claims_of(work)) {
                     Some(claims) => format!("it has its {} there, and nowhere to go: {message}", name_claims(&claims)),
                     None => format!("it has nowhere to go: {message}"),

@@ -5,14 +5,14 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use convoy_admission::Context;
-use convoy_api::{ApiEnablement, EnabledResource, KindName, Metadata, TemplateId, fingerprint, keys};
+use convoy_api::{ApiEnablement, EnabledResource, GroupVersionKind, Metadata, TemplateId, fingerprint, keys};
 use convoy_manifest::Document;
 use convoy_planner::Planner;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::scopes::Scopes;
-use crate::{Role, World, schema};
+use crate::{HubSnapshot, Role, schema};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {object}: {problem}")]
@@ -31,8 +31,8 @@ pub struct InputObject {
 }
 
 impl InputObject {
-    pub fn kind(&self) -> KindName {
-        KindName::new(self.object["apiVersion"].as_str().unwrap_or_default(), &self.id.kind)
+    pub fn kind(&self) -> GroupVersionKind {
+        GroupVersionKind::new(self.object["apiVersion"].as_str().unwrap_or_default(), &self.id.kind)
     }
 
     /// `problem` starts with the field.
@@ -113,7 +113,7 @@ impl Input {
     }
 
     /// Puts the objects in place of those of the same names. Gives the notes.
-    pub fn lay_over(mut self, world: &mut World) -> Result<BTreeSet<String>, InputError> {
+    pub fn lay_over(mut self, world: &mut HubSnapshot) -> Result<BTreeSet<String>, InputError> {
         // Bindings go first, as a template with no uid takes that of its binding, and ties depend on it.
         self.objects.sort_by_key(|entry| Role::of(&entry.id) != Role::Binding);
         for mut entry in self.objects {
@@ -160,7 +160,7 @@ fn forget_decision(binding: &mut Value) {
 }
 
 /// An edited policy still holds what it held.
-fn keep_claims(policy: &mut Value, id: &TemplateId, world: &World) {
+fn keep_claims(policy: &mut Value, id: &TemplateId, world: &HubSnapshot) {
     if let Some(stored) = world.policies.get(&(id.namespace.clone(), id.name.clone())) {
         let claim = convoy_policy::Claim::by(stored);
         convoy_work::render::metadata_map(policy, "labels")
@@ -169,8 +169,8 @@ fn keep_claims(policy: &mut Value, id: &TemplateId, world: &World) {
 }
 
 /// A Cluster that was written by hand serves every kind. One that a hub has probed has conditions, and is believed.
-fn assume_apis(world: &mut World) -> Option<String> {
-    let enablement = |kind: &KindName| ApiEnablement {
+fn assume_apis(world: &mut HubSnapshot) -> Option<String> {
+    let enablement = |kind: &GroupVersionKind| ApiEnablement {
         group_version: kind.api_version.clone(),
         resources: vec![EnabledResource { name: String::new(), kind: kind.kind.clone() }],
     };

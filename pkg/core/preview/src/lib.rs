@@ -1,6 +1,6 @@
 //! What the hub would do with a set of objects, and why one object stands where it does.
 //!
-//! Fill a [`World`] from an [`Input`], from a hub, or from both, and have it [`World::teach`] the planner. [`preview`]
+//! Fill a [`HubSnapshot`] from an [`Input`], from a hub, or from both, and have it [`HubSnapshot::configure_interpreter`] the planner. [`preview`]
 //! and [`diagnose`] then take the hub's own steps, those of [`convoy_planner::Planner`], and write nothing.
 
 mod diff;
@@ -27,4 +27,4 @@ pub use release::{Release, ReleasedCopy};
 pub use report::{Change, Placed, Preview, Workload};
 pub use schema::unsupported_field;
 pub use why::{Diagnosis, Finding, Stage, State, diagnose};
-pub use world::{Role, Unreadable, World};
+pub use world::{HubSnapshot, Role, Unreadable};

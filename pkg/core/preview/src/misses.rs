@@ -4,7 +4,7 @@ use convoy_api::{Metadata, PropagationPolicy, ResourceSelector, TemplateId, keys
 use convoy_planner::{Planner, Template};
 use convoy_policy::Claim;
 
-use crate::World;
+use crate::HubSnapshot;
 use crate::world::is_namespace;
 
 pub(crate) const UNSELECTED: &str = "no policy selects it";
@@ -14,7 +14,7 @@ const MOST_SHOWN: usize = 5;
 
 /// Why no policy can select the template, if none can.
 pub(crate) fn skipped(planner: &Planner, template: &Template) -> Option<String> {
-    let (kind, meta) = (template.reference.kind_name(), &template.meta);
+    let (kind, meta) = (template.reference.gvk(), &template.meta);
     let namespace = if is_namespace(&TemplateId::from(&template.reference)) { meta.name() } else { meta.namespace() };
     planner.scope.skips(&kind, meta).then(|| match meta.label(keys::CLAIMED_BY) {
         _ if planner.scope.skips_kind(&kind) => format!("{kind} is a skipped API, and is never propagated"),
@@ -27,7 +27,7 @@ pub(crate) fn skipped(planner: &Planner, template: &Template) -> Option<String> 
 }
 
 /// The policies that came close, nearest first, each with what keeps it from selecting the template.
-pub(crate) fn near_misses(world: &World, template: &Template) -> Vec<String> {
+pub(crate) fn near_misses(world: &HubSnapshot, template: &Template) -> Vec<String> {
     let nearest = |policy: &PropagationPolicy| {
         let selectors = policy.spec.resource_selectors.iter().enumerate();
         let misses = selectors.filter_map(|(index, selector)| Some((index, faults(policy, selector, template)?)));

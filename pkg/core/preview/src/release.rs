@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use convoy_api::{ClusterReport, Health, HeldCopy, ResourceBinding, keys};
+use convoy_api::{AggregatedStatusItem, Health, HeldCopy, ResourceBinding, keys};
 use convoy_interpreter::PodCounts;
 use jiff::Timestamp;
 
@@ -27,14 +27,14 @@ impl Release {
     pub fn of(binding: &ResourceBinding) -> Self {
         let (spec, status) = (&binding.spec, binding.status.clone().unwrap_or_default());
         let share_in = |cluster: &str| spec.clusters.iter().find(|it| it.name == cluster).map(|it| it.replicas);
-        let serves = |report: &&ClusterReport| {
+        let serves = |report: &&AggregatedStatusItem| {
             let reflected = report.status.as_ref().and_then(|status| status.parse().ok()).unwrap_or_default();
             match PodCounts::of(&spec.resource.api_version, &spec.resource.kind, &reflected).ready {
                 Some(ready) => ready > 0 && report.health != Health::Unknown,
                 None => report.health == Health::Healthy,
             }
         };
-        let fate = |report: &ClusterReport| {
+        let fate = |report: &AggregatedStatusItem| {
             let held = status.held_copies.iter().find(|held| held.cluster_name == report.cluster_name);
             held.filter(|held| share_in(&held.cluster_name).is_none()).map(|held| held.reason.as_str())
         };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use convoy_api::{Dependency, TemplateId};
+use convoy_api::{DependentObjectReference, TemplateId};
 use convoy_policy::Claim;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -19,7 +19,7 @@ pub struct Preview {
     pub notes: Vec<String>,
     /// What the workloads need or needed, whether or not the world has it.
     #[serde(skip)]
-    pub dependencies: Vec<Dependency>,
+    pub dependencies: Vec<DependentObjectReference>,
 }
 
 #[derive(Default, Serialize)]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, KindName, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, StagedRollout, TemplateId, Work,
-    fingerprint,
+    Cluster, GroupVersionKind, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, StagedRollout,
+    TemplateId, Work, fingerprint,
 };
 use convoy_interpreter::Configuration;
 use convoy_planner::{Planner, Template};
@@ -54,7 +54,7 @@ pub(crate) struct Stored {
 
 /// Policies are filed by namespace and name, and bindings and Works under their template.
 #[derive(Default)]
-pub struct World {
+pub struct HubSnapshot {
     pub(crate) clusters: BTreeMap<String, Arc<Cluster>>,
     pub(crate) policies: BTreeMap<(String, String), Arc<PropagationPolicy>>,
     pub(crate) overrides: BTreeMap<(String, String), Arc<OverridePolicy>>,
@@ -62,12 +62,12 @@ pub struct World {
     pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
     rollouts: Vec<Arc<StagedRollout>>,
-    pub(crate) served: BTreeSet<KindName>,
+    pub(crate) served: BTreeSet<GroupVersionKind>,
     /// What each customization and CRD tells the interpreter.
     lessons: BTreeMap<TemplateId, Configuration>,
 }
 
-impl World {
+impl HubSnapshot {
     pub fn of(bindings: impl IntoIterator<Item = Arc<ResourceBinding>>, rollouts: Vec<Arc<StagedRollout>>) -> Self {
         let mut world = Self { rollouts, ..Self::default() };
         bindings.into_iter().for_each(|binding| world.insert_binding(binding));
@@ -104,7 +104,7 @@ impl World {
     fn insert_template(&mut self, id: TemplateId, object: Value) -> Result<(), Unreadable> {
         self.learn(&object)?;
         let meta: ObjectMeta = decode(&object["metadata"], "metadata.")?;
-        let kind = KindName::new(object["apiVersion"].as_str().unwrap_or_default(), &id.kind);
+        let kind = GroupVersionKind::new(object["apiVersion"].as_str().unwrap_or_default(), &id.kind);
         let fields = object.as_object().into_iter().flatten();
         let content = fields.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
         let content_hash = fingerprint(&content.map(|(key, value)| (key, value.clone())).collect());
@@ -128,7 +128,7 @@ impl World {
     }
 
     /// Makes the planner read kinds as this world's customizations and CRDs say.
-    pub fn teach(&self, planner: &Planner) {
+    pub fn configure_interpreter(&self, planner: &Planner) {
         planner.interpreter.configure(Configuration {
             customizations: self.lessons.values().flat_map(|lesson| lesson.customizations.clone()).collect(),
             scales: self.lessons.values().flat_map(|lesson| lesson.scales.clone()).collect(),
@@ -137,7 +137,7 @@ impl World {
     }
 
     /// Records that the hub serves a kind, as it does that of each template.
-    pub fn serve(&mut self, kind: KindName) {
+    pub fn serve(&mut self, kind: GroupVersionKind) {
         self.served.insert(kind);
     }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoy_api::{
-    ClusterQuota, FederatedResourceQuota, Metadata, OwnWork, QuotaAssignment, QuotaStatus, RawJson, ResourceList, Work,
-    keys,
+    ClusterQuota, FederatedResourceQuota, FederatedResourceQuotaStatus, Metadata, QuotaAssignment, RawJson,
+    ResourceList, SystemWork, Work, keys,
 };
 use serde::Deserialize;
 use serde_json::json;
 
-pub fn works(quota: &FederatedResourceQuota) -> Vec<OwnWork> {
+pub fn works(quota: &FederatedResourceQuota) -> Vec<SystemWork> {
     let (namespace, name) = (quota.metadata.namespace(), quota.metadata.name());
     let work = |assignment: &QuotaAssignment| {
         let manifest = json!({
@@ -18,14 +18,18 @@ pub fn works(quota: &FederatedResourceQuota) -> Vec<OwnWork> {
             "spec": {"hard": assignment.hard},
         });
         let labels = keys::QUOTA.to(Some((namespace, name))).into();
-        OwnWork { labels, ..OwnWork::new(&assignment.cluster_name, RawJson::from(&manifest)) }
+        SystemWork { labels, ..SystemWork::new(&assignment.cluster_name, RawJson::from(&manifest)) }
     };
     let by_cluster: BTreeMap<_, _> = quota.spec.static_assignments.iter().map(|it| (&it.cluster_name, it)).collect();
     by_cluster.into_values().map(work).collect()
 }
 
 /// `charged` is the usage of the namespace's bindings, where that is enforced.
-pub fn status(quota: &FederatedResourceQuota, works: &[Arc<Work>], charged: Option<ResourceList>) -> QuotaStatus {
+pub fn status(
+    quota: &FederatedResourceQuota,
+    works: &[Arc<Work>],
+    charged: Option<ResourceList>,
+) -> FederatedResourceQuotaStatus {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Reported {
@@ -51,5 +55,5 @@ pub fn status(quota: &FederatedResourceQuota, works: &[Arc<Work>], charged: Opti
             }
         }
     }
-    QuotaStatus { overall, overall_used, aggregated_status }
+    FederatedResourceQuotaStatus { overall, overall_used, aggregated_status }
 }

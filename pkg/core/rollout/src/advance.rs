@@ -9,7 +9,7 @@ use convoy_api::{
 use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
-use crate::cluster::{Sighting, observe};
+use crate::cluster::{ClusterObservation, observe};
 use crate::history::{can_return_to, complete, enter, reset, roll_back, set_outcome};
 use crate::requests::obey;
 use crate::step::Step;
@@ -18,18 +18,18 @@ use crate::step::Step;
 const LEFT_OVER: &str = "(the rest)";
 
 /// A cluster where the object is, or is to be.
-pub struct Place<'a> {
+pub struct RolloutTarget<'a> {
     pub cluster: &'a Cluster,
     /// It is to run something, by which a revision can be judged.
     pub stays: bool,
     pub has_copy: bool,
 }
 
-pub struct Scene<'a> {
+pub struct RolloutInputs<'a> {
     pub policy: &'a RolloutPolicySpec,
     pub spec: &'a RolloutSpec,
-    pub places: &'a [Place<'a>],
-    pub look_at: &'a dyn Fn(&ClusterProgress) -> Sighting,
+    pub places: &'a [RolloutTarget<'a>],
+    pub look_at: &'a dyn Fn(&ClusterProgress) -> ClusterObservation,
     /// Why a stage that has none of the object's clusters should have had some, if it should.
     pub absence_from: &'a dyn Fn(&RolloutStage) -> Option<String>,
     /// Whether a revision can still be read.
@@ -38,7 +38,7 @@ pub struct Scene<'a> {
 }
 
 /// Gives the next time at which it may go on with no news from any cluster.
-pub fn advance(status: &mut RolloutStatus, scene: &Scene<'_>) -> Option<Timestamp> {
+pub fn advance(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) -> Option<Timestamp> {
     obey(status, scene.spec, scene.now);
     if matches!(status.phase, RolloutPhase::Complete | RolloutPhase::RolledBack) {
         return None;
@@ -85,12 +85,12 @@ pub(crate) fn is_counted(cluster: &ClusterProgress) -> bool {
 }
 
 /// Sorts the clusters into the policy's stages as both now are, and gives the rule of each stage.
-fn regroup(status: &mut RolloutStatus, scene: &Scene<'_>) -> Vec<RolloutStage> {
+fn regroup(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) -> Vec<RolloutStage> {
     let mut rules = scene.policy.stages.clone();
     let rest = rules.iter().position(|rule| rule.target_cluster.is_none()).unwrap_or(rules.len());
     let mut known: BTreeMap<_, _> = status.clusters().map(|it| (it.name.as_str(), it.clone())).collect();
     let mut groups = vec![Vec::new(); rules.len() + 1];
-    for Place { cluster, stays, has_copy } in scene.places {
+    for RolloutTarget { cluster, stays, has_copy } in scene.places {
         let name = cluster.metadata.name();
         let new = || ClusterProgress { name: name.to_owned(), revision: status.good_revision, ..Default::default() };
         let mut progress = known.remove(name).unwrap_or_else(new);
@@ -114,7 +114,7 @@ fn regroup(status: &mut RolloutStatus, scene: &Scene<'_>) -> Vec<RolloutStage> {
     rules
 }
 
-fn fail(status: &mut RolloutStatus, scene: &Scene<'_>, why: &str) {
+fn fail(status: &mut RolloutStatus, scene: &RolloutInputs<'_>, why: &str) {
     set_outcome(status, RevisionOutcome::Failed);
     for stage in &mut status.stages {
         if stage.clusters.iter().any(|cluster| cluster.state == ClusterState::Failed) {
@@ -134,7 +134,7 @@ fn fail(status: &mut RolloutStatus, scene: &Scene<'_>, why: &str) {
     }
 }
 
-fn follow_rollback(status: &mut RolloutStatus, scene: &Scene<'_>) {
+fn follow_rollback(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) {
     let clusters = status.stages.iter_mut().flat_map(|stage| &mut stage.clusters);
     for cluster in clusters.filter(|cluster| is_counted(cluster) && cluster.state != ClusterState::Pending) {
         observe(cluster, &(scene.look_at)(cluster), None, scene.now);

@@ -10,7 +10,7 @@ use crate::history::reset;
 /// A report `is_fresh` if it was read from the member after [`ClusterProgress::asked`]. A member may have been silent
 /// for a while before its Cluster says so, and no deadline or soak ends on an older report.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Sighting {
+pub enum ClusterObservation {
     /// It is not Ready, or nothing may be written to it.
     OutOfReach(String),
     /// It has never reported on the object.
@@ -36,24 +36,26 @@ pub(crate) fn after(start: Timestamp, seconds: i32) -> Timestamp {
 /// With no `deadline`, the clock stands still. Gives the time at which the cluster fails, if that is still to come.
 pub(crate) fn observe(
     cluster: &mut ClusterProgress,
-    seen: &Sighting,
+    seen: &ClusterObservation,
     deadline: Option<i32>,
     now: Timestamp,
 ) -> Option<Timestamp> {
     let (state, message) = match seen {
-        Sighting::Unreported if matches!(cluster.state, ClusterState::Updating | ClusterState::Healthy) => return None,
-        Sighting::OutOfReach(why) => (ClusterState::Unreachable, why.as_str()),
-        Sighting::Unsent(why) => (ClusterState::Sent, why.as_str()),
-        Sighting::New | Sighting::Unreported => (ClusterState::Sent, ""),
-        Sighting::Unhealthy { why, .. } => (ClusterState::Updating, why.as_str()),
-        Sighting::Healthy { .. } => (ClusterState::Healthy, ""),
+        ClusterObservation::Unreported if matches!(cluster.state, ClusterState::Updating | ClusterState::Healthy) => {
+            return None;
+        }
+        ClusterObservation::OutOfReach(why) => (ClusterState::Unreachable, why.as_str()),
+        ClusterObservation::Unsent(why) => (ClusterState::Sent, why.as_str()),
+        ClusterObservation::New | ClusterObservation::Unreported => (ClusterState::Sent, ""),
+        ClusterObservation::Unhealthy { why, .. } => (ClusterState::Updating, why.as_str()),
+        ClusterObservation::Healthy { .. } => (ClusterState::Healthy, ""),
     };
     if cluster.state != state {
         reset(cluster, cluster.revision, state);
         cluster.since = (state == ClusterState::Healthy).then(|| whole_seconds_up(now));
     }
     message.clone_into(&mut cluster.message);
-    let Sighting::Unhealthy { not_before, is_fresh, .. } = seen else { return None };
+    let ClusterObservation::Unhealthy { not_before, is_fresh, .. } = seen else { return None };
     let Some(deadline) = deadline else {
         (cluster.since, cluster.asked) = (None, None);
         return None;

@@ -12,8 +12,8 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use self::advance::{Place, Scene, advance};
+pub use self::advance::{RolloutInputs, RolloutTarget, advance};
 pub use self::choice::{choose, title};
-pub use self::cluster::Sighting;
+pub use self::cluster::ClusterObservation;
 pub use self::history::{HISTORY_LIMIT, begin, first, return_to_good};
-pub use self::requests::{Refusal, Wish, wished};
+pub use self::requests::{RolloutAction, RolloutActionError, wished};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::history::{can_return_to, roll_back, set_outcome, start_over};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Wish {
+pub enum RolloutAction {
     /// By default, the stage that waits and the latest revision.
     Approve {
         stage: Option<String>,
@@ -21,7 +21,7 @@ pub enum Wish {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum RolloutActionError {
     #[error("revision {asked} is not the latest, which is {latest}; look at it before you approve it")]
     OtherRevision { asked: i64, latest: i64 },
     #[error("no stage waits for approval: {0}")]
@@ -41,28 +41,32 @@ pub enum Refusal {
 }
 
 /// The spec that makes the wish, and a sentence that says what it asks.
-pub fn wished(spec: &RolloutSpec, status: &RolloutStatus, wish: &Wish) -> Result<(RolloutSpec, String), Refusal> {
+pub fn wished(
+    spec: &RolloutSpec,
+    status: &RolloutStatus,
+    request_rollout_action: &RolloutAction,
+) -> Result<(RolloutSpec, String), RolloutActionError> {
     let (mut spec, latest) = (spec.clone(), status.revision);
     let request = |undo_to| Some(RolloutRequest { attempt: status.attempt, undo_to });
-    let said = match wish {
-        Wish::Approve { revision: Some(asked), .. } if *asked != latest => {
-            return Err(Refusal::OtherRevision { asked: *asked, latest });
+    let said = match request_rollout_action {
+        RolloutAction::Approve { revision: Some(asked), .. } if *asked != latest => {
+            return Err(RolloutActionError::OtherRevision { asked: *asked, latest });
         }
-        Wish::Approve { stage, .. } => approve(&mut spec.approved, status, stage.as_deref())?,
-        Wish::Pause => {
+        RolloutAction::Approve { stage, .. } => approve(&mut spec.approved, status, stage.as_deref())?,
+        RolloutAction::Pause => {
             spec.paused = true;
             "paused".to_owned()
         }
-        Wish::Resume if spec.paused => {
+        RolloutAction::Resume if spec.paused => {
             spec.paused = false;
             "resumed".to_owned()
         }
-        Wish::Resume if status.phase.is_given_up() => {
+        RolloutAction::Resume if status.phase.is_given_up() => {
             spec.request = request(None);
             format!("revision {latest} is tried again")
         }
-        Wish::Resume => return Err(Refusal::NothingToResume(status.message.clone())),
-        Wish::Undo { to } => {
+        RolloutAction::Resume => return Err(RolloutActionError::NothingToResume(status.message.clone())),
+        RolloutAction::Undo { to } => {
             let to = undo_target(status, *to)?;
             spec.request = request(Some(to));
             format!("returns to revision {to}")
@@ -71,8 +75,8 @@ pub fn wished(spec: &RolloutSpec, status: &RolloutStatus, wish: &Wish) -> Result
     Ok((spec, said))
 }
 
-fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>) -> Result<String, Refusal> {
-    let nothing_waits = || Refusal::NothingWaits(status.message.clone());
+fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>) -> Result<String, RolloutActionError> {
+    let nothing_waits = || RolloutActionError::NothingWaits(status.message.clone());
     if status.phase == RolloutPhase::Complete || status.phase.is_given_up() {
         return Err(nothing_waits());
     }
@@ -81,7 +85,7 @@ fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>)
         None => stages
             .find(|it| matches!(it.state, StageState::AwaitingApproval | StageState::Deserted))
             .ok_or_else(nothing_waits),
-        Some(name) => stages.find(|stage| stage.name == name).ok_or_else(|| Refusal::UnknownStage {
+        Some(name) => stages.find(|stage| stage.name == name).ok_or_else(|| RolloutActionError::UnknownStage {
             name: name.to_owned(),
             known: status.stages.iter().map(|stage| stage.name.as_str()).collect::<Vec<_>>().join(", "),
         }),
@@ -99,19 +103,21 @@ fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>)
     Ok(format!("stage {} is {done} for revision {}", stage.name, status.revision))
 }
 
-fn undo_target(status: &RolloutStatus, asked: Option<i64>) -> Result<i64, Refusal> {
+fn undo_target(status: &RolloutStatus, asked: Option<i64>) -> Result<i64, RolloutActionError> {
     let (good, is_back) =
         (status.good_revision, matches!(status.phase, RolloutPhase::RollingBack | RolloutPhase::RolledBack));
     let to = match asked {
         Some(asked) if asked == good && (is_back || good == status.revision) => {
-            return Err(Refusal::AlreadyThere(good));
+            return Err(RolloutActionError::AlreadyThere(good));
         }
         Some(asked) => asked,
-        None if is_back => return Err(Refusal::AlreadyUndone(good)),
+        None if is_back => return Err(RolloutActionError::AlreadyUndone(good)),
         None if good != status.revision => good,
-        None => (1..good).rev().find(|number| can_return_to(status, *number)).ok_or(Refusal::NothingEarlier)?,
+        None => {
+            (1..good).rev().find(|number| can_return_to(status, *number)).ok_or(RolloutActionError::NothingEarlier)?
+        }
     };
-    can_return_to(status, to).then_some(to).ok_or(Refusal::NotGood(to))
+    can_return_to(status, to).then_some(to).ok_or(RolloutActionError::NotGood(to))
 }
 
 pub(crate) fn obey(status: &mut RolloutStatus, spec: &RolloutSpec, now: Timestamp) {

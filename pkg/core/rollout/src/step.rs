@@ -3,16 +3,16 @@
 use convoy_api::{Approvals, ClusterProgress, ClusterState, RolloutPhase, RolloutStage, StageProgress, StageState};
 use jiff::Timestamp;
 
-use crate::cluster::{Sighting, after, observe};
+use crate::cluster::{ClusterObservation, after, observe};
 use crate::history::reset;
 
-use crate::advance::{Scene, is_counted};
+use crate::advance::{RolloutInputs, is_counted};
 
 /// What keeps the later stages waiting.
 pub(crate) type Wait = (RolloutPhase, String);
 
 pub(crate) struct Step<'a> {
-    pub scene: &'a Scene<'a>,
+    pub scene: &'a RolloutInputs<'a>,
     pub revision: i64,
     pub wait: Option<Wait>,
     pub times: Vec<Timestamp>,
@@ -50,12 +50,12 @@ impl Step<'_> {
         for (seen, cluster) in &mut clusters {
             match seen {
                 _ if cluster.revision == revision => self.times.extend(observe(cluster, seen, deadline, scene.now)),
-                Sighting::OutOfReach(why) => cluster.message.clone_from(why),
+                ClusterObservation::OutOfReach(why) => cluster.message.clone_from(why),
                 _ => cluster.message.clear(),
             }
         }
-        let is_well = |(seen, it): &(Sighting, &mut ClusterProgress)| {
-            it.revision == revision && matches!(seen, Sighting::Healthy { .. })
+        let is_well = |(seen, it): &(ClusterObservation, &mut ClusterProgress)| {
+            it.revision == revision && matches!(seen, ClusterObservation::Healthy { .. })
         };
         let is_gated = rule.approval && !self.is_approved(name, |it| &it.stages);
         let is_complete = clusters.iter().all(is_well);
@@ -71,11 +71,11 @@ impl Step<'_> {
             let busy = clusters.iter().filter(|it| it.1.revision == revision && !is_well(it)).count();
             // A cluster that is new to the object starts from the good revision, whatever its stage.
             let next = clusters.iter_mut().filter(|(seen, it)| {
-                it.revision != revision && !matches!(seen, Sighting::New | Sighting::OutOfReach(_))
+                it.revision != revision && !matches!(seen, ClusterObservation::New | ClusterObservation::OutOfReach(_))
             });
             for (seen, cluster) in next.take(limit.saturating_sub(busy)) {
                 reset(cluster, revision, ClusterState::Sent);
-                *seen = Sighting::Unreported;
+                *seen = ClusterObservation::Unreported;
             }
             let healthy = clusters.iter().filter(|it| is_well(it)).count();
             let message =
@@ -91,14 +91,19 @@ impl Step<'_> {
         }
     }
 
-    fn has_soaked(&mut self, stage: &str, seconds: i32, clusters: &mut [(Sighting, &mut ClusterProgress)]) -> bool {
+    fn has_soaked(
+        &mut self,
+        stage: &str,
+        seconds: i32,
+        clusters: &mut [(ClusterObservation, &mut ClusterProgress)],
+    ) -> bool {
         let start = clusters.iter().filter_map(|(_, cluster)| cluster.since).max().filter(|_| seconds > 0);
         let Some(end) = start.map(|start| after(start, seconds)) else { return true };
         if end > self.scene.now {
             self.times.push(end);
         } else if clusters
             .iter()
-            .all(|(seen, it)| it.asked == Some(end) && *seen == Sighting::Healthy { is_fresh: true })
+            .all(|(seen, it)| it.asked == Some(end) && *seen == ClusterObservation::Healthy { is_fresh: true })
         {
             return true;
         } else {

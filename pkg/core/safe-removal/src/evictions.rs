@@ -1,6 +1,6 @@
 //! When an eviction is over, and when it is called off.
 
-use crate::{Eviction, Order, Purge, Site, Situation};
+use crate::{Eviction, MemberState, Order, Purge, RemovalInputs};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate<'a> {
@@ -11,7 +11,7 @@ pub enum Fate<'a> {
 }
 
 /// `is_guarded` is gate `SafeRemoval`. With it, an eviction lasts for as long as the copy that it is to remove.
-pub fn fate<'a>(situation: &Situation<'a>, site: &Site<'a>, is_guarded: bool) -> Fate<'a> {
+pub fn fate<'a>(situation: &RemovalInputs<'a>, site: &MemberState<'a>, is_guarded: bool) -> Fate<'a> {
     let Some(eviction) = site.eviction else { return Fate::Ended };
     let all_run = situation.targets().all(|target| target.is_complete(target.report()));
     let is_due = |is_replaced: bool| {
@@ -33,7 +33,11 @@ pub fn fate<'a>(situation: &Situation<'a>, site: &Site<'a>, is_guarded: bool) ->
 }
 
 /// `None` if something has replaced the copy. Nothing has while the scheduler finds no placement without it.
-fn call_off<'a>(situation: &Situation<'a>, site: &Site<'a>, eviction: Eviction) -> Option<Vec<(&'a str, i32)>> {
+fn call_off<'a>(
+    situation: &RemovalInputs<'a>,
+    site: &MemberState<'a>,
+    eviction: Eviction,
+) -> Option<Vec<(&'a str, i32)>> {
     if !situation.is_divided() {
         let newcomers = || situation.targets().filter(|target| target.is_newcomer);
         let idle = newcomers().find(|target| !target.is_complete(target.report()));

@@ -15,11 +15,13 @@ mod stop_first;
 pub use self::departure::{Obstacle, claims_of, may_leave_claims, obstacle_to_departure, runs_pods};
 pub use self::evictions::{Fate, fate};
 pub use self::pinning::{Pinned, pin};
-pub use self::situation::{Acceptance, Anchor, Deployed, Eviction, Order, Purge, Report, Sharing, Site, Situation};
+pub use self::situation::{
+    Acceptance, Anchor, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing,
+};
 pub use self::step::{Action, Decision, Step, Wait, name_claims};
 
 /// One step for each site, in their order.
-pub fn decide(situation: &Situation<'_>) -> Decision {
+pub fn decide(situation: &RemovalInputs<'_>) -> Decision {
     let Some(pinned) = pin(situation) else { return move_towards_shares(situation) };
     let mut steps = move_towards_shares(&pinned.situation).steps;
     for ((site, step), wait) in situation.sites.iter().zip(&mut steps).zip(pinned.waits) {
@@ -31,7 +33,7 @@ pub fn decide(situation: &Situation<'_>) -> Decision {
     Decision { steps, is_move: true }
 }
 
-fn move_towards_shares(situation: &Situation<'_>) -> Decision {
+fn move_towards_shares(situation: &RemovalInputs<'_>) -> Decision {
     let is_move = is_move(situation);
     let mut steps: Vec<_> = situation.sites.iter().map(|site| without_delay(situation, site)).collect();
     let stops_first = situation.order == Order::StopFirst;
@@ -47,9 +49,9 @@ fn move_towards_shares(situation: &Situation<'_>) -> Decision {
 }
 
 /// With gate `SafeRemoval` off: only an eviction delays a removal, and only a direct purge delays a start.
-pub fn decide_unguarded(situation: &Situation<'_>) -> Decision {
+pub fn decide_unguarded(situation: &RemovalInputs<'_>) -> Decision {
     let is_purging = situation.sites.iter().any(|site| site.is_purged_directly() && site.deployed.is_some());
-    let step = |site: &Site<'_>| match site.share {
+    let step = |site: &MemberState<'_>| match site.share {
         Some(share) if !is_purging => Action::Run(share),
         None if site.live().is_some() && (site.eviction.is_none() || site.is_purged_directly()) => Action::Remove,
         _ => Action::Leave,
@@ -58,13 +60,14 @@ pub fn decide_unguarded(situation: &Situation<'_>) -> Decision {
 }
 
 /// False for a plain scaling down, and for a dependency, which its parents keep for as long as they need it.
-fn is_move(situation: &Situation<'_>) -> bool {
+fn is_move(situation: &RemovalInputs<'_>) -> bool {
     let sites = || situation.sites.iter();
     let has_surplus = sites().any(|site| situation.has_surplus(site));
     if situation.sharing == Sharing::Follows || situation.replicas == 0 || !has_surplus {
         return false;
     }
-    let has_ready = |site: &Site<'_>| site.report().map(|report| report.ready.map_or(report.is_healthy, |n| n > 0));
+    let has_ready =
+        |site: &MemberState<'_>| site.report().map(|report| report.ready.map_or(report.is_healthy, |n| n > 0));
     let drops_all_that_is_ready = !situation.targets().any(|site| has_ready(site) == Some(true))
         && sites().any(|site| site.share.is_none() && situation.has_surplus(site) && has_ready(site) != Some(false));
     !situation.is_divided()
@@ -74,7 +77,7 @@ fn is_move(situation: &Situation<'_>) -> bool {
 }
 
 /// The step of a site where nothing waits for a replacement.
-fn without_delay(situation: &Situation<'_>, site: &Site<'_>) -> Step {
+fn without_delay(situation: &RemovalInputs<'_>, site: &MemberState<'_>) -> Step {
     match (site.share, site.live()) {
         (Some(_), None) if site.deployed.is_some() => Action::Leave.into(),
         (Some(share), _) => Action::Run(share).into(),

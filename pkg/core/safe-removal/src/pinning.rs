@@ -4,17 +4,17 @@
 //! get other shares than the binding's. The usual rules then move towards those shares, so all their guarantees hold
 //! for the rest of the workload.
 
-use crate::{Purge, Sharing, Site, Situation, Wait};
+use crate::{MemberState, Purge, RemovalInputs, Sharing, Wait};
 
 pub struct Pinned<'a> {
     /// With the shares that the clusters are to run for now.
-    pub situation: Situation<'a>,
+    pub situation: RemovalInputs<'a>,
     /// For each site: why it runs more than the binding gives it.
     pub waits: Vec<Option<Wait>>,
 }
 
 /// `None` if the binding's shares stand.
-pub fn pin<'a>(situation: &Situation<'a>) -> Option<Pinned<'a>> {
+pub fn pin<'a>(situation: &RemovalInputs<'a>) -> Option<Pinned<'a>> {
     let may_pin = situation.has_returned || situation.sites.iter().any(|site| site.anchor.is_some());
     if !may_pin || situation.replicas == 0 || situation.sharing == Sharing::Follows {
         return None;
@@ -33,12 +33,12 @@ pub fn pin<'a>(situation: &Situation<'a>) -> Option<Pinned<'a>> {
 }
 
 /// How many replicas have claims in the cluster. A claim that is not from a template serves any number.
-fn with_claims(site: &Site<'_>) -> i32 {
+fn with_claims(site: &MemberState<'_>) -> i32 {
     site.anchor.as_ref().map_or(0, |anchor| anchor.claims.replicas.unwrap_or(i32::MAX))
 }
 
 /// Why the site's replicas may not leave. A release and `purgeMode: Directly` are the user's word that they may.
-fn wait_for_claims(site: &Site<'_>) -> Option<Wait> {
+fn wait_for_claims(site: &MemberState<'_>) -> Option<Wait> {
     let is_free = site.live().is_none() || site.is_released || site.is_purged_directly();
     let anchor = site.anchor.as_ref().filter(|_| !is_free)?;
     Some(if anchor.is_unconfirmed { Wait::ClaimsUnconfirmed } else { Wait::BoundClaims(anchor.claims.clone()) })

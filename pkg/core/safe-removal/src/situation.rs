@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use crate::{Action, Step, Wait};
 
 #[derive(Clone)]
-pub struct Situation<'a> {
+pub struct RemovalInputs<'a> {
     /// Every cluster that is a target, has a Work or is being evicted from.
-    pub sites: Vec<Site<'a>>,
+    pub sites: Vec<MemberState<'a>>,
     pub sharing: Sharing,
     /// The template's replicas. No cluster ever keeps more.
     pub replicas: i32,
@@ -40,7 +40,7 @@ pub enum Order {
 
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-pub struct Site<'a> {
+pub struct MemberState<'a> {
     pub cluster: &'a str,
     /// `None` where the cluster is not a target.
     pub share: Option<i32>,
@@ -125,7 +125,7 @@ pub enum Purge {
     Never,
 }
 
-impl Site<'_> {
+impl MemberState<'_> {
     pub(crate) fn live(&self) -> Option<&Deployed> {
         self.deployed.as_ref().filter(|copy| !copy.is_going)
     }
@@ -172,12 +172,12 @@ impl Site<'_> {
     }
 }
 
-impl<'a> Situation<'a> {
+impl<'a> RemovalInputs<'a> {
     pub(crate) fn is_divided(&self) -> bool {
         self.sharing == Sharing::Divided
     }
 
-    pub(crate) fn targets(&self) -> impl Iterator<Item = &Site<'a>> {
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &MemberState<'a>> {
         self.sites.iter().filter(|site| site.share.is_some())
     }
 
@@ -195,20 +195,20 @@ impl<'a> Situation<'a> {
     }
 
     /// Whether it runs what another cluster is to run instead. A full copy that scales down has nothing to hand over.
-    pub fn has_surplus(&self, site: &Site<'_>) -> bool {
+    pub fn has_surplus(&self, site: &MemberState<'_>) -> bool {
         (self.is_divided() || site.share.is_none()) && site.replicas() > site.share.unwrap_or(0)
     }
 
     /// Whether it is to start what another cluster may run. A full copy that scales up takes nothing over.
-    pub fn grows(&self, site: &Site<'_>) -> bool {
+    pub fn grows(&self, site: &MemberState<'_>) -> bool {
         site.share.is_some_and(|share| share > site.replicas()) && (self.is_divided() || site.replicas() == 0)
     }
 
-    pub(crate) fn mark_for(&self, site: &Site<'_>) -> HoldMark {
+    pub(crate) fn mark_for(&self, site: &MemberState<'_>) -> HoldMark {
         site.mark().unwrap_or(HoldMark::new(self.now))
     }
 
-    pub(crate) fn held(&self, site: &Site<'_>, action: Action, wait: Wait) -> Step {
+    pub(crate) fn held(&self, site: &MemberState<'_>, action: Action, wait: Wait) -> Step {
         Step { mark: Some(self.mark_for(site)), wait: Some(wait), ..action.into() }
     }
 }

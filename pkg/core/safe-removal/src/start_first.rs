@@ -2,9 +2,9 @@
 
 use convoy_api::HoldMark;
 
-use crate::{Action, Site, Situation, Step, Wait};
+use crate::{Action, MemberState, RemovalInputs, Step, Wait};
 
-pub(crate) fn hold(situation: &Situation<'_>, steps: &mut [Step]) {
+pub(crate) fn hold(situation: &RemovalInputs<'_>, steps: &mut [Step]) {
     let lagging = situation.targets().filter(|site| !site.is_complete(site.fresh_report()));
     let lagging: Vec<_> = lagging.map(|site| site.cluster.to_owned()).collect();
     let is_complete = lagging.is_empty() && !situation.is_short();
@@ -44,19 +44,19 @@ pub(crate) fn hold(situation: &Situation<'_>, steps: &mut [Step]) {
 }
 
 /// The replicas that the targets do not run yet.
-fn missing(situation: &Situation<'_>) -> i32 {
-    let proven = |site: &Site<'_>| Some(i64::from(site.fresh_report()?.proven.min(site.share?)));
+fn missing(situation: &RemovalInputs<'_>) -> i32 {
+    let proven = |site: &MemberState<'_>| Some(i64::from(site.fresh_report()?.proven.min(site.share?)));
     let missing =
         situation.placed().max(situation.replicas.into()) - situation.sites.iter().filter_map(proven).sum::<i64>();
     missing.try_into().unwrap_or(i32::MAX)
 }
 
-fn serving(site: &Site<'_>) -> i32 {
+fn serving(site: &MemberState<'_>) -> i32 {
     site.serving(site.fresh_report())
 }
 
 /// The most that it may keep: what it had ready at its first fresh report.
-fn most(situation: &Situation<'_>, site: &Site<'_>) -> (i32, HoldMark) {
+fn most(situation: &RemovalInputs<'_>, site: &MemberState<'_>) -> (i32, HoldMark) {
     let (all, mark) = (site.replicas().min(situation.replicas), situation.mark_for(site));
     if site.share.is_none() && situation.is_short() {
         return (if situation.is_divided() { all } else { situation.replicas }, mark);
@@ -70,9 +70,9 @@ fn most(situation: &Situation<'_>, site: &Site<'_>) -> (i32, HoldMark) {
 }
 
 /// An eviction's time-out gives up a copy that serves nothing, or one that is not the last healthy full copy.
-fn has_waited_enough(situation: &Situation<'_>, site: &Site<'_>) -> bool {
+fn has_waited_enough(situation: &RemovalInputs<'_>, site: &MemberState<'_>) -> bool {
     let serves_nothing = site.fresh_report().is_some_and(|report| !report.is_healthy) && serving(site) == 0;
-    let is_replaced_by = |target: &Site<'_>| {
+    let is_replaced_by = |target: &MemberState<'_>| {
         target.fresh_report().is_some() && serves_nothing
             || target.is_complete(target.fresh_report()) && !situation.is_divided()
     };

@@ -2,11 +2,12 @@
 
 use convoy_api::HoldMark;
 
-use crate::{Acceptance, Action, Deployed, Site, Situation, Step, Wait};
+use crate::{Acceptance, Action, Deployed, MemberState, RemovalInputs, Step, Wait};
 
 /// Stops each surplus, if what replaces it could start.
-pub(crate) fn stop(situation: &Situation<'_>, steps: &mut [Step]) {
-    let is_needed = |site: &&Site<'_>| situation.grows(site) || !situation.targets().any(|other| other.can_start);
+pub(crate) fn stop(situation: &RemovalInputs<'_>, steps: &mut [Step]) {
+    let is_needed =
+        |site: &&MemberState<'_>| situation.grows(site) || !situation.targets().any(|other| other.can_start);
     let unfit = situation.targets().filter(|site| !site.can_start).filter(is_needed);
     let unfit: Vec<_> = unfit.map(|site| site.cluster.to_owned()).collect();
     let mut needs_dry_run = false;
@@ -37,7 +38,7 @@ pub(crate) fn stop(situation: &Situation<'_>, steps: &mut [Step]) {
 }
 
 /// What the old copy waits for, unless every cluster that is to grow has accepted a dry run of its share.
-fn unaccepted(situation: &Situation<'_>) -> Option<Wait> {
+fn unaccepted(situation: &RemovalInputs<'_>) -> Option<Wait> {
     let mut unanswered = Vec::new();
     for site in situation.sites.iter().filter(|site| situation.grows(site)) {
         match &site.acceptance {
@@ -50,7 +51,7 @@ fn unaccepted(situation: &Situation<'_>) -> Option<Wait> {
 }
 
 /// Marks what is being stopped, and lets the targets grow only by what has stopped.
-pub(crate) fn start_when_stopped(situation: &Situation<'_>, is_move: bool, steps: &mut [Step]) {
+pub(crate) fn start_when_stopped(situation: &RemovalInputs<'_>, is_move: bool, steps: &mut [Step]) {
     let size = |replicas: i32| i64::from(if situation.is_divided() { replicas } else { replicas.min(1) });
     let wanted: i64 = situation.sites.iter().filter_map(|site| site.share).map(size).sum();
     let occupied: i64 = situation
@@ -99,17 +100,17 @@ pub(crate) fn start_when_stopped(situation: &Situation<'_>, is_move: bool, steps
 }
 
 /// A deleted Work still takes room, unless a user has vouched that its pods are gone.
-fn occupant<'a>(site: &'a Site<'_>) -> Option<&'a Deployed> {
+fn occupant<'a>(site: &'a MemberState<'_>) -> Option<&'a Deployed> {
     site.deployed.as_ref().filter(|copy| !(copy.is_going && site.is_vouched_for))
 }
 
 /// Whether it has been told to shrink, and has not reported that it has.
-fn is_shrinking(site: &Site<'_>) -> bool {
+fn is_shrinking(site: &MemberState<'_>) -> bool {
     let has_shrunk = site.report().is_some_and(|report| report.running.is_none_or(|pods| pods <= site.replicas()));
     site.mark().is_some_and(|mark| mark.stop_first) && !has_shrunk && !site.is_vouched_for
 }
 
-fn stopping(situation: &Situation<'_>, site: &Site<'_>, action: Action) -> Step {
+fn stopping(situation: &RemovalInputs<'_>, site: &MemberState<'_>, action: Action) -> Step {
     let mark = HoldMark { stop_first: true, ..situation.mark_for(site) };
     Step { mark: Some(mark), wait: Some(Wait::Stopping), ..action.into() }
 }

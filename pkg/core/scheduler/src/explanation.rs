@@ -24,7 +24,7 @@ pub struct Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Standing {
-    Refused(Refusal),
+    Refused(FilterFailure),
     Candidate {
         /// The room for more replicas, or sets of components. Absent if the binding asks for none.
         free: Option<Estimate>,
@@ -38,7 +38,7 @@ pub enum Standing {
 /// The first filter that refused a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Refusal {
+pub enum FilterFailure {
     Terminating,
     MissingApi,
     Taint(Box<Taint>),
@@ -92,7 +92,7 @@ impl fmt::Display for Standing {
 }
 
 /// Tools match these fragments in the `Scheduled` condition, so they are worded as Karmada's are.
-impl fmt::Display for Refusal {
+impl fmt::Display for FilterFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Taint(taint) => {

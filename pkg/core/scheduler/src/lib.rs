@@ -29,7 +29,7 @@ mod webster;
 pub use convoy_capacity::{Demand, Estimate, Limit, Resource};
 pub use decision::{Decision, FailedTerm, Failure, Reason, Scheduled};
 pub use deschedule::{Descheduled, deschedule, is_deschedulable};
-pub use explanation::{Explanation, Refusal, Standing, Verdict};
+pub use explanation::{Explanation, FilterFailure, Standing, Verdict};
 pub use fleet::Fleet;
 pub use request::{Assumed, Estimator, Peers, Request};
 pub use schedule::{outcome, schedule};

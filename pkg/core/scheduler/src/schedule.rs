@@ -10,7 +10,7 @@ use crate::scorers::{SCORERS, Scorer};
 use crate::spread::{Constraints, Goal};
 use crate::strategy::Strategy;
 use crate::triggers::replicas_changed;
-use crate::{Decision, Explanation, FailedTerm, Failure, Reason, Refusal, Request, Scheduled, Standing, Verdict};
+use crate::{Decision, Explanation, FailedTerm, Failure, FilterFailure, Reason, Request, Scheduled, Standing, Verdict};
 
 /// Decides where a binding goes. The same request always gives the same decision.
 pub fn schedule(request: &Request<'_>) -> Decision {
@@ -124,7 +124,7 @@ impl<'a> Scheduler<'a> {
         for (position, (member, tier)) in members.iter().zip(self.tiers(term)).enumerate() {
             let (cluster, held) = (&member.outline, self.held[position]);
             let prospect = Prospect { cluster, position, is_current: held.is_some(), matches_affinity: tier.is_some() };
-            let refusal = (cluster.metadata.is_terminating().then_some(Refusal::Terminating))
+            let refusal = (cluster.metadata.is_terminating().then_some(FilterFailure::Terminating))
                 .or_else(|| self.filters.iter().find_map(|filter| filter.refusal(&prospect)));
             if refusal.is_none() {
                 let score = self.scorers.iter().map(|scorer| scorer.score(&prospect)).sum();

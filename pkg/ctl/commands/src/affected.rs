@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use convoy_api::{Dependency, KindName, Labels, ResourceSelector, TemplateId, TemplateReference};
-use convoy_preview::{Role, World};
+use convoy_api::{DependentObjectReference, GroupVersionKind, Labels, ResourceSelector, TemplateId, TemplateReference};
+use convoy_preview::{HubSnapshot, Role};
 use convoy_selector::Subject;
 use futures::TryStreamExt;
 use serde_json::Value;
@@ -16,8 +16,8 @@ pub(crate) fn naming(template: &TemplateReference) -> ResourceSelector {
     ResourceSelector { api_version, kind, namespace, name, label_selector: None }
 }
 
-pub(crate) fn needed(dependency: Dependency) -> ResourceSelector {
-    let Dependency { api_version, kind, namespace, name, label_selector } = dependency;
+pub(crate) fn needed(dependency: DependentObjectReference) -> ResourceSelector {
+    let DependentObjectReference { api_version, kind, namespace, name, label_selector } = dependency;
     ResourceSelector { api_version, kind, namespace, name, label_selector }
 }
 
@@ -26,13 +26,13 @@ impl Hub {
     pub(crate) async fn read_templates(
         &self,
         selectors: &[ResourceSelector],
-        world: &mut World,
+        world: &mut HubSnapshot,
     ) -> Result<Vec<TemplateId>, Error> {
         // One list serves all the selectors of a kind in a namespace.
         let mut lists = BTreeMap::<_, (usize, Vec<_>)>::new();
         for (order, selector) in selectors.iter().enumerate() {
             let named = TemplateId::new(&selector.api_version, &selector.kind, &selector.namespace, &selector.name);
-            let kind = KindName::new(&selector.api_version, &selector.kind);
+            let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
             if Role::of(&named) == Role::Template && !world.has_template(&named) {
                 lists.entry((kind, named.namespace)).or_insert((order, Vec::new())).1.push(selector);
             }
@@ -53,7 +53,7 @@ impl Hub {
 
     async fn selected(
         &self,
-        kind: &KindName,
+        kind: &GroupVersionKind,
         namespace: &str,
         selectors: &[&ResourceSelector],
     ) -> Result<Vec<Value>, Error> {

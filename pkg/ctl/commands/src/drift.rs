@@ -1,7 +1,7 @@
 //! Reads the drift that members have reported.
 
 use convoy_api::{Conditions, DRIFTED, Metadata, OnDrift, ResourceBinding, TemplateId, Work};
-use convoy_preview::World;
+use convoy_preview::HubSnapshot;
 use serde::Serialize;
 
 use crate::hub::insert;
@@ -21,7 +21,7 @@ impl Hub {
     /// Of one object, or else of a namespace, where the empty one stands for all and for cluster-scoped objects.
     /// `None` if no policy there has drift reported.
     pub async fn drift(&self, namespace: &str, only: Option<&TemplateId>) -> Result<Option<Vec<Drift>>, Error> {
-        let mut world = World::default();
+        let mut world = HubSnapshot::default();
         if let Some(id) = only {
             insert(&mut world, self.companion::<serde_json::Value>(&bindings_in(&id.namespace), id).await?)?;
             if !world.bindings().contains_key(id) {

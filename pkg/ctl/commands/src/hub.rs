@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{
-    ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, KindName, OverridePolicy,
+    ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, GroupVersionKind, OverridePolicy,
     PropagationPolicy, ResourceBinding, TemplateId, Work, names,
 };
-use convoy_preview::World;
+use convoy_preview::HubSnapshot;
 use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Key, Resource};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -33,7 +33,7 @@ pub(crate) fn in_parallel<F: Future>(requests: impl IntoIterator<Item = F>) -> i
     stream::iter(requests).buffered(16)
 }
 
-pub(crate) fn insert(world: &mut World, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
+pub(crate) fn insert(world: &mut HubSnapshot, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
     objects.into_iter().try_for_each(|object| {
         let id = TemplateId::of(&object);
         world.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })
@@ -57,8 +57,8 @@ impl Hub {
 
     /// Every cluster, and the policies, bindings and rollouts that bear on these namespaces. An empty name stands for
     /// all.
-    pub(crate) async fn federation(&self, namespaces: &BTreeSet<&str>) -> Result<World, Error> {
-        let mut world = self.with_rules(namespaces, World::default()).await?;
+    pub(crate) async fn federation(&self, namespaces: &BTreeSet<&str>) -> Result<HubSnapshot, Error> {
+        let mut world = self.with_rules(namespaces, HubSnapshot::default()).await?;
         insert(&mut world, self.list_twins::<ResourceBinding, ClusterResourceBinding>(namespaces).await?)?;
         // A user with no right to them, and a hub that is still Karmada's, get the rest without.
         match self.list_twins::<convoy_api::StagedRollout, convoy_api::ClusterStagedRollout>(namespaces).await {
@@ -69,10 +69,14 @@ impl Hub {
     }
 
     /// Adds every cluster, the policies that bear on these namespaces, and what the hub knows of custom kinds.
-    pub(crate) async fn with_rules(&self, namespaces: &BTreeSet<&str>, mut world: World) -> Result<World, Error> {
+    pub(crate) async fn with_rules(
+        &self,
+        namespaces: &BTreeSet<&str>,
+        mut world: HubSnapshot,
+    ) -> Result<HubSnapshot, Error> {
         // Karmada's hubs have only the aggregated version.
         let clusters = [Resource::clusters(), Resource::of::<convoy_api::Cluster>()];
-        let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.kind_name()).is_some());
+        let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.gvk()).is_some());
         let clusters = clusters.ok_or(Error::NotAHub)?;
         let (clusters, policies, overrides) = futures::try_join!(
             self.list(&clusters, "", ""),
@@ -81,7 +85,7 @@ impl Hub {
         )?;
         insert(&mut world, clusters.into_iter().chain(policies).chain(overrides))?;
         self.note_served_kinds(&mut world);
-        self.read_lessons(&mut world).await?;
+        self.load_customizations(&mut world).await?;
         Ok(world)
     }
 
@@ -97,10 +101,10 @@ impl Hub {
         in_parallel(lists).try_concat().await
     }
 
-    async fn read_lessons(&self, world: &mut World) -> Result<(), Error> {
+    async fn load_customizations(&self, world: &mut HubSnapshot) -> Result<(), Error> {
         let kinds = [
-            KindName::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
-            KindName::new("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization"),
+            GroupVersionKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+            GroupVersionKind::new("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization"),
         ];
         for resource in kinds.iter().filter_map(|kind| self.catalog.resource(kind)) {
             for object in self.list(resource, "", "").await? {
@@ -111,14 +115,14 @@ impl Hub {
         Ok(())
     }
 
-    pub(crate) fn note_served_kinds(&self, world: &mut World) {
+    pub(crate) fn note_served_kinds(&self, world: &mut HubSnapshot) {
         let selectors = world.policies().flat_map(|policy| &policy.spec.resource_selectors);
         let kinds: BTreeSet<_> =
-            selectors.map(|selector| KindName::new(&selector.api_version, &selector.kind)).collect();
+            selectors.map(|selector| GroupVersionKind::new(&selector.api_version, &selector.kind)).collect();
         kinds.into_iter().filter(|kind| self.catalog.resource(kind).is_some()).for_each(|kind| world.serve(kind));
     }
 
-    pub(crate) async fn read_works(&self, templates: &[TemplateId], world: &mut World) -> Result<(), Error> {
+    pub(crate) async fn read_works(&self, templates: &[TemplateId], world: &mut HubSnapshot) -> Result<(), Error> {
         let works = Resource::of::<Work>();
         // A name alone would make the server read the Works of every namespace.
         let keys_of = |id: &TemplateId| {

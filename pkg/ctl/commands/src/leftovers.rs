@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoy_api::loose::text;
-use convoy_api::{Cluster, KindName, Leftover, Metadata, ObjectMeta, keys};
+use convoy_api::{Cluster, GroupVersionKind, Leftover, Metadata, ObjectMeta, keys};
 use convoy_runtime::{Catalog, Client, ClientOptions, Delete, Discovery, Key, Resource};
 use convoy_storage::{CLAIM, DEFINITION, NAMESPACE, is_kind};
 use convoy_storage_client::MemberApi;
@@ -89,7 +89,8 @@ impl MemberLeftovers {
     /// Reads the leftover again, since a workload may have taken it back, and looks at what depends on it.
     pub async fn examine(&self, leftover: &Leftover) -> Result<Doomed, Error> {
         let gone = || Error::NoSuchLeftover { cluster: self.cluster.clone(), name: leftover.to_string() };
-        let resource = self.catalog.resource(&KindName::new(&leftover.api_version, &leftover.kind)).ok_or_else(gone)?;
+        let resource =
+            self.catalog.resource(&GroupVersionKind::new(&leftover.api_version, &leftover.kind)).ok_or_else(gone)?;
         let read = self.client.get(resource, &Key::new(&leftover.namespace, &leftover.name)).await;
         let live = read.map_err(failed(&self.cluster, format!("read {leftover}")))?;
         let live = live.filter(|live| live.meta.label(keys::LEFTOVER).is_some()).ok_or_else(gone)?;

@@ -1,5 +1,5 @@
 //! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`],
-//! [`Hub::drain`] and [`Hub::wish`] do. [`MemberLeftovers`] reads and deletes in a member.
+//! [`Hub::drain`] and [`Hub::request_rollout_action`] do. [`MemberLeftovers`] reads and deletes in a member.
 
 mod affected;
 pub mod doctor;
@@ -47,7 +47,7 @@ pub enum Error {
     #[error("{0} has no staged rollout; it needs a PropagationPolicy and a RolloutPolicy that select it")]
     NotStaged(String),
     #[error(transparent)]
-    Rollout(#[from] convoy_rollout::Refusal),
+    Rollout(#[from] convoy_rollout::RolloutActionError),
     #[error(transparent)]
     Input(#[from] convoy_preview::InputError),
     #[error(transparent)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_api::{Metadata, ObjectMeta, ResourceSelector, TemplateId};
 use convoy_planner::Planner;
-use convoy_preview::{Input, Options, Preview, Role, World, preview};
+use convoy_preview::{HubSnapshot, Input, Options, Preview, Role, preview};
 use futures::TryStreamExt;
 use jiff::Timestamp;
 
@@ -28,7 +28,7 @@ impl Hub {
         in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;
         let reached_before = reach(&world, &given);
         let notes = input.lay_over(&mut world)?;
-        world.teach(planner);
+        world.configure_interpreter(planner);
         self.note_served_kinds(&mut world);
 
         let mut selectors = reach(&world, &given);
@@ -54,7 +54,7 @@ impl Hub {
 }
 
 /// Selectors for all that the `given` policies and bindings, as the world has them, may bear on.
-fn reach(world: &World, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
+fn reach(world: &HubSnapshot, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
     let is_given = |group: &str, kind: &str, meta: &ObjectMeta| {
         let kind = if meta.namespace().is_empty() { format!("Cluster{kind}") } else { kind.to_owned() };
         given.contains(&TemplateId::new(&format!("{group}.karmada.io/"), &kind, meta.namespace(), meta.name()))

@@ -1,7 +1,7 @@
 //! Reads an object's rollout, and writes what a user asks of it.
 
 use convoy_api::{ClusterStagedRollout, Metadata, ResourceBinding, RolloutStatus, StagedRollout, TemplateId, names};
-use convoy_rollout::Wish;
+use convoy_rollout::RolloutAction;
 use convoy_runtime::{Key, Resource};
 use serde::de::DeserializeOwned;
 
@@ -51,7 +51,7 @@ impl Hub {
         let binding: Option<ResourceBinding> = self.companion(&bindings_in(&id.namespace), id).await?;
         let reports =
             binding.and_then(|binding| binding.status).map(|it| it.aggregated_status).filter(|it| !it.is_empty());
-        let ailing = |reports: Vec<convoy_api::ClusterReport>| {
+        let ailing = |reports: Vec<convoy_api::AggregatedStatusItem>| {
             let unwell = reports.into_iter().filter(|it| !it.applied || it.health != convoy_api::Health::Healthy);
             unwell.map(|report| report.cluster_name).collect()
         };
@@ -61,16 +61,20 @@ impl Hub {
     }
 
     /// Gives a sentence that says what was asked.
-    pub async fn wish(&self, id: &TemplateId, mut wish: Wish) -> Result<String, Error> {
+    pub async fn request_rollout_action(
+        &self,
+        id: &TemplateId,
+        mut request_rollout_action: RolloutAction,
+    ) -> Result<String, Error> {
         let mut tries = 1;
         loop {
             let (mut rollout, status) = self.rollout(id).await?;
             // A later try must not approve an edit that arrived meanwhile.
-            if let Wish::Approve { revision, .. } = &mut wish {
+            if let RolloutAction::Approve { revision, .. } = &mut request_rollout_action {
                 revision.get_or_insert(status.revision);
             }
             let said;
-            (rollout.spec, said) = convoy_rollout::wished(&rollout.spec, &status, &wish)?;
+            (rollout.spec, said) = convoy_rollout::wished(&rollout.spec, &status, &request_rollout_action)?;
             let (resource, key) = (rollouts_in(rollout.metadata.namespace()), Key::of(&rollout.metadata));
             match self.client.replace(&resource, &key, "", &rollout).await {
                 Err(error) if error.is_conflict() && tries < TRIES => tries += 1,

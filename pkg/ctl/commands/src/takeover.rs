@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use convoy_api::loose::text;
-use convoy_api::{KindName, ResourceSelector, TemplateId, crds};
+use convoy_api::{GroupVersionKind, ResourceSelector, TemplateId, crds};
 use convoy_planner::Planner;
 use convoy_preview::{Options, Workload, preview, unsupported_field};
 use convoy_runtime::Resource;
@@ -18,7 +18,7 @@ const OLDEST_KUBERNETES: u32 = *convoy_api::SUPPORTED_KUBERNETES.start();
 
 impl Hub {
     pub fn is_convoys(&self) -> bool {
-        self.catalog.resource(&Resource::clusters().kind_name()).is_some()
+        self.catalog.resource(&Resource::clusters().gvk()).is_some()
     }
 
     /// A sentence for each version, kind and field on the hub that Convoy does not have.
@@ -54,7 +54,7 @@ impl Hub {
             found
                 .extend(versions.filter(|it| *it != stored).map(|it| format!("{name} stored in version {}", text(it))));
             let resource = Resource { api_version: format!("{}/{stored}", text(&spec["group"])), ..served.clone() };
-            if self.catalog.resource(&resource.kind_name()).is_some() {
+            if self.catalog.resource(&resource.gvk()).is_some() {
                 for object in self.list(&resource, "", "").await? {
                     found.extend(
                         unsupported_field(&object, crd).map(|field| format!("{}: {field}", TemplateId::of(&object))),
@@ -68,8 +68,8 @@ impl Hub {
     /// Every object that is propagated or would be, with what Convoy would write for it. It reads no member.
     pub async fn after_takeover(&self, planner: &Planner) -> Result<Vec<Workload>, Error> {
         let mut world = self.federation(&BTreeSet::from([""])).await?;
-        world.teach(planner);
-        let KindName { api_version, kind } = KindName::new("v1", "Namespace");
+        world.configure_interpreter(planner);
+        let GroupVersionKind { api_version, kind } = GroupVersionKind::new("v1", "Namespace");
         let mut selectors: Vec<_> = world.bindings().values().map(|binding| naming(&binding.spec.resource)).collect();
         selectors.push(ResourceSelector { api_version, kind, ..ResourceSelector::default() });
         for policy in world.policies() {

@@ -24,7 +24,7 @@ impl Hub {
         &self,
         planner: &Planner,
         id: TemplateId,
-        known: Option<convoy_preview::World>,
+        known: Option<convoy_preview::HubSnapshot>,
     ) -> Result<Diagnosis, Error> {
         let named = self.catalog.any_version(&id.group, &id.kind).ok_or_else(|| Error::UnknownKind(id.kind.clone()))?;
         let namespaces = BTreeSet::from_iter(named.namespaced.then_some(id.namespace.as_str()));
@@ -32,9 +32,9 @@ impl Hub {
             Some(known) => self.with_rules(&namespaces, known).await?,
             None => self.federation(&namespaces).await?,
         };
-        world.teach(planner);
+        world.configure_interpreter(planner);
         let binding = world.bindings().get(&id).cloned();
-        let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.kind_name()));
+        let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.gvk()));
         let template = self.get(sent_as.unwrap_or(named), &id).await?;
         let is_claimed = binding.as_ref().is_some_and(|binding| convoy_policy::Claim::on(&binding.metadata).is_some());
         if !is_claimed && template.is_some() {

@@ -47,8 +47,8 @@ impl<T: Cached> Feed<T> {
         let twin = twin.filter(|_| namespace.is_empty());
         let collections = twin.iter().chain([&resource]).map(|it| it.collection(namespace)).collect();
         let store = match twin {
-            Some(twin) => Store::of_twins(client, resource, twin),
-            None => Store::of_part(client, resource, Key::new(namespace, "")),
+            Some(twin) => Store::for_both_scopes(client, resource, twin),
+            None => Store::filtered(client, resource, Key::new(namespace, "")),
         };
         let version = version.clone();
         store.on_change(move |_| version.send_modify(|version| *version += 1));
@@ -62,7 +62,7 @@ impl<T: Cached> Feed<T> {
     async fn follow(&self, picture: &Picture) {
         let (_watch, changed) = (self.store.watch(), || picture.version.send_modify(|version| *version += 1));
         let loading = async {
-            self.store.loaded().await;
+            self.store.wait_for_sync().await;
             changed();
         };
         let probing = async {

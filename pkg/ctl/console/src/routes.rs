@@ -9,8 +9,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use convoy_api::{Metadata, TemplateId};
 use convoy_ctl::{Error, Hub};
-use convoy_preview::World;
-use convoy_rollout::Wish;
+use convoy_preview::HubSnapshot;
+use convoy_rollout::RolloutAction;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -54,7 +54,7 @@ async fn why(State(shared): State<Arc<Shared>>, Query(id): Query<TemplateId>) ->
     bindings.retain(|binding| binding.metadata.namespace() == id.namespace);
     let rollout =
         rollouts.iter().find(|rollout| TemplateId::from(&rollout.spec.resource) == id).map(|it| views::rollout(it));
-    let known = shared.picture.bindings.store.is_loaded().then(|| World::of(bindings, rollouts));
+    let known = shared.picture.bindings.store.is_loaded().then(|| HubSnapshot::of(bindings, rollouts));
     // Its kind may be newer than the console.
     let is_known = shared.hub.is_namespaced(&id).is_some();
     let fresh =
@@ -72,7 +72,10 @@ struct Approval {
 }
 
 async fn approve(State(shared): State<Arc<Shared>>, Json(Approval { id, stage, revision }): Json<Approval>) -> Answer {
-    let said = shared.hub.wish(&id, Wish::Approve { stage: Some(stage), revision: Some(revision) }).await;
+    let said = shared
+        .hub
+        .request_rollout_action(&id, RolloutAction::Approve { stage: Some(stage), revision: Some(revision) })
+        .await;
     Ok(Json(format!("{id}: {}", said.map_err(|error| refusal(&error))?).into()))
 }
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use convoy_api::{
-    ClusterReport, Conditions, DRIFTED, Health, INTERPRETED, MOVE_STALLED, ResourceBinding, SCHEDULED, TemplateId,
+    AggregatedStatusItem, Conditions, DRIFTED, Health, INTERPRETED, MOVE_STALLED, ResourceBinding, SCHEDULED,
+    TemplateId,
 };
 use convoy_interpreter::PodCounts;
 use convoy_planner::targets;
 use serde_json::{Value, json};
 
-fn reports(binding: &ResourceBinding) -> &[ClusterReport] {
+fn reports(binding: &ResourceBinding) -> &[AggregatedStatusItem] {
     binding.status.as_ref().map_or(&[], |status| &status.aggregated_status)
 }
 
@@ -18,7 +19,7 @@ fn problem(binding: &ResourceBinding) -> Option<&str> {
     let conditions = &binding.status.as_ref()?.conditions;
     let bad = [(INTERPRETED, false), (SCHEDULED, false), (MOVE_STALLED, true), (DRIFTED, true)];
     bad.into_iter()
-        .find_map(|(kind, holds)| conditions.find(kind).filter(|it| it.holds() == holds))
+        .find_map(|(kind, holds)| conditions.find(kind).filter(|it| it.is_true() == holds))
         .map(|it| it.message.as_str())
 }
 

@@ -71,7 +71,7 @@ pub fn in_service(cluster: &Cluster) -> Probe {
     let is_readiness = |key: &&str| [keys::TAINT_NOT_READY, keys::TAINT_UNREACHABLE].contains(key);
     match (ready, cluster.spec.taints.iter().map(|taint| taint.key.as_str()).find(is_readiness)) {
         (None, _) => Err(format!("the hub has not probed {name}")),
-        (Some(ready), _) if !ready.holds() => Err(format!("{name} is not Ready: {}", ready.message)),
+        (Some(ready), _) if !ready.is_true() => Err(format!("{name} is not Ready: {}", ready.message)),
         (_, Some(taint)) => Err(format!("{name} has the taint {taint}")),
         (_, None) => Ok(()),
     }

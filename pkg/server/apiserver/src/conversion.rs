@@ -2,7 +2,7 @@
 
 use axum::routing::post;
 use axum::{Json, Router};
-use convoy_api::old_binding;
+use convoy_api::binding_v1alpha1;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ pub(crate) fn routes() -> Router {
 }
 
 fn convert(Request { uid, version, mut objects }: Request) -> Value {
-    objects.iter_mut().for_each(|binding| old_binding::convert(binding, &version));
+    objects.iter_mut().for_each(|binding| binding_v1alpha1::convert(binding, &version));
     let mut review = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
     review["response"] = json!({"uid": uid, "result": {"status": "Success"}});
     review["response"]["convertedObjects"] = objects.into();

@@ -13,7 +13,7 @@ mod webhook;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
-use convoy_member_client::{MAX_BODY_BYTES, Reach};
+use convoy_member_client::{MAX_BODY_BYTES, MemberClients};
 use convoy_runtime::Client;
 use convoy_search::Search;
 use tokio::net::TcpListener;
@@ -27,7 +27,7 @@ pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 pub struct Backends {
     pub hub: Client,
     pub admission: Admission,
-    pub reach: Arc<Reach>,
+    pub reach: Arc<MemberClients>,
     pub search: Arc<Search>,
 }
 

@@ -8,7 +8,7 @@ use axum::routing::{any, post};
 use axum::{Extension, Router};
 use bytes::Bytes;
 use convoy_member_client::tunnel::{REPLICA_PATH, Service};
-use convoy_member_client::{Caller, Failure, Reach};
+use convoy_member_client::{Caller, Failure, MemberClients};
 use convoy_search::Search;
 use http::request::Parts;
 use http::{Request, StatusCode, Uri};
@@ -21,14 +21,14 @@ use crate::tls::Here;
 
 const CLUSTER: &str = "/apis/cluster.karmada.io/v1alpha1/clusters/{name}";
 
-type Ways = State<(Arc<Reach>, Arc<Search>)>;
+type Ways = State<(Arc<MemberClients>, Arc<Search>)>;
 
 #[derive(Deserialize)]
 struct Named {
     name: String,
 }
 
-pub(crate) fn routes(reach: Arc<Reach>, search: Arc<Search>) -> Router {
+pub(crate) fn routes(reach: Arc<MemberClients>, search: Arc<Search>) -> Router {
     let mut routes = Router::new();
     for rest in ["", "/", "/{*path}"] {
         routes = routes.route(&format!("{CLUSTER}/proxy{rest}"), any(proxy));

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
 use base64::Engine;
-use convoy_admission::{Context, Refusal};
+use convoy_admission::{AdmissionError, Context};
 use convoy_api::ResourceInterpreterCustomization;
 use convoy_features::Gates;
 use convoy_runtime::{Client, Resource, metrics};
@@ -83,7 +83,7 @@ async fn validate(
     if request.object["kind"] == "ResourceBinding" && settings.enforces_quota {
         let refusal = crate::quota::refusal_of(&hub, &request.object, request.old_object.as_ref()).await;
         if let Some(cause) = refusal.map_err(unavailable)? {
-            return Ok(answer(VALIDATE_PATH, &request, Err(Refusal::OverQuota(cause))));
+            return Ok(answer(VALIDATE_PATH, &request, Err(AdmissionError::OverQuota(cause))));
         }
     }
     if request.object["kind"] != customizations.kind {
@@ -111,7 +111,7 @@ async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
     answer(PROTECT_PATH, &request, convoy_admission::check_deletion(&labels.unwrap_or_default()).map(|()| json!({})))
 }
 
-fn answer(webhook: &str, request: &Request, verdict: Result<Value, Refusal>) -> Json<Value> {
+fn answer(webhook: &str, request: &Request, verdict: Result<Value, AdmissionError>) -> Json<Value> {
     let allowed = verdict.is_ok();
     REVIEWS.with_label_values(&[webhook, if allowed { "allowed" } else { "denied" }]).inc();
     // A refusal is an answer too.
@@ -119,7 +119,7 @@ fn answer(webhook: &str, request: &Request, verdict: Result<Value, Refusal>) -> 
     // Clients take these for built-in kinds, and those are refused as Invalid.
     let (code, reason) = match verdict {
         _ if is_aggregated(&request.object) => (422, "Invalid"),
-        Err(Refusal::OverQuota(_)) => (403, convoy_quota::EXCEEDED),
+        Err(AdmissionError::OverQuota(_)) => (403, convoy_quota::EXCEEDED),
         _ => (403, "Forbidden"),
     };
     let mut response = verdict

@@ -7,8 +7,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use convoy_api::Metadata;
-use convoy_member_client::gaps::Gaps;
-use convoy_member_client::{Caller, Failure, Reach};
+use convoy_member_client::gaps::ClusterErrors;
+use convoy_member_client::{Caller, Failure, MemberClients};
 use futures::future::join_all;
 use http::{StatusCode, Uri};
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ const AGGREGATOR: &str = "system:kube-aggregator";
 /// Each with its cluster.
 type Answers = Vec<(String, Value)>;
 
-pub async fn answer(State(reach): State<Arc<Reach>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
+pub async fn answer(State(reach): State<Arc<MemberClients>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
     let (question, version) = Question::parse(&uri)?;
     let api_version = format!("{}/{version}", question.api.group());
     let is_discovery = question.segments.is_empty();
@@ -34,7 +34,7 @@ pub async fn answer(State(reach): State<Arc<Reach>>, caller: Caller, uri: Uri) -
     let mut clusters: Vec<_> = reach.clusters().await?.all().iter().map(|it| it.0.metadata.name().to_owned()).collect();
     clusters.sort();
     let (asked, mut gaps) =
-        (join_all(clusters.iter().map(|name| question.put_to(&reach, name))).await, Gaps::default());
+        (join_all(clusters.iter().map(|name| question.put_to(&reach, name))).await, ClusterErrors::default());
     let answered =
         clusters.into_iter().zip(asked).filter_map(|(name, answer)| Some((name.clone(), gaps.note(&name, answer)?)));
     let answers: Answers = answered.filter(|(_, answer)| answer.is_object()).collect();

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
-use convoy_member_client::{Reach, gaps};
+use convoy_member_client::{MemberClients, gaps};
 use convoy_runtime::{Client, Error};
 use serde_json::Value;
 
@@ -28,8 +28,8 @@ pub const SERVED: [(&str, &str, i32); 4] = [
 /// A member that takes longer is left out.
 const DEADLINE: Duration = Duration::from_secs(5);
 
-pub fn routes(reach: Arc<Reach>) -> Router {
-    let add = |routes: Router<Arc<Reach>>, (group, version, _): (&str, &str, i32)| {
+pub fn routes(reach: Arc<MemberClients>) -> Router {
+    let add = |routes: Router<Arc<MemberClients>>, (group, version, _): (&str, &str, i32)| {
         let root = format!("/apis/{group}/{version}");
         routes.route(&root, get(answer::answer)).route(&format!("{root}/{{*path}}"), get(answer::answer))
     };
@@ -37,7 +37,7 @@ pub fn routes(reach: Arc<Reach>) -> Router {
 }
 
 /// Has `work` ask one member, within the deadline.
-pub async fn in_time<T, F>(reach: &Reach, cluster: &str, work: impl FnOnce(Client) -> F) -> Result<T, Error>
+pub async fn in_time<T, F>(reach: &MemberClients, cluster: &str, work: impl FnOnce(Client) -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
@@ -46,7 +46,7 @@ where
 
 impl Question {
     /// A member that has no such API or metric gives "not found". Custom metrics come in the form of `v1beta2`.
-    pub async fn put_to(&self, reach: &Reach, cluster: &str) -> Result<Value, Error> {
+    pub async fn put_to(&self, reach: &MemberClients, cluster: &str) -> Result<Value, Error> {
         let ask = async |client: Client| match self.api {
             Api::Custom => match client.get_path(&self.path("v1beta2")).await {
                 Err(error) if error.is_not_found() => {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoy_api::{Cluster, KindName, Metadata, RegistrySpec};
+use convoy_api::{Cluster, GroupVersionKind, Metadata, RegistrySpec};
 use convoy_runtime::Resource;
 
 /// One kind in one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub cluster: String,
-    pub kind: KindName,
+    pub kind: GroupVersionKind,
 }
 
 pub type Coverage = BTreeMap<Place, Namespaces>;
@@ -42,7 +42,7 @@ pub fn coverage<'a>(specs: impl IntoIterator<Item = &'a RegistrySpec>, clusters:
     for spec in specs {
         for cluster in clusters.iter().filter(|it| convoy_selector::matches_cluster(&spec.target_cluster, it)) {
             for selector in &spec.resource_selectors {
-                let kind = KindName::new(&selector.api_version, &selector.kind);
+                let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
                 let place = Place { cluster: cluster.metadata.name().to_owned(), kind };
                 coverage.entry(place).or_default().add(&selector.namespace);
             }

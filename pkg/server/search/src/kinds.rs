@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_member_client::{Failure, Reach};
+use convoy_member_client::{Failure, MemberClients};
 use convoy_runtime::{Client, Error, Resource};
 use dashmap::DashMap;
 use futures::StreamExt;
@@ -13,20 +13,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceLis
 
 use crate::coverage::Coverage;
 use crate::target::{Target, escape_version};
-use convoy_member_client::gaps::{Gaps, ask};
+use convoy_member_client::gaps::{ClusterErrors, ask};
 
 /// A plural changes its kind only if a CRD is deleted and made anew.
 const LIFETIME: Duration = Duration::from_mins(1);
 
 pub struct Kinds {
     hub: Client,
-    reach: Arc<Reach>,
+    reach: Arc<MemberClients>,
     /// By version and plural.
     known: DashMap<[String; 2], (Resource, Instant)>,
 }
 
 impl Kinds {
-    pub fn new(hub: &Client, reach: Arc<Reach>) -> Self {
+    pub fn new(hub: &Client, reach: Arc<MemberClients>) -> Self {
         Self { hub: hub.clone(), reach, known: DashMap::new() }
     }
 
@@ -35,7 +35,7 @@ impl Kinds {
         &self,
         target: &Target,
         coverage: &Coverage,
-        gaps: &mut Gaps,
+        gaps: &mut ClusterErrors,
     ) -> Result<Option<Resource>, Failure> {
         let key = [target.api_version.clone(), target.plural.clone()];
         if let Some(known) = self.known.get(&key).filter(|known| known.1.elapsed() < LIFETIME) {
@@ -44,7 +44,7 @@ impl Kinds {
         let look =
             |client: Client| async move { served(&client, &target.api_version, |it| it.name == target.plural).await };
         let on_hub = look(self.hub.clone()).await;
-        let (mut found, mut missed) = (on_hub.clone().ok().flatten(), Gaps::default());
+        let (mut found, mut missed) = (on_hub.clone().ok().flatten(), ClusterErrors::default());
         let places = coverage.keys().filter(|place| place.kind.api_version == target.api_version);
         let mut answers = FuturesUnordered::new();
         for cluster in places.map(|place| &place.cluster).collect::<BTreeSet<_>>() {

@@ -13,12 +13,12 @@ use crate::cache::State;
 use crate::opensearch::Indexer;
 use crate::status::{Seen, conditions};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const RETRY_BACKOFF: Duration = Duration::from_secs(5);
 
 pub async fn run(search: &Search, hub: &Client) {
     let (registries, mut indexers) = (&search.registries, HashMap::<String, Indexer>::new());
     let mut changes = registries.changes.clone();
-    registries.store.loaded().await;
+    registries.store.wait_for_sync().await;
     loop {
         let (mut earlier, mut has_failed) = (std::mem::take(&mut indexers), false);
         for registry in registries.store.all() {
@@ -36,7 +36,7 @@ pub async fn run(search: &Search, hub: &Client) {
         }
         drop(earlier);
         if has_failed {
-            tokio::time::sleep(RETRY_PAUSE).await;
+            tokio::time::sleep(RETRY_BACKOFF).await;
         }
         registries.next_round(&mut changes).await;
     }

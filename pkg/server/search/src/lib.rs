@@ -22,7 +22,7 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::{any, get};
 use bytes::Bytes;
-use convoy_member_client::{Caller, Failure, Reach};
+use convoy_member_client::{Caller, Failure, MemberClients};
 use convoy_runtime::{Client, Task};
 use http::request::Parts;
 use http::{Request, StatusCode, Uri};
@@ -30,7 +30,7 @@ use http::{Request, StatusCode, Uri};
 use self::cache::Cache;
 use self::kinds::Kinds;
 use self::registries::Registries;
-use convoy_member_client::gaps::Gaps;
+use convoy_member_client::gaps::ClusterErrors;
 
 const CACHE_PATH: &str = "/apis/search.karmada.io/v1alpha1/search/cache";
 const PROXY_PATH: &str = "/apis/search.karmada.io/v1alpha1/proxying/karmada/proxy";
@@ -52,7 +52,7 @@ pub struct Search {
 
 impl Search {
     /// Called on every replica, after the CRDs are installed.
-    pub fn start(hub: &Client, reach: Arc<Reach>, options: Options) -> Arc<Self> {
+    pub fn start(hub: &Client, reach: Arc<MemberClients>, options: Options) -> Arc<Self> {
         let registries = Registries::new(hub, reach);
         let cache = Cache::new(registries.clone());
         let mut tasks = vec![registries.store.watch()];
@@ -72,7 +72,7 @@ impl Search {
 
     /// `clusters/*/proxy`. The request's URI is a path in a member.
     pub async fn in_all_clusters(&self, caller: &Caller, request: Request<Bytes>) -> Result<Response, Failure> {
-        let mut gaps = Gaps::default();
+        let mut gaps = ClusterErrors::default();
         let answer = proxy::in_all(self, caller, request, &mut gaps).await;
         Ok(gaps.warn(answer))
     }
@@ -85,7 +85,7 @@ impl Search {
 
 async fn in_cache(State(search): State<Arc<Search>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
     require(search.options.serves_cache, "--disable-search")?;
-    let mut gaps = Gaps::default();
+    let mut gaps = ClusterErrors::default();
     let answer = cache::answer(&search, &caller, &below(CACHE_PATH, &uri)?, &mut gaps).await;
     Ok(gaps.warn(answer))
 }
@@ -98,7 +98,7 @@ async fn in_registered(
 ) -> Result<Response, Failure> {
     require(search.options.serves_proxy, "--disable-proxy")?;
     head.uri = below(PROXY_PATH, &head.uri)?;
-    let mut gaps = Gaps::default();
+    let mut gaps = ClusterErrors::default();
     let answer = proxy::in_registered(&search, &caller, Request::from_parts(head, body), &mut gaps).await;
     Ok(gaps.warn(answer))
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{CLUSTER_DIRECT_VERSION, RegistrySpec, ResourceRegistry};
-use convoy_member_client::{Failure, Reach};
+use convoy_member_client::{Failure, MemberClients};
 use convoy_runtime::{Cached, Client, Error, RawObject, Resource, Store};
 use tokio::sync::watch;
 
 use crate::coverage::{Coverage, coverage};
 
-const LOAD_PATIENCE: Duration = Duration::from_secs(15);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
 /// Clusters and caches are looked at this often, in memory. Their events are many, and few of them matter here.
 pub const TICK: Duration = Duration::from_secs(1);
 
@@ -24,12 +24,12 @@ impl Cached for Registry {
 
 pub struct Registries {
     pub store: Arc<Store<Registry>>,
-    pub reach: Arc<Reach>,
+    pub reach: Arc<MemberClients>,
     pub changes: watch::Receiver<()>,
 }
 
 impl Registries {
-    pub fn new(hub: &Client, reach: Arc<Reach>) -> Arc<Self> {
+    pub fn new(hub: &Client, reach: Arc<MemberClients>) -> Arc<Self> {
         let api_version = format!("search.karmada.io/{CLUSTER_DIRECT_VERSION}");
         let store = Store::new(hub, Resource { api_version, ..Resource::of::<ResourceRegistry>() });
         let (sender, changes) = watch::channel(());
@@ -38,7 +38,9 @@ impl Registries {
     }
 
     pub async fn all(&self) -> Result<Vec<Arc<Registry>>, Failure> {
-        tokio::time::timeout(LOAD_PATIENCE, self.store.loaded()).await.map_err(|_| Error::Timeout(LOAD_PATIENCE))?;
+        tokio::time::timeout(LOAD_TIMEOUT, self.store.wait_for_sync())
+            .await
+            .map_err(|_| Error::Timeout(LOAD_TIMEOUT))?;
         Ok(self.store.all())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{Condition, Conditions, INDEXED, KindName, Metadata, READY, RegistrySpec, ResourceRegistry};
+use convoy_api::{Condition, Conditions, GroupVersionKind, INDEXED, Metadata, READY, RegistrySpec, ResourceRegistry};
 use jiff::Timestamp;
 
 use crate::coverage::Place;
@@ -54,8 +54,10 @@ fn readiness(spec: &RegistrySpec, places: &[(Place, Seen)]) -> (&'static str, St
         return ("NothingSelected", "spec.targetCluster matches no cluster".into());
     }
     for (position, selector) in spec.resource_selectors.iter().enumerate() {
-        let (field, kind) =
-            (format!("spec.resourceSelectors[{position}]"), KindName::new(&selector.api_version, &selector.kind));
+        let (field, kind) = (
+            format!("spec.resourceSelectors[{position}]"),
+            GroupVersionKind::new(&selector.api_version, &selector.kind),
+        );
         let of_kind = || places.iter().filter(|(place, _)| place.kind == kind);
         let lacking: Vec<_> = of_kind().filter(|it| it.1 == Seen::Unserved).map(|it| it.0.cluster.as_str()).collect();
         let text =
@@ -105,7 +107,7 @@ mod tests {
     }
 
     fn places(seen: [Seen; 2]) -> Vec<(Place, Seen)> {
-        let place = |cluster: &str| Place { cluster: cluster.into(), kind: KindName::new("v1", "Pod") };
+        let place = |cluster: &str| Place { cluster: cluster.into(), kind: GroupVersionKind::new("v1", "Pod") };
         ["east", "west"].map(place).into_iter().zip(seen).collect()
     }
 

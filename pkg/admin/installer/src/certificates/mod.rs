@@ -17,7 +17,7 @@ pub use self::secrets::Settings;
 use self::secrets::{Entries, PARTS, Stored};
 
 /// Also how soon a deleted Secret is back.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -42,11 +42,11 @@ pub async fn run(client: &Client, settings: &Settings, on_kept: impl Fn()) {
         let pause = match keep(client, settings).await {
             Ok(()) => {
                 on_kept();
-                LONGEST_PAUSE
+                MAX_BACKOFF
             }
             Err(error) => {
                 tracing::error!("{error}");
-                LONGEST_PAUSE / 6
+                MAX_BACKOFF / 6
             }
         };
         tokio::time::sleep(pause.min(settings.validity / 20)).await;

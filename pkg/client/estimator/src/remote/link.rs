@@ -8,8 +8,8 @@ use tokio::sync::OnceCell;
 use super::connection::{Connection, Failure};
 use super::directory::Address;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Filled by the first of the calls that share it.
 pub(super) type Slot = Arc<OnceCell<Connection>>;
@@ -47,7 +47,7 @@ impl Link {
             return None;
         }
         if let Some(Failure::Down(_)) = failure {
-            let length = self.pause.map_or(FIRST_PAUSE, |(last, _)| LONGEST_PAUSE.min(last * 2));
+            let length = self.pause.map_or(FIRST_BACKOFF, |(last, _)| MAX_BACKOFF.min(last * 2));
             (self.pause, self.slot) = (Some((length, now + length)), Slot::default());
         } else {
             self.pause = None;
@@ -94,7 +94,7 @@ mod tests {
         for slot in [(); 3].map(|()| link.begin(&at(1), now, TIMEOUT).unwrap()) {
             link.end(&slot, Some(&down()), now);
         }
-        assert!(link.begin(&at(1), now + FIRST_PAUSE, TIMEOUT).is_some());
+        assert!(link.begin(&at(1), now + FIRST_BACKOFF, TIMEOUT).is_some());
     }
 
     #[test]

@@ -44,7 +44,7 @@ impl Replicas {
     }
 
     pub async fn announce(&self, cluster: &ObjectMeta, here: SocketAddr) -> Result<(), Error> {
-        let owner = TemplateReference::new(&Resource::of::<Cluster>().kind_name(), cluster).as_controller();
+        let owner = TemplateReference::new(&Resource::of::<Cluster>().gvk(), cluster).as_controller();
         let record = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"holderIdentity": here.to_string()}});
         self.hub.apply(&Resource::of::<Lease>(), &lease(cluster.uid()), &record).await.map(drop)
     }

@@ -9,14 +9,14 @@ use super::Cached;
 use crate::{Error, RawObject, Resource};
 
 #[derive(Debug)]
-pub struct Document {
+pub struct Unstructured {
     pub meta: ObjectMeta,
     /// Of everything but the metadata and the status.
     pub content_hash: String,
     json: RawJson,
 }
 
-impl Document {
+impl Unstructured {
     /// The whole object, with `apiVersion` and `kind`.
     pub fn value(&self) -> Value {
         // It was parsed once already, on its way in.
@@ -40,27 +40,27 @@ impl Document {
     }
 }
 
-impl Cached for Document {
+impl Cached for Unstructured {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
-        let PackedDocument { content_hash, json } = PackedDocument::decode(raw, resource)?;
+        let PackedUnstructured { content_hash, json } = PackedUnstructured::decode(raw, resource)?;
         Ok(Self { meta: raw.meta.clone(), content_hash, json })
     }
 }
 
-/// A [`Document`] in a fraction of the memory, for a cache that no index and no scan reads.
-pub struct PackedDocument {
+/// A [`Unstructured`] in a fraction of the memory, for a cache that no index and no scan reads.
+pub struct PackedUnstructured {
     content_hash: String,
     json: RawJson,
 }
 
-impl PackedDocument {
-    pub fn open(&self) -> Document {
+impl PackedUnstructured {
+    pub fn open(&self) -> Unstructured {
         let meta = RawObject::new(self.json.clone()).map(|raw| raw.meta).unwrap_or_default();
-        Document { meta, content_hash: self.content_hash.clone(), json: self.json.clone() }
+        Unstructured { meta, content_hash: self.content_hash.clone(), json: self.json.clone() }
     }
 }
 
-impl Cached for PackedDocument {
+impl Cached for PackedUnstructured {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
         // Applying needs the server-side appliers. Rendering a Service needs to know who set its node ports.
         let (text, is_service) = (raw.json.text(), resource.api_version == "v1" && resource.kind == "Service");
@@ -115,7 +115,7 @@ mod tests {
         let managers = json!([{"manager": "edit", "operation": "Update"}, {"manager": "flux", "operation": "Apply"}]);
         let object = json!({"data": {"ø": managers}, "metadata": {"name": "prices", "managedFields": managers}});
         let raw = RawObject::new(RawJson::from(&object)).unwrap();
-        let document = PackedDocument::decode(&raw, &Resource::of::<ConfigMap>()).unwrap().open();
+        let document = PackedUnstructured::decode(&raw, &Resource::of::<ConfigMap>()).unwrap().open();
         assert_eq!(document.value()["metadata"]["managedFields"], json!([managers[1]]));
         assert_eq!((&document.value()["data"], &document.meta), (&object["data"], &raw.meta));
     }

@@ -20,10 +20,10 @@ use convoy_api::{
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-pub use self::document::{Document, PackedDocument};
+pub use self::document::{PackedUnstructured, Unstructured};
 pub use self::index::Index;
+pub use self::search::ListFilter;
 use self::search::Searches;
-pub use self::search::Sought;
 use self::state::State;
 use crate::{Client, Error, Key, Priority, RawObject, Resource};
 
@@ -79,9 +79,9 @@ macro_rules! cached_without_status {
 cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy, RolloutPolicy);
 
 /// Keeps a whole object as any type that it can be read into.
-pub struct Whole<T>(pub T);
+pub struct Typed<T>(pub T);
 
-impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
+impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Typed<T> {
     fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
         raw.decode().map(Self)
     }
@@ -105,7 +105,7 @@ pub struct Unreadable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The object was there when the cache started.
-    FirstList,
+    InitialList,
     /// A write through this store.
     OwnWrite,
     Watch,
@@ -133,7 +133,7 @@ impl<T> Change<'_, T> {
 
     /// What was there at the start waits behind real changes.
     pub fn priority(&self, of_a_change: Priority) -> Priority {
-        if self.cause == Cause::FirstList { Priority::Resync } else { of_a_change }
+        if self.cause == Cause::InitialList { Priority::Resync } else { of_a_change }
     }
 }
 
@@ -153,7 +153,7 @@ impl<T: Cached> Store<T> {
         Arc::new(Self::build(client, vec![resource]))
     }
 
-    pub fn of_twins(client: &Client, namespaced: Resource, cluster_scoped: Resource) -> Arc<Self> {
+    pub fn for_both_scopes(client: &Client, namespaced: Resource, cluster_scoped: Resource) -> Arc<Self> {
         Arc::new(Self::build(client, vec![namespaced, cluster_scoped]))
     }
 
@@ -163,11 +163,11 @@ impl<T: Cached> Store<T> {
     }
 
     /// Holds only one namespace, or one name, or both. What is empty in `part` stands for any.
-    pub fn of_part(client: &Client, resource: Resource, part: Key) -> Arc<Self> {
+    pub fn filtered(client: &Client, resource: Resource, part: Key) -> Arc<Self> {
         Arc::new(Self { part, ..Self::build(client, vec![resource]) })
     }
 
-    /// Holds only what `is_wanted` when it is seen. What becomes wanted later takes a [`Store::look_for`].
+    /// Holds only what `is_wanted` when it is seen. What becomes wanted later takes a [`Store::backfill`].
     pub fn of_wanted(
         client: &Client,
         resource: Resource,
@@ -212,7 +212,7 @@ impl<T: Cached> Store<T> {
     }
 
     /// Returns once the first list is complete.
-    pub async fn loaded(&self) {
-        self.state.loaded().await;
+    pub async fn wait_for_sync(&self) {
+        self.state.wait_for_sync().await;
     }
 }

@@ -14,14 +14,14 @@ use crate::{Error, Key};
 
 /// An empty namespace or name stands for any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sought {
+pub struct ListFilter {
     pub key: Key,
     pub labels: Labels,
 }
 
 #[derive(Default)]
 struct Pending {
-    sought: BTreeSet<Sought>,
+    sought: BTreeSet<ListFilter>,
     is_under_way: bool,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Searches {
 
 impl Searches {
     /// The caller reads at least all of this, and then calls [`Self::end`].
-    pub fn begin(&self) -> BTreeSet<Sought> {
+    pub fn begin(&self) -> BTreeSet<ListFilter> {
         std::mem::replace(&mut *self.pending.lock(), Pending { is_under_way: true, ..Pending::default() }).sought
     }
 
@@ -42,7 +42,7 @@ impl Searches {
     }
 }
 
-impl Sought {
+impl ListFilter {
     pub(super) fn selectors(&self) -> String {
         let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let mut query = format!("&labelSelector={}", escape(&labels.join(",")));
@@ -56,14 +56,14 @@ impl Sought {
 
 impl<T: Cached> Store<T> {
     /// Has the wanted objects among these brought in, as changes.
-    pub fn look_for(&self, sought: Sought) {
+    pub fn backfill(&self, sought: ListFilter) {
         if self.state.get(&sought.key).is_none() {
             self.searches.pending.lock().sought.insert(sought);
             self.searches.arrived.notify_one();
         }
     }
 
-    /// Whether objects may be missing that [`Store::look_for`] will bring.
+    /// Whether objects may be missing that [`Store::backfill`] will bring.
     pub fn is_searching(&self) -> bool {
         let pending = self.searches.pending.lock();
         pending.is_under_way || !pending.sought.is_empty()
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_name_cannot_add_a_term_to_the_selector() {
-        let sought = Sought { key: Key::new("", "a,b=c&d"), labels: [("tier".into(), "web".into())].into() };
+        let sought = ListFilter { key: Key::new("", "a,b=c&d"), labels: [("tier".into(), "web".into())].into() };
         assert_eq!(sought.selectors(), "&labelSelector=tier%3Dweb&fieldSelector=metadata.name%3Da%5C%2Cb%5C%3Dc%26d");
     }
 }

@@ -63,7 +63,7 @@ impl<T> State<T> {
         !self.loaded.borrow().contains(&false)
     }
 
-    pub async fn loaded(&self) {
+    pub async fn wait_for_sync(&self) {
         let _ = self.loaded.subscribe().wait_for(|feeds| !feeds.contains(&false)).await;
     }
 
@@ -107,7 +107,7 @@ impl<T> State<T> {
         let writer = self.writer.lock();
         if self.is_older(key, version) {
             let cause =
-                if self.loaded.borrow()[self.feed_of(&key.namespace)] { Cause::Watch } else { Cause::FirstList };
+                if self.loaded.borrow()[self.feed_of(&key.namespace)] { Cause::Watch } else { Cause::InitialList };
             self.change(&writer, key, Some(Entry { version, contents: decode() }), cause);
         }
     }

@@ -18,7 +18,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::state::Contents;
-use super::{Cached, Sought, Store, Unreadable};
+use super::{Cached, ListFilter, Store, Unreadable};
 use crate::metrics::{Ages, Aging};
 use crate::resource::escape;
 use crate::{Client, Error, Key, RawObject, Resource, Task, metrics};
@@ -34,8 +34,8 @@ static STALENESS: LazyLock<Ages> = LazyLock::new(|| {
 });
 
 const PAGE: u32 = 500;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// A watch that lasted this long was healthy, and the pause starts over.
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
 /// Several times the largest object that etcd takes by default.
@@ -101,7 +101,7 @@ impl<T: Cached> Store<T> {
     }
 
     async fn follow(&self, feed: usize) {
-        let (kind, mut pause) = (&self.resources[feed].kind, FIRST_PAUSE);
+        let (kind, mut pause) = (&self.resources[feed].kind, FIRST_BACKOFF);
         loop {
             let started = Instant::now();
             let listed = self.list(feed).await;
@@ -114,19 +114,19 @@ impl<T: Cached> Store<T> {
             FAILURES.with_label_values(&[if has_expired { "expired" } else { "error" }]).inc();
             if has_expired {
                 tracing::debug!(kind, "the watch expired");
-            } else if error.is_not_found() && pause == LONGEST_PAUSE {
+            } else if error.is_not_found() && pause == MAX_BACKOFF {
                 tracing::debug!(kind, "the kind is still not served");
             } else {
                 tracing::warn!(kind, %error, "the watch failed, and will start again");
             }
-            pause = if started.elapsed() > HEALTHY_AFTER { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            pause = if started.elapsed() > HEALTHY_AFTER { FIRST_BACKOFF } else { (pause * 2).min(MAX_BACKOFF) };
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
     }
 
     fn selector(&self) -> String {
         let labels = self.label.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
-        Sought { key: self.part.clone(), labels }.selectors()
+        ListFilter { key: self.part.clone(), labels }.selectors()
     }
 
     pub(super) async fn page(&self, collection: &str, selectors: &str, token: &str) -> Result<Page, Error> {
@@ -172,7 +172,7 @@ impl<T: Cached> Store<T> {
                 return error;
             }
             // A server that is shutting down ends each watch at once.
-            tokio::time::sleep(FIRST_PAUSE).await;
+            tokio::time::sleep(FIRST_BACKOFF).await;
         }
     }
 

@@ -131,7 +131,7 @@ impl Client {
     }
 
     /// What [`Self::replace`] would store.
-    pub async fn rehearse(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
+    pub async fn dry_run_replace(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
         self.write(build(
             Method::PUT,
             &(resource.path(key) + UNCHECKED + "&dryRun=All"),
@@ -142,7 +142,7 @@ impl Client {
     }
 
     /// What [`Self::create`] would store.
-    pub async fn rehearse_create(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
+    pub async fn dry_run_create(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
         let path = resource.collection(&key.namespace) + UNCHECKED + "&dryRun=All";
         self.write(build(Method::POST, &path, JSON, typed(resource, object)?)?).await
     }

@@ -26,7 +26,7 @@ impl Drop for SteppedAside {
 }
 
 /// For a wait that other keys do not share, such as a turn at one kind's scripts. They are served meanwhile.
-pub async fn aside<T>(wait: impl Future<Output = T>) -> T {
+pub async fn release_worker_while<T>(wait: impl Future<Output = T>) -> T {
     let mut wait = std::pin::pin!(wait);
     if let Some(done) = wait.as_mut().now_or_never() {
         return done;
@@ -54,7 +54,7 @@ mod tests {
             let done = done.clone();
             async move {
                 if key.name != "free" {
-                    aside(std::future::pending::<()>()).await;
+                    release_worker_while(std::future::pending::<()>()).await;
                 }
                 done.send(key.name).unwrap();
                 Ok(())

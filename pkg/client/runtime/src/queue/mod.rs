@@ -17,7 +17,7 @@ use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-pub use self::aside::aside;
+pub use self::aside::release_worker_while;
 use self::aside::{SIGNALS, Signals};
 use self::backlog::{Backlog, Started};
 use crate::metrics::{Ages, Aging};

@@ -51,7 +51,7 @@ impl Descheduler {
         let asking = short.map(async |target| {
             (target.name.as_str(), self.estimators.unschedulable(&target.name, &spec.resource, self.threshold).await)
         });
-        let stuck: HashMap<_, _> = convoy_runtime::aside(join_all(asking)).await.into_iter().collect();
+        let stuck: HashMap<_, _> = convoy_runtime::release_worker_while(join_all(asking)).await.into_iter().collect();
         let Some(result) = deschedule(&spec.clusters, ready, |cluster| *stuck.get(cluster)?) else { return Ok(()) };
 
         let resource = self.hub.bindings.resource(&key.namespace);
@@ -59,9 +59,9 @@ impl Descheduler {
         let written = self.hub.client.patch(resource, &key, "", &patch).await;
         for regarding in [Regarding::new(resource, &binding.metadata), Regarding(spec.resource.clone())] {
             match &written {
-                Ok(_) => self.recorder.changed(&regarding, "DescheduleBindingSucceed", result.to_string()),
+                Ok(_) => self.recorder.normal(&regarding, "DescheduleBindingSucceed", result.to_string()),
                 Err(error) if !error.is_stale() => {
-                    self.recorder.failed(&regarding, "DescheduleBindingFailed", error.to_string());
+                    self.recorder.warning(&regarding, "DescheduleBindingFailed", error.to_string());
                 }
                 Err(_) => {}
             }

@@ -1,4 +1,4 @@
-use convoy_api::{AutoscalerSpec, ResourceBinding};
+use convoy_api::{FederatedHpaSpec, ResourceBinding};
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -17,7 +17,7 @@ fn at(seconds: i64) -> Timestamp {
     Timestamp::from_second(1_900_000_000 + seconds).unwrap()
 }
 
-fn spec(metrics: &[Value], behavior: &Value) -> AutoscalerSpec {
+fn spec(metrics: &[Value], behavior: &Value) -> FederatedHpaSpec {
     let target = json!({"kind": "Deployment", "name": "web"});
     from_value(json!({"scaleTargetRef": target, "maxReplicas": 100, "metrics": metrics, "behavior": behavior})).unwrap()
 }
@@ -171,7 +171,7 @@ fn windows_and_policies_pace_the_count() {
 
 #[test]
 fn the_bounds_apply_with_no_load_and_zero_turns_scaling_off() {
-    let bounded = AutoscalerSpec { min_replicas: Some(2), ..spec(&[], &Value::Null) };
+    let bounded = FederatedHpaSpec { min_replicas: Some(2), ..spec(&[], &Value::Null) };
     let desired = [0, 1, 2, 101].map(|current| History::without_load(&bounded, current).map(|it| it.desired));
     assert_eq!(desired, [Some(0), Some(2), None, Some(100)]);
 }

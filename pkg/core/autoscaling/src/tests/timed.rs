@@ -1,4 +1,4 @@
-use convoy_api::{Execution, RuleHistory, TimedRule};
+use convoy_api::{CronFederatedHpaRule, Execution, RuleHistory};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -8,7 +8,7 @@ fn time(text: &str) -> Timestamp {
     format!("2027-{text}Z").parse().unwrap()
 }
 
-fn rule(schedule: &str) -> TimedRule {
+fn rule(schedule: &str) -> CronFederatedHpaRule {
     serde_json::from_value(json!({"name": "up", "schedule": schedule, "timeZone": "Europe/Zurich"})).unwrap()
 }
 

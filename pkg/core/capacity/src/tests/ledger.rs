@@ -45,7 +45,7 @@ fn stuck_pods_are_counted_by_controller_and_age() {
 }
 
 /// Which object changes, and to which of its variants. The first four are nodes.
-fn apply(objects: &mut [Option<Value>], ledger: &mut Ledger, (which, variant): (usize, Option<(u8, u8)>)) {
+fn apply(objects: &mut [Option<Value>], ledger: &mut NodeCache, (which, variant): (usize, Option<(u8, u8)>)) {
     let new = variant.map(|(size, state)| {
         if which < 4 {
             let mut node = node(&which.to_string(), size.into());
@@ -76,7 +76,7 @@ proptest! {
     fn running_sums_equal_a_recount_after_any_history(
         events in prop::collection::vec((0..12_usize, prop::option::weighted(0.7, (0..4_u8, 0..6_u8))), 0..60),
     ) {
-        let (mut objects, mut running) = (vec![None; 12], Ledger::default());
+        let (mut objects, mut running) = (vec![None; 12], NodeCache::default());
         for event in events {
             apply(&mut objects, &mut running, event);
         }

@@ -8,7 +8,7 @@ mod requests;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, from_value, json};
 
-use crate::{Demand, Estimate, Ledger, NodeFacts, PodFacts};
+use crate::{Demand, Estimate, NodeCache, NodeFacts, PodFacts};
 
 fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -34,8 +34,8 @@ fn pod_facts(pod: &Value) -> PodFacts {
     PodFacts::from_json(&pod.to_string()).unwrap()
 }
 
-fn ledger(nodes: &[Value], pods: &[Value]) -> Ledger {
-    let mut ledger = Ledger::default();
+fn ledger(nodes: &[Value], pods: &[Value]) -> NodeCache {
+    let mut ledger = NodeCache::default();
     for node in nodes {
         ledger.update_node(None, Some(&node_facts(node)));
     }

@@ -19,12 +19,12 @@ mod stateful_set;
 mod status;
 mod storage;
 
-use convoy_api::{Dependency, split_api_version};
+use convoy_api::{DependentObjectReference, split_api_version};
 use serde_json::Value;
 
 use self::fields::{remove, text};
 pub use self::reports::Reports;
-pub use self::stages::tell_of_stages;
+pub use self::stages::reflect_rollout_in_status;
 use self::status::Status;
 use crate::{Error, Replicas};
 
@@ -51,7 +51,7 @@ pub struct Rules {
     /// The field of `spec` that takes a cluster's share of the replicas.
     scale_field: Option<&'static str>,
     /// Adds to, or takes from, what the pods depend on.
-    adjust_dependencies: fn(&Value, &mut Vec<Dependency>),
+    adjust_dependencies: fn(&Value, &mut Vec<DependentObjectReference>),
     prune: fn(&mut Value),
     pub retain: fn(&mut Value, &Value),
     pub reflect: fn(&Value) -> Option<Value>,
@@ -122,7 +122,7 @@ impl Rules {
         Ok(())
     }
 
-    pub fn dependencies(&self, template: &Value) -> Vec<Dependency> {
+    pub fn dependencies(&self, template: &Value) -> Vec<DependentObjectReference> {
         let spec = self.pod_spec.and_then(|pointer| template.pointer(pointer));
         let mut dependencies = spec.map(pod_spec::dependencies).unwrap_or_default();
         (self.adjust_dependencies)(template, &mut dependencies);

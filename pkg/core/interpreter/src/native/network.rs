@@ -1,6 +1,6 @@
 //! Service, Ingress and ServiceImport.
 
-use convoy_api::{Dependency, LabelSelector};
+use convoy_api::{DependentObjectReference, LabelSelector};
 use serde_json::{Value, json};
 
 use super::fields::{fill, is_unset, items, items_mut, keep, pick, remove, set, text};
@@ -130,14 +130,14 @@ fn with_addresses(template: &Value, mut addresses: Vec<Value>) -> Status {
     status
 }
 
-fn add_derived_service(import: &Value, dependencies: &mut Vec<Dependency>) {
+fn add_derived_service(import: &Value, dependencies: &mut Vec<DependentObjectReference>) {
     let name = format!("derived-{}", text(&import["metadata"]["name"]));
     dependencies.push(core_object("Service", &name));
     let match_labels = [("kubernetes.io/service-name".to_owned(), name)].into();
-    dependencies.push(Dependency {
+    dependencies.push(DependentObjectReference {
         api_version: "discovery.k8s.io/v1".to_owned(),
         kind: "EndpointSlice".to_owned(),
         label_selector: Some(LabelSelector { match_labels, ..LabelSelector::default() }),
-        ..Dependency::default()
+        ..DependentObjectReference::default()
     });
 }

@@ -1,6 +1,6 @@
 //! What a pod spec asks of a node, and which objects it names.
 
-use convoy_api::{Dependency, NodeClaim, ReplicaRequirements};
+use convoy_api::{DependentObjectReference, NodeClaim, ReplicaRequirements};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -63,7 +63,7 @@ fn decode<'a, T: Deserialize<'a>>(template: &'a Value, pointer: &str) -> Result<
     Option::deserialize(at(template, pointer)).map_err(|error| Error::malformed(template, pointer, &error))
 }
 
-pub fn dependencies(spec: &Value) -> Vec<Dependency> {
+pub fn dependencies(spec: &Value) -> Vec<DependentObjectReference> {
     let containers = ["containers", "initContainers", "ephemeralContainers"].into_iter().flat_map(|l| items(&spec[l]));
     let of_containers =
         containers.flat_map(|container| CONTAINER_REFERENCES.map(|(kind, path)| (container, kind, path)));
@@ -77,7 +77,7 @@ pub fn dependencies(spec: &Value) -> Vec<Dependency> {
 }
 
 /// The objects of the core group that the strings at a dotted path name.
-pub fn named_at(root: &Value, kind: &str, path: &str) -> Vec<Dependency> {
+pub fn named_at(root: &Value, kind: &str, path: &str) -> Vec<DependentObjectReference> {
     let found = path.split('.').fold(vec![root], |values, step| match step {
         "*" => values.into_iter().flat_map(items).collect(),
         field => values.into_iter().filter_map(|value| value.get(field)).collect(),
@@ -85,6 +85,11 @@ pub fn named_at(root: &Value, kind: &str, path: &str) -> Vec<Dependency> {
     found.into_iter().map(text).filter(|name| !name.is_empty()).map(|name| core_object(kind, name)).collect()
 }
 
-pub fn core_object(kind: &str, name: &str) -> Dependency {
-    Dependency { api_version: "v1".to_owned(), kind: kind.to_owned(), name: name.to_owned(), ..Dependency::default() }
+pub fn core_object(kind: &str, name: &str) -> DependentObjectReference {
+    DependentObjectReference {
+        api_version: "v1".to_owned(),
+        kind: kind.to_owned(),
+        name: name.to_owned(),
+        ..DependentObjectReference::default()
+    }
 }

@@ -1,6 +1,6 @@
 //! What the target clusters have said of one template.
 
-use convoy_api::{ClusterReport, Health, RawJson, whole_seconds};
+use convoy_api::{AggregatedStatusItem, Health, RawJson, whole_seconds};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -41,8 +41,8 @@ pub struct Reports {
 }
 
 impl Reports {
-    pub fn read(reports: &[ClusterReport], now: Timestamp) -> Result<Self, Error> {
-        let read = |report: &ClusterReport| {
+    pub fn read(reports: &[AggregatedStatusItem], now: Timestamp) -> Result<Self, Error> {
+        let read = |report: &AggregatedStatusItem| {
             let cluster = report.cluster_name.clone();
             match report.status.as_ref().map(RawJson::parse).transpose() {
                 Ok(status) => Ok(Report { cluster, status: status.unwrap_or_default(), health: report.health }),

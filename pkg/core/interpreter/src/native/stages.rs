@@ -9,7 +9,7 @@ use super::rollout::generation;
 
 /// A change to an override or a dependency leaves the template's generation alone, so the members' reports would
 /// pass for current.
-pub fn tell_of_stages(template: &Value, status: &mut Value, rollout: &RolloutStatus) {
+pub fn reflect_rollout_in_status(template: &Value, status: &mut Value, rollout: &RolloutStatus) {
     let latest = generation(template);
     if rollout.phase == RolloutPhase::Complete || !status.is_object() {
         return;

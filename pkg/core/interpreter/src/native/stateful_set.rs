@@ -1,6 +1,6 @@
 //! StatefulSet.
 
-use convoy_api::Dependency;
+use convoy_api::DependentObjectReference;
 use serde_json::Value;
 
 use super::fields::{items, number, text};
@@ -27,7 +27,7 @@ pub const STATEFUL_SET: Rules = Rules {
 };
 
 /// Each member makes these claims for itself.
-fn drop_templated_claims(template: &Value, dependencies: &mut Vec<Dependency>) {
+fn drop_templated_claims(template: &Value, dependencies: &mut Vec<DependentObjectReference>) {
     let claims = items(&template["spec"]["volumeClaimTemplates"]);
     let is_templated = |name: &str| claims.iter().any(|claim| claim["metadata"]["name"] == name);
     dependencies.retain(|dependency| dependency.kind != "PersistentVolumeClaim" || !is_templated(&dependency.name));

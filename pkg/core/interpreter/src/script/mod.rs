@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 
 use self::overruns::Overruns;
 use self::slots::Slots;
-use crate::answer::Answer;
-use crate::question::Question;
+use crate::answer::Response;
+use crate::question::Request;
 
 /// Each call has a cap on its memory, so this caps the memory of all scripts together.
 static RUNNING: Slots = Slots::new(8);
@@ -55,7 +55,7 @@ impl Program {
         self.origin == origin && self.source == source
     }
 
-    pub fn ask(&self, question: &Question<'_>) -> Result<Answer, String> {
+    pub fn ask(&self, question: &Request<'_>) -> Result<Response, String> {
         let script = self.script.as_ref().map_err(ToString::to_string)?;
         let arguments: Vec<_> = [question.object].into_iter().chain(question.argument).collect();
         let references = match question.operation {
@@ -82,11 +82,11 @@ impl Program {
             (_, Some(input)) => self.overruns.lock().forget(input),
             (_, None) => {}
         }
-        result.map(Answer::from).map_err(|error| error.to_string())
+        result.map(Response::from).map_err(|error| error.to_string())
     }
 }
 
-fn hash(question: &Question<'_>) -> u64 {
+fn hash(question: &Request<'_>) -> u64 {
     let mut hasher = DefaultHasher::new();
     (question.operation, question.object, question.argument).hash(&mut hasher);
     hasher.finish()

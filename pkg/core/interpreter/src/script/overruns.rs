@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// Short, because a sound script can run out of time on a machine that is briefly overloaded.
-const FIRST_PAUSE: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+const FIRST_BACKOFF: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_mins(10);
 const MAX_INPUTS: usize = 1024;
 
 struct Overrun {
@@ -29,7 +29,7 @@ impl Overruns {
     }
 
     pub fn record(&mut self, input: u64, problem: String, now: Instant) {
-        let pause = self.0.remove(&input).map_or(FIRST_PAUSE, |last| (last.pause * 2).min(LONGEST_PAUSE));
+        let pause = self.0.remove(&input).map_or(FIRST_BACKOFF, |last| (last.pause * 2).min(MAX_BACKOFF));
         if self.0.len() >= MAX_INPUTS
             && let Some(stalest) = self.0.iter().min_by_key(|(_, overrun)| overrun.until).map(|(input, _)| *input)
         {

@@ -4,7 +4,7 @@ mod scripts;
 mod statuses;
 mod webhooks;
 
-use convoy_api::{ClusterReport, Health, InterpreterOperation, keys};
+use convoy_api::{AggregatedStatusItem, Health, InterpreterOperation, keys};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -42,37 +42,37 @@ fn taught(objects: &[Value]) -> Interpreter {
     interpreter
 }
 
-fn aggregate_with(interpreter: &Interpreter, template: &Value, reports: &[ClusterReport]) -> Value {
+fn aggregate_with(interpreter: &Interpreter, template: &Value, reports: &[AggregatedStatusItem]) -> Value {
     interpreter.aggregate_status(template, reports, NOW.parse().unwrap()).unwrap().unwrap()
 }
 
 /// What a cluster reports when its copy of the template has this status.
-fn report(cluster: &str, template: &Value, status: Value) -> ClusterReport {
+fn report(cluster: &str, template: &Value, status: Value) -> AggregatedStatusItem {
     let mut copy = template.clone();
     copy["metadata"]["annotations"][keys::TEMPLATE_GENERATION] = template["metadata"]["generation"].to_string().into();
     copy["status"] = status;
     let interpreter = Interpreter::default();
-    ClusterReport {
+    AggregatedStatusItem {
         status: interpreter.reflect_status(&copy).unwrap().as_ref().map(Into::into),
         health: interpreter.health(&copy).unwrap(),
         ..silent(cluster)
     }
 }
 
-fn silent(cluster: &str) -> ClusterReport {
-    ClusterReport { cluster_name: cluster.to_owned(), ..ClusterReport::default() }
+fn silent(cluster: &str) -> AggregatedStatusItem {
+    AggregatedStatusItem { cluster_name: cluster.to_owned(), ..AggregatedStatusItem::default() }
 }
 
-fn unreachable(report: ClusterReport) -> ClusterReport {
-    ClusterReport { health: Health::Unknown, ..report }
+fn unreachable(report: AggregatedStatusItem) -> AggregatedStatusItem {
+    AggregatedStatusItem { health: Health::Unknown, ..report }
 }
 
-fn aggregate(template: &Value, reports: &[ClusterReport], now: Timestamp) -> Value {
+fn aggregate(template: &Value, reports: &[AggregatedStatusItem], now: Timestamp) -> Value {
     Interpreter::default().aggregate_status(template, reports, now).unwrap().unwrap()
 }
 
 /// Stores the aggregated status, and requires that a later pass has nothing to write.
-fn settle(template: &mut Value, reports: &[ClusterReport]) -> Value {
+fn settle(template: &mut Value, reports: &[AggregatedStatusItem]) -> Value {
     template["status"] = aggregate(template, reports, NOW.parse().unwrap());
     assert_eq!(aggregate(template, reports, Timestamp::MAX), template["status"]);
     template["status"].clone()

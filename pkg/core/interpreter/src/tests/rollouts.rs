@@ -64,7 +64,7 @@ fn a_report_on_an_older_template_is_not_observed() {
 fn the_bare_counts_of_an_old_agent_finish_a_rollout() {
     let mut web = workload("Deployment", 2);
     let counts = json!({"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
-    let old = crate::ClusterReport { status: Some((&counts).into()), ..report("east", &web, pods(2, 2, 2, 2)) };
+    let old = crate::AggregatedStatusItem { status: Some((&counts).into()), ..report("east", &web, pods(2, 2, 2, 2)) };
     let status = settle(&mut web, &[old]);
     assert!(kubectl_says_done(&web) && true_conditions(&status).contains(&"Available"));
 }

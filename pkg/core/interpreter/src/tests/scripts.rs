@@ -1,6 +1,6 @@
 //! Customizations, the `kube` module, and the rules for kinds with no script.
 
-use convoy_api::{ClusterReport, Health, InterpreterOperation as Operation};
+use convoy_api::{AggregatedStatusItem, Health, InterpreterOperation as Operation};
 use serde_json::{Value, json};
 
 use super::{NOW, aggregate_with, customization, object, silent, taught, widget};
@@ -19,8 +19,8 @@ fn scalable(status: Value) -> Value {
     object("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec)
 }
 
-fn reporting(cluster: &str, status: &Value) -> ClusterReport {
-    ClusterReport { status: Some(status.into()), applied: true, health: Health::Healthy, ..silent(cluster) }
+fn reporting(cluster: &str, status: &Value) -> AggregatedStatusItem {
+    AggregatedStatusItem { status: Some(status.into()), applied: true, health: Health::Healthy, ..silent(cluster) }
 }
 
 #[test]

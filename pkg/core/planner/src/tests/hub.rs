@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, Condition, Conditions, HeldCopy, KindName, Metadata, ObjectMeta, PropagationPolicy, READY,
+    Cluster, Condition, Conditions, GroupVersionKind, HeldCopy, Metadata, ObjectMeta, PropagationPolicy, READY,
     ResourceBinding, Taint, TemplateId, Work, fingerprint, keys,
 };
 use convoy_policy::Scope;
@@ -14,8 +14,8 @@ use serde_json::{Value, from_value, json};
 
 use super::member::{Member, manifest_of};
 use crate::{
-    Claimed, EvictionSettings, Planner, Recovery, ScheduleInputs, Search, Surroundings, Template, Verdict, Whereabouts,
-    WorkPlan,
+    Claimed, EvictionSettings, ObservedState, Planner, Recovery, ScheduleInputs, ScheduleResult, Search, Template,
+    WorkInputs, WorkPlan,
 };
 
 pub const CLUSTERS: [&str; 3] = ["east", "north", "west"];
@@ -27,7 +27,7 @@ pub struct Hub {
     pub template: Value,
     pub binding: Option<ResourceBinding>,
     pub works: Vec<Arc<Work>>,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ScheduleResult>,
     pub held: Vec<HeldCopy>,
     pub members: [Member; 3],
     pub now: Timestamp,
@@ -158,31 +158,31 @@ impl Hub {
             (fingerprint(&self.template["spec"]), planner.candidates(&id, &meta, &policies, |_| true));
         let claimed: Claimed = planner.claim(&meta, &hash, &candidates, self.binding.as_ref(), |_, _| None);
         self.template["metadata"] = json!(claimed.marked);
-        let kind = KindName::new(self.template["apiVersion"].as_str().unwrap(), &id.kind);
+        let kind = GroupVersionKind::new(self.template["apiVersion"].as_str().unwrap(), &id.kind);
         let template = self.claimed.insert(Template::new(&kind, &claimed.marked, &hash, self.template.clone()));
         planner.bind(template, &claimed, &[], self.binding.as_ref(), || "id".into()).unwrap().unwrap().binding
     }
 
-    pub fn whereabouts(&self) -> Whereabouts<'_> {
-        Whereabouts {
+    pub fn observed_state(&self) -> ObservedState<'_> {
+        ObservedState {
             template: self.claimed.as_ref().unwrap(),
             works: &self.works,
             fleet: &self.fleet,
-            is_refused: self.verdict.as_ref().is_some_and(Verdict::is_refusal),
+            is_refused: self.verdict.as_ref().is_some_and(ScheduleResult::is_refusal),
             now: self.now,
         }
     }
 
     /// Evicts, schedules and stores the binding. Returns whether that took a write.
     pub fn place(&mut self, mut binding: ResourceBinding) -> bool {
-        let (planner, at) = (&self.planner, self.whereabouts());
+        let (planner, at) = (&self.planner, self.observed_state());
         planner.close_evictions(&mut binding, &at);
-        for threat in planner.threats(&binding, &at).iter().filter(|threat| threat.due <= at.now) {
+        for threat in planner.pending_evictions(&binding, &at).iter().filter(|threat| threat.due <= at.now) {
             planner.evict(&mut binding, threat, &at).unwrap();
         }
         let inputs = ScheduleInputs { earlier: self.verdict.as_ref(), ..ScheduleInputs::new(&self.fleet, self.now) };
         self.verdict = planner.schedule(&mut binding, &inputs);
-        self.planner.track_move(&mut binding, &self.whereabouts());
+        self.planner.track_move(&mut binding, &self.observed_state());
         self.store(binding)
     }
 
@@ -194,8 +194,8 @@ impl Hub {
         is_new
     }
 
-    fn with_surroundings<T>(&self, decide: impl FnOnce(&Surroundings<'_>) -> T) -> T {
-        let around = Surroundings {
+    fn with_work_inputs<T>(&self, decide: impl FnOnce(&WorkInputs<'_>) -> T) -> T {
+        let around = WorkInputs {
             binding: self.binding.as_ref(),
             overrides: &[],
             needed_in: &BTreeSet::new(),
@@ -207,11 +207,11 @@ impl Hub {
     }
 
     pub fn recover(&self, search: &Search) -> Recovery {
-        self.with_surroundings(|around| self.planner.recover(&self.whereabouts(), around, search, || "id".into()))
+        self.with_work_inputs(|around| self.planner.recover(&self.observed_state(), around, search, || "id".into()))
     }
 
     pub fn plan(&mut self) -> WorkPlan {
-        let plan = self.with_surroundings(|around| self.planner.works(&self.whereabouts(), around, || "id".into()));
+        let plan = self.with_work_inputs(|around| self.planner.works(&self.observed_state(), around, || "id".into()));
         assert!(plan.failures.is_empty(), "{:?}", plan.failures);
         self.held.clone_from(&plan.held);
         plan

@@ -1,13 +1,13 @@
 //! Rollouts, one rule at a time.
 
 use convoy_api::{RevisionOutcome, RolloutPhase};
-use convoy_rollout::{HISTORY_LIMIT, Refusal, Wish};
+use convoy_rollout::{HISTORY_LIMIT, RolloutAction, RolloutActionError};
 use serde_json::{Value, json};
 
 use super::hub::{CLUSTERS, Hub};
 use super::staging::stage;
 
-const APPROVE: Wish = Wish::Approve { stage: None, revision: None };
+const APPROVE: RolloutAction = RolloutAction::Approve { stage: None, revision: None };
 
 /// East is the canary, with the settings of `canary`, and the other two follow with those of `rest`.
 fn staged(canary: &Value, rest: &Value, on_failure: &str) -> Hub {
@@ -51,13 +51,16 @@ fn a_failure_pauses_until_it_is_retried_undone_or_edited_back() {
     assert_at(&hub, RolloutPhase::Failed, ["bad", "v1", "v1"]);
     assert!(hub.progress().message.contains("not healthy in east within 60s: 0 of 2 pods"), "{:?}", hub.progress());
 
-    hub.wish(&Wish::Resume).unwrap();
+    hub.request_rollout_action(&RolloutAction::Resume).unwrap();
     after(&mut hub, 0);
     assert_at(&hub, RolloutPhase::Progressing, ["bad", "v1", "v1"]);
-    hub.wish(&Wish::Undo { to: None }).unwrap();
+    hub.request_rollout_action(&RolloutAction::Undo { to: None }).unwrap();
     after(&mut hub, 0);
     assert_at(&hub, RolloutPhase::RolledBack, ["v1"; 3]);
-    assert_eq!(hub.wish(&Wish::Undo { to: None }), Err(Refusal::AlreadyUndone(1)));
+    assert_eq!(
+        hub.request_rollout_action(&RolloutAction::Undo { to: None }),
+        Err(RolloutActionError::AlreadyUndone(1))
+    );
     release(&mut hub, "v1");
     assert_eq!((hub.progress().phase, hub.progress().revision), (RolloutPhase::Complete, 1));
 }
@@ -85,17 +88,19 @@ fn a_stage_soaks_and_the_next_waits_for_approval_of_this_very_revision() {
     let mut hub = staged(&json!({"soakSeconds": 30}), &json!({"approval": true}), "Pause");
     release(&mut hub, "v2");
     after(&mut hub, 29);
-    assert!(matches!(hub.wish(&APPROVE), Err(Refusal::NothingWaits(why)) if why.contains("soaks until")));
+    assert!(
+        matches!(hub.request_rollout_action(&APPROVE), Err(RolloutActionError::NothingWaits(why)) if why.contains("soaks until"))
+    );
     after(&mut hub, 1);
     assert_at(&hub, RolloutPhase::AwaitingApproval, ["v2", "v1", "v1"]);
-    hub.wish(&APPROVE).unwrap();
+    hub.request_rollout_action(&APPROVE).unwrap();
     release(&mut hub, "v3");
     after(&mut hub, 30);
     assert_at(&hub, RolloutPhase::AwaitingApproval, ["v3", "v1", "v1"]);
     assert_eq!(hub.progress().numbered(2).unwrap().outcome, RevisionOutcome::Superseded);
-    let late = Wish::Approve { stage: None, revision: Some(2) };
-    assert_eq!(hub.wish(&late), Err(Refusal::OtherRevision { asked: 2, latest: 3 }));
-    hub.wish(&APPROVE).unwrap();
+    let late = RolloutAction::Approve { stage: None, revision: Some(2) };
+    assert_eq!(hub.request_rollout_action(&late), Err(RolloutActionError::OtherRevision { asked: 2, latest: 3 }));
+    hub.request_rollout_action(&APPROVE).unwrap();
     after(&mut hub, 0);
     assert_at(&hub, RolloutPhase::Complete, ["v3"; 3]);
 }
@@ -143,7 +148,7 @@ fn a_canary_that_fails_over_is_replaced_at_the_good_revision_and_vouches_for_not
     assert_at(&hub, RolloutPhase::AwaitingApproval, ["", "v1", "v1"]);
     release(&mut hub, "v2");
     assert_at(&hub, RolloutPhase::AwaitingApproval, ["", "v1", "v1"]);
-    hub.wish(&APPROVE).unwrap();
+    hub.request_rollout_action(&APPROVE).unwrap();
     after(&mut hub, 0);
     assert_at(&hub, RolloutPhase::Complete, ["", "v2", "v2"]);
 }
@@ -164,12 +169,12 @@ fn a_misspelt_stage_is_not_skipped_but_one_that_the_workload_has_no_part_in_is()
 fn a_pause_stops_the_clock_and_outlasts_an_edit() {
     let mut hub = plain("Rollback");
     release(&mut hub, "bad");
-    hub.wish(&Wish::Pause).unwrap();
+    hub.request_rollout_action(&RolloutAction::Pause).unwrap();
     after(&mut hub, 1_000);
     assert_at(&hub, RolloutPhase::Paused, ["bad", "v1", "v1"]);
     release(&mut hub, "v2");
     assert_at(&hub, RolloutPhase::Paused, ["bad", "v1", "v1"]);
-    hub.wish(&Wish::Resume).unwrap();
+    hub.request_rollout_action(&RolloutAction::Resume).unwrap();
     after(&mut hub, 0);
     assert_at(&hub, RolloutPhase::Complete, ["v2"; 3]);
 }
@@ -181,9 +186,9 @@ fn history_is_bounded_and_keeps_what_can_be_returned_to() {
     (0..20).for_each(|number| release(&mut hub, &format!("bad-{number}")));
     release(&mut hub, "v3");
     assert_eq!((hub.progress().revisions.len(), hub.rollout.snapshots.len()), (HISTORY_LIMIT, HISTORY_LIMIT));
-    assert_eq!(hub.wish(&Wish::Undo { to: Some(22) }), Err(Refusal::NotGood(22)));
+    assert_eq!(hub.request_rollout_action(&RolloutAction::Undo { to: Some(22) }), Err(RolloutActionError::NotGood(22)));
     for (to, image) in [(None, "v2"), (Some(1), "v1")] {
-        hub.wish(&Wish::Undo { to }).unwrap();
+        hub.request_rollout_action(&RolloutAction::Undo { to }).unwrap();
         after(&mut hub, 0);
         assert_at(&hub, RolloutPhase::RolledBack, [image; 3]);
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use convoy_api::{Revision, RolloutPolicy, RolloutSpec, RolloutStatus, TemplateId, Work};
-use convoy_rollout::{Refusal, Wish};
+use convoy_rollout::{RolloutAction, RolloutActionError};
 use serde_json::{Value, from_value, json};
 
 use super::hub::Hub;
 use super::member::manifest_of;
-use crate::{Course, Pins, Snapshot, Staging};
+use crate::{PinnedRevisions, RolloutState, Snapshot, Staging};
 
 #[derive(Default)]
 pub struct Rollout {
@@ -32,9 +32,12 @@ impl Rollout {
         self.snapshots.get(&revision.snapshot).cloned()
     }
 
-    fn course(&self) -> Option<Course> {
+    fn course(&self) -> Option<RolloutState> {
         let status = self.status.clone()?;
-        Some(Course { snapshots: status.in_use().filter_map(|it| Some((it.number, self.read(it)?))).collect(), status })
+        Some(RolloutState {
+            snapshots: status.in_use().filter_map(|it| Some((it.number, self.read(it)?))).collect(),
+            status,
+        })
     }
 }
 
@@ -60,12 +63,13 @@ impl Hub {
         self.rollout.status.as_ref().unwrap()
     }
 
-    pub fn wish(&mut self, wish: &Wish) -> Result<(), Refusal> {
-        convoy_rollout::wished(&self.rollout.spec, self.progress(), wish).map(|(spec, _)| self.rollout.spec = spec)
+    pub fn request_rollout_action(&mut self, request_rollout_action: &RolloutAction) -> Result<(), RolloutActionError> {
+        convoy_rollout::wished(&self.rollout.spec, self.progress(), request_rollout_action)
+            .map(|(spec, _)| self.rollout.spec = spec)
     }
 
     fn live(&self) -> Snapshot {
-        let workload = self.planner.part(self.whereabouts().template, &[]).unwrap();
+        let workload = self.planner.part(self.observed_state().template, &[]).unwrap();
         Snapshot { workload, dependencies: Vec::new(), needs: Vec::new() }
     }
 
@@ -82,7 +86,7 @@ impl Hub {
             read: &|revision| self.rollout.read(revision),
             new_name: &new_name,
         };
-        let status = self.planner.stage(self.rollout.course(), &staging, &self.whereabouts()).course.status;
+        let status = self.planner.stage(self.rollout.course(), &staging, &self.observed_state()).course.status;
         let rollout = &mut self.rollout;
         rollout.names += 1;
         rollout.snapshots.insert(new_name, live);
@@ -93,9 +97,9 @@ impl Hub {
         rollout.status.replace(status.clone()) != Some(status)
     }
 
-    pub fn pins(&self) -> Pins {
-        let Some(course) = self.rollout.course() else { return Pins::default() };
-        let mut pins = Pins::of(&self.live().workload);
+    pub fn pins(&self) -> PinnedRevisions {
+        let Some(course) = self.rollout.course() else { return PinnedRevisions::default() };
+        let mut pins = PinnedRevisions::of(&self.live().workload);
         pins.add(&TemplateId::of(&self.template), &course, self.binding.as_ref().unwrap());
         pins
     }

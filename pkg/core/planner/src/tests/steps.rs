@@ -19,7 +19,7 @@ fn with_no_fit_the_copies_stay_and_shrink_unless_safe_removal_is_off() {
         assert_eq!(hub.pass(), 1 + 2);
         hub.set(2, &["typo"], true);
         hub.pass();
-        assert!(matches!(hub.verdict, Some(Verdict::Refused { reason: "NoClusterFit", .. })));
+        assert!(matches!(hub.verdict, Some(ScheduleResult::Unschedulable { reason: "NoClusterFit", .. })));
         assert_eq!(hub.running(), expected, "{gates}");
     }
 }
@@ -108,7 +108,7 @@ fn status_waits_only_for_ready_clusters_and_does_not_trust_the_others() {
         binding_status(
             hub.binding.as_ref().unwrap(),
             &hub.works,
-            &Findings::default(),
+            &ReconcileOutcome::default(),
             |name| ready.contains(&name),
             Timestamp::UNIX_EPOCH,
         )

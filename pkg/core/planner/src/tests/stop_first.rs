@@ -83,7 +83,7 @@ fn restored() -> Hub {
 #[test]
 fn a_missing_copy_starts_again_only_when_no_other_cluster_has_one() {
     let mut hub = restored();
-    let searched = hub.planner.clusters_to_search(hub.binding.as_ref().unwrap(), &hub.whereabouts(), false);
+    let searched = hub.planner.clusters_to_search(hub.binding.as_ref().unwrap(), &hub.observed_state(), false);
     assert_eq!(searched.iter().map(|cluster| cluster.metadata.name()).collect::<Vec<_>>(), ["north", "west"]);
     let Recovery::First(allowed) = hub.recover(&Search::default()) else { panic!("it waits") };
     assert_eq!(allowed.writes[0].spec.allowed_restart, "first");

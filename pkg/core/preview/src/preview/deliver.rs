@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use convoy_api::{HeldCopy, ResourceBinding, TemplateId, Work};
-use convoy_planner::{Surroundings, Whereabouts, WorkPlan, targets};
+use convoy_planner::{ObservedState, WorkInputs, WorkPlan, targets};
 use serde_json::Value;
 
 use super::Run;
@@ -30,7 +30,7 @@ impl Run<'_> {
             if !stored.is_asked_for {
                 return;
             }
-            if is_namespace(id) || scope.skips_kind(&template.reference.kind_name()) {
+            if is_namespace(id) || scope.skips_kind(&template.reference.gvk()) {
                 preview.notes.push(format!("{id} is left out, as it stays on the hub"));
                 return;
             }
@@ -99,9 +99,9 @@ impl Run<'_> {
         let their_works = resting.flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
         let (template, works) = (&self.world.templates[id].template, self.world.works_of(id));
         let at =
-            Whereabouts { template, works, fleet: &self.fleet, is_refused: placing.error.is_some(), now: self.now };
-        let around = Surroundings {
-            pins: &convoy_planner::Pins::default(),
+            ObservedState { template, works, fleet: &self.fleet, is_refused: placing.error.is_some(), now: self.now };
+        let around = WorkInputs {
+            pins: &convoy_planner::PinnedRevisions::default(),
             binding,
             overrides: &self.overrides.covering(id),
             needed_in: &their_works.map(|work| work.cluster().to_owned()).collect(),

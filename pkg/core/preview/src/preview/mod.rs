@@ -14,7 +14,7 @@ use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
 use crate::index::{Groups, Index, patterns};
-use crate::{Preview, World};
+use crate::{HubSnapshot, Preview};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -40,7 +40,7 @@ type Bindings = BTreeMap<TemplateId, Arc<ResourceBinding>>;
 /// What every step reads.
 struct Run<'a> {
     planner: &'a Planner,
-    world: &'a World,
+    world: &'a HubSnapshot,
     options: &'a Options,
     now: Timestamp,
     fleet: Fleet,
@@ -48,7 +48,12 @@ struct Run<'a> {
     overrides: Index<OverridePolicy>,
 }
 
-pub fn preview(planner: &Planner, world: &World, options: &Options, now: Timestamp) -> Result<Preview, UnknownCluster> {
+pub fn preview(
+    planner: &Planner,
+    world: &HubSnapshot,
+    options: &Options,
+    now: Timestamp,
+) -> Result<Preview, UnknownCluster> {
     if let Some(name) = options.without.iter().find(|name| !world.clusters.contains_key(*name)) {
         let known = world.clusters.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         return Err(UnknownCluster { name: name.clone(), known });
@@ -108,7 +113,7 @@ fn awake(policy: &Arc<PropagationPolicy>) -> Arc<PropagationPolicy> {
 }
 
 /// The clusters as a take-over leaves them.
-fn adopted(world: &World) -> Fleet {
+fn adopted(world: &HubSnapshot) -> Fleet {
     let has_labels = |work: &&Arc<Work>| {
         let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
         manifest.is_some_and(|manifest| manifest["metadata"]["labels"][keys::WORK_NAME].is_string())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoy_api::{Metadata, ResourceBinding, TemplateId, names};
-use convoy_planner::{Claimed, ScheduleInputs, Verdict};
+use convoy_planner::{Claimed, ScheduleInputs, ScheduleResult};
 
 use super::{Bindings, Run};
 use crate::index::{Groups, Index};
@@ -61,8 +61,8 @@ impl Run<'_> {
         let decision = self.options.explain.then(|| self.planner.explain(binding, inputs));
         let twin = with_other_tie_order(binding);
         match self.planner.schedule(binding, inputs) {
-            Some(Verdict::Placed { .. }) => {}
-            Some(Verdict::Refused { message, .. }) => placing.error = Some(message),
+            Some(ScheduleResult::Scheduled { .. }) => {}
+            Some(ScheduleResult::Unschedulable { message, .. }) => placing.error = Some(message),
             None => {
                 placing.error = Some(not_scheduled_here(binding, self.planner));
                 return;

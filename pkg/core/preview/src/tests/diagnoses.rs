@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use convoy_api::{
     APPLIED, Condition, Health, ManifestStatus, READY, ResourceBinding, SCHEDULED, TemplateId, Work, WorkStatus,
 };
-use convoy_planner::{ScheduleInputs, Surroundings, Verdict};
+use convoy_planner::{ScheduleInputs, ScheduleResult, WorkInputs};
 
 use super::*;
 use crate::{Diagnosis, State, diagnose};
@@ -13,7 +13,7 @@ fn web() -> TemplateId {
 }
 
 /// The world after the hub has passed over `web`, and each member has reported it healthy.
-fn delivered(spec: Value, others: &[Value]) -> World {
+fn delivered(spec: Value, others: &[Value]) -> HubSnapshot {
     let (mut world, planner, id) =
         (world(&[&[deployment("web", 2), policy("web", spec)], others].concat()), planner(), web());
     for cluster in world.clusters.values_mut().map(Arc::make_mut) {
@@ -27,8 +27,8 @@ fn delivered(spec: Value, others: &[Value]) -> World {
     let Some(bound) = planner.bind(template, &claimed, &[], None, String::new).unwrap() else { return world };
     let (mut binding, fleet) = (bound.binding, world.clusters.values().cloned().collect());
     let verdict = planner.schedule(&mut binding, &ScheduleInputs::new(&fleet, NOW));
-    let around = Surroundings {
-        pins: &convoy_planner::Pins::default(),
+    let around = WorkInputs {
+        pins: &convoy_planner::PinnedRevisions::default(),
         binding: Some(&binding),
         overrides: &world.overrides().cloned().collect::<Vec<_>>(),
         needed_in: &BTreeSet::new(),
@@ -37,7 +37,7 @@ fn delivered(spec: Value, others: &[Value]) -> World {
     };
     let works = planner
         .works(
-            &convoy_planner::Whereabouts { template, works: &[], fleet: &fleet, is_refused: false, now: NOW },
+            &convoy_planner::ObservedState { template, works: &[], fleet: &fleet, is_refused: false, now: NOW },
             &around,
             String::new,
         )
@@ -45,8 +45,8 @@ fn delivered(spec: Value, others: &[Value]) -> World {
         .into_iter();
     let works: Vec<_> = works.map(|work| Arc::new(Work { status: Some(report(true, 2)), ..work })).collect();
     binding.status.get_or_insert_default().conditions.extend(verdict.map(|verdict| match verdict {
-        Verdict::Placed { .. } => Condition::new(SCHEDULED, true, "", "", NOW),
-        Verdict::Refused { reason, message } => Condition::new(SCHEDULED, false, reason, message, NOW),
+        ScheduleResult::Scheduled { .. } => Condition::new(SCHEDULED, true, "", "", NOW),
+        ScheduleResult::Unschedulable { reason, message } => Condition::new(SCHEDULED, false, reason, message, NOW),
     }));
     world.bindings.insert(id.clone(), Arc::new(binding));
     world.works.insert(id, works);
@@ -62,13 +62,13 @@ fn report(applied: bool, ready: i32) -> WorkStatus {
     }
 }
 
-fn of(world: &World, id: &TemplateId) -> Diagnosis {
+fn of(world: &HubSnapshot, id: &TemplateId) -> Diagnosis {
     diagnose(&planner(), world, id, NOW).unwrap()
 }
 
 /// Each obstacle to `web` starts as the expected one does.
 #[track_caller]
-fn assert_obstacles(world: &World, expected: &[&str]) {
+fn assert_obstacles(world: &HubSnapshot, expected: &[&str]) {
     let diagnosis = of(world, &web());
     let obstacles = diagnosis.findings.iter().filter(|it| matches!(it.state, State::Blocked | State::Waiting));
     let found: Vec<_> =

@@ -10,7 +10,7 @@ use convoy_scheduler::Settings;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Input, World};
+use crate::{HubSnapshot, Input};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -26,7 +26,7 @@ fn planner() -> Planner {
 }
 
 /// With the clusters east, north and west. Objects are in the namespace shop.
-fn world(objects: &[Value]) -> World {
+fn world(objects: &[Value]) -> HubSnapshot {
     let cluster = |name| {
         let status = json!({"resourceSummary": {"allocatable": {"pods": "10"}}});
         let rest = json!({"spec": {"syncMode": "Pull"}, "status": status});
@@ -34,7 +34,7 @@ fn world(objects: &[Value]) -> World {
     };
     let objects = ["east", "north", "west"].map(cluster).into_iter().chain(objects.iter().cloned());
     let documents = objects.map(|object| Document { source: "shop.yaml".into(), object }).collect();
-    let mut world = World::default();
+    let mut world = HubSnapshot::default();
     Input::read(documents, "shop", |_| None, &planner(), NOW).unwrap().lay_over(&mut world).unwrap();
     world
 }

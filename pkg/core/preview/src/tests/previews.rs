@@ -3,7 +3,7 @@ use crate::{Options, Workload, preview};
 
 fn previewed(objects: &[Value], options: &Options) -> Vec<Workload> {
     let (world, planner) = (world(objects), planner());
-    world.teach(&planner);
+    world.configure_interpreter(&planner);
     preview(&planner, &world, options, NOW).unwrap().workloads
 }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{
-    ACCEPTED, APPLIED, ClusterReport, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work, keys,
+    ACCEPTED, APPLIED, AggregatedStatusItem, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work,
+    keys,
 };
-use convoy_planner::{Surroundings, WorkPlan, targets};
+use convoy_planner::{WorkInputs, WorkPlan, targets};
 use serde_json::Value;
 
 use super::{Case, Diagnosis, Finding, Stage, State};
@@ -17,15 +18,15 @@ impl Case<'_> {
             self.parents.iter().flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
         let mut needed_in: BTreeSet<_> = parents_works.map(|work| work.cluster().to_owned()).collect();
         needed_in.extend(self.accompanied_in());
-        let around = Surroundings {
+        let around = WorkInputs {
             binding: self.binding,
             overrides: &self.world.overrides().cloned().collect::<Vec<_>>(),
             needed_in: &needed_in,
             goes_everywhere: self.goes_everywhere,
             is_blocked: false,
-            pins: &convoy_planner::Pins::default(),
+            pins: &convoy_planner::PinnedRevisions::default(),
         };
-        let plan = self.planner.works(&self.whereabouts(), &around, String::new);
+        let plan = self.planner.works(&self.observed_state(), &around, String::new);
 
         let mut clusters: BTreeSet<_> = self.binding.map(targets).unwrap_or_default().into_keys().collect();
         clusters.extend(existing.iter().map(|work| &**work).chain(&plan.writes).map(Work::cluster));
@@ -74,7 +75,7 @@ impl Case<'_> {
         }
         if work.is_only_dry_run() {
             return match work.current_condition(ACCEPTED) {
-                Some(refused) if !refused.holds() => {
+                Some(refused) if !refused.is_true() => {
                     (State::Blocked, format!("a dry run was refused: {}", refused.message))
                 }
                 _ => (State::Waiting, "it starts when its old copy has stopped".to_owned()),
@@ -83,7 +84,7 @@ impl Case<'_> {
         if work.is_suspended() {
             return (State::Blocked, "dispatching is suspended, by its policy's spec.suspension".to_owned());
         }
-        if let Some(paused) = work.current_condition(DISPATCHING).filter(|dispatching| !dispatching.holds()) {
+        if let Some(paused) = work.current_condition(DISPATCHING).filter(|dispatching| !dispatching.is_true()) {
             return (State::Blocked, paused.message.clone());
         }
         if work.has_drifted() {
@@ -112,14 +113,16 @@ fn differs(old: &Work, new: &Work) -> bool {
     metadata != old.metadata || new.spec != old.spec
 }
 
-fn report_from<'a>(binding: &'a ResourceBinding, cluster: &str) -> Option<&'a ClusterReport> {
+fn report_from<'a>(binding: &'a ResourceBinding, cluster: &str) -> Option<&'a AggregatedStatusItem> {
     binding.status.as_ref()?.aggregated_status.iter().find(|report| report.cluster_name == cluster && !report.applied)
 }
 
 fn reported(work: &Work) -> (State, String) {
     match work.current_condition(APPLIED) {
         None => return (State::Waiting, "the member has not reported yet".to_owned()),
-        Some(failed) if !failed.holds() => return (State::Blocked, format!("it was not applied: {}", failed.message)),
+        Some(failed) if !failed.is_true() => {
+            return (State::Blocked, format!("it was not applied: {}", failed.message));
+        }
         Some(_) => {}
     }
     let collected = work.reported();

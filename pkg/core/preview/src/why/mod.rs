@@ -17,7 +17,7 @@ use serde::Serialize;
 pub(crate) use self::placement::not_scheduled_here;
 use crate::index::Index;
 use crate::world::is_namespace;
-use crate::{ClusterReason, World};
+use crate::{ClusterReason, HubSnapshot};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,7 +73,7 @@ impl Diagnosis {
 /// What is known of the object.
 struct Case<'a> {
     planner: &'a Planner,
-    world: &'a World,
+    world: &'a HubSnapshot,
     id: &'a TemplateId,
     template: &'a Template,
     binding: Option<&'a ResourceBinding>,
@@ -84,7 +84,7 @@ struct Case<'a> {
 }
 
 /// `None` if the world has no such template.
-pub fn diagnose(planner: &Planner, world: &World, id: &TemplateId, now: Timestamp) -> Option<Diagnosis> {
+pub fn diagnose(planner: &Planner, world: &HubSnapshot, id: &TemplateId, now: Timestamp) -> Option<Diagnosis> {
     let template = &world.templates.get(id)?.template;
     let case = Case {
         planner,

@@ -2,15 +2,15 @@
 
 use convoy_api::{Conditions, HeldCopy, MOVE_STALLED, SCHEDULED};
 use convoy_features::Gate;
-use convoy_planner::{Cause, Whereabouts, accompanies, is_mostly_down};
+use convoy_planner::{Cause, ObservedState, accompanies, is_mostly_down};
 
 use super::{Case, Diagnosis, Stage, State};
 
 impl Case<'_> {
-    pub(super) fn whereabouts(&self) -> Whereabouts<'_> {
+    pub(super) fn observed_state(&self) -> ObservedState<'_> {
         let scheduled = self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(SCHEDULED));
-        Whereabouts {
-            is_refused: scheduled.is_some_and(|scheduled| !scheduled.holds()),
+        ObservedState {
+            is_refused: scheduled.is_some_and(|scheduled| !scheduled.is_true()),
             template: self.template,
             works: self.world.works_of(self.id),
             fleet: &self.fleet,
@@ -41,7 +41,7 @@ impl Case<'_> {
             };
             diagnosis.add(Stage::Placement, State::Note, format!("it may fail back to {} {when}", awaited.cluster));
         }
-        for threat in self.planner.threats(binding, &self.whereabouts()) {
+        for threat in self.planner.pending_evictions(binding, &self.observed_state()) {
             let when = match threat.cause {
                 _ if threat.due > self.now => format!("at {}", threat.due),
                 Cause::Taint if is_mostly_down(&self.fleet) => "once half of the clusters are Ready again".to_owned(),

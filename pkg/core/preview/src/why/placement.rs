@@ -27,7 +27,7 @@ impl Case<'_> {
         let Some(binding) = self.binding else { return };
         let spec = &binding.spec;
         let interpreted = binding.status.as_ref().and_then(|status| status.conditions.find(INTERPRETED));
-        if let Some(fault) = interpreted.filter(|interpreted| !interpreted.holds()) {
+        if let Some(fault) = interpreted.filter(|interpreted| !interpreted.is_true()) {
             diagnosis.add(Stage::Placement, State::Blocked, format!("it cannot be interpreted: {}", fault.message));
         }
         if Claim::on(&binding.metadata).is_none() && !binding.is_managed() {
@@ -47,7 +47,7 @@ impl Case<'_> {
 
         let scheduled = binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED));
         let (state, message) = match scheduled {
-            Some(refusal) if !refusal.holds() => {
+            Some(refusal) if !refusal.is_true() => {
                 let stay = if self.world.works_of(self.id).is_empty() { "" } else { " Its running copies stay." };
                 (State::Blocked, format!("{}{stay}", refusal.message))
             }

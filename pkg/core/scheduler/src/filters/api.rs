@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Filter, Prospect, Refusal, Request};
+use super::{Filter, FilterFailure, Prospect, Request};
 
 pub(super) struct ServesApi(Arc<[bool]>);
 
@@ -14,8 +14,8 @@ impl ServesApi {
 }
 
 impl Filter for ServesApi {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure> {
         let passes = prospect.is_current || self.0[prospect.position];
-        (!passes).then_some(Refusal::MissingApi)
+        (!passes).then_some(FilterFailure::MissingApi)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_api::Metadata;
 
-use super::{Filter, Prospect, Refusal, Request};
+use super::{Filter, FilterFailure, Prospect, Request};
 
 pub(super) struct NotEvicting<'a>(BTreeSet<&'a str>);
 
@@ -15,7 +15,7 @@ impl<'a> NotEvicting<'a> {
 }
 
 impl Filter for NotEvicting<'_> {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
-        self.0.contains(prospect.cluster.metadata.name()).then_some(Refusal::Evicting)
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure> {
+        self.0.contains(prospect.cluster.metadata.name()).then_some(FilterFailure::Evicting)
     }
 }

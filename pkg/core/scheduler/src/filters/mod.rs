@@ -8,10 +8,10 @@ mod spread;
 mod taints;
 
 use crate::candidate::Prospect;
-use crate::{Refusal, Request};
+use crate::{FilterFailure, Request};
 
 pub(crate) trait Filter {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal>;
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure>;
 }
 
 /// A name that `--plugins` knows, and how to set the plugin up for one request.

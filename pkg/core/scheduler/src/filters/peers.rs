@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_api::{Metadata, TargetCluster};
 
-use super::{Filter, Prospect, Refusal, Request};
+use super::{Filter, FilterFailure, Prospect, Request};
 
 /// The clusters that every placed peer has, if any peer is placed.
 pub(super) struct Together<'a>(Option<BTreeSet<&'a str>>);
@@ -30,15 +30,15 @@ impl<'a> Apart<'a> {
 }
 
 impl Filter for Together<'_> {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure> {
         let passes = prospect.is_current || self.0.as_ref()?.contains(prospect.cluster.metadata.name());
-        (!passes).then_some(Refusal::WorkloadAffinity)
+        (!passes).then_some(FilterFailure::WorkloadAffinity)
     }
 }
 
 impl Filter for Apart<'_> {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure> {
         let passes = prospect.is_current || !self.0.contains(prospect.cluster.metadata.name());
-        (!passes).then_some(Refusal::WorkloadAntiAffinity)
+        (!passes).then_some(FilterFailure::WorkloadAntiAffinity)
     }
 }

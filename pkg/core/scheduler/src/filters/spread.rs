@@ -1,6 +1,6 @@
 //! Refuses a cluster that belongs to no group of a spread constraint.
 
-use super::{Filter, Prospect, Refusal, Request};
+use super::{Filter, FilterFailure, Prospect, Request};
 use crate::spread::{Constraints, Dimension};
 
 pub(super) struct HasGroups<'a>(Constraints<'a>);
@@ -12,13 +12,13 @@ impl<'a> HasGroups<'a> {
 }
 
 impl Filter for HasGroups<'_> {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure> {
         let (missing, _) = self.0.groups.iter().find(|(by, _)| by.groups_of(prospect.cluster).is_empty())?;
         Some(match missing {
-            Dimension::Provider => Refusal::NoProvider,
-            Dimension::Region => Refusal::NoRegion,
-            Dimension::Zone => Refusal::NoZones,
-            Dimension::Label(key) => Refusal::NoSpreadLabel((*key).to_owned()),
+            Dimension::Provider => FilterFailure::NoProvider,
+            Dimension::Region => FilterFailure::NoRegion,
+            Dimension::Zone => FilterFailure::NoZones,
+            Dimension::Label(key) => FilterFailure::NoSpreadLabel((*key).to_owned()),
         })
     }
 }

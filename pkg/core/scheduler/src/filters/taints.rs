@@ -3,7 +3,7 @@
 use convoy_api::Toleration;
 use jiff::Timestamp;
 
-use super::{Filter, Prospect, Refusal, Request};
+use super::{Filter, FilterFailure, Prospect, Request};
 
 pub(super) struct Tolerated<'a> {
     tolerations: &'a [Toleration],
@@ -17,7 +17,7 @@ impl<'a> Tolerated<'a> {
 }
 
 impl Filter for Tolerated<'_> {
-    fn refusal(&self, prospect: &Prospect<'_>) -> Option<Refusal> {
+    fn refusal(&self, prospect: &Prospect<'_>) -> Option<FilterFailure> {
         if prospect.is_current {
             return None;
         }
@@ -27,6 +27,6 @@ impl Filter for Tolerated<'_> {
             !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
                 || self.evicting_at.is_some_and(|now| taint.evicts_at(self.tolerations).is_some_and(|due| due <= now))
         })?;
-        Some(Refusal::Taint(Box::new(taint.clone())))
+        Some(FilterFailure::Taint(Box::new(taint.clone())))
     }
 }

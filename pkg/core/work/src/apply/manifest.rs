@@ -26,7 +26,7 @@ pub enum Step {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum ApplyError {
     #[error("the manifest cannot be read: {0}")]
     Unreadable(String),
     #[error(
@@ -60,11 +60,11 @@ pub fn owns(work: &ObjectMeta, live: &ObjectMeta, receipt: Option<&Receipt>) -> 
 
 impl<'a> Manifest<'a> {
     /// Adds the marks of ownership, which a Work written by hand lacks.
-    pub fn new(work: &'a Work, json: &RawJson) -> Result<Self, Refusal> {
-        let mut desired = json.parse().map_err(|error| Refusal::Unreadable(error.to_string()))?;
+    pub fn new(work: &'a Work, json: &RawJson) -> Result<Self, ApplyError> {
+        let mut desired = json.parse().map_err(|error| ApplyError::Unreadable(error.to_string()))?;
         let reference = json.reference();
         if [&reference.api_version, &reference.kind, &reference.name].iter().any(|part| part.is_empty()) {
-            return Err(Refusal::Unreadable("it needs apiVersion, kind and metadata.name".into()));
+            return Err(ApplyError::Unreadable("it needs apiVersion, kind and metadata.name".into()));
         }
         name_work(&mut desired, &work.metadata, false);
         Ok(Self { work: &work.metadata, reference, hash: fingerprint(&desired), desired })
@@ -76,22 +76,22 @@ impl<'a> Manifest<'a> {
         live: Option<Live<'_>>,
         receipt: Option<&Receipt>,
         work_exists: impl Fn(&str) -> bool,
-    ) -> Result<Step, Refusal> {
+    ) -> Result<Step, ApplyError> {
         let Some(live) = live else { return Ok(Step::Create) };
         if !owns(self.work, live.meta, receipt) {
             let of_this_cluster = live.meta.annotation(keys::WORK_NAMESPACE) == Some(self.work.namespace());
             if let Some(other) =
                 live.meta.annotation(keys::WORK_NAME).filter(|name| of_this_cluster && work_exists(name))
             {
-                return Err(Refusal::OtherWork(other.to_owned()));
+                return Err(ApplyError::OtherWork(other.to_owned()));
             }
             let is_own_leftover = live.meta.annotation(keys::LEFT_BY) == Some(self.work.name());
             if !is_own_leftover && self.desired["metadata"]["annotations"][keys::CONFLICT_RESOLUTION] != "overwrite" {
-                return Err(Refusal::NotOurs);
+                return Err(ApplyError::NotOurs);
             }
         }
         match receipt {
-            _ if live.meta.is_terminating() => Err(Refusal::Terminating),
+            _ if live.meta.is_terminating() => Err(ApplyError::Terminating),
             Some(receipt) if *receipt == self.receipt(live) => Ok(Step::Nothing),
             _ if self.was_applied(receipt) => Ok(Step::Repair),
             _ => Ok(Step::Update),
@@ -154,7 +154,7 @@ mod tests {
         meta: &ObjectMeta,
         hash: &str,
         receipt: Option<&Receipt>,
-    ) -> Result<Step, Refusal> {
+    ) -> Result<Step, ApplyError> {
         manifest.step(Some(Live { meta, content_hash: hash }), receipt, |name| name == "alive")
     }
 
@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn a_leftover_is_taken_back_only_by_the_work_that_left_it() {
         let (work, mut meta) = (work(), convoy_api::named("shop", "prices"));
-        for (left_by, expected) in [("prices-1", Ok(Step::Update)), ("other", Err(Refusal::NotOurs))] {
+        for (left_by, expected) in [("prices-1", Ok(Step::Update)), ("other", Err(ApplyError::NotOurs))] {
             meta.set_annotation(keys::LEFT_BY, Some(left_by));
             assert_eq!(step(&manifest(&work, "abort"), &meta, "a", None), expected);
         }
@@ -190,10 +190,10 @@ mod tests {
         let mut meta = stored(&cautious);
         for owner in [None, Some("gone")] {
             meta.set_annotation(keys::WORK_NAME, owner);
-            assert_eq!(step(&cautious, &meta, "a", None), Err(Refusal::NotOurs));
+            assert_eq!(step(&cautious, &meta, "a", None), Err(ApplyError::NotOurs));
             assert_eq!(step(&bold, &meta, "a", None), Ok(Step::Update));
         }
         meta.set_annotation(keys::WORK_NAME, Some("alive"));
-        assert_eq!(step(&bold, &meta, "a", None), Err(Refusal::OtherWork("alive".into())));
+        assert_eq!(step(&bold, &meta, "a", None), Err(ApplyError::OtherWork("alive".into())));
     }
 }

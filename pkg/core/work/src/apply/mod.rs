@@ -8,7 +8,7 @@ mod restart;
 mod status;
 
 pub use diff::{diff, drift};
-pub use manifest::{Live, Manifest, Refusal, Step, owns};
+pub use manifest::{ApplyError, Live, Manifest, Step, owns};
 pub use merge::changes_nothing;
 pub use restart::Restart;
 pub use status::{Outcome, Progress, work_status};

@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
-use convoy_api::{Cluster, KindName, Metadata, OverridePolicy, ResourceBinding, TemplateReference, Work, keys};
+use convoy_api::{Cluster, GroupVersionKind, Metadata, OverridePolicy, ResourceBinding, TemplateReference, Work, keys};
 use convoy_interpreter::Interpreter;
 use serde_json::{Value, from_value, json};
 
 use super::*;
 
 fn render(template: &Value, mut spec: Value, overriders: &Value, cluster: &str, existing: Option<&Work>) -> Work {
-    let kind = KindName::new(template["apiVersion"].as_str().unwrap(), template["kind"].as_str().unwrap());
+    let kind = GroupVersionKind::new(template["apiVersion"].as_str().unwrap(), template["kind"].as_str().unwrap());
     let reference = TemplateReference::new(&kind, &from_value(template["metadata"].clone()).unwrap());
     spec["resource"] = json!(reference);
     let metadata = json!({"name": "b", "namespace": "shop", "labels": {keys::BINDING_ID: "binding-id"}});

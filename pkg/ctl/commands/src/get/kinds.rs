@@ -7,7 +7,7 @@ use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde_json::Value;
 
 use crate::get::site::Answer;
-use crate::get::{Site, items, text};
+use crate::get::{ClusterClient, items, text};
 
 struct Kind {
     resource: Resource,
@@ -17,7 +17,7 @@ struct Kind {
 
 pub struct Kinds(Vec<Kind>);
 
-impl Site {
+impl ClusterClient {
     pub async fn kinds(&self) -> Answer<Kinds> {
         let read = |path| self.read(path, ACCEPT_AGGREGATED_DISCOVERY_V2);
         let documents: [Value; 2] = tokio::try_join!(read("/api"), read("/apis"))?.into();

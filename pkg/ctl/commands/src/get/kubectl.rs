@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use tokio::io::AsyncWriteExt;
 
 use crate::get::site::JSON;
-use crate::get::{Error, Site};
+use crate::get::{ClusterClient, Error};
 
 /// kubectl's flags that would send the request, or the hub's credentials, to another server.
 const REDIRECTING: [(&str, &str); 4] = [
@@ -30,7 +30,7 @@ impl Kubectl {
 
     /// `hub` is the configuration that `site` was reached with.
     #[must_use]
-    pub fn at(self, hub: &kube::Config, site: &Site) -> Self {
+    pub fn at(self, hub: &kube::Config, site: &ClusterClient) -> Self {
         let server = format!("{}{}", hub.cluster_url.to_string().trim_end_matches('/'), site.prefix);
         self.flags("server", site.member_name().map(|_| server))
     }
@@ -100,7 +100,7 @@ impl Kubectl {
     }
 }
 
-impl Site {
+impl ClusterClient {
     /// Left to itself, kubectl would try a silent member for minutes.
     pub async fn probe(&self) -> Result<(), Error> {
         self.read("/version", JSON).await.map(drop).map_err(self.failed("use the proxy"))

@@ -13,8 +13,8 @@ use convoy_api::loose::{items, text};
 pub use kinds::Kinds;
 pub use kubectl::Kubectl;
 pub use query::{Found, Query, Shape, Wanted};
-pub use site::Site;
-pub use survey::Survey;
+pub use site::ClusterClient;
+pub use survey::PartialResult;
 pub use usage::UsageQuery;
 pub use watch::Notice;
 

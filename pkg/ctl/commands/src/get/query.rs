@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::get::kinds::qualified;
 use crate::get::site::{JSON, objects_of, with_query};
 use crate::get::survey::Problem;
-use crate::get::{Error, Kinds, Site, Survey};
+use crate::get::{ClusterClient, Error, Kinds, PartialResult};
 
 const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
 
@@ -80,24 +80,24 @@ impl Found {
 
 impl Query {
     /// The results are in the order of `wanted`, and then of `sites`.
-    pub async fn run(&self, sites: &[Site]) -> Survey<Found> {
+    pub async fn run(&self, sites: &[ClusterClient]) -> PartialResult<Found> {
         let mut questions: Vec<Vec<_>> = self.wanted.iter().map(|_| Vec::new()).collect();
         for (site, answers) in sites.iter().zip(join_all(sites.iter().map(|site| self.ask(site))).await) {
             for (question, answers) in questions.iter_mut().zip(answers) {
                 question.extend(answers.into_iter().map(|answer| (site.clone(), answer)));
             }
         }
-        Survey::of(questions, self.ignore_not_found)
+        PartialResult::of(questions, self.ignore_not_found)
     }
 
-    async fn ask(&self, site: &Site) -> Vec<Vec<Result<Found, Problem>>> {
+    async fn ask(&self, site: &ClusterClient) -> Vec<Vec<Result<Found, Problem>>> {
         match site.kinds().await {
             Ok(kinds) => join_all(self.wanted.iter().map(|wanted| self.ask_for(site, &kinds, wanted))).await,
             Err(error) => self.wanted.iter().map(|_| vec![Err(error.clone().into())]).collect(),
         }
     }
 
-    async fn ask_for(&self, site: &Site, kinds: &Kinds, wanted: &Wanted) -> Vec<Result<Found, Problem>> {
+    async fn ask_for(&self, site: &ClusterClient, kinds: &Kinds, wanted: &Wanted) -> Vec<Result<Found, Problem>> {
         let resources = kinds.expand(&wanted.kind);
         if resources.is_empty() {
             return vec![Err(Problem::NoKind(format!("the server doesn't have a resource type {:?}", wanted.kind)))];
@@ -109,7 +109,7 @@ impl Query {
         join_all(resources.into_iter().map(find)).await
     }
 
-    async fn fetch(&self, site: &Site, resource: &Resource, name: Option<&str>) -> Result<Value, Problem> {
+    async fn fetch(&self, site: &ClusterClient, resource: &Resource, name: Option<&str>) -> Result<Value, Problem> {
         let (collection, fields) = (resource.collection(&self.namespace), self.fields_with(name));
         let parameters = self.parameters(&fields);
         match name {
@@ -132,7 +132,7 @@ impl Query {
     }
 
     /// A missing namespace says more than the object that is missing from it.
-    async fn absence(&self, site: &Site, resource: &Resource, error: &convoy_runtime::Error) -> Problem {
+    async fn absence(&self, site: &ClusterClient, resource: &Resource, error: &convoy_runtime::Error) -> Problem {
         let namespaces = Resource {
             api_version: "v1".into(),
             kind: "Namespace".into(),

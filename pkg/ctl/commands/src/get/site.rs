@@ -21,14 +21,14 @@ pub(crate) const JSON: &str = "application/json";
 const MAX_IN_FLIGHT: usize = 96;
 
 #[derive(Clone)]
-pub struct Site {
+pub struct ClusterClient {
     member: Option<String>,
     /// What comes before each path.
     pub(crate) prefix: String,
     pub(crate) client: Client,
 }
 
-impl fmt::Display for Site {
+impl fmt::Display for ClusterClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.member {
             Some(name) => write!(f, "cluster {name}"),
@@ -49,7 +49,7 @@ fn cluster_path(name: &str) -> String {
     Resource::of::<Cluster>().path(&Key::new("", name))
 }
 
-impl Site {
+impl ClusterClient {
     /// The server of a kubeconfig: the hub, or the named member.
     pub fn connect(config: &kube::Config, member: Option<&str>, timeout: Duration) -> Result<Self, Error> {
         let options = ClientOptions { timeout, max_in_flight: MAX_IN_FLIGHT, ..ClientOptions::default() };

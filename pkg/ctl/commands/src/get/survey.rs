@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::get::Site;
+use crate::get::ClusterClient;
 
 pub(crate) enum Problem {
     /// The server answered that it has no such object.
@@ -19,13 +19,13 @@ impl From<convoy_runtime::Error> for Problem {
 }
 
 /// A partial result is a result, with warnings. It has an error only for a question that no server could answer.
-pub struct Survey<T, S = Site> {
+pub struct PartialResult<T, S = ClusterClient> {
     pub found: Vec<(S, T)>,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
 
-impl<T, S: ToString> Survey<T, S> {
+impl<T, S: ToString> PartialResult<T, S> {
     /// Each question comes with all the answers to it.
     pub(crate) fn of(
         questions: impl IntoIterator<Item = Vec<(S, Result<T, Problem>)>>,
@@ -71,9 +71,9 @@ fn add_new(lines: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
 mod tests {
     use super::*;
 
-    fn survey(east: Result<u8, Problem>, ignore_not_found: bool) -> Survey<u8, &'static str> {
+    fn survey(east: Result<u8, Problem>, ignore_not_found: bool) -> PartialResult<u8, &'static str> {
         let (west, north) = (Problem::NoObject("no web".into()), Problem::Failed("silent".into()));
-        Survey::of([vec![("east", east), ("west", Err(west)), ("north", Err(north))]], ignore_not_found)
+        PartialResult::of([vec![("east", east), ("west", Err(west)), ("north", Err(north))]], ignore_not_found)
     }
 
     #[test]

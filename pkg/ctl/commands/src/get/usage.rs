@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::get::site::{JSON, objects_of};
 use crate::get::survey::Problem;
-use crate::get::{Site, Survey};
+use crate::get::{ClusterClient, PartialResult};
 
 const METRICS: &str = "metrics.k8s.io/v1beta1";
 
@@ -25,8 +25,8 @@ fn resource(api_version: &str, kind: &str, plural: &str) -> Resource {
 
 impl UsageQuery {
     /// Each member's PodMetrics.
-    pub async fn pods(&self, members: &[Site]) -> Survey<Vec<Value>> {
-        let read = async |site: &Site| {
+    pub async fn pods(&self, members: &[ClusterClient]) -> PartialResult<Vec<Value>> {
+        let read = async |site: &ClusterClient| {
             let readings = self.readings(site, &resource(METRICS, "PodMetrics", "pods")).await?;
             if let Some(name) = self.name.as_ref().filter(|_| readings.is_empty()) {
                 self.objects(site, &resource("v1", "Pod", "pods")).await?;
@@ -38,15 +38,15 @@ impl UsageQuery {
     }
 
     /// Each member's Nodes, and its NodeMetrics.
-    pub async fn nodes(&self, members: &[Site]) -> Survey<(Vec<Value>, Vec<Value>)> {
-        let read = async |site: &Site| {
+    pub async fn nodes(&self, members: &[ClusterClient]) -> PartialResult<(Vec<Value>, Vec<Value>)> {
+        let read = async |site: &ClusterClient| {
             let nodes = self.objects(site, &resource("v1", "Node", "nodes")).await?;
             Ok((nodes, self.readings(site, &resource(METRICS, "NodeMetrics", "nodes")).await?))
         };
         survey(members, read).await
     }
 
-    async fn readings(&self, site: &Site, resource: &Resource) -> Result<Vec<Value>, Problem> {
+    async fn readings(&self, site: &ClusterClient, resource: &Resource) -> Result<Vec<Value>, Problem> {
         match self.objects(site, resource).await {
             Err(Problem::NoObject(_)) if site.kinds().await?.exactly(METRICS, &resource.kind).is_some() => {
                 Ok(Vec::new())
@@ -58,7 +58,7 @@ impl UsageQuery {
         }
     }
 
-    async fn objects(&self, site: &Site, resource: &Resource) -> Result<Vec<Value>, Problem> {
+    async fn objects(&self, site: &ClusterClient, resource: &Resource) -> Result<Vec<Value>, Problem> {
         let answer = if let Some(name) = &self.name {
             site.read(&resource.path(&Key::new(&self.namespace, name)), JSON).await.map(|object| vec![object])
         } else {
@@ -71,7 +71,10 @@ impl UsageQuery {
     }
 }
 
-async fn survey<T>(members: &[Site], read: impl AsyncFn(&Site) -> Result<T, Problem>) -> Survey<T> {
+async fn survey<T>(
+    members: &[ClusterClient],
+    read: impl AsyncFn(&ClusterClient) -> Result<T, Problem>,
+) -> PartialResult<T> {
     let answers = join_all(members.iter().map(|site| read(site))).await;
-    Survey::of([members.iter().cloned().zip(answers).collect()], false)
+    PartialResult::of([members.iter().cloned().zip(answers).collect()], false)
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::get::query::as_list;
 use crate::get::site::{Answer, with_query};
-use crate::get::{Found, Query, Site, text};
+use crate::get::{ClusterClient, Found, Query, text};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// A member that hangs behind the hub looks like one where nothing changes. So its server is asked to end each watch
@@ -28,7 +28,7 @@ impl Query {
     /// Returns only when `report` gives false, or the server refuses the watch for good.
     pub async fn watch(
         &self,
-        site: &Site,
+        site: &ClusterClient,
         found: &Found,
         report: impl Fn(Notice) -> bool,
     ) -> Result<(), crate::get::Error> {
@@ -60,7 +60,7 @@ impl Query {
     /// One connection. Gives whether more is wanted.
     async fn follow(
         &self,
-        site: &Site,
+        site: &ClusterClient,
         found: &Found,
         version: &mut String,
         report: &impl Fn(Notice) -> bool,

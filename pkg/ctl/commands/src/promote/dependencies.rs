@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::get::{Kinds, Site};
-use convoy_api::{Dependency, ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration};
+use crate::get::{ClusterClient, Kinds};
+use convoy_api::{DependentObjectReference, ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration};
 use convoy_interpreter::Interpreter;
 use convoy_interpreter_client::Customizations;
 use convoy_runtime::{Client, ClientOptions, Key, Resource};
@@ -19,8 +19,8 @@ const CLUSTER_AUTHORITY: (&str, &str) = ("ConfigMap", "kube-root-ca.crt");
 
 /// The live objects.
 pub(crate) async fn find(
-    (hub, config): (&Site, &kube::Config),
-    (member, kinds): (&Site, &Kinds),
+    (hub, config): (&ClusterClient, &kube::Config),
+    (member, kinds): (&ClusterClient, &Kinds),
     template: &Value,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Value>, Error> {
@@ -35,7 +35,7 @@ pub(crate) async fn find(
         Interpreter::default().dependencies(template)?
     };
     let mut found = Vec::new();
-    for Dependency { api_version, kind, namespace, name, label_selector } in &dependencies {
+    for DependentObjectReference { api_version, kind, namespace, name, label_selector } in &dependencies {
         let failed = member.failed(format!("read {kind} {name}"));
         let objects: Vec<_> = match (kinds.exactly(api_version, kind), label_selector) {
             _ if (kind.as_str(), name.as_str()) == CLUSTER_AUTHORITY => continue,
@@ -61,7 +61,7 @@ pub(crate) async fn find(
     Ok(found)
 }
 
-async fn may_read_customizations(hub: &Site) -> Result<bool, Error> {
+async fn may_read_customizations(hub: &ClusterClient) -> Result<bool, Error> {
     let definitions = Resource {
         api_version: "apiextensions.k8s.io/v1".into(),
         kind: "CustomResourceDefinition".into(),
@@ -81,14 +81,14 @@ async fn may_read_customizations(hub: &Site) -> Result<bool, Error> {
 }
 
 /// On a runtime of its own, since scripts and webhooks block a thread of it.
-fn as_the_hub_does(config: &kube::Config, template: &Value) -> Result<Vec<Dependency>, Error> {
+fn as_the_hub_does(config: &kube::Config, template: &Value) -> Result<Vec<DependentObjectReference>, Error> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(unreadable)?;
     runtime.block_on(async {
         let (client, interpreter) =
             (Client::new(config, &ClientOptions::default()).map_err(unreadable)?, Arc::<Interpreter>::default());
         let customizations = Customizations::start(&client, interpreter.clone(), |_| {});
-        tokio::time::timeout(LOADING_DEADLINE, customizations.loaded()).await.map_err(unreadable)?;
+        tokio::time::timeout(LOADING_DEADLINE, customizations.wait_for_sync()).await.map_err(unreadable)?;
         Ok(tokio::task::block_in_place(|| interpreter.dependencies(template))?)
     })
 }

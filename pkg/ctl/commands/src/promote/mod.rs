@@ -13,7 +13,7 @@ pub use promotion::{Plan, Promotion};
 #[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
-    Survey(#[from] crate::get::Error),
+    PartialResult(#[from] crate::get::Error),
     #[error("cannot find the dependencies: {0}")]
     Interpreter(#[from] convoy_interpreter::Error),
     #[error("cannot read how the hub interprets kinds: {0}")]

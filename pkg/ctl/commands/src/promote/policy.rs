@@ -1,6 +1,6 @@
 //! The policy that is generated for one object.
 
-use convoy_api::{KindName, TemplateId, keys, names, split_api_version};
+use convoy_api::{GroupVersionKind, TemplateId, keys, names, split_api_version};
 use convoy_policy::Scope;
 use serde_json::{Value, json};
 
@@ -47,12 +47,12 @@ pub fn with_policies(
     clusters: &[String],
     default_namespace: &str,
     copy_labels: bool,
-    is_namespaced: impl Fn(&KindName) -> Option<bool>,
+    is_namespaced: impl Fn(&GroupVersionKind) -> Option<bool>,
 ) -> Vec<Value> {
     let scope = widest_scope();
     let policy_of = |object: &Value| {
         let mut id = TemplateId::of(object);
-        let kind = KindName::new(object["apiVersion"].as_str()?, &id.kind);
+        let kind = GroupVersionKind::new(object["apiVersion"].as_str()?, &id.kind);
         if !is_namespaced(&kind)? {
             id.namespace.clear();
         } else if id.namespace.is_empty() {

@@ -3,8 +3,8 @@
 //! Nothing is written to the member. The policy is created first and the object last: no other policy claims the
 //! object meanwhile, and a promotion that was cut short is finished by running it again.
 
-use crate::get::{Kinds, Site};
-use convoy_api::{KindName, Metadata, ObjectMeta, TemplateId};
+use crate::get::{ClusterClient, Kinds};
+use convoy_api::{GroupVersionKind, Metadata, ObjectMeta, TemplateId};
 use convoy_runtime::{Key, Resource};
 use serde_json::Value;
 
@@ -35,7 +35,12 @@ pub struct Plan {
 
 impl Promotion {
     /// `config` is the hub's.
-    pub async fn plan(&self, config: &kube::Config, hub: &Site, member: &Site) -> Result<Plan, Error> {
+    pub async fn plan(
+        &self,
+        config: &kube::Config,
+        hub: &ClusterClient,
+        member: &ClusterClient,
+    ) -> Result<Plan, Error> {
         let kinds = member.kinds().await.map_err(member.failed("discover the APIs"))?;
         let resource = kinds
             .named(&self.kind)
@@ -53,7 +58,7 @@ impl Promotion {
         let found = found.filter(|found| TemplateId::of(found) == id);
         let found = found.ok_or_else(|| Error::NotFound { site: member.to_string(), object: id.to_string() })?;
         let mut warnings =
-            judge(&id, &resource.kind_name(), &serde_json::from_value(found["metadata"].clone()).unwrap_or_default())?;
+            judge(&id, &resource.gvk(), &serde_json::from_value(found["metadata"].clone()).unwrap_or_default())?;
 
         let object = template::from_live(found);
         let mut live = Vec::new();
@@ -83,7 +88,7 @@ impl Promotion {
 }
 
 /// Refuses what cannot be a template, and gives warnings.
-fn judge(id: &TemplateId, kind: &KindName, meta: &ObjectMeta) -> Result<Vec<String>, Error> {
+fn judge(id: &TemplateId, kind: &GroupVersionKind, meta: &ObjectMeta) -> Result<Vec<String>, Error> {
     if meta.is_terminating() {
         return Err(Error::Terminating(id.to_string()));
     }
@@ -120,7 +125,7 @@ impl Plan {
     /// Makes every check, and then the writes. Gives false, having done nothing, if the hub has the object already.
     pub async fn carry_out(
         &mut self,
-        hub: &Site,
+        hub: &ClusterClient,
         dry_run: bool,
         mut created: impl FnMut(&Value),
     ) -> Result<bool, Error> {
@@ -165,7 +170,7 @@ impl Plan {
         Ok(true)
     }
 
-    async fn create(&self, hub: &Site, kinds: &Kinds, object: &Value, dry_run: bool) -> Result<(), Error> {
+    async fn create(&self, hub: &ClusterClient, kinds: &Kinds, object: &Value, dry_run: bool) -> Result<(), Error> {
         let id = TemplateId::of(object);
         match hub.create(resource_of(kinds, object)?, object, dry_run).await {
             Err(error) if error.is_not_found() && !id.namespace.is_empty() => {

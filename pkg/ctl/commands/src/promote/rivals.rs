@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::get::Site;
+use crate::get::ClusterClient;
 use convoy_api::{
     Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy,
     TemplateId, keys,
@@ -16,7 +16,7 @@ use crate::promote::Error;
 
 /// Those that bear on a namespace, as far as the caller may list them.
 async fn read<T: DeserializeOwned>(
-    hub: &Site,
+    hub: &ClusterClient,
     resources: [Resource; 2],
     namespace: &str,
 ) -> Result<Vec<Arc<T>>, Error> {
@@ -31,7 +31,7 @@ async fn read<T: DeserializeOwned>(
 }
 
 /// Fails unless the generated policy would win the template.
-pub(crate) async fn ensure_claim(hub: &Site, template: &Value, generated: &Value) -> Result<(), Error> {
+pub(crate) async fn ensure_claim(hub: &ClusterClient, template: &Value, generated: &Value) -> Result<(), Error> {
     let id = TemplateId::of(template);
     let meta: ObjectMeta = serde_json::from_value(template["metadata"].clone()).unwrap_or_default();
     let mut policies =
@@ -52,7 +52,7 @@ pub(crate) async fn ensure_claim(hub: &Site, template: &Value, generated: &Value
 }
 
 /// A warning for each template that the member would get back changed. All are of one namespace.
-pub(crate) async fn overridden(hub: &Site, cluster: &str, templates: &[Value]) -> Result<Vec<String>, Error> {
+pub(crate) async fn overridden(hub: &ClusterClient, cluster: &str, templates: &[Value]) -> Result<Vec<String>, Error> {
     let namespace = templates.last().map(TemplateId::of).unwrap_or_default().namespace;
     let policies =
         read(hub, [Resource::of::<OverridePolicy>(), Resource::of::<ClusterOverridePolicy>()], &namespace).await?;

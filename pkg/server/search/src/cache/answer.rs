@@ -19,10 +19,10 @@ use crate::Search;
 use crate::coverage::Place;
 use crate::marks::{decode, encode, mark};
 use crate::target::Target;
-use convoy_member_client::gaps::Gaps;
+use convoy_member_client::gaps::ClusterErrors;
 
 /// A search that follows a new registry at once is not partial, unless the kind is large.
-const LOAD_PATIENCE: Duration = Duration::from_secs(3);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
 const LOAD_POLL: Duration = Duration::from_millis(50);
 
 /// The cluster, namespace and name of the last item of a page.
@@ -57,14 +57,19 @@ impl Question {
     }
 }
 
-pub async fn answer(search: &Search, caller: &Caller, uri: &Uri, gaps: &mut Gaps) -> Result<Response, Failure> {
+pub async fn answer(
+    search: &Search,
+    caller: &Caller,
+    uri: &Uri,
+    gaps: &mut ClusterErrors,
+) -> Result<Response, Failure> {
     let question = &match Question::parse(uri) {
         Ok(question) => question,
         Err(message) => return Ok(refusal(&message)),
     };
     let (target, coverage) = (&question.target, search.registries.coverage().await?);
     let resource = search.kinds.find(target, &coverage, gaps).await?;
-    let kind = resource.as_ref().map(Resource::kind_name).unwrap_or_default();
+    let kind = resource.as_ref().map(Resource::gvk).unwrap_or_default();
     let mut searches = Vec::new();
     for (place, namespaces) in coverage.iter().filter(|(it, _)| it.kind == kind && it.cluster >= question.after[0]) {
         let parts = resource.as_ref().map(|it| namespaces.parts(it, &target.key.namespace)).unwrap_or_default();
@@ -104,7 +109,7 @@ impl Cache {
                 }
                 State::Unserved => return Ok(Vec::new()),
                 State::Failed(cause) => return Err(Error::Blocked(cause)),
-                _ if started.elapsed() < LOAD_PATIENCE => tokio::time::sleep(LOAD_POLL).await,
+                _ if started.elapsed() < LOAD_TIMEOUT => tokio::time::sleep(LOAD_POLL).await,
                 _ => return Err(Error::Blocked("its objects are still being loaded".into())),
             }
         };

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use convoy_api::{Labels, Metadata};
-use convoy_member_client::Reach;
-use convoy_runtime::{Cached, Client, Error, Index, Key, PackedDocument, RawObject, Resource, Store, Task};
+use convoy_member_client::MemberClients;
+use convoy_runtime::{Cached, Client, Error, Index, Key, PackedUnstructured, RawObject, Resource, Store, Task};
 use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ use convoy_member_client::gaps::ready;
 
 /// A store keeps its failures to itself, and its first credentials too. A short list shows when to start anew.
 const CHECK_PERIOD: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const RETRY_BACKOFF: Duration = Duration::from_secs(5);
 
 /// Shared by all holdings, so that no two have the same revision.
 static REVISIONS: AtomicU64 = AtomicU64::new(1);
@@ -30,7 +30,7 @@ pub struct Entry {
     pub uid: String,
     pub version: u64,
     pub labels: Labels,
-    document: PackedDocument,
+    document: PackedUnstructured,
 }
 
 impl Entry {
@@ -42,7 +42,7 @@ impl Entry {
 
 impl Cached for Entry {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
-        let (meta, document) = (&raw.meta, PackedDocument::decode(raw, resource)?);
+        let (meta, document) = (&raw.meta, PackedUnstructured::decode(raw, resource)?);
         Ok(Self {
             key: Key::of(meta),
             uid: meta.uid().to_owned(),
@@ -101,7 +101,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn start(reach: Arc<Reach>, place: Place, purpose: (String, Namespaces)) -> Self {
+    pub fn start(reach: Arc<MemberClients>, place: Place, purpose: (String, Namespaces)) -> Self {
         let state = Arc::new(Mutex::new(State::Loading));
         let (told, namespaces) = (state.clone(), purpose.1.clone());
         let task = Task::spawn(async move {
@@ -109,7 +109,7 @@ impl Feed {
                 let ended = hold(&reach, &place, &namespaces, &told).await;
                 let failure = ended.err().filter(|error| !error.is_not_found());
                 *told.lock() = failure.map_or(State::Unserved, |error| State::Failed(error.to_string()));
-                tokio::time::sleep(RETRY_PAUSE).await;
+                tokio::time::sleep(RETRY_BACKOFF).await;
             }
         });
         Self { purpose, state, _task: task }
@@ -121,7 +121,12 @@ impl Feed {
 }
 
 /// Runs until the member fails. `Ok` means that it does not serve the kind.
-async fn hold(reach: &Reach, place: &Place, namespaces: &Namespaces, state: &Mutex<State>) -> Result<(), Error> {
+async fn hold(
+    reach: &MemberClients,
+    place: &Place,
+    namespaces: &Namespaces,
+    state: &Mutex<State>,
+) -> Result<(), Error> {
     let client = reach.client(&ready(reach, &place.cluster).await?.0).await?;
     let is_it = |it: &APIResource| it.kind == place.kind.kind && it.verbs.iter().any(|verb| verb == "watch");
     let Some(resource) = served(&client, &place.kind.api_version, is_it).await? else {
@@ -133,14 +138,14 @@ async fn hold(reach: &Reach, place: &Place, namespaces: &Namespaces, state: &Mut
     let next_revision = || REVISIONS.fetch_add(1, Ordering::Relaxed);
     let (revision, mut stores, mut indexes) = (Arc::new(AtomicU64::new(next_revision())), Vec::new(), Vec::new());
     for namespace in &parts {
-        let store = Store::<Entry>::of_part(&client, resource.clone(), Key::new(namespace, ""));
+        let store = Store::<Entry>::filtered(&client, resource.clone(), Key::new(namespace, ""));
         indexes.push(store.index(|entry| [entry.key.namespace.clone()]));
         let revision = revision.clone();
         store.on_change(move |_| revision.store(next_revision(), Ordering::Release));
         stores.push((store.watch(), store));
     }
     let load = async {
-        join_all(stores.iter().map(|(_, store)| store.loaded())).await;
+        join_all(stores.iter().map(|(_, store)| store.wait_for_sync())).await;
         *state.lock() =
             State::Held(Arc::new(Holding { resource: resource.clone(), parts: parts.clone(), indexes, revision }));
         std::future::pending().await

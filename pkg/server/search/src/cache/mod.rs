@@ -33,7 +33,7 @@ impl Cache {
     /// Starts and stops feeds as registries and clusters change.
     pub async fn follow(self: Arc<Self>) {
         let mut changes = self.registries.changes.clone();
-        self.registries.store.loaded().await;
+        self.registries.store.wait_for_sync().await;
         loop {
             if let Ok(coverage) = self.registries.coverage().await {
                 self.adjust(coverage).await;

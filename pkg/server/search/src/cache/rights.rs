@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use convoy_api::split_api_version;
-use convoy_member_client::{Caller, Reach};
+use convoy_member_client::{Caller, MemberClients};
 use convoy_runtime::{Client, Error, Key, Resource};
 use dashmap::DashMap;
 use futures::future::try_join_all;
@@ -32,7 +32,7 @@ impl Rights {
     /// The entries that the caller may list. A member that cannot say gives none.
     pub async fn permitted(
         &self,
-        reach: &Reach,
+        reach: &MemberClients,
         cluster: &str,
         caller: &Caller,
         target: &Target,

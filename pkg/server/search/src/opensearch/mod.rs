@@ -23,7 +23,7 @@ use crate::Search;
 use crate::cache::{Cache, Holding, State};
 use crate::registries::{Registries, TICK};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(10);
+const RETRY_BACKOFF: Duration = Duration::from_secs(10);
 /// Far below the 100 MB that a server takes by default.
 const BULK_BYTES: usize = 2 << 20;
 const BULK_DELETES: usize = 5000;
@@ -47,7 +47,7 @@ impl Indexer {
             loop {
                 let Err(cause) = copier.until_failure().await;
                 *copier.outcome.lock() = Some(Err(cause));
-                tokio::time::sleep(RETRY_PAUSE).await;
+                tokio::time::sleep(RETRY_BACKOFF).await;
             }
         });
         Some(Self { spec: spec.clone(), outcome, _task: task })

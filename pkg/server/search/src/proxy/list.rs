@@ -15,7 +15,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{Fanout, Source, expired};
 use crate::bad_request;
 use crate::marks::{Versions, decode, encode, is_table, mark, version_in};
-use convoy_member_client::gaps::Gaps;
+use convoy_member_client::gaps::ClusterErrors;
 
 /// So many members are asked at once for a page that the first of them may fill.
 const AHEAD: usize = 16;
@@ -65,7 +65,7 @@ struct Position {
 /// A page in the making.
 struct Merge<'a> {
     fanout: &'a Fanout,
-    gaps: &'a mut Gaps,
+    gaps: &'a mut ClusterErrors,
     /// The first of these is read from `token` on.
     unread: VecDeque<Source>,
     token: String,
@@ -75,7 +75,7 @@ struct Merge<'a> {
 }
 
 impl Fanout {
-    pub(super) async fn list(&self, gaps: &mut Gaps) -> Result<Response, Failure> {
+    pub(super) async fn list(&self, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
         let (query, sources) = (&self.target.query, self.sources().await?);
         let is_first = query.get("continue").is_empty();
         let start = if is_first { Some(Position::default()) } else { decode(query.get("continue")) };

@@ -22,13 +22,13 @@ use crate::Search;
 use crate::marks::{Versions, decode};
 use crate::registries::Registries;
 use crate::target::{Query, Target};
-use convoy_member_client::gaps::{Gaps, ask};
+use convoy_member_client::gaps::{ClusterErrors, ask};
 
 pub async fn in_all(
     search: &Search,
     caller: &Caller,
     request: Request<Bytes>,
-    gaps: &mut Gaps,
+    gaps: &mut ClusterErrors,
 ) -> Result<Response, Failure> {
     match Target::parse(request.uri())? {
         Some(target) => Fanout::new(search, caller, target, None, request.headers()).answer(request, gaps).await,
@@ -40,7 +40,7 @@ pub async fn in_registered(
     search: &Search,
     caller: &Caller,
     request: Request<Bytes>,
-    gaps: &mut Gaps,
+    gaps: &mut ClusterErrors,
 ) -> Result<Response, Failure> {
     let Some(target) = Target::parse(request.uri())? else {
         return in_hub(search, caller, request).await;
@@ -52,7 +52,7 @@ pub async fn in_registered(
             let message = format!("no cluster that answers serves {} in {}", target.plural, target.api_version);
             return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, message));
         }
-        let kind = resource.as_ref().map(Resource::kind_name);
+        let kind = resource.as_ref().map(Resource::gvk);
         if coverage.keys().any(|place| Some(&place.kind) == kind.as_ref()) {
             return Fanout::new(search, caller, target, resource, request.headers()).answer(request, gaps).await;
         }
@@ -102,7 +102,7 @@ impl Fanout {
         Self { registries: search.registries.clone(), caller: caller.clone(), target, registered, accept }
     }
 
-    async fn answer(self, request: Request<Bytes>, gaps: &mut Gaps) -> Result<Response, Failure> {
+    async fn answer(self, request: Request<Bytes>, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
         let verb = match *request.method() {
             _ if !self.target.key.name.is_empty() => return self.object(request, gaps).await,
             Method::GET if self.target.query.is_on("watch") => return self.watch(gaps).await,
@@ -124,7 +124,7 @@ impl Fanout {
         };
         let mut sources = Vec::new();
         if let Some(resource) = &self.registered {
-            let (coverage, kind) = (self.registries.coverage().await?, resource.kind_name());
+            let (coverage, kind) = (self.registries.coverage().await?, resource.gvk());
             for (place, namespaces) in coverage.iter().filter(|(place, _)| place.kind == kind) {
                 sources.extend(namespaces.parts(resource, wanted).into_iter().map(|it| source(&place.cluster, it)));
             }
@@ -170,7 +170,7 @@ impl Fanout {
     }
 
     /// For a list or watch that no member answered: fails unless an empty result, with its warnings, is the truth.
-    fn accept_silence(&self, gaps: &Gaps) -> Result<(), Failure> {
+    fn accept_silence(&self, gaps: &ClusterErrors) -> Result<(), Failure> {
         let malformed = gaps.errors().find(|error| matches!(error.code(), Some(400 | 422)));
         let is_forbidden = gaps.errors().all(|error| error.code() == Some(403));
         match (malformed, gaps.errors().next()) {

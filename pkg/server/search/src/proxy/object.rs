@@ -11,10 +11,14 @@ use serde_json::Value;
 use super::{Fanout, not_found};
 use crate::marks::{mark, unmark, version_in};
 use crate::target::Query;
-use convoy_member_client::gaps::Gaps;
+use convoy_member_client::gaps::ClusterErrors;
 
 impl Fanout {
-    pub(super) async fn object(&self, mut request: Request<Bytes>, gaps: &mut Gaps) -> Result<Response, Failure> {
+    pub(super) async fn object(
+        &self,
+        mut request: Request<Bytes>,
+        gaps: &mut ClusterErrors,
+    ) -> Result<Response, Failure> {
         let is_read = request.method() == Method::GET && self.target.subresource.is_empty();
         let query = if is_read { self.query_at(None) } else { Query::default() };
         let sources = self.sources().await?;

@@ -26,12 +26,12 @@ use super::{Fanout, Source, expired};
 use crate::bad_request;
 use crate::marks::{Versions, encode, mark};
 use crate::registries::TICK;
-use convoy_member_client::gaps::{Gaps, ask};
+use convoy_member_client::gaps::{ClusterErrors, ask};
 
 /// After this the client must ask again, and so be authorised again.
 const LONGEST: Duration = Duration::from_mins(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// Several times the largest object that etcd takes by default.
 const MAX_EVENT_BYTES: usize = 32 << 20;
 const CHANGED: &str = "a cluster or namespace is no longer among those watched";
@@ -61,7 +61,7 @@ impl Event {
 type Events = BoxStream<'static, Event>;
 
 impl Fanout {
-    pub(super) async fn watch(self, gaps: &mut Gaps) -> Result<Response, Failure> {
+    pub(super) async fn watch(self, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
         if self.target.query.is_on("sendInitialEvents") {
             // An informer that is refused this falls back by itself.
             return Err(bad_request("sendInitialEvents: is not supported across clusters; list, then watch"));
@@ -128,7 +128,7 @@ impl Merge {
         self.followed.insert(source.id.clone());
         let state = (self.fanout.clone(), self.versions.get(&source.id).cloned(), source, events);
         let endless = stream::unfold(state, |(fanout, version, source, mut events)| async move {
-            let mut pause = FIRST_PAUSE;
+            let mut pause = FIRST_BACKOFF;
             loop {
                 if let Some(open) = &mut events
                     && let Some(event) = open.next().await
@@ -137,7 +137,7 @@ impl Merge {
                     return Some(((source.clone(), event), (fanout, version, source, events)));
                 }
                 sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_PAUSE);
+                pause = (pause * 2).min(MAX_BACKOFF);
                 events = fanout.open(&source, version.as_ref()).await.ok();
             }
         });

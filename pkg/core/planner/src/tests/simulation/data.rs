@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoy_api::{KindName, MovePhase, PurgeMode, ResourceBinding, Work};
+use convoy_api::{GroupVersionKind, MovePhase, PurgeMode, ResourceBinding, Work};
 use fastrand::Rng;
 use serde_json::json;
 
 use super::History;
 use super::judge::Breach;
 use crate::tests::hub::{CLUSTERS, Hub, position};
-use crate::{Pins, Surroundings, Template, Whereabouts, with_removal_cause};
+use crate::{ObservedState, PinnedRevisions, Template, WorkInputs, with_removal_cause};
 
 #[derive(Default)]
 pub(super) struct Data {
@@ -84,7 +84,7 @@ impl History {
     /// One pass over the shared claim, and each member's answer to it.
     fn propagate_shared_claim(&mut self) {
         let (Some((binding, works)), hub) = (&mut self.data.shared, &mut self.hub) else { return };
-        let (kind, meta) = (KindName::new("v1", "PersistentVolumeClaim"), convoy_api::named("shop", "shared"));
+        let (kind, meta) = (GroupVersionKind::new("v1", "PersistentVolumeClaim"), convoy_api::named("shop", "shared"));
         let template =
             Template::new(&kind, &meta, "", json!({"apiVersion": "v1", "kind": kind.kind, "metadata": meta}));
         let (claimed, parent) = (hub.planner.claim(&meta, "", &[], None, |_, _| None), hub.binding.clone().unwrap());
@@ -92,9 +92,9 @@ impl History {
         needed_in.extend(parent.move_record().into_iter().flat_map(|record| record.from).map(|origin| origin.name));
         let bound = hub.planner.bind(&template, &claimed, &[parent.into()], binding.as_ref(), String::new);
         *binding = Some(bound.unwrap().unwrap().binding);
-        let at = Whereabouts { template: &template, works, fleet: &hub.fleet, is_refused: false, now: hub.now };
-        let (binding, pins) = (binding.as_ref(), &Pins::default());
-        let around = Surroundings {
+        let at = ObservedState { template: &template, works, fleet: &hub.fleet, is_refused: false, now: hub.now };
+        let (binding, pins) = (binding.as_ref(), &PinnedRevisions::default());
+        let around = WorkInputs {
             binding,
             overrides: &[],
             needed_in: &needed_in,
@@ -133,10 +133,10 @@ impl History {
         let claims = old.reported().and_then(|reported| reported.claims.as_ref()).filter(|claims| claims.count > 0);
         let with_claims = claims.map_or(0, |claims| claims.replicas.unwrap_or(i32::MAX)).min(before);
         let (spec, binding) = (self.spec(), self.hub.binding.as_ref().unwrap());
-        let is_direct = |task: &convoy_api::EvictionTask| {
+        let is_direct = |task: &convoy_api::GracefulEvictionTask| {
             task.from_cluster == cluster && task.purge_mode == Some(PurgeMode::Directly)
         };
-        let is_allowed = convoy_safe_removal::may_leave_claims(&self.hub.whereabouts().template.object)
+        let is_allowed = convoy_safe_removal::may_leave_claims(&self.hub.observed_state().template.object)
             || spec.graceful_eviction_tasks.iter().any(is_direct)
             || binding.move_record().is_some_and(|record| record.phase == MovePhase::Returned);
         let is_to_be_replaced = if spec.is_divided() {

@@ -71,7 +71,7 @@ impl History {
         homing.returns += 1;
         let ready = fleet.get("east").unwrap().condition(READY).unwrap();
         let fit_for = now.duration_since(homing.tainted[position("east")].max(ready.last_transition_time));
-        if ready.holds() && fit_for >= SignedDuration::from_secs(RECOVERY) {
+        if ready.is_true() && fit_for >= SignedDuration::from_secs(RECOVERY) {
             Ok(())
         } else {
             Err(Breach::ReturnedEarly)

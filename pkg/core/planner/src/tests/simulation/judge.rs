@@ -58,13 +58,13 @@ impl History {
     }
 
     fn stops_first(&self) -> bool {
-        let is_direct = |task: &convoy_api::EvictionTask| task.purge_mode == Some(PurgeMode::Directly);
+        let is_direct = |task: &convoy_api::GracefulEvictionTask| task.purge_mode == Some(PurgeMode::Directly);
         self.spec().resource.kind == "StatefulSet" || self.spec().graceful_eviction_tasks.iter().any(is_direct)
     }
 
     pub(super) fn binding_changed(&mut self, before: Option<&BindingSpec>) {
         let situation =
-            self.hub.planner.situation(self.hub.binding.as_ref().unwrap(), &self.hub.whereabouts(), &[].into());
+            self.hub.planner.removal_inputs(self.hub.binding.as_ref().unwrap(), &self.hub.observed_state(), &[].into());
         let sites = convoy_safe_removal::pin(&situation).map_or(situation.sites, |pinned| pinned.situation.sites);
         let shares =
             CLUSTERS.map(|name| sites.iter().find(|it| it.cluster == name).and_then(|it| it.share).unwrap_or(0));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{ClusterState, OnFailure, RevisionOutcome, RolloutPhase, Work};
-use convoy_rollout::{HISTORY_LIMIT, Wish};
+use convoy_rollout::{HISTORY_LIMIT, RolloutAction};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -54,7 +54,7 @@ impl History {
     }
 
     pub(super) fn release_sometimes(&mut self) -> Result<(), Breach> {
-        let wish = match self.releases.is_some().then(|| self.random.u8(..32)) {
+        let request_rollout_action = match self.releases.is_some().then(|| self.random.u8(..32)) {
             Some(0..3) => return Ok(_ = self.release("good")),
             Some(3..6) => return Ok(_ = self.release("bad")),
             Some(6..9) => {
@@ -64,14 +64,14 @@ impl History {
                 };
             }
             Some(9..13) => return self.calm(),
-            Some(13) => Wish::Pause,
-            Some(14..17) => Wish::Resume,
-            Some(17) => Wish::Undo { to: None },
-            Some(18..21) => Wish::Approve { stage: None, revision: None },
+            Some(13) => RolloutAction::Pause,
+            Some(14..17) => RolloutAction::Resume,
+            Some(17) => RolloutAction::Undo { to: None },
+            Some(18..21) => RolloutAction::Approve { stage: None, revision: None },
             _ => return Ok(()),
         };
-        let result = self.hub.wish(&wish);
-        self.log.push(format!("{wish:?} {result:?}"));
+        let result = self.hub.request_rollout_action(&request_rollout_action);
+        self.log.push(format!("{request_rollout_action:?} {result:?}"));
         Ok(())
     }
 
@@ -126,7 +126,7 @@ impl History {
         for _ in 0..4 {
             self.calm()?;
             self.hub.wait(70);
-            let _ = self.hub.wish(&Wish::Approve { stage: None, revision: None });
+            let _ = self.hub.request_rollout_action(&RolloutAction::Approve { stage: None, revision: None });
         }
         self.calm()
     }

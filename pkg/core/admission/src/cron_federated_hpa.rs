@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::{CronFederatedHPA, TimedRule};
+use convoy_api::{CronFederatedHPA, CronFederatedHpaRule};
 use convoy_autoscaling::{Schedule, time_zone};
 use jiff::tz::TimeZone;
 
 use crate::autoscaler::check_reference;
 use crate::refusal::{Errors, indexed};
-use crate::{Refusal, Request, Rules};
+use crate::{AdmissionError, Request, Rules};
 
 pub const RULES: Rules = Rules { default: |_, _, _| {}, validate, warnings: |_, _| Vec::new() };
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(CronFederatedHPA { spec, .. }) = request.changed()? else { return Ok(()) };
     check_reference(errors, "spec.scaleTargetRef", &spec.scale_target_ref);
     if spec.targets_autoscaler() && spec.scale_target_ref.kind != "FederatedHPA" {
@@ -41,7 +41,7 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn check_bounds(errors: &mut Errors, field: &str, rule: &TimedRule) {
+fn check_bounds(errors: &mut Errors, field: &str, rule: &CronFederatedHpaRule) {
     for (name, bound) in
         [("targetMinReplicas", rule.target_min_replicas), ("targetMaxReplicas", rule.target_max_replicas)]
     {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use convoy_api::{CronFederatedHPA, Execution, Metadata, RuleHistory, TimedRule, TimedScalerStatus};
+use convoy_api::{CronFederatedHPA, CronFederatedHpaRule, CronFederatedHpaStatus, Execution, Metadata, RuleHistory};
 use convoy_autoscaling::{Due, advance, record};
 use convoy_runtime::{Client, Error, Key, Priority, Queue, Recorder, Regarding, Resource, Store, metrics};
 use jiff::Timestamp;
@@ -27,7 +27,7 @@ const WORKERS: usize = 8;
 /// Timers follow the monotonic clock, and schedules the wall clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
-pub struct ByTime {
+pub struct CronFederatedHpaController {
     scalers: Arc<Store<CronFederatedHPA>>,
     client: Client,
     targets: Arc<Targets>,
@@ -35,7 +35,7 @@ pub struct ByTime {
     queue: Arc<Queue<Key>>,
 }
 
-impl ByTime {
+impl CronFederatedHpaController {
     pub fn new(client: &Client, targets: Arc<Targets>, recorder: Recorder) -> Arc<Self> {
         let (scalers, queue) = (Store::new(client, Resource::of::<CronFederatedHPA>()), Queue::new("cronFederatedHPA"));
         queue.follow(&scalers, |key, _| Some(key.clone()));
@@ -73,7 +73,7 @@ impl ByTime {
                 Ok(Some(run @ (Due::Run(time) | Due::Missed(time)))) => due.push((time, histories.len(), run)),
                 Ok(None) => {}
                 Err(cause) => {
-                    self.recorder.failed(&regarding, "StartRuleFailed", format!("Rule {}: {cause}", rule.name));
+                    self.recorder.warning(&regarding, "StartRuleFailed", format!("Rule {}: {cause}", rule.name));
                 }
             }
             histories.push(history);
@@ -86,11 +86,11 @@ impl ByTime {
                 Due::Missed(_) => Err("it was missed by more than five minutes, and is not made up".to_owned()),
             };
             outcome.as_ref().err().into_iter().for_each(|cause| {
-                self.recorder.failed(&regarding, "ScaleFailed", format!("Rule {}: {cause}", rule.name));
+                self.recorder.warning(&regarding, "ScaleFailed", format!("Rule {}: {cause}", rule.name));
             });
             record(rule, &mut histories[position], time, outcome, Timestamp::now());
         }
-        let status = TimedScalerStatus { execution_histories: histories };
+        let status = CronFederatedHpaStatus { execution_histories: histories };
         if status != stored {
             let written = self.scalers.set_status(&scaler.metadata, &status).await;
             written
@@ -98,14 +98,18 @@ impl ByTime {
                 .err()
                 .filter(|it| !it.is_stale())
                 .into_iter()
-                .for_each(|it| self.recorder.failed(&regarding, "UpdateStatusFailed", it.to_string()));
+                .for_each(|it| self.recorder.warning(&regarding, "UpdateStatusFailed", it.to_string()));
             written?;
         }
         Ok(status.execution_histories.iter().filter_map(|history| history.next_execution_time).min())
     }
 
     /// The outer error may pass, so the run is tried again. The inner one goes into the history.
-    async fn attempt(&self, scaler: &CronFederatedHPA, rule: &TimedRule) -> Result<Result<Execution, String>, Error> {
+    async fn attempt(
+        &self,
+        scaler: &CronFederatedHPA,
+        rule: &CronFederatedHpaRule,
+    ) -> Result<Result<Execution, String>, Error> {
         let (started, result) = (Instant::now(), self.apply(scaler, rule).await);
         RUNS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         match result {
@@ -116,7 +120,7 @@ impl ByTime {
         }
     }
 
-    async fn apply(&self, scaler: &CronFederatedHPA, rule: &TimedRule) -> Result<Execution, Error> {
+    async fn apply(&self, scaler: &CronFederatedHPA, rule: &CronFederatedHpaRule) -> Result<Execution, Error> {
         let target = self.targets.find(scaler.metadata.namespace(), &scaler.spec.scale_target_ref).await?;
         if scaler.spec.targets_autoscaler() {
             let bounds = [("minReplicas", rule.target_min_replicas), ("maxReplicas", rule.target_max_replicas)];

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::refusal::{Errors, indexed};
-use crate::{Context, Refusal, Request, Rules, cluster, edit, labels};
+use crate::{AdmissionError, Context, Request, Rules, cluster, edit, labels};
 
 pub const RULES: Rules = Rules {
     default: |service, old, context| edit::ensure_id(service, old, keys::SHARED_SERVICE_ID, &context.id),
@@ -17,7 +17,7 @@ pub const RULES: Rules = Rules {
     warnings,
 };
 
-fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), Refusal> {
+fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     check_load_balancer(errors, request);
     let Some(MultiClusterService { metadata, spec, .. }) = request.changed()? else { return Ok(()) };
     labels::check_service_name(errors, "metadata.name", metadata.name());

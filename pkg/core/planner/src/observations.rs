@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use convoy_api::{
     APPLIED, Cluster, ClusterProgress, Conditions, DISPATCHING, Metadata, READY, ResourceBinding, RolloutStage, Work,
 };
-use convoy_rollout::Sighting;
+use convoy_rollout::ClusterObservation;
 use convoy_scheduler::is_in_affinity;
 use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
 use crate::failback::is_sound;
-use crate::{Planner, Snapshot, Whereabouts};
+use crate::{ObservedState, Planner, Snapshot};
 
 use crate::Staging;
 use crate::rollout::{ingredients, question};
@@ -23,34 +23,36 @@ impl Planner {
         snapshots: &BTreeMap<i64, Snapshot>,
         good: i64,
         staging: &Staging<'_>,
-        at: &Whereabouts<'_>,
-    ) -> Sighting {
+        at: &ObservedState<'_>,
+    ) -> ClusterObservation {
         let (name, binding) = (progress.name.as_str(), staging.binding);
         let cluster = match at.fleet.get(name).filter(|cluster| cluster.is_ready()) {
-            None => return Sighting::OutOfReach("the cluster is not Ready".into()),
+            None => return ClusterObservation::OutOfReach("the cluster is not Ready".into()),
             Some(cluster) if cluster.is_paused() || binding.spec.suspends_dispatching_in(name) => {
-                return Sighting::OutOfReach("writes to the cluster are paused or suspended".into());
+                return ClusterObservation::OutOfReach("writes to the cluster are paused or suspended".into());
             }
             Some(cluster) => cluster,
         };
         let work = at.work_in(name).filter(|work| !work.metadata.is_terminating());
         let Some(snapshot) = snapshots.get(&progress.revision) else {
-            return Sighting::Unsent(format!("revision {} is no longer kept", progress.revision));
+            return ClusterObservation::Unsent(format!("revision {} is no longer kept", progress.revision));
         };
         let Some(work) = work.filter(|work| snapshot.workload.is_in(work) && work.status.is_some()) else {
             return match self.render(ingredients(snapshot, staging, at), cluster, None, work, String::new) {
-                Err(error) => Sighting::Unhealthy { why: error.to_string(), not_before: None, is_fresh: true },
-                Ok(_) if work.is_none_or(|work| work.status.is_none()) => Sighting::New,
-                Ok(_) => Sighting::Unsent(String::new()),
+                Err(error) => {
+                    ClusterObservation::Unhealthy { why: error.to_string(), not_before: None, is_fresh: true }
+                }
+                Ok(_) if work.is_none_or(|work| work.status.is_none()) => ClusterObservation::New,
+                Ok(_) => ClusterObservation::Unsent(String::new()),
             };
         };
         match work.current_condition(DISPATCHING) {
-            None => return Sighting::Unreported,
-            Some(paused) if !paused.holds() => return Sighting::OutOfReach(paused.message.clone()),
+            None => return ClusterObservation::Unreported,
+            Some(paused) if !paused.is_true() => return ClusterObservation::OutOfReach(paused.message.clone()),
             Some(_) => {}
         }
         let is_fresh = progress.asked.is_some_and(|asked| work.spec.confirm.ends_with(&question(asked)));
-        let unhealthy = |why| Sighting::Unhealthy { why, not_before: last_break(cluster, work), is_fresh };
+        let unhealthy = |why| ClusterObservation::Unhealthy { why, not_before: last_break(cluster, work), is_fresh };
         for part in &snapshot.dependencies {
             let (id, works) = (part.id(), (staging.works_of)(&part.id()));
             let Some(theirs) = works.iter().find(|work| work.cluster() == name) else { continue };
@@ -59,25 +61,25 @@ impl Planner {
                 snapshots.get(&good).and_then(|good| good.part(&id)).is_some_and(|it| it.digest != part.digest);
             match theirs.current_condition(APPLIED) {
                 _ if !part.is_in(theirs) => {
-                    return Sighting::Unsent(format!("{id} is still at another revision there"));
+                    return ClusterObservation::Unsent(format!("{id} is still at another revision there"));
                 }
-                None if is_changed => return Sighting::Unreported,
-                Some(failed) if is_changed && !failed.holds() => return unhealthy(failed.message.clone()),
+                None if is_changed => return ClusterObservation::Unreported,
+                Some(failed) if is_changed && !failed.is_true() => return unhealthy(failed.message.clone()),
                 _ => {}
             }
         }
-        if let Some(failed) = work.current_condition(APPLIED).filter(|applied| !applied.holds()) {
+        if let Some(failed) = work.current_condition(APPLIED).filter(|applied| !applied.is_true()) {
             return unhealthy(failed.message.clone());
         }
         let replicas = if binding.spec.is_counted() { self.replicas_in(work).unwrap_or(0) } else { 1 };
         // Its Work is about to grow, or waits for another copy to stop.
         if self.present_targets(binding, at).get(name).is_some_and(|share| *share > Some(replicas)) {
-            return Sighting::Unreported;
+            return ClusterObservation::Unreported;
         }
         let expects_ready =
             at.works.iter().any(|work| crate::sites::has_ready_condition(&crate::sites::reflected(work)));
         match self.report_on(binding, work, replicas, expects_ready) {
-            Some(report) if report.is_healthy && report.proven >= replicas => Sighting::Healthy { is_fresh },
+            Some(report) if report.is_healthy && report.proven >= replicas => ClusterObservation::Healthy { is_fresh },
             Some(report) if report.ready.is_some() => {
                 unhealthy(format!("{} of {replicas} pods are available at this revision", report.proven))
             }
@@ -92,7 +94,7 @@ fn last_break(cluster: &Cluster, work: &Work) -> Option<Timestamp> {
     cluster.condition(READY).into_iter().chain(applied).map(|condition| condition.last_transition_time).max()
 }
 
-pub(crate) fn absence_from(stage: &RolloutStage, binding: &ResourceBinding, at: &Whereabouts<'_>) -> Option<String> {
+pub(crate) fn absence_from(stage: &RolloutStage, binding: &ResourceBinding, at: &ObservedState<'_>) -> Option<String> {
     let target = stage.target_cluster.as_ref()?;
     let mut selected = at.fleet.clusters().filter(|cluster| matches_cluster(target, cluster)).peekable();
     if selected.peek().is_none() {

@@ -4,13 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use convoy_api::{
-    ABLE_TO_SCALE, AutoscalerSpec, AutoscalerStatus, Condition, Conditions, FederatedHPA, LabelSelector, Metadata,
+    ABLE_TO_SCALE, Condition, Conditions, FederatedHPA, FederatedHpaSpec, FederatedHpaStatus, LabelSelector, Metadata,
     READABLE, ResourceBinding, SCALING_ACTIVE, names, whole_seconds,
 };
 use convoy_autoscaling::{Decision, History, Load, Settings, Verdict};
-use convoy_member_client::Reach;
+use convoy_member_client::MemberClients;
 use convoy_runtime::{
-    Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store, aside, metrics,
+    Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store, metrics, release_worker_while,
 };
 use dashmap::DashMap;
 use jiff::Timestamp;
@@ -31,10 +31,10 @@ struct Memory {
     selectors: Vec<LabelSelector>,
 }
 
-pub struct ByLoad {
+pub struct FederatedHpaController {
     pub autoscalers: Arc<Store<FederatedHPA>>,
     pub(crate) hub: Arc<HubCache>,
-    pub(crate) reach: Arc<Reach>,
+    pub(crate) reach: Arc<MemberClients>,
     pub(crate) targets: Arc<Targets>,
     recorder: Recorder,
     settings: Settings,
@@ -48,10 +48,10 @@ fn unable(reason: &'static str, cause: impl std::fmt::Display) -> Verdict {
     Verdict::new(ABLE_TO_SCALE, false, reason, cause.to_string())
 }
 
-impl ByLoad {
+impl FederatedHpaController {
     pub fn new(
         hub: &Arc<HubCache>,
-        reach: Arc<Reach>,
+        reach: Arc<MemberClients>,
         targets: Arc<Targets>,
         recorder: Recorder,
         (settings, period): (Settings, Duration),
@@ -104,7 +104,7 @@ impl ByLoad {
         self.memory.insert(key.clone(), memory);
         self.queue.add_after(key, Priority::Status, self.period);
         let verdicts = round.unwrap_or_else(|failure| {
-            self.recorder.failed(&regarding, failure.reason, &failure.message);
+            self.recorder.warning(&regarding, failure.reason, &failure.message);
             vec![failure]
         });
         status.conditions.unset(READABLE);
@@ -119,7 +119,7 @@ impl ByLoad {
             && let Err(error) = self.autoscalers.set_status(meta, &status).await
             && !error.is_stale()
         {
-            self.recorder.failed(&regarding, "FailedUpdateStatus", error.to_string());
+            self.recorder.warning(&regarding, "FailedUpdateStatus", error.to_string());
         }
         Ok(())
     }
@@ -129,9 +129,9 @@ impl ByLoad {
         autoscaler: &FederatedHPA,
         regarding: &Regarding,
         memory: &mut Memory,
-        status: &mut AutoscalerStatus,
+        status: &mut FederatedHpaStatus,
     ) -> Result<Vec<Verdict>, Verdict> {
-        let mut spec: AutoscalerSpec = autoscaler.spec.clone();
+        let mut spec: FederatedHpaSpec = autoscaler.spec.clone();
         spec.metrics.extend(spec.metrics.is_empty().then(convoy_autoscaling::default_metric));
         let target = self.targets.find(autoscaler.metadata.namespace(), &spec.scale_target_ref).await;
         let target = target.map_err(|error| unable("FailedGetScale", error))?;
@@ -142,7 +142,7 @@ impl ByLoad {
             decision
         } else {
             let binding = self.binding(&target)?;
-            let (load, selectors) = aside(self.observe(&spec, &target, &binding)).await;
+            let (load, selectors) = release_worker_while(self.observe(&spec, &target, &binding)).await;
             memory.selectors = selectors.values().filter_map(|text| convoy_selector::parse_labels(text).ok()).collect();
             self.check_rivals(autoscaler, &load)?;
             // The members took their time, and someone may have set the count meanwhile.
@@ -152,9 +152,9 @@ impl ByLoad {
             memory.history.decide(&spec, current, &load, &self.settings, Timestamp::now())
         };
         let Decision { desired, reason, metrics, verdicts, failures } = decision;
-        failures.iter().for_each(|failure| self.recorder.failed(regarding, failure.reason, &failure.message));
+        failures.iter().for_each(|failure| self.recorder.warning(regarding, failure.reason, &failure.message));
         if let Some(failure) = failures.first().filter(|first| verdicts.contains(first)) {
-            self.recorder.failed(regarding, "FailedComputeMetricsReplicas", &failure.message);
+            self.recorder.warning(regarding, "FailedComputeMetricsReplicas", &failure.message);
         }
         (status.desired_replicas, status.current_metrics) = (desired, metrics);
         let mut verdicts =
@@ -163,12 +163,12 @@ impl ByLoad {
         if desired != current {
             let news = format!("New size: {desired}; reason: {reason}");
             if let Err(error) = self.targets.scale(&target, desired).await {
-                self.recorder.failed(regarding, "FailedRescale", format!("{news}; error: {error}"));
+                self.recorder.warning(regarding, "FailedRescale", format!("{news}; error: {error}"));
                 return Err(unable("FailedUpdateScale", error));
             }
             memory.history.scaled(current, desired, Timestamp::now());
             status.last_scale_time = Some(whole_seconds(Timestamp::now()));
-            self.recorder.changed(regarding, "SuccessfulRescale", news);
+            self.recorder.normal(regarding, "SuccessfulRescale", news);
             verdicts.push(Verdict::new(
                 ABLE_TO_SCALE,
                 true,

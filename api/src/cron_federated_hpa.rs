@@ -5,25 +5,25 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{NearbyObject, split_api_version};
+use crate::{CrossVersionObjectReference, split_api_version};
 
 /// What to scale, and when.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "autoscaling.karmada.io", version = "v1alpha1", category = "karmada-io")]
-#[kube(kind = "CronFederatedHPA", shortname = "cronfhpa", namespaced, status = "TimedScalerStatus")]
+#[kube(kind = "CronFederatedHPA", shortname = "cronfhpa", namespaced, status = "CronFederatedHpaStatus")]
 #[kube(doc = "Sets the replicas of a template, or the bounds of a FederatedHPA, at fixed times.")]
 #[kube(printcolumn = r#"{"name":"Reference-Kind","type":"string","jsonPath":".spec.scaleTargetRef.kind"}"#)]
 #[kube(printcolumn = r#"{"name":"Reference-Name","type":"string","jsonPath":".spec.scaleTargetRef.name"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[kube(derive = "Default", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
-pub struct TimedScalerSpec {
+pub struct CronFederatedHpaSpec {
     /// A FederatedHPA, or any object with a scale subresource.
-    pub scale_target_ref: NearbyObject,
-    pub rules: Vec<TimedRule>,
+    pub scale_target_ref: CrossVersionObjectReference,
+    pub rules: Vec<CronFederatedHpaRule>,
 }
 
-impl TimedScalerSpec {
+impl CronFederatedHpaSpec {
     pub fn targets_autoscaler(&self) -> bool {
         split_api_version(&self.scale_target_ref.api_version).0 == "autoscaling.karmada.io"
     }
@@ -31,7 +31,7 @@ impl TimedScalerSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct TimedRule {
+pub struct CronFederatedHpaRule {
     #[schemars(length(min = 1, max = 32))]
     pub name: String,
     /// A cron expression, such as `30 8 * * 1-5`.
@@ -65,7 +65,7 @@ fn history_limit() -> i32 {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct TimedScalerStatus {
+pub struct CronFederatedHpaStatus {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub execution_histories: Vec<RuleHistory>,
 }

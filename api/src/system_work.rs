@@ -3,7 +3,7 @@
 use crate::{Metadata, OwnerReference, RawJson, Work, keys, named, names};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct OwnWork {
+pub struct SystemWork {
     pub cluster: String,
     pub manifest: RawJson,
     /// `None` takes a label off.
@@ -11,13 +11,13 @@ pub struct OwnWork {
     pub annotations: Vec<(&'static str, String)>,
     pub owner: Option<OwnerReference>,
     /// It only stores the manifest on the hub.
-    pub is_record: bool,
+    pub is_hub_only: bool,
 }
 
-impl OwnWork {
+impl SystemWork {
     pub fn new(cluster: &str, manifest: RawJson) -> Self {
         let (labels, annotations) = Default::default();
-        Self { cluster: cluster.to_owned(), manifest, labels, annotations, owner: None, is_record: false }
+        Self { cluster: cluster.to_owned(), manifest, labels, annotations, owner: None, is_hub_only: false }
     }
 
     pub fn name(&self) -> String {
@@ -37,7 +37,7 @@ impl OwnWork {
         self.labels.iter().for_each(|(key, value)| meta.set_label(key, value.as_deref()));
         self.annotations.iter().for_each(|(key, value)| meta.set_annotation(key, Some(value)));
         meta.owner_references = self.owner.clone().map(|owner| vec![owner]);
-        if self.is_record {
+        if self.is_hub_only {
             meta.set_label(keys::INSTRUCTION, Some("suppressed"));
             work.spec.suspend_dispatching = Some(true);
         } else {
@@ -50,7 +50,7 @@ impl OwnWork {
 
 impl Work {
     /// Whether it only stores an object of a multi-cluster service on the hub, and is never applied.
-    pub fn is_record(&self) -> bool {
+    pub fn is_hub_only(&self) -> bool {
         self.is_suspended()
             && [keys::COLLECTED_FOR, keys::SHARED_SERVICE.name].iter().any(|key| self.metadata.label(key).is_some())
     }
@@ -59,7 +59,7 @@ impl Work {
     /// keeping it would send requests to pods that are gone.
     pub fn only_tells_of_endpoints(&self) -> bool {
         let is_slice = |manifest: &RawJson| manifest.reference().kind == "EndpointSlice";
-        self.is_record()
+        self.is_hub_only()
             || self.metadata.annotation(keys::PROVIDER).is_some()
             || self.metadata.name().starts_with(keys::IMPORTED_PREFIX)
                 && self.spec.workload.manifests.iter().all(is_slice)

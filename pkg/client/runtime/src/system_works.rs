@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoy_api::{Metadata, OwnWork, SyncMode, Work, keys, names};
+use convoy_api::{Metadata, SyncMode, SystemWork, Work, keys, names};
 use futures::future::join_all;
 
 use crate::{Delete, Error, HubCache, Key};
@@ -13,12 +13,12 @@ impl HubCache {
     /// up no other Work.
     ///
     /// Call it again when one of them is gone, or a cluster's namespace has come.
-    pub async fn keep_works(&self, wanted: &[OwnWork], own: &[Arc<Work>]) -> Result<bool, Error> {
-        let key_of = |work: &OwnWork| Key::new(&names::execution_namespace(&work.cluster), &work.name());
+    pub async fn ensure_works(&self, wanted: &[SystemWork], own: &[Arc<Work>]) -> Result<bool, Error> {
+        let key_of = |work: &SystemWork| Key::new(&names::execution_namespace(&work.cluster), &work.name());
         let wanted: Vec<_> = wanted.iter().map(|work| (key_of(work), work)).collect();
         let owned: BTreeSet<_> = own.iter().map(|work| Key::of(&work.metadata)).collect();
         let mut results =
-            join_all(wanted.iter().map(|(key, work)| self.keep_work(key, work, owned.contains(key)))).await;
+            join_all(wanted.iter().map(|(key, work)| self.ensure_work(key, work, owned.contains(key)))).await;
 
         let kept: BTreeSet<_> = wanted.iter().map(|(key, _)| key).collect();
         let surplus =
@@ -28,7 +28,7 @@ impl HubCache {
         results.into_iter().try_fold(false, |wrote, result| Ok(wrote | result?))
     }
 
-    async fn keep_work(&self, key: &Key, wanted: &OwnWork, is_own: bool) -> Result<bool, Error> {
+    async fn ensure_work(&self, key: &Key, wanted: &SystemWork, is_own: bool) -> Result<bool, Error> {
         let is_lasting = self.clusters.get(&Key::new("", &wanted.cluster)).is_some_and(|it| !it.is_leaving())
             && self.namespaces.get(&Key::new("", &key.namespace)).is_some_and(|it| !it.meta.is_terminating());
         let stored = self.works.get(key);
@@ -36,13 +36,13 @@ impl HubCache {
         // Karmada's agents apply a manifest as it is, and later know the object only by these marks.
         let cluster = self.clusters.get(&Key::new("", &wanted.cluster));
         if let Some(cluster) =
-            cluster.filter(|it| !wanted.is_record && (it.spec.sync_mode == SyncMode::Pull || it.needs_work_labels()))
+            cluster.filter(|it| !wanted.is_hub_only && (it.spec.sync_mode == SyncMode::Pull || it.needs_work_labels()))
         {
             let mut manifest = wanted.manifest.parse()?;
             convoy_work::render::name_work(&mut manifest, &work.metadata, cluster.needs_work_labels());
             work.spec.workload.manifests = vec![(&manifest).into()];
         }
-        if let Some(stored) = stored.as_ref().filter(|old| !wanted.is_record && differs_only_in_marks(old, &work)) {
+        if let Some(stored) = stored.as_ref().filter(|old| !wanted.is_hub_only && differs_only_in_marks(old, &work)) {
             work.spec.workload.clone_from(&stored.spec.workload);
         }
         match stored {

@@ -15,22 +15,22 @@ static SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
 });
 
 /// By Work: the generation that is on its way, and when the change behind it was queued.
-pub struct Transit(Arc<DashMap<Key, (i64, Instant)>>);
+pub struct DeliveryLatency(Arc<DashMap<Key, (i64, Instant)>>);
 
-impl Transit {
+impl DeliveryLatency {
     pub(crate) fn new(works: &Store<Work>) -> Self {
-        let transit = Self(Arc::default());
-        let under_way = transit.0.clone();
+        let delivery_latency = Self(Arc::default());
+        let under_way = delivery_latency.0.clone();
         works.on_change(move |change| {
             if change.new.is_none() {
                 under_way.remove(change.key);
             }
         });
-        transit
+        delivery_latency
     }
 
     /// To be called by a reconcile before it writes the Work with a new spec.
-    pub fn departs(&self, work: &Work) {
+    pub fn start(&self, work: &Work) {
         self.0.entry(Key::of(&work.metadata)).or_insert((work.metadata.generation() + 1, queued_at()));
     }
 
@@ -38,7 +38,7 @@ impl Transit {
         self.0.remove(&Key::of(&work.metadata));
     }
 
-    pub fn arrived(&self, work: &Work) {
+    pub fn observe(&self, work: &Work) {
         let is_applied = |_: &Key, (generation, _): &(i64, Instant)| *generation <= work.metadata.generation();
         if let Some((_, (_, since))) = self.0.remove_if(&Key::of(&work.metadata), is_applied) {
             SECONDS.with_label_values::<&str>(&[]).observe(since.elapsed().as_secs_f64());
