@@ -32,6 +32,9 @@ if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is m
 step "Generated files"
 hack/generate.sh --check
 
+step "Layers"
+cargo test --locked --workspace --test layers
+
 step "Unit tests"
 hack/tools-test.sh
 hack/prometheus.sh >/dev/null

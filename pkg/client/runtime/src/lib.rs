@@ -14,6 +14,7 @@ mod queue;
 mod resource;
 mod system_works;
 mod task;
+mod warnings;
 
 pub use blocking_pool::BlockingPool;
 pub use cache::{Cached, Cause, Change, Index, ListFilter, PackedUnstructured, Store, Typed, Unreadable, Unstructured};
@@ -24,6 +25,7 @@ pub use events::{EventLevel, Recorder, Regarding};
 pub use hub_cache::HubCache;
 pub use leader::{ElectionTiming, Fence, LeadershipLost, lead};
 pub use priority::Priority;
-pub use queue::{Queue, QueueKey, release_worker_while};
+pub use queue::{Action, Queue, QueueKey, ReconcileError, release_worker_while};
 pub use resource::{Key, Resource, escape};
 pub use task::Task;
+pub use warnings::RecentWarnings;

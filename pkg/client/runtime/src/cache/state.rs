@@ -10,6 +10,7 @@ use tokio::sync::watch;
 
 use super::{Cause, Change, Unreadable};
 use crate::Key;
+use crate::task::exit_on_panic;
 
 pub(super) type Contents<T> = Result<Arc<T>, Arc<Unreadable>>;
 type Handler<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
@@ -148,9 +149,14 @@ impl<T> State<T> {
             unreadable: new.as_ref().and_then(|contents| contents.as_ref().err()).map(Arc::as_ref),
             cause,
         };
-        for handler in &writer.handlers {
-            handler(&change);
-        }
+        // Each key that a handler enqueues is logged inside this span, which so says why it was enqueued.
+        let kind = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
+        let _span = tracing::debug_span!(parent: None, "change", kind, object = %key, ?cause).entered();
+        exit_on_panic(|| {
+            for handler in &writer.handlers {
+                handler(&change);
+            }
+        });
     }
 }
 

@@ -184,8 +184,15 @@ impl Client {
         request.headers_mut().entry(USER_AGENT).or_insert(agent);
         request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
         request.headers_mut().extend(self.headers.as_deref().cloned().unwrap_or_default());
+        // Only the path is logged. A body may be a Secret.
+        let written = (method != Method::GET && tracing::enabled!(tracing::Level::DEBUG))
+            .then(|| request.uri().path().to_owned());
         let result = transport.oneshot(request.map(Full::new)).await;
         let status = result.as_ref().map(Response::status);
+        if let Some(path) = written {
+            let (member, code) = (&self.connections.options.member, status.as_ref().ok().map(StatusCode::as_u16));
+            tracing::debug!(%method, path, member, code, "wrote");
+        }
         REQUESTS.with_label_values(&[status.as_ref().map_or("<error>", StatusCode::as_str), method.as_str()]).inc();
         result.map_err(|error| Error::transport(&*error))
     }

@@ -57,7 +57,7 @@ mod tests {
                     release_worker_while(std::future::pending::<()>()).await;
                 }
                 done.send(key.name).unwrap();
-                Ok(())
+                Ok::<_, crate::Error>(())
             }
         };
         tokio::select! {

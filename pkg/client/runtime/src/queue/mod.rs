@@ -2,6 +2,7 @@
 
 mod aside;
 mod backlog;
+mod result;
 
 use std::fmt::Display;
 use std::hash::Hash;
@@ -16,12 +17,14 @@ use parking_lot::Mutex;
 use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 pub use self::aside::release_worker_while;
 use self::aside::{SIGNALS, Signals};
 use self::backlog::{Backlog, Started};
+pub use self::result::{Action, ReconcileError};
 use crate::metrics::{Ages, Aging};
-use crate::{Cached, Cause, Error, Key, Priority, Store, metrics};
+use crate::{Cached, Cause, Key, Priority, RecentWarnings, Store, metrics};
 
 static DEPTH: LazyLock<GaugeVec> = LazyLock::new(|| metrics::gauge("workqueue_depth", "Keys that wait", &["name"]));
 static RETRIES: LazyLock<IntCounterVec> =
@@ -64,6 +67,7 @@ pub struct Queue<K> {
     name: &'static str,
     backlog: Mutex<Backlog<K>>,
     signals: Arc<Signals>,
+    warnings: RecentWarnings,
 }
 
 /// One queue's part of a depth gauge, which the queues of all members share.
@@ -99,18 +103,21 @@ impl<K: QueueKey> Queue<K> {
 
     /// Within a priority, a key of higher rank goes first. `rank` must be quick, and must not use the queue.
     pub fn ranked(name: &'static str, rank: impl Fn(&K) -> i32 + Send + 'static) -> Arc<Self> {
-        let queue = Arc::new(Self { name, backlog: Mutex::new(Backlog::new(Box::new(rank))), signals: Arc::default() });
+        let backlog = Mutex::new(Backlog::new(Box::new(rank)));
+        let queue = Arc::new(Self { name, backlog, signals: Arc::default(), warnings: RecentWarnings::default() });
         OLDEST.track(name, &queue);
         queue
     }
 
     pub fn add(&self, key: K, priority: Priority) {
+        tracing::debug!(queue = self.name, %key, ?priority, "enqueued");
         self.backlog.lock().add(key, priority, Instant::now());
         self.signals.wake.notify_one();
     }
 
     /// A later call never postpones an earlier one, so this also coalesces changes within a bounded delay.
     pub fn add_after(&self, key: K, priority: Priority, delay: Duration) {
+        tracing::debug!(queue = self.name, %key, ?priority, ?delay, "enqueued");
         let (mut backlog, due) = (self.backlog.lock(), Instant::now() + delay);
         if backlog.next_due().is_none_or(|next| due < next) {
             self.signals.wake.notify_one();
@@ -134,49 +141,91 @@ impl<K: QueueKey> Queue<K> {
     }
 
     /// Reconciles keys until dropped, at most `workers` at a time and never one key twice at once.
-    pub async fn run<F>(&self, workers: usize, reconcile: impl Fn(K) -> F)
+    ///
+    /// A controller that never requeues may return `()` for its [`Action`], and one that can fail only in its
+    /// requests may return the client's error.
+    pub async fn run<F, A, E>(&self, workers: usize, reconcile: impl Fn(K) -> F)
     where
-        F: Future<Output = Result<(), Error>> + Send + 'static,
+        F: Future<Output = Result<A, E>> + Send + 'static,
+        A: Into<Action>,
+        E: Into<ReconcileError>,
     {
         let mut running = JoinSet::new();
         let mut depth = ReportedDepth { gauge: DEPTH.with_label_values(&[self.name]), share: 0.0 };
         loop {
             let aside = || self.signals.aside.load(Ordering::Relaxed);
             while let Some(started) = { self.backlog.lock().start(workers, aside(), Instant::now()) } {
-                // Boxed, or each wrapper would copy its kilobytes.
-                let work = SIGNALS.scope(self.signals.clone(), Box::pin(reconcile(started.key.clone())));
-                running.spawn(attempt(self.name, started, work));
+                // The future is boxed, because each wrapper around it would otherwise copy its kilobytes.
+                let work = Box::pin(reconcile(started.key.clone())).map(|it| it.map(Into::into).map_err(Into::into));
+                let span = tracing::debug_span!("reconcile", queue = self.name, key = %started.key, priority = ?started.priority);
+                running.spawn(attempt(self.name, started, SIGNALS.scope(self.signals.clone(), work)).instrument(span));
             }
             depth.set(self.backlog.lock().depth());
             let due = self.backlog.lock().next_due();
             tokio::select! {
-                Some(Ok((started, succeeded))) = running.join_next() => {
-                    self.backlog.lock().finish(started.key, started.priority, succeeded, Instant::now());
-                }
+                Some(Ok((started, result))) = running.join_next() => self.finish(started, result),
                 () = self.signals.wake.notified() => {}
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
         }
+    }
+
+    fn finish(&self, Started { key, priority, .. }: Started<K>, result: Result<Action, ReconcileError>) {
+        let (queue, needs_retry) = (self.name, !matches!(result, Ok(_) | Err(ReconcileError::Terminal(_))));
+        match result {
+            Ok(Action { requeue: Some((delay, priority)) }) => self.add_after(key.clone(), priority, delay),
+            Ok(_) => {}
+            Err(error @ ReconcileError::Terminal(_)) => tracing::info!(queue, %key, %error, "waits for an edit"),
+            Err(error) if error.is_stale() => tracing::debug!(queue, %key, %error, "the cache was behind"),
+            Err(error) if self.warnings.is_due(error.cause(), Instant::now().into_std()) => {
+                tracing::warn!(queue, %key, %error, "reconcile failed, and will be retried; -v 4 shows every such failure");
+            }
+            Err(error) => tracing::debug!(queue, %key, %error, "reconcile failed, and will be retried"),
+        }
+        if needs_retry {
+            RETRIES.with_label_values(&[queue]).inc();
+        }
+        self.backlog.lock().finish(key, priority, !needs_retry, Instant::now());
     }
 }
 
 async fn attempt<K: QueueKey>(
     queue: &'static str,
     started: Started<K>,
-    work: impl Future<Output = Result<(), Error>>,
-) -> (Started<K>, bool) {
+    work: impl Future<Output = Result<Action, ReconcileError>>,
+) -> (Started<K>, Result<Action, ReconcileError>) {
     WAITED.with_label_values(&[queue]).observe(started.queued_at.elapsed().as_secs_f64());
     let timer = WORKED.with_label_values(&[queue]).start_timer();
     let work = QUEUED_AT.scope(started.queued_at, started.priority.scope(work));
     let result = AssertUnwindSafe(work).catch_unwind().await;
     timer.observe_duration();
-    let key = &started.key;
-    match result {
-        Ok(Ok(())) => return (started, true),
-        Ok(Err(error)) if error.is_stale() => tracing::debug!(queue, %key, %error, "the cache was behind"),
-        Ok(Err(error)) => tracing::warn!(queue, %key, %error, "reconcile failed, and will be retried"),
-        Err(_) => tracing::error!(queue, %key, "reconcile panicked, and will be retried"),
+    // One bad object must not stop the others, so a reconcile's panic is a failure like any other.
+    (started, result.unwrap_or_else(|_| Err(ReconcileError::transient("the reconcile panicked"))))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU32;
+
+    use super::*;
+
+    /// How often a key is reconciled in a minute, if its reconcile always gives this result.
+    async fn attempts(result: Result<Action, ReconcileError>) -> u32 {
+        let (queue, count) = (Queue::new("test"), AtomicU32::new(0));
+        queue.add(Key::new("shop", "web"), Priority::Fresh);
+        let reconciling = queue.run(1, |_| {
+            count.fetch_add(1, Ordering::Relaxed);
+            std::future::ready(result.clone())
+        });
+        tokio::time::timeout(Duration::from_mins(1), reconciling).await.unwrap_err();
+        count.into_inner()
     }
-    RETRIES.with_label_values(&[queue]).inc();
-    (started, false)
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_comes_back_for_a_requeue_or_a_transient_failure_and_not_for_a_fault_in_its_spec() {
+        assert_eq!(attempts(Ok(Action::await_change())).await, 1);
+        assert_eq!(attempts(Ok(Action::requeue(Priority::Resync, Duration::from_secs(25)))).await, 3);
+        assert_eq!(attempts(Err(ReconcileError::terminal("rename one of the two"))).await, 1);
+        assert!(attempts(Err(ReconcileError::transient("the webhook timed out"))).await > 3);
+    }
 }
