@@ -1,4 +1,4 @@
-//! Turns source text into bytecode that any state can load. No other bytecode is ever loaded.
+//! Compiles source text into bytecode that any Lua state can load. Bytecode from any other source is never loaded.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,9 +10,10 @@ use crate::{Error, ErrorKind};
 
 /// What Lua calls the user's script in messages and stack frames.
 pub const SCRIPT_CHUNK: &str = "script";
-/// The parser cannot be interrupted, and takes quadratic time on a long chain of `or`.
+/// The size of the source is limited because the parser cannot be interrupted, and takes quadratic time on a long chain
+/// of `or`.
 pub const MAX_SOURCE_BYTES: usize = 128 << 10;
-/// The local that holds `join` of prelude.lua.
+/// The name of the local variable that holds prelude.lua's `join` in a rewritten script.
 const JOIN: &str = "_convoy_join";
 
 /// A compiled script. Clones share it.
@@ -36,7 +37,8 @@ impl Script {
         Self::new(name, bytecode(chunk, source, with_joins))
     }
 
-    /// Leaves `..` as it is, for the code that implements the rewritten form.
+    /// Compiles without rewriting `..`. This is for the prelude, which implements the `join` that the rewritten form
+    /// uses.
     pub(crate) fn compile_verbatim(name: &str, source: &str) -> Result<Self, Error> {
         Self::new(name, bytecode(name, source, |_| None))
     }
@@ -66,16 +68,19 @@ impl std::fmt::Debug for Script {
 fn bytecode(chunk: &str, source: &str, rewrite: fn(&[u8]) -> Option<Vec<u8>>) -> mlua::Result<Vec<u8>> {
     let lua = Lua::new_with(StdLib::NONE, LuaOptions::new())?;
     let parse = |text: &[u8]| lua.load(text).set_name(format!("={chunk}")).set_mode(ChunkMode::Text).into_function();
-    // Errors must describe the text that the user wrote.
+    // Parse the original source first, so that a syntax error describes the text that the user wrote.
     let written = parse(source.as_bytes())?;
-    // Rewriting doubles the operands, which takes a chain of about a hundred past the parser's limit.
+    // Rewriting doubles the operands of `..`, so a chain of about a hundred exceeds the parser's limit. The original
+    // source is then used.
     let function = rewrite(source.as_bytes()).and_then(|text| parse(&text).ok()).unwrap_or(written);
     Ok(function.dump(false))
 }
 
-/// Rewrites each `a .. b` of valid source as `a .. join .. b`, keeping every line in place. `None` if there is none.
+/// Rewrites each `a .. b` in valid source as `a .. join .. b`, without changing any line number. `None` if the source
+/// has no `..`.
 ///
-/// Lua's own `..` rounds numbers to 14 digits. The metamethod of `join` sees both operands first.
+/// Lua's own `..` rounds numbers to 14 digits. The metamethod of `join` gets both operands before that happens, and
+/// formats numbers itself.
 fn with_joins(source: &[u8]) -> Option<Vec<u8>> {
     let mut text = format!("local {JOIN} = ...; ").into_bytes();
     let mut rewritten = false;

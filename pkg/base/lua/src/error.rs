@@ -4,9 +4,10 @@ use mlua::Lua;
 
 use crate::compile::SCRIPT_CHUNK;
 
-/// Messages end up in conditions and logs, and a script chooses their text.
+/// Messages are cut to this length, because a script chooses their text and they end up in conditions and logs.
 const MAX_MESSAGE_BYTES: usize = 512;
-/// How far up the stack to look for the script's own frame. Each step costs as much as its distance.
+/// How far up the stack to look for the script's own frame. Inspecting a frame takes time in proportion to its depth,
+/// so an unbounded search would be quadratic.
 const MAX_FRAMES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,7 +53,7 @@ impl Error {
         Self::new(ErrorKind::Memory, "the script ran out of memory; build smaller strings and tables")
     }
 
-    /// Reads an error that Lua raised as a string, which is how it reports its own limits too.
+    /// Classifies an error that Lua raised as a string. Lua reports running out of memory or stack in this way too.
     pub(crate) fn raised(text: &[u8]) -> Self {
         if text == b"not enough memory" {
             return Self::memory();
@@ -69,7 +70,7 @@ impl Error {
         }
     }
 
-    /// Without a line so far, takes the one that the script is running.
+    /// If the error has no line number yet, sets it to the line that the script is running.
     pub(crate) fn located(mut self, lua: &Lua) -> Self {
         let line_at = |level| {
             lua.inspect_stack(level, |frame| {

@@ -1,6 +1,6 @@
 //! Runs users' Lua 5.1 scripts on JSON values.
 //!
-//! A call sees nothing of the host or of any other call, and ends when it passes one of its [`Limits`].
+//! A call can see nothing of the host or of any other call, and is stopped when it exceeds one of its [`Limits`].
 
 mod compile;
 mod convert;
@@ -21,15 +21,16 @@ pub use compile::Script;
 pub use error::{Error, ErrorKind};
 use state::{PreparedModule, State};
 
-/// More calls than this may run at once; each of the others pays for a new state.
+/// How many Lua states are kept for reuse. More calls than this may run at once, but each extra call has to create a
+/// new state.
 const MAX_IDLE_STATES: usize = 8;
 
 /// What one call may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// For the top level and the function together.
+    /// The time for running the script's top level and the called function together.
     pub time: Duration,
-    /// Lua's heap, with the arguments in it.
+    /// The size of Lua's heap, including the arguments.
     pub memory_bytes: usize,
     /// Levels of tables in an argument or a result.
     pub nesting: usize,
@@ -50,7 +51,8 @@ impl Default for Limits {
     }
 }
 
-/// Gets one value for each Lua argument, `Null` for nil. The script can catch its error.
+/// A Rust function that scripts can call. It gets one value for each Lua argument, with `Null` for nil. The script can
+/// catch its error.
 pub type HostFunction = fn(&[Value]) -> Result<Value, String>;
 
 /// What `require(name)` gives.
@@ -65,11 +67,12 @@ pub enum Module {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Call<'a> {
     pub arguments: &'a [&'a Value],
-    /// Where an empty table that the script made looks up whether it is `{}` or `[]`. With no answer it is removed.
+    /// The objects that decide whether an empty table made by the script becomes `{}` or `[]`, by what they have at the
+    /// same path. If none has an empty value there, the table is removed from the result.
     pub references: &'a [&'a Value],
 }
 
-/// Calls are synchronous, and may run on many threads at once.
+/// Runs scripts within [`Limits`]. Calls are synchronous, and may run on many threads at once.
 pub struct Sandbox {
     modules: Vec<PreparedModule>,
     limits: Limits,
@@ -82,7 +85,7 @@ impl Sandbox {
         Self { modules: modules.into_iter().map(PreparedModule::from).collect(), limits, idle: Mutex::default() }
     }
 
-    /// Runs nothing. A syntax error names its line.
+    /// Compiles a script without running it. A syntax error names its line.
     pub fn compile(&self, name: &str, source: &str) -> Result<Script, Error> {
         Script::compile(name, source)
     }

@@ -1,4 +1,5 @@
-//! What the running call has left. Lua's instruction hook and our own loops both consult it.
+//! Tracks the running call's time and memory against its limits. Both Lua's instruction hook and the loops written in
+//! Rust check it.
 
 use std::time::Instant;
 
@@ -41,7 +42,8 @@ impl Meter {
         Err(Error::new(ErrorKind::Timeout, message))
     }
 
-    /// Lua 5.1 does not collect when an allocation fails, so garbage must go well before the cap is reached.
+    /// Collects garbage if the heap has grown enough. Lua 5.1 does not collect when an allocation fails, so garbage
+    /// must be freed well before the memory cap is reached.
     pub fn collect_if_crowded(&self, lua: &Lua) -> mlua::Result<()> {
         if lua.used_memory() > self.reading.lock().collect_above {
             lua.gc_collect()?;

@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind};
 const MAX_CAPTURES: usize = 32;
 /// Each repetition or parenthesis of a pattern takes one level. Later versions of Lua have the same limit.
 const MAX_DEPTH: usize = 200;
-/// About how many bytes are examined between two looks at the clock.
+/// About how many bytes are examined between two checks of the time limit.
 const STEPS_PER_CHECK: usize = 1 << 14;
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct Matcher<'a> {
     pattern: &'a [u8],
     check_time: &'a dyn Fn() -> Result<(), Error>,
     steps: usize,
-    /// Those of the last match.
+    /// The captures of the last match.
     pub captures: Vec<Capture>,
 }
 

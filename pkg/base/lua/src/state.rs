@@ -15,11 +15,12 @@ use crate::library::{self, Random};
 use crate::meter::Meter;
 use crate::{Call, Error, ErrorKind, HostFunction, Limits, Module, Script};
 
-/// One instruction can copy or compare megabytes, so the clock is read this often.
+/// How often the time limit is checked. The interval is short because one instruction can copy or compare megabytes.
 const INSTRUCTIONS_PER_CHECK: u32 = 20;
 /// A state that has grown past this, with garbage or with loaded scripts, is closed instead of kept.
 const MAX_IDLE_BYTES: usize = 2 << 20;
-/// A cycle starts when the heap has grown to this percentage. Lua's 200 would mark the prelude every few calls.
+/// A garbage collection cycle starts when the heap has grown to this percentage of its size after the last one. With
+/// Lua's default of 200, the collector would traverse the whole prelude every few calls.
 const COLLECTOR_PAUSE: i32 = 500;
 
 static PRELUDE: LazyLock<Result<Script, Error>> =
@@ -44,7 +45,8 @@ pub struct State {
     scripts: HashMap<u64, RegistryKey>,
     meter: Arc<Meter>,
     random: Random,
-    /// Left by the error handler, which runs while the stack still shows the line.
+    /// The error recorded by the error handler, which runs before the stack unwinds and so can still find the line
+    /// number.
     failure: Arc<Mutex<Option<Error>>>,
     lua: Lua,
 }
@@ -104,7 +106,8 @@ impl State {
 
         self.random.reset();
         meter.start(argument_bytes);
-        // The cap is on only while the script runs: under it, mlua guards each step of a conversion with a pcall.
+        // Set the memory limit only while the script runs. While a limit is set, mlua wraps each step of a conversion
+        // in a pcall, which is slow.
         lua.set_memory_limit(meter.limits.memory_bytes)?;
         let outcome = self.run.call::<(bool, mlua::Value, usize)>((main, function, arguments, call.arguments.len()));
         lua.set_memory_limit(0)?;
@@ -112,7 +115,8 @@ impl State {
 
         match outcome? {
             (true, mlua::Value::Table(results), count) => {
-                // A script that finished in time is not failed for the time that its results take.
+                // Restart the clock, so that a script that finished in time does not fail because of the time taken to
+                // convert its results.
                 meter.start(argument_bytes);
                 let mut encoder = Encoder::new(meter, &origins, call.references, "result");
                 (1..=count).map(|index| encoder.encode(results.raw_get(index)?)).collect()
@@ -121,7 +125,7 @@ impl State {
                 let message = format!("the script has no global function {function}; define it");
                 Err(Error::new(ErrorKind::MissingFunction, message).into_lua())
             }
-            // Lua skips the handler when memory runs out.
+            // Lua skips the error handler when memory runs out, so there may be no recorded failure.
             (false, error, _) => Err(failure.unwrap_or_else(|| describe(&error)).into_lua()),
         }
     }
@@ -135,7 +139,8 @@ fn describe(error: &mlua::Value) -> Error {
     }
 }
 
-/// What `pcall` hands to the script for an error. A limit is raised again instead.
+/// The value that `pcall` returns to the script for an error. An exceeded limit is raised again instead, so that a
+/// script cannot catch it.
 fn caught(lua: &Lua, raised: mlua::Value) -> mlua::Result<mlua::Value> {
     let error = describe(&raised);
     match raised {
@@ -145,7 +150,8 @@ fn caught(lua: &Lua, raised: mlua::Value) -> mlua::Result<mlua::Value> {
     }
 }
 
-/// By name, a table of host functions, the main function of a source, or the reason that a source has none.
+/// A table of the modules by name. Each value is a table of host functions, the main function of a source module, or
+/// the error message of a source module that does not compile.
 fn module_table(lua: &Lua, modules: &[PreparedModule], meter: &Arc<Meter>) -> mlua::Result<Table> {
     let table = lua.create_table()?;
     for module in modules {

@@ -1,4 +1,5 @@
-//! Finds a Deployment's newest ReplicaSet. It is asked for seldom, so it is read, not watched.
+//! Finds a Deployment's newest ReplicaSet. This is seldom needed, so the objects are read on demand instead of being
+//! watched.
 
 use convoy_api::{LabelSelector, ObjectMeta};
 use convoy_runtime::{Client, Error, Key, Resource};
@@ -28,10 +29,11 @@ struct ReplicaSet {
     metadata: ObjectMeta,
 }
 
-/// Its uid, if the Deployment exists and has one.
+/// The uid of the Deployment's newest ReplicaSet. `None` if the Deployment does not exist or has no ReplicaSet.
 pub(crate) async fn newest_replica_set(client: &Client, key: &Key) -> Result<Option<String>, Error> {
     let Some(deployment) = client.get(&Resource::of::<apps::Deployment>(), key).await? else { return Ok(None) };
-    // Labels need no escaping in a query. They only shorten the list: the owner decides.
+    // Labels need no escaping in a query. The selector only shortens the list: the owner reference decides whether a
+    // ReplicaSet belongs to the Deployment.
     let labels = deployment.decode::<Deployment>()?.spec.selector.match_labels;
     let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let collection = Resource::of::<apps::ReplicaSet>().collection(&key.namespace);

@@ -1,4 +1,4 @@
-//! Serves the protocol for one member, from its [`Usage`].
+//! Serves the estimator's gRPC protocol for one member, answering from that member's [`Usage`].
 
 use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
@@ -31,8 +31,8 @@ static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
 });
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Finds the connections of clients that vanished.
-const PING: Duration = Duration::from_mins(1);
+/// The interval of keep-alive pings, which close the connections of clients that have vanished.
+const PING_INTERVAL: Duration = Duration::from_mins(1);
 
 type Response = http::Response<tonic::body::Body>;
 
@@ -43,9 +43,9 @@ pub async fn serve(listener: TcpListener, tls: Option<ServerTls>, cluster: Strin
     loop {
         match listener.accept().await {
             Ok((socket, address)) => {
-                let conversation = estimator.clone().admit(socket, tls.clone());
+                let connection = estimator.clone().serve_socket(socket, tls.clone());
                 connections.spawn(async move {
-                    if let Err(error) = conversation.await {
+                    if let Err(error) = connection.await {
                         tracing::debug!(%address, %error, "a connection failed");
                     }
                 });
@@ -60,9 +60,9 @@ pub async fn serve(listener: TcpListener, tls: Option<ServerTls>, cluster: Strin
     }
 }
 
-/// Serves one connection that came by another way than a port.
+/// Serves one connection that did not arrive on a TCP port, such as a stream of the agent's tunnel.
 pub async fn serve_stream(stream: Upgraded, cluster: String, usage: Arc<Usage>) -> Result<(), BoxError> {
-    Arc::new(Estimator { cluster, usage }).converse(TokioIo::new(stream)).await
+    Arc::new(Estimator { cluster, usage }).serve_http2(TokioIo::new(stream)).await
 }
 
 struct Estimator {
@@ -71,19 +71,19 @@ struct Estimator {
 }
 
 impl Estimator {
-    async fn admit(self: Arc<Self>, socket: TcpStream, tls: Option<ServerTls>) -> Result<(), BoxError> {
+    async fn serve_socket(self: Arc<Self>, socket: TcpStream, tls: Option<ServerTls>) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
-        let Some(tls) = tls else { return self.converse(socket).await };
-        self.converse(tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls.0).accept(socket)).await??).await
+        let Some(tls) = tls else { return self.serve_http2(socket).await };
+        self.serve_http2(tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls.0).accept(socket)).await??).await
     }
 
-    async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<(), BoxError> {
+    async fn serve_http2(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<(), BoxError> {
         let service = hyper::service::service_fn(|request| {
             let estimator = self.clone();
             async move { Ok::<_, Infallible>(estimator.route(request).await) }
         });
         let mut http = http2::Builder::new(TokioExecutor::new());
-        http.timer(TokioTimer::new()).keep_alive_interval(PING);
+        http.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
         Ok(http.serve_connection(TokioIo::new(stream), service).await?)
     }
 
@@ -106,7 +106,8 @@ impl Estimator {
         answer: impl Fn(Q) -> A,
     ) -> Response {
         let method = tower::service_fn(|request: tonic::Request<Q>| async {
-            let (question, started) = (request.into_inner(), Instant::now());
+            let question = request.into_inner();
+            let started = Instant::now();
             let result = if question.cluster() == self.cluster {
                 answer(question).await
             } else {

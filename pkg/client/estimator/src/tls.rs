@@ -117,7 +117,8 @@ fn authorities(path: &Path) -> Result<RootCertStore, TlsError> {
     Ok(store)
 }
 
-/// The parser's own errors can quote the file, which may hold a key.
+/// Maps an error from reading a PEM file. The parser's own message is dropped, because it can quote the file, which may
+/// hold a private key.
 fn unreadable(path: &Path, expected: &'static str) -> impl FnOnce(pem::Error) -> TlsError {
     let path = path.to_owned();
     move |error| match error {

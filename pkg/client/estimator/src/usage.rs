@@ -1,4 +1,4 @@
-//! Watches a member's nodes, pods and quotas, and keeps only their sums.
+//! Watches a member's nodes, pods and quotas, and keeps only the totals that estimates need.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -54,10 +54,10 @@ pub enum UnschedulableError {
     Member { key: Key, cause: Error },
 }
 
-/// The room in one member. Its watches stop when it is dropped.
+/// The free capacity of one member. Dropping it stops its watches.
 pub struct Usage {
     client: Client,
-    ledger: Arc<RwLock<NodeCache>>,
+    node_cache: Arc<RwLock<NodeCache>>,
     growth: Arc<AtomicU64>,
     nodes: Arc<Store<Node>>,
     pods: Arc<Store<Pod>>,
@@ -86,10 +86,10 @@ impl Quotas {
 
 impl Usage {
     pub fn start(client: &Client, options: UsageOptions) -> Self {
-        let ledger = Arc::new(RwLock::new(NodeCache::default()));
+        let node_cache = Arc::new(RwLock::new(NodeCache::default()));
         let growth = Arc::new(AtomicU64::new(0));
         let nodes = Store::<Node>::new(client, Resource::of::<core::Node>());
-        let (sums, grew) = (ledger.clone(), growth.clone());
+        let (sums, grew) = (node_cache.clone(), growth.clone());
         nodes.on_change(move |change| {
             let (old, new) = (change.old.map(|old| &old.0), change.new.map(|new| &new.0));
             if old != new {
@@ -98,7 +98,7 @@ impl Usage {
             }
         });
         let pods = Store::<Pod>::new(client, Resource::of::<core::Pod>());
-        let (sums, grew) = (ledger.clone(), growth.clone());
+        let (sums, grew) = (node_cache.clone(), growth.clone());
         pods.on_change(move |change| {
             let (old, new) = (change.old.map(|old| &old.0), change.new.map(|new| &new.0));
             if old != new {
@@ -107,7 +107,15 @@ impl Usage {
             }
         });
         let quotas = options.quotas.then(|| Quotas::start(client, growth.clone()));
-        Self { client: client.clone(), ledger, growth, _watches: [nodes.watch(), pods.watch()], nodes, pods, quotas }
+        Self {
+            client: client.clone(),
+            node_cache,
+            growth,
+            _watches: [nodes.watch(), pods.watch()],
+            nodes,
+            pods,
+            quotas,
+        }
     }
 
     /// Returns once everything that is watched has been listed.
@@ -119,24 +127,25 @@ impl Usage {
         }
     }
 
-    /// `None` until the sums of nodes and pods are complete.
+    /// Calls `read` with the totals of nodes and pods. `None` until both have been listed.
     pub fn read<T>(&self, read: impl FnOnce(&NodeCache) -> T) -> Option<T> {
-        (self.nodes.is_loaded() && self.pods.is_loaded()).then(|| read(&self.ledger.read()))
+        (self.nodes.is_loaded() && self.pods.is_loaded()).then(|| read(&self.node_cache.read()))
     }
 
-    /// How many times the demand fits after the assumed ones. `None` until [`Usage::loaded`].
+    /// How many times `demand` fits in the member, after subtracting the `assumed` demands. `None` until everything
+    /// that is watched has been listed; see [`Usage::wait_for_sync`].
     pub fn estimate(&self, demand: &Demand, assumed: &[Demand]) -> Option<Estimate> {
         let quotas = match &self.quotas {
             Some(quotas) if !quotas.store.is_loaded() => return None,
             Some(quotas) => quotas.by_namespace.get(&demand.namespace().to_owned()),
             None => Vec::new(),
         };
-        let on_nodes = self.read(|ledger| ledger.estimate(demand, assumed))?;
+        let on_nodes = self.read(|node_cache| node_cache.estimate(demand, assumed))?;
         Some(on_nodes.capped_by(quota_estimate(quotas.iter().map(|quota| &quota.facts), demand, assumed)))
     }
 
-    /// The pods of a Deployment's newest ReplicaSet that have been unschedulable for longer than `threshold`.
-    /// A Deployment that the member does not have has none.
+    /// Counts the pods of a Deployment's newest ReplicaSet that have been unschedulable for longer than `threshold`.
+    /// The count is zero if the member does not have the Deployment.
     pub async fn unschedulable_replicas(
         &self,
         workload: &TemplateReference,
@@ -149,11 +158,12 @@ impl Usage {
         let newest = newest_replica_set(&self.client, &key).await;
         let Some(uid) = newest.map_err(|cause| UnschedulableError::Member { key, cause })? else { return Ok(0) };
         let since_before = Timestamp::now().checked_sub(threshold).unwrap_or(Timestamp::MIN);
-        self.read(|ledger| ledger.unschedulable(&uid, since_before)).ok_or(UnschedulableError::NotLoaded)
+        self.read(|node_cache| node_cache.unschedulable(&uid, since_before)).ok_or(UnschedulableError::NotLoaded)
     }
 
-    /// A counter that rises after each change that could let more fit: a node came or changed, a quota changed or
-    /// went, or a pod on a node went, finished or was resized. Heartbeats and new pods leave it alone.
+    /// A counter that increases after each change that could free capacity: a node was added or changed, a quota was
+    /// changed or deleted, or a pod on a node was deleted, finished or was resized. Node heartbeats and new pods do not
+    /// increase it.
     pub fn room_grew(&self) -> u64 {
         self.growth.load(Ordering::Acquire)
     }

@@ -1,4 +1,4 @@
-//! Finds a webhook's server and calls it, for a thread that may block.
+//! Resolves an interpreter webhook's address and calls it. Calls block the calling thread.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -14,7 +14,8 @@ use crate::pool::{Pool, Trust};
 
 const DEFAULT_TIMEOUT_SECONDS: i32 = 10;
 const DEFAULT_PORT: i32 = 443;
-/// How long a Service is not read again. A watch would carry every Service that the hub propagates.
+/// How long the host read from a webhook's Service is reused. Services are not watched, because a watch would also
+/// deliver every Service that the hub propagates.
 const HOST_LIFETIME: Duration = Duration::from_secs(10);
 
 pub struct Caller {
@@ -33,7 +34,8 @@ impl WebhookTransport for Caller {
             let answer = tokio::time::timeout(Duration::from_secs(seconds.into()), call).await;
             answer.unwrap_or_else(|_| Err(format!("no answer within {seconds}s")))
         };
-        // A webhook may have been added since the caller decided that it could stay on an async thread.
+        // This may be running on an async worker thread: the webhook may have been added after the calling code checked
+        // that interpreting this kind does not block.
         tokio::task::block_in_place(|| self.runtime.block_on(call))
     }
 }
@@ -43,7 +45,7 @@ impl Caller {
         Self { hub: hub.clone(), runtime: Handle::current(), pools: Mutex::default(), hosts: Mutex::default() }
     }
 
-    /// Drops what was kept for webhooks that may be gone.
+    /// Drops the cached connections and hosts, which may belong to webhooks that no longer exist.
     pub fn forget(&self) {
         self.pools.lock().clear();
         self.hosts.lock().clear();
@@ -53,7 +55,8 @@ impl Caller {
         let (url, server_name) = match (&config.url, &config.service) {
             (Some(url), _) => (url.clone(), None),
             (None, Some(service)) => {
-                let (host, port) = (self.host(service).await?, service.port.unwrap_or(DEFAULT_PORT));
+                let host = self.host(service).await?;
+                let port = service.port.unwrap_or(DEFAULT_PORT);
                 let path = service.path.as_deref().unwrap_or_default();
                 (format!("https://{host}:{port}{path}"), Some(cluster_host(service)))
             }
@@ -72,7 +75,8 @@ impl Caller {
         Ok(pool)
     }
 
-    /// The hub runs no pods, so only an ExternalName there says anything. Otherwise the host cluster's DNS does.
+    /// The host to dial for a webhook's Service. The hub runs no pods, so a Service on the hub gives an address only if
+    /// it is of type ExternalName. Otherwise the Service's DNS name is used, which the host cluster resolves.
     async fn host(&self, service: &WebhookService) -> Result<String, String> {
         let key = Key::new(&service.namespace, &service.name);
         if let Some((host, _)) = self.hosts.lock().get(&key).filter(|(_, read)| read.elapsed() < HOST_LIFETIME) {
@@ -81,7 +85,8 @@ impl Caller {
         let stored = self.hub.get(&Resource::of::<Service>(), &key).await;
         let stored = stored.and_then(|stored| stored.map(|raw| raw.decode::<serde_json::Value>()).transpose());
         let stored = stored.map_err(|error| format!("cannot read Service {key}: {error}"))?.unwrap_or_default();
-        let external = stored["spec"]["externalName"].as_str().filter(|_| stored["spec"]["type"] == "ExternalName");
+        let external =
+            if stored["spec"]["type"] == "ExternalName" { stored["spec"]["externalName"].as_str() } else { None };
         let host = external.map_or_else(|| cluster_host(service), str::to_owned);
         self.hosts.lock().insert(key, (host.clone(), Instant::now()));
         Ok(host)

@@ -1,4 +1,4 @@
-//! The little that is kept of a CRD. Its schemas, which can take megabytes, are skipped unread.
+//! The part of a CRD that is cached: its `scale` subresources. Its schemas, which can take megabytes, are not decoded.
 
 use convoy_interpreter::Scale;
 use convoy_runtime::{Cached, Error, RawObject, Resource};

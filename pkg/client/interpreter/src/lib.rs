@@ -1,5 +1,5 @@
-//! Keeps an [`Interpreter`] in step with the hub's customizations, webhook configurations and CRDs, and carries
-//! its calls to webhooks. It writes nothing, so every replica may run it.
+//! Keeps an [`Interpreter`] up to date with the hub's customizations, webhook configurations and CRDs, and makes the
+//! interpreter's calls to webhooks. This crate writes nothing to the hub, so every replica may run it.
 
 mod caller;
 mod definition;
@@ -17,14 +17,15 @@ use tokio::sync::{Notify, watch};
 use self::caller::Caller;
 use self::definition::Definition;
 
-/// Stops following the hub when dropped.
+/// Watches the interpreter's configuration on the hub until dropped.
 pub struct Customizations {
     in_force: watch::Receiver<bool>,
     _tasks: [Task; 4],
 }
 
 impl Customizations {
-    /// `on_change` runs once a change is in force, if it may alter any answer. The runtime must be multi-threaded.
+    /// Starts the watches. `on_change` is called after the interpreter has taken a new configuration, if that may
+    /// change the result for any kind. The tokio runtime must be multi-threaded.
     pub fn start(
         client: &Client,
         interpreter: Arc<Interpreter>,
@@ -32,8 +33,9 @@ impl Customizations {
     ) -> Self {
         let inputs = Inputs::new(client);
         let (announce, in_force) = watch::channel(false);
-        let (scripts, webhooks, definitions) =
-            (inputs.scripts.watch(), inputs.webhooks.watch(), inputs.definitions.watch());
+        let scripts = inputs.scripts.watch();
+        let webhooks = inputs.webhooks.watch();
+        let definitions = inputs.definitions.watch();
         let follower = Task::spawn(async move {
             tokio::join!(
                 inputs.scripts.wait_for_sync(),
@@ -53,10 +55,11 @@ impl Customizations {
         Self { in_force, _tasks: [scripts, webhooks, definitions, follower] }
     }
 
-    /// Returns once the first configuration is in force.
+    /// Returns once the interpreter has its first configuration.
     pub async fn wait_for_sync(&self) {
         if self.in_force.clone().wait_for(|in_force| *in_force).await.is_err() {
-            // The follower is gone. Acting without the scripts would undo what they retain.
+            // The task that configures the interpreter has ended, so never return. Applying manifests without the
+            // Retain scripts would overwrite the fields that those scripts retain.
             std::future::pending::<()>().await;
         }
     }

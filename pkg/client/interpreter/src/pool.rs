@@ -1,4 +1,4 @@
-//! HTTPS connections to webhooks that are trusted alike.
+//! A pool of HTTPS connections, shared by the webhooks that have the same CA bundle and server name.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +15,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 
-/// Holds, in base64, a patch that replaces the largest object that etcd stores.
+/// The limit on a response. It is enough for a base64-encoded patch that replaces the largest object that etcd stores.
 const MAX_ANSWER_MIB: usize = 3;
 /// A silent connection is pinged this often, and dropped if the ping goes unanswered for as long.
-const PING: Duration = Duration::from_secs(20);
+const PING_INTERVAL: Duration = Duration::from_secs(20);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Trust {
@@ -47,11 +47,12 @@ impl Pool {
         tcp.set_nodelay(true);
         let mut pool = Client::builder(TokioExecutor::new());
         pool.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
-        pool.http2_keep_alive_interval(PING).http2_keep_alive_timeout(PING);
+        pool.http2_keep_alive_interval(PING_INTERVAL).http2_keep_alive_timeout(PING_INTERVAL);
         Ok(Self(pool.build(https.enable_all_versions().wrap_connector(tcp))))
     }
 
-    /// A redirect is an error. The body of an error is not read, as it may quote the object.
+    /// Posts `body` and returns the response's body. A redirect is an error. The body of an error response is not read,
+    /// since it may quote the object, which could be a Secret.
     pub async fn post(&self, url: &str, body: Vec<u8>) -> Result<Vec<u8>, String> {
         let request = http::Request::post(url).header(CONTENT_TYPE, "application/json");
         let request = request.header(ACCEPT, "application/json").body(body.into());

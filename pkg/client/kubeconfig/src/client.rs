@@ -1,4 +1,4 @@
-//! A client that gives up in good time, and its errors as one line.
+//! A Kubernetes client with a request timeout, and one-line descriptions of its errors.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use kube::{Client, Config};
 use tower::timeout::TimeoutLayer;
 use tower::timeout::error::Elapsed;
 
-/// Enough for a busy or distant server, and short enough to wait for.
+/// Long enough for a busy or distant server, and short enough for a person to wait for.
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
 
-/// A client that tries each request once. A request fails when the server has not begun to answer within the
-/// deadline, or falls silent for that long, so a quiet watch needs a shorter time-out of its own.
+/// A client that does not retry. A request fails when the server has not begun to answer within `deadline`, or then
+/// sends nothing for that long. A watch that may be idle must therefore ask the server for a shorter timeout.
 pub fn client(mut config: Config, deadline: Duration) -> Result<Client, kube::Error> {
     config.default_retry = false;
     config.read_timeout = Some(deadline);
@@ -41,7 +41,7 @@ pub fn describe(error: &kube::Error) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The outer errors of an HTTP stack only name its layers.
+/// Describes the root cause, since the outer errors of an HTTP stack only name its layers.
 fn describe_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     let timed_out = root.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut);

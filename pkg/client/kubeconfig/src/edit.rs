@@ -22,7 +22,8 @@ pub fn with_token(server: &str, authority_pem: &str, token: &str) -> String {
 }
 
 fn with_user(server: &str, authority_pem: &str, user: Option<Value>) -> String {
-    let (name, authority) = ("karmada-apiserver", BASE64_STANDARD.encode(authority_pem));
+    let name = "karmada-apiserver";
+    let authority = BASE64_STANDARD.encode(authority_pem);
     let mut kubeconfig = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,
         "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": authority}}],
@@ -35,7 +36,8 @@ fn with_user(server: &str, authority_pem: &str, user: Option<Value>) -> String {
     kubeconfig.to_string()
 }
 
-/// The file's contents, with the context's user logging in by this certificate and key.
+/// The contents of the kubeconfig at `path`, with the credentials of the context's user replaced by this certificate
+/// and key.
 pub fn with_certificate(path: &Path, context: Option<&str>, certificate: (&str, &str)) -> Result<String, Error> {
     let (kubeconfig, context) = crate::load::read(&[path.to_owned()], context)?;
     let user = kubeconfig

@@ -1,6 +1,6 @@
 //! Loads kubeconfig files, and makes clients for commands that a person is waiting on.
 //!
-//! Errors name the file and the fix. They never quote a file, which holds keys.
+//! Errors name the file and the fix. They never quote a kubeconfig, because it holds credentials.
 
 mod client;
 mod edit;

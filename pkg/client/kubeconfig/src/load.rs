@@ -27,31 +27,31 @@ pub enum Error {
 pub async fn load(path: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
     let files = files(path);
     if files.is_empty() {
-        // A service account has no contexts, so whoever names one means another cluster.
-        let in_cluster = Config::incluster().ok().filter(|_| context.is_none());
+        // Do not fall back to the pod's service account if a context was named. A service account has no contexts, so
+        // the user must mean another cluster.
+        let in_cluster = if context.is_none() { Config::incluster().ok() } else { None };
         return in_cluster.ok_or_else(|| Error::NotFound { searched: names(&default_files()) });
     }
     let (kubeconfig, context) = read(&files, context)?;
     pick(kubeconfig, names(&files), context).await
 }
 
-/// Reads a kubeconfig that a cluster supplied. It may neither run a program nor name a file of this machine.
+/// Parses a kubeconfig that was read from a cluster. It is rejected if it names a plugin or a file, since its author
+/// could otherwise run programs or read files on this machine.
 pub async fn from_untrusted(origin: &str, bytes: &[u8]) -> Result<Config, Error> {
     let file = origin.to_owned();
     let parsed = str::from_utf8(bytes).ok().and_then(|text| Kubeconfig::from_yaml(text).ok());
     let kubeconfig = parsed.ok_or_else(|| Error::Malformed { file: file.clone(), line: None })?;
     let (kubeconfig, context) = choose(kubeconfig, file.clone(), None)?;
-    let (mut users, mut clusters) = (
-        kubeconfig.auth_infos.iter().flat_map(|it| &it.auth_info),
-        kubeconfig.clusters.iter().flat_map(|it| &it.cluster),
-    );
-    let reaches_out = clusters.any(|cluster| cluster.certificate_authority.is_some())
+    let mut users = kubeconfig.auth_infos.iter().flat_map(|it| &it.auth_info);
+    let mut clusters = kubeconfig.clusters.iter().flat_map(|it| &it.cluster);
+    let names_plugin_or_file = clusters.any(|cluster| cluster.certificate_authority.is_some())
         || users.any(|user| {
             user.exec.is_some()
                 || user.auth_provider.is_some()
                 || [&user.token_file, &user.client_certificate, &user.client_key].iter().any(|it| it.is_some())
         });
-    if reaches_out {
+    if names_plugin_or_file {
         let reason = "it names a plugin or a file; put the credentials into the kubeconfig itself".to_owned();
         return Err(Error::Unusable { file, context, reason });
     }
@@ -66,7 +66,7 @@ async fn pick(kubeconfig: Kubeconfig, file: String, context: String) -> Result<C
         context,
         reason: explain(error),
     })?;
-    // As in kubectl, HTTPS_PROXY does not apply to this machine.
+    // As in kubectl, `HTTPS_PROXY` does not apply to a server on a loopback address.
     if !declares_proxy && config.cluster_url.host().is_some_and(is_loopback) {
         config.proxy_url = None;
     }
@@ -79,8 +79,8 @@ fn default_files() -> Vec<PathBuf> {
     if listed.is_empty() { vec![std::env::home_dir().unwrap_or_default().join(".kube/config")] } else { listed }
 }
 
-/// The `proxy-url` that the context's cluster declares. A loaded [`Config`] does not tell it from `HTTPS_PROXY`,
-/// which says nothing of how other machines reach the cluster.
+/// The `proxy-url` that the context's cluster declares. A loaded [`Config`] cannot be used for this, because its proxy
+/// may come from `HTTPS_PROXY`, which says nothing about how other machines reach the cluster.
 pub fn declared_proxy(path: Option<&Path>, context: Option<&str>) -> Result<Option<String>, Error> {
     let files = files(path);
     if files.is_empty() {
@@ -104,7 +104,7 @@ fn files(path: Option<&Path>) -> Vec<PathBuf> {
     }
 }
 
-/// The files merged, and the name of the context to use.
+/// Merges the files, and returns the result with the name of the context to use.
 pub(crate) fn read(files: &[PathBuf], context: Option<&str>) -> Result<(Kubeconfig, String), Error> {
     let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
         Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(|error| read_error(file, error))
@@ -143,7 +143,8 @@ fn read_error(file: &Path, error: KubeconfigError) -> Error {
     let file = file.display().to_string();
     match error {
         KubeconfigError::ReadConfig(cause, _) => Error::Unreadable { file, reason: cause.to_string() },
-        // The parser's own message shows the lines around the fault.
+        // Report only the line number. The parser's own message quotes the lines around the fault, which may hold
+        // credentials.
         KubeconfigError::Parse(cause) => Error::Malformed { file, line: cause.location().map(|at| at.line()) },
         _ => Error::Malformed { file, line: None },
     }

@@ -1,4 +1,4 @@
-//! How to dial a member, from its Cluster and the Secrets that it names.
+//! The address and credentials of a member, read from its Cluster and the Secrets that the Cluster names.
 
 use base64::Engine;
 use convoy_api::{ClusterSpec, Labels, SecretReference};
@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Account {
     Manager,
-    /// May only act for others.
+    /// The account that may only impersonate other users.
     Impersonator,
 }
 
@@ -42,14 +42,15 @@ impl Account {
 pub struct Access {
     endpoint: Uri,
     token: String,
-    /// `None` where verification is off.
+    /// The CA bundle as PEM. `None` if the Cluster turns TLS verification off.
     authorities: Option<Vec<u8>>,
     proxy: Option<Uri>,
     proxy_headers: Labels,
 }
 
 impl Access {
-    /// [`Error::Blocked`] means that the Cluster or its Secret is at fault; any other error is the hub's.
+    /// Reads the connection settings for `account`. [`Error::Blocked`] means that the Cluster or its Secret is invalid.
+    /// Any other error comes from the request to the hub.
     pub async fn read(hub: &Client, spec: &ClusterSpec, account: Account) -> Result<Self, Error> {
         let endpoint = spec.api_endpoint.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
         let endpoint = endpoint.ok_or_else(|| fault("spec.apiEndpoint must be an https:// address"))?;
@@ -76,7 +77,7 @@ impl Access {
         config.accept_invalid_certs = self.authorities.is_none();
         config.root_cert = Some(self.authorities.as_deref().map(certificates).transpose()?.unwrap_or_default());
         config.proxy_url.clone_from(&self.proxy);
-        // kube would panic on such a token.
+        // kube panics on a token that is not a valid header value, so check it first.
         HeaderValue::from_str(&self.token).map_err(|_| fault("the token has characters that no header can hold"))?;
         let mut proxy_headers = HeaderMap::new();
         for (name, values) in &self.proxy_headers {

@@ -6,10 +6,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use crate::Failure;
 
-/// The member adds the right one of these itself.
+/// Groups that are not sent to a member, whose API server adds the right one to an impersonated user itself.
 const IMPLIED_GROUPS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
 
-/// As an argument of a handler, it refuses a request that did not come through the hub's API server.
+/// An authenticated user. As an axum extractor, it rejects a request that did not come through the hub's API server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub user: HeaderValue,
@@ -22,9 +22,11 @@ impl Caller {
     /// The headers that make a request to the hub run as the caller.
     pub fn on_hub(&self) -> HeaderMap {
         let mut headers = self.impersonation(|_| true);
-        headers.extend(self.uid.clone().map(|uid| (HeaderName::from_static("impersonate-uid"), uid)));
+        if let Some(uid) = &self.uid {
+            headers.append(HeaderName::from_static("impersonate-uid"), uid.clone());
+        }
         for (key, value) in &self.extras {
-            // The key was part of a header's name already.
+            // This cannot fail, because the key was taken from a header's name.
             if let Ok(name) = HeaderName::try_from(format!("impersonate-extra-{key}")) {
                 headers.append(name, value.clone());
             }
@@ -32,7 +34,8 @@ impl Caller {
         headers
     }
 
-    /// A uid and extras mean nothing in another cluster.
+    /// The headers that make a request to a member run as the caller. The uid and extras are left out, since they mean
+    /// nothing in another cluster.
     pub(crate) fn in_member(&self) -> HeaderMap {
         self.impersonation(|group| IMPLIED_GROUPS.iter().all(|implied| group != implied))
     }
@@ -43,12 +46,14 @@ impl Caller {
         named.map(|(name, value)| (HeaderName::from_static(name), value.clone())).collect()
     }
 
-    /// Drops whatever a client may have sent to claim an identity.
+    /// Removes the impersonation and front-proxy headers, by which a client could claim another identity.
     pub fn remove_identity(headers: &mut HeaderMap) {
         let is_claim =
             |name: &&HeaderName| ["impersonate-", "x-remote-"].iter().any(|it| name.as_str().starts_with(it));
         let claims: Vec<_> = headers.keys().filter(is_claim).cloned().collect();
-        claims.into_iter().for_each(|name| _ = headers.remove(name));
+        for name in claims {
+            headers.remove(name);
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Asks a member without waiting long for a dead one, and tells the caller which members a result lacks.
+//! Sends requests to members without waiting long for an unreachable one, and reports to the caller which members are
+//! missing from a result.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,10 +13,11 @@ use serde_json::Value;
 
 use crate::{Caller, Listed, MemberClients};
 
-/// A large list may be slow, so a member that has not answered by then is only asked for a sign of life.
-const SLOW: Duration = Duration::from_secs(2);
-const SIGN_OF_LIFE: Duration = Duration::from_secs(4);
-/// Every member of a large fleet may need a header.
+/// A large list may be slow, so a slow request is not failed. Instead the member's `/version` is probed at this
+/// interval, and the request fails only if a probe does.
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Keeps each Warning header short, since a response may need one for every member of a large fleet.
 const MAX_CAUSE_CHARS: usize = 240;
 
 pub async fn ready(reach: &MemberClients, name: &str) -> Result<Arc<Listed>, Error> {
@@ -24,7 +26,8 @@ pub async fn ready(reach: &MemberClients, name: &str) -> Result<Arc<Listed>, Err
     found.ok_or_else(|| Error::Blocked("it is not Ready".into()))
 }
 
-/// With no caller, `work` has Convoy's own rights.
+/// Runs `work` with a client for a Ready member, and gives up if the member stops answering probes. The client
+/// impersonates `caller`. With no caller, it has Convoy's own RBAC permissions.
 pub async fn ask<T, F>(
     reach: &MemberClients,
     name: &str,
@@ -39,8 +42,8 @@ where
         if let Some(caller) = caller { reach.client_as(cluster, caller).await } else { reach.client(cluster).await }?;
     let until_silent = async {
         loop {
-            tokio::time::sleep(SLOW).await;
-            client.send_now(Client::request(Method::GET, "/version", &Value::Null)?, SIGN_OF_LIFE).await?;
+            tokio::time::sleep(PROBE_INTERVAL).await;
+            client.send_now(Client::request(Method::GET, "/version", &Value::Null)?, PROBE_TIMEOUT).await?;
         }
     };
     tokio::select! {
@@ -49,14 +52,23 @@ where
     }
 }
 
-/// The members that gave no answer, or a refusal, by name.
+/// The errors of the members that did not answer or rejected a request, by cluster name.
 #[derive(Default)]
 pub struct ClusterErrors(BTreeMap<String, Error>);
 
 impl ClusterErrors {
-    /// A member that has no such thing leaves no gap.
+    /// Returns a member's answer, or records its error. "Not found" is not recorded, because a member that lacks the
+    /// object or the kind leaves nothing missing from the result.
     pub fn note<T>(&mut self, cluster: &str, answer: Result<T, Error>) -> Option<T> {
-        answer.map_err(|error| (!error.is_not_found()).then(|| self.0.insert(cluster.to_owned(), error))).ok()
+        match answer {
+            Ok(answer) => Some(answer),
+            Err(error) => {
+                if !error.is_not_found() {
+                    self.0.insert(cluster.to_owned(), error);
+                }
+                None
+            }
+        }
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &Error> {

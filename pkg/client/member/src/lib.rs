@@ -1,6 +1,7 @@
-//! Reaches members from any hub replica: a push member directly, and a pull member through its agent's tunnel.
+//! Clients for members, usable on any hub replica. A push member is reached directly, and a pull member through its
+//! agent's tunnel.
 //!
-//! It needs neither the lease nor the controllers' cache, and watches nothing until it is first used.
+//! This crate needs neither the leader lease nor the controllers' cache, and watches nothing until it is first used.
 
 mod access;
 mod caller;
@@ -25,7 +26,8 @@ pub use self::failure::Failure;
 pub use self::relay::{MAX_BODY_BYTES, relay};
 use self::tunnel::{Service, Tunnels};
 
-/// A rotated token takes effect within this time.
+/// How long a member's credentials are reused before its Secret is read again. A rotated token takes effect within this
+/// time.
 const ACCESS_LIFETIME: Duration = Duration::from_secs(10);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -42,7 +44,7 @@ impl Cached for Listed {
 
 #[derive(Clone)]
 struct Route {
-    /// `None` leads through the tunnel.
+    /// `None` if the member is reached through its agent's tunnel.
     access: Option<Access>,
     client: Client,
     generation: i64,
@@ -54,17 +56,18 @@ pub struct MemberClients {
     hub: Client,
     clusters: Arc<Store<Listed>>,
     watch: OnceLock<Task>,
-    /// By the Cluster's uid.
+    /// The cached clients, by the Cluster's uid and the account.
     routes: Arc<DashMap<(String, Account), Route>>,
 }
 
 impl MemberClients {
     pub fn new(hub: &Client) -> Arc<Self> {
-        let (clusters, routes) = (Store::<Listed>::new(hub, Resource::clusters()), Arc::new(DashMap::new()));
+        let clusters = Store::<Listed>::new(hub, Resource::clusters());
+        let routes = Arc::new(DashMap::new());
         let known = routes.clone();
         clusters.on_change(move |change| {
-            if let Some(old) =
-                change.old.filter(|_| change.differs(|old, new| old.0.metadata.uid == new.0.metadata.uid))
+            if let Some(old) = change.old
+                && change.differs(|old, new| old.0.metadata.uid == new.0.metadata.uid)
             {
                 known.retain(|(uid, _): &(String, Account), _| uid != old.0.metadata.uid());
             }
@@ -79,22 +82,25 @@ impl MemberClients {
     }
 
     pub async fn cluster(&self, name: &str) -> Result<Arc<Listed>, Failure> {
-        let (clusters, key) = (self.clusters().await?, Key::new("", name));
+        let clusters = self.clusters().await?;
+        let key = Key::new("", name);
         let found = if let cached @ Some(_) = clusters.get(&key) { cached } else { clusters.fetch(&key).await? };
         found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("clusters.cluster.karmada.io {name:?} not found")))
     }
 
-    /// A client with Convoy's own rights in the member. What it reads must not reach a user unchecked.
+    /// A client with Convoy's own RBAC permissions in the member. Nothing that it reads may be shown to a user without
+    /// checking that user's permissions.
     pub async fn client(&self, cluster: &Cluster) -> Result<Client, Error> {
         self.route(cluster, Account::Manager).await
     }
 
-    /// A client whose every request the member authorises as the caller's.
+    /// A client that impersonates `caller`, so that the member authorises each request by the caller's permissions.
     pub async fn client_as(&self, cluster: &Cluster, caller: &Caller) -> Result<Client, Error> {
         Ok(self.route(cluster, Account::Impersonator).await?.with_headers(caller.in_member()))
     }
 
-    /// Passes a caller's request to the member, and streams the answer back. Its URI is a path in the member.
+    /// Forwards a caller's request to the member, and streams the response back. The request's URI must already be a
+    /// path in the member's API server.
     pub async fn forward(
         &self,
         cluster: &Cluster,
@@ -111,14 +117,16 @@ impl MemberClients {
         })
     }
 
-    /// Karmada's agent dials no tunnel, and uploads credentials instead.
+    /// Whether a pull member is run by Karmada's agent. That agent opens no tunnel, and uploads the member's
+    /// credentials to the hub instead.
     pub async fn has_karmadas_agent(&self, cluster: &Cluster) -> Result<bool, Error> {
         let has_uploaded = cluster.spec.sync_mode == SyncMode::Pull && cluster.spec.secret_ref.is_some();
         Ok(has_uploaded && !self.tunnels.was_dialled(&cluster.metadata).await?)
     }
 
     async fn route(&self, cluster: &Cluster, account: Account) -> Result<Client, Error> {
-        let (key, generation) = ((cluster.metadata.uid().to_owned(), account), cluster.metadata.generation());
+        let key = (cluster.metadata.uid().to_owned(), account);
+        let generation = cluster.metadata.generation();
         let known = self.routes.get(&key).map(|route| route.clone());
         if let Some(route) =
             known.as_ref().filter(|it| it.generation == generation && it.checked.elapsed() < ACCESS_LIFETIME)
@@ -134,7 +142,8 @@ impl MemberClients {
             (Some(route), _) => route.client,
             (None, Some(access)) => access.connect(options)?,
             (None, None) => {
-                let (tunnels, uid) = (self.tunnels.clone(), key.0.clone());
+                let tunnels = self.tunnels.clone();
+                let uid = key.0.clone();
                 Client::over(move || tunnels.clone().dial(uid.clone(), Service::Api), &options)
             }
         };

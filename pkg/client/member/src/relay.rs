@@ -1,4 +1,5 @@
-//! Passes one request on and streams its answer back. After an upgrade it copies bytes, so SPDY and WebSocket both work.
+//! Forwards one request and streams its response back. After a protocol upgrade it copies raw bytes, so SPDY and
+//! WebSocket both work.
 
 use axum::body::Body;
 use axum::response::Response;
@@ -12,25 +13,29 @@ use http::{HeaderValue, Request, StatusCode, Version};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 
-/// An admission review holds the old object and the new, each up to the API server's limit of 3 MiB.
+/// The limit on a request body. It must fit an AdmissionReview, which holds both the old and the new object, each up to
+/// the API server's limit of 3 MiB.
 pub const MAX_BODY_BYTES: usize = 8 << 20;
 
-/// An upgrade needs a client that is `http1_only`.
+/// Forwards `request` through `client`. A request to upgrade the protocol needs a client that is `http1_only`.
 pub async fn relay(client: &Client, request: Request<Bytes>) -> Result<Response, Error> {
     let (mut head, body) = request.into_parts();
     let downstream = std::mem::take(&mut head.extensions).remove::<OnUpgrade>();
-    // A `Connection` that was passed on could have the next hop drop the headers that name the caller.
+    // `Connection` must not be forwarded. It lists headers for the next hop to drop, and could name those that
+    // impersonate the caller.
     for name in [AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING] {
         head.headers.remove(name);
     }
     if head.headers.contains_key(UPGRADE) {
         head.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     }
-    // The client would ask for JSON, which a kubelet's streams are not.
+    // Without an `Accept` header the client would ask for JSON, and a kubelet's streams are not JSON.
     head.headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
     head.version = Version::HTTP_11;
     let mut response = client.open_stream(Request::from_parts(head, body)).await?;
-    if let Some(downstream) = downstream.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+    if let Some(downstream) = downstream
+        && response.status() == StatusCode::SWITCHING_PROTOCOLS
+    {
         splice(downstream, hyper::upgrade::on(&mut response).await.map_err(|error| Error::transport(&error))?);
     } else {
         response.headers_mut().remove(CONNECTION);

@@ -35,10 +35,14 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
             "must be greater than 0, and greater than or equal to `minReplicas`",
         );
     }
-    indexed("spec.metrics", &spec.metrics).for_each(|(field, metric)| check_metric(errors, &field, metric));
+    for (field, metric) in indexed("spec.metrics", &spec.metrics) {
+        check_metric(errors, &field, metric);
+    }
     let Behavior { scale_up, scale_down } = spec.behavior.unwrap_or_default();
     for (direction, rules) in [("scaleUp", scale_up), ("scaleDown", scale_down)] {
-        rules.iter().for_each(|rules| check_rules(errors, &format!("spec.behavior.{direction}"), rules));
+        if let Some(rules) = &rules {
+            check_rules(errors, &format!("spec.behavior.{direction}"), rules);
+        }
     }
     Ok(())
 }
@@ -69,15 +73,15 @@ fn check_metric(errors: &mut Errors, parent: &str, metric: &Metric<Targeted>) {
 
 fn check_source(errors: &mut Errors, field: &str, metric: &Metric<Targeted>) {
     let resource = metric.resource.iter().map(|it| &it.name).chain(metric.container_resource.iter().map(|it| &it.name));
-    resource.for_each(|name| labels::check_key(errors, format!("{field}.name"), name));
-    metric
-        .container_resource
-        .iter()
-        .for_each(|it| labels::check_dns_label(errors, format!("{field}.container"), &it.container));
-    metric
-        .object
-        .iter()
-        .for_each(|it| check_reference(errors, &format!("{field}.describedObject"), &it.described_object));
+    for name in resource {
+        labels::check_key(errors, format!("{field}.name"), name);
+    }
+    if let Some(source) = &metric.container_resource {
+        labels::check_dns_label(errors, format!("{field}.container"), &source.container);
+    }
+    if let Some(source) = &metric.object {
+        check_reference(errors, &format!("{field}.describedObject"), &source.described_object);
+    }
     let named = metric
         .pods
         .iter()
@@ -86,7 +90,9 @@ fn check_source(errors: &mut Errors, field: &str, metric: &Metric<Targeted>) {
         .chain(metric.object.iter().map(|it| &it.metric));
     for MetricName { name, selector } in named {
         labels::check_path_segment(errors, format!("{field}.metric.name"), name);
-        selector.iter().for_each(|selector| labels::check_tests(errors, &format!("{field}.metric.selector"), selector));
+        if let Some(selector) = selector {
+            labels::check_tests(errors, &format!("{field}.metric.selector"), selector);
+        }
     }
 
     let Some(target) = metric.target() else { return };

@@ -45,7 +45,7 @@ fn dependencies(binding: &Value) -> Option<&str> {
     binding["metadata"]["annotations"][keys::DEPENDENCIES].as_str()
 }
 
-/// The limits of the CRD's schema.
+/// Checks the limits that the CRD's schema puts on a binding's fields.
 fn check_limits(errors: &mut Errors, spec: &BindingSpec) {
     if let Some(placement) = &spec.placement {
         placement::check_limits(errors, placement);

@@ -11,7 +11,8 @@ use crate::{AdmissionError, Context, Request, Rules};
 
 pub const RULES: Rules = Rules { default, validate, warnings: |_, _| Vec::new() };
 
-/// Where each default grade starts, in CPU and memory. It ends where the next one starts.
+/// The minimum CPU and memory of each default grade of `spec.resourceModels`. A grade's maximum is the next grade's
+/// minimum.
 const GRADE_MINIMA: [[&str; 2]; 9] = [
     ["0", "0"],
     ["1", "4Gi"],
@@ -33,7 +34,8 @@ fn default(cluster: &mut Value, old: Option<&Value>, context: &Context) {
         set(spec, "zones", [zone]);
     }
     for taint in items_mut(spec, "/taints").iter_mut().filter(|taint| taint["effect"] == "NoExecute") {
-        // Applying the same taint again must not restart the tolerations that count from it.
+        // Keep the stored `timeAdded` when the same taint is applied again. Otherwise each apply would restart the
+        // `tolerationSeconds` that count from it.
         let mut stored = old.and_then(|old| old["spec"]["taints"].as_array()).into_iter().flatten();
         let same = stored.find(|other| other["key"] == taint["key"] && other["effect"] == taint["effect"]);
         let since = same.and_then(|same| same.get("timeAdded")).cloned();
@@ -58,7 +60,8 @@ fn default_models() -> Vec<Value> {
     models.collect()
 }
 
-/// Sorts the grades and opens both ends, so that every node falls into one.
+/// Sorts the grades, and extends the lowest down to zero and the highest up to the maximum, so that every node falls
+/// into some grade.
 fn cover_all_amounts(models: &mut [Value]) {
     let set_bound = |model: Option<&mut Value>, bound: &str, amount: Quantity| {
         for range in model.into_iter().flat_map(|model| items_mut(model, "/ranges")) {
@@ -75,7 +78,7 @@ fn cover_all_amounts(models: &mut [Value]) {
     set_bound(models.last_mut(), "max", Quantity::MAX);
 }
 
-/// For a field that names a cluster.
+/// Checks a field that holds the name of a cluster.
 pub fn check_name(errors: &mut Errors, field: impl std::fmt::Display, name: &str) {
     if !crate::labels::is_dns_label(name) || name.len() > 48 {
         errors.invalid(field, name, "a cluster's name has at most 48 lower-case letters, digits and inner hyphens");

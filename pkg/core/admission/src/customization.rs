@@ -18,8 +18,11 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
             errors.unacceptable(&field, format!("InterpreterOperation({operation}) Lua script error: {problem}"));
         }
         let rival = others.iter().find(|other| other.spec.customizations.get(operation).is_some());
-        if let Some(rival) = rival.filter(|_| operation != InterpreterOperation::InterpretDependency) {
-            let (name, fix) = (rival.metadata.name(), "keep the script in only one of them");
+        if let Some(rival) = rival
+            && operation != InterpreterOperation::InterpretDependency
+        {
+            let name = rival.metadata.name();
+            let fix = "keep the script in only one of them";
             let owner = format!("existing ResourceInterpreterCustomization({name})");
             errors.forbidden(&field, format!("conflicting with InterpreterOperation({operation}) of {owner}; {fix}"));
         }

@@ -1,4 +1,5 @@
-//! Small edits to JSON that no schema has checked yet. A value of the wrong shape is never replaced.
+//! Small edits to JSON that has not been validated against a schema yet. A value of the wrong type is never replaced,
+//! so that validation can still reject it.
 
 use convoy_api::keys::ScopedKeys;
 use serde_json::{Map, Value};
@@ -7,7 +8,7 @@ pub fn items_mut<'a>(object: &'a mut Value, pointer: &str) -> &'a mut [Value] {
     object.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
 }
 
-/// Whether a field is absent, or holds what a Go client sends for an absent one.
+/// Whether a field is absent, or holds the zero value that a Go client sends for an absent field.
 pub fn is_unset(value: &Value) -> bool {
     value.is_null()
         || *value == ""
@@ -30,15 +31,20 @@ pub fn fill(object: &mut Value, field: &str, value: impl Into<Value>) {
     }
 }
 
-/// The field, which is given this value if it is absent. `None` if `object` is not an object.
+/// Returns the field, first setting it to `empty` if it is absent. `None` if `object` is not an object.
 pub fn entry<'a>(object: &'a mut Value, field: &str, empty: impl Into<Value>) -> Option<&'a mut Value> {
     Some(object.as_object_mut()?.entry(field).or_insert_with(|| empty.into()))
 }
 
-/// Manifests, reported statuses and patch values have no schema, and keep their nulls.
+/// Removes null fields, as the API server does. Manifests, reported statuses and patch values have no schema, so they
+/// keep their nulls.
 pub fn drop_nulls(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
             let is_patch = fields.contains_key("path") || fields.contains_key("subPath");
@@ -58,9 +64,9 @@ pub fn is_terminating(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
-/// Of a namespaced kind and its twin, the keys of the one that this object is.
-pub fn keys_of(object: &Value, twins: &'static [ScopedKeys; 2]) -> &'static ScopedKeys {
-    &twins[usize::from(object["kind"] == twins[1].kind)]
+/// Picks the keys for the object's kind, from those of a namespaced kind and of its cluster-scoped variant.
+pub fn keys_of(object: &Value, variants: &'static [ScopedKeys; 2]) -> &'static ScopedKeys {
+    &variants[usize::from(object["kind"] == variants[1].kind)]
 }
 
 pub fn label<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
@@ -73,14 +79,15 @@ pub fn set_label(object: &mut Value, key: &str, value: &str) {
     }
 }
 
-/// An update that omits the id, as `kubectl replace` does, keeps the stored one.
+/// Gives the object a permanent id label if it has none. An update that omits the label, as `kubectl replace` does,
+/// keeps the stored id.
 pub fn ensure_id(object: &mut Value, old: Option<&Value>, key: &str, fresh: &str) {
     if label(object, key).is_none() {
         set_label(object, key, old.and_then(|old| label(old, key)).unwrap_or(fresh));
     }
 }
 
-/// A namespaced policy's selectors mean its own namespace.
+/// In a namespaced policy, a resource selector's namespace defaults to the policy's own.
 pub fn fill_selector_namespaces(policy: &mut Value) {
     let namespace = policy["metadata"]["namespace"].clone();
     if !is_unset(&namespace) {

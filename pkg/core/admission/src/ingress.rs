@@ -21,7 +21,9 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
         }
         None => {}
     }
-    spec.ingress_class_name.iter().for_each(|name| check_subdomain(errors, "spec.ingressClassName", name));
+    if let Some(name) = &spec.ingress_class_name {
+        check_subdomain(errors, "spec.ingressClassName", name);
+    }
     for (field, tls) in indexed("spec.tls", &spec.tls) {
         for (field, host) in indexed(format!("{field}.hosts"), &tls.hosts) {
             check_subdomain(errors, field, host.strip_prefix("*.").unwrap_or(host));
@@ -38,7 +40,9 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
         if http.paths.is_empty() {
             errors.required(format!("{field}.http.paths"), "give a path");
         }
-        indexed(format!("{field}.http.paths"), &http.paths).for_each(|(field, path)| check_path(errors, &field, path));
+        for (field, path) in indexed(format!("{field}.http.paths"), &http.paths) {
+            check_path(errors, &field, path);
+        }
     }
     Ok(())
 }
@@ -51,7 +55,7 @@ fn check_path(errors: &mut Errors, field: &str, IngressPath { path, path_type, b
         errors.unsupported(format!("{field}.pathType"), path_type, &PATH_TYPES);
     } else if !path.starts_with('/') && (is_literal || !path.is_empty()) {
         errors.invalid(format!("{field}.path"), path, "must be an absolute path");
-    } else if let Some(part) = inside.or(at_end).filter(|_| is_literal) {
+    } else if is_literal && let Some(part) = inside.or(at_end) {
         errors.invalid(format!("{field}.path"), path, format!("must not contain '{part}'"));
     }
     check_backend(errors, &format!("{field}.backend"), backend);
@@ -70,10 +74,9 @@ fn check_backend(errors: &mut Errors, field: &str, backend: &IngressBackend) {
             }
         }
         (None, Some(resource)) => {
-            resource
-                .api_group
-                .iter()
-                .for_each(|group| check_subdomain(errors, format!("{field}.resource.apiGroup"), group));
+            if let Some(group) = &resource.api_group {
+                check_subdomain(errors, format!("{field}.resource.apiGroup"), group);
+            }
             check_path_segment(errors, format!("{field}.resource.kind"), &resource.kind);
             check_path_segment(errors, format!("{field}.resource.name"), &resource.name);
         }

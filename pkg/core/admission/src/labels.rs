@@ -105,9 +105,12 @@ pub fn check_annotations(errors: &mut Errors, field: &str, annotations: &Labels)
     }
 }
 
-/// A malformed selector would silently select nothing. `parent` is the path of the field that holds it.
+/// Rejects a malformed label selector, which would otherwise silently select nothing. `parent` is the path of the field
+/// that holds the selector.
 pub fn check_selector(errors: &mut Errors, parent: &str, selector: Option<&LabelSelector>) {
-    selector.into_iter().for_each(|selector| check_tests(errors, &format!("{parent}.labelSelector"), selector));
+    if let Some(selector) = selector {
+        check_tests(errors, &format!("{parent}.labelSelector"), selector);
+    }
 }
 
 pub fn check_tests(errors: &mut Errors, field: &str, selector: &LabelSelector) {
@@ -131,7 +134,7 @@ pub fn check_tests(errors: &mut Errors, field: &str, selector: &LabelSelector) {
     }
 }
 
-/// `namespace` is the policy's, and empty for a cluster-scoped one.
+/// `namespace` is the policy's namespace, and is empty for a cluster-scoped policy.
 pub fn check_resource_selectors(errors: &mut Errors, selectors: &[ResourceSelector], namespace: &str) {
     for (field, selector) in indexed("spec.resourceSelectors", selectors) {
         if !namespace.is_empty() && !selector.namespace.is_empty() && selector.namespace != namespace {

@@ -1,6 +1,6 @@
 //! Defaults and validation of API objects, for the hub's webhooks and for use with no API server.
 //!
-//! Call [`default`], then [`validate`]. Objects of other kinds pass through untouched. Refusals contain the
+//! Call [`default`], then [`validate`]. Objects of other kinds pass through untouched. Error messages contain the
 //! phrases that tools written for Karmada match, followed by the fix.
 
 mod autoscaler;
@@ -55,7 +55,8 @@ impl Context {
         }
     }
 
-    /// Whether a ClusterTaintPolicy may name `NoExecute`. By default, gate `Failover` says.
+    /// Sets whether a ClusterTaintPolicy may use the effect `NoExecute`. If `allowed` is `None`, the feature gate
+    /// `Failover` decides.
     #[must_use]
     pub fn allowing_no_execute(self, allowed: Option<bool>) -> Self {
         Self { allows_no_execute: allowed.unwrap_or(self.allows_no_execute), ..self }
@@ -72,14 +73,14 @@ impl Context {
     }
 }
 
-/// The admission of one kind and its cluster-scoped twin.
+/// The admission functions of one kind and of its cluster-scoped variant.
 struct Rules {
     default: fn(&mut Value, Option<&Value>, &Context),
     validate: fn(&Request<'_>, &mut Errors) -> Result<(), AdmissionError>,
     warnings: fn(&Value, &Context) -> Vec<String>,
 }
 
-/// Its CRD has all of its checks.
+/// A Remedy is validated entirely by its CRD, so admission only adds a warning.
 const REMEDY: Rules = Rules {
     default: |_, _, _| {},
     validate: |_, _| Ok(()),
@@ -116,14 +117,15 @@ struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The typed object, or `None` if its spec is as it was: what is stored must stay editable under stricter rules.
+    /// The typed object, or `None` if the request leaves the spec unchanged. An unchanged spec is not validated again,
+    /// so that an object which was stored under looser rules can still be updated.
     fn changed<T: DeserializeOwned>(&self) -> Result<Option<T>, AdmissionError> {
         if !self.spec_changed {
             return Ok(None);
         }
         let mut object = self.object.clone();
         if self.old.is_some() {
-            // An update cannot touch the status, so it is not refused for it.
+            // An update cannot change the status, so a malformed status must not get the update rejected.
             object["status"] = Value::Null;
         }
         edit::drop_nulls(&mut object);
@@ -131,8 +133,8 @@ impl Request<'_> {
     }
 }
 
-/// Fills in defaults, and drops null fields as the API server does. Whatever has the wrong shape is left for
-/// [`validate`] to refuse. `old` is the stored object, on an update.
+/// Fills in defaults, and drops null fields as the API server does. A field of the wrong type is left for [`validate`]
+/// to reject. On an update, `old` is the stored object.
 pub fn default(object: &mut Value, old: Option<&Value>, context: &Context) {
     if let Some(rules) = rules(object) {
         edit::drop_nulls(object);
@@ -140,11 +142,16 @@ pub fn default(object: &mut Value, old: Option<&Value>, context: &Context) {
     }
 }
 
-/// An update of a terminating object is never refused, nor is an unchanged spec.
+/// Validates a create or an update. An update of an object that is being deleted is never rejected, and an unchanged
+/// spec is not validated again.
 pub fn validate(object: &Value, old: Option<&Value>, context: &Context) -> Result<(), AdmissionError> {
-    let Some(rules) = rules(object).filter(|_| !old.is_some_and(edit::is_terminating)) else { return Ok(()) };
+    let Some(rules) = rules(object) else { return Ok(()) };
+    if old.is_some_and(edit::is_terminating) {
+        return Ok(());
+    }
     let spec_changed = old.is_none_or(|old| {
-        // The stored object may be older than some of the defaults that this one has been given.
+        // The stored object may predate some of the defaults that the new object has been given. A difference in those
+        // defaults alone is not a change.
         let mut defaulted = old.clone();
         default(&mut defaulted, Some(old), context);
         // A webhook configuration has `webhooks` in place of a spec.

@@ -47,15 +47,20 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
     }
     let clusters = indexed("spec.providerClusters", &spec.provider_clusters)
         .chain(indexed("spec.consumerClusters", &spec.consumer_clusters));
-    clusters.for_each(|(field, it)| cluster::check_name(errors, format!("{field}.name"), &it.name));
+    for (field, selected) in clusters {
+        cluster::check_name(errors, format!("{field}.name"), &selected.name);
+    }
     Ok(())
 }
 
-/// Only a status that this very request changes is looked at.
+/// Validates `status.loadBalancer`, but only if this request is an update that changes it.
 pub fn check_load_balancer(errors: &mut Errors, request: &Request<'_>) {
     let given = &request.object["status"]["loadBalancer"];
     let is_new = request.old.is_some_and(|old| old["status"]["loadBalancer"] != *given);
-    let addresses = LoadBalancerStatus::deserialize(given).ok().filter(|_| is_new).unwrap_or_default().ingress;
+    if !is_new {
+        return;
+    }
+    let addresses = LoadBalancerStatus::deserialize(given).unwrap_or_default().ingress;
     for (field, address) in indexed("status.loadBalancer.ingress", &addresses) {
         if !address.ip.is_empty() && address.ip.parse::<IpAddr>().is_err() {
             errors.invalid(format!("{field}.ip"), &address.ip, "must be a valid IP address");
@@ -73,7 +78,9 @@ fn warnings(service: &Value, context: &Context) -> Vec<String> {
         .filter(|it| !edit::is_unset(&spec[it]));
     let deprecated =
         deprecated.map(|field| format!("spec.{field}: has no effect; use providerClusters and consumerClusters"));
-    deprecated
-        .chain(context.without_effect("spec", Gate::MultiClusterService).filter(|_| spec["types"][0] == CROSS_CLUSTER))
-        .collect()
+    let mut warnings: Vec<_> = deprecated.collect();
+    if spec["types"][0] == CROSS_CLUSTER {
+        warnings.extend(context.without_effect("spec", Gate::MultiClusterService));
+    }
+    warnings
 }

@@ -69,7 +69,8 @@ fn check_overriders(errors: &mut Errors, field: &str, overriders: &Overriders) {
     }
 }
 
-/// The paths of the strings that image and field overriders rewrite, each with its own field.
+/// The JSON pointers to the strings that image and field overriders rewrite. Each is paired with the policy field that
+/// holds it, for error messages.
 fn text_paths<'a>(field: &str, overriders: &'a Overriders) -> Vec<(String, &'a String)> {
     let images = indexed(format!("{field}.imageOverrider"), &overriders.image_overrider)
         .filter_map(|(field, image)| Some((format!("{field}.predicate.path"), &image.predicate.as_ref()?.path)));
@@ -84,7 +85,7 @@ fn check_pointer(errors: &mut Errors, field: &str, path: &str) {
     }
 }
 
-/// Values stay out of these errors, since the embedded document may be a Secret's.
+/// Checks a field overrider. The errors quote no values, since the embedded document may be part of a Secret.
 fn check_embedded(errors: &mut Errors, field: &str, overrider: &FieldOverrider) {
     match (overrider.json.is_empty(), overrider.yaml.is_empty()) {
         (false, false) => errors.forbidden(field, "FieldOverrider has both YAML and JSON set. Only one is allowed"),
@@ -103,7 +104,8 @@ fn check_embedded(errors: &mut Errors, field: &str, overrider: &FieldOverrider) 
     }
 }
 
-/// For each selector, what it fixes of the fields in [`IDENTITY`]. Empty where any value is selected.
+/// For each resource selector, the values that it requires of the fields in [`IDENTITY`]. A value is empty if the
+/// selector matches any.
 fn selected_identities<'a>(spec: &'a OverrideSpec, namespace: &'a str) -> Vec<[&'a str; 4]> {
     if spec.resource_selectors.is_empty() {
         return vec![["", "", namespace, ""]];
@@ -132,15 +134,18 @@ fn check_identity(errors: &mut Errors, field: &str, overriders: &Overriders, sel
     }
 }
 
-/// Whether a patch is known to change the field at `pointer`, whose value is `fixed` or else unknown.
+/// Whether a patch is known to change the field at `pointer`. `fixed` is the field's value in every selected object, or
+/// empty if that is unknown.
 fn changes(patch: &PlaintextOverrider, pointer: &str, fixed: &str) -> bool {
     let Some(within) = pointer.strip_prefix(&patch.path).filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
         return false;
     };
-    let written = patch.value.0.pointer(within).and_then(Value::as_str).filter(|_| patch.operator != Operator::Remove);
+    let written =
+        if patch.operator == Operator::Remove { None } else { patch.value.0.pointer(within).and_then(Value::as_str) };
     match (fixed, within) {
         ("", "") => true,
-        // The patch replaces a parent, and only a namespace may be missing from it.
+        // The patch replaces a parent of the field, such as `/metadata`. Leaving the field out of the new value changes
+        // it, except for the namespace, which may be absent.
         ("", _) => written.is_none() && !pointer.ends_with("/namespace"),
         _ => written != Some(fixed),
     }

@@ -34,7 +34,7 @@ pub fn default(placement: &mut Value) {
     }
 }
 
-/// The limits of the CRD's schema, which bindings share.
+/// Checks the limits that the CRD's schema puts on a placement. They apply to both policies and bindings.
 pub fn check_limits(errors: &mut Errors, placement: &Placement) {
     for (field, name) in affinity_names(placement) {
         if name.is_empty() {
@@ -161,7 +161,9 @@ fn check_spread(errors: &mut Errors, constraints: &[SpreadConstraint]) {
         if (1..constraint.min_groups).contains(&constraint.max_groups) {
             refuse("maxGroups lower than minGroups is not allowed; raise it, or leave it out");
         }
-        if let Some(by) = constraint.spread_by_field.filter(|by| !used.insert(*by)) {
+        if let Some(by) = constraint.spread_by_field
+            && !used.insert(by)
+        {
             let by = json!(by);
             refuse(&format!(
                 "multiple {} spread constraints are not allowed; merge them",

@@ -26,7 +26,8 @@ const GATED_FIELDS: [(&str, Gate); 8] = [
 fn default(policy: &mut Value, old: Option<&Value>, context: &Context) {
     let keys = keys_of(policy, &POLICY_KEYS);
     match old {
-        // A given id would take over the claims of the policy that it was copied from.
+        // A new policy always gets a fresh id. With an id copied from another policy's manifest, it would take over the
+        // templates that the other policy has claimed.
         None => edit::set_label(policy, keys.id, &context.id),
         Some(_) => edit::ensure_id(policy, old, keys.id, &context.id),
     }
@@ -52,7 +53,7 @@ fn default_spec(spec: &mut Value) {
     fill(spec, "conflictResolution", "Abort");
     fill(spec, "schedulerName", DEFAULT_SCHEDULER);
     let mut selectors = spec["resourceSelectors"].as_array().into_iter().flatten();
-    // An import is of no use without the Service that is derived from it.
+    // A ServiceImport is useless without the Service that is derived from it, which is propagated as a dependency.
     if selectors.any(|one| one["apiVersion"] == "multicluster.x-k8s.io/v1alpha1" && one["kind"] == "ServiceImport") {
         edit::set(spec, "propagateDeps", true);
     }
@@ -171,7 +172,9 @@ fn warnings(policy: &Value, context: &Context) -> Vec<String> {
         for (field, rule) in indexed(&rules, at(&rules).as_array().map_or(&[][..], Vec::as_slice)) {
             let error = render_json_path(rule["jsonPath"].as_str().unwrap_or_default(), &Value::Null).err();
             let error = error.filter(|error| !matches!(error, JsonPathError::NotFound(_)));
-            warnings.extend(error.map(|error| format!("{field}.jsonPath: will block every eviction: {error}")));
+            if let Some(error) = error {
+                warnings.push(format!("{field}.jsonPath: will block every eviction: {error}"));
+            }
         }
     }
     let purge_mode = "spec.failover.application.purgeMode";

@@ -28,7 +28,8 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
     let Some(FederatedResourceQuota { metadata, spec, .. }) = request.changed()? else { return Ok(()) };
     errors.limit_length("metadata.name", metadata.name(), 63);
     check_amounts(errors, "spec.overall", &spec.overall);
-    let (mut assigned, mut clusters) = (ResourceList::new(), BTreeSet::new());
+    let mut assigned = ResourceList::new();
+    let mut clusters = BTreeSet::new();
     for (field, assignment) in indexed("spec.staticAssignments", &spec.static_assignments) {
         cluster::check_name(errors, format!("{field}.clusterName"), &assignment.cluster_name);
         if !clusters.insert(&assignment.cluster_name) {
@@ -89,7 +90,7 @@ fn warnings(quota: &Value, context: &Context) -> Vec<String> {
             || ["requests.", "limits.", "count/"].iter().any(|it| name.starts_with(it));
         let unenforced =
             format!("{field}: limits nothing; only what pods request is enforced, by its plain name, such as cpu");
-        is_no_request.then_some(unenforced).or_else(|| context.without_effect(&field, Gate::FederatedQuotaEnforcement))
+        if is_no_request { Some(unenforced) } else { context.without_effect(&field, Gate::FederatedQuotaEnforcement) }
     };
     unassigned.filter_map(warn).collect()
 }

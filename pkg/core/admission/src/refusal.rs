@@ -9,7 +9,7 @@ use serde_json::json;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AdmissionError {
-    /// Every field at fault; at least one.
+    /// One error for each invalid field. The list is never empty.
     #[error("{}", list(.0))]
     Invalid(Vec<FieldError>),
     #[error("This resource is protected, please make sure to remove the label: {}", keys::DELETION_PROTECTED)]
@@ -32,7 +32,8 @@ fn list(errors: &[FieldError]) -> String {
 
 impl AdmissionError {
     pub(crate) fn undecodable(error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
-        let (path, cause) = (error.path().to_string(), error.inner().to_string());
+        let path = error.path().to_string();
+        let cause = error.inner().to_string();
         let mut errors = Errors::default();
         match cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
             Some(name) => errors.required(format!("{path}.{name}").trim_start_matches('.'), "set it"),

@@ -1,4 +1,4 @@
-//! ResourceRegistry. A URL may hold a password, so no error quotes one.
+//! ResourceRegistry. A URL may hold a password, so errors never quote a URL.
 
 use convoy_api::{OpenSearch, RegisteredKind, ResourceRegistry};
 
@@ -17,7 +17,9 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
     for (field, selector) in indexed("spec.resourceSelectors", &spec.resource_selectors) {
         check_selector(errors, &field, selector);
     }
-    spec.open_search().into_iter().for_each(|back_end| check_back_end(errors, back_end));
+    if let Some(back_end) = spec.open_search() {
+        check_back_end(errors, back_end);
+    }
     Ok(())
 }
 

@@ -13,12 +13,15 @@ const OPERATORS: [&str; 2] = ["In", "NotIn"];
 
 fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(ClusterTaintPolicy { spec, .. }) = request.changed()? else { return Ok(()) };
-    spec.target_clusters.iter().for_each(|targets| placement::check_affinity(errors, "spec.targetClusters", targets));
+    if let Some(targets) = &spec.target_clusters {
+        placement::check_affinity(errors, "spec.targetClusters", targets);
+    }
     if spec.taints.is_empty() {
         errors.required("spec.taints", "should have at least 1 items; name a taint");
     }
     for (position, (field, taint)) in indexed("spec.taints", &spec.taints).enumerate() {
-        // What a Cluster would refuse would block its other taints too.
+        // Check the taint's syntax here. If the Cluster rejected this taint, the same write would also fail to set the
+        // Cluster's other taints.
         labels::check_labels(errors, &field, &[(taint.key.clone(), taint.value.clone())].into());
         if !EFFECTS.contains(&taint.effect.as_str()) {
             errors.unsupported(format!("{field}.effect"), &taint.effect, &EFFECTS);

@@ -1,4 +1,4 @@
-//! ResourceInterpreterWebhookConfiguration. A URL may hold a password, so no error quotes one.
+//! ResourceInterpreterWebhookConfiguration. A URL may hold a password, so errors never quote a URL.
 
 use convoy_api::{
     InterpreterOperation, InterpreterWebhook, ResourceInterpreterWebhookConfiguration, WebhookRule, WebhookService,

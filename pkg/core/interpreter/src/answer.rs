@@ -1,4 +1,4 @@
-//! Checks what a script or a webhook returned. Errors are the text of what is wrong.
+//! Validates and decodes what a script or a webhook returned. An error is a message that says what is wrong.
 
 use convoy_api::{Component, DependentObjectReference, Health, LabelSelector, ReplicaRequirements};
 use serde::de::DeserializeOwned;
@@ -9,7 +9,8 @@ use crate::native::fields::{at, is_unset, text};
 
 const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
 
-/// The fields of requirements, components and references. Karmada takes them in any case, and scripts rely on it.
+/// The field names of replica requirements, components and dependency references. Karmada matches them
+/// case-insensitively, and existing scripts rely on that.
 const FIELDS: [&str; 15] = [
     "apiVersion",
     "hardNodeAffinity",
@@ -27,7 +28,7 @@ const FIELDS: [&str; 15] = [
     "resourceRequest",
     "tolerations",
 ];
-/// The fields whose keys the user chooses.
+/// The maps whose keys the user chooses, so the case of those keys must be kept.
 const MAPS: [&str; 3] = ["matchLabels", "nodeSelector", "resourceRequest"];
 
 /// The values that a Lua function returns. A webhook's response is put in the same form.
@@ -54,7 +55,7 @@ impl Response {
 
     pub fn components(self) -> Result<Vec<Component>, String> {
         let component = |(mut item, position): (Value, usize)| {
-            respell(&mut item);
+            normalize_field_case(&mut item);
             if let Value::Object(fields) = &mut item {
                 fields.entry("replicas").or_insert(0.into());
             }
@@ -73,7 +74,7 @@ impl Response {
         self.list("a list of components")?.into_iter().zip(1..).map(component).collect()
     }
 
-    /// A new form of `original`.
+    /// The modified form of `original` that was returned. Its `apiVersion`, kind, namespace and name must be unchanged.
     pub fn object(self, original: &Value) -> Result<Value, String> {
         if !self.first.is_object() {
             return Err(expected("the object", &self.first));
@@ -84,13 +85,13 @@ impl Response {
         }
     }
 
-    /// Has no nulls, which the API server would drop.
+    /// The returned status without its null fields, which the API server would drop.
     pub fn status(mut self) -> Result<Value, String> {
         drop_nulls(&mut self.first);
         if self.first.is_object() { Ok(self.first) } else { Err(expected("a status", &self.first)) }
     }
 
-    /// The status of the returned object. `None` if neither that nor the template has one.
+    /// The status of the returned object. `None` if neither the returned object nor the template has a status.
     pub fn aggregated_status(self, template: &Value) -> Result<Option<Value>, String> {
         match self.object(template)?["status"].take() {
             Value::Null => Ok((!is_unset(&template["status"])).then(|| Value::Object(serde_json::Map::new()))),
@@ -107,12 +108,12 @@ impl Response {
         let namespace = text(&template["metadata"]["namespace"]);
         let dependency = |(item, position): (Value, usize)| {
             let what = format!("reference {position}");
-            settle(decode(&what, item)?, namespace).map_err(|problem| format!("{what} {problem}"))
+            normalize_dependency(decode(&what, item)?, namespace).map_err(|problem| format!("{what} {problem}"))
         };
         self.list("a list of references")?.into_iter().zip(1..).map(dependency).collect()
     }
 
-    /// Lua has one empty table for both the empty list and the empty object.
+    /// The returned list. An empty object is accepted too, because Lua cannot tell an empty list from an empty object.
     fn list(self, what: &str) -> Result<Vec<Value>, String> {
         match self.first {
             Value::Array(items) => Ok(items),
@@ -122,7 +123,10 @@ impl Response {
     }
 }
 
-fn settle(mut dependency: DependentObjectReference, namespace: &str) -> Result<DependentObjectReference, String> {
+fn normalize_dependency(
+    mut dependency: DependentObjectReference,
+    namespace: &str,
+) -> Result<DependentObjectReference, String> {
     if dependency.api_version.is_empty() || dependency.kind.is_empty() {
         return Err("needs an apiVersion and a kind".to_owned());
     }
@@ -149,7 +153,7 @@ fn check_selector(selector: &LabelSelector) -> Result<(), String> {
     if is_sound { Ok(()) } else { Err(fix.to_owned()) }
 }
 
-/// Names the type alone: the value may come from a Secret.
+/// The error for a value of the wrong type. It names only the type, because the value may come from a Secret.
 fn expected(what: &str, found: &Value) -> String {
     let found = match found {
         Value::Null => "nil",
@@ -164,16 +168,16 @@ fn expected(what: &str, found: &Value) -> String {
 
 fn decode<T: DeserializeOwned>(what: &str, mut value: Value) -> Result<T, String> {
     drop_nulls(&mut value);
-    respell(&mut value);
+    normalize_field_case(&mut value);
     serde_path_to_error::deserialize(value).map_err(|error| format!("{what} cannot be read: {error}"))
 }
 
-fn respell(value: &mut Value) {
+fn normalize_field_case(value: &mut Value) {
     let Value::Object(fields) = value else { return };
     for (name, mut value) in std::mem::take(fields) {
         let name = FIELDS.iter().find(|field| field.eq_ignore_ascii_case(&name)).map_or(name, ToString::to_string);
         if !MAPS.contains(&name.as_str()) {
-            respell(&mut value);
+            normalize_field_case(&mut value);
         }
         fields.insert(name, value);
     }
@@ -183,9 +187,15 @@ fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }

@@ -1,4 +1,5 @@
-//! What users have taught Convoy, and which source answers each question as a result.
+//! The customizations, webhooks and CRDs that users have configured, and which of them handles each operation for each
+//! kind.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -19,7 +20,7 @@ pub struct Configuration {
     pub customizations: Vec<ResourceInterpreterCustomization>,
     pub webhooks: Vec<ResourceInterpreterWebhookConfiguration>,
     pub scales: Vec<Scale>,
-    /// Without one, a question that falls to a webhook fails.
+    /// Calls the webhooks. If `None`, an operation that a webhook should handle fails.
     pub transport: Option<Arc<dyn WebhookTransport>>,
 }
 
@@ -47,7 +48,7 @@ impl Configuration {
     }
 }
 
-/// The kinds whose answers a new configuration may have changed.
+/// The kinds that a new configuration may interpret differently.
 #[derive(Clone, Debug, Default)]
 pub struct Affected {
     /// `apiVersion` and `kind`.
@@ -66,15 +67,15 @@ impl Affected {
     }
 }
 
-/// Who answers a question, where the native rules do not.
+/// The scripts or the webhook that handle an operation in place of the native rules.
 pub enum Source<'a> {
-    /// One script, or all the dependency scripts of the kind.
+    /// One script, except for InterpretDependency, which runs every script that the kind has.
     Scripts(&'a [Arc<Program>]),
     Webhook(&'a Hook),
 }
 
 #[derive(Default, PartialEq)]
-struct Taught {
+struct KindConfig {
     scripts: BTreeMap<InterpreterOperation, Vec<Arc<Program>>>,
     scale: Option<Scale>,
 }
@@ -83,23 +84,24 @@ struct Taught {
 #[derive(Default)]
 pub struct Sources {
     /// By `apiVersion`, then `kind`.
-    kinds: HashMap<String, HashMap<String, Taught>>,
+    kinds: HashMap<String, HashMap<String, KindConfig>>,
     /// In the order of precedence.
     hooks: Vec<Hook>,
 }
 
 impl Sources {
-    /// Scripts that have not changed since `previous` are taken from it.
+    /// Compiles and indexes `configuration`. Unchanged scripts are reused from `previous` instead of being compiled
+    /// again.
     pub fn new(configuration: Configuration, previous: &Self) -> Self {
         let Configuration { mut customizations, mut webhooks, scales, transport } = configuration;
         let mut sources = Self::default();
         customizations.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         for customization in &customizations {
-            let (target, origin) =
-                (&customization.spec.target, format!("customization {}", customization.metadata.name()));
+            let target = &customization.spec.target;
+            let origin = format!("customization {}", customization.metadata.name());
             for (operation, text) in customization.spec.customizations.defined() {
                 let scripts =
-                    sources.taught_mut(&target.api_version, &target.kind).scripts.entry(operation).or_default();
+                    sources.kind_config_mut(&target.api_version, &target.kind).scripts.entry(operation).or_default();
                 if scripts.is_empty() || operation == InterpreterOperation::InterpretDependency {
                     let known = previous.scripts(&target.api_version, &target.kind, operation).unwrap_or_default();
                     let known = known.iter().find(|program| program.is(&origin, text)).cloned();
@@ -109,7 +111,7 @@ impl Sources {
         }
         for scale in scales {
             let kind = scale.kind.clone();
-            sources.taught_mut(&kind.api_version, &kind.kind).scale = Some(scale);
+            sources.kind_config_mut(&kind.api_version, &kind.kind).scale = Some(scale);
         }
         webhooks.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         for ResourceInterpreterWebhookConfiguration { metadata, mut webhooks } in webhooks {
@@ -127,7 +129,9 @@ impl Sources {
         let mut affected = Affected::default();
         for (one, other) in [(self, previous), (previous, self)] {
             for (api_version, kinds) in &one.kinds {
-                let changed = kinds.iter().filter(|(kind, taught)| other.taught(api_version, kind) != Some(taught));
+                let changed = kinds
+                    .iter()
+                    .filter(|(kind, kind_config)| other.kind_config(api_version, kind) != Some(kind_config));
                 affected.kinds.extend(changed.map(|(kind, _)| (api_version.clone(), kind.clone())));
             }
             let is_kept = |hook: &Hook| other.hooks.iter().any(|o| o.name == hook.name && o.webhook == hook.webhook);
@@ -144,7 +148,7 @@ impl Sources {
             .or_else(|| Some(Source::Scripts(bundled::find(api_version, kind, operation)?.programs())))
     }
 
-    /// As [`Self::find`], but compiles nothing.
+    /// Whether [`Self::find`] would find a source. Unlike that method, this compiles no bundled script.
     pub fn has(&self, api_version: &str, kind: &str, operation: InterpreterOperation) -> bool {
         self.scripts(api_version, kind, operation).is_some()
             || self.hook(api_version, kind, operation).is_some()
@@ -152,28 +156,30 @@ impl Sources {
     }
 
     pub fn scale(&self, api_version: &str, kind: &str) -> Option<&Scale> {
-        self.taught(api_version, kind)?.scale.as_ref()
+        self.kind_config(api_version, kind)?.scale.as_ref()
     }
 
-    /// The scale rule, if it is what counts the kind's replicas. A share of some other count, such as all the
-    /// pods of a Flink cluster, must not be written to the scale field.
+    /// The kind's `scale` subresource, unless a script or a webhook counts the kind's replicas. Such a count may mean
+    /// something else, such as all the pods of a Flink cluster, and a share of it must not be written to the scale
+    /// field.
     pub fn counting_scale(&self, api_version: &str, kind: &str) -> Option<&Scale> {
-        self.scale(api_version, kind).filter(|_| !self.has(api_version, kind, InterpreterOperation::InterpretReplica))
+        let scale = self.scale(api_version, kind)?;
+        if self.has(api_version, kind, InterpreterOperation::InterpretReplica) { None } else { Some(scale) }
     }
 
     fn scripts(&self, api_version: &str, kind: &str, operation: InterpreterOperation) -> Option<&[Arc<Program>]> {
-        self.taught(api_version, kind)?.scripts.get(&operation).map(Vec::as_slice)
+        self.kind_config(api_version, kind)?.scripts.get(&operation).map(Vec::as_slice)
     }
 
     fn hook(&self, api_version: &str, kind: &str, operation: InterpreterOperation) -> Option<&Hook> {
         self.hooks.iter().find(|hook| hook.answers(api_version, kind, operation))
     }
 
-    fn taught(&self, api_version: &str, kind: &str) -> Option<&Taught> {
+    fn kind_config(&self, api_version: &str, kind: &str) -> Option<&KindConfig> {
         self.kinds.get(api_version)?.get(kind)
     }
 
-    fn taught_mut(&mut self, api_version: &str, kind: &str) -> &mut Taught {
+    fn kind_config_mut(&mut self, api_version: &str, kind: &str) -> &mut KindConfig {
         self.kinds.entry(api_version.to_owned()).or_default().entry(kind.to_owned()).or_default()
     }
 }

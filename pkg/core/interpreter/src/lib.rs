@@ -1,10 +1,12 @@
-//! What each kind means: its replicas, health, status and dependencies, and which of its fields a member owns.
+//! The resource interpreter. For an object of any kind, it finds the replicas, health, status and dependencies, and the
+//! fields that a member owns.
 //!
-//! Objects are JSON with an `apiVersion` and a `kind`. A *template* is the object on the hub, *desired* is the
-//! manifest for one member, and *observed* is the object as that member has it.
+//! Objects are JSON with an `apiVersion` and a `kind`. A *template* is the object on the hub, *desired* is the manifest
+//! for one member, and *observed* is the object as that member has it.
 //!
-//! For each kind and operation the first of these that has it answers, and its error is final: a customization,
-//! a webhook, a bundled script, a native rule, and last the kind's `scale` subresource or `Ready` condition.
+//! Each operation on a kind is handled by the first of these sources that defines it: a customization, a webhook, a
+//! bundled script, a native rule, and last the kind's `scale` subresource or `Ready` condition. If that source fails,
+//! the operation fails, and later sources are not tried.
 
 mod answer;
 mod configuration;
@@ -46,7 +48,7 @@ pub enum Error {
     Malformed { object: Box<TemplateId>, field: String, problem: String },
     #[error("the status from cluster {cluster} cannot be read: {source}")]
     UnreadableStatus { cluster: String, source: serde_json::Error },
-    /// `problem` starts with the line, where one is at fault.
+    /// A script failed. `problem` starts with the line number, if it is known.
     #[error("{origin}: {}: {problem}", operation.function())]
     Script { origin: String, operation: Operation, problem: String },
     #[error("interpreter webhook {name}: {operation}: {problem}")]
@@ -68,7 +70,7 @@ pub struct Replicas {
     pub requirements: Option<ReplicaRequirements>,
 }
 
-/// Answers each question about an object. The default has only the bundled and native rules.
+/// Runs the interpreter operations on objects. The default has only the bundled scripts and the native rules.
 #[derive(Default)]
 pub struct Interpreter {
     sources: RwLock<Arc<Sources>>,
@@ -81,7 +83,8 @@ impl std::fmt::Debug for Interpreter {
 }
 
 impl Interpreter {
-    /// Replaces the configuration for later calls. A script that does not compile fails when it is asked.
+    /// Replaces the configuration for later calls. A script that does not compile is accepted here, and fails each call
+    /// that uses it.
     pub fn configure(&self, configuration: Configuration) -> Affected {
         let current = self.sources.upgradable_read();
         let sources = Sources::new(configuration, &current);
@@ -103,26 +106,30 @@ impl Interpreter {
 
     /// `None` for a kind that is not a workload.
     pub fn replicas(&self, template: &Value) -> Result<Option<Replicas>, Error> {
-        let (sources, (api_version, kind)) = (self.sources(), kind_of(template));
-        let question = Request::about(template, Operation::InterpretReplica);
-        match (ask(&sources, &question, Response::replicas)?.pop(), sources.scale(api_version, kind)) {
+        let sources = self.sources();
+        let (api_version, kind) = kind_of(template);
+        let request = Request::about(template, Operation::InterpretReplica);
+        match (ask(&sources, &request, Response::replicas)?.pop(), sources.scale(api_version, kind)) {
             (Some(replicas), _) => Ok(Some(replicas)),
             (None, Some(scale)) => scale.replicas(template),
             (None, None) => Rules::of(template).replicas(template),
         }
     }
 
-    /// The pod templates of a workload that has several. `None` where no source has the operation.
+    /// The pod templates of a workload that has several. `None` if no script or webhook defines InterpretComponent for
+    /// the kind.
     pub fn components(&self, template: &Value) -> Result<Option<Vec<Component>>, Error> {
-        let question = Request::about(template, Operation::InterpretComponent);
-        Ok(ask(&self.sources(), &question, Response::components)?.pop())
+        let request = Request::about(template, Operation::InterpretComponent);
+        Ok(ask(&self.sources(), &request, Response::components)?.pop())
     }
 
-    /// Leaves alone a kind whose replicas cannot be set.
+    /// Sets the object's replica count. Does nothing for a kind whose replicas cannot be set.
     pub fn revise_replicas(&self, object: &mut Value, replicas: i32) -> Result<(), Error> {
-        let (sources, (api_version, kind), count) = (self.sources(), kind_of(object), replicas.into());
-        let question = Request::about(object, Operation::ReviseReplica).with(&count);
-        let revised = ask(&sources, &question, |answer| answer.object(object))?.pop();
+        let sources = self.sources();
+        let (api_version, kind) = kind_of(object);
+        let count = replicas.into();
+        let request = Request::about(object, Operation::ReviseReplica).with(&count);
+        let revised = ask(&sources, &request, |answer| answer.object(object))?.pop();
         match (revised, sources.counting_scale(api_version, kind)) {
             (Some(revised), _) => *object = revised,
             (None, Some(scale)) => scale.revise_replicas(object, replicas),
@@ -133,8 +140,8 @@ impl Interpreter {
 
     /// Copies into `desired` the values that the member chose and that an update must not undo.
     pub fn retain(&self, desired: &mut Value, observed: &Value) -> Result<(), Error> {
-        let question = Request::about(desired, Operation::Retain).with(observed);
-        match ask(&self.sources(), &question, |answer| answer.object(desired))?.pop() {
+        let request = Request::about(desired, Operation::Retain).with(observed);
+        match ask(&self.sources(), &request, |answer| answer.object(desired))?.pop() {
             Some(retained) => *desired = retained,
             None => (Rules::of(desired).retain)(desired, observed),
         }
@@ -143,14 +150,14 @@ impl Interpreter {
 
     /// The part of a member object's status that is reported to the hub.
     pub fn reflect_status(&self, observed: &Value) -> Result<Option<Value>, Error> {
-        let question = Request::about(observed, Operation::InterpretStatus);
-        Ok(ask(&self.sources(), &question, Response::status)?.pop().or_else(|| (Rules::of(observed).reflect)(observed)))
+        let request = Request::about(observed, Operation::InterpretStatus);
+        Ok(ask(&self.sources(), &request, Response::status)?.pop().or_else(|| (Rules::of(observed).reflect)(observed)))
     }
 
     pub fn health(&self, observed: &Value) -> Result<Health, Error> {
-        let question = Request::about(observed, Operation::InterpretHealth);
+        let request = Request::about(observed, Operation::InterpretHealth);
         let native = || if (Rules::of(observed).is_healthy)(observed) { Health::Healthy } else { Health::Unhealthy };
-        Ok(ask(&self.sources(), &question, Response::health)?.pop().unwrap_or_else(native))
+        Ok(ask(&self.sources(), &request, Response::health)?.pop().unwrap_or_else(native))
     }
 
     pub fn has_status_rule(&self, api_version: &str, kind: &str) -> bool {
@@ -162,19 +169,20 @@ impl Interpreter {
 
     /// The template's new status, exactly as the API server will store it, or `None` if there is none to store.
     ///
-    /// `reports` has one entry for each target cluster. One with a status but unknown health is the last word of
-    /// an unreachable cluster, and native rules do not count it as ready, available or observed.
+    /// `reports` has one entry for each target cluster. An entry with a status but unknown health is the last status
+    /// seen from a cluster that is now unreachable. Native rules do not count it as ready, available or observed.
     pub fn aggregate_status(
         &self,
         template: &Value,
         reports: &[AggregatedStatusItem],
         now: Timestamp,
     ) -> Result<Option<Value>, Error> {
-        let (sources, (api_version, kind)) = (self.sources(), kind_of(template));
+        let sources = self.sources();
+        let (api_version, kind) = kind_of(template);
         if sources.has(api_version, kind, Operation::AggregateStatus) {
             let items = status_items(reports)?;
-            let question = Request::about(template, Operation::AggregateStatus).with(&items);
-            return Ok(ask(&sources, &question, |answer| answer.aggregated_status(template))?.pop().flatten());
+            let request = Request::about(template, Operation::AggregateStatus).with(&items);
+            return Ok(ask(&sources, &request, |answer| answer.aggregated_status(template))?.pop().flatten());
         }
         match (Rules::of(template).aggregate, sources.scale(api_version, kind)) {
             (Some(aggregate), _) => Ok(Some(aggregate(template, &Reports::read(reports, now)?).into())),
@@ -183,10 +191,11 @@ impl Interpreter {
         }
     }
 
-    /// Sorted and distinct. Those of a namespaced template are all in its namespace.
+    /// The objects that the template depends on, sorted and without duplicates. The dependencies of a namespaced
+    /// template are all in its namespace.
     pub fn dependencies(&self, template: &Value) -> Result<Vec<DependentObjectReference>, Error> {
-        let question = Request::about(template, Operation::InterpretDependency);
-        let answers = ask(&self.sources(), &question, |answer| answer.dependencies(template))?;
+        let request = Request::about(template, Operation::InterpretDependency);
+        let answers = ask(&self.sources(), &request, |answer| answer.dependencies(template))?;
         let mut dependencies = answers.concat();
         if answers.is_empty() {
             let namespace = TemplateId::of(template).namespace;
@@ -204,22 +213,24 @@ impl Interpreter {
     }
 }
 
-/// The answer of each script or webhook that takes the question: none, one, or for dependencies several.
+/// Runs the scripts or the webhook that handle the request, and returns the result of each. The list is empty if there
+/// are none, and has several results only for InterpretDependency.
 fn ask<T>(
     sources: &Sources,
-    question: &Request<'_>,
+    request: &Request<'_>,
     read: impl Fn(Response) -> Result<T, String>,
 ) -> Result<Vec<T>, Error> {
-    let ((api_version, kind), operation) = (question.kind(), question.operation);
+    let (api_version, kind) = request.kind();
+    let operation = request.operation;
     match sources.find(api_version, kind, operation) {
         None => Ok(Vec::new()),
-        Some(Source::Webhook(hook)) => match hook.ask(question).and_then(read) {
+        Some(Source::Webhook(hook)) => match hook.ask(request).and_then(read) {
             Ok(answer) => Ok(vec![answer]),
             Err(problem) => Err(Error::Webhook { name: hook.name.clone(), operation, problem }),
         },
         Some(Source::Scripts(programs)) => {
             let run = |program: &Arc<script::Program>| {
-                let answer = program.ask(question).and_then(&read);
+                let answer = program.ask(request).and_then(&read);
                 answer.map_err(|problem| Error::Script { origin: program.origin.clone(), operation, problem })
             };
             programs.iter().map(run).collect()
@@ -227,7 +238,7 @@ fn ask<T>(
     }
 }
 
-/// Sorts, and drops repeats.
+/// Sorts the dependencies and removes duplicates.
 fn arrange(dependencies: &mut Vec<DependentObjectReference>) {
     dependencies.sort_by_cached_key(
         |DependentObjectReference { api_version, kind, namespace, name, label_selector }| {

@@ -1,4 +1,4 @@
-//! How many pods a member's status speaks for.
+//! The pod counts that can be derived from a member's status.
 
 use convoy_api::split_api_version;
 use serde_json::Value;
@@ -8,13 +8,13 @@ use crate::native::fields::number;
 /// A count is `None` where the kind's status does not give it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PodCounts {
-    /// At any revision.
+    /// The ready pods, of any revision.
     pub ready: Option<i32>,
-    /// The fewest that can be available at the current revision.
+    /// A lower bound on the available pods of the current revision.
     pub current: i32,
-    /// The most that can be running.
+    /// An upper bound on the running pods.
     pub running: Option<i32>,
-    /// Pods of an older revision remain. They can make a Deployment read as healthy while the new ones fail.
+    /// Whether pods of an older revision remain. They can make a Deployment look healthy while the new pods fail.
     pub is_rolling: bool,
 }
 

@@ -1,4 +1,4 @@
-//! What is asked of a script or a webhook.
+//! The input of one call to a script or a webhook.
 
 use convoy_api::{AggregatedStatusItem, InterpreterOperation};
 use serde_json::Value;

@@ -12,9 +12,10 @@ use crate::{Error, Replicas};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scale {
     pub(crate) kind: GroupVersionKind,
-    /// A JSON pointer into the object.
+    /// A JSON pointer to the desired replica count in the object, from `specReplicasPath`.
     wanted: String,
-    /// A JSON pointer into the status. Absent if the status cannot be written apart from the spec.
+    /// A JSON pointer to the observed replica count, relative to the status. `None` if the CRD has no status
+    /// subresource, since the status could then not be written separately from the spec.
     running: Option<String>,
 }
 
@@ -24,7 +25,7 @@ impl Scale {
         let of_version = |version: &Value| {
             let subresources = &version["subresources"];
             let pointer = |field: &str| Some(subresources["scale"][field].as_str()?.replace('.', "/"));
-            let running = pointer("statusReplicasPath").filter(|_| subresources["status"].is_object());
+            let running = if subresources["status"].is_object() { pointer("statusReplicasPath") } else { None };
             let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
             Some(Self {
                 kind: GroupVersionKind::new(&api_version, text(&spec["names"]["kind"])),
@@ -35,7 +36,8 @@ impl Scale {
         items(&spec["versions"]).iter().filter_map(of_version).collect()
     }
 
-    /// An object that leaves the count to its controller is copied whole.
+    /// `None` if the object omits the count and so leaves it to its controller. Such an object is propagated whole
+    /// instead of being divided.
     pub(crate) fn replicas(&self, template: &Value) -> Result<Option<Replicas>, Error> {
         Ok(count(template, &self.wanted)?.map(|count| Replicas { count, requirements: None }))
     }
@@ -50,7 +52,8 @@ impl Scale {
         self.running.is_some()
     }
 
-    /// `None` until there is a count to store or to correct.
+    /// Sums the members' replica counts into the template's status. `None` if no member has reported a count and the
+    /// template has no count to correct.
     pub(crate) fn aggregate_status(
         &self,
         template: &Value,

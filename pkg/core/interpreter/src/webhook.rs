@@ -1,4 +1,5 @@
-//! Interpreter webhooks: which questions one takes, the request that it gets, and what its response must hold.
+//! Interpreter webhooks: which operations a webhook handles, the request that it is sent, and what its response must
+//! hold.
 
 use std::sync::Arc;
 
@@ -13,21 +14,21 @@ use crate::question::Request;
 
 const API_VERSION: &str = "config.karmada.io/v1alpha1";
 const KIND: &str = "ResourceInterpreterContext";
-/// A refusal's text goes into conditions.
+/// A webhook's error message is cut to this length, because it is copied into conditions.
 const MAX_MESSAGE_CHARS: usize = 500;
-/// What the API server would store is half of this.
+/// The limit on a patched object. It is twice the size of the largest object that the API server stores.
 const MAX_PATCHED_BYTES: usize = 3 << 20;
 const MAX_RELOCATIONS: usize = 100;
 const MAX_PATH_DEPTH: usize = 100;
 
 /// Carries a request to a webhook, and waits for the response.
 pub trait WebhookTransport: Send + Sync {
-    /// Both bodies are JSON. An error says what went wrong without quoting either.
+    /// Both bodies are JSON. An error must not quote either body, since the object may be a Secret.
     fn post(&self, webhook: &InterpreterWebhook, request: Vec<u8>) -> Result<Vec<u8>, String>;
 }
 
 pub struct Hook {
-    /// `configuration/webhook`.
+    /// The names of the configuration and of the webhook, as `configuration/webhook`.
     pub name: String,
     pub webhook: InterpreterWebhook,
     pub transport: Option<Arc<dyn WebhookTransport>>,
@@ -57,7 +58,8 @@ impl Hook {
 }
 
 fn request(question: &Request<'_>, uid: &str) -> Value {
-    let ((api_version, kind), metadata) = (question.kind(), &question.object["metadata"]);
+    let (api_version, kind) = question.kind();
+    let metadata = &question.object["metadata"];
     let (group, version) = split_api_version(api_version);
     let mut request = json!({
         "uid": uid,
@@ -80,7 +82,7 @@ fn request(question: &Request<'_>, uid: &str) -> Value {
     json!({"apiVersion": API_VERSION, "kind": KIND, "request": request})
 }
 
-/// The `response` of a body, if it is a success for this request.
+/// The `response` field of a body, if it answers the request with this uid and reports success.
 fn response(body: &[u8], uid: &str) -> Result<Value, String> {
     let mut context: Value =
         serde_json::from_slice(body).map_err(|error| format!("the answer is not JSON: {error}"))?;
@@ -128,7 +130,8 @@ fn patched(object: &Value, response: &Value) -> Result<Value, String> {
     let bytes = base64::engine::general_purpose::STANDARD.decode(encoded);
     let patch = bytes.ok().and_then(|bytes| serde_json::from_slice::<json_patch::Patch>(&bytes).ok());
     let patch = patch.ok_or("response.patch is not a JSON patch in base64")?;
-    // Each copy can double the object and each move can deepen it, so the result of each is measured.
+    // Each `copy` step can double the object's size and each `move` step can deepen it, so the object is checked
+    // against the limits after each of them.
     let relocates = |step: &PatchOperation| matches!(step, PatchOperation::Copy(_) | PatchOperation::Move(_));
     if patch.iter().filter(|step| relocates(step)).count() > MAX_RELOCATIONS {
         return Err(format!("response.patch has more than {MAX_RELOCATIONS} copy and move steps"));

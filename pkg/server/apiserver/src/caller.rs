@@ -1,5 +1,6 @@
-//! Who is asking. The hub's API server authenticates the user and names them in headers, which are believed only
-//! on a connection that showed its front-proxy certificate.
+//! Identifies the caller of a request. The hub's API server authenticates the user and names them in request headers.
+//! Anyone could send such headers, so they are trusted only on a connection that presented the API server's front-proxy
+//! certificate.
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use rustls::pki_types::CertificateDer;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FrontProxy {
     pub(crate) authorities_pem: String,
-    /// Empty allows every certificate of those authorities.
+    /// The common names that a front-proxy certificate may have. If empty, every certificate that those authorities
+    /// signed is accepted.
     allowed_names: Vec<String>,
     user_headers: Vec<String>,
     uid_headers: Vec<String>,
@@ -49,7 +51,8 @@ pub(crate) enum Peer {
 }
 
 impl Peer {
-    /// `certificate` has been verified against the front proxy's authorities and Convoy's own.
+    /// Classifies a peer by its client certificate. The TLS handshake must already have verified `certificate` against
+    /// the front proxy's authorities and Convoy's own.
     pub fn new(certificate: Option<&CertificateDer<'_>>, front_proxy: Arc<FrontProxy>) -> Self {
         let Some((_, certificate)) = certificate.and_then(|der| x509_parser::parse_x509_certificate(der).ok()) else {
             return Self::Stranger;
@@ -76,11 +79,15 @@ impl Peer {
             })
             .collect();
         let (extra_names, extras): (Vec<_>, _) = extras.into_iter().unzip();
-        extra_names.into_iter().for_each(|name| _ = headers.remove(name));
+        for name in extra_names {
+            headers.remove(name);
+        }
         let [users, uids, groups] = [&proxy.user_headers, &proxy.uid_headers, &proxy.group_headers].map(|names| {
             let values = names.iter().flat_map(|name| headers.get_all(name)).filter(|value| !value.is_empty());
             let values: Vec<_> = values.cloned().collect();
-            names.iter().for_each(|name| _ = headers.remove(name));
+            for name in names {
+                headers.remove(name);
+            }
             values
         });
         if let Some(user) = users.into_iter().next() {

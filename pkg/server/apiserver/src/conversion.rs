@@ -27,7 +27,9 @@ pub(crate) fn routes() -> Router {
 }
 
 fn convert(Request { uid, version, mut objects }: Request) -> Value {
-    objects.iter_mut().for_each(|binding| binding_v1alpha1::convert(binding, &version));
+    for binding in &mut objects {
+        binding_v1alpha1::convert(binding, &version);
+    }
     let mut review = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
     review["response"] = json!({"uid": uid, "result": {"status": "Success"}});
     review["response"]["convertedObjects"] = objects.into();

@@ -1,6 +1,8 @@
-//! The HTTPS server behind the Cluster API, the proxy, search, metrics and the admission webhooks.
+//! The HTTPS server behind the aggregated Cluster endpoint, the cluster proxy, search, the metrics APIs and the
+//! admission webhooks.
 //!
-//! It needs neither the cache nor the lease, so every replica serves from the moment that it starts.
+//! The server needs neither the controllers' cache nor the leader lease, so every replica serves from the moment that
+//! it starts.
 
 mod aggregated;
 mod caller;
@@ -23,7 +25,7 @@ pub use self::conversion::CONVERT_PATH;
 pub use self::tls::{Trust, TrustError, accept};
 pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
-/// What the requests are answered from.
+/// The clients and settings that the request handlers use.
 pub struct Backends {
     pub hub: Client,
     pub admission: Admission,

@@ -21,7 +21,7 @@ use crate::tls::Here;
 
 const CLUSTER: &str = "/apis/cluster.karmada.io/v1alpha1/clusters/{name}";
 
-type Ways = State<(Arc<MemberClients>, Arc<Search>)>;
+type ProxyState = State<(Arc<MemberClients>, Arc<Search>)>;
 
 #[derive(Deserialize)]
 struct Named {
@@ -33,13 +33,14 @@ pub(crate) fn routes(reach: Arc<MemberClients>, search: Arc<Search>) -> Router {
     for rest in ["", "/", "/{*path}"] {
         routes = routes.route(&format!("{CLUSTER}/proxy{rest}"), any(proxy));
     }
-    // The API server sets no deadline for a subresource of this name.
+    // Agents open their tunnels at `attach`, because the API server applies no request timeout to a subresource of that
+    // name.
     let routes = routes.route(&format!("{CLUSTER}/attach"), post(attach));
     routes.route(&format!("{REPLICA_PATH}/{{uid}}/{{service}}"), post(pass_on)).with_state((reach, search))
 }
 
 async fn proxy(
-    State((reach, search)): Ways,
+    State((reach, search)): ProxyState,
     caller: Caller,
     Path(Named { name }): Path<Named>,
     mut head: Parts,
@@ -53,16 +54,20 @@ async fn proxy(
     reach.forward(&reach.cluster(&name).await?.0, &caller, request).await
 }
 
-/// What follows `/proxy`. A member's endpoint may have a path, which a request must not climb out of.
+/// The path and query that follow `/proxy`, which are sent to the member. `None` if the path contains `..`: a member's
+/// endpoint may have a path prefix, and a request must not escape from it.
 fn in_member(uri: &Uri) -> Option<Uri> {
     let path = uri.path().splitn(CLUSTER.split('/').count() + 2, '/').nth(CLUSTER.split('/').count() + 1);
     let (path, query) = (path.unwrap_or_default(), uri.query().map(|query| format!("?{query}")).unwrap_or_default());
     let climbs = percent_decode_str(path).decode_utf8_lossy().split('/').any(|segment| segment == "..");
-    format!("/{path}{query}").parse().ok().filter(|_| !climbs)
+    if climbs {
+        return None;
+    }
+    format!("/{path}{query}").parse().ok()
 }
 
 async fn attach(
-    State((reach, _)): Ways,
+    State((reach, _)): ProxyState,
     _: Caller,
     Path(name): Path<String>,
     Extension(Here(here)): Extension<Here>,
@@ -72,7 +77,7 @@ async fn attach(
 }
 
 async fn pass_on(
-    State((reach, _)): Ways,
+    State((reach, _)): ProxyState,
     Extension(peer): Extension<Peer>,
     Path((uid, service)): Path<(String, String)>,
     head: Parts,

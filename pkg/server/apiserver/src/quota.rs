@@ -1,4 +1,5 @@
-//! Holds the bindings that others write against the quotas. Convoy's own are checked where they are decided.
+//! Checks the bindings that other clients write against the FederatedResourceQuotas of their namespace. Convoy's own
+//! bindings are checked by the controller that schedules them.
 
 use convoy_api::{BindingSpec, FederatedResourceQuota, ResourceBinding, ResourceList};
 use convoy_quota::{add, growth, refusal, usage};
@@ -18,7 +19,9 @@ pub(crate) async fn refusal_of(hub: &Client, binding: &Value, old: Option<&Value
     let mut used = ResourceList::new();
     if !quotas.is_empty() {
         let stored = hub.list(&Resource::of::<ResourceBinding>().collection(&namespace), "").await?;
-        stored.iter().filter_map(spec_of).for_each(|spec| add(&mut used, &usage(&spec), 1));
+        for spec in stored.iter().filter_map(spec_of) {
+            add(&mut used, &usage(&spec), 1);
+        }
     }
     Ok(refusal(&quotas, &used, &more))
 }

@@ -25,7 +25,7 @@ use crate::FrontProxy;
 use crate::caller::Peer;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const PING: Duration = Duration::from_secs(30);
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The address at which a connection arrived.
 #[derive(Clone, Copy)]
@@ -35,7 +35,8 @@ pub(crate) struct Here(pub SocketAddr);
 #[error("cannot set up TLS: {0}")]
 pub struct TrustError(BoxError);
 
-/// The server's certificate, and whom it believes about callers. New connections get the latest.
+/// The server's certificate, and the front-proxy settings by which callers are identified. Both can be replaced at any
+/// time, and each new connection uses the latest.
 #[derive(Default)]
 pub struct Trust(RwLock<Option<(TlsAcceptor, Arc<FrontProxy>)>>);
 
@@ -52,7 +53,7 @@ fn server_config(serving: &Credential, clients_pem: [&str; 2]) -> Result<ServerC
     for pem in clients_pem {
         authorities.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
     }
-    // The API server calls webhooks with no certificate.
+    // A client certificate is optional, because the API server calls webhooks without one.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider is a long C build")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), crypto.clone())
@@ -69,7 +70,8 @@ fn server_config(serving: &Credential, clients_pem: [&str; 2]) -> Result<ServerC
     Ok(config)
 }
 
-/// Serves until dropped. A request that came through the API server has its [`convoy_member_client::Caller`].
+/// Serves until dropped. A request that came through the API server carries its [`convoy_member_client::Caller`] as an
+/// extension.
 pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
     let mut connections = JoinSet::new();
     loop {
@@ -78,7 +80,7 @@ pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
                 let Some((acceptor, front_proxy)) = trust.0.read().clone() else { continue };
                 let routes = routes.clone();
                 connections.spawn(async move {
-                    if let Err(error) = converse(socket, acceptor, front_proxy, routes).await {
+                    if let Err(error) = serve_connection(socket, acceptor, front_proxy, routes).await {
                         tracing::debug!(%address, %error, "a connection failed");
                     }
                 });
@@ -93,7 +95,7 @@ pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     socket: TcpStream,
     acceptor: TlsAcceptor,
     front_proxy: Arc<FrontProxy>,
@@ -112,6 +114,6 @@ async fn converse(
     }));
     let mut http = Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new());
-    http.http2().timer(TokioTimer::new()).keep_alive_interval(PING);
+    http.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
     http.serve_connection_with_upgrades(TokioIo::new(stream), service).await
 }

@@ -1,4 +1,4 @@
-//! The admission webhooks: AdmissionReview in, the verdict of `convoy_admission` out.
+//! The admission webhooks. Each decodes an AdmissionReview, calls `convoy_admission` and encodes the result.
 
 use std::sync::{Arc, LazyLock};
 
@@ -47,10 +47,10 @@ struct List<T> {
     items: Vec<T>,
 }
 
-/// What admission depends on.
+/// The hub's settings that affect admission.
 pub struct Admission {
     pub gates: Gates,
-    /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.
+    /// Whether a ClusterTaintPolicy may use the effect `NoExecute`. If `None`, the feature gate `Failover` decides.
     pub allows_no_execute: Option<bool>,
     pub enforces_quota: bool,
 }
@@ -79,7 +79,8 @@ async fn validate(
     State(settings): State<Arc<Admission>>,
     Json(Review { request }): Json<Review>,
 ) -> Result<Json<Value>, (StatusCode, String)> {
-    let (context, customizations) = (context(&settings), Resource::of::<ResourceInterpreterCustomization>());
+    let context = context(&settings);
+    let customizations = Resource::of::<ResourceInterpreterCustomization>();
     if request.object["kind"] == "ResourceBinding" && settings.enforces_quota {
         let refusal = crate::quota::refusal_of(&hub, &request.object, request.old_object.as_ref()).await;
         if let Some(cause) = refusal.map_err(unavailable)? {
@@ -89,10 +90,10 @@ async fn validate(
     if request.object["kind"] != customizations.kind {
         return Ok(judge(&request, &context));
     }
-    // Read from the API server, since a replica that does not lead has no cache.
+    // List the customizations from the API server, since a replica that is not the leader has no cache.
     let stored: List<_> = hub.get_path(&customizations.collection("")).await.map_err(unavailable)?;
     let context = context.with_customizations(stored.items);
-    // Compiling may wait its turn behind running scripts.
+    // Compiling a script may block until a running script ends, so keep it off the async threads.
     tokio::task::spawn_blocking(move || judge(&request, &context)).await.map_err(unavailable)
 }
 
@@ -114,9 +115,10 @@ async fn protect(Json(Review { request }): Json<Review>) -> Json<Value> {
 fn answer(webhook: &str, request: &Request, verdict: Result<Value, AdmissionError>) -> Json<Value> {
     let allowed = verdict.is_ok();
     REVIEWS.with_label_values(&[webhook, if allowed { "allowed" } else { "denied" }]).inc();
-    // A refusal is an answer too.
+    // A denial is also sent with HTTP status 200.
     REQUESTS.with_label_values(&[webhook, "200"]).inc();
-    // Clients take these for built-in kinds, and those are refused as Invalid.
+    // Clients expect the aggregated kinds to behave like built-in kinds, which the API server rejects as Invalid rather
+    // than Forbidden.
     let (code, reason) = match verdict {
         _ if is_aggregated(&request.object) => (422, "Invalid"),
         Err(AdmissionError::OverQuota(_)) => (403, convoy_quota::EXCEEDED),

@@ -1,4 +1,4 @@
-//! Asks every member at once, and joins what they say.
+//! Sends a metrics request to every member concurrently, and merges the responses.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,10 +17,11 @@ use crate::{Api, Question, custom, items};
 
 const FROM_CLUSTER: &str = "resource.karmada.io/query-from-cluster";
 const KINDS: [(&str, &str); 2] = [("nodes", "NodeMetrics"), ("pods", "PodMetrics")];
-/// The API server asks as this user, all the time and on every replica. It needs no member for that.
+/// The API server polls discovery as this user, continually and on every replica. These requests are answered without
+/// asking any member.
 const AGGREGATOR: &str = "system:kube-aggregator";
 
-/// Each with its cluster.
+/// The members' responses, each with the name of its cluster.
 type Answers = Vec<(String, Value)>;
 
 pub async fn answer(State(reach): State<Arc<MemberClients>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
@@ -33,12 +34,12 @@ pub async fn answer(State(reach): State<Arc<MemberClients>>, caller: Caller, uri
 
     let mut clusters: Vec<_> = reach.clusters().await?.all().iter().map(|it| it.0.metadata.name().to_owned()).collect();
     clusters.sort();
-    let (asked, mut gaps) =
-        (join_all(clusters.iter().map(|name| question.put_to(&reach, name))).await, ClusterErrors::default());
+    let asked = join_all(clusters.iter().map(|name| question.put_to(&reach, name))).await;
+    let mut gaps = ClusterErrors::default();
     let answered =
         clusters.into_iter().zip(asked).filter_map(|(name, answer)| Some((name.clone(), gaps.note(&name, answer)?)));
     let answers: Answers = answered.filter(|(_, answer)| answer.is_object()).collect();
-    let refusal = gaps.errors().find(|error| error.code() == Some(400)).filter(|_| answers.is_empty());
+    let refusal = if answers.is_empty() { gaps.errors().find(|error| error.code() == Some(400)) } else { None };
 
     let joined = match (refusal, question.api) {
         (Some(refusal), _) => Err(Failure(StatusCode::BAD_REQUEST, refusal.to_string())),
@@ -58,11 +59,14 @@ impl Api {
     /// The discovery document of one version. The resource metrics API always has the same two resources.
     pub fn discovery(self, api_version: &str, mut resources: Vec<Value>) -> Value {
         let resource = |(name, kind)| json!({"name": name, "singularName": "", "kind": kind, "namespaced": name == "pods", "verbs": ["get", "list"]});
-        resources.extend(KINDS.into_iter().filter(|_| self == Self::Resource).map(resource));
+        if self == Self::Resource {
+            resources.extend(KINDS.map(resource));
+        }
         json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
     }
 
-    /// A list of custom or external values, which are given in the form of the latest version.
+    /// Builds a list of custom or external metric values in `api_version`. `items` must be in the form of the API's
+    /// latest version.
     pub fn list(self, api_version: &str, items: &[Value]) -> Value {
         let kind = if self == Self::Custom { "MetricValueList" } else { "ExternalMetricValueList" };
         let list = json!({"apiVersion": api_version, "kind": kind, "metadata": {}, "items": items});
@@ -79,17 +83,17 @@ fn usage(question: &Question, api_version: &str, answers: Answers) -> Result<Val
     let (["namespaces", _, rest @ ..] | rest) = &segments[..];
     let kind = KINDS.iter().find(|(plural, _)| rest.first() == Some(plural) && rest.len() <= 2);
     let (plural, kind) = kind.ok_or_else(|| not_found("such a resource"))?;
-    let mark = |cluster: &str, mut item: Value| {
+    let annotate = |cluster: &str, mut item: Value| {
         let metadata = item.get_mut("metadata")?.as_object_mut()?;
         metadata.entry("annotations").or_insert(json!({})).as_object_mut()?.insert(FROM_CLUSTER.into(), cluster.into());
         Some(item)
     };
     let Some(name) = rest.get(1) else {
-        let marked = answers
+        let annotated = answers
             .into_iter()
-            .flat_map(|(cluster, list)| items(list).into_iter().filter_map(move |it| mark(&cluster, it)));
+            .flat_map(|(cluster, list)| items(list).into_iter().filter_map(move |it| annotate(&cluster, it)));
         return Ok(
-            json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": marked.collect::<Value>()}),
+            json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": annotated.collect::<Value>()}),
         );
     };
     if answers.len() > 1 {
@@ -99,7 +103,7 @@ fn usage(question: &Question, api_version: &str, answers: Answers) -> Result<Val
     }
     answers
         .into_iter()
-        .find_map(|(cluster, item)| mark(&cluster, item))
+        .find_map(|(cluster, item)| annotate(&cluster, item))
         .ok_or_else(|| not_found(&format!("metrics of {plural} {name:?}")))
 }
 

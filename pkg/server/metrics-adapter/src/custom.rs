@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 fn edit_items(mut list: Value, edit: impl Fn(&mut serde_json::Map<String, Value>)) -> Value {
     let items = list.get_mut("items").and_then(Value::as_array_mut);
-    items.into_iter().flatten().filter_map(Value::as_object_mut).for_each(edit);
+    for item in items.into_iter().flatten().filter_map(Value::as_object_mut) {
+        edit(item);
+    }
     list
 }
 
-/// From `v1beta1` to `v1beta2`.
+/// Converts a list from `v1beta1` to `v1beta2`.
 pub fn upgraded(list: Value) -> Value {
     edit_items(list, |item| {
         let metric = json!({"name": item.remove("metricName"), "selector": item.remove("selector")});
@@ -19,7 +21,8 @@ pub fn upgraded(list: Value) -> Value {
 
 pub fn downgraded(list: Value) -> Value {
     edit_items(list, |item| {
-        let (metric, window) = (item.remove("metric").unwrap_or_default(), item.remove("windowSeconds"));
+        let metric = item.remove("metric").unwrap_or_default();
+        let window = item.remove("windowSeconds");
         let fields = [("metricName", metric["name"].clone()), ("selector", metric["selector"].clone())];
         item.extend(
             fields.into_iter().chain(window.map(|it| ("window", it))).map(|(name, value)| (name.to_owned(), value)),

@@ -1,7 +1,7 @@
-//! Serves the metrics APIs on the hub, from those of the members.
+//! Serves the metrics APIs on the hub, by querying the same APIs in the members.
 //!
-//! Nothing is cached or watched. The hub's RBAC decides who may read, and members are asked with Convoy's own rights,
-//! so only a GET below these APIs is ever passed on.
+//! No metrics are cached or watched. The hub's RBAC decides who may read. Members are queried with Convoy's own RBAC
+//! permissions, so only GET requests for paths within these APIs are ever forwarded.
 
 mod answer;
 mod custom;
@@ -25,8 +25,8 @@ pub const SERVED: [(&str, &str, i32); 4] = [
     ("custom.metrics.k8s.io", "v1beta2", 200),
     ("external.metrics.k8s.io", "v1beta1", 100),
 ];
-/// A member that takes longer is left out.
-const DEADLINE: Duration = Duration::from_secs(5);
+/// A member that takes longer than this to respond is left out of the result.
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn routes(reach: Arc<MemberClients>) -> Router {
     let add = |routes: Router<Arc<MemberClients>>, (group, version, _): (&str, &str, i32)| {
@@ -36,16 +36,19 @@ pub fn routes(reach: Arc<MemberClients>) -> Router {
     SERVED.into_iter().fold(Router::new(), add).with_state(reach)
 }
 
-/// Has `work` ask one member, within the deadline.
+/// Runs `work` with a client for one member, and fails if it does not finish within the timeout for a member.
 pub async fn in_time<T, F>(reach: &MemberClients, cluster: &str, work: impl FnOnce(Client) -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
-    tokio::time::timeout(DEADLINE, gaps::ask(reach, cluster, None, work)).await.unwrap_or(Err(Error::Timeout(DEADLINE)))
+    tokio::time::timeout(MEMBER_TIMEOUT, gaps::ask(reach, cluster, None, work))
+        .await
+        .unwrap_or(Err(Error::Timeout(MEMBER_TIMEOUT)))
 }
 
 impl Question {
-    /// A member that has no such API or metric gives "not found". Custom metrics come in the form of `v1beta2`.
+    /// Sends this request to one member. A member that lacks the API or the metric gives a "not found" error. Custom
+    /// metrics are returned in the form of `v1beta2`, whichever version the member serves.
     pub async fn put_to(&self, reach: &MemberClients, cluster: &str) -> Result<Value, Error> {
         let ask = async |client: Client| match self.api {
             Api::Custom => match client.get_path(&self.path("v1beta2")).await {

@@ -1,4 +1,4 @@
-//! A request to a metrics API, taken apart so that it can be put together again safely.
+//! A request to a metrics API, parsed so that the path sent to members is rebuilt from checked parts only.
 
 use convoy_member_client::Failure;
 use convoy_runtime::escape;
@@ -27,22 +27,23 @@ impl Api {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Question {
     pub api: Api,
-    /// The segments below the version.
+    /// The segments of the path after the API version.
     pub segments: Vec<String>,
     pub selectors: Vec<(String, String)>,
 }
 
 impl Question {
-    /// Also gives the version that was asked for.
+    /// Parses a request's URI. Also returns the API version that was requested.
     pub fn parse(uri: &Uri) -> Result<(Self, String), Failure> {
         let decode = |segment| percent_decode_str(segment).decode_utf8_lossy().into_owned();
         let mut segments = uri.path().trim_end_matches('/').split('/').skip(2).map(decode);
         let (group, version) = (segments.next().unwrap_or_default(), segments.next().unwrap_or_default());
         let segments: Vec<_> = segments.collect();
-        // The hub has authorised the path as it stands, so a member must not read it as another.
+        // The hub has authorised the path exactly as written. Reject segments that a member could resolve to a
+        // different path.
         let is_plain = |segment: &String| !["", ".", ".."].contains(&segment.as_str()) && !segment.contains('/');
         let api = [Api::Resource, Api::Custom, Api::External].into_iter().find(|api| api.group() == group);
-        let api = api.filter(|_| segments.iter().all(is_plain));
+        let api = if segments.iter().all(is_plain) { api } else { None };
         let api = api
             .ok_or_else(|| Failure(StatusCode::NOT_FOUND, "the server could not find the requested resource".into()))?;
 

@@ -1,4 +1,4 @@
-//! What registries open to search: which kinds in which clusters, and there in which namespaces.
+//! Computes what the ResourceRegistries make searchable: which kinds in which clusters, and in which namespaces.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ pub struct Place {
 
 pub type Coverage = BTreeMap<Place, Namespaces>;
 
-/// The empty name stands for all, and is then the only one.
+/// A set of namespaces. The empty name stands for all namespaces, and is then the only element.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespaces(BTreeSet<String>);
 
@@ -28,7 +28,8 @@ impl Namespaces {
         }
     }
 
-    /// The namespaces to list, for what these have in common with `wanted`. Empty stands for all in both.
+    /// The namespaces to list in order to read the intersection of this set and `wanted`. In both, and in the result,
+    /// the empty name stands for all namespaces.
     pub fn parts(&self, resource: &Resource, wanted: &str) -> Vec<String> {
         if !resource.namespaced || self.0.contains("") {
             return vec![wanted.to_owned()];

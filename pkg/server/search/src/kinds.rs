@@ -1,4 +1,4 @@
-//! Finds the kind that a path means, since registries name kinds and paths name plurals.
+//! Resolves the resource in a request's path to its kind, since registries name kinds and paths name plurals.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use crate::coverage::Coverage;
 use crate::target::{Target, escape_version};
 use convoy_member_client::gaps::{ClusterErrors, ask};
 
-/// A plural changes its kind only if a CRD is deleted and made anew.
-const LIFETIME: Duration = Duration::from_mins(1);
+/// How long a resolved kind is reused. The kind of a plural changes only if a CRD is deleted and created again.
+const DISCOVERY_TTL: Duration = Duration::from_mins(1);
 
 pub struct Kinds {
     hub: Client,
@@ -30,7 +30,8 @@ impl Kinds {
         Self { hub: hub.clone(), reach, known: DashMap::new() }
     }
 
-    /// Asks the hub, then the members, as a kind may exist only there. `gaps` grows only if it is not found.
+    /// Looks in the hub's discovery and then in the members', since a kind may exist only in members. Members that fail
+    /// are reported in `gaps` only if the kind is not found.
     pub async fn find(
         &self,
         target: &Target,
@@ -38,17 +39,18 @@ impl Kinds {
         gaps: &mut ClusterErrors,
     ) -> Result<Option<Resource>, Failure> {
         let key = [target.api_version.clone(), target.plural.clone()];
-        if let Some(known) = self.known.get(&key).filter(|known| known.1.elapsed() < LIFETIME) {
+        if let Some(known) = self.known.get(&key).filter(|known| known.1.elapsed() < DISCOVERY_TTL) {
             return Ok(Some(known.0.clone()));
         }
-        let look =
+        let discover =
             |client: Client| async move { served(&client, &target.api_version, |it| it.name == target.plural).await };
-        let on_hub = look(self.hub.clone()).await;
-        let (mut found, mut missed) = (on_hub.clone().ok().flatten(), ClusterErrors::default());
+        let on_hub = discover(self.hub.clone()).await;
+        let mut found = on_hub.clone().ok().flatten();
+        let mut missed = ClusterErrors::default();
         let places = coverage.keys().filter(|place| place.kind.api_version == target.api_version);
         let mut answers = FuturesUnordered::new();
         for cluster in places.map(|place| &place.cluster).collect::<BTreeSet<_>>() {
-            answers.push(async move { (cluster, ask(&self.reach, cluster, None, look).await) });
+            answers.push(async move { (cluster, ask(&self.reach, cluster, None, discover).await) });
         }
         while found.is_none()
             && let Some((cluster, answer)) = answers.next().await
@@ -68,14 +70,14 @@ impl Kinds {
 pub async fn served(
     client: &Client,
     api_version: &str,
-    is_it: impl Fn(&APIResource) -> bool,
+    is_wanted: impl Fn(&APIResource) -> bool,
 ) -> Result<Option<Resource>, Error> {
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let listed = match client.get_path::<APIResourceList>(&format!("/{root}/{}", escape_version(api_version))).await {
         Err(error) if error.is_not_found() => return Ok(None),
         listed => listed?,
     };
-    let found = listed.resources.into_iter().find(|it| !it.name.contains('/') && is_it(it));
+    let found = listed.resources.into_iter().find(|it| !it.name.contains('/') && is_wanted(it));
     Ok(found.map(|it| Resource {
         api_version: api_version.to_owned(),
         kind: it.kind,

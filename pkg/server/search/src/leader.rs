@@ -16,17 +16,22 @@ use crate::status::{Seen, conditions};
 const RETRY_BACKOFF: Duration = Duration::from_secs(5);
 
 pub async fn run(search: &Search, hub: &Client) {
-    let (registries, mut indexers) = (&search.registries, HashMap::<String, Indexer>::new());
+    let registries = &search.registries;
+    let mut indexers = HashMap::<String, Indexer>::new();
     let mut changes = registries.changes.clone();
     registries.store.wait_for_sync().await;
     loop {
-        let (mut earlier, mut has_failed) = (std::mem::take(&mut indexers), false);
+        let mut earlier = std::mem::take(&mut indexers);
+        let mut has_failed = false;
         for registry in registries.store.all() {
-            let (registry, uid) = (&registry.0, registry.0.metadata.uid());
+            let registry = &registry.0;
+            let uid = registry.metadata.uid();
             let indexer = earlier.remove(uid).filter(|indexer| indexer.spec == registry.spec);
             let indexer = indexer.or_else(|| Indexer::start(search, hub, &registry.spec));
             let indexing = indexer.as_ref().and_then(Indexer::outcome);
-            indexers.extend(indexer.map(|indexer| (uid.to_owned(), indexer)));
+            if let Some(indexer) = indexer {
+                indexers.insert(uid.to_owned(), indexer);
+            }
             if let Err(error) = report(search, hub, registry, indexing).await
                 && !error.is_stale()
             {

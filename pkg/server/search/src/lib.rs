@@ -56,7 +56,9 @@ impl Search {
         let registries = Registries::new(hub, reach);
         let cache = Cache::new(registries.clone());
         let mut tasks = vec![registries.store.watch()];
-        tasks.extend(options.serves_cache.then(|| Task::spawn(cache.clone().follow())));
+        if options.serves_cache {
+            tasks.push(Task::spawn(cache.clone().follow()));
+        }
         let kinds = Kinds::new(hub, registries.reach.clone());
         Arc::new(Self { hub: hub.clone(), options, registries, kinds, cache, _tasks: tasks })
     }
@@ -70,14 +72,15 @@ impl Search {
         routes.with_state(self.clone())
     }
 
-    /// `clusters/*/proxy`. The request's URI is a path in a member.
+    /// Serves `clusters/*/proxy`. The request's URI must already be a path in a member's API server.
     pub async fn in_all_clusters(&self, caller: &Caller, request: Request<Bytes>) -> Result<Response, Failure> {
         let mut gaps = ClusterErrors::default();
         let answer = proxy::in_all(self, caller, request, &mut gaps).await;
         Ok(gaps.warn(answer))
     }
 
-    /// What only the leader does. Runs until dropped.
+    /// Runs the work that only the leader does: indexing into OpenSearch and writing the registries' status. Runs until
+    /// dropped.
     pub async fn lead(self: Arc<Self>, fenced: Client) {
         leader::run(&self, &fenced).await;
     }
@@ -104,7 +107,7 @@ async fn in_registered(
 }
 
 fn require(is_on: bool, flag: &str) -> Result<(), Failure> {
-    is_on.then_some(()).ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("the hub was started with {flag}")))
+    if is_on { Ok(()) } else { Err(Failure(StatusCode::NOT_FOUND, format!("the hub was started with {flag}"))) }
 }
 
 fn below(prefix: &str, uri: &Uri) -> Result<Uri, Failure> {

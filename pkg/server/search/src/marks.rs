@@ -1,5 +1,5 @@
-//! What an object gains on its way out of a member, and loses on its way back: its origin, and a resource version
-//! that names clusters.
+//! An object read from a member gets an annotation that names its cluster and, through the proxy, a resource version
+//! that encodes cluster names. This module adds both, and removes them when the object is written back.
 
 use std::collections::BTreeMap;
 
@@ -15,11 +15,12 @@ use serde_json::Value;
 
 use crate::protobuf;
 
-/// Each member's resource version, by cluster. Where namespaces are read one by one, by `CLUSTER/NAMESPACE`.
+/// Each member's resource version, keyed by cluster name. Where a member's namespaces are listed separately, the key is
+/// `CLUSTER/NAMESPACE`.
 pub type Versions = BTreeMap<String, String>;
 
 const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
-// Field numbers, from the envelope down. They are the same for every built-in kind.
+// Paths of protobuf field numbers, starting at Kubernetes' envelope. They are the same for every built-in kind.
 const RESOURCE_VERSION: [u32; 3] = [2, 1, 6];
 const ANNOTATION: [u32; 3] = [2, 1, 12];
 const DELETE_PRECONDITION: [u32; 3] = [2, 2, 2];
@@ -40,7 +41,8 @@ pub fn is_table(api_version: &str, kind: &str) -> bool {
     kind == "Table" && api_version.starts_with("meta.k8s.io/")
 }
 
-/// Marks an object, or a Table and the objects in it. `version` gives the new resource version from the member's.
+/// Annotates an object, or each object in a Table, with its cluster. `version` maps the member's resource version to
+/// the one that the caller sees.
 pub fn mark(object: &mut Value, cluster: &str, version: &impl Fn(&str) -> String) {
     let text = |field: &str| object[field].as_str().unwrap_or_default();
     let is_table = is_table(text("apiVersion"), text("kind"));
@@ -52,21 +54,25 @@ pub fn mark(object: &mut Value, cluster: &str, version: &impl Fn(&str) -> String
     }
     if is_table {
         let rows = object.get_mut("rows").and_then(Value::as_array_mut).into_iter().flatten();
-        rows.filter_map(|row| row.get_mut("object")).for_each(|object| mark(object, cluster, version));
+        for object in rows.filter_map(|row| row.get_mut("object")) {
+            mark(object, cluster, version);
+        }
     } else if let annotations @ (Value::Object(_) | Value::Null) = metadata.entry("annotations").or_insert(Value::Null)
     {
         annotations[CACHED_FROM_CLUSTER] = cluster.into();
     }
 }
 
-/// Makes the body of a write fit for the member. One that cannot be read is left for the member to refuse.
+/// Undoes [`mark`] in the body of a write, so that the member gets its own resource version and no cluster annotation.
+/// A body that cannot be parsed is left for the member to reject.
 pub fn unmark(request: &mut Request<Bytes>, cluster: &str, namespace: &str) {
     let own = |version: &str| {
         let Some(mut versions) = decode::<Versions>(version) else {
             return version.to_owned();
         };
         let found = versions.remove(cluster).or_else(|| versions.remove(&format!("{cluster}/{namespace}")));
-        // It was read from another cluster, so the write must conflict.
+        // If the version has no entry for this cluster, the object was read from another cluster. Send a stale version,
+        // so that the write fails with a conflict.
         found.unwrap_or_else(|| "1".to_owned())
     };
     let content_type = request.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
@@ -89,7 +95,12 @@ fn unmark_protobuf(message: &[u8], method: &Method, own: impl Fn(&str) -> String
 }
 
 fn unmark_text(body: &[u8], may_be_yaml: bool, own: impl Fn(&str) -> String) -> Option<Vec<u8>> {
-    let as_yaml = || convoy_manifest::from_yaml(str::from_utf8(body).ok().filter(|_| may_be_yaml)?).ok();
+    let as_yaml = || {
+        if !may_be_yaml {
+            return None;
+        }
+        convoy_manifest::from_yaml(str::from_utf8(body).ok()?).ok()
+    };
     let sent: Value = serde_json::from_slice(body).ok().or_else(as_yaml)?;
     let restore = |version: Option<&mut Value>| {
         if let Some(Value::String(version)) = version {
@@ -100,7 +111,11 @@ fn unmark_text(body: &[u8], may_be_yaml: bool, own: impl Fn(&str) -> String) -> 
     restore(edited.pointer_mut("/metadata/resourceVersion"));
     restore(edited.pointer_mut("/preconditions/resourceVersion"));
     let operations = edited.as_array_mut().into_iter().flatten();
-    operations.filter(|it| it["path"] == "/metadata/resourceVersion").for_each(|it| restore(it.get_mut("value")));
+    for operation in operations {
+        if operation["path"] == "/metadata/resourceVersion" {
+            restore(operation.get_mut("value"));
+        }
+    }
     if let Some(Value::Object(annotations)) = edited.pointer_mut("/metadata/annotations") {
         annotations.remove(CACHED_FROM_CLUSTER);
     }

@@ -2,9 +2,11 @@
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
-/// Replaces or drops each length-delimited field that the numbers of `path` lead to. `None` if it is malformed.
+/// Applies `change` to each length-delimited field that the field numbers of `path` lead to. The field is dropped if
+/// `change` returns `None`. The result is `None` if the message is malformed.
 pub fn edit(mut message: &[u8], path: &[u32], change: &impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
-    let (mut edited, (wanted, deeper)) = (Vec::new(), path.split_first()?);
+    let (wanted, deeper) = path.split_first()?;
+    let mut edited = Vec::new();
     while !message.is_empty() {
         let start = message;
         let (number, wire_type) = decode_key(&mut message).ok()?;
@@ -17,7 +19,9 @@ pub fn edit(mut message: &[u8], path: &[u32], change: &impl Fn(&[u8]) -> Option<
         decode_varint(&mut value).ok()?;
         let value = &value[..value.len() - message.len()];
         let value = if deeper.is_empty() { change(value) } else { Some(edit(value, deeper, change)?) };
-        edited.extend(value.map(|value| field(number, value)).unwrap_or_default());
+        if let Some(value) = value {
+            edited.extend(field(number, value));
+        }
     }
     Some(edited)
 }

@@ -1,4 +1,4 @@
-//! The hub's ResourceRegistries. Clusters are read only once there is one.
+//! Watches the hub's ResourceRegistries. Clusters are read only once a registry exists.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,8 @@ use tokio::sync::watch;
 use crate::coverage::{Coverage, coverage};
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
-/// Clusters and caches are looked at this often, in memory. Their events are many, and few of them matter here.
+/// How often the Clusters and the search caches are polled, in memory. They are polled because they change often, and
+/// few of the changes matter here.
 pub const TICK: Duration = Duration::from_secs(1);
 
 pub struct Registry(pub ResourceRegistry);
@@ -54,7 +55,7 @@ impl Registries {
         Ok(coverage(specs.iter().copied(), &clusters.iter().map(|cluster| &cluster.0).collect::<Vec<_>>()))
     }
 
-    /// Returns when there may be something new to do.
+    /// Waits until a registry changes or, if any registry exists, for one [`TICK`].
     pub async fn next_round(&self, changes: &mut watch::Receiver<()>) {
         tokio::select! {
             _ = changes.changed() => {}

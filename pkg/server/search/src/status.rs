@@ -1,4 +1,4 @@
-//! What a registry's conditions should say.
+//! Computes the conditions of a ResourceRegistry.
 
 use std::collections::BTreeSet;
 
@@ -17,20 +17,23 @@ pub enum Seen {
     Failed(String),
 }
 
-/// `places` is `None` with no cache. `indexing` is `None` until the back end has been tried.
+/// The registry's new conditions. `places` is `None` if the search cache is disabled. `indexing` is `None` until the
+/// back end has been tried.
 pub fn conditions(
     registry: &ResourceRegistry,
     places: Option<&[(Place, Seen)]>,
     indexing: Option<Result<(), String>>,
     now: Timestamp,
 ) -> Vec<Condition> {
-    let (spec, generation) = (&registry.spec, registry.metadata.generation());
+    let spec = &registry.spec;
+    let generation = registry.metadata.generation();
     let mut conditions = registry.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
     let condition =
         |kind, holds, reason, message| Condition::new(kind, holds, reason, message, now).at_generation(generation);
 
     let (reason, message) = places.map_or(("CacheDisabled", CACHE_OFF.to_owned()), |places| readiness(spec, places));
-    // A restart loads everything again, which is no news.
+    // A restarted hub loads everything again although nothing changed, so report `Loading` only for a new generation of
+    // the registry.
     if reason != "Loading" || conditions.find(READY).is_none_or(|old| old.observed_generation != generation) {
         conditions.set(condition(READY, reason == "Cached", reason, message));
     }
@@ -44,9 +47,11 @@ pub fn conditions(
     conditions
 }
 
-/// The reason is that of the first fault, and the message has them all.
+/// The reason and message of the Ready condition. The reason is that of the first fault, and the message lists every
+/// fault.
 fn readiness(spec: &RegistrySpec, places: &[(Place, Seen)]) -> (&'static str, String) {
-    let (mut faults, mut notes) = (Vec::new(), Vec::new());
+    let mut faults = Vec::new();
+    let mut notes = Vec::new();
     let clusters: BTreeSet<&str> = places.iter().map(|(place, _)| place.cluster.as_str()).collect();
     if spec.resource_selectors.is_empty() {
         return ("NothingSelected", "spec.resourceSelectors is empty; name a kind".into());
@@ -54,10 +59,8 @@ fn readiness(spec: &RegistrySpec, places: &[(Place, Seen)]) -> (&'static str, St
         return ("NothingSelected", "spec.targetCluster matches no cluster".into());
     }
     for (position, selector) in spec.resource_selectors.iter().enumerate() {
-        let (field, kind) = (
-            format!("spec.resourceSelectors[{position}]"),
-            GroupVersionKind::new(&selector.api_version, &selector.kind),
-        );
+        let field = format!("spec.resourceSelectors[{position}]");
+        let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
         let of_kind = || places.iter().filter(|(place, _)| place.kind == kind);
         let lacking: Vec<_> = of_kind().filter(|it| it.1 == Seen::Unserved).map(|it| it.0.cluster.as_str()).collect();
         let text =

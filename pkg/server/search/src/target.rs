@@ -1,4 +1,4 @@
-//! What a Kubernetes path and its query ask for.
+//! Parses the path and query of a Kubernetes API request.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,14 @@ use crate::bad_request;
 pub struct Target {
     pub api_version: String,
     pub plural: String,
-    /// Either part is empty if the path has none.
+    /// The namespace and the name. Either is empty if the path does not give it.
     pub key: Key,
     pub subresource: String,
     pub query: Query,
 }
 
 impl Target {
-    /// `None` for a path that names no resource, as those of discovery do.
+    /// `None` for a path that names no resource, such as a discovery path.
     pub fn parse(uri: &Uri) -> Result<Option<Self>, Failure> {
         let path = percent_decode_str(uri.path()).decode_utf8_lossy();
         let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
@@ -45,11 +45,12 @@ impl Target {
                 query.set("fieldSelector", &format!("metadata.name={}", std::mem::take(&mut name)));
             }
         }
-        let (key, subresource) = (Key::new(namespace, name), subresource.to_owned());
+        let key = Key::new(namespace, name);
+        let subresource = subresource.to_owned();
         Ok((!plural.is_empty()).then(|| Self { api_version, plural: plural.to_owned(), key, subresource, query }))
     }
 
-    /// The path of the object or collection, in `namespace` in place of its own.
+    /// The path of the object or collection, with `namespace` in place of the namespace that was requested.
     pub fn path(&self, namespace: &str) -> String {
         let (api_version, plural) =
             (escape_version(&self.api_version), convoy_runtime::escape(&self.plural).to_string());
@@ -66,14 +67,14 @@ pub fn escape_version(api_version: &str) -> String {
     api_version.split('/').map(|part| convoy_runtime::escape(part).to_string()).collect::<Vec<_>>().join("/")
 }
 
-/// An empty value and an absent one are the same.
+/// The query parameters. An empty value is treated as an absent one.
 #[derive(Clone, Debug, Default)]
 pub struct Query(BTreeMap<String, String>);
 
 impl Query {
     fn parse(text: &str) -> Self {
         let mut query = Self::default();
-        // Of a repeated name, the API server takes the first.
+        // If a parameter is repeated, keep the first value, as the API server does.
         for (name, value) in form_urlencoded::parse(text.as_bytes()).into_owned() {
             query.0.entry(name).or_insert(value);
         }
@@ -92,7 +93,7 @@ impl Query {
         !["", "0", "false"].contains(&self.get(name).to_lowercase().as_str())
     }
 
-    /// Zero is `None`, since it means no bound.
+    /// A numeric parameter such as `limit`. Zero gives `None`, since it means no bound.
     pub fn bound(&self, name: &str) -> Result<Option<usize>, Failure> {
         let number = Some(self.get(name)).filter(|text| !text.is_empty()).map(str::parse).transpose();
         let number = number.map_err(|_| bad_request(format!("{name}: must be a whole number, zero or more")))?;

@@ -24,7 +24,7 @@ impl<'a> Decoder<'a> {
         Ok(decoded)
     }
 
-    /// The origins and the size of all that was decoded.
+    /// Returns the origins of the decoded values, and an estimate of their size in bytes.
     pub fn finish(self) -> (Origins<'a>, usize) {
         (self.origins, self.bytes)
     }
@@ -48,7 +48,7 @@ impl<'a> Decoder<'a> {
             Value::Array(items) => {
                 self.enter(depth, LIST_BYTES)?;
                 let table = self.lua.create_table_with_capacity(items.len(), 0)?;
-                // As in Karmada, a null leaves no hole.
+                // As in Karmada, null items are skipped, so that the Lua list has no holes.
                 for (index, item) in items.iter().filter(|item| !item.is_null()).enumerate() {
                     table.raw_seti(index + 1, self.value(item, depth + 1)?)?;
                 }
@@ -60,7 +60,7 @@ impl<'a> Decoder<'a> {
                 for (key, field) in fields {
                     self.bytes += VALUE_BYTES + key.len();
                     if let Value::String(text) = field {
-                        // Most fields are strings, and this spares each a handle.
+                        // Most fields are strings. Setting them directly avoids creating an mlua handle for each.
                         self.bytes += VALUE_BYTES + text.len();
                         table.raw_set(key.as_str(), text.as_str())?;
                     } else {
@@ -102,7 +102,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// Whether the value might not come back from its Lua form alone. `1.0` would come back as `1`.
+/// Whether converting the value to Lua and back might change it. For example, `1.0` would come back as `1`.
 fn is_lossy(value: &Value) -> bool {
     value.is_null() || value.is_f64() || value.as_f64().is_some_and(|float| float.abs() >= EXACT_INTEGERS)
 }

@@ -11,7 +11,8 @@ use crate::library::{type_name, whole};
 use crate::meter::Meter;
 use crate::{Error, ErrorKind};
 
-/// Enough to find the place, and leaves room in the message for the problem.
+/// How many steps of a path an error shows: enough to find the value, while leaving space in the message for the
+/// problem.
 const MAX_STEPS_SHOWN: usize = 12;
 const MAX_KEY_SHOWN: usize = 32;
 
@@ -19,9 +20,9 @@ pub struct Encoder<'a> {
     meter: &'a Meter,
     origins: &'a Origins<'a>,
     references: &'a [&'a Value],
-    /// Indexed at the first need, which most calls never have.
+    /// The paths at which the references are empty. Built on first use, since most calls never need it.
     empty_paths: Option<EmptyPaths<'a>>,
-    /// What errors call the values, which they number from 1.
+    /// The word that errors use for the values, such as "result". Errors number the values from 1.
     subject: &'a str,
     count: usize,
     path: Vec<Step>,
@@ -34,14 +35,15 @@ impl<'a> Encoder<'a> {
         Self { meter, origins, references, empty_paths: None, subject, count: 0, path: Vec::new(), bytes_left }
     }
 
-    /// All values of one encoder share one allowance of size.
+    /// Converts one value. All the values that an encoder converts count against the same size limit.
     pub fn encode(&mut self, value: mlua::Value) -> mlua::Result<Value> {
         self.count += 1;
         let encoded = self.value(value, None)?;
         Ok(encoded.filter(|value| !value.as_array().is_some_and(Vec::is_empty)).unwrap_or_else(|| Map::new().into()))
     }
 
-    /// `None` for an empty table that is to be removed. `was` is what the argument had in this place.
+    /// Returns `None` for an empty table that is to be removed. `was` is the JSON value that the script's argument had
+    /// at this position.
     fn value(&mut self, value: mlua::Value, was: Option<&Value>) -> mlua::Result<Option<Value>> {
         self.charge(VALUE_BYTES)?;
         Ok(Some(match value {
@@ -76,7 +78,8 @@ impl<'a> Encoder<'a> {
         if self.path.len() >= nesting {
             return Err(self.error(ErrorKind::Nesting, &format!("contains itself, or more than {nesting} levels")));
         }
-        // Finding that a table is empty can mean scanning all the room that it once had.
+        // Check the time here, because finding that a table is empty can mean scanning all the capacity that it once
+        // had.
         self.meter.check_time().map_err(Error::into_lua)?;
         self.charge(LIST_BYTES)?;
         let origin = self.origins.tables.get(&address(table)).copied();
@@ -121,9 +124,11 @@ impl<'a> Encoder<'a> {
     fn list(&mut self, table: &Table, origin: Option<&Value>) -> mlua::Result<Value> {
         let length = self.list_length(table)?;
         let origin = origin.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-        // Once items are added or removed, positions say nothing about what is untouched.
+        // Match items to the original list by position only if the length is unchanged. Once items are added or
+        // removed, a position no longer identifies an item.
         let aligned = origin.iter().filter(|was| !was.is_null()).count() == length;
-        let mut origin = origin.iter().filter(|_| aligned).peekable();
+        let origin = if aligned { origin } else { &[] };
+        let mut origin = origin.iter().peekable();
         let mut items = Vec::with_capacity(length);
         for index in 1.. {
             while origin.next_if(|was| was.is_null()).is_some() {

@@ -1,4 +1,5 @@
-//! JSON to Lua and back. What Lua cannot hold is remembered on the way in, and restored on the way out.
+//! Converts JSON to Lua and back. Details that Lua cannot represent, such as nulls and large integers, are recorded
+//! when arguments are converted, and restored in the results.
 
 mod decode;
 mod encode;
@@ -17,17 +18,19 @@ const VALUE_BYTES: usize = 64;
 const LIST_BYTES: usize = 128;
 const OBJECT_BYTES: usize = 640;
 
-/// Every whole number below this has a float of its own.
+/// 2^53. Every integer below this is represented exactly by a float.
 const EXACT_INTEGERS: f64 = 9_007_199_254_740_992.0;
 
-/// What the arguments held and their Lua form does not.
+/// The details of the JSON arguments that were lost in converting them to Lua.
 #[derive(Default)]
 pub struct Origins<'a> {
-    /// By address, the source of each table that was empty, or held a null or a number that Lua changes.
+    /// The original JSON of each table that was empty, or held a null or a number that Lua changes, by the table's
+    /// address.
     tables: HashMap<usize, &'a Value>,
-    /// Keeps those tables alive, so that no other takes their address.
+    /// Keeps those tables alive, so that no new table is allocated at the same address.
     anchor: Option<Table>,
-    /// By the bits of their float, the large integers. These are found again wherever the script copies them.
+    /// The integers that are too large for a float, by the bits of the nearest float. Since the key is the value, they
+    /// are restored wherever the script copies them.
     integers: HashMap<u64, &'a Number>,
 }
 

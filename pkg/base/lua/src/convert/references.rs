@@ -11,7 +11,7 @@ pub enum Step {
     Item(usize),
 }
 
-/// All items of a list share one path.
+/// A tree of the paths at which some reference has an empty object or list. All items of a list share one path.
 #[derive(Default)]
 pub struct EmptyPaths<'a> {
     object: bool,
@@ -23,7 +23,9 @@ pub struct EmptyPaths<'a> {
 impl<'a> EmptyPaths<'a> {
     pub fn of(references: &[&'a Value], nesting: usize) -> Self {
         let mut paths = Self::default();
-        references.iter().for_each(|reference| paths.add(reference, nesting));
+        for reference in references {
+            paths.add(reference, nesting);
+        }
         paths
     }
 

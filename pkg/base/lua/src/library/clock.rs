@@ -19,7 +19,8 @@ pub fn time(date: Option<Table>) -> mlua::Result<i64> {
     seconds(day, time).map_or_else(|| raise("the date given to os.time is out of range"), Ok)
 }
 
-/// A field past its range carries over, so that scripts can add to any of them.
+/// The Unix time of a date. A field that is out of range carries over into the next, so that scripts can add to any
+/// field.
 fn seconds([year, month, day]: [i64; 3], [hour, minute, second]: [i64; 3]) -> Option<i64> {
     let months = Span::new().try_months(month.checked_sub(1)?).ok()?;
     let first = Date::new(year.try_into().ok()?, 1, 1).ok()?.checked_add(months).ok()?;

@@ -46,7 +46,8 @@ pub fn first_match(
     found.map_or_else(|| Ok(no_match()), |found| captures_or_whole(lua, &subject, found))
 }
 
-/// The offset to go on from, then the captures. Nothing once the matches are used up.
+/// One step of `string.gmatch`. Returns the offset to continue from, followed by the captures, or nothing if there are
+/// no more matches.
 pub fn next_match(
     lua: &Lua,
     meter: &Meter,
@@ -61,7 +62,7 @@ pub fn next_match(
     Ok(values)
 }
 
-/// An anchored pattern starts with its `^`.
+/// If `anchored`, `pattern` must still start with its `^`, which is skipped here.
 fn search(meter: &Meter, subject: &[u8], pattern: &[u8], from: usize, anchored: bool) -> mlua::Result<Option<Found>> {
     let check_time = || meter.check_time();
     let mut matcher = Matcher::new(subject, &pattern[usize::from(anchored)..], &check_time);
@@ -69,7 +70,7 @@ fn search(meter: &Meter, subject: &[u8], pattern: &[u8], from: usize, anchored: 
     Ok(range.map(|range| Found { range, captures: matcher.captures }))
 }
 
-/// `init` counts from 1, or back from the end.
+/// Converts Lua's `init` argument to a byte offset. `init` counts from 1, or back from the end if it is negative.
 fn offset(init: Option<f64>, length: usize) -> usize {
     let init = init.map_or(1, truncate);
     let distance = usize::try_from(init.unsigned_abs()).unwrap_or(usize::MAX);

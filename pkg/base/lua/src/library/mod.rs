@@ -52,7 +52,7 @@ fn disabled(lua: &Lua, name: String) -> mlua::Result<Function> {
     lua.create_function(move |_, ()| raise::<()>(format!("{name} is not available to scripts")))
 }
 
-/// As Lua's `type` gives it.
+/// The name of a value's type, as Lua's `type` function gives it.
 pub fn type_name(value: &Value) -> &'static str {
     if value.is_integer() { "number" } else { value.type_name() }
 }

@@ -1,4 +1,5 @@
-//! `math.random`. Lua's own draws on C's generator, whose seed the whole process shares.
+//! `math.random`. Lua's own version uses C's generator, whose seed the whole process shares, so one script could affect
+//! another.
 
 use std::sync::Arc;
 

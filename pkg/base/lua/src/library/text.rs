@@ -1,4 +1,5 @@
-//! Numbers as gopher-lua prints them, and the functions that would otherwise print them Lua's way.
+//! Formats numbers as gopher-lua, Karmada's Lua implementation, does. Also replaces the library functions that would
+//! otherwise format them as C Lua does.
 
 use mlua::{Function, Lua, LuaString, MultiValue, Table, Value};
 
@@ -7,7 +8,8 @@ use crate::Error;
 use crate::error::raise;
 use crate::meter::Meter;
 
-/// Karmada's limit on a string argument. The format is copied outside Lua's heap.
+/// Karmada's limit on a string argument. A limit is needed because the format is copied outside Lua's heap, where the
+/// memory cap does not apply.
 const MAX_FORMAT_BYTES: usize = 1_000_000;
 const TWO_TO_THE_63: f64 = 9_223_372_036_854_775_808.0;
 
@@ -15,7 +17,8 @@ pub fn whole(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && (-TWO_TO_THE_63..TWO_TO_THE_63).contains(&number)).then(|| truncate(number))
 }
 
-/// A whole number in full. Any other as Go prints it: the fewest digits that identify it.
+/// Formats a whole number with all its digits, and any other number as Go does: with the fewest digits that identify
+/// it.
 pub fn number(number: f64) -> String {
     if let Some(whole) = whole(number) {
         return whole.to_string();
@@ -55,7 +58,8 @@ pub fn format(
         return raise(format!("bad argument #1 to 'format' (longer than {MAX_FORMAT_BYTES} bytes)"));
     }
     let mut format = format.to_vec();
-    let (mut bytes, mut unused) = (format.iter_mut(), values.iter_mut());
+    let mut bytes = format.iter_mut();
+    let mut unused = values.iter_mut();
     while bytes.any(|byte| *byte == b'%') {
         let Some(verb) = bytes.find(|byte| !b"-+ #.0123456789".contains(byte)) else { break };
         if *verb == b'v' {
@@ -69,12 +73,14 @@ pub fn format(
         if matches!(verb, b's' | b'q') {
             *value = Value::String(coerce(lua, value)?.map_or_else(|| lua.create_string(value.to_string()?), Ok)?);
         } else if let Some(number) = lua.coerce_number(value.clone())? {
-            // Done here, between looks at the clock, because reading a long string as a number is slow.
+            // Convert the value here, where the time limit is checked for each one, because parsing a long string as a
+            // number is slow.
             *value = Value::Number(number);
         }
     }
     c_format.call((lua.create_string(format)?, values)).map_err(|error| {
-        // Lua names a function after the variable that it was called through, and here there is none.
+        // Lua names a function after the variable that it was called through. Here there is none, so the message has
+        // `'?'` in place of the name.
         let mut error = Error::from_lua(&error);
         error.message = error.message.replace("'?'", "'format'");
         error.into_lua()
@@ -92,7 +98,7 @@ pub fn concat(
     let separator = if separator.is_nil() { None } else { Some(argument(lua, &separator, 2, "concat")?) };
     let length = i64::try_from(list.raw_len()).unwrap_or(i64::MAX);
     let texts: Table = lua.create_table()?;
-    // As in gopher-lua, a range is cut to the list.
+    // As in gopher-lua, the range is clamped to the bounds of the list.
     for index in from.map_or(1, truncate).max(1)..=to.map_or(length, truncate).min(length) {
         meter.check_time().map_err(Error::into_lua)?;
         let item = list.raw_get(index)?;

@@ -62,7 +62,9 @@ fn patterns_run_out_of_time() {
         "rep('a', 20):find('[' .. rep('b', 20) .. ']')",
         "rep('a', 20):find('(a*)%1b')",
     ];
-    bodies.iter().for_each(|body| assert_stopped(&impatient(), ErrorKind::Timeout, body));
+    for body in &bodies {
+        assert_stopped(&impatient(), ErrorKind::Timeout, body);
+    }
 }
 
 #[test]
@@ -78,7 +80,9 @@ fn library_loops_run_out_of_time() {
         "string.char(unpack(many(rep('0', 21), 7000)))",
         "string.format(rep('%d', 12), unpack(many(rep('0', 21), 4096)))",
     ];
-    bodies.iter().for_each(|body| assert_stopped(&impatient(), ErrorKind::Timeout, body));
+    for body in &bodies {
+        assert_stopped(&impatient(), ErrorKind::Timeout, body);
+    }
 }
 
 #[test]
@@ -114,7 +118,9 @@ fn growth_runs_out_of_memory() {
         "local t, s = {}, rep('x', 16) for i = 1, 1000 do t[i] = s:match('.*', i) end",
         "local t = {} while true do t = { t, require('host').echo({ 1, 'x' }) } end",
     ];
-    bodies.iter().for_each(|body| assert_stopped(&sandbox, ErrorKind::Memory, body));
+    for body in &bodies {
+        assert_stopped(&sandbox, ErrorKind::Memory, body);
+    }
 }
 
 #[test]
@@ -138,7 +144,11 @@ fn recursion_ends_before_a_small_stack_does() {
         "local t = {} t.t = t require('host').echo(t)",
         deep_work,
     ];
-    let check = move || bodies.iter().for_each(|body| assert_stopped(&sandbox(), ErrorKind::Nesting, body));
+    let check = move || {
+        for body in &bodies {
+            assert_stopped(&sandbox(), ErrorKind::Nesting, body);
+        }
+    };
     thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
 }
 

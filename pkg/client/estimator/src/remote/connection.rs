@@ -20,10 +20,10 @@ use crate::wire::{Count, Question, SERVICE};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    /// The next call would fare no better.
+    /// The estimator cannot be reached, so the next call would fail too.
     #[error("{0}")]
     Down(String),
-    /// The estimator works, and turned this request down.
+    /// The estimator is running, but rejected this request.
     #[error("{0}")]
     Refused(String),
 }
@@ -50,7 +50,8 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// Through the tunnel, or else to the first address that accepts.
+    /// Connects through the tunnel if there is one. Without a tunnel, or if it fails, connects to the first address
+    /// that accepts.
     pub async fn open(tunnel: Option<Tunnel>, addresses: &[Address], tls: Option<&ClientTls>) -> Result<Self, Failure> {
         let mut reasons = Vec::new();
         if let Some(tunnel) = tunnel {
@@ -81,9 +82,10 @@ impl Connection {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         origin: http::Uri,
     ) -> Result<Self, BoxError> {
-        // No pings: Go's gRPC server hangs up on a client that sends them. A call that times out ends the connection.
+        // Send no keep-alive pings, because Go's gRPC server disconnects a client that sends them. A dead connection is
+        // instead dropped when a call on it times out.
         let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
-        // Its error reaches the calls.
+        // The driver's error can be ignored, because the calls on the connection fail with it too.
         Ok(Self { origin, sender, _driver: convoy_runtime::Task::spawn(async { drop(driver.await) }) })
     }
 
@@ -91,7 +93,7 @@ impl Connection {
         self.sender.is_closed()
     }
 
-    /// The timeout is for the server to know. The caller enforces it.
+    /// Makes one call. `timeout` is only sent to the server as the gRPC deadline, and the caller must enforce it.
     pub async fn call<Q: Question>(&self, question: Q, timeout: Duration) -> Result<i32, Failure> {
         let path = format!("{SERVICE}{}", Q::METHOD).try_into().map_err(|error| Failure::Down(describe(&error)))?;
         let mut request = tonic::Request::new(question);

@@ -1,4 +1,5 @@
-//! Where each cluster's estimator listens. One list of the hub's Services serves every cluster for a few seconds.
+//! Finds the address of each cluster's estimator. The hub's Services are listed once, and that list is reused for every
+//! cluster for a few seconds.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,14 +22,14 @@ pub(super) struct Address {
     pub port: u16,
 }
 
-/// By name.
+/// Service specs, by the name of the Service.
 pub(super) type Services = HashMap<String, ServiceSpec>;
 
 pub(super) struct Directory {
     hub: Client,
     path: String,
     timeout: Duration,
-    /// Callers share one request through the cell. It gives the time at which the request ended.
+    /// Concurrent callers share one list request through this cell. Its value is the time at which the request ended.
     listing: Mutex<Arc<OnceCell<Instant>>>,
     services: Mutex<Option<Arc<Services>>>,
 }
@@ -39,7 +40,7 @@ impl Directory {
         Self { hub: hub.clone(), path, timeout: options.timeout, listing: Mutex::default(), services: Mutex::default() }
     }
 
-    /// The last list that succeeded.
+    /// The Services from the last list that succeeded. Lists them again first if the last attempt is too old.
     pub async fn services(&self) -> Option<Arc<Services>> {
         let listing = {
             let mut listing = self.listing.lock();

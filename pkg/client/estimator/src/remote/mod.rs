@@ -1,6 +1,7 @@
-//! Asks the estimators that run apart from the hub, Convoy's or Karmada's.
+//! The client for estimators that run outside the hub, whether Convoy's or Karmada's.
 //!
-//! Each call and each look at the hub has the timeout, and an estimator that is down is left alone for a growing pause.
+//! The timeout applies to each call and to each list of the hub's Services. An estimator that is down is retried with a
+//! growing backoff, and calls to it are skipped in the meantime.
 
 mod connection;
 mod directory;
@@ -33,9 +34,9 @@ pub struct RemoteOptions {
     pub service_prefix: String,
     pub service_namespace: String,
     pub port: u16,
-    /// For one call, connecting included.
+    /// The timeout for one call, including the time to connect.
     pub timeout: Duration,
-    /// `None` is plain text.
+    /// If `None`, connections are not encrypted.
     pub tls: Option<ClientTls>,
 }
 
@@ -71,24 +72,26 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Sends nothing until it is asked. `hub` is where the estimators' Services are looked for.
+    /// Sends no request until the first estimate is needed. The estimators' Services are read from `hub`.
     pub fn new(hub: &Client, options: RemoteOptions) -> Self {
         Self { directory: Directory::new(hub, &options), options, links: Mutex::default(), tunnels: Box::new(|_| None) }
     }
 
-    /// A cluster that has no Service is first tried through the tunnel that `tunnels` gives for its name.
+    /// Sets the function that opens a tunnel to a cluster's agent. For a cluster that has no estimator Service, the
+    /// tunnel is tried first.
     #[must_use]
     pub fn with_tunnels(self, tunnels: impl Fn(&str) -> Option<Tunnel> + Send + Sync + 'static) -> Self {
         Self { tunnels: Box::new(tunnels), ..self }
     }
 
-    /// Whether the hub has an ExternalName Service for the cluster's estimator. It may be a few seconds behind.
+    /// Whether the hub has an ExternalName Service for the cluster's estimator. The answer may be a few seconds old.
     pub async fn is_declared(&self, cluster: &str) -> bool {
         let Some(services) = self.directory.services().await else { return false };
         services.get(&self.options.service_name(cluster)).is_some_and(directory::is_external)
     }
 
-    /// How many times the demand fits after the assumed ones. The protocol does not carry the reason.
+    /// How many times `demand` fits in the cluster, after subtracting the `assumed` demands. The protocol does not say
+    /// which resource is the limit.
     pub async fn estimate(&self, cluster: &str, demand: &Demand, assumed: &[Demand]) -> Option<Estimate> {
         let count = match ReplicasRequest::new(cluster, demand, assumed) {
             Some(one_pod) => self.ask(one_pod).await,
@@ -106,13 +109,14 @@ impl Remote {
         self.ask(UnschedulableRequest::new(cluster, workload, threshold)).await
     }
 
-    /// Closes the connection to a cluster that has left.
+    /// Closes the connection to the estimator of a cluster that has been removed.
     pub fn forget(&self, cluster: &str) {
         self.links.lock().remove(cluster);
     }
 
     async fn ask<Q: Question>(&self, question: Q) -> Option<i32> {
-        let (cluster, timeout) = (question.cluster().to_owned(), self.options.timeout);
+        let cluster = question.cluster().to_owned();
+        let timeout = self.options.timeout;
         let services = self.directory.services().await?;
         let addresses = directory::addresses(&self.options, &services, &cluster);
         let tunnel =
@@ -137,7 +141,7 @@ impl Remote {
         {
             tracing::warn!(cluster, error, "the cluster's estimator gave no answer");
         }
-        // Karmada's estimator says -1 when it cannot tell.
+        // Karmada's estimator returns -1 when it cannot estimate.
         result.ok().filter(|count| *count >= 0)
     }
 }

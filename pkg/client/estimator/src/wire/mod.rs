@@ -9,7 +9,7 @@ mod write;
 pub(crate) use self::messages::{Count, ReplicasRequest, SetsRequest, UnschedulableRequest};
 pub(crate) use self::read::Malformed;
 
-/// The path of a method is this and its name.
+/// The gRPC path of a method is this prefix followed by the method's name.
 pub(crate) const SERVICE: &str = "/github.com.karmada_io.karmada.pkg.estimator.service.Estimator/";
 
 /// The request of one method.

@@ -1,4 +1,5 @@
-//! Reads requests. Where a field has two forms, the newer counts unless it is empty.
+//! Decodes requests. Some fields have both a deprecated form and a newer `_bytes` form. The newer form is used unless
+//! it is empty.
 
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ pub(crate) enum Malformed {
 }
 
 impl wire::ReplicasRequest {
-    /// The demand, and the assumed ones.
+    /// Returns the demand to estimate, and the assumed demands to subtract first.
     pub fn read(self) -> Result<(Demand, Vec<Demand>), Malformed> {
         let wire::ReplicaRequirements { node_claim, requests, namespace, priority_class_name, requests_bytes } =
             self.requirements.unwrap_or_default();
@@ -30,7 +31,7 @@ impl wire::ReplicasRequest {
 }
 
 impl wire::SetsRequest {
-    /// The demand, and the assumed ones.
+    /// Returns the demand to estimate, and the assumed demands to subtract first.
     pub fn read(self) -> Result<(Demand, Vec<Demand>), Malformed> {
         let Self { namespace, components, assumed, .. } = self;
         Ok((workload(wire::AssumedWorkload { namespace, components })?, workloads(assumed)?))

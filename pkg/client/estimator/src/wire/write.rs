@@ -1,4 +1,5 @@
-//! Makes requests. A field that has two forms is sent in both.
+//! Builds requests. A field that has both a deprecated form and a newer `_bytes` form is sent in both, so that older
+//! estimators can read it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The agent's end.
+//! The agent's end of the tunnel.
 
 use std::convert::Infallible;
 

@@ -24,7 +24,8 @@ static OPEN: LazyLock<Gauge> =
 
 pub struct Tunnels {
     hub: Client,
-    /// By the Cluster's uid, so that a later cluster of the same name never gets an earlier one's tunnel.
+    /// The open tunnels, by the Cluster's uid, so that a new cluster never gets the tunnel of a deleted cluster with
+    /// the same name.
     held: DashMap<String, SendRequest<String>>,
     replicas: Replicas,
 }
@@ -38,12 +39,14 @@ impl Tunnels {
         Arc::new(Self { hub: hub.clone(), held: DashMap::new(), replicas: Replicas::new(hub) })
     }
 
-    /// Sets what this replica shows to the others, and the authority that vouches for them.
+    /// Sets the client certificate that this replica presents to other replicas, and the authority by which it verifies
+    /// theirs.
     pub fn identify_as(&self, credential: &Credential, authority_pem: &str) {
         self.replicas.identify_as(credential, authority_pem);
     }
 
-    /// Takes the tunnel of an agent that the API server has authorised. `here` is where the request arrived.
+    /// Accepts the tunnel of an agent that the API server has authorised. `here` is the local address at which the
+    /// request arrived, which is published for the other replicas to dial.
     pub async fn accept(
         self: Arc<Self>,
         name: &str,
@@ -81,7 +84,7 @@ impl Tunnels {
         outcome
     }
 
-    /// Whether an agent has ever dialled for this Cluster.
+    /// Whether an agent has ever opened a tunnel for this Cluster, to any replica.
     pub(crate) async fn was_dialled(&self, cluster: &ObjectMeta) -> Result<bool, Error> {
         Ok(self.held.contains_key(cluster.uid()) || self.replicas.holder(cluster.uid()).await?.is_some())
     }
@@ -94,7 +97,8 @@ impl Tunnels {
         }
     }
 
-    /// Serves the [`Self::dial`] of another replica.
+    /// Serves another replica's [`Self::dial`], by joining its connection to a stream of a tunnel that this replica
+    /// holds.
     pub async fn pass_on(&self, uid: &str, service: Service, upgrade: OnUpgrade) -> Result<Response, Failure> {
         let stream = self.dial_here(uid, service).await;
         splice(upgrade, stream.map_err(|error| Failure(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?);

@@ -1,7 +1,8 @@
 //! The tunnel to a pull member.
 //!
-//! The agent upgrades a request to `clusters/NAME/attach`, so the hub's API server authenticates and authorises it.
-//! The roles then turn round: the hub speaks HTTP/2 as the client, and opens a CONNECT stream for each conversation.
+//! The agent upgrades a request to `clusters/NAME/attach`, so the hub's API server authenticates and authorises the
+//! agent. The roles are then reversed: the hub is the HTTP/2 client, and opens one CONNECT stream for each connection
+//! that it needs to the member.
 
 mod agent;
 mod hub;
@@ -26,10 +27,11 @@ const PROTOCOL: &str = "convoy-tunnel/1";
 /// A silent tunnel is pinged this often, and dropped if the ping goes unanswered for as long.
 const PING: Duration = Duration::from_secs(10);
 const STREAM_WINDOW: u32 = 256 << 10;
-/// Far above a stream's, so that readers who have stalled do not stop the others.
+/// The HTTP/2 flow-control window of the whole tunnel. It is far larger than a stream's window, so that streams whose
+/// readers have stalled do not block the others.
 const TUNNEL_WINDOW: u32 = 1 << 30;
 
-/// What a stream leads to.
+/// The destination of a stream in the tunnel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
     /// The member's API server, in HTTP/1.1.

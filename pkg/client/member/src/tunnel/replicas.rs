@@ -1,7 +1,7 @@
-//! Reaches a tunnel that another replica holds.
+//! Reaches a tunnel that another hub replica holds.
 //!
-//! The holder writes its address into a Lease that no agent can touch. Replicas know each other by their serving
-//! certificates, which share an authority.
+//! The replica that holds a tunnel writes its address into a Lease that agents have no permission to change. Replicas
+//! authenticate each other by their serving certificates, which are signed by the same authority.
 
 use std::net::SocketAddr;
 
@@ -21,12 +21,13 @@ use crate::access::certificates;
 
 /// The name in each replica's certificate, which is that of their Service.
 pub const REPLICA_NAME: &str = "convoy-hub.karmada-system.svc";
-/// Followed by a Cluster's uid and the name of a service.
+/// The path at which a replica serves its tunnels to other replicas. It is followed by a Cluster's uid and the name of
+/// a [`Service`].
 pub const REPLICA_PATH: &str = "/replica/tunnels";
 
 pub(super) struct Replicas {
     hub: Client,
-    /// With the authority's certificate.
+    /// This replica's certificate and key, and the certificate of the authority.
     identity: RwLock<Option<(Credential, String)>>,
 }
 

@@ -38,7 +38,8 @@ fn retain_token(desired: &mut Value, observed: &Value) {
     }
 }
 
-/// The hub's rules were gathered from the hub's roles, so they give way even to none.
+/// An aggregated ClusterRole's rules on the hub were gathered from the hub's own roles. The member's rules therefore
+/// replace them, even if the member has none.
 fn retain_aggregated_rules(desired: &mut Value, observed: &Value) {
     if desired["aggregationRule"].is_object() {
         desired["rules"] = observed["rules"].clone();

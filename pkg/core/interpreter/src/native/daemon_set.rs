@@ -32,7 +32,8 @@ fn is_healthy(observed: &Value) -> bool {
 }
 
 fn aggregate(template: &Value, reports: &Reports) -> Status {
-    let (updated, available) = (reports.sum("updatedNumberScheduled"), reports.live_sum("numberAvailable"));
+    let updated = reports.sum("updatedNumberScheduled");
+    let available = reports.live_sum("numberAvailable");
     let out_of_reach = reports.sum("numberAvailable") - available;
 
     let mut status = Status::of(template);

@@ -36,7 +36,8 @@ fn retain(desired: &mut Value, observed: &Value) {
 fn reflect(observed: &Value) -> Value {
     let counters = ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"];
     let mut status = rollout::reflect(observed, &counters);
-    // Times and messages change when nothing else does, and each change would cost writes on the hub.
+    // Leave out the conditions' times and messages. They change when nothing else does, and each change would cost
+    // writes on the hub.
     let brief = |condition| pick(condition, &["type", "status", "reason"]);
     let conditions: Vec<_> = items(&observed["status"]["conditions"]).iter().map(brief).collect();
     if !conditions.is_empty() {
@@ -74,7 +75,8 @@ fn aggregate(template: &Value, reports: &Reports) -> Status {
     let looks_done = stalled.is_none() && updated >= wanted_replicas(template).max(replicas) && available >= updated;
     rollout::observe(&mut status, template, reports, looks_done && !done);
 
-    // Until a member's controller has spoken there is nothing to say, and saying so would cost a write.
+    // Set no conditions until a member's Deployment controller has reported some. Before then they would carry no
+    // information, and would cost a write.
     let has_conditions = |status: &Value| !items(&status["conditions"]).is_empty();
     if done || has_conditions(status.json()) || reports.iter().any(|report| has_conditions(&report.status)) {
         set_availability(&mut status, template, reports);
@@ -88,7 +90,7 @@ fn set_condition(status: &mut Status, reports: &Reports, kind: &str, (holds, rea
 }
 
 fn set_availability(status: &mut Status, template: &Value, reports: &Reports) {
-    // Karmada's agents report no conditions.
+    // Karmada's agents report no conditions, so for their clusters use the reported health.
     let is_available = |report: &Report| match items(&report.status["conditions"]) {
         [] => rollout::is_healthy_and_current(template, report),
         _ => report.is_live() && holds(&report.status, "Available"),

@@ -17,7 +17,7 @@ pub fn items_mut<'a>(object: &'a mut Value, pointer: &str) -> &'a mut [Value] {
     object.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
 }
 
-/// Whether Kubernetes leaves this value out of an optional field.
+/// Whether Kubernetes omits an optional field that has this value.
 pub fn is_unset(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -28,7 +28,8 @@ pub fn is_unset(value: &Value) -> bool {
     }
 }
 
-/// A number of pods that the user wrote.
+/// Reads a replica count from the user's spec. `None` if it is absent, and an error if it is not a non-negative 32-bit
+/// integer.
 pub fn count(object: &Value, pointer: &str) -> Result<Option<i32>, Error> {
     let value = at(object, pointer);
     let count = value.as_u64().and_then(|count| i32::try_from(count).ok());
@@ -49,7 +50,7 @@ pub fn remove(object: &mut Value, pointer: &str, names: &[&str]) {
     }
 }
 
-/// Makes the objects on the way as needed, but replaces no other value to do so.
+/// Sets the value at `pointer`, creating missing parent objects. Does nothing if a parent exists and is not an object.
 pub fn set(object: &mut Value, pointer: &str, value: Value) {
     let mut target = object;
     for name in pointer.split('/').skip(1) {
@@ -61,21 +62,22 @@ pub fn set(object: &mut Value, pointer: &str, value: Value) {
     *target = value;
 }
 
-/// Takes the member's value, if it has one.
+/// Copies the member's value at `pointer` into `desired`, if the member has a value there.
 pub fn keep(desired: &mut Value, observed: &Value, pointer: &str) {
     if !is_unset(at(observed, pointer)) {
         set(desired, pointer, at(observed, pointer).clone());
     }
 }
 
-/// Takes the member's value where the manifest has none.
+/// Copies the member's value at `pointer` into `desired`, but only if `desired` has no value there.
 pub fn fill(desired: &mut Value, observed: &Value, pointer: &str) {
     if is_unset(at(desired, pointer)) {
         keep(desired, observed, pointer);
     }
 }
 
-/// Appends the member's entries that differ from each of the manifest's in one of the `identity` fields.
+/// Appends the member's entries that the list in `desired` lacks. Two entries are the same if all their `identity`
+/// fields are equal.
 pub fn unite(desired: &mut Value, observed: &Value, pointer: &str, identity: &[&str]) {
     let own = items(at(desired, pointer));
     let same = |a: &Value, b: &Value| identity.iter().all(|field| text(&a[field]) == text(&b[field]));

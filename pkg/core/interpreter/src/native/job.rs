@@ -1,7 +1,8 @@
 //! Job and CronJob.
 //!
-//! The API server checks a Job's status strictly: counters never fall, the start time never moves, an outcome
-//! needs its interim condition beside it, and a finished Job has a start time and no active pods.
+//! The API server validates a Job's status strictly: counters never decrease, the start time never changes, `Complete`
+//! needs `SuccessCriteriaMet` and `Failed` needs `FailureTarget` beside it, and a finished Job has a start time and no
+//! active pods.
 
 use serde_json::Value;
 
@@ -35,7 +36,8 @@ fn pods_at_once(job: &Value) -> Result<i32, Error> {
 }
 
 fn prune(job: &mut Value) {
-    // A member that deleted its finished copy would be sent a new one, and run it again.
+    // If a member deleted its finished Job when the TTL expired, Convoy would create the Job again and it would run a
+    // second time.
     remove(job, "/spec", &["ttlSecondsAfterFinished"]);
     if job["spec"]["manualSelector"] != true {
         remove(job, "/spec/selector/matchLabels", &UID_LABELS);
@@ -48,7 +50,7 @@ fn retain(desired: &mut Value, observed: &Value) {
     keep(desired, observed, "/spec/selector/matchLabels");
     keep(desired, observed, POD_LABELS);
     fill(desired, observed, "/spec/managedBy");
-    // Dividing the Job again changes a cluster's share, but only an indexed Job may change its completions.
+    // Rescheduling a divided Job changes a cluster's share, but `completions` is immutable unless the Job is indexed.
     if observed["spec"]["completionMode"] != "Indexed" {
         keep(desired, observed, "/spec/completions");
     }
@@ -59,14 +61,16 @@ fn times<'a>(reports: &'a Reports, field: &'a str) -> impl Iterator<Item = &'a s
     reports.iter().filter_map(move |report| report.status[field].as_str())
 }
 
-/// An outcome is final, so it counts even when its cluster can no longer be reached.
+/// Aggregates a Job's status. `Complete` and `Failed` are final, so they count even when the cluster that reported them
+/// is no longer reachable.
 fn aggregate(template: &Value, reports: &Reports) -> Status {
-    let (old, mut status) = (&template["status"], Status::of(template));
+    let old = &template["status"];
+    let mut status = Status::of(template);
     if holds(old, "Complete") || holds(old, "Failed") {
         return status;
     }
     let failed_in =
-        reports.names(|report| holds(&report.status, "Failed")).filter(|_| !holds(old, "SuccessCriteriaMet"));
+        if holds(old, "SuccessCriteriaMet") { None } else { reports.names(|report| holds(&report.status, "Failed")) };
     let complete = reports.unanimous(|report| holds(&report.status, "Complete")) && !holds(old, "FailureTarget");
     let finished = complete || failed_in.is_some();
 

@@ -28,7 +28,7 @@ pub use self::stages::reflect_rollout_in_status;
 use self::status::Status;
 use crate::{Error, Replicas};
 
-/// What the hub's API server and controllers keep on an object for themselves.
+/// The metadata fields that the hub's API server and controllers manage, which must not be copied to a member.
 const HUB_METADATA: [&str; 10] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
@@ -50,7 +50,7 @@ pub struct Rules {
     count: Option<CountReplicas>,
     /// The field of `spec` that takes a cluster's share of the replicas.
     scale_field: Option<&'static str>,
-    /// Adds to, or takes from, what the pods depend on.
+    /// Edits the dependencies that were found in the pod spec, to add or remove some for this kind.
     adjust_dependencies: fn(&Value, &mut Vec<DependentObjectReference>),
     prune: fn(&mut Value),
     pub retain: fn(&mut Value, &Value),
@@ -60,7 +60,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Copied whole, reported whole, and healthy unless a `Ready` condition says otherwise.
+    /// The default rules: the object is propagated whole, its whole status is reported, and it is healthy unless a
+    /// `Ready` condition says otherwise.
     const PLAIN: Self = Self {
         pod_spec: None,
         count: None,
@@ -73,7 +74,7 @@ impl Rules {
         aggregate: None,
     };
 
-    /// A pod template, run `spec.replicas` times.
+    /// The rules for a workload that runs `spec.replicas` copies of a pod template.
     const REPLICATED: Self = Self {
         pod_spec: Some(pod_spec::IN_TEMPLATE),
         count: Some(|template| Ok(fields::count(template, "/spec/replicas")?.unwrap_or(1))),
@@ -130,9 +131,10 @@ impl Rules {
     }
 }
 
-/// Removes what belongs to the hub alone, leaving a manifest that a member can create. Pruning twice changes nothing.
+/// Removes the fields that belong to the hub alone, leaving a manifest that a member can create. Pruning is idempotent.
 ///
-/// A Service's `managedFields` tell which node ports and IP families the hub allocated. Without them, all stay.
+/// A Service's `managedFields` tell which node ports and IP families the hub allocated. If the object has no
+/// `managedFields`, all of them are kept.
 pub fn prune(object: &mut Value) {
     (Rules::of(object).prune)(object);
     remove(object, "", &["status"]);

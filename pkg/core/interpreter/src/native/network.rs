@@ -19,7 +19,7 @@ pub const SERVICE: Rules = Rules {
 
 pub const INGRESS: Rules = Rules {
     adjust_dependencies: |ingress, found| found.extend(named_at(ingress, "Secret", "spec.tls.*.secretName")),
-    // A member fills in its default class only at creation.
+    // A member sets its default IngressClass only when the Ingress is created, so an update must not clear it.
     retain: |desired, observed| fill(desired, observed, "/spec/ingressClassName"),
     is_healthy: has_address,
     aggregate: Some(|template, reports| with_addresses(template, reported_addresses(reports).collect())),
@@ -40,7 +40,8 @@ fn prune_service(service: &mut Value) {
     if service["spec"]["clusterIP"] != "None" {
         remove(service, "/spec", &["clusterIP", "clusterIPs"]);
     }
-    // The API server allocates after it has recorded who set what, so what it allocated has no manager.
+    // The API server allocates node ports and IP families after it has recorded the field managers. A value with no
+    // manager was therefore allocated by the hub, and is removed so that each member allocates its own.
     let managers = items(&service["metadata"]["managedFields"]);
     let managed: Vec<Value> = managers.iter().map(|manager| manager["fieldsV1"]["f:spec"].clone()).collect();
     if managed.is_empty() {
@@ -59,7 +60,8 @@ fn prune_service(service: &mut Value) {
     }
 }
 
-/// Keeps only what the Service's new type may have, since the API server refuses the rest.
+/// Retains the values that the member allocated, but only those that the Service's desired type allows. The API server
+/// would reject the others.
 fn retain_service(desired: &mut Value, observed: &Value) {
     if desired["spec"]["type"] == "ExternalName" {
         return;
@@ -107,14 +109,17 @@ fn has_address(observed: &Value) -> bool {
     addresses(&observed["status"]).iter().any(|entry| !is_unset(&entry["ip"]) || !is_unset(&entry["hostname"]))
 }
 
-/// An unreachable cluster's addresses stay: that the hub cannot reach it does not mean that its users cannot.
+/// The load balancer addresses of all clusters. Those of an unreachable cluster are kept, since users may still reach a
+/// cluster that the hub cannot.
 fn reported_addresses(reports: &Reports) -> impl Iterator<Item = Value> {
     reports.iter().flat_map(|report| addresses(&report.status)).cloned()
 }
 
 fn aggregate_service(template: &Value, reports: &Reports) -> Status {
-    let mut addresses: Vec<Value> = reported_addresses(reports).filter(|_| is_load_balancer(template)).collect();
-    // The hub would default the mode that an older member leaves out, and the status would never compare equal.
+    let mut addresses: Vec<Value> =
+        if is_load_balancer(template) { reported_addresses(reports).collect() } else { Vec::new() };
+    // An older member leaves out `ipMode`, and the hub's API server would default it. Default it here too, or the
+    // stored status would never equal the computed one.
     for address in addresses.iter_mut().filter(|address| !is_unset(&address["ip"]) && address["ipMode"].is_null()) {
         set(address, "/ipMode", "VIP".into());
     }

@@ -8,7 +8,8 @@ use super::reports::{Report, Reports};
 use super::status::{Condition, Status};
 
 const CONTAINER_LISTS: [&str; 2] = ["/spec/containers", "/spec/initContainers"];
-/// Set by the member's scheduler and admission plugins, whatever the hub's own chose.
+/// The fields that the member's scheduler and admission plugins set. The member's values are kept, whatever the hub's
+/// admission chose.
 const MEMBER_FIELDS: [&str; 6] = [
     "/spec/nodeName",
     "/spec/serviceAccountName",
@@ -27,8 +28,8 @@ pub const POD: Rules = Rules {
     ..Rules::PLAIN
 };
 
-/// Little of a pod's spec may change, so whatever the member added at creation has to be sent back.
-/// A value that the manifest contradicts is left for the member to refuse, so that the user hears of it.
+/// Most of a pod's spec is immutable, so an update must repeat whatever the member added at creation. A value that the
+/// manifest contradicts is not retained, so that the member rejects the update and the user sees the error.
 fn retain(desired: &mut Value, observed: &Value) {
     for pointer in MEMBER_FIELDS {
         keep(desired, observed, pointer);
@@ -95,7 +96,8 @@ fn aggregate(template: &Value, reports: &Reports) -> Status {
     status
 }
 
-/// Names carry the cluster, because the API server follows each container's state by its name.
+/// One cluster's container statuses. Each name is prefixed with the cluster, because the API server tracks a
+/// container's state by name and would confuse the copies in different clusters.
 fn container_statuses<'a>(report: &'a Report, list: &str) -> impl Iterator<Item = Value> + use<'a> {
     items(&report.status[list]).iter().map(|container| {
         json!({
@@ -110,8 +112,8 @@ fn container_statuses<'a>(report: &'a Report, list: &str) -> impl Iterator<Item 
     })
 }
 
-/// A container that ended for good runs again when its pod is made anew in the member. The API server refuses
-/// that step, so the entry is left out of one write.
+/// Whether a container that had terminated permanently is no longer terminated, which happens when its pod is recreated
+/// in the member. The API server rejects that transition, so the entry is left out of one write.
 fn is_revived(template: &Value, list: &str, entry: &Value) -> bool {
     let ended_for_good = |ending: &Value| match text(&template["spec"]["restartPolicy"]) {
         "Never" => !ending.is_null(),

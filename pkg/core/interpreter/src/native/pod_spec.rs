@@ -1,4 +1,4 @@
-//! What a pod spec asks of a node, and which objects it names.
+//! The resource requests and node constraints of a pod spec, and the objects that it refers to.
 
 use convoy_api::{DependentObjectReference, NodeClaim, ReplicaRequirements};
 use serde::Deserialize;
@@ -12,7 +12,8 @@ pub const IN_TEMPLATE: &str = "/spec/template/spec";
 const CONFIG_MAP: &str = "ConfigMap";
 const SECRET: &str = "Secret";
 
-/// The kind that each name refers to, and the way to it. `*` is every item of a list.
+/// The kind of each object that a container can refer to, and the path to the object's name. `*` stands for every item
+/// of a list.
 const CONTAINER_REFERENCES: [(&str, &str); 4] = [
     (CONFIG_MAP, "env.*.valueFrom.configMapKeyRef.name"),
     (CONFIG_MAP, "envFrom.*.configMapRef.name"),
@@ -71,12 +72,16 @@ pub fn dependencies(spec: &Value) -> Vec<DependentObjectReference> {
     let mut dependencies: Vec<_> = references.flat_map(|(root, kind, path)| named_at(root, kind, path)).collect();
 
     let account = ["serviceAccountName", "serviceAccount"].iter().map(|f| text(&spec[f])).find(|name| !name.is_empty());
-    // Every namespace has its own default account.
-    dependencies.extend(account.filter(|name| *name != "default").map(|name| core_object("ServiceAccount", name)));
+    // The `default` ServiceAccount is not a dependency, since every namespace in a member has its own.
+    if let Some(name) = account
+        && name != "default"
+    {
+        dependencies.push(core_object("ServiceAccount", name));
+    }
     dependencies
 }
 
-/// The objects of the core group that the strings at a dotted path name.
+/// References to the objects of `kind`, in the core API group, whose names are found at the dotted `path`.
 pub fn named_at(root: &Value, kind: &str, path: &str) -> Vec<DependentObjectReference> {
     let found = path.split('.').fold(vec![root], |values, step| match step {
         "*" => values.into_iter().flat_map(items).collect(),

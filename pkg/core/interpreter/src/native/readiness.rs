@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::fields::condition;
 use super::rollout::generation;
 
-/// An object with no `Ready` condition is healthy. One that has it must be Ready at its current generation,
-/// as far as the condition, or else the status, names a generation.
+/// An object with no `Ready` condition is healthy. Otherwise the condition must be True. If the condition, or else the
+/// status, has an `observedGeneration`, that must also have reached the object's generation.
 pub fn is_ready(observed: &Value) -> bool {
     let status = &observed["status"];
     let ready = condition(status, convoy_api::READY);

@@ -1,4 +1,4 @@
-//! What the target clusters have said of one template.
+//! The statuses that the target clusters have reported for one template.
 
 use convoy_api::{AggregatedStatusItem, Health, RawJson, whole_seconds};
 use jiff::Timestamp;
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::fields::number;
 use crate::Error;
 
-/// Keeps messages short however large the fleet.
+/// The most clusters that a message names, so that messages stay short however large the fleet is.
 const MAX_NAMED_CLUSTERS: usize = 10;
 const PENDING: &str = "Pending";
 
@@ -34,9 +34,9 @@ impl Report {
 }
 
 pub struct Reports {
-    /// By cluster name.
+    /// Sorted by cluster name.
     reports: Vec<Report>,
-    /// As Kubernetes stores a time.
+    /// The current time, formatted as Kubernetes stores it.
     pub now: String,
 }
 
@@ -62,17 +62,18 @@ impl Reports {
         self.reports.is_empty()
     }
 
-    /// False when there is no cluster at all.
+    /// Whether every cluster passes `test`. False if there are no clusters.
     pub fn unanimous(&self, test: impl Fn(&Report) -> bool) -> bool {
         !self.is_empty() && self.iter().all(test)
     }
 
-    /// For what exists, whether or not its cluster can be reached.
+    /// Sums a field over all clusters, reachable or not. Use it for counts of pods that exist.
     pub fn sum(&self, field: &str) -> i64 {
         self.iter().map(|report| report.count(field)).sum()
     }
 
-    /// For what is ready, which only a reachable cluster can vouch for.
+    /// Sums a field over the reachable clusters. Use it for counts of ready pods, which an unreachable cluster cannot
+    /// confirm.
     pub fn live_sum(&self, field: &str) -> i64 {
         self.iter().filter(|report| report.is_live()).map(|report| report.count(field)).sum()
     }
@@ -82,7 +83,7 @@ impl Reports {
         phases.iter().copied().find(|phase| self.iter().any(|report| report.phase() == *phase)).unwrap_or(PENDING)
     }
 
-    /// The clusters that pass a test, for a message.
+    /// The names of the clusters that pass `test`, joined for a message. `None` if no cluster passes.
     pub fn names(&self, test: impl Fn(&Report) -> bool) -> Option<String> {
         let names: Vec<&str> = self.iter().filter(|report| test(report)).map(|report| &*report.cluster).collect();
         match names.split_at_checked(MAX_NAMED_CLUSTERS) {

@@ -1,4 +1,4 @@
-//! Generations, by which the hub tells whether a member's status speaks of the template as it now is.
+//! Compares generations, by which the hub tells whether a member's status describes the template's latest spec.
 
 use convoy_api::{Health, keys};
 use serde_json::{Map, Value};
@@ -9,7 +9,8 @@ use super::status::Status;
 
 const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
 
-/// The named status fields, and the three generations.
+/// The named status fields, plus the member object's `generation` and `observedGeneration` and the generation of the
+/// template that it was made from.
 pub fn reflect(observed: &Value, fields: &[&str]) -> Map<String, Value> {
     let mut status = pick(&observed["status"], fields);
     status.extend(pick(&observed["status"], &["observedGeneration"]));
@@ -36,7 +37,7 @@ pub fn wanted_replicas(object: &Value) -> i64 {
 /// Whether the cluster has the template's latest generation, and its controller has acted on it.
 pub fn is_current(template: &Value, report: &Report) -> bool {
     let status = &report.status;
-    // The agent of Karmada 1.9 reports counts alone, which must be taken at their word.
+    // Karmada 1.9's agent reports counts but no generations, so its reports have to be taken as current.
     let cannot_say = status.as_object().is_some_and(|fields| !fields.is_empty())
         && ["generation", "observedGeneration"].iter().all(|field| status[field].is_null());
     let says_so = number(&status["observedGeneration"]) >= number(&status["generation"]).max(1)
@@ -48,15 +49,17 @@ pub fn is_healthy_and_current(template: &Value, report: &Report) -> bool {
     report.health == Health::Healthy && is_current(template, report)
 }
 
-/// With no cluster, only a workload that wants no replicas passes.
+/// Whether every cluster passes `test`. With no target clusters, this is true only for a workload that wants no
+/// replicas.
 pub fn everywhere(template: &Value, reports: &Reports, test: impl Fn(&Report) -> bool) -> bool {
     reports.unanimous(test) || (reports.is_empty() && wanted_replicas(template) == 0)
 }
 
-/// Sets `observedGeneration` once every cluster is current.
+/// Advances `observedGeneration` to the template's generation once every cluster is current.
 ///
-/// Sums can hide a cluster that lags: two full copies out of three add up to more than `spec.replicas`.
-/// Where they would `mislead` `kubectl rollout status` into calling the rollout done, the generation is held back.
+/// Summed counts can hide a cluster that lags: two complete copies out of three already add up to more than
+/// `spec.replicas`. The caller sets `mislead` if the sums would make `kubectl rollout status` report the rollout as
+/// done too early, and `observedGeneration` is then kept below the template's generation.
 pub fn observe(status: &mut Status, template: &Value, reports: &Reports, mislead: bool) {
     let latest = generation(template);
     let all_current = everywhere(template, reports, |report| is_current(template, report));
@@ -64,7 +67,8 @@ pub fn observe(status: &mut Status, template: &Value, reports: &Reports, mislead
     status.set("observedGeneration", if mislead { observed.min(latest - 1).max(0) } else { observed });
 }
 
-/// The API server refuses more ready replicas than replicas, and more available than ready.
+/// The ready and the available replicas. They are capped, because the API server rejects more ready replicas than
+/// replicas, and more available than ready.
 pub fn ready_and_available(reports: &Reports) -> (i64, i64) {
     let ready = reports.live_sum("readyReplicas").min(reports.sum("replicas"));
     (ready, reports.live_sum("availableReplicas").min(ready))

@@ -7,8 +7,9 @@ use super::deployment::DEADLINE_EXCEEDED;
 use super::fields::number;
 use super::rollout::generation;
 
-/// A change to an override or a dependency leaves the template's generation alone, so the members' reports would
-/// pass for current.
+/// Edits `status` so that kubectl waits for an unfinished staged rollout, or reports a failed one. A change to an
+/// override or a dependency does not increment the template's generation, so without this the members' old statuses
+/// would look current.
 pub fn reflect_rollout_in_status(template: &Value, status: &mut Value, rollout: &RolloutStatus) {
     let latest = generation(template);
     if rollout.phase == RolloutPhase::Complete || !status.is_object() {
@@ -27,8 +28,10 @@ pub fn reflect_rollout_in_status(template: &Value, status: &mut Value, rollout: 
     } else if number(&status["observedGeneration"]) >= latest
         && let Value::Object(fields) = status
     {
-        // The API server leaves a zero out.
+        // The API server omits an `observedGeneration` of zero, so omit it here too.
         fields.remove("observedGeneration");
-        fields.extend((latest > 1).then(|| ("observedGeneration".to_owned(), (latest - 1).into())));
+        if latest > 1 {
+            fields.insert("observedGeneration".to_owned(), (latest - 1).into());
+        }
     }
 }

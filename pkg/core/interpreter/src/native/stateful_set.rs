@@ -26,7 +26,8 @@ pub const STATEFUL_SET: Rules = Rules {
     ..Rules::REPLICATED
 };
 
-/// Each member makes these claims for itself.
+/// Claims named in `volumeClaimTemplates` are not dependencies, since each member's StatefulSet controller creates its
+/// own.
 fn drop_templated_claims(template: &Value, dependencies: &mut Vec<DependentObjectReference>) {
     let claims = items(&template["spec"]["volumeClaimTemplates"]);
     let is_templated = |name: &str| claims.iter().any(|claim| claim["metadata"]["name"] == name);
@@ -37,7 +38,7 @@ fn rolling_update(object: &Value) -> &Value {
     &object["spec"]["updateStrategy"]["rollingUpdate"]
 }
 
-/// Pods below the partition are meant to stay as they are.
+/// The number of pods that a rollout updates. Pods with an ordinal below the partition stay at the old revision.
 fn replicas_to_update(object: &Value) -> i64 {
     wanted_replicas(object) - number(&rolling_update(object)["partition"]).max(0)
 }
@@ -75,7 +76,8 @@ fn aggregate(template: &Value, reports: &Reports) -> Status {
     status
 }
 
-/// Overrides give members different revisions, so one member's pair stands for all: one still updating, if any is.
+/// The `currentRevision` and `updateRevision` to report. Overrides give members different revisions, so the pair is
+/// taken from a single member, preferring one that is still updating.
 fn revisions(reports: &Reports) -> (&str, &str) {
     let pairs = reports.iter().map(|report| &report.status);
     let pairs = pairs.map(|status| (text(&status["currentRevision"]), text(&status["updateRevision"])));

@@ -49,14 +49,15 @@ impl Status {
         self.set_required(field, count.min(i32::MAX.into()));
     }
 
-    /// The kind's `changed_at` field moves with any change, and the transition time only with the status.
+    /// Sets a condition. The time field named by `changed_at`, which differs between kinds, is updated on any change.
+    /// `lastTransitionTime` is updated only when the condition's status changes.
     pub fn set_condition(&mut self, new: &Condition<'_>, changed_at: &str, now: &str) {
         let old = condition(&self.0, new.kind);
         let status = if new.holds { "True" } else { "False" };
         if old["status"] == status && old["reason"] == new.reason && old["message"] == new.message {
             return;
         }
-        let since = old["lastTransitionTime"].as_str().filter(|_| old["status"] == status).unwrap_or(now);
+        let since = if old["status"] == status { old["lastTransitionTime"].as_str().unwrap_or(now) } else { now };
         let entry = json!({
             "type": new.kind, "status": status, "reason": new.reason, "message": new.message,
             "lastTransitionTime": since, changed_at: now,

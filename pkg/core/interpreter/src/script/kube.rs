@@ -45,7 +45,7 @@ fn resource_quantity(arguments: &[Value]) -> Result<Value, String> {
     if shortfall == 0 {
         return Ok(ceiling.into());
     }
-    // Through decimal text, so that "100m" equals the literal 0.1.
+    // Convert through decimal text, so that "100m" gives exactly the same float as the literal 0.1.
     let decimal = format!("{}.{:09}", ceiling - 1, NANOS_PER_UNIT - shortfall);
     decimal.parse::<f64>().map(Value::from).map_err(|error| error.to_string())
 }

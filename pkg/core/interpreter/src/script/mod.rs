@@ -18,7 +18,8 @@ use self::slots::Slots;
 use crate::answer::Response;
 use crate::question::Request;
 
-/// Each call has a cap on its memory, so this caps the memory of all scripts together.
+/// Limits how many scripts run at once. Each call has a memory limit, so this also limits the memory of all scripts
+/// together.
 static RUNNING: Slots = Slots::new(8);
 
 static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
@@ -33,7 +34,7 @@ pub fn check_script(source: &str) -> Result<(), String> {
 }
 
 pub struct Program {
-    /// Where it came from, for messages.
+    /// The customization or bundle that the script came from, for error messages.
     pub origin: String,
     source: String,
     script: Result<Script, convoy_lua::Error>,
@@ -63,7 +64,8 @@ impl Program {
             InterpreterOperation::Retain => &arguments,
             _ => &[],
         };
-        // A script that has never overrun does not pay for hashing.
+        // Inputs on which the script exceeded its time or memory limit are remembered by their hash, so that a repeat
+        // fails at once. Skip the hashing if there are none.
         let has_overrun = !self.overruns.lock().is_empty();
         let input = has_overrun.then(|| hash(question));
         if let Some(input) = input

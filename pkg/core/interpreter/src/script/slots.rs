@@ -1,4 +1,4 @@
-//! A bound on how many threads do something at once.
+//! A blocking semaphore, which limits how many threads do something at once.
 
 use parking_lot::{Condvar, Mutex};
 
@@ -14,7 +14,7 @@ impl Slots {
         Self { free: Mutex::new(count), freed: Condvar::new() }
     }
 
-    /// Blocks until one is free.
+    /// Blocks until a slot is free.
     pub fn take(&self) -> Slot<'_> {
         let mut free = self.free.lock();
         self.freed.wait_while(&mut free, |free| *free == 0);
@@ -47,7 +47,11 @@ mod tests {
                 running.fetch_sub(1, Ordering::SeqCst);
             }
         };
-        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(work))));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(work);
+            }
+        });
         assert_eq!(*slots.free.lock(), 2);
     }
 }

@@ -1,4 +1,4 @@
-//! Discovery and OpenAPI documents, which hold nothing private.
+//! The discovery and OpenAPI documents of the aggregated API groups. They hold nothing private.
 
 use axum::Json;
 use convoy_api::split_api_version;
@@ -25,10 +25,10 @@ pub(super) fn openapi_index() -> Json<Value> {
     Json(json!({"paths": paths.collect::<Value>()}))
 }
 
-/// kubectl needs it for `explain`, and to leave validation to the server.
+/// The OpenAPI document of one group. kubectl needs it for `explain`, and to leave validation to the server.
 ///
-/// It is made from the CRD, and not fetched: the API server holds a lock on its own documents while it asks for this
-/// one, so a request back to it can deadlock.
+/// The document is built from the CRD instead of being fetched from the hub. The API server holds a lock on its own
+/// OpenAPI documents while it asks for this one, so a request back to the API server can deadlock.
 pub(super) fn openapi(Api { public, kind, plural, crd, .. }: &Api) -> Json<Value> {
     let (group, version) = split_api_version(public);
     let name = format!("io.karmada.{}.{version}.{kind}", group.trim_end_matches(".karmada.io"));

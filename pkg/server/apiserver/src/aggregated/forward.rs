@@ -19,8 +19,9 @@ use super::versions::translate;
 use super::{Api, strategic};
 
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
-/// For a write that the caller did not guard, and that is guarded here because it is planned from a read.
-const TRIES: usize = 5;
+/// How often a write is attempted when the caller sent no resource version. Such a write is built from a read of the
+/// object, so Convoy adds the resource version that it read. The caller does not expect a conflict, so Convoy retries.
+const MAX_WRITE_ATTEMPTS: usize = 5;
 
 pub(super) async fn forward(
     State((hub, api)): State<(Client, &'static Api)>,
@@ -29,12 +30,14 @@ pub(super) async fn forward(
     body: Bytes,
 ) -> Result<Response, Failure> {
     let mut headers = caller.on_hub();
-    headers.extend(
-        [USER_AGENT, CONTENT_TYPE]
-            .into_iter()
-            .filter_map(|name| Some((name.clone(), parts.headers.get(name)?.clone()))),
-    );
-    headers.extend(json_only(&parts.headers).map(|accept| (ACCEPT, accept)));
+    for name in [USER_AGENT, CONTENT_TYPE] {
+        if let Some(value) = parts.headers.get(&name) {
+            headers.append(name, value.clone());
+        }
+    }
+    if let Some(accept) = json_only(&parts.headers) {
+        headers.append(ACCEPT, accept);
+    }
     let mut request = Request::new(body);
     *request.method_mut() = parts.method;
     *request.headers_mut() = headers;
@@ -42,7 +45,8 @@ pub(super) async fn forward(
     *request.uri_mut() = target.parse().map_err(bad_request)?;
 
     if request.method() == Method::GET {
-        // The API server ends each JSON answer, and each event of a watch, with a line break.
+        // The API server ends each JSON response, and each watch event, with a line break, so the body can be
+        // translated line by line.
         let (head, body) = hub.open_stream(request).await?.into_parts();
         let lines = FramedRead::new(
             StreamReader::new(BodyDataStream::new(body).map_err(std::io::Error::other)),
@@ -68,11 +72,11 @@ async fn write(hub: &Client, api: &Api, mut request: Request<Bytes>) -> Result<h
     }
     let is_guarded = sent["metadata"]["resourceVersion"].as_str().is_some_and(|version| !version.is_empty());
     let needs_current = is_strategic || request.method() == Method::PUT && !is_guarded;
-    let mut tries = if needs_current && !is_guarded { TRIES } else { 1 };
+    let mut tries = if needs_current && !is_guarded { MAX_WRITE_ATTEMPTS } else { 1 };
     loop {
         let mut body = sent.clone();
-        // Read with Convoy's own rights, since a caller may be allowed to write and not to read. If the read
-        // fails, the write says why, in the API server's words.
+        // Read with Convoy's own RBAC permissions, since a caller may be allowed to write but not to read. If the read
+        // fails, send the write anyway, so that the caller gets the API server's own error.
         if needs_current && let Ok(current) = hub.get_path::<Value>(request.uri().path()).await {
             if is_strategic {
                 body = strategic::to_merge_patch(body, &current);
@@ -93,13 +97,15 @@ async fn write(hub: &Client, api: &Api, mut request: Request<Bytes>) -> Result<h
     }
 }
 
-/// Only JSON can be translated. Clients that prefer protobuf also accept JSON.
+/// The JSON media types of the `Accept` header. Only JSON can be translated between the versions, and clients that
+/// prefer protobuf also accept JSON.
 fn json_only(headers: &HeaderMap) -> Option<HeaderValue> {
     let offered = headers.get(ACCEPT)?.to_str().ok()?.split(',').map(str::trim);
     offered.filter(|kind| kind.starts_with("application/json")).collect::<Vec<_>>().join(",").try_into().ok()
 }
 
-/// A line that is not a whole JSON value, as in indented output, passes with only its version renamed.
+/// Translates one line of a response to the public version. In a line that is not a whole JSON value, as in indented
+/// output, only the text of `apiVersion` is replaced.
 fn to_public(Api { public, direct, .. }: &Api, line: &[u8]) -> Bytes {
     let mut text = match serde_json::from_slice::<Value>(line) {
         Ok(mut value) => {

@@ -1,7 +1,8 @@
-//! Clusters and ResourceRegistries in `v1alpha1`, answered by forwarding each request, as its caller, to the CRD's
-//! served version.
+//! Serves Clusters and ResourceRegistries in `v1alpha1`. Each request is forwarded to the version that the CRD serves,
+//! impersonating the caller.
 //!
-//! Clients expect built-in kinds, so it also takes updates with no resource version, and strategic merge patches.
+//! Clients expect these kinds to behave like built-in kinds, so this module also accepts what a CRD does not: updates
+//! with no resource version, and strategic merge patches.
 
 mod documents;
 mod forward;
@@ -16,14 +17,15 @@ use convoy_runtime::Client;
 use http::StatusCode;
 use serde_json::Value;
 
-/// A group that an APIService leads here, because it has paths that no CRD can have. It stores one kind.
+/// An API group that an APIService routes to this server, because the group has paths that a CRD cannot serve, such as
+/// `clusters/NAME/proxy`. Each group stores one kind.
 struct Api {
     public: &'static str,
     direct: &'static str,
     kind: &'static str,
     plural: &'static str,
     crd: fn() -> Value,
-    /// The name, kind and verbs of each resource that other routes answer for.
+    /// The name, kind and verbs of each resource of the group that is served outside this module, for discovery.
     others: &'static [(&'static str, &'static str, &'static [&'static str])],
 }
 

@@ -1,6 +1,7 @@
 //! Turns a strategic merge patch into a JSON merge patch.
 //!
-//! The two differ only in directives and in the lists that merge, which these kinds have three of.
+//! The two formats differ only in directives such as `$patch`, and in the lists that a strategic merge patch merges
+//! instead of replacing. The aggregated kinds have three such lists.
 
 use serde_json::{Map, Value};
 

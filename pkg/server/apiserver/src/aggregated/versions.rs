@@ -10,10 +10,16 @@ pub(super) fn translate(value: &mut Value, from: &str, to: &str) {
             ("apiVersion", version) if version == from => *version = to.into(),
             ("object" | "metadata", inner) => translate(inner, from, to),
             ("items" | "rows" | "managedFields", Value::Array(items)) => {
-                items.iter_mut().for_each(|item| translate(item, from, to));
+                for item in items {
+                    translate(item, from, to);
+                }
             }
-            // A CRD's column prints a list as JSON.
-            ("cells", Value::Array(cells)) => cells.iter_mut().for_each(join_list),
+            // A CRD's printer column shows a list as JSON. Show it with commas, as built-in kinds do.
+            ("cells", Value::Array(cells)) => {
+                for cell in cells {
+                    join_list(cell);
+                }
+            }
             _ => {}
         }
     }

@@ -21,7 +21,8 @@ use crate::marks::{decode, encode, mark};
 use crate::target::Target;
 use convoy_member_client::gaps::ClusterErrors;
 
-/// A search that follows a new registry at once is not partial, unless the kind is large.
+/// How long a search waits for a feed that is still loading. Without the wait, a search made just after a registry is
+/// created would be partial. It still may be, if the kind has many objects.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
 const LOAD_POLL: Duration = Duration::from_millis(50);
 
@@ -67,7 +68,8 @@ pub async fn answer(
         Ok(question) => question,
         Err(message) => return Ok(refusal(&message)),
     };
-    let (target, coverage) = (&question.target, search.registries.coverage().await?);
+    let target = &question.target;
+    let coverage = search.registries.coverage().await?;
     let resource = search.kinds.find(target, &coverage, gaps).await?;
     let kind = resource.as_ref().map(Resource::gvk).unwrap_or_default();
     let mut searches = Vec::new();
@@ -81,12 +83,12 @@ pub async fn answer(
     for (cluster, entries) in join_all(searches).await {
         found.extend(gaps.note(cluster, entries).into_iter().flatten().map(|entry| (cluster.clone(), entry)));
     }
-    let last = found.get(question.limit - 1).filter(|_| found.len() > question.limit);
+    let last = if found.len() > question.limit { found.get(question.limit - 1) } else { None };
     let next = last.map(|(cluster, entry)| encode(&[cluster, &entry.key.namespace, &entry.key.name]));
     let metadata = next.map_or(json!({}), |next| json!({"continue": next}));
     found.truncate(question.limit);
     let (api_version, kind) = (target.api_version.clone(), format!("{}List", kind.kind));
-    // Unpacking a whole fleet's objects takes long enough to hold up other requests.
+    // Decompressing a whole fleet's objects takes long enough to delay other requests, so do it off the async threads.
     let render = move || Json(List { api_version, kind, metadata, items: items(&found) }).into_response();
     tokio::task::spawn_blocking(render)
         .await
@@ -130,7 +132,7 @@ fn items(found: &[(String, Arc<Entry>)]) -> Vec<Box<RawValue>> {
     objects.collect()
 }
 
-/// A Status, for kubectl, with the field `error` that clients of Karmada read.
+/// A 400 response. Its body is a Status, for kubectl, with the extra field `error` that Karmada's clients read.
 fn refusal(message: &str) -> Response {
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 400, "reason": "BadRequest",

@@ -1,4 +1,5 @@
-//! Holds the objects of one kind in one member, read with Convoy's own rights, or says why it cannot.
+//! A feed caches the objects of one kind in one member, or records why it cannot. It reads with Convoy's own RBAC
+//! permissions.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,14 +18,15 @@ use crate::coverage::{Namespaces, Place};
 use crate::kinds::served;
 use convoy_member_client::gaps::ready;
 
-/// A store keeps its failures to itself, and its first credentials too. A short list shows when to start anew.
+/// How often a feed lists one object to check that the member still answers. A store does not report its failures, and
+/// keeps the credentials that it started with, so a failed check is what makes the feed start again.
 const CHECK_PERIOD: Duration = Duration::from_secs(20);
 const RETRY_BACKOFF: Duration = Duration::from_secs(5);
 
-/// Shared by all holdings, so that no two have the same revision.
+/// The source of revision numbers. All holdings share it, so that a restarted feed never repeats a revision.
 static REVISIONS: AtomicU64 = AtomicU64::new(1);
 
-/// What a search tests is kept unpacked.
+/// One cached object. The fields that a search filters on are kept decoded, and the rest stays packed.
 pub struct Entry {
     pub key: Key,
     pub uid: String,
@@ -34,7 +36,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Without `managedFields`, of which the cache has only a part.
+    /// The object without `managedFields`, since the cache keeps only a part of them.
     pub fn object(&self) -> Value {
         self.document.open().to_replace()
     }
@@ -42,7 +44,8 @@ impl Entry {
 
 impl Cached for Entry {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
-        let (meta, document) = (&raw.meta, PackedUnstructured::decode(raw, resource)?);
+        let meta = &raw.meta;
+        let document = PackedUnstructured::decode(raw, resource)?;
         Ok(Self {
             key: Key::of(meta),
             uid: meta.uid().to_owned(),
@@ -57,13 +60,13 @@ pub struct Holding {
     pub resource: Resource,
     /// The namespace of each store.
     parts: Vec<String>,
-    /// One for each store, by namespace.
+    /// An index by namespace for each store.
     indexes: Vec<Index<String, Entry>>,
     revision: Arc<AtomicU64>,
 }
 
 impl Holding {
-    /// In the order of their keys, given `namespaces` in order. The empty name stands for all.
+    /// The entries in `namespaces`, sorted by key if `namespaces` is sorted. The empty name stands for all namespaces.
     pub fn entries(&self, namespaces: &[String]) -> Vec<Arc<Entry>> {
         let mut namespaces = namespaces.to_vec();
         if namespaces == [""] {
@@ -73,7 +76,8 @@ impl Holding {
         namespaces.iter().flat_map(|namespace| self.indexes.iter().flat_map(|index| index.get(namespace))).collect()
     }
 
-    /// False for a moment after a registry has gained a namespace.
+    /// Whether all of `namespaces` are cached. False for a moment after a namespace is added to a registry, until the
+    /// feed restarts.
     pub fn covers(&self, namespaces: &[String]) -> bool {
         self.parts == [""] || namespaces.iter().all(|namespace| self.parts.contains(namespace))
     }
@@ -88,13 +92,13 @@ impl Holding {
 pub enum State {
     Loading,
     Held(Arc<Holding>),
-    /// The member has no such kind that can be watched.
+    /// The member does not serve the kind, or does not support watching it.
     Unserved,
     Failed(String),
 }
 
 pub struct Feed {
-    /// The Cluster's uid, and what is wanted from it.
+    /// The uid of the Cluster, and the namespaces to cache. The feed is replaced when either changes.
     pub purpose: (String, Namespaces),
     state: Arc<Mutex<State>>,
     _task: Task,
@@ -103,12 +107,13 @@ pub struct Feed {
 impl Feed {
     pub fn start(reach: Arc<MemberClients>, place: Place, purpose: (String, Namespaces)) -> Self {
         let state = Arc::new(Mutex::new(State::Loading));
-        let (told, namespaces) = (state.clone(), purpose.1.clone());
+        let task_state = state.clone();
+        let namespaces = purpose.1.clone();
         let task = Task::spawn(async move {
             loop {
-                let ended = hold(&reach, &place, &namespaces, &told).await;
+                let ended = hold(&reach, &place, &namespaces, &task_state).await;
                 let failure = ended.err().filter(|error| !error.is_not_found());
-                *told.lock() = failure.map_or(State::Unserved, |error| State::Failed(error.to_string()));
+                *task_state.lock() = failure.map_or(State::Unserved, |error| State::Failed(error.to_string()));
                 tokio::time::sleep(RETRY_BACKOFF).await;
             }
         });
@@ -120,7 +125,8 @@ impl Feed {
     }
 }
 
-/// Runs until the member fails. `Ok` means that it does not serve the kind.
+/// Watches the kind in the member, and returns only when a request to the member fails. `Ok` means that the member does
+/// not serve the kind.
 async fn hold(
     reach: &MemberClients,
     place: &Place,
@@ -128,15 +134,17 @@ async fn hold(
     state: &Mutex<State>,
 ) -> Result<(), Error> {
     let client = reach.client(&ready(reach, &place.cluster).await?.0).await?;
-    let is_it = |it: &APIResource| it.kind == place.kind.kind && it.verbs.iter().any(|verb| verb == "watch");
-    let Some(resource) = served(&client, &place.kind.api_version, is_it).await? else {
+    let is_wanted = |it: &APIResource| it.kind == place.kind.kind && it.verbs.iter().any(|verb| verb == "watch");
+    let Some(resource) = served(&client, &place.kind.api_version, is_wanted).await? else {
         return Ok(());
     };
     let parts = namespaces.parts(&resource, "");
     check(&client, &resource, &parts).await?;
 
     let next_revision = || REVISIONS.fetch_add(1, Ordering::Relaxed);
-    let (revision, mut stores, mut indexes) = (Arc::new(AtomicU64::new(next_revision())), Vec::new(), Vec::new());
+    let revision = Arc::new(AtomicU64::new(next_revision()));
+    let mut stores = Vec::new();
+    let mut indexes = Vec::new();
     for namespace in &parts {
         let store = Store::<Entry>::filtered(&client, resource.clone(), Key::new(namespace, ""));
         indexes.push(store.index(|entry| [entry.key.namespace.clone()]));

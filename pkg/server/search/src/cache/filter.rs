@@ -1,4 +1,4 @@
-//! Which cached objects a search asks for.
+//! The label and field selectors of a search, applied to cached objects.
 
 use convoy_api::{LabelSelector, Labels};
 use convoy_runtime::Key;
@@ -10,7 +10,7 @@ const FIELDS: [&str; 2] = ["metadata.namespace", "metadata.name"];
 
 pub struct Filter {
     labels: LabelSelector,
-    /// One of [`FIELDS`] by position, a value, and whether the two must be equal.
+    /// Each test is an index into [`FIELDS`], a value, and whether the field must equal the value or differ from it.
     fields: Vec<(usize, String, bool)>,
 }
 
@@ -27,7 +27,9 @@ impl Filter {
                 format!("fieldSelector: cannot test {term:?}; compare metadata.name or metadata.namespace, or use the search proxy")
             })
         }).collect::<Result<Vec<_>, _>>()?;
-        fields.extend((!target.key.name.is_empty()).then(|| (1, target.key.name.clone(), true)));
+        if !target.key.name.is_empty() {
+            fields.push((1, target.key.name.clone(), true));
+        }
         Ok(Self { labels, fields })
     }
 

@@ -44,7 +44,8 @@ impl Cache {
     }
 
     async fn adjust(&self, coverage: Coverage) {
-        let (reach, mut wanted) = (&self.registries.reach, BTreeMap::new());
+        let reach = &self.registries.reach;
+        let mut wanted = BTreeMap::new();
         for (place, namespaces) in coverage {
             if let Ok(cluster) = ready(reach, &place.cluster).await {
                 wanted.insert(place, (cluster.0.metadata.uid().to_owned(), namespaces));

@@ -1,4 +1,5 @@
-//! Asks a member what a caller may list there. The cache was read with Convoy's own rights.
+//! Asks a member, with SubjectAccessReviews, what a caller may list there. The cache is filled with Convoy's own RBAC
+//! permissions, so without this check a search would show objects that the caller may not read.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,19 +18,21 @@ use super::Entry;
 use crate::target::Target;
 use convoy_member_client::gaps::ask;
 
-/// Long enough for the pages of one search. A right that is taken away lasts as long.
-const LIFETIME: Duration = Duration::from_secs(3);
+/// How long the result of a review is reused: long enough for the pages of one search. A revoked permission keeps
+/// working for at most this long.
+const REVIEW_TTL: Duration = Duration::from_secs(3);
 
-/// Verdicts, by cluster and review.
+/// The results of recent SubjectAccessReviews, by cluster and review.
 #[derive(Default)]
 pub struct Rights(DashMap<[String; 2], (bool, Instant)>);
 
 impl Rights {
     pub fn forget_old(&self) {
-        self.0.retain(|_, (_, asked)| asked.elapsed() < LIFETIME);
+        self.0.retain(|_, (_, asked)| asked.elapsed() < REVIEW_TTL);
     }
 
-    /// The entries that the caller may list. A member that cannot say gives none.
+    /// The entries that the caller may list. If the member cannot answer a review, the result is an error and no entry
+    /// is shown.
     pub async fn permitted(
         &self,
         reach: &MemberClients,
@@ -54,8 +57,9 @@ impl Rights {
     }
 
     async fn allows(&self, client: &Client, cluster: &str, review: Value) -> Result<bool, Error> {
-        let (key, asked) = ([cluster.to_owned(), review.to_string()], Instant::now());
-        if let Some(known) = self.0.get(&key).filter(|known| known.1.elapsed() < LIFETIME) {
+        let key = [cluster.to_owned(), review.to_string()];
+        let asked = Instant::now();
+        if let Some(known) = self.0.get(&key).filter(|known| known.1.elapsed() < REVIEW_TTL) {
             return Ok(known.0);
         }
         let answer = client.create(&Resource::of::<SubjectAccessReview>(), &Key::default(), &review).await?;
@@ -65,7 +69,7 @@ impl Rights {
     }
 }
 
-/// As through the proxy, the member learns the user and the groups, and no uid or extras.
+/// Builds the SubjectAccessReview. As with the proxy, the member is told the user and the groups, but no uid or extras.
 fn review(caller: &Caller, target: &Target, namespace: &str) -> Value {
     let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
     let (group, version) = split_api_version(&target.api_version);

@@ -1,4 +1,5 @@
-//! What is indexed of an object. The shape is Karmada's, with three more fields by which documents are found again.
+//! The OpenSearch document for an object. Its shape is Karmada's, plus the fields `cluster`, `group` and `uid`, by
+//! which Convoy finds the documents that it has indexed.
 
 use convoy_api::{CACHED_FROM_CLUSTER, split_api_version};
 use convoy_runtime::{Resource, escape};
@@ -12,7 +13,8 @@ pub fn own_fields() -> Value {
     json!({"cluster": {"type": "keyword"}, "group": {"type": "keyword"}, "uid": {"type": "keyword"}})
 }
 
-/// Other fields are stored and not indexed, since users' keys would make the mapping grow without bound.
+/// The mappings of an index. Fields not named here are stored but not indexed, since keys that users choose, such as
+/// those of labels, would make the mapping grow without bound.
 pub fn mappings() -> Value {
     let text = json!({"type": "text", "fields": {"keyword": {"type": "keyword"}}});
     let mut fields = own_fields();
@@ -22,13 +24,15 @@ pub fn mappings() -> Value {
     json!({"dynamic": false, "properties": fields})
 }
 
-/// Takes only the metadata, `spec` and `status`, so never the data of a Secret.
+/// Builds the document from the object's metadata, `spec` and `status` only, so a Secret's data is never indexed.
 pub fn document(object: &Value, cluster: &str) -> Value {
-    let (meta, group) = (&object["metadata"], split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0);
+    let meta = &object["metadata"];
+    let (group, _) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
     let kept = ["name", "namespace", "resourceVersion", "creationTimestamp", "deletionTimestamp", "labels"];
     let mut metadata: Value = kept.into_iter().map(|field| (field, meta[field].clone())).collect();
-    // Tools copy a whole object into an annotation, as `kubectl apply` does.
-    let annotations = meta["annotations"].as_object().filter(|_| object["kind"] != "Secret");
+    // Leave out a Secret's annotations: tools such as `kubectl apply` copy the whole object, with its data, into an
+    // annotation.
+    let annotations = if object["kind"] == "Secret" { None } else { meta["annotations"].as_object() };
     metadata["annotations"] = annotations.cloned().unwrap_or_default().into();
     metadata["annotations"][CACHED_FROM_CLUSTER] = cluster.into();
     json!({

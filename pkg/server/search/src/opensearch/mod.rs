@@ -1,7 +1,7 @@
-//! Copies one registry's part of the cache to OpenSearch.
+//! Copies the cached objects that one registry selects to OpenSearch.
 //!
-//! It starts from what the server has, so it also removes what was deleted while no hub led. It never removes
-//! because of a cache that is not loaded.
+//! An indexer first reads which documents OpenSearch already has, so it also removes objects that were deleted while no
+//! hub replica was the leader. It never removes documents because of a cache that has not finished loading.
 
 mod document;
 mod server;
@@ -24,7 +24,7 @@ use crate::cache::{Cache, Holding, State};
 use crate::registries::{Registries, TICK};
 
 const RETRY_BACKOFF: Duration = Duration::from_secs(10);
-/// Far below the 100 MB that a server takes by default.
+/// The size at which a bulk request is sent. It is far below the 100 MB that OpenSearch accepts by default.
 const BULK_BYTES: usize = 2 << 20;
 const BULK_DELETES: usize = 5000;
 
@@ -37,10 +37,15 @@ pub struct Indexer {
 }
 
 impl Indexer {
-    /// `None` if there is nothing to feed, or nothing to feed it from.
+    /// Starts indexing. `None` if the registry has no OpenSearch back end, or the search cache is disabled.
     pub fn start(search: &Search, hub: &Client, spec: &RegistrySpec) -> Option<Self> {
-        let back_end = spec.open_search().filter(|_| search.options.serves_cache)?.clone();
-        let (registries, cache, outcome) = (search.registries.clone(), search.cache.clone(), Outcome::default());
+        if !search.options.serves_cache {
+            return None;
+        }
+        let back_end = spec.open_search()?.clone();
+        let registries = search.registries.clone();
+        let cache = search.cache.clone();
+        let outcome = Outcome::default();
         let copier =
             Copier { hub: hub.clone(), registries, cache, spec: spec.clone(), back_end, outcome: outcome.clone() };
         let task = Task::spawn(async move {
@@ -69,7 +74,8 @@ struct Copier {
 
 impl Copier {
     async fn until_failure(&self) -> Result<Infallible, String> {
-        let (server, mut mirrors) = (Server::connect(&self.hub, &self.back_end).await?, BTreeMap::new());
+        let server = Server::connect(&self.hub, &self.back_end).await?;
+        let mut mirrors = BTreeMap::new();
         loop {
             let coverage = self.registries.coverage_of(&[&self.spec]).await.map_err(|failure| failure.1)?;
             mirrors.retain(|place, _| coverage.contains_key(place));
@@ -80,7 +86,8 @@ impl Copier {
                 let State::Held(holding) = state else {
                     continue;
                 };
-                let (cluster, parts) = (place.cluster.clone(), namespaces.parts(&holding.resource, ""));
+                let cluster = place.cluster.clone();
+                let parts = namespaces.parts(&holding.resource, "");
                 if !holding.covers(&parts) {
                     is_loading = true;
                     continue;
@@ -105,7 +112,7 @@ impl Copier {
     }
 }
 
-/// What the server has of one kind in one cluster. After a failure it is read anew.
+/// The documents that OpenSearch has for one kind in one cluster. After a failure they are read from OpenSearch again.
 struct Mirror {
     revision: u64,
     /// Resource versions, by uid.
@@ -124,7 +131,9 @@ impl Mirror {
         if std::mem::replace(&mut self.revision, revision) == revision {
             return Ok(());
         }
-        let (entries, index, mut lines) = (holding.entries(namespaces), index_of(&holding.resource), String::new());
+        let entries = holding.entries(namespaces);
+        let index = index_of(&holding.resource);
+        let mut lines = String::new();
         for entry in &entries {
             if self.stored.insert(entry.uid.clone(), entry.version) != Some(entry.version) {
                 let pair = [json!({"index": {"_id": entry.uid}}), document(&entry.object(), cluster)];

@@ -1,4 +1,5 @@
-//! The few calls that Convoy makes to OpenSearch. An error tells only its type, since its text may quote an object.
+//! The few calls that Convoy makes to OpenSearch. Only the type of an OpenSearch error is reported, since its message
+//! may quote an object.
 
 use std::collections::HashMap;
 
@@ -22,7 +23,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Takes the first address that answers. Writes stop with the lease, as those of `hub` do.
+    /// Connects to the first address that answers. The client shares the fence of `hub`, so its writes stop when this
+    /// replica loses the leader lease.
     pub async fn connect(hub: &Client, back_end: &OpenSearch) -> Result<Self, String> {
         let reference = back_end.secret_ref.as_ref().filter(|reference| !reference.name.is_empty());
         let login = if let Some(reference) = reference { Some(Login::read(hub, reference).await?) } else { None };
@@ -30,7 +32,7 @@ impl Server {
         for address in &back_end.addresses {
             let server = Self::at(address, login.as_ref(), hub)?;
             match server.call(Method::GET, "/", String::new()).await {
-                // A user who may only write its indices may not read this page.
+                // Forbidden counts as success: a user who may only write to its indices is not allowed to read `/`.
                 Ok((StatusCode::OK | StatusCode::FORBIDDEN, _)) => return Ok(server),
                 Ok((StatusCode::UNAUTHORIZED, _)) => {
                     causes.push(format!("{address} refuses the login; check {FIELD}.secretRef"));
@@ -50,7 +52,7 @@ impl Server {
             config.root_cert.clone_from(&login.authorities);
         }
         if address.starts_with("http:") {
-            // The system need not have any authorities then.
+            // Plain HTTP needs no certificate authorities, so do not fail on a system that has none installed.
             config.root_cert.get_or_insert_default();
         }
         let client = Client::new(&config, &ClientOptions::default()).map_err(|error| format!("{address}: {error}"))?;
@@ -63,11 +65,11 @@ impl Server {
         let body = json!({"settings": settings, "mappings": mappings()});
         let answer = self.call(Method::PUT, &format!("/{index}"), body.to_string()).await?;
         if answer.1["error"]["type"] == "resource_already_exists_exception" {
-            // Karmada may have made it.
+            // Karmada may have created the index, in which case its mapping lacks Convoy's own fields.
             let body = json!({"properties": own_fields()}).to_string();
             return self.expect(Method::PUT, &format!("/{index}/_mapping"), body).await.map(drop);
         }
-        answer.0.is_success().then_some(()).ok_or_else(|| self.refusal(&format!("create index {index}"), &answer))
+        if answer.0.is_success() { Ok(()) } else { Err(self.refusal(&format!("create index {index}"), &answer)) }
     }
 
     /// The resource version of each document from these namespaces, by uid. The empty name stands for all.
@@ -77,20 +79,26 @@ impl Server {
         cluster: &str,
         namespaces: &[String],
     ) -> Result<HashMap<String, u64>, String> {
-        let (index, group) = (index_of(resource), split_api_version(&resource.api_version).0);
+        let index = index_of(resource);
+        let (group, _) = split_api_version(&resource.api_version);
         self.expect(Method::POST, &format!("/{index}/_refresh"), String::new()).await?;
         let mut tests = vec![json!({"term": {"cluster": cluster}}), json!({"term": {"group": group}})];
-        tests.extend((namespaces != [""]).then(|| json!({"terms": {"metadata.namespace.keyword": namespaces}})));
+        if namespaces != [""] {
+            tests.push(json!({"terms": {"metadata.namespace.keyword": namespaces}}));
+        }
         let mut query = json!({
             "query": {"bool": {"filter": tests}}, "sort": ["uid"], "size": PAGE, "_source": ["metadata.resourceVersion"],
         });
-        let (path, mut stored) = (format!("/{index}/_search?allow_partial_search_results=false"), HashMap::new());
+        let path = format!("/{index}/_search?allow_partial_search_results=false");
+        let mut stored = HashMap::new();
         loop {
             let answer = self.expect(Method::POST, &path, query.to_string()).await?;
             let hits = answer["hits"]["hits"].as_array().map_or(&[][..], Vec::as_slice);
             for hit in hits {
                 let version = hit["_source"]["metadata"]["resourceVersion"].as_str().and_then(|it| it.parse().ok());
-                stored.extend(hit["_id"].as_str().map(|uid| (uid.to_owned(), version.unwrap_or_default())));
+                if let Some(uid) = hit["_id"].as_str() {
+                    stored.insert(uid.to_owned(), version.unwrap_or_default());
+                }
             }
             let Some(last) = hits.get(PAGE - 1) else {
                 return Ok(stored);

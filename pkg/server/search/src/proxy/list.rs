@@ -1,4 +1,5 @@
-//! Lists, member after member. A page goes on where the last one stopped, with that member's own token.
+//! Lists across clusters, one member after another. The `continue` token names the member in which the last page
+//! stopped, and holds that member's own token.
 
 use std::collections::VecDeque;
 
@@ -17,10 +18,11 @@ use crate::bad_request;
 use crate::marks::{Versions, decode, encode, is_table, mark, version_in};
 use convoy_member_client::gaps::ClusterErrors;
 
-/// So many members are asked at once for a page that the first of them may fill.
-const AHEAD: usize = 16;
+/// How many members are listed concurrently for a page that has a limit. The first member alone may fill the page, so
+/// asking all of them would waste requests.
+const MAX_CONCURRENT_LISTS: usize = 16;
 
-/// A list or a Table. Items stay text, which takes a fraction of the memory of a tree.
+/// A list or a Table. Items are kept as JSON text, which takes a fraction of the memory of parsed values.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Page {
@@ -44,29 +46,31 @@ impl Page {
         let pointer = if is_table(&self.api_version, &self.kind) { "/object" } else { "" };
         for entry in self.entries() {
             let mut value: Value = serde_json::from_str(entry.get())?;
-            value.pointer_mut(pointer).into_iter().for_each(|it| mark(it, cluster, &|own| version_in(cluster, own)));
+            if let Some(object) = value.pointer_mut(pointer) {
+                mark(object, cluster, &|own| version_in(cluster, own));
+            }
             *entry = to_raw_value(&value)?;
         }
         Ok(self)
     }
 }
 
-/// What `continue` holds.
+/// The contents of a `continue` token.
 #[derive(Default, Deserialize, Serialize)]
 struct Position {
     rv: String,
     cluster: String,
     #[serde(rename = "continue")]
     token: String,
-    /// The list's `apiVersion` and `kind`, for a page that no member answers.
+    /// The list's `apiVersion` and `kind`, needed to build a later page for which no member answers.
     shape: [String; 2],
 }
 
-/// A page in the making.
+/// The state of one page while it is being filled from the members.
 struct Merge<'a> {
     fanout: &'a Fanout,
     gaps: &'a mut ClusterErrors,
-    /// The first of these is read from `token` on.
+    /// The sources that have not been read to the end. The first is continued from `token`.
     unread: VecDeque<Source>,
     token: String,
     given: Versions,
@@ -76,7 +80,8 @@ struct Merge<'a> {
 
 impl Fanout {
     pub(super) async fn list(&self, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
-        let (query, sources) = (&self.target.query, self.sources().await?);
+        let query = &self.target.query;
+        let sources = self.sources().await?;
         let is_first = query.get("continue").is_empty();
         let start = if is_first { Some(Position::default()) } else { decode(query.get("continue")) };
         let start = start.ok_or_else(|| bad_request("continue: is not from a list across clusters"))?;
@@ -87,7 +92,8 @@ impl Fanout {
         let mut merge = Merge { fanout: self, gaps, unread, token, given, seen, merged: None };
         merge.fill(query.bound("limit")?).await?;
         if is_first {
-            // Informers watch from the version of the first page, so that must tell of every member.
+            // Informers watch from the resource version of the first page, so it must include every member. List one
+            // item from each member that the page did not reach, to learn that member's version.
             let unseen = merge.unread.iter().filter(|source| !merge.seen.contains_key(&source.id)).cloned().collect();
             merge.fetch(unseen, Some(1), "").await?;
         }
@@ -96,12 +102,13 @@ impl Fanout {
         if is_first && merged.is_none() {
             self.accept_silence(gaps)?;
         }
-        let registered = self.registered.as_ref().filter(|_| is_first);
+        let registered = if is_first { self.registered.as_ref() } else { None };
         let [api_version, kind] =
             registered.map_or(start.shape, |it| [it.api_version.clone(), format!("{}List", it.kind)]);
         let mut page = merged.unwrap_or(Page { api_version, kind, ..Page::default() });
         page.entries();
-        let (rv, shape) = (encode(&seen), [page.api_version.clone(), page.kind.clone()]);
+        let rv = encode(&seen);
+        let shape = [page.api_version.clone(), page.kind.clone()];
         let next = unread.front().map(|next| Position { rv: rv.clone(), cluster: next.id.clone(), token, shape });
         page.metadata =
             ListMeta { resource_version: Some(rv), continue_: next.as_ref().map(encode), ..ListMeta::default() };
@@ -111,18 +118,22 @@ impl Fanout {
 
 impl Merge<'_> {
     async fn fill(&mut self, limit: Option<usize>) -> Result<(), Failure> {
-        let (mut room, mut is_alone) = (limit, !self.token.is_empty());
-        while room != Some(0) && !self.unread.is_empty() {
-            let width = if std::mem::take(&mut is_alone) { 1 } else { limit.map_or(usize::MAX, |_| AHEAD) };
-            let (asked, token) = (self.unread.iter().take(width).cloned().collect(), std::mem::take(&mut self.token));
-            for (position, mut page) in self.fetch(asked, room, &token).await?.into_iter().enumerate() {
+        let mut remaining = limit;
+        let mut is_alone = !self.token.is_empty();
+        while remaining != Some(0) && !self.unread.is_empty() {
+            let width =
+                if std::mem::take(&mut is_alone) { 1 } else { limit.map_or(usize::MAX, |_| MAX_CONCURRENT_LISTS) };
+            let asked = self.unread.iter().take(width).cloned().collect();
+            let token = std::mem::take(&mut self.token);
+            for (position, mut page) in self.fetch(asked, remaining, &token).await?.into_iter().enumerate() {
                 let count = page.entries().len();
-                // Only the member can cut its page, so it is asked again for less.
-                is_alone = position > 0 && room.is_some_and(|room| count > room);
+                // This member's items do not fit in the rest of the page. Only the member can issue a token for a
+                // shorter page, so ask it again, alone, with a lower limit.
+                is_alone = position > 0 && remaining.is_some_and(|remaining| count > remaining);
                 if is_alone {
                     break;
                 }
-                room = room.map(|room| room.saturating_sub(count));
+                remaining = remaining.map(|remaining| remaining.saturating_sub(count));
                 self.token = page.metadata.continue_.take().unwrap_or_default();
                 match &mut self.merged {
                     Some(merged) => merged.entries().append(page.entries()),
@@ -137,7 +148,8 @@ impl Merge<'_> {
         Ok(())
     }
 
-    /// The pages of those that answer. The others leave `unread`.
+    /// Lists `sources` concurrently, and returns the pages of those that answer. A source that fails is removed from
+    /// `unread`.
     async fn fetch(&mut self, sources: Vec<Source>, limit: Option<usize>, token: &str) -> Result<Vec<Page>, Failure> {
         let (fanout, given) = (self.fanout, &self.given);
         let answers = join_all(sources.iter().map(|source| async move {
@@ -155,7 +167,8 @@ impl Merge<'_> {
                 self.seen.insert(source.id.clone(), page.metadata.resource_version.clone().unwrap_or_default());
                 pages.push(page);
             } else {
-                // A watch then starts with all that this member has.
+                // Forget the member's resource version, so that a watch from this list starts by sending all of that
+                // member's objects.
                 self.seen.remove(&source.id);
                 self.unread.retain(|other| other.id != source.id);
             }

@@ -1,6 +1,8 @@
-//! The search proxy and `clusters/*/proxy`. Both ask the members live, as the caller, and merge the answers.
+//! The search proxy and `clusters/*/proxy`. Both send the request to the members, impersonating the caller, and merge
+//! the responses.
 //!
-//! Karmada's search proxy reads its cache. Asking live leaves RBAC, field selectors and Tables to the members.
+//! Karmada's search proxy answers from its cache instead. Asking the members leaves RBAC, field selectors and Tables to
+//! their API servers.
 
 mod list;
 mod object;
@@ -71,18 +73,19 @@ async fn in_hub(search: &Search, caller: &Caller, mut request: Request<Bytes>) -
 /// One list or watch in one member.
 #[derive(Clone)]
 struct Source {
-    /// Its key in [`Versions`].
+    /// The key of this source in [`Versions`].
     id: String,
     cluster: String,
     namespace: String,
 }
 
-/// One request, on its way to several members.
+/// One request that is sent to several members.
 struct Fanout {
     registries: Arc<Registries>,
     caller: Caller,
     target: Target,
-    /// `None` goes to every cluster, whatever is registered.
+    /// The resource, if the request goes only to the clusters that a registry selects for it. `None` sends the request
+    /// to every cluster, regardless of the registries.
     registered: Option<Resource>,
     accept: Option<HeaderValue>,
 }
@@ -115,7 +118,7 @@ impl Fanout {
         Err(Failure(StatusCode::METHOD_NOT_ALLOWED, message))
     }
 
-    /// In the order of their ids.
+    /// The lists or watches that the request needs, sorted by id.
     async fn sources(&self) -> Result<Vec<Source>, Failure> {
         let wanted = &self.target.key.namespace;
         let source = |cluster: &str, namespace: String| {
@@ -124,7 +127,8 @@ impl Fanout {
         };
         let mut sources = Vec::new();
         if let Some(resource) = &self.registered {
-            let (coverage, kind) = (self.registries.coverage().await?, resource.gvk());
+            let coverage = self.registries.coverage().await?;
+            let kind = resource.gvk();
             for (place, namespaces) in coverage.iter().filter(|(place, _)| place.kind == kind) {
                 sources.extend(namespaces.parts(resource, wanted).into_iter().map(|it| source(&place.cluster, it)));
             }
@@ -145,7 +149,7 @@ impl Fanout {
         }
     }
 
-    /// The caller's query, at a resource version of the member's.
+    /// The caller's query, with its resource version replaced by `version`, which is one member's own.
     fn query_at(&self, version: Option<&String>) -> Query {
         let mut query = self.target.query.clone();
         query.set("pretty", "");
@@ -159,7 +163,9 @@ impl Fanout {
     fn request(&self, source: &Source, query: &Query) -> Result<Request<Bytes>, Error> {
         let path = format!("{}?{}", self.target.path(&source.namespace), query.text());
         let mut request = Client::request(Method::GET, &path, &Value::Null)?;
-        request.headers_mut().extend(self.accept.clone().map(|accept| (ACCEPT, accept)));
+        if let Some(accept) = &self.accept {
+            request.headers_mut().append(ACCEPT, accept.clone());
+        }
         Ok(request)
     }
 
@@ -169,7 +175,8 @@ impl Fanout {
         Ok(serde_json::from_slice(&ask(&self.registries.reach, &source.cluster, Some(&self.caller), send).await?)?)
     }
 
-    /// For a list or watch that no member answered: fails unless an empty result, with its warnings, is the truth.
+    /// Decides the result of a list or watch that no member answered. `Ok` means that an empty result, with its
+    /// warnings, is accurate. Otherwise the caller gets an error, for example for a malformed or forbidden request.
     fn accept_silence(&self, gaps: &ClusterErrors) -> Result<(), Failure> {
         let malformed = gaps.errors().find(|error| matches!(error.code(), Some(400 | 422)));
         let is_forbidden = gaps.errors().all(|error| error.code() == Some(403));
@@ -187,7 +194,7 @@ fn not_found() -> Failure {
     Failure(StatusCode::NOT_FOUND, "resource not found or don't have permission to get it".into())
 }
 
-/// Makes an informer list again.
+/// A 410 Gone error, which makes an informer list again.
 fn expired(cause: impl std::fmt::Display) -> Failure {
     Failure(StatusCode::GONE, format!("{cause}; list again from the start"))
 }

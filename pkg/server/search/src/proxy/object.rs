@@ -28,7 +28,7 @@ impl Fanout {
             found.filter_map(|(it, answer)| Some((&*it.cluster, gaps.note(&it.cluster, answer)?))).collect();
         if found.len() > 1 {
             let clusters = found.iter().map(|(cluster, _)| *cluster).collect::<Vec<_>>().join(",");
-            // Tools written for Karmada match the first part.
+            // Tools written for Karmada match the start of this message.
             let message =
                 format!("conflict resource, exist in more than one cluster: {clusters}; use clusters/NAME/proxy");
             return Err(Failure(StatusCode::CONFLICT, message));
@@ -38,7 +38,8 @@ impl Fanout {
             mark(&mut object, cluster, &|own| version_in(cluster, own));
             return Ok(Json(object).into_response());
         }
-        // Such a body is an application's, and no object.
+        // The body of a request to a `proxy` subresource belongs to an application. It is not a Kubernetes object, so
+        // it must not be edited.
         if self.target.subresource != "proxy" {
             unmark(&mut request, cluster, &self.target.key.namespace);
         }
