@@ -1,4 +1,4 @@
-//! The Lease by which the hub knows that the agent lives.
+//! Renews the Lease that tells the hub that the agent is alive.
 
 use std::time::Duration;
 
@@ -35,11 +35,14 @@ impl Heartbeat {
         }
     }
 
-    /// An apply, as the agent may create only the Lease of its own name. It goes ahead of any statuses that wait.
+    /// Renews the Lease with a server-side apply, because RBAC lets the agent create only the Lease of its own name.
+    /// The request bypasses the concurrency limit, so that waiting status writes do not delay it.
     async fn beat(self, hub: &Client, cluster: &ObjectMeta) -> Result<(), convoy_runtime::Error> {
-        let (leases, key) = (Resource::of::<Lease>(), Key::new(keys::CLUSTER_NAMESPACE, cluster.name()));
+        let leases = Resource::of::<Lease>();
+        let key = Key::new(keys::CLUSTER_NAMESPACE, cluster.name());
         let mut owner = TemplateReference::new(&Resource::of::<Cluster>().gvk(), cluster).as_controller();
-        // Some hubs let only those block an owner's deletion who may edit it.
+        // Some API servers let a client set `blockOwnerDeletion` only if it may edit the owner, which the agent may
+        // not.
         owner.block_owner_deletion = None;
         let seconds = self.lease_duration.as_secs().clamp(1, i32::MAX.unsigned_abs().into());
         let lease = json!({

@@ -13,17 +13,19 @@ use tokio::time::Instant;
 use crate::{Error, doing};
 
 const RETRY: Duration = Duration::from_secs(1);
-/// The hub issues a new agent's rights within moments. A refusal that lasts is a wrong name or a revoked agent.
+/// The hub grants a new agent its RBAC permissions within moments. If requests are still refused after this time, the
+/// cluster name is wrong or the agent has been revoked.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Waits for as long as the hub is out of reach.
+/// Finds or creates this member's Cluster, and returns its metadata. Retries for as long as the hub is unreachable.
 pub async fn establish(
     hub: &Client,
     member: &Client,
     name: &str,
     described: &ClusterSpec,
 ) -> Result<ObjectMeta, Error> {
-    let (mut refused_since, mut complaint) = (None, String::new());
+    let mut refused_since = None;
+    let mut complaint = String::new();
     loop {
         let error = match attempt(hub, member, name, described).await {
             Err(error @ Error::Request { .. }) => error,
@@ -45,7 +47,8 @@ async fn attempt(hub: &Client, member: &Client, name: &str, described: &ClusterS
     let system = member.get(&Resource::of::<Namespace>(), &Key::new("", "kube-system")).await;
     let id = system.map_err(doing("read the member's id"))?.and_then(|system| system.meta.uid).unwrap_or_default();
     let wanted = ClusterSpec { id, sync_mode: SyncMode::Pull, ..described.clone() };
-    let (clusters, key) = (Resource::clusters(), Key::new("", name));
+    let clusters = Resource::clusters();
+    let key = Key::new("", name);
     let stored = async { hub.get(&clusters, &key).await?.map(|raw| raw.decode::<Cluster>()).transpose() };
     let Some(stored) = stored.await.map_err(doing(format!("read Cluster {name} on the hub")))? else {
         return create(hub, name, wanted).await;
@@ -62,13 +65,14 @@ async fn attempt(hub: &Client, member: &Client, name: &str, described: &ClusterS
     Ok(stored.metadata)
 }
 
-/// For an agent that was given an administrator's kubeconfig, and not registered.
+/// Creates the Cluster, for an agent that was given an administrator's kubeconfig instead of being registered.
 async fn create(hub: &Client, name: &str, spec: ClusterSpec) -> Result<ObjectMeta, Error> {
     let clusters = Resource::clusters();
     let all: Value =
         hub.get_path(&clusters.collection("")).await.map_err(doing(format!("create Cluster {name} on the hub")))?;
-    if let Some(twin) = all["items"].as_array().into_iter().flatten().find(|other| other["spec"]["id"] == spec.id) {
-        return Err(Error::AlreadyRegistered(Key::in_json(twin).name));
+    if let Some(duplicate) = all["items"].as_array().into_iter().flatten().find(|other| other["spec"]["id"] == spec.id)
+    {
+        return Err(Error::AlreadyRegistered(Key::in_json(duplicate).name));
     }
     let created = hub.create(&clusters, &Key::new("", name), &Cluster::new(name, spec)).await;
     Ok(created.map_err(doing(format!("create Cluster {name} on the hub")))?.meta)

@@ -1,7 +1,7 @@
 //! `convoy agent`: serves a pull member, with the hub's own code for applying, status, interpreting and estimates.
 //!
-//! Every connection is one that it dials. Its replicas elect a leader in the member, so it goes on repairing drift
-//! while it is cut off from the hub.
+//! The agent opens every connection itself, so the hub need not be able to reach the member. The agent's replicas elect
+//! their leader in the member, so the agent goes on repairing drift while it is cut off from the hub.
 
 mod heartbeat;
 mod identity;
@@ -30,11 +30,12 @@ pub use self::renewal::Renewal;
 
 pub struct Options {
     pub cluster: String,
-    /// What the flags say of the Cluster. Empty fields are left as they are.
+    /// The fields of the Cluster's spec that the flags set. Empty fields leave the stored values as they are.
     pub described: ClusterSpec,
     pub hub: HubLogin,
     pub max_hub_requests: usize,
-    /// The namespace, in the member, of the Lease, and its timing. `None` leads without one.
+    /// The member's namespace that holds the leader election Lease, and the election's timing. With `None`, the agent
+    /// runs without an election.
     pub election: Option<(String, ElectionTiming)>,
     pub member: Settings,
     pub heartbeat: Heartbeat,
@@ -94,7 +95,8 @@ impl Server {
     }
 }
 
-/// Runs until `shutdown` completes. `on_ready` is called once it serves the member, or has seen that another does.
+/// Runs until `shutdown` completes. `on_ready` is called once this replica serves the member, or has seen that another
+/// replica is the leader.
 pub async fn run(
     member: &Config,
     options: Options,
@@ -107,7 +109,8 @@ pub async fn run(
         .clone()
         .map(|(namespace, timing)| (Key::new(&namespace, &format!("convoy-agent-{}", options.cluster)), timing));
     if let Some((Key { namespace, .. }, _)) = &lease {
-        let (namespaces, key) = (Resource::of::<Namespace>(), Key::new("", namespace));
+        let namespaces = Resource::of::<Namespace>();
+        let key = Key::new("", namespace);
         if member.control.get(&namespaces, &key).await.map_err(doing("reach the member"))?.is_none() {
             member
                 .control
@@ -123,12 +126,14 @@ pub async fn run(
 }
 
 async fn serve(member: Server, options: Options, on_ready: impl Fn()) -> Result<(), Error> {
-    // Read only now, as the leader before this one may have renewed the certificate.
-    let (config, cluster) = (options.hub.load().await?, &options.cluster);
+    // The kubeconfig is read only now, because the previous leader may have renewed the certificate in it.
+    let config = options.hub.load().await?;
+    let cluster = &options.cluster;
     let hub = Server::new(&config, "", options.max_hub_requests)?;
     let own = identity::establish(&hub.control, &member.control, cluster, &options.described).await?;
 
-    let (cache, interpreter) = (HubCache::of_agent(&hub.control, cluster), Arc::new(Interpreter::default()));
+    let cache = HubCache::of_agent(&hub.control, cluster);
+    let interpreter = Arc::new(Interpreter::default());
     let (recorder, _events) = Recorder::start(&hub.control, options.events);
     let asked = interpreter.clone();
     let shared = Context {

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::{Error, HubLogin, Server, doing};
 
-/// Kubernetes signs nothing shorter.
+/// Kubernetes does not sign a certificate with a shorter lifetime.
 const SHORTEST_LIFETIME: Duration = Duration::from_mins(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(250);
@@ -25,9 +25,9 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(Clone, Debug)]
 pub struct Renewal {
     pub check_period: Duration,
-    /// It is renewed when no more than this share of its life is left.
+    /// The certificate is renewed when no more than this fraction of its lifetime is left.
     pub threshold: f64,
-    /// Where in the member the Secret with the kubeconfig is, if there is one.
+    /// The member's namespace that holds the Secret with the kubeconfig, if such a Secret exists.
     pub secret_namespace: String,
 }
 
@@ -110,7 +110,8 @@ fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
 }
 
 async fn request(hub: &Client, cluster: &str, lifetime: Duration) -> Result<Credential, Error> {
-    let (requests, key) = (Resource::of::<CertificateSigningRequest>(), Key::new("", &names::agent_renewal(cluster)));
+    let requests = Resource::of::<CertificateSigningRequest>();
+    let key = Key::new("", &names::agent_renewal(cluster));
     let (request_pem, key_pem) = SigningRequest::generate(&names::agent_user(cluster), keys::AGENT_GROUP)?;
     let spec = json!({
         "request": BASE64_STANDARD.encode(request_pem), "signerName": keys::CLIENT_SIGNER,
@@ -120,7 +121,7 @@ async fn request(hub: &Client, cluster: &str, lifetime: Duration) -> Result<Cred
         if let Some(earlier) = hub.get(&requests, &key).await? {
             hub.delete(&requests, Delete::SameObject(&earlier.meta)).await?;
         }
-        // An apply, as the agent may create only the request of its own name.
+        // This is a server-side apply, because RBAC lets the agent create only the request of its own name.
         hub.apply(&requests, &key, &json!({"spec": spec})).await?;
         loop {
             let status =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_cluster_controller::Members;
 use convoy_member_client::tunnel::{Service, attach};
 use convoy_member_client::{Failure, MAX_BODY_BYTES, relay};
@@ -18,13 +19,15 @@ use hyper::upgrade::Upgraded;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF).without_max_times();
 
 pub async fn keep_open(hub: &Client, cluster: &str, member: &Client, members: &Arc<Members>) {
     let ends = (cluster.to_owned(), member.clone(), members.clone());
     let serve = move |service, stream| {
         let (cluster, member, members) = ends.clone();
         async move {
-            // A conversation that fails is the hub's to report.
+            // Errors are dropped here, because the hub opened the stream and reports its failure.
             match (service, members.usage(&cluster)) {
                 (Service::Api, _) => converse(stream, member).await,
                 (Service::Estimator, Some(usage)) => drop(convoy_estimator::serve_stream(stream, cluster, usage).await),
@@ -32,7 +35,10 @@ pub async fn keep_open(hub: &Client, cluster: &str, member: &Client, members: &A
             }
         }
     };
-    let (mut pause, mut complaint) = (FIRST_BACKOFF, String::new());
+    let mut complaint = String::new();
+    let mut backoff = BACKOFF.build();
+    // The shortest delay is only for reopening a tunnel that had been working.
+    backoff.next();
     loop {
         let started = Instant::now();
         let outcome = attach(hub, cluster, serve.clone()).await;
@@ -41,8 +47,12 @@ pub async fn keep_open(hub: &Client, cluster: &str, member: &Client, members: &A
         {
             tracing::warn!(%error, "there is no tunnel to the hub, so the proxy cannot reach this member");
         }
-        pause = if started.elapsed() > MAX_BACKOFF { FIRST_BACKOFF } else { MAX_BACKOFF.min(pause * 2) };
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        if started.elapsed() > MAX_BACKOFF {
+            backoff = BACKOFF.build();
+        }
+        let delay = backoff.next().unwrap_or(MAX_BACKOFF);
+        // The jitter shortens the delay. backon's own jitter would lengthen it beyond the maximum.
+        tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
     }
 }
 
@@ -53,7 +63,8 @@ async fn converse(stream: Upgraded, member: Client) {
     drop(http1::Builder::new().serve_connection(stream, service).with_upgrades().await);
 }
 
-/// The hub has named the caller in the headers, and the agent adds its own credential.
+/// Relays a request to the member's API server. The hub has named the caller in the impersonation headers, and the
+/// agent adds its own credential.
 async fn pass_on(member: Client, request: Request<Incoming>) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     let body = Limited::new(body, MAX_BODY_BYTES).collect().await;

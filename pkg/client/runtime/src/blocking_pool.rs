@@ -8,17 +8,17 @@ use tokio::sync::Semaphore;
 
 use crate::release_worker_while;
 
-/// However slow one kind's rules are, they take no more threads than this, and delay only that kind.
+/// However slow one kind's interpreter is, it takes no more threads than this, and delays only that kind.
 const CALLS_PER_KIND: usize = 2;
 
 pub struct BlockingPool {
     may_block: Box<dyn Fn(&GroupVersionKind) -> bool + Send + Sync>,
-    turns: DashMap<GroupVersionKind, Arc<Semaphore>>,
+    permits: DashMap<GroupVersionKind, Arc<Semaphore>>,
 }
 
 impl BlockingPool {
     pub fn new(may_block: impl Fn(&GroupVersionKind) -> bool + Send + Sync + 'static) -> Self {
-        Self { may_block: Box::new(may_block), turns: DashMap::new() }
+        Self { may_block: Box::new(may_block), permits: DashMap::new() }
     }
 
     pub fn may_block(&self, kind: &GroupVersionKind) -> bool {
@@ -30,8 +30,9 @@ impl BlockingPool {
         if !self.may_block(kind) {
             return decision();
         }
-        let turns = self.turns.entry(kind.clone()).or_insert_with(|| Arc::new(Semaphore::new(CALLS_PER_KIND))).clone();
-        let _turn = release_worker_while(turns.acquire()).await;
+        let permits =
+            self.permits.entry(kind.clone()).or_insert_with(|| Arc::new(Semaphore::new(CALLS_PER_KIND))).clone();
+        let _permit = release_worker_while(permits.acquire()).await;
         tokio::task::block_in_place(decision)
     }
 }

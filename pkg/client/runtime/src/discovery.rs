@@ -15,7 +15,7 @@ use crate::{Client, Error, Resource};
 #[derive(Clone, Debug, PartialEq)]
 struct Served {
     resource: Resource,
-    /// It can be listed, watched and deleted.
+    /// Whether the resource can be listed, watched and deleted.
     manageable: bool,
     has_status: bool,
     short_names: Vec<String>,
@@ -129,7 +129,9 @@ impl Discovery {
     async fn fetch(&self, path: &str, known: &Listing) -> Result<Option<Listing>, Error> {
         let mut request = Client::request(Method::GET, path, &Value::Null)?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(ACCEPT_AGGREGATED_DISCOVERY_V2));
-        request.headers_mut().extend(known.etag.clone().map(|etag| (IF_NONE_MATCH, etag)));
+        if let Some(etag) = &known.etag {
+            request.headers_mut().insert(IF_NONE_MATCH, etag.clone());
+        }
         let response = self.client.send(request).await?;
         if response.status() == StatusCode::NOT_MODIFIED {
             return Ok(None);
@@ -145,9 +147,9 @@ impl Discovery {
                 let api_version = format!("{name}/{}", version.version.as_deref().unwrap_or_default());
                 let api_version = api_version.trim_start_matches('/').to_owned();
                 if version.freshness.as_deref() == Some("Stale") {
-                    listing
-                        .by_version
-                        .extend(known.by_version.get(&api_version).map(|old| (api_version.clone(), old.clone())));
+                    if let Some(old) = known.by_version.get(&api_version) {
+                        listing.by_version.insert(api_version.clone(), old.clone());
+                    }
                     listing.stale.push(api_version);
                 } else {
                     listing.by_version.insert(api_version.clone(), served_by(&api_version, version));

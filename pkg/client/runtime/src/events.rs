@@ -18,9 +18,10 @@ static EVENTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("convoy_events_total", "Events, by what became of them", &["result"]));
 
 const QUEUE_LENGTH: usize = 2048;
-/// Only warnings may take the last places, so that a burst of good news cannot push them out.
+/// The last places in the queue are reserved for warnings, so that a burst of normal Events cannot crowd them out.
 const KEPT_FOR_WARNINGS: usize = 512;
-/// An event is not repeated within this time, unless another of its reason came between.
+/// An identical Event is not repeated within this time, unless an Event with the same reason and a different message
+/// was recorded in between.
 const REPEAT_AFTER: Duration = Duration::from_mins(10);
 const REMEMBERED: usize = 8192;
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -89,7 +90,8 @@ impl Recorder {
         }
     }
 
-    /// Records a failure that is more than an old view, or a routine success if there was `Ok(true)` news.
+    /// Records the result of a step. `Ok(true)`, which means that the step wrote something, gives a verbose Event with
+    /// the first reason. An error gives a warning with the second reason, unless it only shows a stale cache.
     pub fn outcome(
         &self,
         regarding: &Regarding,
@@ -106,7 +108,8 @@ impl Recorder {
 
     fn record(&self, regarding: &Regarding, warning: bool, reason: &'static str, mut message: String) {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        let (subject, mut recent) = ((regarding.0.uid.clone(), reason), self.recent.lock());
+        let subject = (regarding.0.uid.clone(), reason);
+        let mut recent = self.recent.lock();
         if recent.get(&subject).is_some_and(|(last, at)| *last == message && at.elapsed() < REPEAT_AFTER) {
             return;
         }
@@ -155,12 +158,18 @@ mod tests {
         let recorder = Recorder { queue, recent: Arc::default(), level: EventLevel::Changes };
         let web = Regarding(TemplateReference::default());
         recorder.verbose(&web, "Synced", "as usual");
-        (0..3).for_each(|_| recorder.warning(&web, "Failed", "the same"));
+        for _ in 0..3 {
+            recorder.warning(&web, "Failed", "the same");
+        }
         assert_eq!(notices.len(), 1);
 
-        (0..2 * QUEUE_LENGTH).for_each(|n| recorder.normal(&web, "Moved", n.to_string()));
+        for n in 0..2 * QUEUE_LENGTH {
+            recorder.normal(&web, "Moved", n.to_string());
+        }
         assert_eq!(notices.len(), QUEUE_LENGTH - KEPT_FOR_WARNINGS);
-        (0..2 * QUEUE_LENGTH).for_each(|n| recorder.warning(&web, "Failed", n.to_string()));
+        for n in 0..2 * QUEUE_LENGTH {
+            recorder.warning(&web, "Failed", n.to_string());
+        }
         assert_eq!(notices.len(), QUEUE_LENGTH);
     }
 }

@@ -1,6 +1,6 @@
 //! The hub's objects that several controllers read.
 //!
-//! An agent's cache holds only what is its own: its Cluster, its Works and two system Namespaces.
+//! An agent's cache holds only its own Cluster, its own Works and two system Namespaces.
 
 use std::sync::Arc;
 
@@ -69,13 +69,14 @@ impl HubCache {
         })
     }
 
-    /// Marks a binding or a Work as written on this hub, which is known by the uid of its `kube-system`.
+    /// Annotates a binding or a Work as written on this hub. A hub is identified by the uid of its `kube-system`.
     pub fn mark_as_own(&self, meta: &mut ObjectMeta) {
         meta.set_annotation(keys::HUB, self.kube_system().as_ref().map(|it| it.meta.uid()));
     }
 
-    /// Whether it came from an export of another hub, and has not been written here since. Its owner is then gone
-    /// only because every uid is new, so its deletion says nothing about the members' objects.
+    /// Whether the object was restored from an export of another hub, and has not been written here since. The garbage
+    /// collector deletes such an object only because its owner has a new uid, so its deletion must not remove anything
+    /// from the members.
     pub fn is_restored(&self, meta: &ObjectMeta) -> bool {
         meta.annotation(keys::HUB).is_some_and(|hub| self.kube_system().is_some_and(|it| it.meta.uid() != hub))
     }
@@ -92,7 +93,8 @@ impl HubCache {
         if self.is_an_agents() { self.namespaces.fetch(key).await } else { Ok(self.namespaces.get(key)) }
     }
 
-    /// Has an agent read what restrains removals. After a time cut off, its watches return in any order.
+    /// In an agent, reads the pause, hold and brake settings from the hub, bypassing the cache. After a disconnection,
+    /// the Work watch may deliver a deletion before the other watches deliver the setting that forbids it.
     pub async fn refresh_restraints(&self, cluster: &str) -> Result<(), Error> {
         let Some(kube_system) = &self.kube_system else { return Ok(()) };
         let [own, system, kube] = [cluster, keys::SYSTEM_NAMESPACE, KUBE_SYSTEM].map(|name| Key::new("", name));

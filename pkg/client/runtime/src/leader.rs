@@ -112,10 +112,10 @@ impl Election {
         Fence(Some(self.valid_until.clone()))
     }
 
-    /// Renews the lease, and returns only when another process has had it.
+    /// Renews the lease, and returns only when this process is no longer its holder.
     ///
-    /// While renewals fail, the fence is closed. If the lease is still in this name when they work again, nobody
-    /// else can have written, so an outage of the hub's API server costs no restart.
+    /// If renewals fail past the renew deadline, the fence closes. If the lease still names this process when renewals
+    /// work again, no other replica can have written, so an outage of the hub's API server needs no restart.
     async fn hold(&mut self) -> LeadershipLost {
         loop {
             sleep(self.timing.retry_period).await;

@@ -7,7 +7,7 @@ pub enum Priority {
     Fresh,
     /// Status on its way back.
     Status,
-    /// A second look, with no known change.
+    /// A reconcile that no known change has asked for, such as a periodic check.
     Resync,
 }
 
@@ -16,7 +16,7 @@ tokio::task_local! {
 }
 
 impl Priority {
-    /// The priority of the running task. Its requests wait for the server in that lane.
+    /// The priority of the running task. Its requests wait at the client's concurrency limit at this priority level.
     pub fn current() -> Self {
         CURRENT.try_with(|priority| *priority).unwrap_or(Self::Fresh)
     }
@@ -26,21 +26,22 @@ impl Priority {
     }
 }
 
-/// A lane that has been passed over this often goes next, so that a long burst slows status but never stops it.
-const PATIENCE: u32 = 32;
+/// A priority level that has been skipped this many times is served next, so that a long burst of changes slows status
+/// updates but never stops them.
+const MAX_SKIPS: u32 = 32;
 
-/// Chooses which of the three lanes to serve.
+/// Chooses which of the three priority levels to serve next.
 #[derive(Default)]
 pub(crate) struct Turns {
-    passed_over: [u32; 3],
+    skips: [u32; 3],
 }
 
 impl Turns {
     pub(crate) fn next(&mut self, waiting: [bool; 3]) -> Option<usize> {
-        let mut lanes = (0..3).filter(|lane| waiting[*lane]);
-        let chosen = lanes.clone().find(|lane| self.passed_over[*lane] >= PATIENCE).or_else(|| lanes.next())?;
-        for (lane, count) in self.passed_over.iter_mut().enumerate() {
-            *count = if waiting[lane] && lane != chosen { *count + 1 } else { 0 };
+        let mut levels = (0..3).filter(|level| waiting[*level]);
+        let chosen = levels.clone().find(|level| self.skips[*level] >= MAX_SKIPS).or_else(|| levels.next())?;
+        for (level, count) in self.skips.iter_mut().enumerate() {
+            *count = if waiting[level] && level != chosen { *count + 1 } else { 0 };
         }
         Some(chosen)
     }

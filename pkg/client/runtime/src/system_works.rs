@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use convoy_api::{Metadata, SyncMode, SystemWork, Work, keys, names};
 use futures::future::join_all;
+use serde_json::Value;
 
 use crate::{Delete, Error, HubCache, Key};
 
 impl HubCache {
-    /// Writes what is `wanted`, then deletes the rest of `own`. Gives whether anything was written. One failure holds
-    /// up no other Work.
+    /// Writes the `wanted` Works, then deletes the Works in `own` that are not wanted. Returns whether anything was
+    /// written. A failure with one Work does not hold up the others.
     ///
-    /// Call it again when one of them is gone, or a cluster's namespace has come.
+    /// Call this again when one of the Works has been deleted, or a cluster's execution namespace has been created.
     pub async fn ensure_works(&self, wanted: &[SystemWork], own: &[Arc<Work>]) -> Result<bool, Error> {
         let key_of = |work: &SystemWork| Key::new(&names::execution_namespace(&work.cluster), &work.name());
         let wanted: Vec<_> = wanted.iter().map(|work| (key_of(work), work)).collect();
@@ -29,11 +30,12 @@ impl HubCache {
     }
 
     async fn ensure_work(&self, key: &Key, wanted: &SystemWork, is_own: bool) -> Result<bool, Error> {
-        let is_lasting = self.clusters.get(&Key::new("", &wanted.cluster)).is_some_and(|it| !it.is_leaving())
+        let takes_works = self.clusters.get(&Key::new("", &wanted.cluster)).is_some_and(|it| !it.is_leaving())
             && self.namespaces.get(&Key::new("", &key.namespace)).is_some_and(|it| !it.meta.is_terminating());
         let stored = self.works.get(key);
         let mut work = wanted.over(stored.as_deref(), || uuid::Uuid::new_v4().to_string());
-        // Karmada's agents apply a manifest as it is, and later know the object only by these marks.
+        // Karmada's agents apply a manifest as it is, and later recognise the object only by the labels and annotations
+        // that name its Work.
         let cluster = self.clusters.get(&Key::new("", &wanted.cluster));
         if let Some(cluster) =
             cluster.filter(|it| !wanted.is_hub_only && (it.spec.sync_mode == SyncMode::Pull || it.needs_work_labels()))
@@ -42,11 +44,13 @@ impl HubCache {
             convoy_work::render::name_work(&mut manifest, &work.metadata, cluster.needs_work_labels());
             work.spec.workload.manifests = vec![(&manifest).into()];
         }
-        if let Some(stored) = stored.as_ref().filter(|old| !wanted.is_hub_only && differs_only_in_marks(old, &work)) {
+        if let Some(stored) =
+            stored.as_ref().filter(|old| !wanted.is_hub_only && differs_only_in_bookkeeping(old, &work))
+        {
             work.spec.workload.clone_from(&stored.spec.workload);
         }
         match stored {
-            _ if !is_lasting => Ok(false),
+            _ if !takes_works => Ok(false),
             Some(_) if !is_own => {
                 Err(Error::Blocked(format!("Work {key} belongs to another object; rename one of the two")))
             }
@@ -58,7 +62,7 @@ impl HubCache {
         }
     }
 
-    /// Calls `handler` with each cluster that can now take Works, or no longer.
+    /// Calls `handler` with the name of each cluster that can now take Works, or no longer can.
     pub fn on_membership(&self, handler: impl Fn(&str) + Clone + Send + Sync + 'static) {
         let of_cluster = handler.clone();
         self.clusters.on_change(move |change| {
@@ -67,18 +71,25 @@ impl HubCache {
             }
         });
         self.namespaces.on_change(move |change| {
-            names::cluster_of(&change.key.name).filter(|_| change.old.is_none()).into_iter().for_each(&handler);
+            if change.old.is_none()
+                && let Some(cluster) = names::cluster_of(&change.key.name)
+            {
+                handler(cluster);
+            }
         });
     }
 }
 
-/// Karmada's manifests have more marks than Convoy's, which is no reason to write to a member.
-fn differs_only_in_marks(stored: &Work, wanted: &Work) -> bool {
+/// Whether the stored manifest is Karmada's, and differs only in bookkeeping labels and annotations. Karmada adds more
+/// of those than Convoy does, which is no reason to write to a member.
+fn differs_only_in_bookkeeping(stored: &Work, wanted: &Work) -> bool {
     let manifest = |work: &Work| work.spec.workload.manifests.first()?.parse().ok();
-    let pair = (stored.spec.workload != wanted.spec.workload).then(|| manifest(stored).zip(manifest(wanted)));
-    pair.flatten().is_some_and(|(mut old, mut new)| {
-        let is_karmadas = old["metadata"]["labels"][keys::WORK_ID].is_string();
-        [&mut old, &mut new].into_iter().for_each(convoy_work::render::remove_bookkeeping);
-        is_karmadas && old == new
-    })
+    if stored.spec.workload == wanted.spec.workload {
+        return false;
+    }
+    let Some((mut old, mut new)): Option<(Value, Value)> = manifest(stored).zip(manifest(wanted)) else { return false };
+    let is_karmadas = old["metadata"]["labels"][keys::WORK_ID].is_string();
+    convoy_work::render::remove_bookkeeping(&mut old);
+    convoy_work::render::remove_bookkeeping(&mut new);
+    is_karmadas && old == new
 }

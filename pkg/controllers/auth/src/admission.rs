@@ -1,6 +1,7 @@
-//! Answers agents' certificate requests.
+//! Approves or denies agents' CertificateSigningRequests.
 //!
-//! A first request takes its name by creating the Cluster, so of two that race for one name only one is approved.
+//! An agent's first request reserves its cluster name by creating the Cluster. If two requests race for the same name,
+//! only one of them is therefore approved.
 
 use std::sync::Arc;
 
@@ -14,11 +15,12 @@ use serde_json::{Value, json};
 
 use crate::bootstrap::{CERTIFICATES, REQUESTS};
 
-/// Karmada gives this user every right on the hub.
+/// Karmada gives the agent user of this name every RBAC permission on the hub.
 const ALL_POWERFUL: &str = "rbac-generator";
 const NEEDED_USAGES: [&str; 2] = ["digital signature", "client auth"];
 
-/// All that a newcomer may say of itself. It names no Secret, which the hub would send to its endpoint.
+/// The fields of a Cluster's spec that a new agent may set. They include no Secret reference, because the hub would
+/// send that Secret to the endpoint that the agent names.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Claim {
@@ -41,11 +43,12 @@ impl CsrApprover {
     /// To be called once the hub's cache is loaded.
     pub async fn run(hub: Arc<HubCache>) {
         let requests = Store::new(&hub.client, Resource::of::<CertificateSigningRequest>());
-        let (this, queue) = (Arc::new(Self { hub, requests }), Queue::<Key>::new("agentcsrapproving"));
+        let this = Arc::new(Self { hub, requests });
+        let queue = Queue::<Key>::new("agentcsrapproving");
         let adding = queue.clone();
         this.requests.on_change(move |change| adding.add(change.key.clone(), Priority::Fresh));
         let _watch = this.requests.watch();
-        // One at a time, so that two requests cannot both find an id free.
+        // There is a single worker, so that two requests cannot both find the same cluster ID unused.
         queue.run(1, |key| this.clone().answer(key)).await;
     }
 
@@ -53,7 +56,10 @@ impl CsrApprover {
         let Some(stored) = self.requests.get(&key) else { return Ok(()) };
         let CertificateSigningRequest { metadata, spec, status } = &stored.0;
         let is_answered = status.iter().flat_map(|status| &status.conditions).any(|conditions| !conditions.is_empty());
-        let Some(cluster) = cluster_asked_for(spec).filter(|_| !is_answered) else { return Ok(()) };
+        if is_answered {
+            return Ok(());
+        }
+        let Some(cluster) = cluster_asked_for(spec) else { return Ok(()) };
         let is_renewal = spec.username == Some(convoy_api::names::agent_user(&cluster));
         if !self.may_ask(spec, if is_renewal { "selfclusteragent" } else { "clusteragent" }).await? {
             return Ok(());
@@ -99,15 +105,15 @@ impl CsrApprover {
         let Ok(claim) = serde_json::from_str::<Claim>(request.annotation(keys::CLUSTER_SPEC).unwrap_or("{}")) else {
             return Ok(Err(format!("the annotation {} is not a Cluster's spec in JSON", keys::CLUSTER_SPEC)));
         };
-        let is_twin =
+        let has_same_id =
             |other: &Arc<Cluster>| !claim.id.is_empty() && other.spec.id == claim.id && other.metadata.name() != name;
-        if self.hub.clusters.all().iter().any(is_twin) {
+        if self.hub.clusters.all().iter().any(has_same_id) {
             return Ok(Err(format!("the cluster ID {} has been registered under another name", claim.id)));
         }
         let may_replace =
             asker.groups.iter().flatten().any(|it| it.strip_prefix(keys::REPLACING_GROUP_PREFIX) == Some(name));
         let written = match existing {
-            // The approval was lost after the Cluster had been written.
+            // This same request created the Cluster earlier, and then its approval failed to be written.
             Some(taken) if taken.metadata.annotation(keys::ADMITTED_REQUEST) == Some(request.uid()) => {
                 return Ok(Ok(()));
             }

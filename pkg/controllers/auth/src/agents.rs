@@ -1,4 +1,5 @@
-//! Issues each pull member's agent its rights on the hub. They belong to the Cluster, and go when it does.
+//! Grants each pull member's agent its RBAC permissions on the hub. The Cluster owns the roles and their bindings, so
+//! they are deleted with it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use convoy_api::{
     Cluster, Metadata, ResourceInterpreterWebhookConfiguration, SyncMode, TemplateReference, keys, names,
 };
-use convoy_runtime::{Delete, Error, HubCache, Key, Priority, Queue, Resource, Store, Typed};
+use convoy_runtime::{Action, Delete, Error, HubCache, Key, Priority, Queue, Resource, Store, Typed};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use crate::bootstrap::{CERTIFICATES, REQUESTS};
 use crate::roles::{grant, rule, subject};
 
 const WORKERS: usize = 2;
-/// The roles are not watched, so one that was deleted by hand is back within this time.
+/// The roles are not watched, so a role that was deleted by hand is restored within this time.
 const RECHECK: Duration = Duration::from_mins(5);
 const READ: [&str; 3] = ["get", "list", "watch"];
 const WORK_GROUP: &str = "work.karmada.io";
@@ -42,13 +43,18 @@ impl AgentRights {
         });
         let queue = rights.queue.clone();
         hub.namespaces.on_change(move |change| {
-            if let Some(cluster) = names::cluster_of(&change.key.name).filter(|_| change.old.is_none()) {
+            if change.old.is_none()
+                && let Some(cluster) = names::cluster_of(&change.key.name)
+            {
                 queue.add(Key::new("", cluster), change.priority(Priority::Fresh));
             }
         });
-        let (queue, clusters) = (rights.queue.clone(), hub.clusters.clone());
+        let queue = rights.queue.clone();
+        let clusters = hub.clusters.clone();
         rights.webhooks.on_change(move |_| {
-            clusters.all().iter().for_each(|cluster| queue.add(Key::of(&cluster.metadata), Priority::Fresh));
+            for cluster in clusters.all() {
+                queue.add(Key::of(&cluster.metadata), Priority::Fresh);
+            }
         });
         Arc::new(rights)
     }
@@ -60,15 +66,17 @@ impl AgentRights {
         self.queue.run(WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        let (hub, space) = (&self.hub.client, names::execution_namespace(&key.name));
-        let Some(cluster) = self.hub.clusters.get(&key) else { return Ok(()) };
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Action, Error> {
+        let hub = &self.hub.client;
+        let space = names::execution_namespace(&key.name);
+        let Some(cluster) = self.hub.clusters.get(&key) else { return Ok(Action::await_change()) };
         let name = format!("convoy:agent:{}", key.name);
         if cluster.spec.sync_mode != SyncMode::Pull {
-            return self.revoke(&name, &space).await;
+            self.revoke(&name, &space).await?;
+            return Ok(Action::await_change());
         }
         if self.hub.namespaces.get(&Key::new("", &space)).is_none_or(|space| space.meta.is_terminating()) {
-            return Ok(());
+            return Ok(Action::await_change());
         }
         self.confine_to_finalizers().await?;
         let owner = TemplateReference::new(&Resource::of::<Cluster>().gvk(), &cluster.metadata).as_controller();
@@ -79,7 +87,7 @@ impl AgentRights {
         ];
         // A cluster-wide rule would cover a Lease of that name in every namespace, such as a leader's.
         let lease = vec![rule("coordination.k8s.io", &["leases"], &["create", "patch"], &[&key.name])];
-        // The agent starts once it can read its Cluster, so that comes last.
+        // The agent starts as soon as it can read its Cluster, so the cluster-wide permissions are granted last.
         for (namespace, rules) in
             [(&*space, works), (keys::CLUSTER_NAMESPACE, lease), ("", self.cluster_wide(&key.name))]
         {
@@ -88,8 +96,7 @@ impl AgentRights {
             metadata.owner_references = Some(vec![owner.clone()]);
             grant(hub, &json!(metadata), subject("User", &names::agent_user(&key.name)), rules).await?;
         }
-        self.queue.add_after(key, Priority::Resync, RECHECK);
-        Ok(())
+        Ok(Action::requeue(Priority::Resync, RECHECK))
     }
 
     fn cluster_wide(&self, cluster: &str) -> Vec<Value> {
@@ -114,10 +121,12 @@ impl AgentRights {
         rules
     }
 
-    /// An agent patches a Work to take off its finalizer. With any other edit it could pass the Work off as the copy
-    /// of a template that was never sent to it. Karmada's agents write Works of their own, and are left alone.
+    /// Installs an admission policy that lets an agent change only a Work's finalizers and status. An agent needs
+    /// `patch` to remove the finalizer, but with any other edit it could pass the Work off as the copy of a template
+    /// that was never sent to it. Karmada's agents write Works of their own, so the policy exempts them.
     async fn confine_to_finalizers(&self) -> Result<(), Error> {
-        let (hub, name) = (&self.hub.client, "convoy-agents");
+        let hub = &self.hub.client;
+        let name = "convoy-agents";
         let is_confined = format!(
             "'{}' in request.userInfo.groups && \
              !authorizer.group('{WORK_GROUP}').resource('works').namespace(request.namespace).check('create').allowed()",
@@ -138,10 +147,11 @@ impl AgentRights {
         hub.ensure(&Resource::of::<ValidatingAdmissionPolicyBinding>(), binding).await
     }
 
-    /// For a cluster that was changed to push mode.
+    /// Deletes the agent's role bindings, for a cluster that was changed to push mode.
     async fn revoke(&self, name: &str, space: &str) -> Result<(), Error> {
-        let (hub, wide, narrow) =
-            (&self.hub.client, Resource::of::<ClusterRoleBinding>(), Resource::of::<RoleBinding>());
+        let hub = &self.hub.client;
+        let wide = Resource::of::<ClusterRoleBinding>();
+        let narrow = Resource::of::<RoleBinding>();
         let Some(last) = hub.get(&wide, &Key::new("", name)).await? else { return Ok(()) };
         for namespace in [space, keys::CLUSTER_NAMESPACE] {
             if let Some(binding) = hub.get(&narrow, &Key::new(namespace, name)).await? {

@@ -1,4 +1,5 @@
-//! What a cluster may do before it has a certificate: learn the hub's authority, and ask for one.
+//! The RBAC permissions that an agent has before it has a certificate: to read the hub's CA, and to request a
+//! certificate.
 
 use convoy_api::keys;
 use convoy_runtime::{Client, Error};

@@ -1,4 +1,5 @@
-//! Unified authentication: two Works let a member's impersonator act for those whom the hub lets use the proxy.
+//! Unified authentication. Two Works put a ClusterRole and a ClusterRoleBinding into each member. They let the member's
+//! impersonator account impersonate the subjects that may use the cluster's proxy on the hub.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::roles::{RBAC, rule};
 const NAME: &str = "karmada-impersonator";
 const WORKERS: usize = 2;
 
-/// The clusters that a ClusterRole opens. Verbs do not count.
+/// The clusters whose proxy a ClusterRole gives access to. The rules' verbs are ignored.
 #[derive(Debug, Default, PartialEq)]
 struct Opens {
     all: bool,
@@ -73,9 +74,13 @@ impl UnifiedAuthController {
         let roles = Store::<Opens>::new(&hub.client, Resource::of::<ClusterRole>());
         let grants = Store::<Grant>::new(&hub.client, Resource::of::<ClusterRoleBinding>());
         let queue = Queue::new("unifiedAuth");
-        let (adding, clusters) = (queue.clone(), hub.clusters.clone());
-        let enqueue_all =
-            move || clusters.all().iter().for_each(|it| adding.add(Key::of(&it.metadata), Priority::Status));
+        let adding = queue.clone();
+        let clusters = hub.clusters.clone();
+        let enqueue_all = move || {
+            for cluster in clusters.all() {
+                adding.add(Key::of(&cluster.metadata), Priority::Status);
+            }
+        };
         let on_role = enqueue_all.clone();
         roles.on_change(move |change| {
             if change.sides().any(|role| **role != Opens::default()) {
@@ -99,9 +104,9 @@ impl UnifiedAuthController {
         });
         let adding = queue.clone();
         hub.namespaces.on_change(move |change| {
-            names::cluster_of(&change.key.name)
-                .into_iter()
-                .for_each(|it| adding.add(Key::new("", it), Priority::Fresh));
+            if let Some(cluster) = names::cluster_of(&change.key.name) {
+                adding.add(Key::new("", cluster), Priority::Fresh);
+            }
         });
         let adding = queue.clone();
         hub.works.on_change(move |change| {
@@ -157,9 +162,11 @@ impl UnifiedAuthController {
 
 fn rules_for<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Vec<Value> {
     let mut by_kind = BTreeMap::<&str, BTreeSet<&str>>::new();
-    subjects.for_each(|subject| _ = by_kind.entry(&subject.kind).or_default().insert(&subject.name));
+    for subject in subjects {
+        by_kind.entry(&subject.kind).or_default().insert(&subject.name);
+    }
     let kinds = [("User", "users"), ("ServiceAccount", "serviceaccounts"), ("Group", "groups")];
-    // A rule with no names would allow all.
+    // A kind without subjects gets no rule, because a rule with no `resourceNames` would allow impersonating anyone.
     let named = kinds.into_iter().filter_map(|(kind, resource)| Some((resource, by_kind.remove(kind)?)));
     named.map(|(resource, names)| rule("", &[resource], &["impersonate"], &Vec::from_iter(names))).collect()
 }

@@ -1,4 +1,5 @@
-//! Who may do what across clusters: it admits agents, issues their rights, and tells members whom the proxy acts for.
+//! Authentication and authorization across clusters. This crate approves agents' certificate requests, grants agents
+//! their RBAC permissions, and tells members which users the proxy may impersonate.
 
 mod admission;
 mod agents;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// With no `names`, it covers every object.
+/// An RBAC rule. With no `names`, the rule covers every object of its resources.
 pub fn rule(group: &str, resources: &[&str], verbs: &[&str], names: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs, "resourceNames": names})
 }
@@ -15,7 +15,8 @@ pub fn subject(kind: &str, name: &str) -> Value {
     json!({"apiGroup": RBAC, "kind": kind, "name": name})
 }
 
-/// A role and its binding, both with this metadata. Without a namespace in it, they are cluster-wide.
+/// Creates or updates a role and its binding, both with this metadata. If the metadata has no namespace, they are a
+/// ClusterRole and a ClusterRoleBinding.
 pub async fn grant(hub: &Client, metadata: &Value, subject: Value, rules: Vec<Value>) -> Result<(), Error> {
     let (role, binding) = if metadata["namespace"].is_null() {
         (Resource::of::<ClusterRole>(), Resource::of::<ClusterRoleBinding>())

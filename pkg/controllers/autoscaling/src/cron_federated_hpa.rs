@@ -1,4 +1,5 @@
-//! CronFederatedHPA. A run sets an absolute count, so one that a crash keeps out of the history is safe to do again.
+//! The CronFederatedHPA controller. A run sets an absolute replica count, so it is safe to repeat a run that a crash
+//! kept out of the history.
 
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -24,7 +25,8 @@ static RUNS: LazyLock<HistogramVec> = LazyLock::new(|| {
 });
 
 const WORKERS: usize = 8;
-/// Timers follow the monotonic clock, and schedules the wall clock.
+/// Timers follow the monotonic clock, but schedules follow the wall clock. Waking this often notices when the two have
+/// diverged.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 pub struct CronFederatedHpaController {
@@ -37,7 +39,8 @@ pub struct CronFederatedHpaController {
 
 impl CronFederatedHpaController {
     pub fn new(client: &Client, targets: Arc<Targets>, recorder: Recorder) -> Arc<Self> {
-        let (scalers, queue) = (Store::new(client, Resource::of::<CronFederatedHPA>()), Queue::new("cronFederatedHPA"));
+        let scalers = Store::new(client, Resource::of::<CronFederatedHPA>());
+        let queue = Queue::new("cronFederatedHPA");
         queue.follow(&scalers, |key, _| Some(key.clone()));
         Arc::new(Self { scalers, client: client.clone(), targets, recorder, queue })
     }
@@ -49,9 +52,11 @@ impl CronFederatedHpaController {
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
         let Some(scaler) = self.scalers.get(&key).filter(|it| !it.metadata.is_terminating()) else { return Ok(()) };
-        let (started, result) = (Instant::now(), self.pass(&scaler).await);
+        let started = Instant::now();
+        let result = self.run_due_rules(&scaler).await;
         PASSES.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
-        // Backoff alone could outlast the time in which a run is made up.
+        // The key is requeued after a failure too, which an `Action` cannot express. With backoff alone, the retry
+        // could come after the time within which a missed run is still made up.
         let next = result.as_ref().map_or(Some(Timestamp::MAX), |next| *next);
         if let Some(next) = next {
             let wait = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
@@ -60,11 +65,13 @@ impl CronFederatedHpaController {
         result.map(drop)
     }
 
-    /// Gives the time of the next run.
-    async fn pass(&self, scaler: &CronFederatedHPA) -> Result<Option<Timestamp>, Error> {
-        let (regarding, now) = (Regarding::new(self.scalers.resource(""), &scaler.metadata), Timestamp::now());
+    /// Runs the rules that are due, records them in the status, and returns the time of the next run.
+    async fn run_due_rules(&self, scaler: &CronFederatedHPA) -> Result<Option<Timestamp>, Error> {
+        let regarding = Regarding::new(self.scalers.resource(""), &scaler.metadata);
+        let now = Timestamp::now();
         let stored = scaler.status.clone().unwrap_or_default();
-        let (mut histories, mut due) = (Vec::new(), Vec::new());
+        let mut histories = Vec::new();
+        let mut due = Vec::new();
         for rule in &scaler.spec.rules {
             let earlier = stored.execution_histories.iter().find(|history| history.rule_name == rule.name).cloned();
             let mut history =
@@ -85,32 +92,33 @@ impl CronFederatedHpaController {
                 Due::Run(_) => self.attempt(scaler, rule).await?,
                 Due::Missed(_) => Err("it was missed by more than five minutes, and is not made up".to_owned()),
             };
-            outcome.as_ref().err().into_iter().for_each(|cause| {
+            if let Err(cause) = &outcome {
                 self.recorder.warning(&regarding, "ScaleFailed", format!("Rule {}: {cause}", rule.name));
-            });
+            }
             record(rule, &mut histories[position], time, outcome, Timestamp::now());
         }
         let status = CronFederatedHpaStatus { execution_histories: histories };
         if status != stored {
             let written = self.scalers.set_status(&scaler.metadata, &status).await;
-            written
-                .as_ref()
-                .err()
-                .filter(|it| !it.is_stale())
-                .into_iter()
-                .for_each(|it| self.recorder.warning(&regarding, "UpdateStatusFailed", it.to_string()));
+            if let Err(error) = &written
+                && !error.is_stale()
+            {
+                self.recorder.warning(&regarding, "UpdateStatusFailed", error.to_string());
+            }
             written?;
         }
         Ok(status.execution_histories.iter().filter_map(|history| history.next_execution_time).min())
     }
 
-    /// The outer error may pass, so the run is tried again. The inner one goes into the history.
+    /// Runs one rule. The outer error is transient, so the run is retried. The inner error is permanent, and is
+    /// recorded in the rule's history.
     async fn attempt(
         &self,
         scaler: &CronFederatedHPA,
         rule: &CronFederatedHpaRule,
     ) -> Result<Result<Execution, String>, Error> {
-        let (started, result) = (Instant::now(), self.apply(scaler, rule).await);
+        let started = Instant::now();
+        let result = self.apply(scaler, rule).await;
         RUNS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         match result {
             Err(error) if !matches!(error, Error::Blocked(_)) && !matches!(error.code(), Some(400..=405 | 422)) => {

@@ -1,4 +1,5 @@
-//! FederatedHPA. What it remembers is lost with the process, after which it lowers nothing for one window.
+//! The FederatedHPA controller. Its history of recommendations is kept only in memory, so after a restart it scales
+//! nothing down for one stabilization window.
 
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -10,7 +11,8 @@ use convoy_api::{
 use convoy_autoscaling::{Decision, History, Load, Settings, Verdict};
 use convoy_member_client::MemberClients;
 use convoy_runtime::{
-    Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store, metrics, release_worker_while,
+    Action, Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store, metrics,
+    release_worker_while,
 };
 use dashmap::DashMap;
 use jiff::Timestamp;
@@ -56,8 +58,8 @@ impl FederatedHpaController {
         recorder: Recorder,
         (settings, period): (Settings, Duration),
     ) -> Arc<Self> {
-        let (autoscalers, queue) =
-            (Store::<FederatedHPA>::new(&hub.client, Resource::of::<FederatedHPA>()), Queue::new("federatedHPA"));
+        let autoscalers = Store::<FederatedHPA>::new(&hub.client, Resource::of::<FederatedHPA>());
+        let queue = Queue::new("federatedHPA");
         let by_namespace = autoscalers.index(|autoscaler| [autoscaler.metadata.namespace().to_owned()]);
         let adding = queue.clone();
         autoscalers.on_change(move |change| {
@@ -85,14 +87,15 @@ impl FederatedHpaController {
         self.queue.run(WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Action, Error> {
         let Some(autoscaler) = self.autoscalers.get(&key).filter(|it| !it.metadata.is_terminating()) else {
             self.memory.remove(&key);
-            return Ok(());
+            return Ok(Action::await_change());
         };
-        let (meta, started) = (&autoscaler.metadata, Instant::now());
-        let (regarding, mut status) =
-            (Regarding::new(self.autoscalers.resource(""), meta), autoscaler.status.clone().unwrap_or_default());
+        let meta = &autoscaler.metadata;
+        let started = Instant::now();
+        let regarding = Regarding::new(self.autoscalers.resource(""), meta);
+        let mut status = autoscaler.status.clone().unwrap_or_default();
         let known = self.memory.get(&key).map(|memory| memory.clone()).filter(|memory| memory.uid == meta.uid());
         let mut memory = known.unwrap_or_else(|| Memory { uid: meta.uid().to_owned(), ..Memory::default() });
         if std::mem::replace(&mut status.observed_generation, meta.generation()) != meta.generation() {
@@ -101,27 +104,29 @@ impl FederatedHpaController {
 
         let round = Box::pin(self.round(&autoscaler, &regarding, &mut memory, &mut status)).await;
         ROUNDS.with_label_values(&[metrics::outcome(&round)]).observe(started.elapsed().as_secs_f64());
-        self.memory.insert(key.clone(), memory);
-        self.queue.add_after(key, Priority::Status, self.period);
+        self.memory.insert(key, memory);
+        // The period counts from here, so that a slow status write does not delay the next round.
+        let round_ended = Instant::now();
         let verdicts = round.unwrap_or_else(|failure| {
             self.recorder.warning(&regarding, failure.reason, &failure.message);
             vec![failure]
         });
         status.conditions.unset(READABLE);
-        // Of several of one type, the last counts.
+        // If several verdicts have the same condition type, only the last of them is set.
         let last =
             verdicts.iter().enumerate().filter(|(at, it)| verdicts[at + 1..].iter().all(|later| later.kind != it.kind));
-        last.for_each(|(_, it)| {
+        for (_, it) in last {
             status.conditions.set(Condition::new(it.kind, it.holds, it.reason, &it.message, Timestamp::now()));
-        });
-        // A failure waits for the next round, so that rounds keep their pace.
+        }
+        // A failed status write is not retried with backoff. It waits for the next round, so that rounds stay one
+        // period apart.
         if autoscaler.status.as_ref() != Some(&status)
             && let Err(error) = self.autoscalers.set_status(meta, &status).await
             && !error.is_stale()
         {
             self.recorder.warning(&regarding, "FailedUpdateStatus", error.to_string());
         }
-        Ok(())
+        Ok(Action::requeue(Priority::Status, self.period.saturating_sub(round_ended.elapsed())))
     }
 
     async fn round(
@@ -132,7 +137,9 @@ impl FederatedHpaController {
         status: &mut FederatedHpaStatus,
     ) -> Result<Vec<Verdict>, Verdict> {
         let mut spec: FederatedHpaSpec = autoscaler.spec.clone();
-        spec.metrics.extend(spec.metrics.is_empty().then(convoy_autoscaling::default_metric));
+        if spec.metrics.is_empty() {
+            spec.metrics.push(convoy_autoscaling::default_metric());
+        }
         let target = self.targets.find(autoscaler.metadata.namespace(), &spec.scale_target_ref).await;
         let target = target.map_err(|error| unable("FailedGetScale", error))?;
         let current = self.targets.replicas(&target).await.map_err(|error| unable("FailedGetScaleTargetRef", error))?;
@@ -145,14 +152,16 @@ impl FederatedHpaController {
             let (load, selectors) = release_worker_while(self.observe(&spec, &target, &binding)).await;
             memory.selectors = selectors.values().filter_map(|text| convoy_selector::parse_labels(text).ok()).collect();
             self.check_rivals(autoscaler, &load)?;
-            // The members took their time, and someone may have set the count meanwhile.
+            // Reading from the members takes time, and someone may have changed the replica count meanwhile.
             if self.targets.replicas(&target).await.ok() != Some(current) {
                 return Ok(Vec::new());
             }
             memory.history.decide(&spec, current, &load, &self.settings, Timestamp::now())
         };
         let Decision { desired, reason, metrics, verdicts, failures } = decision;
-        failures.iter().for_each(|failure| self.recorder.warning(regarding, failure.reason, &failure.message));
+        for failure in &failures {
+            self.recorder.warning(regarding, failure.reason, &failure.message);
+        }
         if let Some(failure) = failures.first().filter(|first| verdicts.contains(first)) {
             self.recorder.warning(regarding, "FailedComputeMetricsReplicas", &failure.message);
         }
@@ -161,14 +170,14 @@ impl FederatedHpaController {
             [vec![Verdict::new(ABLE_TO_SCALE, true, "SucceededGetScale", "the target's count was read")], verdicts]
                 .concat();
         if desired != current {
-            let news = format!("New size: {desired}; reason: {reason}");
+            let message = format!("New size: {desired}; reason: {reason}");
             if let Err(error) = self.targets.scale(&target, desired).await {
-                self.recorder.warning(regarding, "FailedRescale", format!("{news}; error: {error}"));
+                self.recorder.warning(regarding, "FailedRescale", format!("{message}; error: {error}"));
                 return Err(unable("FailedUpdateScale", error));
             }
             memory.history.scaled(current, desired, Timestamp::now());
             status.last_scale_time = Some(whole_seconds(Timestamp::now()));
-            self.recorder.normal(regarding, "SuccessfulRescale", news);
+            self.recorder.normal(regarding, "SuccessfulRescale", message);
             verdicts.push(Verdict::new(
                 ABLE_TO_SCALE,
                 true,
@@ -187,7 +196,7 @@ impl FederatedHpaController {
             .ok_or_else(|| unable("FailedGetTargetClusters", "the target is in no cluster; `convoyctl why` tells why"))
     }
 
-    /// Two that count the same pods would undo each other's work.
+    /// Fails if another FederatedHPA selects some of the same pods, because the two would undo each other's scaling.
     fn check_rivals(&self, autoscaler: &FederatedHPA, load: &Load) -> Result<(), Verdict> {
         let pods = || load.sites.iter().flat_map(|site| site.pods.iter().flatten());
         let others = self.by_namespace.get(&autoscaler.metadata.namespace().to_owned());

@@ -1,4 +1,4 @@
-//! Lets members keep their own counts for the target of an HPA that is propagated.
+//! Labels the target of a propagated HPA, so that each member keeps the replica count that its own HPA has set.
 
 use std::sync::Arc;
 
@@ -33,22 +33,29 @@ fn target_of(Typed(hpa): &Hpa) -> Option<TemplateId> {
 impl HpaScaleTargetMarker {
     /// Adds a handler to the hub's cache, which must not be loading yet.
     pub fn new(hub: &Arc<HubCache>, targets: Arc<Targets>) -> Arc<Self> {
-        let (autoscalers, queue) =
-            (Store::new(&hub.client, Resource::of::<HorizontalPodAutoscaler>()), Queue::new("hpaScaleTargetMarker"));
+        let autoscalers = Store::new(&hub.client, Resource::of::<HorizontalPodAutoscaler>());
+        let queue = Queue::new("hpaScaleTargetMarker");
         let by_target = Arc::new(autoscalers.index(target_of));
         let adding = queue.clone();
         autoscalers.on_change(move |change| {
             if change.differs(|old, new| target_of(old) == target_of(new)) {
-                change.sides().filter_map(|hpa| target_of(hpa)).for_each(|target| adding.add(target, Priority::Fresh));
+                for target in change.sides().filter_map(|hpa| target_of(hpa)) {
+                    adding.add(target, Priority::Fresh);
+                }
             }
         });
         // The target may come after its HPA, or be replaced by a manifest that lacks the label.
-        let (adding, wanted) = (queue.clone(), by_target.clone());
+        let adding = queue.clone();
+        let wanted = by_target.clone();
         hub.bindings.on_change(move |change| {
-            let edited = change.new.filter(|_| change.differs(|old, new| old.spec.resource == new.spec.resource));
-            let target =
-                edited.map(|binding| TemplateId::from(&binding.spec.resource)).filter(|it| wanted.contains(it));
-            target.into_iter().for_each(|target| adding.add(target, Priority::Fresh));
+            if let Some(binding) = change.new
+                && change.differs(|old, new| old.spec.resource == new.spec.resource)
+            {
+                let target = TemplateId::from(&binding.spec.resource);
+                if wanted.contains(&target) {
+                    adding.add(target, Priority::Fresh);
+                }
+            }
         });
         Arc::new(Self { hub: hub.clone(), targets, autoscalers, by_target, queue })
     }
@@ -65,7 +72,8 @@ impl HpaScaleTargetMarker {
             kind: id.kind.clone(),
             name: id.name.clone(),
         };
-        let (wanted, client) = (self.by_target.contains(&id).then_some("true"), &self.hub.client);
+        let wanted = self.by_target.contains(&id).then_some("true");
+        let client = &self.hub.client;
         let (resource, key) = match self.targets.find(&id.namespace, &named).await {
             Err(Error::Blocked(_)) => return Ok(()),
             found => found?,

@@ -36,16 +36,19 @@ impl FederatedHpaController {
         target: &(Resource, Key),
         binding: &ResourceBinding,
     ) -> (Load, Selectors) {
-        // Pods that a move holds still carry load.
+        // The pods of a copy that is held during a move still carry load, so their clusters are read too.
         let held = binding.status.iter().flat_map(|status| &status.held_copies).map(|copy| (&copy.cluster_name, 0));
         let shares: BTreeMap<_, _> =
             held.chain(binding.spec.clusters.iter().map(|it| (&it.name, it.replicas))).collect();
         let read =
             join_all(shares.keys().map(|cluster| in_time(&self.reach, cluster, |client| pods(client, target)))).await;
 
-        let (mut sites, mut selectors) = (Vec::new(), Selectors::new());
+        let mut sites = Vec::new();
+        let mut selectors = Selectors::new();
         for ((cluster, replicas), read) in shares.into_iter().zip(read) {
-            selectors.extend(read.as_ref().ok().map(|(selector, _)| (cluster.clone(), selector.clone())));
+            if let Ok((selector, _)) = &read {
+                selectors.insert(cluster.clone(), selector.clone());
+            }
             sites.push(Site {
                 cluster: cluster.clone(),
                 replicas,
@@ -60,9 +63,11 @@ impl FederatedHpaController {
     }
 
     async fn answers(&self, namespace: &str, metric: &Metric<Targeted>, selectors: &Selectors) -> Answers {
-        let (started, question) = (Instant::now(), self.question(namespace, metric).await);
+        let started = Instant::now();
+        let question = self.question(namespace, metric).await;
         let asked: Vec<_> = match &question {
-            // An object or an adapter may be in a cluster that has none of the pods.
+            // Every cluster is asked, because the described object or the metrics adapter may be in a cluster that has
+            // none of the pods.
             Ok(question) if matches!(metric.kind, MetricKind::Object | MetricKind::External) => {
                 let clusters = self.hub.clusters.all().into_iter();
                 clusters

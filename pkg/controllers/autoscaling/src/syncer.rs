@@ -22,11 +22,15 @@ impl DeploymentReplicasSyncer {
             Store::of_labelled(&hub.client, Resource::of::<Deployment>(), (keys::RETAIN_REPLICAS, "true"));
         let queue = Queue::new("deploymentReplicasSyncer");
         queue.follow(&deployments, |key, _| Some(key.clone()));
-        let (adding, marked) = (queue.clone(), deployments.clone());
+        let adding = queue.clone();
+        let marked = deployments.clone();
         hub.bindings.on_change(move |change| {
             let template = change.new.map(|binding| &binding.spec.resource).filter(|it| it.kind == KIND);
-            let key = template.map(|it| Key::new(&it.namespace, &it.name)).filter(|key| marked.get(key).is_some());
-            key.into_iter().for_each(|key| adding.add(key, Priority::Status));
+            if let Some(key) = template.map(|it| Key::new(&it.namespace, &it.name))
+                && marked.get(&key).is_some()
+            {
+                adding.add(key, Priority::Status);
+            }
         });
         Arc::new(Self { hub: hub.clone(), deployments, queue })
     }

@@ -29,7 +29,8 @@ impl Targets {
         })
     }
 
-    /// Whoever may write an autoscaler in a namespace must not reach beyond it.
+    /// Resolves a target in the autoscaler's namespace. Cluster-scoped kinds are refused, so that the permission to
+    /// write an autoscaler in one namespace gives no access outside it.
     pub(crate) async fn find(
         &self,
         namespace: &str,
@@ -45,7 +46,8 @@ impl Targets {
         Ok(serde_json::from_value(scale["spec"]["replicas"].clone()).unwrap_or(0))
     }
 
-    /// Not guarded by a version, which each status from a member would move on.
+    /// The patch has no resource version precondition. Each status update from a member changes the template's resource
+    /// version, and would make the patch conflict.
     pub(crate) async fn scale(&self, (resource, key): &(Resource, Key), replicas: i32) -> Result<(), Error> {
         self.client.patch(resource, key, "/scale", &json!({"spec": {"replicas": replicas}})).await.map(drop)
     }

@@ -1,8 +1,9 @@
-//! Joins each workload cluster that Cluster API has provisioned, and unjoins it when both its object and the cluster
-//! itself are gone. `clusterctl move` deletes the object of a cluster that runs on, and that must remove nothing.
+//! Joins each workload cluster that Cluster API has provisioned, and unjoins it when both its Cluster API object and
+//! the cluster itself are gone. `clusterctl move` deletes the object of a cluster that keeps running, and that must not
+//! remove anything.
 //!
-//! A joined Cluster records where it came from. So a deletion is noticed also after a restart, and neither a namesake
-//! nor another management cluster can take it out.
+//! A joined Cluster records in an annotation which object it came from. A deletion is therefore noticed even after a
+//! restart, and an object of the same name in another namespace or management cluster cannot unjoin it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,8 +11,8 @@ use std::time::{Duration, Instant};
 use convoy_api::{Cluster, Metadata, keys};
 use convoy_join::Join;
 use convoy_runtime::{
-    Cached, Client, ClientOptions, Delete, Discovery, Error, EventLevel, HubCache, Key, Priority, Queue, RawObject,
-    Recorder, Regarding, Resource, Store,
+    Action, Cached, Client, ClientOptions, Delete, Discovery, Error, EventLevel, HubCache, Key, Priority, Queue,
+    RawObject, Recorder, Regarding, Resource, Store,
 };
 use dashmap::DashMap;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -27,7 +28,7 @@ const RECHECK: Duration = Duration::from_secs(2);
 struct WorkloadCluster {
     regarding: Regarding,
     is_provisioned: bool,
-    /// `clusterctl move` is about to delete it.
+    /// `clusterctl move` is about to delete this object.
     is_moving: bool,
 }
 
@@ -44,8 +45,8 @@ pub struct Provisioned {
     hub_config: Config,
     management: Config,
     queue: Arc<Queue<Key>>,
-    /// How long a cluster must go on answering after its object has gone, to be taken for one that was moved.
-    /// `None` without the gate `SafeRemoval`, when it is unjoined at once.
+    /// A cluster that is still Ready this long after its Cluster API object was deleted is taken to have been moved.
+    /// `None` if the gate `SafeRemoval` is off, in which case the cluster is unjoined at once.
     patience: Option<Duration>,
     /// When each object was first seen to be gone.
     missing_since: DashMap<Key, Instant>,
@@ -90,8 +91,8 @@ impl Provisioned {
                 adding.add(change.key.clone(), Priority::Fresh);
             }
         });
-        let (_watch, (recorder, _events)) =
-            (management.clusters.watch(), Recorder::start(&management.client, EventLevel::Changes));
+        let _watch = management.clusters.watch();
+        let (recorder, _events) = Recorder::start(&management.client, EventLevel::Changes);
         management.clusters.wait_for_sync().await;
         self.queue.run(WORKERS, |key| self.clone().reconcile(management.clone(), recorder.clone(), key)).await;
     }
@@ -112,18 +113,16 @@ impl Provisioned {
         management: Arc<Management>,
         recorder: Recorder,
         key: Key,
-    ) -> Result<(), Error> {
+    ) -> Result<Action, Error> {
         let origin = format!("{}/{key}", management.id);
         let joined = self.hub.clusters.get(&Key::new("", &key.name));
         let joined = joined.filter(|cluster| cluster.metadata.annotation(keys::PROVISIONED_BY) == Some(&origin));
         match (management.clusters.get(&key), joined) {
-            (Some(_), Some(joined)) if joined.metadata.is_terminating() => {
-                self.queue.add_after(key, Priority::Resync, RETRY);
-                Ok(())
-            }
+            (Some(_), Some(joined)) if joined.metadata.is_terminating() => Ok(Action::requeue(Priority::Resync, RETRY)),
             (Some(workload), Some(joined)) => {
                 self.missing_since.remove(&key);
-                self.mark_as_outliving(&joined, workload.is_moving && self.patience.is_some()).await
+                self.mark_as_outliving(&joined, workload.is_moving && self.patience.is_some()).await?;
+                Ok(Action::await_change())
             }
             (Some(workload), None) if workload.is_provisioned => {
                 let joined = self.join(&management.client, &key, origin).await;
@@ -131,36 +130,39 @@ impl Provisioned {
                     Ok(()) => recorder.normal(&workload.regarding, "Joined", "Joined the federation"),
                     Err(error) => recorder.warning(&workload.regarding, "JoinFailed", error.to_string()),
                 }
-                joined
+                joined.map(|()| Action::await_change())
             }
             (None, Some(joined)) if management.clusters.fetch(&key).await?.is_none() => {
                 self.follow_disappearance(key, &joined).await
             }
-            _ => Ok(()),
+            _ => Ok(Action::await_change()),
         }
     }
 
-    /// A cluster that Cluster API has torn down is still Ready on the hub until its probes have failed for a while.
-    async fn follow_disappearance(&self, key: Key, cluster: &Cluster) -> Result<(), Error> {
+    /// Decides whether a cluster whose Cluster API object is gone was moved or torn down. That takes time, because a
+    /// cluster that was torn down stays Ready on the hub until its probes have failed for a while.
+    async fn follow_disappearance(&self, key: Key, cluster: &Cluster) -> Result<Action, Error> {
         if let Some(patience) = self.patience {
             let missing_for = self.missing_since.entry(key.clone()).or_insert_with(Instant::now).elapsed();
             let has_outlived = cluster.metadata.annotation(keys::OUTLIVED_PROVISIONER).is_some();
             if has_outlived || cluster.is_ready() && missing_for >= patience {
-                return self.mark_as_outliving(cluster, true).await;
+                self.mark_as_outliving(cluster, true).await?;
+                return Ok(Action::await_change());
             }
-            // Just after a start, a stored `Ready` condition may be older than the hub's own downtime.
+            // Just after the hub starts, the stored `Ready` condition may date from before the hub's downtime, so a
+            // cluster that is not Ready is also given time to be probed.
             if cluster.is_ready() || missing_for < RETRY {
-                self.queue.add_after(key, Priority::Resync, RECHECK);
-                return Ok(());
+                return Ok(Action::requeue(Priority::Resync, RECHECK));
             }
         }
         tracing::info!(cluster = key.name, "Cluster API no longer has the cluster, so it is unjoined");
         self.hub.clusters.delete(Delete::SameObject(&cluster.metadata)).await?;
         self.missing_since.remove(&key);
-        Ok(())
+        Ok(Action::await_change())
     }
 
-    /// Without the mark, any later outage of a cluster that was moved would unjoin it.
+    /// Sets or removes the annotation that says that the cluster has outlived its Cluster API object. Without the
+    /// annotation, any later outage of a cluster that was moved would unjoin it.
     async fn mark_as_outliving(&self, cluster: &Cluster, outlives: bool) -> Result<(), Error> {
         if cluster.metadata.annotation(keys::OUTLIVED_PROVISIONER).is_some() == outlives {
             return Ok(());

@@ -28,7 +28,8 @@ impl Profiles {
         let queue = Queue::new("clusterProfile");
         queue.follow(&store, |key, _| Some(key.clone()));
         let adding = queue.clone();
-        // The hub's own writes to a Cluster's status are the very news.
+        // `Queue::follow` would skip this process's own writes, but its writes to a Cluster's status are exactly the
+        // changes that a profile must reflect.
         hub.clusters
             .on_change(move |change| adding.add(Key::new(keys::SYSTEM_NAMESPACE, &change.key.name), Priority::Resync));
         Arc::new(Self { hub: hub.clone(), store, queue })
@@ -42,7 +43,8 @@ impl Profiles {
     }
 
     async fn publish(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        let (name, stored) = (Key::new("", &key.name), self.store.get(&key));
+        let name = Key::new("", &key.name);
+        let stored = self.store.get(&key);
         let is_unreadable = self.hub.clusters.unreadable(&name).is_some() || self.store.unreadable(&key).is_some();
         if is_unreadable || stored.as_ref().is_some_and(|it| it.spec.cluster_manager.name != MANAGER) {
             return Ok(());
@@ -72,7 +74,7 @@ impl Profiles {
     }
 }
 
-/// It has nothing that changes with the load, which would cost a write each time.
+/// The status leaves out everything that changes with the cluster's load, because each change would cost a write.
 fn status_of(cluster: &Cluster, mut status: ProfileStatus) -> ProfileStatus {
     if let Some(ready) = cluster.condition(READY) {
         status.conditions.set(Condition { kind: HEALTHY.into(), observed_generation: 0, ..ready.clone() });

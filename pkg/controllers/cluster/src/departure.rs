@@ -19,11 +19,14 @@ const MOST_NAMED: usize = 10;
 
 impl Members {
     pub(crate) async fn clear_for_departure(&self, cluster: &Cluster) -> Result<(), Error> {
-        let (name, now) = (cluster.metadata.name(), Timestamp::now());
+        let name = cluster.metadata.name();
+        let now = Timestamp::now();
         let mut obstacles = if self.context.brake.is_some() { self.obstacles(cluster) } else { Vec::new() };
         let condition = if !obstacles.is_empty() {
             let more = obstacles.drain(MOST_NAMED.min(obstacles.len())..).count();
-            obstacles.extend((more > 0).then(|| format!("and {more} more")));
+            if more > 0 {
+                obstacles.push(format!("and {more} more"));
+            }
             let message = format!(
                 "It still runs {}. Let those move or delete them, or run `convoyctl unjoin {name} --force`",
                 obstacles.join(", ")
@@ -47,7 +50,8 @@ impl Members {
         Ok(())
     }
 
-    /// Sorted, so that the condition changes only when they do.
+    /// Describes the workloads that keep the cluster from being emptied. The list is sorted, so that the condition's
+    /// message changes only when the workloads do.
     fn obstacles(&self, cluster: &Cluster) -> Vec<String> {
         let works = self.context.hub.works_by_cluster.get(&cluster.metadata.name().to_owned());
         let describe = |work: &Arc<Work>| {
@@ -68,14 +72,18 @@ impl Members {
         self.context.hub.bindings.get(&key?).filter(|binding| !binding.metadata.is_terminating())
     }
 
-    /// A copy in another cluster that is being deleted does not count, or two such clusters would vouch for each other.
+    /// The health of the workload's copies. A copy in a cluster that is being deleted does not count. Otherwise two
+    /// such clusters could each rely on the other's copy, and both be emptied.
     fn other_copies(&self, binding: &ResourceBinding, work: &Work) -> Vec<Health> {
         let hub = &self.context.hub;
         let reported = binding.status.iter().flat_map(|status| &status.aggregated_status).map(|it| &it.cluster_name);
         let health_in = |name: &String| {
             let cluster = hub.clusters.get(&Key::new("", name)).filter(|it| !it.metadata.is_terminating())?;
             let other = hub.works.get(&Key::new(&names::execution_namespace(name), work.metadata.name()))?;
-            let health = other.reported().filter(|_| other.is_applied() && !other.metadata.is_terminating())?.health;
+            if !other.is_applied() || other.metadata.is_terminating() {
+                return None;
+            }
+            let health = other.reported()?.health;
             Some(if cluster.is_ready() { health } else { Health::Unknown })
         };
         binding.spec.clusters.iter().map(|target| &target.name).chain(reported).filter_map(health_in).collect()

@@ -1,4 +1,4 @@
-//! Chooses who gives a member's accurate estimates.
+//! Chooses where a member's accurate estimates come from: this process's own cache, or a remote estimator.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ impl Estimators {
     /// declared estimator is asked through its tunnel, or else at Karmada's usual address.
     pub fn new(members: Arc<Members>, remote: RemoteOptions, tunnels: Option<Arc<Tunnels>>) -> Arc<Self> {
         let hub = members.context.hub.clone();
-        let (clusters, asks_pull_members) = (hub.clusters.clone(), tunnels.is_some());
+        let clusters = hub.clusters.clone();
+        let asks_pull_members = tunnels.is_some();
         let remote = Remote::new(&hub.client, remote).with_tunnels(move |name| {
             let uid = clusters.get(&Key::new("", name))?.metadata.uid.clone()?;
             Some(Box::pin(tunnels.clone()?.dial(uid, Service::Estimator)))
@@ -42,7 +43,7 @@ impl Estimators {
         estimators
     }
 
-    /// `None` leaves the cluster to its general estimate.
+    /// With `None`, the scheduler uses the general estimate from the Cluster's status.
     pub async fn estimate(&self, cluster: &str, demand: &Demand, assumed: &[Demand]) -> Option<Estimate> {
         match self.source(cluster).await? {
             Source::InProcess(usage) => usage.estimate(demand, assumed),
@@ -61,7 +62,7 @@ impl Estimators {
         }
     }
 
-    /// Changes whenever something changed in a push member that could let more fit.
+    /// A counter that changes whenever a push member's free capacity may have grown.
     pub fn room_grew(&self) -> u64 {
         let usages = self.members.probers.iter().filter_map(|entry| entry.0.usage());
         usages.fold(0, |sum, usage| sum.wrapping_add(usage.room_grew()))

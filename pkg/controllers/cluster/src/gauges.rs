@@ -37,7 +37,7 @@ fn amount(resources: &ResourceList, name: &str) -> Option<f64> {
     resources.get(name).map(|quantity| quantity.millis() as f64 / 1000.0)
 }
 
-/// The series of one member. They go when it does.
+/// The metric series of one member. They are removed when this value is dropped.
 pub(crate) struct Gauges(String);
 
 impl Gauges {
@@ -59,7 +59,9 @@ impl Gauges {
 impl Drop for Gauges {
     fn drop(&mut self) {
         // An error only says that the series was never set.
-        GAUGES.iter().for_each(|gauge| drop(gauge.remove_label_values(&[&self.0])));
+        for gauge in GAUGES.iter() {
+            drop(gauge.remove_label_values(&[&self.0]));
+        }
         drop(SYNC_SECONDS.remove_label_values(&[&self.0]));
     }
 }

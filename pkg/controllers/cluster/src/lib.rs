@@ -25,7 +25,7 @@ use convoy_api::{
 };
 pub use convoy_estimator::{RemoteOptions, Usage, UsageOptions};
 use convoy_execution_controller::{Context, Executor};
-use convoy_runtime::{Cached, Client, Key, Priority, Queue, Resource, Store, Task, metrics};
+use convoy_runtime::{Action, Cached, Client, Key, Priority, Queue, Resource, Store, Task, metrics};
 use dashmap::DashMap;
 use futures::future::OptionFuture;
 use jiff::Timestamp;
@@ -59,11 +59,11 @@ pub struct Settings {
     pub collects_resources: bool,
     /// Also sort nodes into the grades of `spec.resourceModels`.
     pub grades_nodes: bool,
-    /// Keep nodes and pods for accurate estimates, and if so whether ResourceQuotas too.
+    /// Whether to cache nodes and pods for accurate estimates, and whether to cache ResourceQuotas as well.
     pub estimates: Option<UsageOptions>,
     /// How long a member must not be Ready to get a `NoExecute` taint. `None` adds none.
     pub eviction_timeout: Option<Duration>,
-    /// How long an agent may be silent. `None` does not listen for agents.
+    /// How long an agent may go without renewing its Lease. With `None`, agents' Leases are not monitored.
     pub grace: Option<Grace>,
     pub follows_taint_policies: bool,
     pub follows_remedies: bool,
@@ -88,12 +88,15 @@ pub struct Members {
     started: Timestamp,
 }
 
-/// A store whose every change has all clusters looked at.
+/// Creates a store that enqueues every Cluster whenever one of its objects changes.
 fn rules_for_clusters<T: Cached>(context: &Context, queue: &Arc<Queue<Key>>, resource: Resource) -> Arc<Store<T>> {
-    let (store, clusters, queue) =
-        (Store::new(&context.hub.client, resource), context.hub.clusters.clone(), queue.clone());
+    let store = Store::new(&context.hub.client, resource);
+    let clusters = context.hub.clusters.clone();
+    let queue = queue.clone();
     store.on_change(move |_| {
-        clusters.all().iter().for_each(|cluster| queue.add(Key::of(&cluster.metadata), Priority::Fresh));
+        for cluster in clusters.all() {
+            queue.add(Key::of(&cluster.metadata), Priority::Fresh);
+        }
     });
     store
 }
@@ -130,7 +133,9 @@ impl Members {
             probers: Arc::default(),
             started: Timestamp::now(),
         });
-        let (hub, queue, probers) = (&members.context.hub, members.queue.clone(), members.probers.clone());
+        let hub = &members.context.hub;
+        let queue = members.queue.clone();
+        let probers = members.probers.clone();
         hub.clusters.on_change(move |change| {
             queue.add(change.key.clone(), Priority::Fresh);
             show_leftovers(&change.key.name, change.new.map(Arc::as_ref));
@@ -142,17 +147,19 @@ impl Members {
             let restraints = |it: &Cluster| (it.is_paused(), has_hold_label(&it.metadata), it.is_leaving());
             if change.differs(|old, new| restraints(old) == restraints(new)) {
                 show_pause(&change.key.name, change.new.map(|cluster| &cluster.metadata));
-                probers
-                    .get(&change.key.name)
-                    .into_iter()
-                    .for_each(|entry| entry.0.with_executor(Executor::enqueue_all));
+                if let Some(entry) = probers.get(&change.key.name) {
+                    entry.0.with_executor(Executor::enqueue_all);
+                }
             }
         });
-        let (queue, probers) = (members.queue.clone(), members.probers.clone());
+        let queue = members.queue.clone();
+        let probers = members.probers.clone();
         hub.namespaces.on_change(move |change| {
             if change.key.name == keys::SYSTEM_NAMESPACE {
                 show_pause("", change.new.map(|system| &system.meta));
-                probers.iter().for_each(|entry| entry.0.with_executor(Executor::enqueue_all));
+                for entry in probers.iter() {
+                    entry.0.with_executor(Executor::enqueue_all);
+                }
             }
             if let Some(cluster) = names::cluster_of(&change.key.name) {
                 queue.add(Key::new("", cluster), Priority::Fresh);
@@ -169,12 +176,12 @@ impl Members {
         members
     }
 
-    /// The room in a member that this process serves.
+    /// The capacity and usage of a member that this process serves.
     pub fn usage(&self, cluster: &str) -> Option<Arc<Usage>> {
         self.probers.get(cluster)?.0.usage()
     }
 
-    /// Has the Works of these kinds looked at again, as after a change of the rules for them.
+    /// Enqueues the Works of the affected kinds. To be called when the interpreter of those kinds has changed.
     pub fn rules_changed(&self, affects: impl Fn(&GroupVersionKind) -> bool) {
         let is_affected =
             |work: &&Arc<Work>| work.spec.workload.manifests.iter().any(|json| affects(&json.reference().gvk()));
@@ -197,18 +204,27 @@ impl Members {
         self.queue.run(LIFECYCLE_WORKERS, |key| self.clone().reconcile(key)).await;
     }
 
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
+    /// The steps that wait for a deadline, such as the end of an agent's grace period, requeue the key themselves. An
+    /// `Action` would be lost if a later step failed, and the backoff could then overshoot the deadline.
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Action, convoy_runtime::Error> {
         let cluster = self.context.hub.clusters.get(&key);
         self.supervise(&key.name, cluster.as_deref());
         self.check_lease(&key).await?;
-        if let Some(cluster) = self.context.hub.clusters.get(&key).filter(|_| self.settings.manages_lifecycle) {
-            self.sync_lifecycle(cluster).await?;
+        let mut action = Action::await_change();
+        if self.settings.manages_lifecycle
+            && let Some(cluster) = self.context.hub.clusters.get(&key)
+        {
+            action = self.sync_lifecycle(cluster).await?;
         }
-        // Each step reads what the one before it wrote, and a taint that is refused holds up no remedy.
-        let lasting = || self.context.hub.clusters.get(&key).filter(|cluster| !cluster.metadata.is_terminating());
-        let Some(cluster) = lasting() else { return Ok(()) };
+        // The Cluster is read from the cache again before each step, so that the step sees the previous step's write.
+        let unless_deleted =
+            || self.context.hub.clusters.get(&key).filter(|cluster| !cluster.metadata.is_terminating());
+        let Some(cluster) = unless_deleted() else { return Ok(action) };
+        // A failure to write the taints must not hold up the remedies, so its error is returned afterwards.
         let tainted = self.sync_taints(&cluster).await;
-        self.sync_remedies(&lasting().unwrap_or(cluster)).await.and(tainted)
+        self.sync_remedies(&unless_deleted().unwrap_or(cluster)).await?;
+        tainted?;
+        Ok(action)
     }
 
     /// Starts or stops the member's task.

@@ -1,10 +1,10 @@
-//! What a Cluster has on the hub: a finalizer and an execution namespace.
+//! Gives each Cluster its finalizer and its execution namespace, and removes both when the Cluster is deleted.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{Cluster, Metadata, SyncMode, keys, names};
-use convoy_runtime::{Delete, Error, Key, Priority, Regarding, Resource};
+use convoy_runtime::{Action, Delete, Error, Key, Priority, Regarding, Resource};
 use serde_json::json;
 
 use crate::Members;
@@ -12,8 +12,9 @@ use crate::Members;
 const REMOVAL_RECHECK: Duration = Duration::from_millis(500);
 
 impl Members {
-    pub(crate) async fn sync_lifecycle(&self, cluster: Arc<Cluster>) -> Result<(), Error> {
-        let (hub, recorder) = (&self.context.hub, &self.context.recorder);
+    pub(crate) async fn sync_lifecycle(&self, cluster: Arc<Cluster>) -> Result<Action, Error> {
+        let hub = &self.context.hub;
+        let recorder = &self.context.recorder;
         let space = Key::new("", &names::execution_namespace(cluster.metadata.name()));
         if cluster.metadata.is_terminating() {
             return self.remove(&cluster, &space).await;
@@ -34,25 +35,28 @@ impl Members {
             }
             recorder.verbose(&regarding, "CreateExecutionSpaceSucceed", format!("Created namespace {space}"));
         }
-        Ok(())
+        Ok(Action::await_change())
     }
 
-    async fn remove(&self, cluster: &Cluster, space: &Key) -> Result<(), Error> {
-        let (hub, name) = (&self.context.hub, cluster.metadata.name().to_owned());
+    async fn remove(&self, cluster: &Cluster, space: &Key) -> Result<Action, Error> {
+        let hub = &self.context.hub;
+        let name = cluster.metadata.name().to_owned();
         if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
-            return Ok(());
+            return Ok(Action::await_change());
         }
         if !cluster.is_leaving() {
-            return self.clear_for_departure(cluster).await;
+            self.clear_for_departure(cluster).await?;
+            return Ok(Action::await_change());
         }
         if !cluster.is_ready() || cluster.is_abandoned() {
-            // Nothing can clean the member, so its objects stay there.
+            // No executor will remove the objects from this member, so the Works are released and the objects stay.
             let works = hub.works_by_cluster.get(&name);
             for work in works.iter().filter(|work| work.metadata.is_terminating()) {
                 hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await?;
             }
         }
-        // An agent's rights are in the namespace, and must outlast its Works.
+        // An agent's RBAC permissions are in the execution namespace, and the agent needs them to finalize its Works. A
+        // pull member's Works are therefore deleted before the namespace is.
         let pulled =
             if cluster.spec.sync_mode == SyncMode::Pull { hub.works_by_cluster.get(&name) } else { Vec::new() };
         for work in pulled.iter().filter(|work| !work.metadata.is_terminating()) {
@@ -71,11 +75,10 @@ impl Members {
                     "RemoveExecutionSpaceSucceed",
                     format!("Removed namespace {space}"),
                 );
-                return Ok(());
+                return Ok(Action::await_change());
             }
             _ => {}
         }
-        self.queue.add_after(Key::new("", &name), Priority::Fresh, REMOVAL_RECHECK);
-        Ok(())
+        Ok(Action::requeue(Priority::Fresh, REMOVAL_RECHECK))
     }
 }

@@ -7,7 +7,7 @@ use convoy_api::{Cluster, ClusterStatus, Conditions, Metadata, READABLE, READY};
 use convoy_estimator::Usage;
 use convoy_execution_controller::{Context, Executor};
 use convoy_member_client::{Access, Account};
-use convoy_runtime::{Client, ClientOptions, Error, Key};
+use convoy_runtime::{Client, ClientOptions, Error, Key, RecentWarnings};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -22,16 +22,26 @@ pub(crate) struct Prober {
     key: Key,
     context: Context,
     settings: Settings,
-    /// In an agent. Otherwise the Cluster says how to connect.
+    /// The client of the member, in an agent. On the hub this is `None`, and the Cluster's spec says how to connect.
     local: Option<Client>,
     session: RwLock<Option<Arc<Session>>>,
     wake: Notify,
+    /// Keeps a member that is down from being logged as a warning at every probe.
+    warnings: RecentWarnings,
 }
 
 impl Prober {
     pub fn new(context: Context, settings: Settings, cluster: &Cluster, local: Option<Client>) -> Self {
-        let (cluster_uid, key) = (cluster.metadata.uid().to_owned(), Key::of(&cluster.metadata));
-        Self { cluster_uid, key, context, settings, local, session: RwLock::default(), wake: Notify::new() }
+        Self {
+            cluster_uid: cluster.metadata.uid().to_owned(),
+            key: Key::of(&cluster.metadata),
+            context,
+            settings,
+            local,
+            session: RwLock::default(),
+            wake: Notify::new(),
+            warnings: RecentWarnings::default(),
+        }
     }
 
     /// Probes now, without waiting for the period to end.
@@ -73,10 +83,15 @@ impl Prober {
         };
         self.session.write().clone_from(&session);
         if !probe.passed() {
-            tracing::warn!(cluster = self.key.name, ?probe, "the health probe failed");
+            if self.warnings.is_due(format!("{probe:?}"), Instant::now()) {
+                tracing::warn!(cluster = self.key.name, ?probe, "the health probe failed");
+            } else {
+                tracing::debug!(cluster = self.key.name, ?probe, "the health probe failed");
+            }
         }
         let ready = damper.observe(probe.passed(), started, Instant::now());
-        // A session that has yet to pass a probe would only mark every Work as failed.
+        // The executor is told only when this probe agrees with the damped readiness. Otherwise a new session that has
+        // not passed a probe yet could be set to ready, and would report every Work as failed.
         if ready == probe.passed() {
             self.with_executor(|executor| executor.set_ready(ready));
         }
@@ -85,7 +100,8 @@ impl Prober {
         }
         let mut status = cluster.status.clone().unwrap_or_default();
         status.conditions.set(probe.condition(Timestamp::now()));
-        if let Some(session) = session.filter(|_| ready)
+        if ready
+            && let Some(session) = session
             && let Err(error) = session.collect(cluster, &self.settings, &mut status).await
         {
             tracing::warn!(cluster = self.key.name, %error, "cannot collect all of the cluster's status");
@@ -108,12 +124,14 @@ impl Prober {
         if let Some(current) = current.filter(|session| session.access.as_ref() == Some(&access)) {
             return Ok(current);
         }
-        let (member, max_in_flight) = (self.key.name.clone(), self.settings.max_requests_per_member);
+        let member = self.key.name.clone();
+        let max_in_flight = self.settings.max_requests_per_member;
         let options = ClientOptions { member, max_in_flight, ..ClientOptions::default() };
         Ok(open(access.connect(options)?.fenced(hub.fence()), Some(access)))
     }
 
-    /// Others write conditions and remedy actions too, and may have done so during the probe.
+    /// Merges the probed status into the latest Cluster. Other controllers also write conditions and remedy actions,
+    /// and may have done so during the probe.
     async fn publish(&self, probed: ClusterStatus) -> Result<(), Error> {
         let Some(latest) = self.context.hub.clusters.get(&self.key) else { return Ok(()) };
         let ClusterStatus { mut conditions, remedy_actions, leftovers, .. } = latest.status.clone().unwrap_or_default();
@@ -121,7 +139,8 @@ impl Prober {
         for condition in [READY, COMPLETE_APIS].into_iter().filter_map(|kind| probed.conditions.find(kind)) {
             conditions.set(condition.clone());
         }
-        // The executor fills the list in. That it is present at all tells the hub that this executor keeps data.
+        // The executor fills in the list of leftovers. The presence of the field, even when it is empty, tells the hub
+        // that this member's executor protects stored data.
         let leftovers = self.context.brake.as_ref().map(|_| leftovers.unwrap_or_default());
         let status = ClusterStatus { conditions, remedy_actions, leftovers, ..probed };
         if latest.status.as_ref() != Some(&status) {

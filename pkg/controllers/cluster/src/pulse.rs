@@ -1,6 +1,7 @@
-//! Listens for agents, and marks a pull member's readiness as unknown when its agent falls silent.
+//! Monitors agents' Leases, and sets a pull member's `Ready` condition to `Unknown` when its agent falls silent.
 //!
-//! A renewed Lease or a changed `Ready` condition is a sign of life. Both are timed on the hub's own clock.
+//! A renewed Lease or a changed `Ready` condition shows that the agent is alive. Both are timed on the hub's own clock,
+//! so the agent's clock need not agree with it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,13 +15,13 @@ use k8s_openapi::api::coordination::v1::Lease;
 use crate::Members;
 use crate::gauges::Gauges;
 
-/// An API server that takes longer may be keeping the agents waiting too.
+/// If the hub's API server takes longer than this to answer, it may be delaying the agents' renewals too.
 const HUB_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grace {
     pub silence: Duration,
-    /// For a cluster that has never reported.
+    /// The grace period of a cluster that has never reported its status.
     pub startup: Duration,
 }
 
@@ -43,7 +44,9 @@ impl LeaseMonitor {
         let pulses = Self { grace, leases, by_cluster: Arc::default() };
         let by_cluster = pulses.by_cluster.clone();
         pulses.leases.on_change(move |change| {
-            if let Some(mut pulse) = by_cluster.get_mut(&change.key.name).filter(|_| change.new.is_some()) {
+            if let Some(mut pulse) = by_cluster.get_mut(&change.key.name)
+                && change.new.is_some()
+            {
                 pulse.heard = Instant::now();
             }
         });
@@ -55,22 +58,29 @@ impl LeaseMonitor {
     }
 
     fn silence(&self, cluster: &Cluster) -> Duration {
-        let (name, uid, ready) = (cluster.metadata.name(), cluster.metadata.uid(), cluster.condition(READY));
+        let name = cluster.metadata.name();
+        let uid = cluster.metadata.uid();
+        let ready = cluster.condition(READY);
         self.by_cluster.remove_if(name, |_, pulse| pulse.uid != uid);
         let first = || Pulse { uid: uid.to_owned(), ready: None, heard: Instant::now(), gauges: Gauges::of(name) };
         let mut pulse = self.by_cluster.entry(name.to_owned()).or_insert_with(first);
         if pulse.ready.as_ref() != ready {
-            (pulse.ready, pulse.heard) = (ready.cloned(), Instant::now());
+            pulse.ready = ready.cloned();
+            pulse.heard = Instant::now();
         }
-        cluster.status.iter().for_each(|status| pulse.gauges.set(status));
+        if let Some(status) = &cluster.status {
+            pulse.gauges.set(status);
+        }
         pulse.heard.elapsed()
     }
 
-    /// The silence may be the hub's own: its watch may lag, or its API server be down.
+    /// Reads the Lease directly, because the fault may be the hub's: its watch may lag, or its API server may be down.
+    /// If the read fails, the agent's grace period starts over.
     async fn ask_the_hub(&self, name: &str) {
         let lease = Key::new(keys::CLUSTER_NAMESPACE, name);
-        if !matches!(tokio::time::timeout(HUB_TIMEOUT, self.leases.refresh(&lease)).await, Ok(Ok(()))) {
-            self.by_cluster.get_mut(name).into_iter().for_each(|mut pulse| pulse.heard = Instant::now());
+        let has_answered = matches!(tokio::time::timeout(HUB_TIMEOUT, self.leases.refresh(&lease)).await, Ok(Ok(())));
+        if !has_answered && let Some(mut pulse) = self.by_cluster.get_mut(name) {
+            pulse.heard = Instant::now();
         }
     }
 }
@@ -82,7 +92,8 @@ impl Members {
             pulses.by_cluster.remove(&key.name);
             return Ok(());
         };
-        let (silence, Grace { silence: usual, startup }) = (pulses.silence(&cluster), pulses.grace);
+        let silence = pulses.silence(&cluster);
+        let Grace { silence: usual, startup } = pulses.grace;
         let (grace, reason, message) = match cluster.condition(READY) {
             Some(ready) if ready.status == "Unknown" => return Ok(()),
             Some(_) => (usual, "ClusterStatusUnknown", "Cluster status controller stopped posting cluster status."),

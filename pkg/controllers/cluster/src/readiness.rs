@@ -9,7 +9,7 @@ use jiff::Timestamp;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Probe {
     Answered(StatusCode),
-    /// With the cause, which goes to the log: it varies too much for a condition.
+    /// The member did not answer. The cause is only logged, because it varies too much for a condition's message.
     Silent(String),
     CannotConnect(String),
 }
@@ -42,7 +42,8 @@ impl Probe {
     }
 }
 
-/// Believes a change of health only when it has lasted.
+/// Changes a member's readiness only after the probes have disagreed with it for a threshold time, so that it does not
+/// flap.
 pub(crate) struct Damper {
     success_threshold: Duration,
     failure_threshold: Duration,
@@ -61,7 +62,8 @@ impl Damper {
         if self.ready == Some(!passed) && now - *self.contradicted_since.get_or_insert(started) < threshold {
             return !passed;
         }
-        (self.ready, self.contradicted_since) = (Some(passed), None);
+        self.ready = Some(passed);
+        self.contradicted_since = None;
         passed
     }
 }

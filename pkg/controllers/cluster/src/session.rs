@@ -55,7 +55,7 @@ impl Session {
             .map_or_else(|error| Probe::Silent(error.to_string()), |response| Probe::Answered(response.status()))
     }
 
-    /// Refreshes the version, the APIs and the summaries. What cannot be had keeps its old value.
+    /// Refreshes the version, the APIs and the summaries. A field that cannot be read keeps its old value.
     pub async fn collect(
         &self,
         cluster: &Cluster,
@@ -63,7 +63,9 @@ impl Session {
         status: &mut ClusterStatus,
     ) -> Result<(), Error> {
         let (version, catalog) = tokio::join!(self.client.get_path::<Value>("/version"), self.discovery.refresh());
-        if let Some(usage) = self.usage.as_ref().filter(|_| settings.collects_resources) {
+        if settings.collects_resources
+            && let Some(usage) = &self.usage
+        {
             let _ = tokio::time::timeout(USAGE_TIMEOUT, usage.wait_for_sync()).await;
             let models = if settings.grades_nodes { &cluster.spec.resource_models[..] } else { &[] };
             usage.read(|ledger| {

@@ -1,6 +1,7 @@
 //! The taints that a cluster's conditions call for: those of readiness, and those of ClusterTaintPolicies.
 //!
-//! Both are one function of the conditions, so they cannot take turns at adding and removing a taint.
+//! Both sets are computed together and written once. Two separate writers could keep adding and removing the same
+//! taint.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ const READINESS_KEYS: [&str; 2] = [keys::TAINT_NOT_READY, keys::TAINT_UNREACHABL
 
 impl Members {
     pub(crate) async fn sync_taints(&self, cluster: &Cluster) -> Result<(), Error> {
-        let (now, mut taints) = (Timestamp::now(), cluster.spec.taints.clone());
+        let now = Timestamp::now();
+        let mut taints = cluster.spec.taints.clone();
         if self.settings.manages_lifecycle {
             let evicts_at = self.evicts_at(cluster);
             if let Some(wait) = evicts_at.and_then(|time| now.duration_until(time).try_into().ok()) {
@@ -30,8 +32,8 @@ impl Members {
         }
         let patch = json!({"spec": {"taints": (!taints.is_empty()).then_some(&taints)}});
         let written = self.context.hub.clusters.patch(&cluster.metadata, patch).await;
-        let (recorder, regarding) =
-            (&self.context.recorder, Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata));
+        let recorder = &self.context.recorder;
+        let regarding = Regarding::new(&Resource::of::<Cluster>(), &cluster.metadata);
         let listed =
             taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect::<Vec<_>>().join(", ");
         match &written {
@@ -42,7 +44,8 @@ impl Members {
         written.map(drop)
     }
 
-    /// A stored outage may have ended while no hub ran, so the first probe has its say first.
+    /// When a cluster that is not Ready gets its `NoExecute` taint. That is never before one probe period after this
+    /// process started, because the stored outage may have ended while no hub was running.
     fn evicts_at(&self, cluster: &Cluster) -> Option<Timestamp> {
         let since = cluster.condition(READY).filter(|ready| !ready.is_true())?.last_transition_time;
         let probed = self.started.checked_add(self.settings.probe_period).ok()?;
@@ -70,18 +73,21 @@ fn follow_readiness(taints: &mut Vec<Taint>, cluster: &Cluster, evicts: bool, no
     taints.retain(|taint| match taint.effect.as_str() {
         _ if !READINESS_KEYS.contains(&taint.key.as_str()) => true,
         "NoSchedule" => Some(taint.key.as_str()) == wanted,
-        // One that was added after the recovery is a user's.
+        // A taint that was added after the cluster recovered was added by a user, and stays.
         _ => taint.time_added.zip(recovered).is_none_or(|(added, recovered)| added > recovered),
     });
     let Some(key) = wanted else { return };
-    // One of either key will do: a new one would start the tolerations again.
+    // An existing `NoExecute` taint with either key is enough. Adding another would restart the workloads'
+    // `tolerationSeconds`.
     let is_evicting = taints.iter().any(|it| it.effect == "NoExecute" && READINESS_KEYS.contains(&it.key.as_str()));
-    for effect in ["NoSchedule"].into_iter().chain((evicts && !is_evicting).then_some("NoExecute")) {
-        add(taints, cluster, Taint { key: key.to_owned(), effect: effect.to_owned(), ..Taint::default() }, now);
+    let taint = |effect: &str| Taint { key: key.to_owned(), effect: effect.to_owned(), ..Taint::default() };
+    add(taints, cluster, taint("NoSchedule"), now);
+    if evicts && !is_evicting {
+        add(taints, cluster, taint("NoExecute"), now);
     }
 }
 
-/// The newest policy has the last word, and within one, removal.
+/// If policies disagree about a taint, the newest policy wins. Within one policy, removal wins over addition.
 fn follow_policies(
     taints: &mut Vec<Taint>,
     cluster: &Cluster,
@@ -117,7 +123,7 @@ mod tests {
         Timestamp::from_second(n).unwrap()
     }
 
-    /// The taints once the cluster has had this status since second `now`. A later look must change nothing.
+    /// The taints once the cluster has had this status since second `now`. A later reconcile must change nothing.
     fn after(cluster: &mut Cluster, status: &str, evicts: bool, policies: &[Value], now: i64) -> Vec<String> {
         let ready = Condition { status: status.into(), ..Condition::new(READY, true, "", "", second(now)) };
         cluster.status = Some(ClusterStatus { conditions: vec![ready], ..ClusterStatus::default() });

@@ -8,6 +8,7 @@ use convoy_runtime::{Error, Key, Priority, Regarding, Unstructured, metrics};
 use convoy_work::apply::{Live, Manifest, Outcome, Progress, Restart, Step};
 use prometheus::{HistogramVec, IntCounterVec};
 use serde_json::json;
+use tracing::debug;
 
 use crate::Member;
 use crate::memory::{ApplyState, Repairs};
@@ -20,9 +21,11 @@ static CREATES: LazyLock<IntCounterVec> =
 static UPDATES: LazyLock<IntCounterVec> =
     LazyLock::new(|| write_counter("update_resource_to_cluster", Some("operationResult")));
 
-/// Each try is planned from a live read, so a third conflict means that the object is changing fast.
-const TRIES: usize = 3;
-/// Lets the other members be written first, and this one's controllers take note of the object.
+/// How often one reconcile may read an object again from the member's API server. A write that still conflicts after
+/// that means that the object is changing fast, so the Work goes back to the queue.
+const MAX_REREADS: usize = 2;
+/// The Work's status waits this long, so that the other members are written first, and so that this member's
+/// controllers have time to act on the object.
 const FIRST_REPORT_DELAY: Duration = Duration::from_millis(50);
 
 pub(crate) fn write_counter(name: &str, detail: Option<&str>) -> IntCounterVec {
@@ -34,16 +37,47 @@ pub(crate) fn view(object: &Unstructured) -> Live<'_> {
     Live { meta: &object.meta, content_hash: &object.content_hash }
 }
 
+/// The member's object that the next write is planned from.
+struct Observed {
+    /// `None` if the object does not exist, or if the cache does not have it.
+    object: Option<Unstructured>,
+    /// True until the object is read again. The cache holds only objects with Convoy's label, and may be behind.
+    may_be_from_cache: bool,
+    rereads_left: usize,
+}
+
+impl Observed {
+    async fn read(slot: &Slot) -> Result<Self, Error> {
+        Ok(Self { object: slot.read().await?, may_be_from_cache: true, rereads_left: MAX_REREADS })
+    }
+
+    /// Reads the object from the member's API server, bypassing the cache.
+    async fn reread(&mut self, slot: &Slot) -> Result<(), Error> {
+        self.object = slot.fetch().await?;
+        self.may_be_from_cache = false;
+        self.rereads_left -= 1;
+        Ok(())
+    }
+}
+
 impl Member {
+    /// Applies each manifest of the Work, records the outcomes, and enqueues the write of the Work's status.
+    ///
+    /// A manifest that fails does not stop the other steps. Those steps therefore requeue the Work themselves: an
+    /// `Action` would be lost whenever this function returns an error.
     pub(crate) async fn apply(&self, mut work: Arc<Work>) -> Result<(), Error> {
-        let (key, started) = (Key::of(&work.metadata), Instant::now());
+        let key = Key::of(&work.metadata);
+        let started = Instant::now();
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) && !work.is_only_dry_run() {
+            debug!("adding the Work's finalizer");
             let mut meta = work.metadata.clone();
             meta.set_finalizer(keys::WORK_FINALIZER, true);
             work = self.context.hub.works.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
         }
         let before = self.apply_state(&work);
-        let (mut outcomes, mut repairs, mut result) = (Vec::new(), before.repairs, Ok(()));
+        let mut outcomes = Vec::new();
+        let mut repairs = before.repairs;
+        let mut result = Ok(());
         for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
             let mut receipt = before.receipt(&work, ordinal);
             let progress = self.apply_manifest(&work, json, &mut receipt, &mut repairs).await.unwrap_or_else(|error| {
@@ -57,7 +91,8 @@ impl Member {
             self.context.hub.delivery_latency.observe(&work);
         }
         outcomes.shrink_to_fit();
-        let (work_uid, generation) = (work.metadata.uid().to_owned(), work.metadata.generation());
+        let work_uid = work.metadata.uid().to_owned();
+        let generation = work.metadata.generation();
         let acceptance = Box::pin(self.answer_dry_run(&work, &outcomes)).await;
         let mut has_its_claims = before.has_its_claims && before.generation == generation;
         if !has_its_claims && outcomes.iter().all(|outcome| outcome.progress == Progress::Applied) {
@@ -79,60 +114,79 @@ impl Member {
         receipt: &mut Option<Receipt>,
         repairs: &mut Repairs,
     ) -> Result<Progress, Error> {
-        let (manifest, works) = (Manifest::new(work, json).map_err(Error::blocked)?, &self.context.hub.works);
+        let manifest = Manifest::new(work, json).map_err(Error::blocked)?;
+        let object = TemplateId::from(&manifest.reference);
+        let works = &self.context.hub.works;
         let Some(slot) = self.objects.slot(&manifest.reference).await? else {
             return Err(Error::blocked(format!("the cluster does not serve {}", manifest.reference.gvk())));
         };
         let work_exists = |name: &str| works.get(&Key::new(work.metadata.namespace(), name)).is_some();
-        let (mut live, mut tries) = (slot.read().await?, 1);
+        let mut observed = Observed::read(&slot).await?;
         loop {
-            let step = manifest.step(live.as_ref().map(view), receipt.as_ref(), work_exists);
+            let live = observed.object.as_ref();
+            let step = manifest.step(live.map(view), receipt.as_ref(), work_exists);
             if step == Ok(Step::Nothing) {
+                debug!(%object, "nothing to write: the object is up to date");
                 return Ok(Progress::Applied);
             }
             let is_drift = matches!(step, Ok(Step::Repair | Step::Create)) && manifest.was_applied(receipt.as_ref());
             if is_drift && work.spec.on_drift == OnDrift::Report {
-                // The cache holds only labelled objects, and may be behind.
-                if tries == 1 {
-                    (live, tries) = (slot.fetch().await?, 2);
+                if observed.may_be_from_cache {
+                    debug!(%object, "the object seems to have drifted; reading it from the member to be sure");
+                    observed.reread(&slot).await?;
                     continue;
                 }
-                let diff = self.drift(&manifest, &slot, live.as_ref()).await?;
+                let diff = self.drift(&manifest, &slot, live).await?;
                 if !diff.is_empty() {
+                    debug!(%object, "write withheld: the object has drifted, and the Work only reports drift");
                     return Ok(Progress::Drifted(diff));
                 }
             }
             if work.is_suspended() {
+                debug!(%object, "write withheld: dispatching of the Work is suspended");
                 return Ok(Progress::Withheld);
             }
             if self.is_paused() {
+                debug!(%object, "write withheld: writes to the cluster are paused");
                 return Ok(Progress::Paused);
             }
             let step = step.map_err(Error::blocked)?;
-            if let Some(restart) = self.pending_restart(work, &manifest, receipt.as_ref(), live.as_ref()).await? {
-                if tries == 1 {
-                    (live, tries) = (slot.fetch().await?, 2);
+            if let Some(restart) = self.pending_restart(work, &manifest, receipt.as_ref(), live).await? {
+                if observed.may_be_from_cache {
+                    debug!(%object, "the write seems to restart replicas; reading the object from the member");
+                    observed.reread(&slot).await?;
                     continue;
                 }
+                debug!(%object, "write withheld: it would start replicas that the hub has not allowed to start");
                 return Ok(Progress::AwaitsRestart(restart));
             }
+            // Only the first plan of a reconcile is subject to the repair backoff. Otherwise a repair that is
+            // planned again after a conflict would be counted twice.
+            let is_first_plan = observed.may_be_from_cache;
             if step == Step::Repair
-                && tries == 1
-                && let Err(pause) = repairs.admit(Instant::now())
+                && is_first_plan
+                && let Err(delay) = repairs.admit(Instant::now())
             {
-                self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, pause);
+                debug!(%object, ?delay, "repair postponed: something in the member keeps changing the object");
+                self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, delay);
+                // This manifest has been applied before, so the Work's status goes on saying so.
                 return Ok(Progress::Applied);
             }
-            match self.write(work, &manifest, &slot, live.as_ref(), receipt.as_ref()).await {
+            debug!(%object, ?step, "applying the manifest");
+            match self.write(work, &manifest, &slot, live, receipt.as_ref()).await {
                 Ok(new) => {
                     *receipt = Some(new);
                     self.record_sync_event(work, &manifest.reference);
                     return Ok(Progress::Applied);
                 }
-                Err(error) if tries < TRIES && (error.is_conflict() || error.is_not_found() && live.is_some()) => {
-                    (live, tries) = (slot.fetch().await?, tries + 1);
+                Err(error) => {
+                    let has_changed = error.is_conflict() || (error.is_not_found() && live.is_some());
+                    if !has_changed || observed.rereads_left == 0 {
+                        return Err(error);
+                    }
+                    debug!(%object, "the object has changed since it was read; reading it again");
+                    observed.reread(&slot).await?;
                 }
-                Err(error) => return Err(error),
             }
         }
     }
@@ -170,8 +224,10 @@ impl Member {
             Some(live) => {
                 let present = live.value();
                 let merged = self.merge(manifest, &present).await?;
-                // With a receipt, the cache may be what is behind, and only the write's conflict would show that.
+                // Skip a write that changes nothing only if there is no receipt. With a receipt, the cached object may
+                // be out of date, and only a conflict on the write would reveal that.
                 if !was_applied && convoy_work::apply::changes_nothing(&merged, &present) {
+                    debug!(object = %slot.key, "nothing to write: the existing object already matches the manifest");
                     return Ok(manifest.receipt(view(live)));
                 }
                 Box::pin(self.keep_claims_of_leaving_replicas(work, &present, &merged, manifest.was_applied(receipt)))

@@ -1,6 +1,7 @@
-//! The brake on mass removal. It watches Works being deleted, which happens before any member's object goes.
+//! The brake on mass removal. It counts Works as they are deleted, which happens before any object is deleted in a
+//! member.
 //!
-//! Once engaged it is stored as an annotation of the system Namespace, which `convoyctl resume` takes off.
+//! An engaged brake is stored as an annotation on the system Namespace. `convoyctl resume` removes that annotation.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
@@ -17,7 +18,8 @@ static ENGAGED: LazyLock<Gauge> =
 
 #[derive(Clone, Copy, Debug)]
 pub struct BrakeSettings {
-    /// Of the objects that are managed, or were within the window.
+    /// The brake engages when more than this fraction of the managed objects is deleted within `window`. The total
+    /// includes the objects that were deleted within the window.
     pub fraction: f64,
     pub minimum: u32,
     pub window: Duration,
@@ -27,9 +29,10 @@ struct Tally {
     settings: BrakeSettings,
     live: u32,
     deleted: VecDeque<Instant>,
-    /// A user has just confirmed a mass removal, which may still be going on.
+    /// When a user last released the brake. The mass removal that they confirmed may still be going on, so deletions
+    /// are not counted for one window.
     confirmed_at: Option<Instant>,
-    /// Why the brake has engaged, until that is stored.
+    /// Why the brake has engaged. It is set only until the annotation has been written.
     unstored: Option<String>,
 }
 
@@ -67,14 +70,21 @@ impl Brake {
         let tally = Tally { settings, live: 0, deleted: VecDeque::new(), confirmed_at: None, unstored: None };
         let brake = Arc::new(Self { hub: hub.clone(), recorder, tally: Mutex::new(tally), queue: Queue::new("brake") });
         let this = Arc::downgrade(&brake);
-        hub.works.on_change(move |change| this.upgrade().into_iter().for_each(|this| this.work_changed(change)));
+        hub.works.on_change(move |change| {
+            if let Some(this) = this.upgrade() {
+                this.work_changed(change);
+            }
+        });
         let this = Arc::downgrade(&brake);
-        hub.namespaces
-            .on_change(move |change| this.upgrade().into_iter().for_each(|this| this.namespace_changed(change)));
+        hub.namespaces.on_change(move |change| {
+            if let Some(this) = this.upgrade() {
+                this.namespace_changed(change);
+            }
+        });
         brake
     }
 
-    /// For an agent: it obeys the hub's brake, and never engages it.
+    /// The brake of an agent, which obeys the hub's brake and never engages it.
     pub fn following(hub: &Arc<HubCache>, recorder: Recorder) -> Arc<Self> {
         Self::new(hub, recorder, BrakeSettings { fraction: 1.0, minimum: u32::MAX, window: Duration::ZERO })
     }
@@ -115,7 +125,9 @@ impl Brake {
         });
         let mut tally = self.tally.lock();
         tally.live = (tally.live + u32::from(is_live(change.new))).saturating_sub(is_live(change.old).into());
-        tally.deleted.extend(removes.then(Instant::now));
+        if removes {
+            tally.deleted.push_back(Instant::now());
+        }
         drop(tally);
         if removes && self.hub.works.is_loaded() {
             self.check();
@@ -128,7 +140,8 @@ impl Brake {
                 [change.old, change.new].map(|it| it.is_some_and(|it| it.meta.annotation(keys::BRAKE).is_some()));
             let mut tally = self.tally.lock();
             if was && !is {
-                (tally.confirmed_at, tally.unstored) = (Some(Instant::now()), None);
+                tally.confirmed_at = Some(Instant::now());
+                tally.unstored = None;
             }
             ENGAGED.set(f64::from(is || tally.unstored.is_some()));
         }

@@ -1,4 +1,4 @@
-//! Finds out how a member's object has drifted, for a Work that only wants to be told.
+//! Computes how a member's object has drifted, for a Work that reports drift instead of repairing it.
 
 use convoy_runtime::{Error, Unstructured};
 use convoy_work::apply::Manifest;
@@ -7,7 +7,7 @@ use crate::Member;
 use crate::objects::Slot;
 
 impl Member {
-    /// Empty where only Convoy's own marks differ.
+    /// Returns the diff. It is empty if only Convoy's own labels and annotations differ.
     pub(crate) async fn drift(
         &self,
         manifest: &Manifest<'_>,
@@ -18,7 +18,8 @@ impl Member {
             return Ok(convoy_work::apply::drift(&self.cluster, &manifest.desired, None));
         };
         let merged = self.merge(manifest, &present).await?;
-        // A rehearsal adds the member's defaults, and what its admission would, so that those are not taken for drift.
+        // A dry run applies the member's defaults and mutating admission, so that their changes are not mistaken for
+        // drift.
         let repaired = match self.objects.client.dry_run_replace(slot.store.resource(""), &slot.key, &merged).await {
             Ok(stored) => stored.decode()?,
             Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => merged,

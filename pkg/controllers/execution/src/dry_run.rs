@@ -9,7 +9,8 @@ use convoy_work::apply::{Manifest, Outcome};
 use crate::Member;
 use crate::apply::view;
 
-/// Nothing announces that a quota has room again, or that a namespace or a CRD has arrived.
+/// A refused dry run is repeated this often, because no watch reports that a quota has capacity again, or that a
+/// namespace or a CRD has been created.
 const RETRY: Duration = Duration::from_secs(3);
 
 impl Member {
@@ -17,6 +18,7 @@ impl Member {
     pub(crate) async fn answer_dry_run(&self, work: &Work, outcomes: &[Outcome]) -> Option<Result<(), String>> {
         let replicas = work.spec.dry_run?.replicas;
         let answer = self.dry_run(work, replicas, outcomes.first()).await;
+        tracing::debug!(is_accepted = answer.is_ok(), "made the Work's dry run");
         if answer.is_err() {
             self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, RETRY);
         }
@@ -33,10 +35,12 @@ impl Member {
         }
         let slot = self.objects.slot(&manifest.reference).await?;
         let slot = slot.ok_or_else(|| Error::blocked(format!("the cluster does not serve {kind}")))?;
-        let (live, receipt) = (slot.fetch().await?, outcome.and_then(|outcome| outcome.receipt.as_ref()));
+        let live = slot.fetch().await?;
+        let receipt = outcome.and_then(|outcome| outcome.receipt.as_ref());
         let work_exists = |name: &str| self.context.hub.works.get(&Key::new(work.metadata.namespace(), name)).is_some();
         manifest.step(live.as_ref().map(view), receipt, work_exists).map_err(Error::blocked)?;
-        let (client, resource) = (&self.objects.client, slot.store.resource(""));
+        let client = &self.objects.client;
+        let resource = slot.store.resource("");
         match live {
             None => client.dry_run_create(resource, &slot.key, &manifest.desired).await.map(drop),
             Some(live) => client

@@ -1,7 +1,7 @@
 //! Keeps the list of the member's leftovers in its Cluster's status.
 //!
-//! The member's objects are the record: each leftover has a label. They are listed when the member becomes Ready,
-//! after each change that this executor makes to one, and from time to time while there are any. Nothing is watched.
+//! The member is the source of truth: each leftover there has a label. Leftovers are not watched. They are listed when
+//! the member becomes Ready, after this executor changes a leftover, and periodically while any exist.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -13,16 +13,16 @@ use tokio::sync::{Mutex, Notify};
 
 use crate::Member;
 
-/// Users delete leftovers in the member, where no watch sees it.
+/// Users delete leftovers directly in the member. No watch reports that, so leftovers are listed again this often.
 const RELIST: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
-/// Every controller reads the Cluster, so it must stay small.
+/// The most leftovers that the status names. Every controller reads the Cluster, so it must stay small.
 const MOST_LISTED: usize = 100;
 
 #[derive(Default)]
 pub(crate) struct Inventory {
     changed: Notify,
-    /// How many objects this executor has marked.
+    /// How many objects this executor has labelled as leftovers.
     marked: AtomicU64,
     was_empty: AtomicBool,
     /// The value of `marked` that the Cluster's status accounts for.
@@ -34,13 +34,14 @@ impl Inventory {
         self.changed.notify_one();
     }
 
-    /// To be called after each attempt to mark an object, since a write whose answer was lost may have been stored.
+    /// To be called after each attempt to label a leftover, even a failed attempt: a write whose response was lost may
+    /// still have been stored.
     pub fn note_marked(&self) {
         self.marked.fetch_add(1, Ordering::SeqCst);
         self.wake();
     }
 
-    /// True only if the member has been listed, had no leftover, and has been given none since.
+    /// True only if the last list found no leftovers, and this executor has never labelled an object as a leftover.
     pub fn is_known_empty(&self) -> bool {
         self.was_empty.load(Ordering::SeqCst) && self.marked.load(Ordering::SeqCst) == 0
     }
@@ -48,18 +49,18 @@ impl Inventory {
 
 impl Member {
     pub(crate) async fn follow_leftovers(&self) {
-        let mut pause = None;
+        let mut delay = None;
         while self.is_guarded() {
             let woken = self.inventory.changed.notified();
-            match pause {
-                Some(pause) => _ = tokio::time::timeout(pause, woken).await,
+            match delay {
+                Some(delay) => _ = tokio::time::timeout(delay, woken).await,
                 None => woken.await,
             }
             if !self.ready.load(Ordering::Relaxed) {
-                pause = None;
+                delay = None;
                 continue;
             }
-            pause = match self.publish_leftovers(&mut *self.inventory.published.lock().await).await {
+            delay = match self.publish_leftovers(&mut *self.inventory.published.lock().await).await {
                 Ok(count) => (count > 0).then_some(RELIST),
                 Err(error) if error.is_conflict() => Some(RETRY),
                 Err(error) => {
@@ -70,10 +71,10 @@ impl Member {
         }
     }
 
-    /// A Cluster that is being deleted goes soon after its last Work, and `unjoin` prints the last list that it saw.
-    /// So there, the list is stored before a Work is let go.
+    /// A Cluster that is being deleted disappears soon after its last Work, and `unjoin` prints the last list of
+    /// leftovers that it saw. For such a Cluster, the list is therefore stored before a Work's finalizer is removed.
     pub(crate) async fn publish_leftovers_if_leaving(&self) -> Result<(), Error> {
-        if self.lasting_cluster().is_some() {
+        if self.cluster_unless_leaving().is_some() {
             return Ok(());
         }
         let marked = self.inventory.marked.load(Ordering::SeqCst);
@@ -81,16 +82,18 @@ impl Member {
         if *published < marked { self.publish_leftovers(&mut published).await.map(drop) } else { Ok(()) }
     }
 
-    /// Returns how many there are.
+    /// Lists the member's leftovers, writes them to the Cluster's status, and returns how many there are.
     async fn publish_leftovers(&self, published: &mut u64) -> Result<usize, Error> {
-        let (marked, catalog) = (self.inventory.marked.load(Ordering::SeqCst), self.objects.discovery.refresh().await?);
+        let marked = self.inventory.marked.load(Ordering::SeqCst);
+        let catalog = self.objects.discovery.refresh().await?;
         let mut objects = MemberApi { client: &self.objects.client, catalog: &catalog }.leftovers().await?;
         let count = objects.len();
         self.inventory.was_empty.store(count == 0, Ordering::SeqCst);
         objects.truncate(MOST_LISTED);
         let leftovers = Leftovers { count: count.try_into().unwrap_or(i32::MAX), objects };
 
-        let (clusters, key) = (&self.context.hub.clusters, Key::new("", &self.cluster));
+        let clusters = &self.context.hub.clusters;
+        let key = Key::new("", &self.cluster);
         let Some(cluster) = clusters.get(&key) else { return Ok(count) };
         let status = cluster.status.clone().unwrap_or_default();
         if status.leftovers.clone().unwrap_or_default() != leftovers {

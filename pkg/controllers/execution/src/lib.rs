@@ -2,7 +2,7 @@
 //!
 //! Reads Works and the member's labelled objects. Writes the member's objects, Work status, the Work finalizer, and
 //! the leftovers in the Cluster's status.
-//! Each member has its own queues and workers, so one that hangs delays no other.
+//! Each member has its own queues and workers, so a member that hangs does not delay the others.
 
 mod apply;
 mod brake;
@@ -23,9 +23,10 @@ use std::time::{Duration, Instant};
 use convoy_api::{DISPATCHING, Metadata, Work, names};
 use convoy_interpreter::Interpreter;
 use convoy_runtime::{
-    BlockingPool, Cause, Change, Client, Discovery, Error, HubCache, Key, Priority, Queue, Recorder, Task,
+    Action, BlockingPool, Cause, Change, Client, Discovery, Error, HubCache, Key, Priority, Queue, Recorder, Task,
 };
 use dashmap::DashMap;
+use tracing::debug;
 
 pub use self::brake::{Brake, BrakeSettings};
 use self::leftovers::Inventory;
@@ -34,7 +35,7 @@ use self::objects::MemberObjects;
 
 const APPLY_WORKERS: usize = 16;
 const REPORT_WORKERS: usize = 8;
-/// The pods of one rollout turn ready in quick succession. Their news goes up in one write.
+/// The pods of a rollout become ready in quick succession. This delay gathers those changes into one status write.
 const REPORT_DELAY: Duration = Duration::from_millis(200);
 
 /// What the executors of all members share.
@@ -44,7 +45,8 @@ pub struct Context {
     pub interpreter: Arc<Interpreter>,
     pub blocking_pool: Arc<BlockingPool>,
     pub recorder: Recorder,
-    /// `None` without gate `SafeRemoval`, when the hold label has no effect either, and no data is kept.
+    /// `None` if the gate `SafeRemoval` is off. The hold label then has no effect either, and stored data is not
+    /// protected from deletion.
     pub brake: Option<Arc<Brake>>,
     pub reports_status: bool,
 }
@@ -62,7 +64,7 @@ struct Member {
     objects: MemberObjects,
     queues: Queues,
     memory: DashMap<Key, ApplyState>,
-    /// For each Work of a custom kind: when its claims were last read, and whether another reading is owed.
+    /// For each Work of a custom kind: when its claims were last read, and whether a postponed read is pending.
     claims_read: DashMap<Key, (Instant, bool)>,
     inventory: Inventory,
 }
@@ -116,11 +118,10 @@ impl Executor {
     pub fn enqueue_all(&self) {
         let works = self.member.context.hub.works_by_cluster.get(&self.member.cluster);
         for work in works {
-            let is_news = work.current_condition(DISPATCHING).is_none();
-            self.member
-                .queues
-                .apply
-                .add(Key::of(&work.metadata), if is_news { Priority::Fresh } else { Priority::Resync });
+            // A generation that has no status yet is a change on its way to the member.
+            let priority =
+                if work.current_condition(DISPATCHING).is_none() { Priority::Fresh } else { Priority::Resync };
+            self.member.queues.apply.add(Key::of(&work.metadata), priority);
         }
     }
 
@@ -140,18 +141,27 @@ impl Executor {
 }
 
 impl Member {
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        match self.context.hub.works.get(&key) {
-            None => {
-                self.memory.remove(&key);
-                self.claims_read.remove(&key);
-                Ok(())
-            }
-            Some(_) if !self.ready.load(Ordering::Relaxed) => Ok(()),
-            Some(work) if work.metadata.is_terminating() => self.remove(work).await,
-            Some(work) if work.is_hub_only() => Ok(()),
-            Some(work) => self.apply(work).await,
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Action, Error> {
+        let Some(work) = self.context.hub.works.get(&key) else {
+            debug!("the Work is gone; forgetting its state");
+            self.memory.remove(&key);
+            self.claims_read.remove(&key);
+            return Ok(Action::await_change());
+        };
+        if !self.ready.load(Ordering::Relaxed) {
+            // `Executor::set_ready` enqueues every Work when the member becomes Ready.
+            debug!("skipped: the member is not Ready");
+            return Ok(Action::await_change());
         }
+        if work.metadata.is_terminating() {
+            return self.remove(work).await;
+        }
+        if work.is_hub_only() {
+            debug!("skipped: the Work only stores an object on the hub");
+            return Ok(Action::await_change());
+        }
+        self.apply(work).await?;
+        Ok(Action::await_change())
     }
 
     /// Whether the gate `SafeRemoval` is on.

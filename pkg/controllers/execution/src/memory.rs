@@ -1,29 +1,34 @@
-//! What is known of a Work ahead of its status, which is written later.
+//! The result of applying each Work, held in memory because the Work's status is written later.
 
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_api::{Metadata, Receipt, Work};
 use convoy_runtime::Key;
 use convoy_work::apply::Outcome;
 
 use crate::Member;
 
-/// So many repairs in a row are made at once.
-const PROMPT_REPAIRS: u32 = 5;
+/// This many consecutive repairs are made without delay. Later repairs wait for `REPAIR_BACKOFF`.
+const PROMPT_REPAIRS: usize = 5;
 const MAX_REPAIR_BACKOFF: Duration = Duration::from_secs(30);
-/// A run of repairs ends after this long without one.
+const REPAIR_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(1))
+    .with_max_delay(MAX_REPAIR_BACKOFF)
+    .without_max_times();
+/// The backoff starts over when no repair has been needed for this long.
 const BACKOFF_RESET: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Default)]
 pub(crate) struct ApplyState {
     pub work_uid: String,
     pub generation: i64,
-    /// One for each manifest of that generation.
+    /// An outcome for each manifest of that generation.
     pub outcomes: Vec<Outcome>,
     pub repairs: Repairs,
     /// The answer to the Work's dry run.
     pub acceptance: Option<Result<(), String>>,
-    /// No claim that the Work once left waits to be taken back.
+    /// True once there is no leftover claim that the Work still has to take back.
     pub has_its_claims: bool,
 }
 
@@ -48,25 +53,26 @@ impl Member {
     }
 }
 
-/// Slows the repair of an object that something in the member keeps changing back, so that the two do not spin.
+/// Slows the repair of an object that something in the member keeps changing back. Otherwise Convoy and that writer
+/// would overwrite each other in a tight loop.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Repairs {
-    in_a_row: u32,
+    in_a_row: usize,
     last: Option<Instant>,
 }
 
 impl Repairs {
-    /// Counts a repair, or says how long it must wait.
+    /// Counts a repair that may be made now, or returns how long the repair must wait.
     pub fn admit(&mut self, now: Instant) -> Result<(), Duration> {
         let since = self.last.map_or(BACKOFF_RESET, |last| now - last);
         if since >= BACKOFF_RESET {
             self.in_a_row = 0;
         }
-        let pause = self
-            .in_a_row
-            .checked_sub(PROMPT_REPAIRS)
-            .map_or(Duration::ZERO, |excess| Duration::from_secs(2_u64.saturating_pow(excess)).min(MAX_REPAIR_BACKOFF));
-        if let Some(rest) = pause.checked_sub(since).filter(|rest| !rest.is_zero()) {
+        let delay = match self.in_a_row.checked_sub(PROMPT_REPAIRS) {
+            Some(excess) => REPAIR_BACKOFF.build().nth(excess).unwrap_or(MAX_REPAIR_BACKOFF),
+            None => Duration::ZERO,
+        };
+        if let Some(rest) = delay.checked_sub(since).filter(|rest| !rest.is_zero()) {
             return Err(rest);
         }
         *self = Self { in_a_row: self.in_a_row.saturating_add(1), last: Some(now) };

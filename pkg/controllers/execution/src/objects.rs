@@ -13,9 +13,10 @@ use tokio::time::Instant;
 
 use crate::Queues;
 
-/// A kind whose first list takes longer is read object by object meanwhile, so that it holds up no other kind.
+/// How long a reconcile waits for a kind's initial list. If the list takes longer, objects are read one by one until it
+/// completes, so that a slow kind does not hold up the others.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// A fresh change waits no longer than this for it.
+/// The same limit for a reconcile at `Priority::Fresh`, which carries a user's change and should not wait long.
 const FRESH_TIMEOUT: Duration = Duration::from_millis(250);
 /// Longer than any request takes, so that no apply is under way when a watch is closed.
 const IDLE_AFTER: Duration = Duration::from_mins(5);
@@ -45,7 +46,8 @@ impl Slot {
         self.store.get(&self.key).map(|packed| packed.open())
     }
 
-    /// Asks the member. Behind a hung watch, the cache would go on vouching for pods that have died.
+    /// Compares the cached object with the member's. If the watch has hung, the cache would otherwise go on reporting
+    /// pods as ready after they have died.
     pub async fn is_cache_current(&self) -> Result<bool, Error> {
         let live = self.fetch().await?.filter(|live| live.meta.label(keys::MANAGED) == Some("true"));
         Ok(match (live, self.cached()) {
@@ -94,7 +96,8 @@ impl MemberObjects {
         Some(self.slot_in(catalog.resource(&object.gvk())?, object).await)
     }
 
-    /// For removal: an object outlives the version that it was written in.
+    /// Like [`Self::slot`], but falls back to any served version of the kind. Removal needs this, because an object
+    /// still exists after the API version that it was written in is no longer served.
     pub async fn slot_at_any_version(&self, object: &TemplateReference) -> Result<Option<Slot>, Error> {
         if let Some(slot) = self.slot(object).await? {
             return Ok(Some(slot));
@@ -135,9 +138,10 @@ impl MemberObjects {
 
     fn watch(&self, resource: &Resource) -> Watched {
         let store = Store::of_labelled(&self.client, resource.clone(), (keys::MANAGED, "true"));
-        let (queues, work_namespace) = (self.queues.clone(), self.work_namespace.clone());
+        let queues = self.queues.clone();
+        let work_namespace = self.work_namespace.clone();
         store.on_change(move |change: &Change<'_, PackedUnstructured>| {
-            // Whoever wrote it reports on it.
+            // The reconcile that made this write enqueues the Work's status itself.
             if change.cause == Cause::OwnWrite {
                 return;
             }

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use convoy_api::loose::text;
 use convoy_api::{Metadata, RawJson, Receipt, RemovalCause, TemplateId, Work, keys, names};
-use convoy_runtime::{Delete, Error, Key, Priority, Resource, Unstructured, release_worker_while};
+use convoy_runtime::{Action, Delete, Error, Key, Priority, Resource, Unstructured, release_worker_while};
 use convoy_storage::{CLAIM, DEFINITION, NAMESPACE, is_kind, is_stored_data, mark_leftover};
 use convoy_storage_client::MemberApi;
 use convoy_work::apply::{Manifest, owns};
 use k8s_openapi::api::core::v1::Namespace;
 use prometheus::IntCounterVec;
 use serde_json::json;
+use tracing::debug;
 
 use crate::Member;
 use crate::apply::write_counter;
@@ -31,36 +32,48 @@ const DEFINITION_IN_USE: Restraint =
     ("InUse", "objects of its kind are still placed in the cluster, and would go with it");
 
 /// How far the removal of one object has come.
-#[derive(PartialEq, Eq)]
 enum Removal {
     Done,
-    /// A restraint holds it, or the Work has been queued to be looked at again.
-    Waiting,
+    /// The object cannot be removed yet. The action says when to reconcile the Work again.
+    Waiting(Action),
 }
 
 impl Member {
-    pub(crate) async fn remove(&self, mut work: Arc<Work>) -> Result<(), Error> {
+    /// Removes the Work's objects in order, and then the Work's finalizer.
+    pub(crate) async fn remove(&self, mut work: Arc<Work>) -> Result<Action, Error> {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
-            return Ok(());
+            debug!("nothing to remove: the Work does not have the finalizer");
+            return Ok(Action::await_change());
         }
         let hub = &self.context.hub;
         release_worker_while(Box::pin(hub.refresh_restraints(&self.cluster))).await?;
         let is_abandoned = hub.clusters.get(&Key::new("", &self.cluster)).is_some_and(|it| it.is_abandoned());
-        if hub.is_restored(&work.metadata) || is_abandoned {
-            return hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await;
+        let is_restored = hub.is_restored(&work.metadata);
+        if is_restored || is_abandoned {
+            debug!(
+                is_restored,
+                is_abandoned, "objects kept: the Work is from another hub, or the cluster is abandoned"
+            );
+            hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await?;
+            return Ok(Action::await_change());
         }
-        if let restraint @ Some(_) = self.restraint(&work, None) {
-            return self.record_restraint(&mut work, restraint).await;
+        if let restraint @ Some((reason, _)) = self.restraint(&work, None) {
+            debug!(reason, "removal of the Work's objects withheld");
+            self.record_restraint(&mut work, restraint).await?;
+            return Ok(Action::await_change());
         }
-        let (deleted, memory) = (work.clone(), self.apply_state(&work));
+        let deleted = work.clone();
+        let memory = self.apply_state(&work);
         for (ordinal, json) in deleted.spec.workload.manifests.iter().enumerate() {
             let receipt = memory.receipt(&deleted, ordinal);
-            if Box::pin(self.remove_object(&mut work, json, receipt.as_ref())).await? == Removal::Waiting {
-                return Ok(());
+            if let Removal::Waiting(action) = Box::pin(self.remove_object(&mut work, json, receipt.as_ref())).await? {
+                return Ok(action);
             }
         }
         Box::pin(self.publish_leftovers_if_leaving()).await?;
-        hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await
+        debug!("every object is deleted or kept; removing the Work's finalizer");
+        hub.works.remove_finalizers(&work.metadata, &[keys::WORK_FINALIZER]).await?;
+        Ok(Action::await_change())
     }
 
     async fn remove_object(
@@ -69,19 +82,32 @@ impl Member {
         json: &RawJson,
         receipt: Option<&Receipt>,
     ) -> Result<Removal, Error> {
-        // What cannot be read, or is not served, has no object.
-        let Ok(object) = Manifest::new(work, json).map(|manifest| manifest.reference) else { return Ok(Removal::Done) };
-        let Some(slot) = self.objects.slot_at_any_version(&object).await? else { return Ok(Removal::Done) };
+        let Ok(object) = Manifest::new(work, json).map(|manifest| manifest.reference) else {
+            debug!("nothing to delete: the manifest cannot be read, so it has no object");
+            return Ok(Removal::Done);
+        };
+        let id = TemplateId::from(&object);
+        let Some(slot) = self.objects.slot_at_any_version(&object).await? else {
+            debug!(object = %id, "nothing to delete: the member does not serve the kind");
+            return Ok(Removal::Done);
+        };
         let is = |kind| is_kind(&object.api_version, &object.kind, kind);
         if is(NAMESPACE) && self.other_works_remain_in(&slot.key.name, work) {
-            // They belong to a new Namespace of that name, whose Work will take the member's copy over.
+            // If the hub has a new Namespace of the same name, the remaining Works belong to that Namespace, and its
+            // Work will take over the member's copy.
             let successor = self.context.hub.namespace(&slot.key).await?.zip(convoy_work::render::origin_of(json));
-            let is_succeeded = successor.is_some_and(|(found, origin)| found.meta.uid() != origin.uid);
-            return Ok(if is_succeeded { Removal::Done } else { self.wait(work, Priority::Resync, CONTENTS_RECHECK) });
+            if successor.is_some_and(|(found, origin)| found.meta.uid() != origin.uid) {
+                debug!(object = %id, "kept: the hub has a new Namespace of the same name");
+                return Ok(Removal::Done);
+            }
+            debug!(object = %id, "removal waits: other Works still have objects in the Namespace");
+            return Ok(Removal::Waiting(Action::requeue(Priority::Resync, CONTENTS_RECHECK)));
         }
         // Read live: the cache may lack an object whose label was removed, or whose create timed out.
-        let live = slot.fetch().await?.filter(|live| owns(&work.metadata, &live.meta, receipt));
-        let Some(live) = live else { return Ok(Removal::Done) };
+        let Some(live) = slot.fetch().await?.filter(|live| owns(&work.metadata, &live.meta, receipt)) else {
+            debug!(object = %id, "nothing to delete: the object is gone, or does not belong to this Work");
+            return Ok(Removal::Done);
+        };
         let is_preserved = work.spec.preserve_resources_on_deletion == Some(true)
             || is(NAMESPACE) && !self.is_guarded() && live.meta.annotation(keys::HOLDS_PRESERVED).is_some();
         let instances = if is(DEFINITION) && self.is_guarded() && !is_preserved {
@@ -94,13 +120,20 @@ impl Member {
         let restraint = self.restraint(work, Some(&live.meta)).or(is_in_use.then_some(DEFINITION_IN_USE));
         self.record_restraint(work, restraint).await?;
         if !instances.is_empty() {
-            return Ok(self.wait(work, Priority::Resync, if is_in_use { IN_USE_RECHECK } else { CONTENTS_RECHECK }));
-        } else if restraint.is_some() {
-            return Ok(Removal::Waiting);
-        } else if is_preserved {
+            debug!(object = %id, is_in_use, "removal waits: other Works still have objects of the CRD's kind");
+            let delay = if is_in_use { IN_USE_RECHECK } else { CONTENTS_RECHECK };
+            return Ok(Removal::Waiting(Action::requeue(Priority::Resync, delay)));
+        }
+        if let Some((reason, _)) = restraint {
+            debug!(object = %id, reason, "removal withheld");
+            return Ok(Removal::Waiting(Action::await_change()));
+        }
+        if is_preserved {
+            debug!(object = %id, "kept: the object, or an object in it, is preserved on deletion");
             return self.leave_behind(&slot, &live).await.map(|()| Removal::Done);
         }
-        let waits_for_pods = work.hold_mark().is_some_and(|mark| mark.stop_first) && self.lasting_cluster().is_some();
+        let waits_for_pods =
+            work.hold_mark().is_some_and(|mark| mark.stop_first) && self.cluster_unless_leaving().is_some();
         if !live.meta.is_terminating() {
             if self.is_guarded()
                 && let Some(reason) = release_worker_while(Box::pin(self.protect(work, &live))).await?
@@ -113,6 +146,7 @@ impl Member {
                 (true, _) => Delete::InForeground,
                 _ => Delete::SameObject,
             };
+            debug!(object = %id, waits_for_pods, "deleting the object");
             let result = slot.store.delete(delete(&live.meta)).await;
             self.count(&DELETES, None, &object, &result);
             result?;
@@ -120,18 +154,20 @@ impl Member {
                 self.inventory.wake();
             }
         }
-        // The watch tells of its end sooner, if the object still has Convoy's label.
-        Ok(if waits_for_pods { self.wait(work, Priority::Fresh, POD_RECHECK) } else { Removal::Done })
+        if waits_for_pods {
+            debug!(object = %id, "removal waits: in a stop-first move, the object's pods must be gone first");
+            // If the object still has Convoy's label, the watch reports its deletion before this requeue is due.
+            return Ok(Removal::Waiting(Action::requeue(Priority::Fresh, POD_RECHECK)));
+        }
+        debug!(object = %id, "the object is deleted, or is being deleted");
+        Ok(Removal::Done)
     }
 
-    fn wait(&self, work: &Work, priority: Priority, time: Duration) -> Removal {
-        self.queues.apply.add_after(Key::of(&work.metadata), priority, time);
-        Removal::Waiting
-    }
-
-    /// Protects the claims that would go with the object. Gives the reason if the object itself must stay.
+    /// Protects the claims that Kubernetes would delete together with the object. Returns a reason if the object itself
+    /// must stay in the member.
     async fn protect(&self, work: &Work, live: &Unstructured) -> Result<Option<String>, Error> {
-        let (object, cause) = (live.value(), work.removal_cause());
+        let object = live.value();
+        let cause = work.removal_cause();
         let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
         if is_stored_data(api_version, kind, &object) {
             let reason = "it has stored data, and is no longer placed in the cluster";
@@ -162,7 +198,8 @@ impl Member {
         Ok(None)
     }
 
-    /// Leaves the object in the member as a leftover. It names this Work, so that a later one can take it back.
+    /// Leaves the object in the member as a leftover. The leftover records this Work's name, so that a later Work of
+    /// that name can take it back.
     async fn keep(&self, work: &Work, slot: &Slot, live: &Unstructured, reason: &str) -> Result<(), Error> {
         let mut object = live.to_replace();
         convoy_work::render::remove_bookkeeping(&mut object);
@@ -174,8 +211,9 @@ impl Member {
         Ok(())
     }
 
-    /// The Works whose objects would go with a CRD, and so first have their own say. If the user deleted the CRD,
-    /// their templates are gone too, and only those that are being deleted can be waited for.
+    /// The Works whose objects Kubernetes would delete together with this CRD. Their own removal, with its safeguards,
+    /// must come first. If the user deleted the CRD on the hub, the templates of its kind are gone too, and only the
+    /// Works that are already being deleted can be waited for.
     fn works_of_kind(&self, crd: &Unstructured, work: &Work) -> Vec<Arc<Work>> {
         let spec = crd.value()["spec"].take();
         let wanted = (text(&spec["group"]), text(&spec["names"]["kind"]));
@@ -195,7 +233,8 @@ impl Member {
         others
     }
 
-    /// Deleting a Namespace deletes what is in it, so each Work there first has its own say.
+    /// Deleting a Namespace deletes everything in it. The other Works that have objects there must therefore go through
+    /// their own removal, with its safeguards, first.
     fn other_works_remain_in(&self, namespace: &str, work: &Work) -> bool {
         let inside =
             self.context.hub.works_by_destination.get(&[work.metadata.namespace(), namespace].map(str::to_owned));
@@ -209,13 +248,16 @@ impl Member {
             self.protect_namespace(&slot.key.namespace).await?;
         }
         let mut object = live.to_replace();
-        // A Namespace keeps `HOLDS_PRESERVED`: this Work may be seen again, and would then delete it by its receipt.
+        // A Namespace keeps its `HOLDS_PRESERVED` annotation. This Work may be reconciled again, and without the
+        // annotation it would recognise the Namespace by its receipt and delete it.
         convoy_work::render::remove_bookkeeping(&mut object);
         slot.store.replace(&slot.key, &object).await.map(drop)
     }
 
     async fn protect_namespace(&self, name: &str) -> Result<(), Error> {
-        let (client, namespaces, key) = (&self.objects.client, Resource::of::<Namespace>(), Key::new("", name));
+        let client = &self.objects.client;
+        let namespaces = Resource::of::<Namespace>();
+        let key = Key::new("", name);
         let is_at_risk = client.get(&namespaces, &key).await?.is_some_and(|namespace| {
             namespace.meta.annotation(keys::WORK_NAMESPACE).and_then(names::cluster_of) == Some(&self.cluster)
                 && namespace.meta.annotation(keys::HOLDS_PRESERVED).is_none()

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use convoy_api::{
     ACCEPTED, APPLIED, Condition, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus,
 };
-use convoy_runtime::{Change, Error, Key, Regarding};
+use convoy_runtime::{Action, Change, Error, Key, Priority, Regarding};
 use convoy_work::apply::{owns, work_status};
 use jiff::Timestamp;
 use serde_json::Value;
+use tracing::debug;
 
-use crate::claims::News;
-use crate::{Context, Member};
+use crate::claims::StatusChange;
+use crate::{Context, Member, REPORT_DELAY};
 
 impl Context {
-    /// Tells a template that an agent failed to apply it. To be called for each change of a pull member's Work.
+    /// Records an Event on a template when an agent fails to apply it, because an agent may write Events only about its
+    /// Works. To be called for each change of a pull member's Work.
     pub fn repeat_failure(&self, change: &Change<'_, Work>) {
         let failure = |work: &Work| work.current_condition(APPLIED).filter(|applied| !applied.is_true()).cloned();
         if let Some((old, new)) = change.old.zip(change.new)
@@ -40,31 +42,43 @@ fn note_acceptance(status: &mut WorkStatus, answer: Option<Result<(), String>>, 
 }
 
 impl Member {
-    pub(crate) async fn report(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        let Some(work) = self.context.hub.works.get(&key) else { return Ok(()) };
+    pub(crate) async fn report(self: Arc<Self>, key: Key) -> Result<Action, Error> {
+        let Some(work) = self.context.hub.works.get(&key) else {
+            debug!("status skipped: the Work is gone");
+            return Ok(Action::await_change());
+        };
         let memory = self.apply_state(&work);
-        // A generation that is not applied yet is reported after it has been.
-        if !self.context.reports_status
-            || work.metadata.is_terminating()
-            || memory.generation != work.metadata.generation()
-        {
-            return Ok(());
+        if !self.context.reports_status {
+            debug!("status skipped: reporting is switched off");
+            return Ok(Action::await_change());
+        }
+        if work.metadata.is_terminating() {
+            debug!("status skipped: the Work is being deleted");
+            return Ok(Action::await_change());
+        }
+        if memory.generation != work.metadata.generation() {
+            // Applying the new generation enqueues the status again.
+            debug!(generation = work.metadata.generation(), "status skipped: this generation is not applied yet");
+            return Ok(Action::await_change());
         }
         let needs_confirming = !work.spec.confirm.is_empty() && work.current_condition(DISPATCHING).is_none();
         let mut manifests = Vec::new();
         let objects: Vec<_> = work.spec.workload.manifests.iter().map(RawJson::reference).collect();
         for (object, outcome) in objects.iter().zip(memory.outcomes) {
             let mut live = None;
-            if let Some(slot) = self.objects.known_slot(object).await.filter(|_| !object.name.is_empty()) {
+            if let Some(slot) = self.objects.known_slot(object).await
+                && !object.name.is_empty()
+            {
                 if needs_confirming && !slot.is_cache_current().await? {
-                    self.queues.report_soon(key);
-                    return Ok(());
+                    debug!(object = %slot.key, "status postponed: the cache is too far behind to confirm it");
+                    return Ok(Action::requeue(Priority::Status, REPORT_DELAY));
                 }
                 live = slot.read().await?.filter(|live| owns(&work.metadata, &live.meta, outcome.receipt.as_ref()));
             }
             manifests.push((outcome, live.map(|live| live.value())));
         }
-        let (blocking_pool, mut kinds) = (&self.context.blocking_pool, objects.iter().map(TemplateReference::gvk));
+        let blocking_pool = &self.context.blocking_pool;
+        let mut kinds = objects.iter().map(TemplateReference::gvk);
         let slowest = kinds.find(|kind| blocking_pool.may_block(kind)).unwrap_or_default();
         let (mut status, faults) = blocking_pool
             .run(&slowest, || work_status(&work, &manifests, &self.context.interpreter, Timestamp::now()))
@@ -72,25 +86,32 @@ impl Member {
         note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
         let live = manifests.into_iter().next().and_then(|(_, live)| live);
         Box::pin(self.note_claims(&work, &mut status, live)).await?;
-        if work.status.as_ref() != Some(&status) {
+        if work.status.as_ref() == Some(&status) {
+            debug!("the Work's status is unchanged");
+        } else {
+            debug!("writing the Work's status");
             self.context.hub.works.set_status(&work.metadata, &status).await?;
             self.record_status_event(&work, &status, &faults);
         }
-        faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(Error::Blocked(fault)))
+        match faults.into_iter().next() {
+            Some((_, fault)) => Err(Error::Blocked(fault)),
+            None => Ok(Action::await_change()),
+        }
     }
 
     /// Only a Work that a binding made has claims in its status, and such a Work has one manifest.
     async fn note_claims(&self, work: &Work, status: &mut WorkStatus, live: Option<Value>) -> Result<(), Error> {
         let has_same_conditions = work.status.as_ref().is_some_and(|stored| stored.conditions == status.conditions);
         let Some(new) = status.manifest_statuses.first_mut() else { return Ok(()) };
-        let news = match work.reported().filter(|old| has_same_conditions && old.health == new.health) {
-            Some(old) if old.status == new.status => News::None,
-            Some(_) => News::Status,
-            None => News::Standing,
+        let change = match work.reported().filter(|old| has_same_conditions && old.health == new.health) {
+            Some(old) if old.status == new.status => StatusChange::None,
+            Some(_) => StatusChange::Status,
+            None => StatusChange::Standing,
         };
         let object = live.or_else(|| work.spec.workload.manifests.first()?.parse().ok()).unwrap_or_default();
-        new.claims = match self.bound_claims(work, &object, news).await {
-            // The status must still come back. With no claims in it, the hub presumes that all are bound.
+        new.claims = match self.bound_claims(work, &object, change).await {
+            // The status must be reported even without the RBAC permission to list claims. If the status lists no
+            // claims, the hub presumes that all of them are bound.
             Err(error) if error.code() == Some(403) => None,
             claims => claims?,
         };
@@ -98,7 +119,8 @@ impl Member {
     }
 
     fn record_status_event(&self, work: &Work, status: &WorkStatus, faults: &[(&'static str, String)]) {
-        let (recorder, event_targets): (_, Vec<_>) = (&self.context.recorder, self.event_targets(work).collect());
+        let recorder = &self.context.recorder;
+        let event_targets: Vec<_> = self.event_targets(work).collect();
         let earlier = |kind| work.status.as_ref().and_then(|status| status.conditions.find(kind));
         if let Some(failure) =
             status.conditions.find(APPLIED).filter(|now| !now.is_true() && earlier(APPLIED) != Some(now))
@@ -107,7 +129,9 @@ impl Member {
                 recorder.warning(regarding, "SyncFailed", format!("Cluster {}: {}", self.cluster, failure.message));
             }
         }
-        if let Some(now) = status.conditions.find(DISPATCHING).filter(|_| !work.is_only_dry_run()) {
+        if let Some(now) = status.conditions.find(DISPATCHING)
+            && !work.is_only_dry_run()
+        {
             match earlier(DISPATCHING) {
                 None if now.is_true() => recorder.verbose(&event_targets[0], "WorkDispatching", &now.message),
                 Some(before) if before.is_true() == now.is_true() => {}
@@ -116,7 +140,9 @@ impl Member {
         }
         if !work.has_drifted() && status.manifest_statuses.iter().any(|it| !it.drift.is_empty()) {
             let message = format!("Changed in cluster {}, and left so; `convoyctl diff` shows how", self.cluster);
-            event_targets.iter().for_each(|regarding| recorder.warning(regarding, "Drifted", &message));
+            for regarding in &event_targets {
+                recorder.warning(regarding, "Drifted", &message);
+            }
         }
         for (reason, message) in faults {
             recorder.warning(&event_targets[0], reason, message);

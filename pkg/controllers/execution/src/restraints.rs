@@ -13,33 +13,39 @@ use crate::brake::system_namespace;
 pub(crate) type Restraint = (&'static str, &'static str);
 
 impl Member {
-    /// `None` for one that is leaving the federation, which holds nothing.
-    pub(crate) fn lasting_cluster(&self) -> Option<Arc<Cluster>> {
+    /// This member's Cluster, or `None` once it is being deleted and may be emptied. From then on no pause, hold or
+    /// brake applies to the member.
+    pub(crate) fn cluster_unless_leaving(&self) -> Option<Arc<Cluster>> {
         self.context.hub.clusters.get(&Key::new("", &self.cluster)).filter(|cluster| !cluster.is_leaving())
     }
 
     pub(crate) fn is_paused(&self) -> bool {
         let system = self.context.hub.namespaces.get(&system_namespace());
         let is_all_paused = system.is_some_and(|system| system.meta.annotation(keys::PAUSED).is_some());
-        self.lasting_cluster().is_some_and(|cluster| is_all_paused || cluster.is_paused())
+        self.cluster_unless_leaving().is_some_and(|cluster| is_all_paused || cluster.is_paused())
     }
 
-    /// `object` is the member's, once it has been read.
+    /// Why the Work's objects may not be removed now, if there is a reason. `object` is the metadata of the member's
+    /// object, once that has been read.
     pub(crate) fn restraint(&self, work: &Work, object: Option<&ObjectMeta>) -> Option<Restraint> {
-        let cluster = self.lasting_cluster()?;
+        let cluster = self.cluster_unless_leaving()?;
         if self.is_paused() {
             return Some(("Paused", "writes to the cluster are paused; `convoyctl resume` ends that"));
         }
         let stops_nothing = work.spec.preserve_resources_on_deletion == Some(true) || work.only_tells_of_endpoints();
-        let brake = self.context.brake.as_ref().filter(|_| !stops_nothing)?;
+        if stops_nothing {
+            return None;
+        }
+        let brake = self.context.brake.as_ref()?;
         if has_hold_label(&cluster.metadata) || object.is_some_and(has_hold_label) {
             return Some(("Held", "the cluster or its object has the label convoy.dev/hold; take it off to go on"));
         }
         brake.is_engaged().then_some(("Braked", "the brake on mass removal is on; `convoyctl resume` releases it"))
     }
 
-    /// Records the restraint, or that there is none. A withheld Work may be dropped and made again while its object
-    /// runs on, so nothing is deleted for it until this guarded write has succeeded.
+    /// Records the restraint in the Work's `Removable` condition, or removes that condition. A Work whose removal is
+    /// withheld may be dropped and created again while its object keeps running. Nothing is therefore deleted for the
+    /// Work until this write, which is guarded by the resource version, has succeeded.
     pub(crate) async fn record_restraint(
         &self,
         work: &mut Arc<Work>,

@@ -31,7 +31,8 @@ impl Services {
     async fn keep_slice(&self, wanted: &Value) -> Result<(), Error> {
         let key = Key::in_json(wanted);
         let Some(stored) = self.imported.get(&key) else { return self.imported.create(&key, wanted).await.map(drop) };
-        let (old, list) = (stored.to_replace(), |value: &Value| value.as_array().cloned().unwrap_or_default());
+        let old = stored.to_replace();
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         if ["endpoints", "ports"].iter().any(|field| list(&old[field]) != list(&wanted[field])) {
             self.imported
                 .patch(&stored.meta, json!({"endpoints": wanted["endpoints"], "ports": wanted["ports"]}))
@@ -46,7 +47,9 @@ impl Services {
         }
         let derived = Key::new(&key.namespace, &format!("{}{}", keys::DERIVED_PREFIX, key.name));
         let import = self.imports.get(key).filter(|import| !import.metadata.is_terminating());
-        import.iter().for_each(|import| self.warn_of_unused(import));
+        if let Some(import) = &import {
+            self.warn_of_unused(import);
+        }
         let Some(import) = import.filter(|import| import.spec.kind == ImportKind::ClusterSetIp) else {
             let Some(own) = self.on_hub.get(&derived).filter(|it| it.meta.label(keys::DERIVED).is_some()) else {
                 return Ok(());
@@ -54,8 +57,8 @@ impl Services {
             return self.on_hub.delete(Delete::SameObject(&own.meta)).await;
         };
         let result = self.keep_service(&derived, convoy_mcs::derived_ports(&import.spec)).await;
-        let (regarding, success) =
-            (Regarding::new(self.imports.resource(""), &import.metadata), format!("Service {derived} is up to date"));
+        let regarding = Regarding::new(self.imports.resource(""), &import.metadata);
+        let success = format!("Service {derived} is up to date");
         self.recorder.outcome(&regarding, ["SyncDerivedServiceSucceed", "SyncDerivedServiceFailed"], &success, &result);
         result.map(drop)
     }
@@ -66,8 +69,9 @@ impl Services {
             wanted["metadata"]["name"] = key.name.as_str().into();
             return self.on_hub.create(key, &wanted).await.map(|_| true);
         };
-        let (spec, is_own) = (stored.value()["spec"].take(), stored.meta.label(keys::DERIVED).is_some());
-        // One with no selector may be Karmada's.
+        let spec = stored.value()["spec"].take();
+        let is_own = stored.meta.label(keys::DERIVED).is_some();
+        // An unlabelled ClusterIP Service with no selector may have been derived by Karmada, so it is adopted.
         if !is_own && (spec["selector"].is_object() || spec["type"] != "ClusterIP") {
             return Err(Error::Blocked(format!("Service {key} exists, and is not derived; rename one of the two")));
         }

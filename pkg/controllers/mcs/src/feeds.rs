@@ -1,4 +1,4 @@
-//! The watches on a member that provides endpoints. A pull member is stores through its tunnel.
+//! The watches on a member that provides endpoints. A pull member is watched through its tunnel.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +12,10 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use crate::Services;
 
-/// For a member's new credentials.
+/// A member that is needed is reconciled this often, so that its watches pick up new credentials.
 const RECHECK: Duration = Duration::from_secs(30);
 
-/// With its Service. `None` for one that is never offered.
+/// An EndpointSlice with the key of its Service. `None` for a slice that is never offered to other clusters.
 struct Slice(Option<(Key, RawJson)>);
 
 impl Cached for Slice {
@@ -40,7 +40,7 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    /// `None` until they are known.
+    /// The Service's EndpointSlices in this member, or `None` until the initial list is complete.
     pub fn slices(&self, service: &Key) -> Option<Vec<RawJson>> {
         let found =
             || self.by_service.get(service).iter().filter_map(|slice| Some(slice.0.as_ref()?.1.clone())).collect();
@@ -52,7 +52,8 @@ impl Feed {
     }
 }
 
-/// Whether the Work puts a ServiceExport into its member. It is asked of every Work, so no manifest is read for it.
+/// Whether the Work puts a ServiceExport into its member. This runs for every Work, so it checks the binding's name
+/// instead of parsing the manifest.
 pub(crate) fn exports(work: &Work) -> bool {
     work.metadata.annotation(keys::BINDING_NAME).is_some_and(|binding| binding.ends_with("-serviceexport"))
 }
@@ -76,8 +77,9 @@ impl Services {
             self.feeds.remove(&key.name);
             return Ok(());
         };
+        // The key is requeued here, and not by an `Action`, so that the recheck also follows a failure below.
         self.members.add_after(key.clone(), Priority::Resync, RECHECK);
-        // That one writes the records itself.
+        // Karmada's agent writes the Works that record its member's EndpointSlices itself.
         if self.reach.has_karmadas_agent(&cluster).await? {
             self.feeds.remove(&key.name);
             return Ok(());
@@ -93,33 +95,40 @@ impl Services {
     fn start_feed(&self, cluster: String, client: &Client, has_exports: bool) {
         let slices = Store::<Slice>::new(client, Resource::of::<EndpointSlice>());
         let exports = has_exports.then(|| Store::<ObjectMeta>::new(client, service_exports()));
-        let (by_service, exported) = (slices.index(Slice::service), exports.clone());
+        let by_service = slices.index(Slice::service);
+        let exported = exports.clone();
         self.on(&slices, move |this, change| {
             let matters =
                 |key: &Key| this.shared.get(key).is_some() || exported.as_ref().is_some_and(|it| it.get(key).is_some());
             let services = change.sides().filter_map(|slice| slice.service());
-            services.filter(matters).for_each(|service| this.queue.add(service, Priority::Fresh));
+            for service in services.filter(matters) {
+                this.queue.add(service, Priority::Fresh);
+            }
         });
-        exports.iter().for_each(|exports| self.queue.follow(exports, |key, _| Some(key.clone())));
+        if let Some(exports) = &exports {
+            self.queue.follow(exports, |key, _| Some(key.clone()));
+        }
 
-        // A first list tells nothing of what is gone, and nothing is decided from a part of one.
-        let (this, stores, (started, has_started)) =
-            (self.this.clone(), (slices.clone(), exports.clone()), tokio::sync::oneshot::channel());
+        // Every Service is enqueued when an initial list completes. That list produces no events for objects that are
+        // gone, and reconciles decide nothing while it is incomplete.
+        let this = self.this.clone();
+        let stores = (slices.clone(), exports.clone());
+        let (started, has_started) = tokio::sync::oneshot::channel();
         let watches = Task::spawn(async move {
-            let ((slices, exports), _) = (stores, has_started.await);
+            let (slices, exports) = stores;
+            let _ = has_started.await;
             let _watches = (slices.watch(), exports.as_ref().map(Store::watch));
-            let look = || {
+            let enqueue_services = || {
                 let Some(this) = this.upgrade() else { return };
                 this.enqueue_all();
-                exports
-                    .iter()
-                    .flat_map(|exports| exports.all())
-                    .for_each(|it| this.queue.add(Key::of(&it), Priority::Fresh));
+                for export in exports.iter().flat_map(|exports| exports.all()) {
+                    this.queue.add(Key::of(&export), Priority::Fresh);
+                }
             };
             slices.wait_for_sync().await;
-            look();
+            enqueue_services();
             OptionFuture::from(exports.as_ref().map(|exports| exports.wait_for_sync())).await;
-            look();
+            enqueue_services();
             std::future::pending::<()>().await;
         });
         self.feeds

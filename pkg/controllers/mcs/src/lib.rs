@@ -1,7 +1,8 @@
 //! Carries the endpoints of Services between clusters.
 //!
-//! One queue, keyed by Service, does every step for it: the claim, the records of its providers' slices, and the copies
-//! of those. Each step writes only what differs. A member is watched only while it provides something.
+//! One queue, keyed by Service, runs every step: it claims the Service, records the EndpointSlices of the provider
+//! clusters in Works, and copies those slices to the consumer clusters. Each step writes only what differs. A member is
+//! watched only while it provides endpoints.
 
 mod derived;
 mod feeds;
@@ -22,7 +23,7 @@ use self::feeds::Feed;
 
 const WORKERS: usize = 8;
 
-/// Which steps run. What a step that does not run has written stays as it is.
+/// Which steps run. Objects that a disabled step wrote earlier are left as they are.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Config {
@@ -58,7 +59,7 @@ fn key_and_role(work: &Work) -> Option<(Key, Role)> {
     role_of(work).map(|((namespace, name), role)| (Key::new(namespace, name), role))
 }
 
-/// The Service that a derived one, or the name in a slice of that, stands for.
+/// The key of the original Service, given the name of the Service that is derived from it.
 fn origin(namespace: &str, derived: &str) -> Option<Key> {
     derived.strip_prefix(keys::DERIVED_PREFIX).map(|name| Key::new(namespace, name))
 }
@@ -107,12 +108,15 @@ impl Services {
     pub async fn run(self: Arc<Self>) {
         let _watches = [self.shared.watch(), self.imported.watch(), self.imports.watch(), self.on_hub.watch()];
         tokio::join!(self.shared.wait_for_sync(), self.imported.wait_for_sync(), self.on_hub.wait_for_sync());
-        // The hub's CRD may be another's, and lack this version. That must not hold up the rest.
+        // The hub's ServiceImport CRD may have been installed by another project, and may not serve this version. Its
+        // cache would then never sync, which must not hold up the other steps.
         let derive = async {
             self.imports.wait_for_sync().await;
             let stored = self.on_hub.all().into_iter().filter_map(|it| origin(it.meta.namespace(), it.meta.name()));
             let all = stored.chain(self.imports.all().into_iter().map(|import| Key::of(&import.metadata)));
-            all.for_each(|key| self.queue.add(key, Priority::Resync));
+            for key in all {
+                self.queue.add(key, Priority::Resync);
+            }
         };
         tokio::join!(
             derive,
@@ -121,9 +125,10 @@ impl Services {
         );
     }
 
-    /// A step that fails holds up no other.
+    /// Runs every step for one Service. A step that fails does not stop the later steps.
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        let (stored, fleet) = (self.shared.get(&key), self.hub.clusters.all());
+        let stored = self.shared.get(&key);
+        let fleet = self.hub.clusters.all();
         let shared = stored.as_deref().filter(|it| it.spec.is_cross_cluster() && !it.metadata.is_terminating());
         let is_known = self.shared.unreadable(&key).is_none();
 
@@ -132,7 +137,7 @@ impl Services {
         let dispatched = if is_known { self.dispatch(&key, shared, &fleet).await } else { Ok(None) };
         let derived = [self.import_slices(&key, &fleet).await, Box::pin(self.derive_service(&key)).await];
 
-        // A Service that is yet to be created is waited for, not retried.
+        // A Service that does not exist yet is not retried with backoff, because its creation enqueues the key.
         let awaits_service = matches!(claimed, Err(Error::Blocked(_))) && self.on_hub.get(&key).is_none();
         let claim = if awaits_service { Ok(()) } else { claimed.clone().map(drop) };
         let mut results = vec![claim, dispatched.clone().map(drop), collected];
@@ -166,7 +171,8 @@ impl Services {
                 feed => feed.as_ref().and_then(|feed| feed.is_exported(key)),
             };
             let own: Vec<_> = stored.iter().filter(|record| record.cluster() == cluster).cloned().collect();
-            let (purposes, slices) = (Purposes { is_shared, is_exported }, feed.and_then(|feed| feed.slices(key)));
+            let purposes = Purposes { is_shared, is_exported };
+            let slices = feed.and_then(|feed| feed.slices(key));
             wanted.extend(convoy_mcs::records((&key.namespace, &key.name), &cluster, purposes, slices, &own));
         }
         self.hub.ensure_works(&wanted, &stored).await?;

@@ -1,4 +1,5 @@
-//! The steps of a MultiClusterService. What one has left behind is cleared away even while those steps are off.
+//! The steps that reconcile a MultiClusterService. The objects that a deleted MultiClusterService leaves behind are
+//! cleaned up even while those steps are disabled.
 
 use std::sync::Arc;
 
@@ -32,7 +33,8 @@ impl Services {
             if meta != shared.metadata {
                 self.shared.patch(&meta, json!({"metadata": {"finalizers": meta.finalizers}})).await?;
             }
-            // The cache passed over a Service that came first. Its arrival comes back here.
+            // The cache skipped a Service that was created before its MultiClusterService. The backfill adds the
+            // Service to the cache, which enqueues this key again.
             if self.on_hub.get(key).is_none() && self.on_hub.fetch(key).await?.is_some() {
                 self.on_hub.backfill(ListFilter { key: key.clone(), ..ListFilter::default() });
                 return Ok(None);
@@ -57,9 +59,11 @@ impl Services {
         }
     }
 
-    /// It is written past the cache, so that propagation hears of it as of anyone's edit.
+    /// Creates or updates the Service's binding. The write bypasses the cache, because the propagation controller
+    /// ignores the cache's own writes, and must see this change as it sees any user's edit.
     async fn bind(&self, key: &Key, claim: Option<(&MultiClusterService, &Unstructured)>) -> Result<bool, Error> {
-        let (id, bindings) = (TemplateId::new("v1", "Service", &key.namespace, &key.name), &self.hub.bindings);
+        let id = TemplateId::new("v1", "Service", &key.namespace, &key.name);
+        let bindings = &self.hub.bindings;
         let binding_key = Key::new(&key.namespace, &names::binding(&id.kind, &id.name));
         let stored = bindings.get(&binding_key);
         if let Some(other) = stored.as_ref().filter(|it| claim.is_some() && TemplateId::from(&it.spec.resource) != id) {
@@ -87,7 +91,8 @@ impl Services {
             Some((shared, _)) => convoy_mcs::bind(&mut binding, shared),
             None => convoy_mcs::unbind(&mut binding),
         }
-        let (client, resource) = (&self.hub.client, bindings.resource(&key.namespace));
+        let client = &self.hub.client;
+        let resource = bindings.resource(&key.namespace);
         match stored {
             Some(stored) if *stored == binding => Ok(false),
             Some(_) => client.replace(resource, &binding_key, "", &binding).await.map(|_| true),
@@ -162,12 +167,12 @@ impl Services {
             let Some(result) = outcome.transpose().filter(|result| !result.as_ref().is_err_and(Error::is_stale)) else {
                 continue;
             };
-            let is_news = !status.conditions.is_true(kind);
+            let was_not_true = !status.conditions.is_true(kind);
             self.recorder.outcome(
                 &self.regarding(&shared),
                 reasons,
                 success,
-                &result.clone().map(|wrote| wrote || is_news),
+                &result.clone().map(|wrote| wrote || was_not_true),
             );
             let (suffix, message) =
                 result.as_ref().map_or_else(|error| ("Failed", error.to_string()), |_| ("Succeed", success.into()));

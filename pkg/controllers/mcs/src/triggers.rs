@@ -15,15 +15,19 @@ impl Services {
         self.queue.follow(&self.imported, |_, slice| origin_of_slice(slice));
         self.on(&self.shared, |this, change| {
             if change.differs(|old, new| old.metadata.generation == new.metadata.generation) {
-                this.hub.clusters.all().iter().for_each(|it| this.members.add(Key::of(&it.metadata), Priority::Fresh));
+                for cluster in this.hub.clusters.all() {
+                    this.members.add(Key::of(&cluster.metadata), Priority::Fresh);
+                }
             }
         });
         self.on(&self.hub.works, |this, change| {
             let is_edit = change.differs(|old, new| {
                 old.metadata.generation == new.metadata.generation && old.metadata.labels == new.metadata.labels
             });
-            for (key, _) in change.sides().filter(|_| is_edit).filter_map(|work| key_and_role(work)) {
-                this.queue.add(key, change.priority(Priority::Fresh));
+            if is_edit {
+                for (key, _) in change.sides().filter_map(|work| key_and_role(work)) {
+                    this.queue.add(key, change.priority(Priority::Fresh));
+                }
             }
             let [was, is] = [change.old, change.new].map(|side| side.filter(|work| feeds::exports(work)));
             if let Some(work) = was.xor(is) {
@@ -47,7 +51,11 @@ impl Services {
             }
         });
         let this = self.this.clone();
-        self.hub.on_membership(move |_| this.upgrade().into_iter().for_each(|this| this.enqueue_all()));
+        self.hub.on_membership(move |_| {
+            if let Some(this) = this.upgrade() {
+                this.enqueue_all();
+            }
+        });
     }
 
     pub(crate) fn on<T: Cached>(
@@ -56,13 +64,17 @@ impl Services {
         handler: impl Fn(&Self, &Change<'_, T>) + Send + Sync + 'static,
     ) {
         let this = self.this.clone();
-        store.on_change(move |change| this.upgrade().into_iter().for_each(|this| handler(&this, change)));
+        store.on_change(move |change| {
+            if let Some(this) = this.upgrade() {
+                handler(&this, change);
+            }
+        });
     }
 
     pub(crate) fn enqueue_all(&self) {
         let shared = self.shared.all().into_iter().map(|shared| Key::of(&shared.metadata));
-        shared
-            .chain(self.works.terms().into_iter().map(|(key, _)| key))
-            .for_each(|key| self.queue.add(key, Priority::Fresh));
+        for key in shared.chain(self.works.terms().into_iter().map(|(key, _)| key)) {
+            self.queue.add(key, Priority::Fresh);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What each namespace uses. It is derived from stored bindings, so a write that fails charges nothing.
+//! Tracks each namespace's resource usage. Usage is derived from stored bindings, so a failed write charges nothing.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,15 +12,16 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 pub struct QuotaUsage {
     by_namespace: Index<String, FederatedResourceQuota>,
     used: DashMap<String, ResourceList>,
-    turns: DashMap<String, Arc<Mutex<()>>>,
+    locks: DashMap<String, Arc<Mutex<()>>>,
     has_room_grown: AtomicBool,
 }
 
-/// The turn to make a namespace's usage grow. It is held until the binding is stored.
+/// A lock on a namespace's usage. It is held until the binding is stored, so that two bindings cannot both be given the
+/// same remaining quota.
 pub struct QuotaReservation {
     quotas: Vec<Arc<FederatedResourceQuota>>,
     used: ResourceList,
-    _turn: OwnedMutexGuard<()>,
+    _lock: OwnedMutexGuard<()>,
 }
 
 impl QuotaReservation {
@@ -37,10 +38,10 @@ impl QuotaUsage {
     ) -> Arc<Self> {
         let by_namespace = quotas.index(|quota| [quota.metadata.namespace().to_owned()]);
         let ledger =
-            Arc::new(Self { by_namespace, used: DashMap::new(), turns: DashMap::new(), has_room_grown: false.into() });
+            Arc::new(Self { by_namespace, used: DashMap::new(), locks: DashMap::new(), has_room_grown: false.into() });
         let this = ledger.clone();
         quotas.on_change(move |change| {
-            this.turns.remove_if(&change.key.namespace, |namespace, _| !this.limits(namespace));
+            this.locks.remove_if(&change.key.namespace, |namespace, _| !this.limits(namespace));
             this.has_room_grown.fetch_or(change.differs(|old, new| old.spec == new.spec), Ordering::Relaxed);
         });
         let this = ledger.clone();
@@ -73,14 +74,14 @@ impl QuotaUsage {
         self.by_namespace.contains(namespace)
     }
 
-    /// Waits for the namespace's turn.
+    /// Waits for the namespace's lock, and returns its quotas and current usage.
     pub async fn account(&self, namespace: &String) -> QuotaReservation {
-        let turn = self.turns.entry(namespace.clone()).or_default().clone();
-        let turn = release_worker_while(turn.lock_owned()).await;
-        QuotaReservation { quotas: self.by_namespace.get(namespace), used: self.used(namespace), _turn: turn }
+        let lock = self.locks.entry(namespace.clone()).or_default().clone();
+        let lock = release_worker_while(lock.lock_owned()).await;
+        QuotaReservation { quotas: self.by_namespace.get(namespace), used: self.used(namespace), _lock: lock }
     }
 
-    /// Whether a refused workload may fit now. It says so once.
+    /// Whether a quota has changed or usage has fallen since the last call, so that a refused workload may now fit.
     pub fn has_room_grown(&self) -> bool {
         self.has_room_grown.swap(false, Ordering::Relaxed)
     }

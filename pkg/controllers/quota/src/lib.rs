@@ -11,7 +11,7 @@ use convoy_runtime::{Error, HubCache, Index, Key, Priority, Queue, Recorder, Reg
 pub use self::ledger::{QuotaReservation, QuotaUsage};
 
 const WORKERS: usize = 4;
-/// A burst of reports from members goes into few writes of the status.
+/// This delay gathers a burst of status changes from members into a few writes of the quota's status.
 const STATUS_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug)]
@@ -38,19 +38,30 @@ fn quota_of(work: &Work) -> Option<Key> {
 impl Allowances {
     /// Adds handlers to the hub's cache, which must not be loading yet. The caller watches [`Self::quotas`].
     pub fn new(hub: &Arc<HubCache>, recorder: Recorder, parts: Config) -> Arc<Self> {
-        let (quotas, queue) =
-            (Store::new(&hub.client, Resource::of::<FederatedResourceQuota>()), Queue::new("federatedResourceQuota"));
-        let (works, adding) = (hub.works.index(quota_of), queue.clone());
-        let on_usage = move |quota| adding.add_after(quota, Priority::Status, STATUS_DELAY);
-        // At once, since whoever sees a workload run expects to see it charged.
+        let quotas = Store::new(&hub.client, Resource::of::<FederatedResourceQuota>());
+        let queue = Queue::new("federatedResourceQuota");
+        let works = hub.works.index(quota_of);
+        // A change in the charged usage is enqueued without delay, because a user who sees a workload running expects
+        // to see it charged.
         let adding = queue.clone();
         let on_charge = move |quota| adding.add(quota, Priority::Fresh);
         let ledger = parts.enforces.then(|| QuotaUsage::new(hub, &quotas, on_charge));
         queue.follow(&quotas, |key, _| Some(key.clone()));
-        // A member's status is written through this same cache.
-        hub.works.on_change(move |change| change.sides().filter_map(|work| quota_of(work)).for_each(&on_usage));
-        let (adding, all) = (queue.clone(), quotas.clone());
-        hub.on_membership(move |_| all.all().iter().for_each(|it| adding.add(Key::of(&it.metadata), Priority::Resync)));
+        // `Queue::follow` would skip this process's own writes, but the executor writes a Work's status through this
+        // same cache.
+        let adding = queue.clone();
+        hub.works.on_change(move |change| {
+            for quota in change.sides().filter_map(|work| quota_of(work)) {
+                adding.add_after(quota, Priority::Status, STATUS_DELAY);
+            }
+        });
+        let adding = queue.clone();
+        let known = quotas.clone();
+        hub.on_membership(move |_| {
+            for quota in known.all() {
+                adding.add(Key::of(&quota.metadata), Priority::Resync);
+            }
+        });
         Arc::new(Self { quotas, ledger, hub: hub.clone(), recorder, parts, works, queue })
     }
 

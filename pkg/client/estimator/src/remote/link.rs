@@ -1,8 +1,9 @@
-//! What is kept for one cluster's estimator: its connection, or the pause after a failure. Time is an argument.
+//! The state of one cluster's estimator: its connection, or the backoff after a failure. Time is an argument.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::sync::OnceCell;
 
 use super::connection::{Connection, Failure};
@@ -10,6 +11,8 @@ use super::directory::Address;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF).without_max_times();
 
 /// Filled by the first of the calls that share it.
 pub(super) type Slot = Arc<OnceCell<Connection>>;
@@ -18,18 +21,18 @@ pub(super) type Slot = Arc<OnceCell<Connection>>;
 pub(super) struct Link {
     addresses: Vec<Address>,
     slot: Slot,
-    /// The length of the last pause, and its end.
-    pause: Option<(Duration, Instant)>,
+    /// While the estimator is down: the delays still to come, and when the current delay ends.
+    backoff: Option<(ExponentialBackoff, Instant)>,
     complaint: String,
 }
 
 impl Link {
-    /// The connection for a call, or `None` during a pause. After a pause, one call goes ahead alone.
+    /// The connection for a call, or `None` during a backoff. When a backoff ends, a single call tries the estimator.
     pub fn begin(&mut self, addresses: &[Address], now: Instant, timeout: Duration) -> Option<Slot> {
         if self.addresses != addresses {
             *self = Self { addresses: addresses.to_vec(), ..Self::default() };
         }
-        match &mut self.pause {
+        match &mut self.backoff {
             Some((_, end)) if now < *end => return None,
             Some((_, end)) => *end = now + timeout,
             None => {}
@@ -40,17 +43,19 @@ impl Link {
         Some(self.slot.clone())
     }
 
-    /// Records how a call ended. Returns its failure if that is news.
+    /// Records how a call ended. Returns its failure if that differs from the previous call's.
     pub fn end(&mut self, slot: &Slot, failure: Option<&Failure>, now: Instant) -> Option<&str> {
         // Calls that fail together count once.
         if !Arc::ptr_eq(slot, &self.slot) {
             return None;
         }
         if let Some(Failure::Down(_)) = failure {
-            let length = self.pause.map_or(FIRST_BACKOFF, |(last, _)| MAX_BACKOFF.min(last * 2));
-            (self.pause, self.slot) = (Some((length, now + length)), Slot::default());
+            let mut delays = self.backoff.take().map_or_else(|| BACKOFF.build(), |(delays, _)| delays);
+            let end = now + delays.next().unwrap_or(MAX_BACKOFF);
+            self.backoff = Some((delays, end));
+            self.slot = Slot::default();
         } else {
-            self.pause = None;
+            self.backoff = None;
         }
         let complaint = failure.map(ToString::to_string).unwrap_or_default();
         let is_news = !complaint.is_empty() && complaint != self.complaint;

@@ -11,7 +11,7 @@ use crate::{Error, RawObject, Resource};
 #[derive(Debug)]
 pub struct Unstructured {
     pub meta: ObjectMeta,
-    /// Of everything but the metadata and the status.
+    /// A hash of everything but the metadata and the status.
     pub content_hash: String,
     json: RawJson,
 }
@@ -19,18 +19,21 @@ pub struct Unstructured {
 impl Unstructured {
     /// The whole object, with `apiVersion` and `kind`.
     pub fn value(&self) -> Value {
-        // It was parsed once already, on its way in.
+        // This cannot fail, because the JSON was parsed when the object entered the cache.
         self.json.parse().unwrap_or_default()
     }
 
-    /// The object to edit and send back. Its cached `managedFields` are partial; with none, the server keeps its own.
+    /// The object in a form to edit and send back. `managedFields` is removed, because the cached list is partial, and
+    /// the API server keeps its own list when a request has none.
     pub fn to_replace(&self) -> Value {
         let mut object = self.value();
-        object["metadata"].as_object_mut().into_iter().for_each(|metadata| _ = metadata.remove("managedFields"));
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("managedFields");
+        }
         object
     }
 
-    /// False if only the status or the bookkeeping of the API server differs.
+    /// True if the objects are equal, or differ only in their status or in the API server's bookkeeping.
     pub fn same_apart_from_status(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);
         self.content_hash == other.content_hash
@@ -47,7 +50,8 @@ impl Cached for Unstructured {
     }
 }
 
-/// A [`Unstructured`] in a fraction of the memory, for a cache that no index and no scan reads.
+/// An [`Unstructured`] in a fraction of the memory. Each read parses the metadata again, so this suits only a cache
+/// that is not indexed or scanned.
 pub struct PackedUnstructured {
     content_hash: String,
     json: RawJson,
@@ -62,8 +66,10 @@ impl PackedUnstructured {
 
 impl Cached for PackedUnstructured {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
-        // Applying needs the server-side appliers. Rendering a Service needs to know who set its node ports.
-        let (text, is_service) = (raw.json.text(), resource.api_version == "v1" && resource.kind == "Service");
+        // Most of `managedFields` is dropped to save memory. Applying needs only the managers that use server-side
+        // apply. A Service keeps all its managers, because rendering needs to know who set its node ports.
+        let text = raw.json.text();
+        let is_service = resource.api_version == "v1" && resource.kind == "Service";
         let text = if is_service { text } else { with_appliers_only(&text)?.into() };
         let mut fields: serde_json::Map<String, Value> = serde_json::from_str(&text)?;
         let (metadata, status) = (fields.remove("metadata").unwrap_or_default(), fields.remove("status"));
@@ -80,7 +86,8 @@ impl Cached for PackedUnstructured {
     }
 }
 
-/// Cuts the other field managers out of the text. As a tree they would be the greater part of most objects.
+/// Removes the field managers that do not use server-side apply. This works on the text, because as a parsed tree those
+/// entries would be the greater part of most objects.
 fn with_appliers_only(text: &str) -> serde_json::Result<String> {
     #[derive(Deserialize)]
     struct Head<'a> {

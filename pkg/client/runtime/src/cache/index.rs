@@ -43,7 +43,8 @@ impl<Term: Eq + Hash + Clone, T> Index<Term, T> {
         self.0.get(term).map(|objects| objects.values().cloned().collect()).unwrap_or_default()
     }
 
-    /// The objects of each term whose first object passes, for a test that comes out the same for all of a term.
+    /// The objects of each term whose first object satisfies `passes`. The predicate must give the same result for all
+    /// objects of a term.
     pub fn where_first(&self, passes: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
         let groups = self.0.iter().filter(|objects| objects.values().next().is_some_and(|first| passes(first)));
         groups.flat_map(|objects| objects.values().cloned().collect::<Vec<_>>()).collect()

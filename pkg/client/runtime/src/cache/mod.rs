@@ -51,7 +51,8 @@ macro_rules! cached_as_typed {
 cached_as_typed!(Cluster, ClusterProfile, PropagationPolicy, StagedRollout, WorkloadRebalancer);
 cached_as_typed!(CronFederatedHPA, FederatedHPA, FederatedResourceQuota, MultiClusterService, ServiceImport);
 
-// There are many of the next two. A clone has none of the spare capacity that parsing leaves in each list.
+// A hub has many bindings and Works, so both are cloned after parsing. A clone drops the spare capacity that parsing
+// leaves in each list.
 impl Cached for ResourceBinding {
     fn decode(raw: &RawObject, _: &Resource) -> Result<Self, Error> {
         let Body { spec, status } = &raw.decode::<Body<BindingSpec, BindingStatus>>()?;
@@ -126,18 +127,19 @@ impl<T> Change<'_, T> {
         self.old.into_iter().chain(self.new)
     }
 
-    /// Whether the object came, went, or changed in the part that `same` compares.
+    /// Whether the object was created, was deleted, or changed in the part that `same` compares.
     pub fn differs(&self, same: impl Fn(&T, &T) -> bool) -> bool {
         !matches!((self.old, self.new), (Some(old), Some(new)) if same(old, new))
     }
 
-    /// What was there at the start waits behind real changes.
+    /// The priority at which to enqueue this change. Objects from the initial list get the lowest priority, so that a
+    /// restart does not delay real changes.
     pub fn priority(&self, of_a_change: Priority) -> Priority {
         if self.cause == Cause::InitialList { Priority::Resync } else { of_a_change }
     }
 }
 
-/// The objects of one kind, or of a namespaced kind and its cluster-scoped twin.
+/// The cached objects of one kind, or of a namespaced kind and its cluster-scoped variant.
 pub struct Store<T> {
     client: Client,
     resources: Vec<Resource>,
@@ -162,12 +164,13 @@ impl<T: Cached> Store<T> {
         Arc::new(Self { label: Some(label), ..Self::build(client, vec![resource]) })
     }
 
-    /// Holds only one namespace, or one name, or both. What is empty in `part` stands for any.
+    /// Holds only one namespace, or one name, or both. An empty namespace or name in `part` matches any.
     pub fn filtered(client: &Client, resource: Resource, part: Key) -> Arc<Self> {
         Arc::new(Self { part, ..Self::build(client, vec![resource]) })
     }
 
-    /// Holds only what `is_wanted` when it is seen. What becomes wanted later takes a [`Store::backfill`].
+    /// Holds only the objects that satisfy `is_wanted` when they are listed or change. An object that becomes wanted
+    /// later must be loaded with [`Store::backfill`].
     pub fn of_wanted(
         client: &Client,
         resource: Resource,
@@ -177,9 +180,15 @@ impl<T: Cached> Store<T> {
     }
 
     fn build(client: &Client, resources: Vec<Resource>) -> Self {
-        let (state, searches) = (State::new(resources.len()), Searches::default());
-        let (part, is_wanted) = (Key::default(), Box::new(|_: &ObjectMeta| true));
-        Self { client: client.clone(), resources, label: None, part, is_wanted, searches, state }
+        Self {
+            client: client.clone(),
+            state: State::new(resources.len()),
+            resources,
+            label: None,
+            part: Key::default(),
+            is_wanted: Box::new(|_| true),
+            searches: Searches::default(),
+        }
     }
 
     /// The resource that holds objects of this namespace.
@@ -197,7 +206,8 @@ impl<T: Cached> Store<T> {
         self.state.get(key)?.ok()
     }
 
-    /// An unreadable object is present: nothing may be removed on the grounds that it is gone.
+    /// An object that exists but could not be decoded. [`Store::get`] returns `None` for it, so check this before
+    /// removing anything on the grounds that the object is gone.
     pub fn unreadable(&self, key: &Key) -> Option<Arc<Unreadable>> {
         self.state.get(key)?.err()
     }

@@ -1,4 +1,4 @@
-//! Reads objects that a store passed over before they were wanted.
+//! Backfills a store with the objects that it skipped before they were wanted.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -32,7 +32,7 @@ pub(super) struct Searches {
 }
 
 impl Searches {
-    /// The caller reads at least all of this, and then calls [`Self::end`].
+    /// Takes the pending filters. The caller lists at least the objects that they match, and then calls [`Self::end`].
     pub fn begin(&self) -> BTreeSet<ListFilter> {
         std::mem::replace(&mut *self.pending.lock(), Pending { is_under_way: true, ..Pending::default() }).sought
     }
@@ -55,7 +55,7 @@ impl ListFilter {
 }
 
 impl<T: Cached> Store<T> {
-    /// Has the wanted objects among these brought in, as changes.
+    /// Asks the watch task to list the objects that match the filter. Handlers see the wanted objects as changes.
     pub fn backfill(&self, sought: ListFilter) {
         if self.state.get(&sought.key).is_none() {
             self.searches.pending.lock().sought.insert(sought);
@@ -69,7 +69,8 @@ impl<T: Cached> Store<T> {
         pending.is_under_way || !pending.sought.is_empty()
     }
 
-    /// Runs between two events of the watch, so that no deletion can overtake what is found.
+    /// Lists the pending filters. This runs between two events of the watch. Otherwise an object's deletion could be
+    /// handled first, and the list would then put the object back into the cache.
     pub(super) async fn search(&self, feed: usize) -> Result<(), Error> {
         let resource = &self.resources[feed];
         let searches = self.searches.begin().into_iter().map(async |sought| {

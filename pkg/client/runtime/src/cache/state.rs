@@ -27,7 +27,8 @@ struct Writer<T> {
     seen: Vec<u64>,
 }
 
-/// A feed is one list and watch. Twin kinds have two: namespaced, then cluster-scoped.
+/// A feed is one list and watch. A kind with a cluster-scoped variant has two feeds: first the namespaced kind's, then
+/// the variant's.
 pub(super) struct State<T> {
     entries: DashMap<Key, Entry<T>>,
     writer: Mutex<Writer<T>>,
@@ -76,7 +77,8 @@ impl<T> State<T> {
         self.heard.lock().iter().min().copied()
     }
 
-    /// The answer to a write. If the watch is past it, the object may have been deleted since.
+    /// Stores the response to a write. It is ignored if the watch has already passed its resource version, because the
+    /// object may have been deleted since.
     pub fn written(&self, key: &Key, version: u64, contents: Contents<T>) {
         let writer = self.writer.lock();
         if version > writer.seen[self.feed_of(&key.namespace)] && self.is_older(key, version) {
@@ -99,7 +101,9 @@ impl<T> State<T> {
         let mut writer = self.writer.lock();
         if version < writer.seen[feed] {
             let of_feed = self.entries.iter_mut().filter(|entry| self.feed_of(&entry.key().namespace) == feed);
-            of_feed.for_each(|mut entry| entry.version = 0);
+            for mut entry in of_feed {
+                entry.version = 0;
+            }
             writer.seen[feed] = 0;
         }
     }
@@ -113,7 +117,7 @@ impl<T> State<T> {
         }
     }
 
-    /// Drops what the list lacks, except own writes that came after it.
+    /// Drops the cached objects that the list did not contain, except those that this process wrote after the list.
     pub fn end_list(&self, feed: usize, version: u64, listed: &HashSet<Key>) {
         let mut writer = self.writer.lock();
         writer.seen[feed] = version;
@@ -149,7 +153,7 @@ impl<T> State<T> {
             unreadable: new.as_ref().and_then(|contents| contents.as_ref().err()).map(Arc::as_ref),
             cause,
         };
-        // Each key that a handler enqueues is logged inside this span, which so says why it was enqueued.
+        // Each key that a handler enqueues is logged inside this span, so the log shows which change enqueued it.
         let kind = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
         let _span = tracing::debug_span!(parent: None, "change", kind, object = %key, ?cause).entered();
         exit_on_panic(|| {

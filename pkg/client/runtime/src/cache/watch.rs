@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_api::{Metadata, RawJson};
 use futures::{StreamExt, TryStreamExt};
 use http::Method;
@@ -21,7 +22,7 @@ use super::state::Contents;
 use super::{Cached, ListFilter, Store, Unreadable};
 use crate::metrics::{Ages, Aging};
 use crate::resource::escape;
-use crate::{Client, Error, Key, RawObject, Resource, Task, metrics};
+use crate::{Client, Error, Key, RawObject, RecentWarnings, ReconcileError, Resource, Task, metrics};
 
 static LISTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("convoy_cache_lists_total", "Full lists that caches made", &["result"]));
@@ -33,10 +34,15 @@ static STALENESS: LazyLock<Ages> = LazyLock::new(|| {
     Ages::new("convoy_cache_staleness_seconds", help, "member_cluster")
 });
 
+/// Shared by all stores, because every watch on an API server fails when that server goes down.
+static WARNINGS: LazyLock<RecentWarnings> = LazyLock::new(RecentWarnings::default);
+
 const PAGE: u32 = 500;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
-/// A watch that lasted this long was healthy, and the pause starts over.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF).without_max_times();
+/// A watch that lasted this long was healthy, so the backoff starts over.
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
 /// Several times the largest object that etcd takes by default.
 const MAX_EVENT_BYTES: usize = 32 << 20;
@@ -62,7 +68,8 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
-/// Most events are echoes of own writes, of which no more need be read.
+/// The identity and version of an event's object. Most events echo this process's own writes, and for those the rest of
+/// the object need not be parsed.
 #[derive(Deserialize)]
 struct Stamped {
     metadata: Stamp,
@@ -101,7 +108,11 @@ impl<T: Cached> Store<T> {
     }
 
     async fn follow(&self, feed: usize) {
-        let (kind, mut pause) = (&self.resources[feed].kind, FIRST_BACKOFF);
+        let kind = &self.resources[feed].kind;
+        let member = self.client.member();
+        let mut backoff = BACKOFF.build();
+        // The shortest delay is only for restarting a watch that had been healthy, so it is consumed here.
+        let mut delay = backoff.next().unwrap_or(MAX_BACKOFF);
         loop {
             let started = Instant::now();
             let listed = self.list(feed).await;
@@ -114,14 +125,31 @@ impl<T: Cached> Store<T> {
             FAILURES.with_label_values(&[if has_expired { "expired" } else { "error" }]).inc();
             if has_expired {
                 tracing::debug!(kind, "the watch expired");
-            } else if error.is_not_found() && pause == MAX_BACKOFF {
+            } else if error.is_not_found() && delay == MAX_BACKOFF {
                 tracing::debug!(kind, "the kind is still not served");
+            } else if self.is_warning_due(kind, &error) {
+                tracing::warn!(kind, member, %error, "the watch failed, and will start again");
             } else {
-                tracing::warn!(kind, %error, "the watch failed, and will start again");
+                tracing::debug!(kind, member, %error, "the watch failed, and will start again");
             }
-            pause = if started.elapsed() > HEALTHY_AFTER { FIRST_BACKOFF } else { (pause * 2).min(MAX_BACKOFF) };
-            tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            if started.elapsed() > HEALTHY_AFTER {
+                backoff = BACKOFF.build();
+            }
+            delay = backoff.next().unwrap_or(MAX_BACKOFF);
+            // The jitter shortens the delay. backon's own jitter would lengthen it beyond the maximum.
+            tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
+    }
+
+    /// Whether this failure has not been logged as a warning for this API server lately.
+    fn is_warning_due(&self, kind: &str, error: &Error) -> bool {
+        // Each kind that is not served is a cause of its own, although the message of a 404 does not name the kind.
+        let cause = if error.is_not_found() {
+            format!("{kind} is not served")
+        } else {
+            ReconcileError::from(error.clone()).cause()
+        };
+        WARNINGS.is_due(format!("{}: {cause}", self.client.member()), Instant::now())
     }
 
     fn selector(&self) -> String {
@@ -141,7 +169,8 @@ impl<T: Cached> Store<T> {
 
     async fn list(&self, feed: usize) -> Result<u64, Error> {
         let resource = &self.resources[feed];
-        let (mut listed, mut token) = (HashSet::new(), String::new());
+        let mut listed = HashSet::new();
+        let mut token = String::new();
         self.searches.begin();
         loop {
             let page = self.page(&resource.collection(&self.part.namespace), &self.selector(), &token).await?;
@@ -164,14 +193,14 @@ impl<T: Cached> Store<T> {
 
     async fn stream_until_failure(&self, feed: usize, mut version: u64) -> Error {
         loop {
-            // Spread out, so that the watches of a fleet do not all reconnect together.
+            // The timeout is random, so that the watches of a fleet do not all reconnect together.
             let seconds = fastrand::u64(300..600);
             let limit = Duration::from_secs(seconds + 30);
             let streamed = tokio::time::timeout(limit, self.stream(feed, &mut version, seconds)).await;
             if let Err(error) = streamed.unwrap_or(Err(Error::Timeout(limit))) {
                 return error;
             }
-            // A server that is shutting down ends each watch at once.
+            // A server that is shutting down ends each watch at once. Without this delay, the loop would spin.
             tokio::time::sleep(FIRST_BACKOFF).await;
         }
     }
@@ -201,18 +230,19 @@ impl<T: Cached> Store<T> {
         }
     }
 
-    /// Gives the event's resource version.
+    /// Applies one watch event to the store, and returns the event's resource version.
     fn take_event(&self, feed: usize, line: &str) -> Result<u64, Error> {
         let Event { kind, object } = serde_json::from_str(line)?;
         if kind == "ERROR" {
             return Err(Error::Api(serde_json::from_str(object.get())?));
         }
         let Stamp { namespace, name, resource_version } = serde_json::from_str::<Stamped>(object.get())?.metadata;
-        let (key, version) = (Key { namespace, name }, resource_version.parse().unwrap_or_default());
+        let key = Key { namespace, name };
+        let version = resource_version.parse().unwrap_or_default();
         self.state.hear(feed);
         if kind != "BOOKMARK" {
-            let is_news = kind != "DELETED" && self.state.is_older(&key, version);
-            let raw = is_news.then(|| RawObject::new(object.to_owned().into())).transpose()?;
+            let needs_decoding = kind != "DELETED" && self.state.is_older(&key, version);
+            let raw = needs_decoding.then(|| RawObject::new(object.to_owned().into())).transpose()?;
             let wanted = raw.filter(|raw| (self.is_wanted)(&raw.meta));
             self.state.watched(&key, version, || wanted.map(|raw| Self::contents(&raw, &self.resources[feed])));
         }

@@ -1,4 +1,4 @@
-//! Writes, and live reads, whose answers go into the store.
+//! Writes and live reads. Their responses go into the store, except that of [`Store::fetch`].
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::{Cached, Store};
 use crate::{Delete, Error, Key, RawObject};
 
 impl<T: Cached> Store<T> {
-    /// Asks the server, for a decision that an old view must not make.
+    /// Reads the object from the API server, for a decision that must not be made from a stale cache.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Arc<T>>, Error> {
         let resource = self.resource(&key.namespace);
         let live = self.client.get(resource, key).await?;
@@ -50,7 +50,7 @@ impl<T: Cached> Store<T> {
         self.remember(&self.client.patch(self.resource(meta.namespace()), &Key::of(meta), "", &patch).await?)
     }
 
-    /// Does nothing where the object has none of them, or is gone.
+    /// Removes these finalizers. Does nothing if the object has none of them, or is gone.
     pub async fn remove_finalizers(&self, meta: &ObjectMeta, finalizers: &[&str]) -> Result<(), Error> {
         let present = meta.finalizers.as_deref().unwrap_or_default();
         let kept: Vec<_> = present.iter().filter(|finalizer| !finalizers.contains(&finalizer.as_str())).collect();
@@ -74,7 +74,8 @@ impl<T: Cached> Store<T> {
     fn remember(&self, raw: &RawObject) -> Result<Arc<T>, Error> {
         let meta = &raw.meta;
         let contents = Self::contents(raw, self.resource(meta.namespace()));
-        // Such an answer may carry the version of the deletion, whose event must not be taken for an echo.
+        // The response for an object that is being deleted and has no finalizers may carry the resource version of the
+        // deletion. If it were cached, the watch's DELETED event would be ignored as the echo of this write.
         let may_be_gone = meta.is_terminating() && meta.finalizers.as_ref().is_none_or(Vec::is_empty);
         if !may_be_gone && self.label.is_none_or(|(key, value)| meta.label(key) == Some(value)) {
             self.state.written(&Key::of(meta), meta.version(), contents.clone());

@@ -30,7 +30,7 @@ impl Ages {
         ages
     }
 
-    /// Until `subject` is dropped.
+    /// Reports the age of `subject` under this label, until `subject` is dropped.
     pub fn track<T: Aging + 'static>(&self, label: &str, subject: &Arc<T>) {
         let mut tracked = self.tracked.lock();
         if tracked.len() == tracked.capacity() {
@@ -46,13 +46,16 @@ impl Collector for Ages {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let (tracked, mut oldest) = (self.tracked.lock(), HashMap::<&str, Duration>::new());
+        let tracked = self.tracked.lock();
+        let mut oldest = HashMap::<&str, Duration>::new();
         for (label, subject) in tracked.iter().filter_map(|(label, subject)| Some((label, subject.upgrade()?))) {
             let age = oldest.entry(label).or_default();
             *age = subject.since().map_or(*age, |since| since.elapsed().max(*age));
         }
         self.gauge.reset();
-        oldest.into_iter().for_each(|(label, age)| self.gauge.with_label_values(&[label]).set(age.as_secs_f64()));
+        for (label, age) in oldest {
+            self.gauge.with_label_values(&[label]).set(age.as_secs_f64());
+        }
         self.gauge.collect()
     }
 }

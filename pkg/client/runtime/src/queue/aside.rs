@@ -25,7 +25,8 @@ impl Drop for SteppedAside {
     }
 }
 
-/// For a wait that other keys do not share, such as a turn at one kind's scripts. They are served meanwhile.
+/// Awaits `wait` without counting against the queue's workers, so that other keys are reconciled meanwhile. Use it for
+/// a wait that other keys do not share, such as for a permit to run one kind's scripts.
 pub async fn release_worker_while<T>(wait: impl Future<Output = T>) -> T {
     let mut wait = std::pin::pin!(wait);
     if let Some(done) = wait.as_mut().now_or_never() {
@@ -49,7 +50,9 @@ mod tests {
     #[tokio::test]
     async fn keys_that_wait_aside_do_not_starve_a_queue_of_one_worker() {
         let (queue, (done, mut finished)) = (Queue::new("test"), mpsc::unbounded_channel());
-        ["stuck-1", "stuck-2", "free"].iter().for_each(|name| queue.add(Key::new("", name), Priority::Fresh));
+        for name in ["stuck-1", "stuck-2", "free"] {
+            queue.add(Key::new("", name), Priority::Fresh);
+        }
         let reconcile = |key: Key| {
             let done = done.clone();
             async move {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::Instant;
 
 use super::QueueKey;
@@ -13,20 +14,28 @@ use crate::priority::Turns;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// Short enough that a fault fixed by hand, with no event to announce it, is soon noticed.
 const LAST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LAST_RETRY).without_max_times();
+
+/// Rounds to the nearest millisecond. backon multiplies in `f32`, so twice 20 ms comes out as 39.999999 ms.
+fn whole_millis(delay: Duration) -> Duration {
+    let delay = delay + Duration::from_micros(500);
+    Duration::new(delay.as_secs(), delay.subsec_millis() * 1_000_000)
+}
 
 /// First in, first out within a tenant, and round robin between tenants.
-struct Lane<K> {
+struct FairQueue<K> {
     tenants: HashMap<String, VecDeque<K>>,
     rotation: VecDeque<String>,
 }
 
-impl<K> Default for Lane<K> {
+impl<K> Default for FairQueue<K> {
     fn default() -> Self {
         Self { tenants: HashMap::new(), rotation: VecDeque::new() }
     }
 }
 
-impl<K: QueueKey> Lane<K> {
+impl<K: QueueKey> FairQueue<K> {
     fn push(&mut self, key: K) {
         if let Some(keys) = self.tenants.get_mut(key.tenant()) {
             keys.push_back(key);
@@ -57,23 +66,25 @@ pub(super) struct Started<K> {
 
 pub(super) struct Backlog<K> {
     /// By priority, then by rank.
-    lanes: [BTreeMap<Reverse<i32>, Lane<K>>; 3],
+    levels: [BTreeMap<Reverse<i32>, FairQueue<K>>; 3],
     rank: Box<dyn Fn(&K) -> i32 + Send>,
     turns: Turns,
-    /// The truth about what waits. A promoted key also stays in its old lane, and is skipped there.
+    /// The keys that are waiting. A key whose priority was raised also stays in `levels` at its old priority, and is
+    /// skipped there because this map disagrees.
     waiting: HashMap<K, (Priority, Instant)>,
-    /// With the priority at which the key was added again meanwhile.
+    /// The keys that are being reconciled, each with the priority at which it has been enqueued again meanwhile.
     running: HashMap<K, Option<Priority>>,
     delayed: HashMap<K, (Instant, Priority)>,
     timetable: BTreeSet<(Instant, K)>,
-    failures: HashMap<K, u32>,
+    /// The keys whose last reconcile failed.
+    failures: HashMap<K, ExponentialBackoff>,
 }
 
 impl<K: QueueKey> Backlog<K> {
     pub fn new(rank: Box<dyn Fn(&K) -> i32 + Send>) -> Self {
         Self {
             rank,
-            lanes: Default::default(),
+            levels: Default::default(),
             turns: Turns::default(),
             waiting: HashMap::new(),
             running: HashMap::new(),
@@ -102,7 +113,7 @@ impl<K: QueueKey> Backlog<K> {
             None => now,
         };
         self.waiting.insert(key.clone(), (priority, since));
-        self.lanes[priority as usize].entry(Reverse((self.rank)(&key))).or_default().push(key);
+        self.levels[priority as usize].entry(Reverse((self.rank)(&key))).or_default().push(key);
     }
 
     /// Of several delays for one key, the earliest time and the highest priority hold.
@@ -123,7 +134,7 @@ impl<K: QueueKey> Backlog<K> {
     }
 
     /// Takes the next key, if there is a free worker. Half of the workers are kept for fresh changes while any
-    /// other work runs, since that work may wait long for its turn at the server.
+    /// other work runs, since that work may wait a long time at the client's concurrency limit.
     pub fn start(&mut self, workers: usize, aside: usize, now: Instant) -> Option<Started<K>> {
         while self.next_due().is_some_and(|due| due <= now) {
             let (_, key) = self.timetable.pop_first()?;
@@ -136,17 +147,17 @@ impl<K: QueueKey> Backlog<K> {
         }
         let relaxed = busy < workers.div_ceil(2);
         loop {
-            let mut open = self.lanes.each_ref().map(|lane| !lane.is_empty());
+            let mut open = self.levels.each_ref().map(|level| !level.is_empty());
             if !open[0] && !relaxed {
                 open = [false; 3];
             }
-            let lane = self.turns.next(open)?;
-            let mut highest = self.lanes[lane].first_entry()?;
+            let level = self.turns.next(open)?;
+            let mut highest = self.levels[level].first_entry()?;
             let key = highest.get_mut().pop()?;
             if highest.get().rotation.is_empty() {
                 highest.remove();
             }
-            if self.waiting.get(&key).is_some_and(|(priority, _)| *priority as usize == lane) {
+            if self.waiting.get(&key).is_some_and(|(priority, _)| *priority as usize == level) {
                 let (priority, queued_at) = self.waiting.remove(&key)?;
                 self.running.insert(key.clone(), None);
                 return Some(Started { key, priority, queued_at });
@@ -158,10 +169,9 @@ impl<K: QueueKey> Backlog<K> {
         if succeeded {
             self.failures.remove(&key);
         } else {
-            let failures = self.failures.entry(key.clone()).or_default();
-            let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(*failures)).min(LAST_RETRY);
-            *failures = failures.saturating_add(1);
-            // What keeps failing must not crowd out what can succeed.
+            let backoff = self.failures.entry(key.clone()).or_insert_with(|| BACKOFF.build());
+            let delay = backoff.next().map_or(LAST_RETRY, whole_millis);
+            // A key that keeps failing drops to the lowest priority, so that it does not crowd out the other keys.
             let priority = if delay > Duration::from_secs(1) { Priority::Resync } else { priority };
             self.add_at(key.clone(), priority, now + delay);
         }
@@ -201,7 +211,9 @@ mod tests {
     fn a_higher_rank_goes_first_within_a_priority() {
         let (mut backlog, now) = (Backlog::new(Box::new(|key: &Key| key.name.parse().unwrap())), Instant::now());
         backlog.add(key("a/9"), Priority::Resync, now);
-        ["a/1", "b/-1", "a/5", "b/1"].iter().for_each(|name| backlog.add(key(name), Priority::Fresh, now));
+        for name in ["a/1", "b/-1", "a/5", "b/1"] {
+            backlog.add(key(name), Priority::Fresh, now);
+        }
         assert_eq!(drain(&mut backlog, now), ["a/5", "a/1", "b/1", "b/-1", "a/9"]);
     }
 
@@ -237,7 +249,9 @@ mod tests {
     #[test]
     fn a_backlog_of_resyncs_leaves_workers_for_a_fresh_change() {
         let (mut backlog, now) = (Backlog::new(Box::new(|_| 0)), Instant::now());
-        (0..10).for_each(|n| backlog.add(key(&format!("a/{n}")), Priority::Resync, now));
+        for n in 0..10 {
+            backlog.add(key(&format!("a/{n}")), Priority::Resync, now);
+        }
         assert_eq!(std::iter::from_fn(|| backlog.start(4, 0, now)).count(), 2);
         backlog.add(key("a/new"), Priority::Fresh, now);
         assert_eq!(backlog.start(4, 0, now).unwrap().key, key("a/new"));

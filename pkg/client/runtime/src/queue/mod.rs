@@ -47,7 +47,7 @@ pub(crate) fn queued_at() -> Instant {
 }
 
 pub trait QueueKey: Clone + Ord + Hash + Display + Send + Sync + 'static {
-    /// Tenants take turns, so that one busy namespace or cluster does not hold up the others.
+    /// Tenants are served round robin, so that one busy namespace or cluster does not hold up the others.
     fn tenant(&self) -> &str;
 }
 
@@ -118,7 +118,8 @@ impl<K: QueueKey> Queue<K> {
     /// A later call never postpones an earlier one, so this also coalesces changes within a bounded delay.
     pub fn add_after(&self, key: K, priority: Priority, delay: Duration) {
         tracing::debug!(queue = self.name, %key, ?priority, ?delay, "enqueued");
-        let (mut backlog, due) = (self.backlog.lock(), Instant::now() + delay);
+        let mut backlog = self.backlog.lock();
+        let due = Instant::now() + delay;
         if backlog.next_due().is_none_or(|next| due < next) {
             self.signals.wake.notify_one();
         }
@@ -133,8 +134,10 @@ impl<K: QueueKey> Queue<K> {
     ) {
         let queue = self.clone();
         store.on_change(move |change| {
-            for key in change.sides().filter(|_| change.cause != Cause::OwnWrite).filter_map(|it| keys(change.key, it))
-            {
+            if change.cause == Cause::OwnWrite {
+                return;
+            }
+            for key in change.sides().filter_map(|it| keys(change.key, it)) {
                 queue.add(key, change.priority(Priority::Fresh));
             }
         });
@@ -171,7 +174,8 @@ impl<K: QueueKey> Queue<K> {
     }
 
     fn finish(&self, Started { key, priority, .. }: Started<K>, result: Result<Action, ReconcileError>) {
-        let (queue, needs_retry) = (self.name, !matches!(result, Ok(_) | Err(ReconcileError::Terminal(_))));
+        let queue = self.name;
+        let needs_retry = !matches!(result, Ok(_) | Err(ReconcileError::Terminal(_)));
         match result {
             Ok(Action { requeue: Some((delay, priority)) }) => self.add_after(key.clone(), priority, delay),
             Ok(_) => {}

@@ -73,7 +73,7 @@ impl ReconcileError {
     }
 
     /// The same for every key that fails in one outage, although a server's messages may name the object.
-    pub(super) fn cause(&self) -> String {
+    pub(crate) fn cause(&self) -> String {
         match self {
             Self::Api(Error::Api(status)) if matches!(status.code, 401 | 429 | 500..) => status.code.to_string(),
             _ => self.to_string(),

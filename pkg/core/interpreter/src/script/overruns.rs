@@ -1,16 +1,21 @@
-//! The inputs on which one script ran out of time or memory. It is not run on them again until a pause has passed.
+//! The inputs on which one script ran out of time or memory. The script is not run on such an input again until a
+//! backoff has passed.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 /// Short, because a sound script can run out of time on a machine that is briefly overloaded.
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_mins(10);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF).without_max_times();
 const MAX_INPUTS: usize = 1024;
 
 struct Overrun {
     problem: String,
-    pause: Duration,
+    backoff: ExponentialBackoff,
     until: Instant,
 }
 
@@ -23,19 +28,20 @@ impl Overruns {
         self.0.is_empty()
     }
 
-    /// What went wrong, while the pause lasts.
+    /// What went wrong with this input, for as long as its backoff lasts.
     pub fn recall(&self, input: u64, now: Instant) -> Option<&str> {
         self.0.get(&input).filter(|overrun| now < overrun.until).map(|overrun| overrun.problem.as_str())
     }
 
     pub fn record(&mut self, input: u64, problem: String, now: Instant) {
-        let pause = self.0.remove(&input).map_or(FIRST_BACKOFF, |last| (last.pause * 2).min(MAX_BACKOFF));
+        let mut backoff = self.0.remove(&input).map_or_else(|| BACKOFF.build(), |last| last.backoff);
+        let until = now + backoff.next().unwrap_or(MAX_BACKOFF);
         if self.0.len() >= MAX_INPUTS
             && let Some(stalest) = self.0.iter().min_by_key(|(_, overrun)| overrun.until).map(|(input, _)| *input)
         {
             self.forget(stalest);
         }
-        self.0.insert(input, Overrun { problem, pause, until: now + pause });
+        self.0.insert(input, Overrun { problem, backoff, until });
     }
 
     pub fn forget(&mut self, input: u64) {
@@ -62,7 +68,9 @@ mod tests {
     #[test]
     fn the_oldest_inputs_make_room_for_new_ones() {
         let (mut overruns, start) = (Overruns::default(), Instant::now());
-        (0..1100).for_each(|input| overruns.record(input, String::new(), start + Duration::from_millis(input)));
+        for input in 0..1100 {
+            overruns.record(input, String::new(), start + Duration::from_millis(input));
+        }
         assert_eq!(overruns.0.len(), MAX_INPUTS);
         assert_eq!((overruns.recall(0, start), overruns.recall(1099, start)), (None, Some("")));
     }

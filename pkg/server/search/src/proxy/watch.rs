@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use convoy_member_client::Failure;
 use convoy_runtime::{Client, Error};
 use futures::future::join_all;
@@ -32,6 +33,8 @@ use convoy_member_client::gaps::{ClusterErrors, ask};
 const LONGEST: Duration = Duration::from_mins(30);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF).without_max_times();
 /// Several times the largest object that etcd takes by default.
 const MAX_EVENT_BYTES: usize = 32 << 20;
 const CHANGED: &str = "a cluster or namespace is no longer among those watched";
@@ -79,7 +82,9 @@ impl Fanout {
         }
         let (streams, followed) = (SelectAll::new(), BTreeSet::new());
         let mut merge = Merge { fanout: Arc::new(self), streams, followed, versions, recheck: Instant::now() + TICK };
-        sources.into_iter().zip(opened).for_each(|(source, events)| merge.follow(source, events));
+        for (source, events) in sources.into_iter().zip(opened) {
+            merge.follow(source, events);
+        }
         let lines = stream::unfold(Some(merge), |merge| async {
             let mut merge = merge?;
             let event = merge.next().await;
@@ -128,7 +133,7 @@ impl Merge {
         self.followed.insert(source.id.clone());
         let state = (self.fanout.clone(), self.versions.get(&source.id).cloned(), source, events);
         let endless = stream::unfold(state, |(fanout, version, source, mut events)| async move {
-            let mut pause = FIRST_BACKOFF;
+            let mut backoff = BACKOFF.build();
             loop {
                 if let Some(open) = &mut events
                     && let Some(event) = open.next().await
@@ -136,8 +141,7 @@ impl Merge {
                     let version = event.version().or(version);
                     return Some(((source.clone(), event), (fanout, version, source, events)));
                 }
-                sleep(pause).await;
-                pause = (pause * 2).min(MAX_BACKOFF);
+                sleep(backoff.next().unwrap_or(MAX_BACKOFF)).await;
                 events = fanout.open(&source, version.as_ref()).await.ok();
             }
         });
@@ -165,7 +169,9 @@ impl Merge {
                     if kept.len() < self.followed.len() {
                         return Event::expired(CHANGED);
                     }
-                    new.into_iter().for_each(|source| self.follow(source, None));
+                    for source in new {
+                        self.follow(source, None);
+                    }
                 }
             }
         }
