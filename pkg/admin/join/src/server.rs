@@ -1,15 +1,27 @@
 //! Requests to one API server, with errors that name the server and the object.
+//!
+//! kube's request builder checks each object's name and makes the path, and the runtime's [`Client`] sends the request.
+//! Each request is tried once, because a person is waiting for the result.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::{Cluster, Metadata, keys};
-use convoy_kubeconfig::{REQUEST_DEADLINE, describe};
+use convoy_kubeconfig::{REQUEST_DEADLINE, describe, is_status};
+use convoy_runtime::{Client, ClientOptions};
 use convoy_storage_client::MemberApi;
+use http::header::USER_AGENT;
+use http::{HeaderMap, HeaderValue};
+use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, TypeMeta};
-use kube::{Api, Client, Config, Resource};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, ObjectList, Patch, PatchParams, PostParams,
+    TypeMeta,
+};
+use kube::core::{Request, Status};
+use kube::{Config, Resource};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -28,10 +40,19 @@ pub struct Server {
 impl Server {
     pub fn new(role: &str, config: Config) -> Result<Self, Error> {
         let title = format!("the {role} ({})", endpoint(&config));
-        match convoy_kubeconfig::client(config.clone(), REQUEST_DEADLINE) {
-            Ok(client) => Ok(Self { client, config: config.into(), title }),
-            Err(error) => Err(failure(&title, "set up a client".to_owned(), &error)),
-        }
+        let options = ClientOptions {
+            timeout: REQUEST_DEADLINE,
+            connect_timeout: REQUEST_DEADLINE,
+            http1_only: true,
+            transport_error,
+            ..ClientOptions::default()
+        };
+        let client = Client::new(&config, &options);
+        let client = client.map_err(|error| failure(&title, "set up a client".to_owned(), &from_runtime(error)))?;
+        // The API server names the field manager after the user agent. With the client's default, what a user's command
+        // writes would be recorded as written by the controllers.
+        let headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(""))]);
+        Ok(Self { client: client.with_headers(headers), config: config.into(), title })
     }
 
     /// `namespace` is empty for a cluster-scoped kind.
@@ -50,7 +71,8 @@ impl Server {
         fields: &str,
     ) -> Result<Vec<DynamicObject>, Error> {
         let resource = ApiResource::erase::<K>(&());
-        let list = self.api(&resource, namespace).list(&ListParams::default().fields(fields)).await;
+        let request = requests_for(&resource, namespace).list(&ListParams::default().fields(fields));
+        let list = self.send::<ObjectList<DynamicObject>>(request).await;
         Ok(list.map_err(|error| failure(&self.title, format!("list {}", resource.plural), &error))?.items)
     }
 
@@ -64,7 +86,7 @@ impl Server {
     /// What would be lost with a namespace of this member, which the hub knows as `cluster`. `None` if nothing would.
     pub async fn contents_of(&self, namespace: &str, cluster: &str) -> Result<Option<String>, Error> {
         let contents = async {
-            let client = convoy_runtime::Client::new(&self.config, &convoy_runtime::ClientOptions::default())?;
+            let client = Client::new(&self.config, &ClientOptions::default())?;
             let catalog = convoy_runtime::Discovery::new(&client).refresh().await?;
             MemberApi { client: &client, catalog: &catalog }.contents_of_namespace(namespace, cluster).await
         };
@@ -80,16 +102,30 @@ impl Server {
     /// What tells this cluster from every other: the uid of its kube-system namespace.
     pub async fn id(&self) -> Result<String, Error> {
         let system = self.object::<Namespace>("", "kube-system");
-        let found = system.api().get(&system.name).await.map_err(|error| system.failure("read", &error))?;
+        let found = system.read().await.map_err(|error| system.failure("read", &error))?;
         Ok(found.metadata.uid().to_owned())
     }
 
-    fn api(&self, resource: &ApiResource, namespace: &str) -> Api<DynamicObject> {
-        if namespace.is_empty() {
-            Api::all_with(self.client.clone(), resource)
-        } else {
-            Api::namespaced_with(self.client.clone(), namespace, resource)
+    /// Sends a request and decodes the answer. The deadline applies to the start of the answer and then to each silence
+    /// within it, so that a long list can still arrive over a slow link.
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<T, kube::Error> {
+        let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
+        let (head, mut stream) = self.client.open_stream(request).await.map_err(from_runtime)?.into_parts();
+        let mut body = Vec::new();
+        while let Some(frame) = tokio::time::timeout(REQUEST_DEADLINE, stream.frame()).await.map_err(|_| timed_out())? {
+            if let Some(data) = frame.map_err(kube::Error::HyperError)?.data_ref() {
+                body.extend_from_slice(data);
+            }
         }
+        if head.status.is_client_error() || head.status.is_server_error() {
+            // A proxy in front of the server may answer with plain text, which is then the best explanation there is.
+            let as_text = |_| Status::failure(&String::from_utf8_lossy(&body), "").with_code(head.status.as_u16());
+            return Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(as_text).boxed()));
+        }
+        serde_json::from_slice(&body).map_err(kube::Error::SerdeError)
     }
 }
 
@@ -117,11 +153,16 @@ impl Object {
     }
 
     pub async fn get(&self) -> Result<Option<DynamicObject>, Error> {
-        self.api().get_opt(&self.name).await.map_err(|error| self.failure("read", &error))
+        match self.read().await {
+            Ok(object) => Ok(Some(object)),
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            Err(error) => Err(self.failure("read", &error)),
+        }
     }
 
     pub async fn create(&self, object: &DynamicObject, params: &PostParams) -> Result<DynamicObject, Error> {
-        self.api().create(params, object).await.map_err(|error| self.failure("create", &error))
+        let request = encode(object).and_then(|body| self.requests().create(params, body));
+        self.server.send(request).await.map_err(|error| self.failure("create", &error))
     }
 
     pub async fn patch(&self, patch: &Value) -> Result<(), Error> {
@@ -130,20 +171,25 @@ impl Object {
 
     pub async fn try_patch(&self, patch: &Value, dry_run: bool) -> Result<(), Error> {
         let params = PatchParams { dry_run, ..PatchParams::default() };
-        let patched = self.api().patch(&self.name, &params, &Patch::Merge(patch)).await;
+        let request = self.requests().patch(&self.name, &params, &Patch::Merge(patch));
+        let patched = self.server.send::<DynamicObject>(request).await;
         patched.map(drop).map_err(|error| self.failure("update", &error))
     }
 
     /// The resource version in `object` guards the write.
     pub async fn replace_status(&self, object: &DynamicObject) -> Result<(), Error> {
-        let replaced = self.api().replace_status(&self.name, &PostParams::default(), object).await;
+        let params = PostParams::default();
+        let request =
+            encode(object).and_then(|body| self.requests().replace_subresource("status", &self.name, &params, body));
+        let replaced = self.server.send::<DynamicObject>(request).await;
         replaced.map(drop).map_err(|error| self.failure("update the status of", &error))
     }
 
     /// An object that is already gone counts as deleted.
     pub async fn delete(&self) -> Result<(), Error> {
-        match self.api().delete(&self.name, &DeleteParams::default()).await {
-            Err(error) if !convoy_kubeconfig::is_status(&error, 404) => Err(self.failure("delete", &error)),
+        let request = self.requests().delete(&self.name, &DeleteParams::default());
+        match self.server.send::<IgnoredAny>(request).await {
+            Err(error) if !is_status(&error, 404) => Err(self.failure("delete", &error)),
             _ => Ok(()),
         }
     }
@@ -186,8 +232,12 @@ impl Object {
         if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
     }
 
-    fn api(&self) -> Api<DynamicObject> {
-        self.server.api(&self.resource, &self.namespace)
+    async fn read(&self) -> Result<DynamicObject, kube::Error> {
+        self.server.send(self.requests().get(&self.name, &GetParams::default())).await
+    }
+
+    fn requests(&self) -> Request {
+        requests_for(&self.resource, &self.namespace)
     }
 
     fn failure(&self, verb: &str, error: &kube::Error) -> Error {
@@ -211,6 +261,35 @@ pub fn endpoint(config: &Config) -> String {
 
 pub fn is_labelled(object: &DynamicObject) -> bool {
     object.metadata.label(keys::SYSTEM) == Some("true")
+}
+
+/// Returns a builder of requests for a resource in one namespace, or in the whole cluster if `namespace` is empty.
+fn requests_for(resource: &ApiResource, namespace: &str) -> Request {
+    let namespace = if namespace.is_empty() { None } else { Some(namespace) };
+    Request::new(DynamicObject::url_path(resource, namespace))
+}
+
+fn encode(object: &DynamicObject) -> Result<Vec<u8>, kube::core::request::Error> {
+    serde_json::to_vec(object).map_err(kube::core::request::Error::SerializeBody)
+}
+
+/// Keeps only what [`describe`] says of a failure. The client's default, the whole chain of causes, names the layers of
+/// the HTTP stack and could quote the output of an exec plugin, which may hold credentials.
+fn transport_error(error: Box<dyn std::error::Error + Send + Sync>) -> convoy_runtime::Error {
+    let error = error.downcast::<kube::Error>().map_or_else(kube::Error::Service, |error| *error);
+    convoy_runtime::Error::Transport(describe(&error))
+}
+
+/// Converts a failure to get any answer into the error type that [`describe`] takes.
+fn from_runtime(error: convoy_runtime::Error) -> kube::Error {
+    match error {
+        convoy_runtime::Error::Timeout(_) => timed_out(),
+        other => kube::Error::Service(other.into()),
+    }
+}
+
+fn timed_out() -> kube::Error {
+    kube::Error::Service(std::io::Error::from(std::io::ErrorKind::TimedOut).into())
 }
 
 fn failure(server: &str, action: String, error: &kube::Error) -> Error {

@@ -4,8 +4,7 @@ use convoy_api::{Conditions, DRIFTED, Metadata, OnDrift, ResourceBinding, Templa
 use convoy_preview::HubSnapshot;
 use serde::Serialize;
 
-use crate::hub::insert;
-use crate::requests::bindings_in;
+use crate::hub::{bindings_in, insert};
 use crate::{Error, Hub};
 
 #[derive(Serialize)]

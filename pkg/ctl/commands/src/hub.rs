@@ -10,10 +10,10 @@ use convoy_api::{
 use convoy_preview::HubSnapshot;
 use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Key, Resource};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::Error;
+use crate::get::cluster_client::objects_of;
 
 /// Works are asked for one by one if that takes few requests, or if the templates are few. Otherwise all are listed.
 const FEW_REQUESTS: usize = 1000;
@@ -38,6 +38,11 @@ pub(crate) fn insert(world: &mut HubSnapshot, objects: impl IntoIterator<Item = 
         let id = TemplateId::of(&object);
         world.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })
     })
+}
+
+/// Returns the resource that holds the bindings of a namespace's templates, or of cluster-scoped ones if it is empty.
+pub(crate) fn bindings_in(namespace: &str) -> Resource {
+    if namespace.is_empty() { Resource::of::<ClusterResourceBinding>() } else { Resource::of::<ResourceBinding>() }
 }
 
 trait Listed: kube::Resource<DynamicType = (), Scope: 'static> {}
@@ -141,26 +146,8 @@ impl Hub {
 
     /// An empty `namespace` or `name` stands for any.
     pub(crate) async fn list(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Vec<Value>, Error> {
-        let escape = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-        let selector = if name.is_empty() { String::new() } else { escape(&format!("metadata.name={name}")) };
-        let (mut objects, mut token) = (Vec::new(), String::new());
-        loop {
-            let path =
-                format!("{}?limit=500&fieldSelector={selector}&continue={token}", resource.collection(namespace));
-            let page = self.client.get_path(&path).await;
-            let mut page: Value = page.map_err(failed(format!("list {}", resource.plural)))?;
-            for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
-                // The items of a list of a built-in kind come without these two.
-                if let Value::Object(fields) = item {
-                    fields.insert("apiVersion".into(), resource.api_version.as_str().into());
-                    fields.insert("kind".into(), resource.kind.as_str().into());
-                    objects.push(item.take());
-                }
-            }
-            token = escape(page["metadata"]["continue"].as_str().unwrap_or_default());
-            if token.is_empty() {
-                return Ok(objects);
-            }
-        }
+        let selector = if name.is_empty() { String::new() } else { format!("metadata.name={name}") };
+        let list = self.client.read_pages(&resource.collection(namespace), &[("fieldSelector", &selector)]).await;
+        Ok(objects_of(list.map_err(failed(format!("list {}", resource.plural)))?, resource))
     }
 }

@@ -3,6 +3,7 @@
 
 mod affected;
 pub mod doctor;
+mod drain;
 mod drift;
 mod dry_run;
 pub mod get;
@@ -11,7 +12,7 @@ mod leftovers;
 mod plan;
 pub mod printers;
 pub mod promote;
-mod requests;
+mod release;
 mod rollouts;
 mod takeover;
 mod why;

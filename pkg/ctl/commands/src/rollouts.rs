@@ -5,8 +5,7 @@ use convoy_rollout::RolloutAction;
 use convoy_runtime::{Key, Resource};
 use serde::de::DeserializeOwned;
 
-use crate::hub::failed;
-use crate::requests::bindings_in;
+use crate::hub::{bindings_in, failed};
 use crate::{Error, Hub};
 
 /// The status changes often while a rollout is under way, and each change makes a write from before it conflict.

@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 use hyper::upgrade::Upgraded;
 use parking_lot::RwLock;
 use prometheus::IntCounterVec;
-use tower::ServiceExt;
+use tower::{BoxError, ServiceExt};
 
 pub use self::error::Error;
 use self::limiter::Limiter;
@@ -40,10 +40,15 @@ pub struct ClientOptions {
     pub max_in_flight: usize,
     /// Counted from the moment that a request is sent, so it does not include waiting at the limit.
     pub timeout: Duration,
+    /// How long opening a TCP connection may take.
+    pub connect_timeout: Duration,
     /// Sent with the CONNECT request, where the server is behind a proxy.
     pub proxy_headers: HeaderMap,
     /// Takes a connection for each request, so that it can be upgraded, and a slow reader holds up no other.
     pub http1_only: bool,
+    /// Words a failure to set up the client or to reach the server. The default lists the whole chain of causes, which
+    /// suits a log. A command that reports to a person can choose something shorter.
+    pub transport_error: fn(BoxError) -> Error,
 }
 
 impl Default for ClientOptions {
@@ -52,8 +57,10 @@ impl Default for ClientOptions {
             member: String::new(),
             max_in_flight: 16,
             timeout: Duration::from_secs(32),
+            connect_timeout: Duration::from_secs(10),
             proxy_headers: HeaderMap::new(),
             http1_only: false,
+            transport_error: |error| Error::transport(&*error),
         }
     }
 }
@@ -66,7 +73,7 @@ struct Pools {
 
 impl Pools {
     fn new(config: &kube::Config, options: &ClientOptions) -> Result<Self, Error> {
-        let pool = || transport::build(config, options).map_err(|error| Error::transport(&*error));
+        let pool = || transport::build(config, options).map_err(options.transport_error);
         Ok(Self { requests: pool()?, streams: pool()? })
     }
 }
@@ -114,6 +121,14 @@ impl Client {
     #[must_use]
     pub fn with_headers(&self, headers: HeaderMap) -> Self {
         Self { headers: Some(headers.into()), ..self.clone() }
+    }
+
+    /// Returns a client on the same connections that asks for these media types, such as a Table.
+    #[must_use]
+    pub fn accepting(&self, media_types: &'static str) -> Self {
+        let mut headers = self.headers.as_deref().cloned().unwrap_or_default();
+        headers.insert(ACCEPT, HeaderValue::from_static(media_types));
+        self.with_headers(headers)
     }
 
     /// The same connections, for a leader: writes are refused once its lease may have run out.
@@ -170,7 +185,8 @@ impl Client {
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         let requests = self.connections.pools.read().requests.clone();
         let (head, body) = self.call(requests, request).await?.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| Error::transport(&*error))?;
+        let body =
+            Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(self.connections.options.transport_error)?;
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
@@ -194,7 +210,7 @@ impl Client {
             tracing::debug!(%method, path, member, code, "wrote");
         }
         REQUESTS.with_label_values(&[status.as_ref().map_or("<error>", StatusCode::as_str), method.as_str()]).inc();
-        result.map_err(|error| Error::transport(&*error))
+        result.map_err(self.connections.options.transport_error)
     }
 }
 

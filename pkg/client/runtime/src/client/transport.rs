@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, Response, Uri};
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::upgrade::Upgraded;
@@ -23,7 +23,6 @@ use super::{ClientOptions, Error};
 pub(super) type Transport = BoxCloneSyncService<Request<Full<Bytes>>, Response<Incoming>, BoxError>;
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<tokio::net::TcpStream>>, BoxError>;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A silent connection is pinged this often, and dropped if the ping goes unanswered for as long.
 const PING: Duration = Duration::from_secs(20);
 
@@ -33,7 +32,7 @@ pub(super) fn build(config: &Config, options: &ClientOptions) -> Result<Transpor
     if let Some(name) = &config.tls_server_name {
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
     }
-    let dialer = dialer(config, &options.proxy_headers)?;
+    let dialer = dialer(config, options)?;
     let connector = if options.http1_only {
         tls.enable_http1().wrap_connector(dialer)
     } else {
@@ -70,12 +69,12 @@ where
     }))
 }
 
-fn dialer(config: &Config, proxy_headers: &HeaderMap) -> Result<Dialer, BoxError> {
+fn dialer(config: &Config, options: &ClientOptions) -> Result<Dialer, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(PING));
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp.set_connect_timeout(Some(options.connect_timeout));
     let Some(proxy) = &config.proxy_url else {
         return Ok(Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
     };
@@ -92,8 +91,8 @@ fn dialer(config: &Config, proxy_headers: &HeaderMap) -> Result<Dialer, BoxError
     }
     // As in kubectl, an HTTPS proxy is verified with the same authorities as the server behind it.
     let to_proxy = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
-    let mut tunnel =
-        Tunnel::new(proxy.clone(), to_proxy.enable_http1().wrap_connector(tcp)).with_headers(proxy_headers.clone());
+    let mut tunnel = Tunnel::new(proxy.clone(), to_proxy.enable_http1().wrap_connector(tcp))
+        .with_headers(options.proxy_headers.clone());
     if let Some(login) = login {
         let encoded = base64::engine::general_purpose::STANDARD.encode(login.join(":"));
         tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {encoded}"))?);

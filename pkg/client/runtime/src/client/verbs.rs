@@ -1,11 +1,12 @@
 //! Kubernetes' verbs, on objects of any kind.
 
 use std::collections::BTreeMap;
+use std::fmt::Write;
 
 use bytes::Bytes;
 use convoy_api::{ObjectMeta, RawJson};
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request, Response};
+use http::header::CONTENT_TYPE;
+use http::{Method, Request, Response};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -15,6 +16,8 @@ use super::{Client, Error};
 use crate::{Key, Resource, escape};
 
 const JSON: &str = "application/json";
+/// The number of objects to ask for in one request. It is also kubectl's default.
+const PAGE_SIZE: usize = 500;
 /// By default a server looks for unknown fields, only to warn of them.
 const UNCHECKED: &str = "?fieldValidation=Ignore";
 
@@ -79,26 +82,36 @@ impl Client {
         Ok(serde_json::from_slice(&Self::successful(response)?)?)
     }
 
-    /// The items of every page. `labels` is a selector, or empty.
-    pub async fn list(&self, collection: &str, labels: &str) -> Result<Vec<Value>, Error> {
-        let (mut items, mut token) = (Vec::new(), String::new());
-        loop {
-            let path = format!("{collection}?limit=500&labelSelector={}&continue={}", escape(labels), escape(&token));
-            let mut page: Value = self.get_path(&path).await?;
-            items.extend(page["items"].as_array_mut().map(std::mem::take).unwrap_or_default());
-            page["metadata"]["continue"].as_str().unwrap_or_default().clone_into(&mut token);
-            if token.is_empty() {
-                return Ok(items);
+    /// Reads every page of a list or of a Table. Returns the first page, with the `items` or `rows` of the later pages
+    /// appended to its own. Query parameters with an empty value are left out.
+    pub async fn read_pages(&self, collection: &str, parameters: &[(&str, &str)]) -> Result<Value, Error> {
+        let mut first_page = format!("{collection}?limit={PAGE_SIZE}");
+        for (name, value) in parameters {
+            if !value.is_empty() {
+                let _ = write!(first_page, "&{name}={}", escape(value));
             }
         }
+        let mut whole: Value = self.get_path(&first_page).await?;
+        let mut next_token = continue_token(&whole);
+        while let Some(token) = next_token {
+            let path = format!("{first_page}&continue={}", escape(&token));
+            let page: Value = self.get_path(&path).await?;
+            next_token = continue_token(&page);
+            append_page(&mut whole, page);
+        }
+        Ok(whole)
+    }
+
+    /// Returns the items of every page. `labels` is a label selector, or empty to list everything.
+    pub async fn list(&self, collection: &str, labels: &str) -> Result<Vec<Value>, Error> {
+        let mut list = self.read_pages(collection, &[("labelSelector", labels)]).await?;
+        Ok(list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default())
     }
 
     /// As [`Self::list`], with only the metadata of each item. A server that cannot do that sends whole items.
     pub async fn list_metadata(&self, collection: &str, labels: &str) -> Result<Vec<Value>, Error> {
         let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-        let mut headers = self.headers.as_deref().cloned().unwrap_or_default();
-        headers.insert(ACCEPT, HeaderValue::from_static(accept));
-        self.with_headers(headers).list(collection, labels).await
+        self.accepting(accept).list(collection, labels).await
     }
 
     /// As [`Self::get_path`], for what may not exist.
@@ -186,6 +199,22 @@ impl Client {
 
     async fn write(&self, request: Request<Bytes>) -> Result<RawObject, Error> {
         RawObject::new(serde_json::from_slice(&Self::successful(self.send(request).await?)?)?)
+    }
+}
+
+/// Returns `None` for the last page.
+fn continue_token(page: &Value) -> Option<String> {
+    page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned)
+}
+
+fn append_page(whole: &mut Value, mut page: Value) {
+    for field in ["items", "rows"] {
+        let Some(Value::Array(more)) = page.get_mut(field).map(Value::take) else { continue };
+        match &mut whole[field] {
+            Value::Array(all) => all.extend(more),
+            // A page may be empty though more follow, and a server may write an empty array as null.
+            empty => *empty = Value::Array(more),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use convoy_runtime::Resource;
 use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde_json::Value;
 
-use crate::get::site::Answer;
+use crate::get::cluster_client::Answer;
 use crate::get::{ClusterClient, items, text};
 
 struct Kind {

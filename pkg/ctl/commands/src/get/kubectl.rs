@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use tokio::io::AsyncWriteExt;
 
-use crate::get::site::JSON;
+use crate::get::cluster_client::JSON;
 use crate::get::{ClusterClient, Error};
 
 /// kubectl's flags that would send the request, or the hub's credentials, to another server.

@@ -1,19 +1,19 @@
 //! The hub and its members, as the command line reaches them: always as the caller, and members through the hub's
 //! proxy. Every request has a deadline, so a member that hangs costs only its own part of a result.
 
+pub(crate) mod cluster_client;
 mod kinds;
 mod kubectl;
 mod query;
-mod site;
 mod survey;
 mod usage;
 mod watch;
 
+pub use cluster_client::ClusterClient;
 use convoy_api::loose::{items, text};
 pub use kinds::Kinds;
 pub use kubectl::Kubectl;
 pub use query::{Found, Query, Shape, Wanted};
-pub use site::ClusterClient;
 pub use survey::PartialResult;
 pub use usage::UsageQuery;
 pub use watch::Notice;

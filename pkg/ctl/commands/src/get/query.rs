@@ -4,8 +4,8 @@ use convoy_runtime::{Key, Resource};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
+use crate::get::cluster_client::{JSON, objects_of, with_query};
 use crate::get::kinds::qualified;
-use crate::get::site::{JSON, objects_of, with_query};
 use crate::get::survey::Problem;
 use crate::get::{ClusterClient, Error, Kinds, PartialResult};
 

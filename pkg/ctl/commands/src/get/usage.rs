@@ -4,7 +4,7 @@ use convoy_runtime::{Key, Resource};
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::get::site::{JSON, objects_of};
+use crate::get::cluster_client::{JSON, objects_of};
 use crate::get::survey::Problem;
 use crate::get::{ClusterClient, PartialResult};
 

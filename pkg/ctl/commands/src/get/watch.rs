@@ -8,8 +8,8 @@ use http::{HeaderValue, Method, Response};
 use http_body_util::BodyExt;
 use serde_json::Value;
 
+use crate::get::cluster_client::{Answer, with_query};
 use crate::get::query::as_list;
-use crate::get::site::{Answer, with_query};
 use crate::get::{ClusterClient, Found, Query, text};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);

@@ -7,12 +7,11 @@ use std::time::Duration;
 use convoy_api::Cluster;
 use convoy_runtime::{Client, ClientOptions, Key, Resource};
 use futures::future::try_join_all;
-use http::header::ACCEPT;
-use http::{HeaderValue, Method};
+use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::get::{Error, items, text};
+use crate::get::{Error, text};
 
 pub(crate) type Answer<T> = Result<T, convoy_runtime::Error>;
 
@@ -98,9 +97,7 @@ impl ClusterClient {
     }
 
     pub(crate) async fn read(&self, path: &str, accept: &'static str) -> Answer<Value> {
-        let mut request = Client::request(Method::GET, &format!("{}{path}", self.prefix), &Value::Null)?;
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
-        Ok(serde_json::from_slice(&Client::successful(self.client.send(request).await?)?)?)
+        self.client.accepting(accept).get_path(&format!("{}{path}", self.prefix)).await
     }
 
     /// A list or a Table, with all its pages joined.
@@ -110,19 +107,7 @@ impl ClusterClient {
         parameters: &[(&str, &str)],
         accept: &'static str,
     ) -> Answer<Value> {
-        let page = |token: &str| with_query(path, &[parameters, &[("limit", "500"), ("continue", token)]].concat());
-        let mut whole = self.read(&page(""), accept).await?;
-        let mut token = whole["metadata"]["continue"].clone();
-        while !text(&token).is_empty() {
-            let next = self.read(&page(text(&token)), accept).await?;
-            for field in ["items", "rows"] {
-                if let Some(Value::Array(all)) = whole.get_mut(field) {
-                    all.extend_from_slice(items(&next[field]));
-                }
-            }
-            token = next["metadata"]["continue"].clone();
-        }
-        Ok(whole)
+        self.client.accepting(accept).read_pages(&format!("{}{path}", self.prefix), parameters).await
     }
 
     pub async fn get(&self, resource: &Resource, key: &Key) -> Answer<Option<Value>> {
