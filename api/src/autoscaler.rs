@@ -166,7 +166,7 @@ pub struct MetricValue {
 }
 
 impl Metric<Targeted> {
-    /// That of the source which the type names.
+    /// The target of the metric source that `type` names, or `None` if that source is missing.
     pub fn target(&self) -> Option<&MetricTarget> {
         let targeted = match self.kind {
             MetricKind::Resource => &self.resource.as_ref()?.amount,
@@ -178,7 +178,7 @@ impl Metric<Targeted> {
         Some(&targeted.target)
     }
 
-    /// The same metric as the status shows it.
+    /// This metric with its current value, as it appears in the status.
     pub fn measured(&self, current: MetricValue) -> Metric<Measured> {
         let Self { kind, resource, container_resource, pods, object, external } = self.clone();
         let measured = Measured { current };

@@ -84,7 +84,7 @@ pub struct BindingSpec {
 pub struct ClusterBindingSpec(pub BindingSpec);
 
 impl ResourceBinding {
-    /// Whether a controller sets its placement, in place of a policy.
+    /// Whether the binding's placement is set by a controller, such as MultiClusterService's, instead of a policy.
     pub fn is_managed(&self) -> bool {
         crate::Metadata::label(&self.metadata, crate::keys::BINDING_MANAGED_BY).is_some()
     }

@@ -1,6 +1,7 @@
 //! Bindings at `v1alpha1`, where the replicas and their requests are part of `spec.resource`.
 //!
-//! That version keeps the fields that it has no name for, so reading and writing back loses nothing.
+//! The `v1alpha1` schema preserves unknown fields, so reading a binding at that version and writing it back loses
+//! nothing.
 
 use serde_json::{Value, json};
 
@@ -17,14 +18,19 @@ pub fn version() -> Value {
 }
 
 pub fn convert(binding: &mut Value, to: &str) {
-    let (is_old, wants_old) = (binding["apiVersion"] == API_VERSION, to == API_VERSION);
+    let is_old = binding["apiVersion"] == API_VERSION;
+    let wants_old = to == API_VERSION;
     for (old, new) in [
         (["resource", "replicas"].as_slice(), ["replicas"].as_slice()),
         (&["resource", "resourcePerReplicas"], &["replicaRequirements", "resourceRequest"]),
     ] {
-        if let Some(spec) = binding.get_mut("spec").filter(|_| is_old != wants_old) {
+        if let Some(spec) = binding.get_mut("spec")
+            && is_old != wants_old
+        {
             let (from, to) = if is_old { (old, new) } else { (new, old) };
-            take(spec, from).into_iter().for_each(|value| put(spec, to, value));
+            if let Some(value) = take(spec, from) {
+                put(spec, to, value);
+            }
         }
     }
     put(binding, &["apiVersion"], to.into());
@@ -35,7 +41,7 @@ fn take(object: &mut Value, path: &[&str]) -> Option<Value> {
     parents.iter().try_fold(object, |parent, name| parent.get_mut(name))?.as_object_mut()?.remove(*name)
 }
 
-/// Does nothing where a parent is not an object, which the old version's schema does not rule out.
+/// Sets the value at `path`. Does nothing if a parent is not an object, which the `v1alpha1` schema does not rule out.
 fn put(object: &mut Value, path: &[&str], value: Value) {
     match (object.as_object_mut(), path) {
         (Some(fields), [name]) => drop(fields.insert((*name).to_owned(), value)),

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, Conditions, Labels, Quantity, ResourceList, Taint};
 
-/// The version that the CRD serves. `v1alpha1` is the stored one, and the hub's APIService answers for it.
+/// The version that the Cluster CRD serves directly. `v1alpha1` is the stored version, and requests for it go through
+/// the hub's APIService to the aggregated Cluster endpoint.
 pub const CLUSTER_DIRECT_VERSION: &str = "direct";
 
 /// How to reach the member, and what is known of its place.

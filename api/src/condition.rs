@@ -11,17 +11,17 @@ pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 /// Present, and false, while a script or an interpreter webhook fails for the object.
 pub const INTERPRETED: &str = "Interpreted";
-/// Present, and false, on a stored object that does not fit its type.
+/// Present, and false, on a stored object that cannot be parsed as its type.
 pub const READABLE: &str = "Readable";
-/// Present, and false, on a deleted Work whose objects a hold, a pause or the brake keeps in the member.
-/// On a Cluster that is being deleted, it says whether Convoy may empty the member yet.
+/// Present, and false, on a Work that is being deleted while a hold, a pause or the brake keeps its objects in the
+/// member. On a Cluster that is being deleted, it says whether Convoy may remove its objects from the member yet.
 pub const REMOVABLE: &str = "Removable";
 /// On a Work that asks for a dry run: whether the member would accept its manifest.
 pub const ACCEPTED: &str = "Accepted";
 /// Present, and true, on a binding whose move has waited too long.
 pub const MOVE_STALLED: &str = "MoveStalled";
 
-/// Present, and true, on a binding whose object was changed in a member and left so.
+/// Present, and true, on a binding whose object has drifted in a member and is not being repaired.
 pub const DRIFTED: &str = "Drifted";
 
 /// Kubernetes' limit for a condition's message.
@@ -72,7 +72,7 @@ pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-/// For the stored start of a wait, which must not end early for the rounding.
+/// Rounds up to whole seconds. Use this to store the start of a wait, because rounding down would end the wait early.
 pub fn whole_seconds_up(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0)).unwrap_or(time)
 }

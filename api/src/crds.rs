@@ -19,7 +19,7 @@ pub fn all() -> Vec<Value> {
     [admitted(), rollouts(), multicluster()].concat()
 }
 
-/// The kinds that pass Convoy's admission webhooks.
+/// The CRDs of the kinds that Convoy's admission webhooks handle.
 pub fn admitted() -> Vec<Value> {
     vec![
         cluster(),
@@ -62,7 +62,8 @@ pub fn multicluster() -> Vec<Value> {
     vec![export, generate::<crate::ServiceImport>(), generate::<crate::ClusterProfile>()]
 }
 
-/// For a field that reads as its default when absent, without the API server filling it in.
+/// Removes `default` from a field's schema. The field still deserializes to its default when absent, but the API server
+/// does not write that default into stored objects.
 pub(crate) fn without_default(schema: &mut Schema) {
     schema.remove("default");
 }
@@ -73,7 +74,7 @@ fn generate<K: CustomResourceExt>() -> Value {
     crd
 }
 
-/// Cluster-scoped, for a kind whose fields stand beside `metadata`.
+/// Generates a cluster-scoped CRD for a kind that has no `spec`, and whose fields sit next to `metadata`.
 fn generate_without_spec<K: k8s_openapi::Resource + JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
@@ -95,13 +96,15 @@ fn generate_without_spec<K: k8s_openapi::Resource + JsonSchema>() -> Value {
     })
 }
 
-/// The API server drops a null from a field that is not nullable and applies its default, which is what a
-/// manifest with an empty `key:` means.
+/// Makes no field nullable. The API server then drops a null and applies the field's default, which is what the author
+/// of a manifest with an empty `key:` means.
 fn forbid_null(schema: &mut Value) {
     match schema {
         Value::Object(fields) => {
             fields.remove("nullable");
-            fields.values_mut().for_each(forbid_null);
+            for field in fields.values_mut() {
+                forbid_null(field);
+            }
         }
         Value::Array(items) => items.retain(|item| !item.is_null()),
         _ => {}
@@ -118,7 +121,8 @@ pub fn registry() -> Value {
     behind_api_service(generate::<crate::ResourceRegistry>())
 }
 
-/// Leaves the stored version for an APIService to answer, and serves a copy of it under another name.
+/// Stops the CRD from serving its stored version, so that an APIService can serve that version instead. The CRD serves
+/// the same schema as [`CLUSTER_DIRECT_VERSION`].
 fn behind_api_service(mut crd: Value) -> Value {
     let mut stored = crd["spec"]["versions"][0].take();
     let mut direct = stored.clone();
@@ -129,7 +133,8 @@ fn behind_api_service(mut crd: Value) -> Value {
     crd
 }
 
-/// Items of lists get patterns, because the API server refuses CEL rules over a list of unbounded length.
+/// Adds validation to the Cluster schema. List items are validated with patterns, because the API server rejects CEL
+/// rules over a list of unbounded length.
 fn constrain_cluster(root: &mut Value) {
     let rule = |rule: &str, message: &str| json!([{"rule": rule, "message": message}]);
     let matching = |pattern: &str, message: &str| rule(&format!("self.matches('{pattern}')"), message);

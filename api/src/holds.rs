@@ -56,7 +56,7 @@ impl Work {
         self.metadata.set_annotation(keys::HELD, text.as_deref());
     }
 
-    /// Why the objects of a deleted Work are being kept in the member, if they are.
+    /// If the Work is being deleted but its objects are being kept in the member, returns the condition that says why.
     pub fn withheld_removal(&self) -> Option<&Condition> {
         let removable = self.status.as_ref()?.conditions.find(REMOVABLE);
         removable.filter(|removable| !removable.is_true() && self.metadata.is_terminating())
@@ -69,19 +69,20 @@ impl Cluster {
         self.metadata.annotation(keys::PAUSED).is_some()
     }
 
-    /// Whether the Cluster is being deleted and Convoy may empty its member. Until then, a Cluster that is being
-    /// deleted takes no new workloads, and its copies are held as in any other move.
+    /// Whether the Cluster is being deleted and Convoy may now remove its objects from the member. Until that is
+    /// allowed, a Cluster that is being deleted takes no new workloads, and its copies are held as in any other move.
     pub fn is_leaving(&self) -> bool {
         self.metadata.is_terminating() && self.condition(REMOVABLE).is_some_and(Condition::is_true)
     }
 
-    /// Whether the Cluster leaves without anything being removed from its member.
+    /// Whether the Cluster is being deleted without removing anything from its member, because the member was
+    /// unreachable.
     pub fn is_abandoned(&self) -> bool {
         self.is_leaving() && self.condition(REMOVABLE).is_some_and(|removable| removable.reason == LEFT_UNREACHABLE)
     }
 }
 
-/// Whether a Cluster, a template or a member's object forbids removals. Any value of the label does.
+/// Whether a Cluster, a template or a member's object has the hold label, which forbids removals whatever its value.
 pub fn has_hold_label(meta: &ObjectMeta) -> bool {
     meta.label(keys::HOLD).is_some()
 }

@@ -1,4 +1,5 @@
-//! ResourceInterpreterCustomization and ResourceInterpreterWebhookConfiguration: teaching Convoy a kind.
+//! ResourceInterpreterCustomization and ResourceInterpreterWebhookConfiguration, which configure how Convoy interprets
+//! a kind.
 
 use std::fmt;
 
@@ -33,7 +34,7 @@ impl InterpreterOperation {
         Self::InterpretDependency,
     ];
 
-    /// As a webhook's rules spell it.
+    /// The operation's name, as written in a webhook's rules.
     pub fn name(self) -> &'static str {
         self.spellings()[0]
     }
@@ -149,7 +150,7 @@ pub struct ResourceInterpreterWebhookConfiguration {
     pub webhooks: Vec<InterpreterWebhook>,
 }
 
-/// Written out because the kind has no `spec`, which the derive needs.
+/// Implemented by hand, because the kind has no `spec` and the `CustomResource` derive needs one.
 impl k8s_openapi::Resource for ResourceInterpreterWebhookConfiguration {
     const API_VERSION: &'static str = "config.karmada.io/v1alpha1";
     const GROUP: &'static str = "config.karmada.io";

@@ -2,11 +2,12 @@
 
 pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
-/// Nobody has a role there, so only those who can read every Secret on the hub can read a revision.
+/// The namespace of the Secrets that store rollout revisions. Nobody is given a Role there, so only users who can read
+/// every Secret on the hub can read a revision.
 pub const REVISION_NAMESPACE: &str = "convoy-revisions";
 pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";
 
-/// Of the Service, the webhook configurations and the Lease of `convoy hub`.
+/// The name of the Service, the webhook configurations and the Lease of `convoy hub`.
 pub const HUB_NAME: &str = "convoy-hub";
 
 // Labels.
@@ -52,19 +53,22 @@ pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annot
 pub const TEMPLATE_HASH: &str = "convoy.dev/template-hash";
 /// On a template that a Lazy policy has claimed and not yet propagated: its hash at the time of the claim.
 pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
-/// On a binding: the entry of `clusterAffinities` in use. It is stored with the result, as status may lag.
+/// On a binding: the entry of `clusterAffinities` in use. It is written together with `spec.clusters`, because the
+/// status is written separately and may lag behind.
 pub const AFFINITY_IN_USE: &str = "convoy.dev/affinity-in-use";
-/// On a binding: the `rescheduleTriggeredAt` that has been served.
+/// On a binding: the `rescheduleTriggeredAt` value that has already been acted on.
 pub const RESCHEDULED_FOR: &str = "convoy.dev/rescheduled-for";
-/// On a binding from Karmada, whose kind Convoy would count and Karmada did not: the template's hash at adoption.
+/// On a binding taken over from Karmada, of a kind whose replicas Convoy counts and Karmada did not: the template's
+/// hash when the binding was adopted.
 pub const UNCOUNTED_HASH: &str = "convoy.dev/uncounted-hash";
-/// On a divided binding: the clusters that its last decision passed over for lack of its kind, comma-separated.
+/// On a divided binding: the clusters that the last scheduling skipped because they did not serve the template's kind,
+/// comma-separated.
 pub const LACKED_API: &str = "convoy.dev/lacked-api";
 /// On a member's Namespace: an object in it was left behind on request, so the Namespace must stay too.
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
-/// On a template: `start-first` or `stop-first`, in place of what its kind implies.
+/// On a template: `start-first` or `stop-first`, to override the order of a move that its kind implies.
 pub const MOVE: &str = "convoy.dev/move";
-/// On a template: `leave` lets its replicas move and leave their bound claims behind.
+/// On a template: `leave` allows its replicas to move even though their bound PersistentVolumeClaims stay behind.
 pub const DATA: &str = "convoy.dev/data";
 /// On a leftover: why Convoy kept it.
 pub const LEFTOVER_REASON: &str = "convoy.dev/leftover-reason";
@@ -72,15 +76,15 @@ pub const LEFTOVER_REASON: &str = "convoy.dev/leftover-reason";
 pub const LEFT_BY: &str = "convoy.dev/left-by";
 /// On a Work that is about to be deleted: see [`crate::RemovalCause`].
 pub const REMOVAL_CAUSE: &str = "convoy.dev/removal-cause";
-/// On a Work whose object has claim templates: see [`crate::ScalingMark`].
+/// On a Work whose object has `volumeClaimTemplates`: see [`crate::ScalingMark`].
 pub const SCALING: &str = "convoy.dev/scaling";
-/// On a binding whose stop-first move has not proved itself: see [`crate::MoveRecord`].
+/// On a binding during a stop-first move, until the new copy is healthy: see [`crate::MoveRecord`].
 pub const MOVE_RECORD: &str = "convoy.dev/move-record";
 /// On a Work: the replicas that it was given, before overrides.
 pub const REPLICAS: &str = "convoy.dev/replicas";
 /// On a Work whose object is rolled out in stages: a hash of what it was rendered from.
 pub const REVISION: &str = "convoy.dev/revision";
-/// On a Secret that holds a revision: the object that it is of, as JSON.
+/// On a Secret that stores a revision: the object that the revision belongs to, as JSON.
 pub const REVISION_OF: &str = "convoy.dev/revision-of";
 /// On a binding: the clusters that it may fail back to, as JSON.
 pub const FAILBACK: &str = "convoy.dev/failback";
@@ -90,26 +94,29 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const HUB: &str = "convoy.dev/hub";
 /// On a Work: see [`crate::HoldMark`].
 pub const HELD: &str = "convoy.dev/held";
-/// On a binding: the copies that have been held since this time or earlier may go.
+/// On a binding: a timestamp. Copies that have been held since that time or earlier may be removed.
 pub const RELEASED_UP_TO: &str = "convoy.dev/released-up-to";
-/// On a binding: a user vouches that the pods of the copies held since this time or earlier have ended.
+/// On a binding: a timestamp. A user confirms that the pods of the copies held since that time or earlier have stopped.
 pub const STOPPED_UP_TO: &str = "convoy.dev/stopped-up-to";
-/// On a Cluster that Karmada 1.9 has served: objects name their Work in labels too, as its agent and controllers need.
+/// On a Cluster that Karmada 1.9 has managed: objects must name their Work in labels too, because Karmada's agent and
+/// controllers need that.
 pub const WORK_LABELS: &str = "convoy.dev/work-labels";
-/// On what Convoy installs on a hub. A field that a new version drops shows only in this.
+/// On the objects that Convoy installs on a hub: a hash of the installed object. When a new version drops a field, only
+/// this hash reveals that the object needs an update.
 pub const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
-/// On a Cluster: nothing is written to the member. On the system Namespace: to any member.
+/// On a Cluster: nothing is written to that member. On the system Namespace: nothing is written to any member.
 pub const PAUSED: &str = "convoy.dev/paused";
 /// On the system Namespace: why the brake on mass removal has engaged.
 pub const BRAKE: &str = "convoy.dev/brake";
 
-/// On an agent's certificate request: what it says of its Cluster's spec, as JSON.
+/// On an agent's CertificateSigningRequest: the spec that the agent reports for its Cluster, as JSON.
 pub const CLUSTER_SPEC: &str = "convoy.dev/cluster-spec";
-/// On a Cluster: the uid of the certificate request that took its name.
+/// On a Cluster: the uid of the CertificateSigningRequest that was admitted under its name.
 pub const ADMITTED_REQUEST: &str = "convoy.dev/admitted-request";
 /// On a Cluster that Cluster API provisioned: the management cluster's id, and the object's namespace and name.
 pub const PROVISIONED_BY: &str = "convoy.dev/provisioned-by";
-/// On such a Cluster: it went on answering after its Cluster API object was gone, so it is not unjoined for that.
+/// On a Cluster that Cluster API provisioned: the member was still reachable after its Cluster API object was gone, so
+/// that deletion does not unjoin it.
 pub const OUTLIVED_PROVISIONER: &str = "convoy.dev/outlived-provisioner";
 
 // Services across clusters, and quota.
@@ -123,13 +130,14 @@ pub const IMPORTED_PREFIX: &str = "imported-";
 pub const DERIVED_PREFIX: &str = "derived-";
 /// On a Service that Convoy made for a ServiceImport, and so may delete.
 pub const DERIVED: &str = "convoy.dev/derived";
-/// On the Work that records a slice: the kinds that want it, joined by a dot.
+/// On the Work that records an EndpointSlice: the kinds for which the slice is collected, joined by a dot.
 pub const COLLECTED_FOR: &str = "endpointslice.karmada.io/managed-by";
 /// On a slice in a consumer, and on its Work: the cluster that it is from.
 pub const PROVIDER: &str = "endpointslice.karmada.io/provision-cluster";
 pub const SHARED_SERVICE_ID: &str = "multiclusterservice.karmada.io/permanent-id";
 pub const SHARED_SERVICE_FINALIZER: &str = "karmada.io/multiclusterservice-controller";
-/// Karmada puts these on the Works that record slices. Convoy only takes them off.
+/// Karmada puts these finalizers on the Works that record EndpointSlices. Convoy never adds them, and only removes
+/// them.
 pub const RECORD_FINALIZERS: [&str; 2] =
     ["karmada.io/endpointslice-controller", "karmada.io/mcs-endpointslice-dispatch-controller"];
 pub const SHARED_SERVICE: Pointer =
@@ -149,23 +157,25 @@ pub struct Pointer {
 }
 
 impl Pointer {
-    /// The namespace and the name.
+    /// Reads the object's namespace and name from labels or annotations.
     pub fn read(self, map: &crate::Labels) -> Option<(&str, &str)> {
         Some((map.get(self.namespace)?, map.get(self.name)?))
     }
 
-    /// The entries that point at this namespace and name, or at nothing.
+    /// The entries that point at the object with this namespace and name. With `None`, the values are `None`, which
+    /// removes the entries.
     pub fn to(self, object: Option<(&str, &str)>) -> [(&'static str, Option<String>); 2] {
         [(self.namespace, object.map(|it| it.0.to_owned())), (self.name, object.map(|it| it.1.to_owned()))]
     }
 }
 
 // Identities.
-/// Followed by a cluster's name, its agent's user.
+/// An agent's user name is this prefix followed by its cluster's name.
 pub const AGENT_USER_PREFIX: &str = "system:karmada:agent:";
 pub const AGENT_GROUP: &str = "system:karmada:agents";
 pub const BOOTSTRAP_GROUP: &str = "system:bootstrappers:karmada:default-cluster-token";
-/// Followed by a cluster's name, the group of a token that may take that name although it is in use.
+/// This prefix followed by a cluster's name is the group of a bootstrap token that may register under that name even
+/// though it is in use.
 pub const REPLACING_GROUP_PREFIX: &str = "system:bootstrappers:convoy:replace:";
 pub const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 /// In a pull member: the Secret, and its key, that holds the agent's kubeconfig for the hub.
@@ -185,7 +195,7 @@ pub const TAINT_NOT_READY: &str = "cluster.karmada.io/not-ready";
 pub const TAINT_UNREACHABLE: &str = "cluster.karmada.io/unreachable";
 pub const TAINT_UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
 
-/// The keys that differ between a namespaced kind and its cluster-scoped twin.
+/// The keys that differ between a namespaced kind and its cluster-scoped variant.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ScopedKeys {
     pub kind: &'static str,

@@ -1,8 +1,8 @@
 //! The API types that Convoy serves, and the CRDs generated from them.
 //!
-//! Groups, kinds and field names are Karmada's. Doc comments on fields become the CRDs' descriptions.
-//! A cluster-scoped kind shares its spec with its namespaced twin, and Convoy's own code holds both in the
-//! namespaced type: a [`PropagationPolicy`] with no namespace is a `ClusterPropagationPolicy`.
+//! Groups, kinds and field names are Karmada's. Doc comments on fields become the CRDs' descriptions. A namespaced kind
+//! and its cluster-scoped variant share one spec, and Convoy's own code holds both in the namespaced type: a
+//! [`PropagationPolicy`] with no namespace is a `ClusterPropagationPolicy`.
 
 mod autoscaler;
 mod binding;

@@ -1,4 +1,4 @@
-//! Reads JSON of no fixed shape, in which what is absent or of another type counts as empty.
+//! Accessors for untyped JSON. A value that is absent or has another type reads as empty.
 
 use serde_json::Value;
 

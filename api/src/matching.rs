@@ -80,7 +80,8 @@ pub struct Toleration {
 }
 
 impl Taint {
-    /// When a workload with these tolerations must leave. The first that matches counts. `None` if it may stay.
+    /// When this taint evicts a workload with these tolerations, or `None` if it never does. Only the first matching
+    /// toleration counts.
     pub fn evicts_at(&self, tolerations: &[Toleration]) -> Option<Timestamp> {
         if self.effect != "NoExecute" {
             return None;

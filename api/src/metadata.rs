@@ -4,7 +4,8 @@ use crate::{Labels, ObjectMeta};
 
 static NO_LABELS: Labels = Labels::new();
 
-/// Absent fields read as empty, and emptied maps become absent, so that metadata compares equal once stored.
+/// Accessors for `ObjectMeta`. Absent fields read as empty. A map that is emptied becomes absent, as it does in the API
+/// server, so that metadata compares equal to its stored form.
 pub trait Metadata {
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;

@@ -1,4 +1,4 @@
-//! What is stored to make the move of a workload that must not run twice safe.
+//! The state that is stored in order to move a workload safely when it must not run twice.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -66,7 +66,7 @@ impl ResourceBinding {
 }
 
 impl Work {
-    /// Whether the Work only asks for a dry run, so that its cluster has no copy.
+    /// Whether the Work exists only to request a dry run, so that its cluster has no copy of the object.
     pub fn is_only_dry_run(&self) -> bool {
         self.spec.dry_run.is_some_and(|dry_run| dry_run.replicas.is_none())
     }
@@ -89,7 +89,7 @@ pub fn stops_first(object: &serde_json::Value) -> Option<bool> {
         ("apps/v1", "Deployment") => object["spec"]["strategy"]["type"] == "Recreate",
         _ => false,
     };
-    // A misspelt value errs on the side of not running twice.
+    // A misspelt value counts as stop-first, which is the safe choice because the workload never runs twice.
     let by_annotation = object["metadata"]["annotations"][keys::MOVE].as_str().map(|order| order != "start-first");
     by_annotation.or(by_kind.then_some(true))
 }

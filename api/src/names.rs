@@ -18,7 +18,7 @@ pub fn agent_user(cluster: &str) -> String {
     format!("{}{cluster}", keys::AGENT_USER_PREFIX)
 }
 
-/// The one certificate request that a cluster's agent may make.
+/// The name of the only CertificateSigningRequest that a cluster's agent may create.
 pub fn agent_renewal(cluster: &str) -> String {
     format!("convoy-agent-{cluster}")
 }
@@ -53,7 +53,8 @@ fn suffix(text: &str) -> String {
     fnv1a(text).to_string().bytes().map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')])).collect()
 }
 
-/// RBAC objects may have names that no custom object can. Karmada cannot store those, so any form is compatible.
+/// Makes a name valid for a custom object. RBAC objects may have names that a custom object may not. Karmada cannot
+/// store those at all, so there is no existing form to stay compatible with.
 fn storable(name: String) -> String {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_label = |part: &str| {

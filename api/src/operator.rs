@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 pub const API_VERSION: &str = "operator.karmada.io/v1alpha1";
 pub const FINALIZER: &str = "operator.karmada.io/finalizer";
-/// A label. With any value but `false`, the hub outlives its object.
+/// A label on a `Karmada` object. With any value but `false`, the hub is kept when the object is deleted.
 pub const KEEP: &str = "operator.karmada.io/disable-cascading-deletion";
-/// An annotation. With `true`, the hub's volume claims and keys go with its object.
+/// An annotation on a `Karmada` object. With `true`, the hub's volume claims and keys are deleted with the object.
 pub const DELETE_DATA: &str = "convoy.dev/delete-data";
 
 pub fn crd() -> Value {
@@ -117,7 +117,8 @@ fn object(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
     json!({"type": "object", "properties": fields.into_iter().collect::<Value>()})
 }
 
-/// One of Kubernetes' own types, which the host checks when it is used.
+/// The schema of a field with one of Kubernetes' own types. It is left open, because the host cluster validates the
+/// value when it is used.
 fn open() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

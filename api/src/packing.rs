@@ -1,6 +1,6 @@
 //! Compresses JSON that a cache keeps. The result is never stored, so the dictionary may change freely.
 
-/// What most manifests have in common. One object alone is too short to repeat itself.
+/// Text that most manifests have in common. A single object is too short to compress well without a dictionary.
 const DICTIONARY: &[u8] = concat!(
     r#"{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"annotations":{"#,
     r#""propagationpolicy.karmada.io/name":"","propagationpolicy.karmada.io/namespace":"","#,

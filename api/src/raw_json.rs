@@ -34,7 +34,7 @@ impl RawJson {
         serde_json::from_str(&self.text())
     }
 
-    /// The same in less memory, for what is kept long and read seldom.
+    /// The same JSON, compressed. Use it for values that are kept for a long time and seldom read.
     #[must_use]
     pub fn packed(&self) -> Self {
         Self(Form::Packed(packing::pack(&self.text()).into()))
@@ -71,7 +71,7 @@ impl PartialEq for RawJson {
     }
 }
 
-/// The text may be a Secret.
+/// Prints only the length, because the text may be a Secret.
 impl std::fmt::Debug for RawJson {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "RawJson({} bytes)", self.text().len())
@@ -103,7 +103,8 @@ impl JsonSchema for PatchValue {
     }
 }
 
-/// A hash for noticing change. It is stored on the hub, so it must stay the same between releases.
+/// A hash for detecting changes. It is stored on the hub, so it must stay the same between releases; otherwise an
+/// upgrade would make every object look changed.
 pub fn fingerprint(value: &Value) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(value.to_string().as_bytes()))
 }

@@ -116,12 +116,12 @@ impl RolloutPhase {
         Self::Complete,
     ];
 
-    /// Whether nothing more happens until the object is edited, or a person asks.
+    /// Whether the rollout has stopped until the object is edited or a user requests an action.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Complete | Self::Failed | Self::RolledBack)
     }
 
-    /// Whether the latest revision has been given up.
+    /// Whether the latest revision has failed or been undone.
     pub fn is_given_up(self) -> bool {
         matches!(self, Self::Failed | Self::RollingBack | Self::RolledBack)
     }

@@ -71,7 +71,8 @@ pub enum Concurrency {
 }
 
 impl Concurrency {
-    /// A percentage rounds up. `None` unless it is a positive number, or 1% to 100%.
+    /// How many of a stage's `clusters` may change at once. A percentage rounds up. Returns `None` unless the value is
+    /// a positive number, or 1% to 100%.
     pub fn of(&self, clusters: usize) -> Option<usize> {
         match self {
             Self::Count(count) => usize::try_from(*count).ok().filter(|count| *count > 0),

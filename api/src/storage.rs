@@ -88,7 +88,8 @@ impl Work {
         [RemovalCause::TemplateDeleted, RemovalCause::ScaledDown].into_iter().find(|cause| cause.as_str() == stored)
     }
 
-    /// Whether it holds stored data that no workload uses. It is there only so that the hub can still delete that.
+    /// Whether the Work holds stored data that no workload uses any more. Such a Work exists only so that the hub can
+    /// still delete that data.
     pub fn holds_leftover(&self) -> bool {
         let is_marked =
             |json: &crate::RawJson| json.parse().is_ok_and(|it| it["metadata"]["labels"][keys::LEFTOVER].is_string());

@@ -16,8 +16,14 @@ pub struct SystemWork {
 
 impl SystemWork {
     pub fn new(cluster: &str, manifest: RawJson) -> Self {
-        let (labels, annotations) = Default::default();
-        Self { cluster: cluster.to_owned(), manifest, labels, annotations, owner: None, is_hub_only: false }
+        Self {
+            cluster: cluster.to_owned(),
+            manifest,
+            labels: Vec::new(),
+            annotations: Vec::new(),
+            owner: None,
+            is_hub_only: false,
+        }
     }
 
     pub fn name(&self) -> String {
@@ -25,7 +31,7 @@ impl SystemWork {
         names::work(&object.kind, &object.namespace, &object.name)
     }
 
-    /// The Work to store. What others have put on the `stored` one stays.
+    /// Builds the Work to store. Labels, annotations and finalizers that others have put on the `stored` Work are kept.
     pub fn over(&self, stored: Option<&Work>, new_id: impl FnOnce() -> String) -> Work {
         let new =
             || Work { metadata: named(&names::execution_namespace(&self.cluster), &self.name()), ..Work::default() };
@@ -34,8 +40,12 @@ impl SystemWork {
         if meta.label(keys::WORK_ID).is_none() {
             meta.set_label(keys::WORK_ID, Some(&new_id()));
         }
-        self.labels.iter().for_each(|(key, value)| meta.set_label(key, value.as_deref()));
-        self.annotations.iter().for_each(|(key, value)| meta.set_annotation(key, Some(value)));
+        for (key, value) in &self.labels {
+            meta.set_label(key, value.as_deref());
+        }
+        for (key, value) in &self.annotations {
+            meta.set_annotation(key, Some(value));
+        }
         meta.owner_references = self.owner.clone().map(|owner| vec![owner]);
         if self.is_hub_only {
             meta.set_label(keys::INSTRUCTION, Some("suppressed"));
@@ -49,14 +59,14 @@ impl SystemWork {
 }
 
 impl Work {
-    /// Whether it only stores an object of a multi-cluster service on the hub, and is never applied.
+    /// Whether the Work only stores an object of a multi-cluster service on the hub, and is never applied to a member.
     pub fn is_hub_only(&self) -> bool {
         self.is_suspended()
             && [keys::COLLECTED_FOR, keys::SHARED_SERVICE.name].iter().any(|key| self.metadata.label(key).is_some())
     }
 
-    /// Whether it is a record, or gives its member the endpoints of another. Removing it stops no workload, and
-    /// keeping it would send requests to pods that are gone.
+    /// Whether the Work only records endpoints on the hub, or gives its member the endpoints of another member.
+    /// Removing such a Work stops no workload, and keeping it would send requests to pods that are gone.
     pub fn only_tells_of_endpoints(&self) -> bool {
         let is_slice = |manifest: &RawJson| manifest.reference().kind == "EndpointSlice";
         self.is_hub_only()

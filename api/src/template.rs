@@ -23,7 +23,8 @@ impl TemplateId {
     }
 
     pub fn of(object: &Value) -> Self {
-        let (meta, text) = (&object["metadata"], |value| Value::as_str(value).unwrap_or_default());
+        let meta = &object["metadata"];
+        let text = |value| Value::as_str(value).unwrap_or_default();
         Self::new(text(&object["apiVersion"]), text(&object["kind"]), text(&meta["namespace"]), text(&meta["name"]))
     }
 }
@@ -53,7 +54,8 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
 }
 
 impl RawJson {
-    /// Which object a manifest is, read without building the rest of it. Missing parts are empty.
+    /// Reads the API version, kind, namespace and name of a manifest without building the rest of it. Missing parts are
+    /// empty.
     pub fn reference(&self) -> TemplateReference {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -86,7 +88,7 @@ impl TemplateReference {
         }
     }
 
-    /// The owner reference of something that goes when this object does.
+    /// A controller owner reference to this object, for a dependent that should be garbage-collected with it.
     pub fn as_controller(&self) -> OwnerReference {
         OwnerReference {
             api_version: self.api_version.clone(),

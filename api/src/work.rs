@@ -53,7 +53,8 @@ impl Work {
         names::cluster_of(self.metadata.namespace()).unwrap_or_default()
     }
 
-    /// The condition, if it speaks of the Work as it now is. Karmada's agents leave the generation out.
+    /// The condition of this type, if it was observed at the Work's current generation. Karmada's agents set no
+    /// generation, so a condition without a generation also counts.
     pub fn current_condition(&self, kind: &str) -> Option<&Condition> {
         let condition = self.status.as_ref()?.conditions.find(kind);
         condition.filter(|condition| [0, self.metadata.generation()].contains(&condition.observed_generation))
@@ -67,7 +68,8 @@ impl Work {
         self.status.iter().flat_map(|status| &status.manifest_statuses).any(|status| !status.drift.is_empty())
     }
 
-    /// The last status of its first object, which is the only one of a Work that a binding made.
+    /// The last reported status of the Work's first manifest. A Work that is rendered from a binding has only one
+    /// manifest.
     pub fn reported(&self) -> Option<&ManifestStatus> {
         self.status.as_ref()?.manifest_statuses.first()
     }

@@ -84,7 +84,7 @@ impl Gates {
         self
     }
 
-    /// One sentence for each gate that was moved from its default and changes nothing.
+    /// A message for each gate that was changed from its default but has no effect in Convoy.
     pub fn without_effect(&self) -> impl Iterator<Item = String> {
         let moved = KNOWN.iter().filter(|known| self.is_on(known.gate) != known.default);
         moved.filter_map(|known| Some(format!("feature gate {} has no effect: {}", known.name, known.inert?)))

@@ -14,7 +14,7 @@ pub struct Document {
     pub object: Value,
 }
 
-/// The object may be a Secret.
+/// Prints only the source, because the object may be a Secret.
 impl std::fmt::Debug for Document {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Document({})", self.source)
@@ -38,7 +38,7 @@ pub fn parse_values(source_name: &str, text: &str) -> Result<Vec<Value>, Error> 
     Ok(values(source_name, text, RepeatedKeys::Refuse)?.into_iter().filter(|value| !value.is_null()).collect())
 }
 
-/// Reads one value of any shape, which is null for an empty text. Of a repeated key, the last value counts.
+/// Reads one value of any shape. An empty text gives null. If a key is repeated, the last value wins.
 pub fn from_yaml(text: &str) -> Result<Value, Error> {
     const NAME: &str = "the text";
     let mut values = values(NAME, text, RepeatedKeys::KeepLast)?.into_iter().filter(|value| !value.is_null());
@@ -55,7 +55,8 @@ fn values(source_name: &str, text: &str, repeated_keys: RepeatedKeys) -> Result<
     let text = text.trim_start_matches('\u{feff}');
     let as_yaml = || yaml_reader::documents(text, repeated_keys);
     let values = if text.trim_start().starts_with('{') {
-        // YAML may open with a brace too. If neither reads, the one that got further is what the author meant.
+        // YAML may start with a brace too. If both parsers fail, report the error of the parser that got further, since
+        // that is probably the format that the author meant.
         json_stream(text).or_else(|json| as_yaml().map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
     } else {
         as_yaml()
@@ -73,14 +74,24 @@ fn json_stream(text: &str) -> Result<Vec<Value>, LineFault> {
         };
         LineFault { line: error.line(), fault }
     })?;
-    values.iter_mut().for_each(drop_zero_fractions);
+    for value in &mut values {
+        drop_zero_fractions(value);
+    }
     Ok(values)
 }
 
 fn drop_zero_fractions(value: &mut Value) {
     match value {
-        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
-        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                drop_zero_fractions(field);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                drop_zero_fractions(item);
+            }
+        }
         Value::Number(number) if number.is_f64() => *value = number.as_f64().and_then(scalar::number).into(),
         _ => {}
     }
@@ -94,7 +105,8 @@ fn collect(source: String, mut object: Value, documents: &mut Vec<Document>) -> 
         None | Some("") => Err(Fault::Missing(field).at(&source)),
         Some(text) => Ok(text.to_owned()),
     };
-    let (api_version, kind) = (required("apiVersion")?, required("kind")?);
+    let api_version = required("apiVersion")?;
+    let kind = required("kind")?;
     // A custom kind may end in "List" without being one.
     let Some(item_kind) = kind.strip_suffix("List").filter(|rest| rest.is_empty() || object.get("items").is_some())
     else {
@@ -108,7 +120,9 @@ fn collect(source: String, mut object: Value, documents: &mut Vec<Document>) -> 
     };
     for (index, mut item) in items.into_iter().enumerate() {
         // An API server leaves the type off the items of a typed list.
-        if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+        if let Some(fields) = item.as_object_mut()
+            && !item_kind.is_empty()
+        {
             fields.entry("apiVersion").or_insert_with(|| api_version.as_str().into());
             fields.entry("kind").or_insert_with(|| item_kind.into());
         }

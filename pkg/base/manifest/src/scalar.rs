@@ -48,7 +48,7 @@ pub fn reads_as_text(text: &str) -> bool {
     matches!(meaning(text), Meaning::Text) && !BASE_60.is_match(text) && !TIMESTAMP.is_match(text)
 }
 
-/// kubectl sends `2.0` as the integer 2.
+/// Converts a float to a JSON number. A whole number becomes an integer, because kubectl sends `2.0` as 2.
 pub fn number(float: f64) -> Option<Number> {
     let whole = float.to_string().parse::<i128>().ok().and_then(Number::from_i128);
     whole.or_else(|| Number::from_f64(float))
@@ -67,6 +67,9 @@ fn integer(text: &str) -> Option<Number> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
     Number::from_i128(sign * i128::from(magnitude))
 }

@@ -28,7 +28,7 @@ pub fn documents(text: &str, repeated_keys: RepeatedKeys) -> Result<Vec<Value>, 
     reader.stream().map_err(|fault| LineFault { line: reader.line, fault })
 }
 
-/// A value, with the measures that limit its copying.
+/// A value with its size and nesting height, which are checked against the limits when an alias copies it.
 #[derive(Clone)]
 struct Node {
     value: Value,
@@ -119,7 +119,8 @@ impl<'a> Reader<'a> {
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Node, Fault> {
-        let (mut node, mut items) = (Node::collection(), Vec::new());
+        let mut node = Node::collection();
+        let mut items = Vec::new();
         loop {
             match self.next()? {
                 Event::SequenceEnd => return Ok(Node { value: items.into(), ..node }),
@@ -128,9 +129,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// As in kubectl, a merge overwrites the keys above it and yields to those below.
+    /// Reads a mapping. As in kubectl, a `<<` merge overwrites the keys written above it, and is overwritten by those
+    /// below it.
     fn mapping(&mut self, depth: usize) -> Result<Node, Fault> {
-        let (mut node, mut fields) = (Node::collection(), Map::new());
+        let mut node = Node::collection();
+        let mut fields = Map::new();
         let mut merged_keys = HashSet::new();
         loop {
             let key = match self.next()? {
@@ -178,7 +181,7 @@ fn key_text(key: Value) -> Result<String, Fault> {
     }
 }
 
-/// Of several mappings, the first that has a key gives its value.
+/// The fields that a `<<` merge adds. If several of its mappings have the same key, the first wins.
 fn merged_fields(source: Value) -> Result<Map<String, Value>, Fault> {
     let sources = if let Value::Array(sources) = source { sources } else { vec![source] };
     let mut merged = Map::new();

@@ -1,6 +1,7 @@
 //! Writes YAML as Kubernetes' tools do: block style, sorted keys, unindented lists, and long strings folded.
 //!
-//! Field overriders store this text in members, where any other spelling would be a change to the object.
+//! Field overriders write this text into objects in members. If the same value were formatted differently, that would
+//! count as a change to the object.
 
 use std::cmp::Ordering;
 use std::fmt::Write;
@@ -199,8 +200,9 @@ fn escaped(text: &str) -> String {
 
 /// Fractions take the shortest form of C's `%g`.
 fn number_text(number: &Number) -> String {
-    let number = number.as_f64().filter(|_| number.is_f64()).and_then(scalar::number).unwrap_or(number.clone());
-    let Some(float) = number.as_f64().filter(|_| number.is_f64()) else { return number.to_string() };
+    let as_float = |number: &Number| if number.is_f64() { number.as_f64() } else { None };
+    let number = as_float(number).and_then(scalar::number).unwrap_or(number.clone());
+    let Some(float) = as_float(&number) else { return number.to_string() };
     let scientific = format!("{float:e}");
     match scientific.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
         Some((digits, Ok(exponent))) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),

@@ -53,7 +53,8 @@ impl fmt::Debug for Credential {
     }
 }
 
-/// Whom a certificate is for. Kubernetes reads the common name as a user, and the organizations as groups.
+/// The identity that a certificate is issued for. Kubernetes reads the common name as a user, and the organizations as
+/// groups.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Subject {
     pub common_name: String,
@@ -95,15 +96,17 @@ impl Authority {
         &self.credential
     }
 
-    /// A new certificate for the same key and name. What either of the two issued verifies under both.
+    /// Makes a new CA certificate with the same key and name. Certificates issued under either the old or the new CA
+    /// certificate verify under both.
     pub fn renewed(&self, lifetime: Duration) -> Result<Self, Error> {
         Self::self_signed(&self.common_name, &read_key(&self.credential.key_pem)?, lifetime)
     }
 
-    /// Issues a certificate, for a new key, that serves both a server and a client.
+    /// Issues a certificate with a new key, valid for both server and client authentication.
     pub fn issue(&self, subject: &Subject, lifetime: Duration) -> Result<Credential, Error> {
         let mut params = params(&subject.common_name, &subject.hosts, lifetime)?;
-        // rcgen keeps one value for each attribute type, and has two ways to spell this one.
+        // rcgen keeps only one value for each attribute type. It has two ways to name the organization attribute, so
+        // using both allows two organizations.
         let mut slots = [DnType::OrganizationName, DnType::CustomDnType(ORGANIZATION.to_vec())].into_iter();
         for organization in &subject.organizations {
             params.distinguished_name.push(slots.next().ok_or(Error::TooManyOrganizations)?, organization.as_str());
@@ -111,7 +114,7 @@ impl Authority {
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        // OpenSSL's strict mode, which is Python's default, insists on it.
+        // OpenSSL's strict mode, which is Python's default, rejects a certificate without this extension.
         params.use_authority_key_identifier_extension = true;
 
         let issuer = Issuer::from_ca_cert_pem(&self.credential.cert_pem, read_key(&self.credential.key_pem)?)?;
@@ -124,7 +127,8 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages =
             vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        // The default serial number comes from the key, which a renewal keeps.
+        // rcgen derives the default serial number from the key. A renewal keeps the key, so it would otherwise repeat
+        // the serial number.
         params.serial_number = Some(params.not_after.unix_timestamp_nanos().to_be_bytes().to_vec().into());
         let credential = Credential { cert_pem: params.self_signed(key)?.pem(), key_pem: key.serialize_pem() };
         Ok(Self { credential, common_name: common_name.to_owned() })
@@ -140,11 +144,11 @@ pub fn renewal_time(cert_pem: &str) -> Result<Timestamp, Error> {
     })
 }
 
-/// Whom a certificate names, and for how long.
+/// The subject, validity and key hash of a certificate.
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub common_name: String,
-    /// Not counting the backdating, which Kubernetes' signer has too.
+    /// The validity period without the backdating, which Kubernetes' signer also applies.
     pub lifetime: Duration,
     pub expires: Timestamp,
     /// `sha256:` and the hash of its public key, as kubeadm prints it.
@@ -154,7 +158,8 @@ pub struct Facts {
 impl Facts {
     pub fn of(cert_pem: &str) -> Result<Self, Error> {
         inspect(cert_pem, |cert| {
-            let (start, end) = (cert.validity().not_before.timestamp(), cert.validity().not_after.timestamp());
+            let start = cert.validity().not_before.timestamp();
+            let end = cert.validity().not_after.timestamp();
             let hash = ring::digest::digest(&ring::digest::SHA256, cert.public_key().raw);
             Ok(Self {
                 common_name: cert

@@ -19,7 +19,8 @@ pub struct SigningRequest {
 impl SigningRequest {
     /// A request and its new private key, both as PEM.
     pub fn generate(common_name: &str, organization: &str) -> Result<(String, String), Error> {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+        let mut params = CertificateParams::default();
+        let key = KeyPair::generate()?;
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::CommonName, common_name);
         params.distinguished_name.push(DnType::OrganizationName, organization);
@@ -28,7 +29,8 @@ impl SigningRequest {
 
     /// The signature is not checked: the API server has done so.
     pub fn read(pem: &[u8]) -> Result<Self, Error> {
-        // The signer's parser skips what it cannot read, so with a second block the two could see different requests.
+        // Accept only one PEM block. The signer's parser skips blocks that it cannot read, so with a second block it
+        // could sign a different request from the one that is checked here.
         if pem.windows(10).filter(|start| start == b"-----BEGIN").count() != 1 {
             return Err(Error::UnreadableRequest);
         }

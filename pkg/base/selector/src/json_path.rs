@@ -9,7 +9,7 @@ use serde_json::Value;
 /// A quoted string, or a dotted name. kubectl allows more in a name than the standard does, and `\.` for a dot.
 static QUOTE_OR_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'|\d+\.\d+|(\.\.?)((?:\\\.|[\w/-])+)"#).expect("a valid pattern"));
-/// The parser recurses once for each level.
+/// The longest template, in bytes. The parser recurses once for each level of nesting, so this limits its stack use.
 const MAX_LENGTH: usize = 256;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,12 +22,15 @@ pub enum JsonPathError {
     NotFound(String),
 }
 
-/// Strings are written bare, and several results with a space between.
+/// Renders a template against `root`. Strings are written without quotes, and several results are separated by spaces.
 pub fn render_json_path(template: &str, root: &Value) -> Result<String, JsonPathError> {
-    let (mut rendered, mut rest) = (String::new(), template);
+    let mut rendered = String::new();
+    let mut rest = template;
     while let Some((literal, opened)) = rest.split_once('{') {
-        let closed = opened.split_once('}').filter(|_| template.len() <= MAX_LENGTH);
-        let (path, after) = closed.ok_or(JsonPathError::Malformed)?;
+        if template.len() > MAX_LENGTH {
+            return Err(JsonPathError::Malformed);
+        }
+        let (path, after) = opened.split_once('}').ok_or(JsonPathError::Malformed)?;
         let found = root.query(&standard(path)).map_err(|_| JsonPathError::Unsupported(path.to_owned()))?;
         if found.is_empty() {
             return Err(JsonPathError::NotFound(path.to_owned()));

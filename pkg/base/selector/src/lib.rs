@@ -48,7 +48,8 @@ pub fn matches_labels(selector: &LabelSelector, labels: &Labels) -> bool {
         && selector.match_expressions.iter().all(|test| holds(test, labels.get(&test.key).map(String::as_str)))
 }
 
-/// Whether a label's or field's value, or its absence, passes a test. A malformed test passes nothing.
+/// Whether the value of a label or field, or its absence, satisfies a requirement. A malformed requirement matches
+/// nothing.
 pub fn holds(test: &Requirement, value: Option<&str>) -> bool {
     let listed = || value.is_some_and(|value| test.values.iter().any(|candidate| candidate == value));
     match (test.operator.as_str(), test.values.is_empty()) {

@@ -33,7 +33,8 @@ pub fn print_labels(selector: &LabelSelector) -> String {
 }
 
 pub fn parse_labels(text: &str) -> Result<LabelSelector, SelectorError> {
-    let (mut selector, mut rest) = (LabelSelector::default(), Some(text).filter(|text| !text.trim().is_empty()));
+    let mut selector = LabelSelector::default();
+    let mut rest = if text.trim().is_empty() { None } else { Some(text) };
     while let Some(text) = rest {
         let found = REQUIREMENT.captures(text).ok_or_else(|| SelectorError(text.to_owned()))?;
         let either = |a, b| found.name(a).or(found.name(b)).map(|part| part.as_str());

@@ -1,4 +1,4 @@
-//! One round of a FederatedHPA: from the load to a count, with the conditions that explain it.
+//! One evaluation of a FederatedHPA: computes a replica count from the load, with the conditions that explain it.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +17,7 @@ use crate::{Pod, Settings, tolerances};
 #[derive(Clone, Debug)]
 pub struct Site {
     pub cluster: String,
-    /// What it was given. 0 for a copy that a move holds.
+    /// The replicas that are assigned to the cluster. 0 for an old copy that is held during a move.
     pub replicas: i32,
     pub pods: Result<Vec<Pod>, String>,
 }
@@ -31,7 +31,7 @@ pub struct Load {
     pub answers: Vec<Answers>,
 }
 
-/// A condition, less its time.
+/// A condition without its timestamp.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub kind: &'static str,
@@ -53,22 +53,23 @@ pub struct Decision {
     pub reason: String,
     pub metrics: Vec<Metric<Measured>>,
     pub verdicts: Vec<Verdict>,
-    /// One for each metric that could not be computed.
+    /// A condition for each metric that could not be computed.
     pub failures: Vec<Verdict>,
 }
 
-/// What one FederatedHPA remembers between rounds.
+/// The state that one FederatedHPA keeps between evaluations.
 #[derive(Clone, Debug, Default)]
 pub struct History {
     pace: Pace,
-    /// By metric: the clusters that have reported it for an object or from outside.
+    /// Pairs of an Object or External metric and a cluster that has reported it.
     suppliers: BTreeSet<(String, String)>,
 }
 
 impl History {
-    /// The decision for a count that needs no look at the load.
+    /// Returns the decision if it can be made without reading metrics: the count is 0 or outside the allowed range.
     pub fn without_load(spec: &FederatedHpaSpec, current: i32) -> Option<Decision> {
-        let (least, most) = (spec.min_replicas.unwrap_or(1), spec.max_replicas);
+        let least = spec.min_replicas.unwrap_or(1);
+        let most = spec.max_replicas;
         let to = |desired, reason: &str| Some(Decision { desired, reason: reason.to_owned(), ..Decision::default() });
         if current == 0 {
             let off = Verdict::new(
@@ -87,12 +88,12 @@ impl History {
         }
     }
 
-    /// To be called once the target has the new count.
+    /// Records a change of scale, for the rate limits. Call this once the target has the new count.
     pub fn scaled(&mut self, from: i32, to: i32, now: Timestamp) {
         self.pace.record_change(to - from, now);
     }
 
-    /// `spec` has at least one metric.
+    /// Computes the desired count from the load. `spec` must have at least one metric.
     pub fn decide(
         &mut self,
         spec: &FederatedHpaSpec,
@@ -104,15 +105,17 @@ impl History {
         self.pace.begin(current, now);
         let calculator =
             Calculator { load, current, tolerances: tolerances(spec.behavior.as_ref(), settings), settings, now };
-        let (mut decision, mut gaps) = (Decision { desired: current, ..Decision::default() }, BTreeMap::new());
+        let mut decision = Decision { desired: current, ..Decision::default() };
+        let mut gaps = BTreeMap::new();
         let mut highest: Option<(i32, String)> = None;
         for (metric, answers) in spec.metrics.iter().zip(&load.answers) {
             let missing = self.gaps(metric, answers, load);
             match calculator.propose(metric, answers) {
                 Ok((replicas, measured)) => {
                     decision.metrics.push(metric.measured(measured));
-                    highest =
-                        highest.filter(|(other, _)| *other >= replicas).or_else(|| Some((replicas, describe(metric))));
+                    if highest.as_ref().is_none_or(|(other, _)| *other < replicas) {
+                        highest = Some((replicas, describe(metric)));
+                    }
                 }
                 Err(cause) => {
                     let message = format!("cannot get {}: {cause}{}", describe(metric), list(&missing));
@@ -121,7 +124,7 @@ impl History {
             }
             gaps.extend(missing);
         }
-        // A metric that is not known may be the one that needs the replicas.
+        // Do not scale down while a metric has failed, because that metric may be the one that needs the replicas.
         let Some((proposal, name)) =
             highest.filter(|(replicas, _)| decision.failures.is_empty() || *replicas >= current)
         else {
@@ -154,7 +157,8 @@ impl History {
         settings: &Settings,
         now: Timestamp,
     ) {
-        let (current, behavior) = (decision.desired, spec.behavior.as_ref().map(with_defaults));
+        let current = decision.desired;
+        let behavior = spec.behavior.as_ref().map(with_defaults);
         let stable = self.pace.stabilize(proposal, current, behavior.as_ref(), settings, now);
         let (reason, message) = match stable.cmp(&proposal) {
             Ordering::Equal => ("ReadyForNewScale", "recent recommendations agree with this one"),
@@ -163,8 +167,8 @@ impl History {
         };
         decision.verdicts.push(Verdict::new(ABLE_TO_SCALE, true, reason, message));
 
-        let ((floor, ceiling), least) =
-            (self.pace.reach(current, behavior.as_ref(), now), spec.min_replicas.unwrap_or(1));
+        let (floor, ceiling) = self.pace.reach(current, behavior.as_ref(), now);
+        let least = spec.min_replicas.unwrap_or(1);
         decision.desired = stable.max(floor.max(least)).min(ceiling.min(spec.max_replicas));
         let (reason, message) = match stable.cmp(&decision.desired) {
             Ordering::Equal => ("DesiredWithinRange", "no limit applies"),
@@ -176,7 +180,7 @@ impl History {
         decision.verdicts.push(Verdict::new(SCALING_LIMITED, stable != decision.desired, reason, message));
     }
 
-    /// The clusters whose part of this metric is not known, each with the cause.
+    /// The clusters whose data for this metric is missing, each with the cause.
     fn gaps(&mut self, metric: &Metric<Targeted>, answers: &Answers, load: &Load) -> BTreeMap<String, String> {
         let is_of_pods = !matches!(metric.kind, MetricKind::Object | MetricKind::External);
         let items = |cluster: &str| answers.get(cluster).into_iter().flatten().flatten();
@@ -194,10 +198,13 @@ impl History {
                     cause(&site.cluster).or_else(|| is_unread(pods).then(|| "it reports on none of the pods".into()))
                 }
             };
-            gaps.extend(gap.map(|gap| (site.cluster.clone(), gap)));
+            if let Some(gap) = gap {
+                gaps.insert(site.cluster.clone(), gap);
+            }
         }
         if !is_of_pods {
-            // A sum that has lost a term looks like less load. A cluster that is not asked has left the federation.
+            // If a cluster stops reporting, the sum drops and looks like less load, so that counts as missing data. A
+            // cluster that was not queried at all has left the federation, and is forgotten.
             let name = describe(metric);
             self.suppliers.retain(|(of, cluster)| *of != name || answers.contains_key(cluster));
             for cluster in answers.keys() {
@@ -212,7 +219,8 @@ impl History {
         gaps
     }
 
-    /// For when the spec is edited, which is how a user says that a cluster's metric is gone for good.
+    /// Forgets which clusters have reported each metric. Call this when the spec is edited, which is how a user says
+    /// that a cluster's metric is gone for good.
     pub fn forget_suppliers(&mut self) {
         self.suppliers.clear();
     }

@@ -1,11 +1,13 @@
-//! The count of a Deployment whose copies are scaled in their members.
+//! Computes the replica count of a Deployment whose copies are scaled in the members.
 
 use convoy_api::{Metadata, ResourceBinding};
 use serde_json::Value;
 
-/// The sum of the members' counts, once everything has come to rest and it differs from the template's.
+/// Returns the sum of the members' replica counts, if scheduling and status have settled and the sum differs from the
+/// template's count.
 pub fn replicas_to_follow(deployment: &Value, binding: &ResourceBinding) -> Option<i64> {
-    let (spec, status) = (&binding.spec, binding.status.as_ref()?);
+    let spec = &binding.spec;
+    let status = binding.status.as_ref()?;
     let is_settled = spec.is_divided()
         && deployment["spec"]["replicas"] == spec.replicas
         && status.scheduler_observed_generation == binding.metadata.generation()

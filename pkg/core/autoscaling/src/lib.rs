@@ -1,4 +1,4 @@
-//! How many replicas the load calls for, as Kubernetes' HPA computes it, and when timed rules run.
+//! Computes how many replicas the load calls for, as Kubernetes' HPA does, and when CronFederatedHPA rules run.
 
 mod decide;
 mod follow;
@@ -26,20 +26,20 @@ pub use self::timetable::{Due, advance, record};
 pub struct Settings {
     pub tolerance: f64,
     pub downscale_window: SignedDuration,
-    /// For so long after its start, a pod's CPU counts only once it is Ready.
+    /// For this long after a pod starts, its CPU usage counts only once the pod is Ready.
     pub cpu_initialization: SignedDuration,
-    /// A pod that turned unready within this time of its start has never been Ready.
+    /// A pod that became unready within this time of its start is treated as never having been Ready.
     pub initial_readiness_delay: SignedDuration,
 }
 
-/// What a FederatedHPA with no metrics scales by.
+/// The metric that a FederatedHPA uses if it lists none.
 pub fn default_metric() -> Metric<Targeted> {
     let amount = MetricValue { average_utilization: Some(80), ..MetricValue::default() };
     let amount = Targeted { target: MetricTarget { amount, ..MetricTarget::default() } };
     Metric { resource: Some(ResourceMetric { name: "cpu".to_owned(), amount }), ..Metric::default() }
 }
 
-/// The shares by which a metric may be below and above its target.
+/// The fractions by which a metric may be below and above its target without causing any scaling.
 fn tolerances(behavior: Option<&Behavior>, settings: &Settings) -> [f64; 2] {
     [behavior.and_then(|it| it.scale_down.as_ref()), behavior.and_then(|it| it.scale_up.as_ref())].map(|rules| {
         rules.and_then(|rules| rules.tolerance).map_or(settings.tolerance, |given| float(given.millis()) / 1000.0)

@@ -5,13 +5,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{Settings, whole};
 
-/// The longest window and the longest period that admission allows.
+/// How long changes of scale are remembered: the longest window and the longest period that admission allows.
 const REMEMBERED: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pace {
     recommendations: Vec<(Timestamp, i32)>,
-    /// By how much the count was changed.
+    /// The time and size of each recent change of the count.
     changes: Vec<(Timestamp, i32)>,
 }
 
@@ -42,7 +42,8 @@ fn within(entries: &[(Timestamp, i32)], span: SignedDuration, now: Timestamp) ->
 }
 
 impl Pace {
-    /// After a start nothing is known of the window, so the present count stands for it.
+    /// After a restart, the earlier recommendations are lost. Seed the stabilization window with the current count, so
+    /// that the first evaluation cannot scale down at once.
     pub fn begin(&mut self, current: i32, now: Timestamp) {
         if self.recommendations.is_empty() {
             self.recommendations.push((now, current));
@@ -54,7 +55,8 @@ impl Pace {
         self.changes.push((now, by));
     }
 
-    /// Records the proposal, and gives what all recent ones agree on. `behavior` has its defaults.
+    /// Records the proposal, and returns the count that all recent proposals agree on. `behavior` must already have its
+    /// defaults filled in.
     pub fn stabilize(
         &mut self,
         proposal: i32,

@@ -79,10 +79,11 @@ impl Pod {
         self.status.conditions.iter().find(|condition| condition.kind == "Ready")
     }
 
-    /// Whether this reading of its CPU may be the cost of starting.
+    /// Whether this CPU reading may be inflated by the pod's start-up.
     pub(crate) fn is_warming_up(&self, reading: &Reading, settings: &Settings, now: Timestamp) -> bool {
         let Some((ready, started)) = self.readiness().zip(self.status.start_time) else { return true };
-        let (is_unready, changed) = (ready.status == "False", ready.last_transition_time.unwrap_or(started));
+        let is_unready = ready.status == "False";
+        let changed = ready.last_transition_time.unwrap_or(started);
         if now.duration_since(started) < settings.cpu_initialization {
             is_unready || reading.at.duration_since(changed) < reading.window
         } else {
@@ -90,9 +91,11 @@ impl Pod {
         }
     }
 
-    /// In thousandths, for one container or all of them.
+    /// The request for a resource, in thousandths, of one container or of the whole pod.
     pub(crate) fn request(&self, resource: &str, container: Option<&str>) -> Result<i64, String> {
-        if let Some(whole_pod) = self.spec.resources.requests.get(resource).filter(|_| container.is_none()) {
+        if container.is_none()
+            && let Some(whole_pod) = self.spec.resources.requests.get(resource)
+        {
             return Ok(whole_pod.millis());
         }
         let sidecars = self.spec.init_containers.iter().filter(|it| it.restart_policy == "Always");

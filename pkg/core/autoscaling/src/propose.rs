@@ -27,7 +27,8 @@ struct Tally {
 
 impl Tally {
     fn and(self, more: Self) -> Self {
-        let (used, requested) = (self.used.saturating_add(more.used), self.requested.saturating_add(more.requested));
+        let used = self.used.saturating_add(more.used);
+        let requested = self.requested.saturating_add(more.requested);
         Self { pods: self.pods + more.pods, used, requested }
     }
 
@@ -37,7 +38,7 @@ impl Tally {
 }
 
 impl Calculator<'_> {
-    /// The count, and what was measured.
+    /// Returns the replica count that the metric calls for, and the measured value.
     pub fn propose(&self, metric: &Metric<Targeted>, answers: &Answers) -> Result<(i32, MetricValue), String> {
         let target = &metric.target().ok_or("the metric lacks the source that its type names")?.amount;
         let items = answers.values().flatten().flatten().cloned();
@@ -56,7 +57,7 @@ impl Calculator<'_> {
         target: &MetricValue,
         answers: &Answers,
     ) -> Result<(i32, MetricValue), String> {
-        let percent = target.average_utilization.filter(|_| target.average_value.is_none());
+        let percent = if target.average_value.is_none() { target.average_utilization } else { None };
         let [ready, unready, missing] = self.tally(metric, percent.is_some(), answers)?;
         let each = target.average_value.unwrap_or_default().millis();
         let ratio = |pods: Tally| match percent {
@@ -67,7 +68,8 @@ impl Calculator<'_> {
         let measured =
             MetricValue { average_value, average_utilization: percent.map(|_| ready.utilization()), value: None };
 
-        // What is not known is taken at its least favourable to the change.
+        // Make the assumption that most dampens the change. When scaling up, unready pods and pods without a reading
+        // count as idle. When scaling down, pods without a reading count as busy.
         let first = ratio(ready);
         let all = if first > 1.0 {
             ready.and(unready).and(missing)
@@ -88,7 +90,8 @@ impl Calculator<'_> {
     /// The pods that have a usable reading, those that are starting, and those with no reading.
     fn tally(&self, metric: &Metric<Targeted>, needs_requests: bool, answers: &Answers) -> Result<[Tally; 3], String> {
         let [mut ready, mut unready, mut missing] = [Tally::default(); 3];
-        let (resource, mut unseen) = (resource_of(metric), 0);
+        let resource = resource_of(metric);
+        let mut unseen = 0;
         let is_cpu = resource.is_some_and(|(name, _)| name == "cpu");
         for site in &self.load.sites {
             let Ok(pods) = &site.pods else {
@@ -98,8 +101,10 @@ impl Calculator<'_> {
             let items = answers.get(&site.cluster).into_iter().flatten().flatten();
             let readings: HashMap<_, _> = items.filter_map(|item| readings::of_pod(item, metric)).collect();
             for pod in pods.iter().filter(|pod| pod.counts()) {
-                let requested =
-                    resource.filter(|_| needs_requests).map(|(name, container)| pod.request(name, container));
+                let requested = match resource {
+                    Some((name, container)) if needs_requests => Some(pod.request(name, container)),
+                    _ => None,
+                };
                 let (group, used) = match readings.get(pod.name()) {
                     _ if pod.is_pending() => (&mut unready, 0),
                     None => (&mut missing, 0),
@@ -130,7 +135,8 @@ impl Calculator<'_> {
         let used = float(total.millis());
         let (ratio, pods, measured) = match (target.average_value, target.value) {
             (Some(each), _) => {
-                let (needed, present) = (used / float(each.millis()), count(crate::Pod::counts).max(1));
+                let needed = used / float(each.millis());
+                let present = count(crate::Pod::counts).max(1);
                 let average = Quantity::from_millis(total.millis().saturating_add(present - 1) / present);
                 (
                     needed / float(present),
@@ -139,7 +145,8 @@ impl Calculator<'_> {
                 )
             }
             (None, Some(value)) => {
-                let (ratio, ready) = (used / float(value.millis()), count(crate::Pod::is_ready));
+                let ratio = used / float(value.millis());
+                let ready = count(crate::Pod::is_ready);
                 if ready == 0 {
                     return Err("no pod is ready".into());
                 }
@@ -154,7 +161,7 @@ impl Calculator<'_> {
         (1.0 - self.tolerances[0]..=1.0 + self.tolerances[1]).contains(&ratio)
     }
 
-    /// The template's count that gives so many pods in all.
+    /// The template's replica count that results in this many pods across all clusters.
     fn replicas_for(&self, pods: f64) -> i32 {
         whole((pods / f64::from(self.load.copies.max(1))).ceil())
     }

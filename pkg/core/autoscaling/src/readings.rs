@@ -20,7 +20,7 @@ pub(crate) fn value_of(item: &Value) -> Option<Quantity> {
     Quantity::deserialize(&item["value"]).ok()
 }
 
-/// The pod that an item is about, and what it says of this metric.
+/// Returns the name of the pod that an item describes, and its reading of this metric.
 pub(crate) fn of_pod<'a>(item: &'a Value, metric: &Metric<Targeted>) -> Option<(&'a str, Reading)> {
     let (name, amount) = match resource_of(metric) {
         Some((resource, container)) => {
@@ -36,7 +36,7 @@ pub(crate) fn of_pod<'a>(item: &'a Value, metric: &Metric<Targeted>) -> Option<(
     Some((name.as_str()?, Reading { millis: amount.millis(), at, window }))
 }
 
-/// The resource that a metric is of, and its container.
+/// The resource that a metric measures, and the container if it is a ContainerResource metric.
 pub(crate) fn resource_of(metric: &Metric<Targeted>) -> Option<(&str, Option<&str>)> {
     match metric.kind {
         MetricKind::Resource => Some((&metric.resource.as_ref()?.name, None)),
@@ -45,12 +45,13 @@ pub(crate) fn resource_of(metric: &Metric<Targeted>) -> Option<(&str, Option<&st
     }
 }
 
-/// One item for each object: its copies in several clusters each carry a part of the load.
+/// Sums the items that describe the same object, because its copies in several clusters each carry part of the load.
 pub fn add_up_objects(items: impl IntoIterator<Item = Value>) -> Vec<Value> {
     combine(items, |item| json!([item["describedObject"]["namespace"], item["describedObject"]["name"]]), |a, b| a + b)
 }
 
-/// One item for each external series: clusters that report the same one look at the same queue or database.
+/// Keeps the highest value of each external series. Clusters that report the same series are measuring the same queue
+/// or database, so a sum would count the load several times.
 pub fn merge_series(items: impl IntoIterator<Item = Value>) -> Vec<Value> {
     let series =
         |item: &Value| json!([item["metricName"], item["metricLabels"].as_object().filter(|it| !it.is_empty())]);

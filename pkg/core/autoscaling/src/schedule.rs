@@ -9,7 +9,7 @@ use croner::{CivilDate, CivilDateTime, CivilTime, Cron, CronDateTime, CronError,
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp, Zoned, civil};
 
-/// Those that Karmada knows, beside the usual ones.
+/// The schedule nicknames that Karmada accepts in addition to the usual ones, such as `@daily`.
 const NICKNAMES: [(&str, &str); 6] = [
     ("@always", "* * * * *"),
     ("@5minutes", "*/5 * * * *"),
@@ -25,7 +25,7 @@ pub struct Schedule {
     zone: TimeZone,
 }
 
-/// No name stands for the zone of this process.
+/// Looks up a time zone. With no name, or with `Local`, returns the time zone of this process.
 pub fn time_zone(name: Option<&str>) -> Result<TimeZone, String> {
     let Some(name) = name.filter(|name| !name.is_empty() && *name != "Local") else { return Ok(TimeZone::system()) };
     TimeZone::get(name).map_err(|_| "unknown time zone; use an IANA name, such as Europe/Zurich".to_owned())
@@ -43,14 +43,14 @@ impl Schedule {
         Ok(Self { cron: cron.map_err(|error| invalid(error.to_string().trim_end_matches('.')))?, zone })
     }
 
-    /// `None` if it never runs again.
+    /// The first run after `time`, or `None` if the schedule never runs again.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
         let start = Local(convoy_api::whole_seconds(time).to_zoned(self.zone.clone()));
         self.cron.find_next_occurrence(&start, false).ok().map(|next| next.0.timestamp())
     }
 }
 
-/// croner's own adapter is for a later jiff than kube's.
+/// Adapts jiff's times to croner. croner has its own adapter, but for a later version of jiff than kube uses.
 #[derive(Clone)]
 struct Local(Zoned);
 

@@ -1,11 +1,12 @@
-//! Which run of a timed rule is due. The stored `nextExecutionTime` is the cursor, so a restart forgets nothing.
+//! Decides which run of a CronFederatedHPA rule is due. The stored `nextExecutionTime` is the cursor, so a restart
+//! forgets nothing.
 
 use convoy_api::{CronFederatedHpaRule, Execution, RuleHistory, whole_seconds};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::schedule::{Schedule, time_zone};
 
-/// A run is made up for so long. Later, it could undo what a person has set since.
+/// How late a run may still be carried out. Any later, it could undo a change that a person has made since.
 const GRACE: SignedDuration = SignedDuration::from_mins(5);
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
@@ -15,7 +16,8 @@ pub enum Due {
     Missed(Timestamp),
 }
 
-/// Moves the cursor past `now`, and gives what it passed. Of several runs, only the last is due.
+/// Moves the cursor past `now`, and returns the run that has become due, if any. If several have, only the last is
+/// returned.
 pub fn advance(rule: &CronFederatedHpaRule, history: &mut RuleHistory, now: Timestamp) -> Result<Option<Due>, String> {
     let cursor = history.next_execution_time.take();
     trim(rule, history);
@@ -23,13 +25,14 @@ pub fn advance(rule: &CronFederatedHpaRule, history: &mut RuleHistory, now: Time
         return Ok(None);
     }
     let schedule = Schedule::new(&rule.schedule, time_zone(rule.time_zone.as_deref())?)?;
-    // A clock that was set back, or another leader's, must not bring a run round again.
+    // Start after the last recorded run, so that a run is not repeated if the clock was set back or a new leader's
+    // clock is behind.
     let last_runs = [&history.successful_executions, &history.failed_executions].map(|runs| runs.first());
     history.next_execution_time =
         schedule.after(last_runs.iter().flatten().map(|run| run.schedule_time).fold(now, Timestamp::max));
 
     let from = |time: Timestamp| schedule.after(time.checked_sub(SECOND).ok()?);
-    // A cursor that the schedule does not have is from before an edit.
+    // A cursor that is not a run of the schedule was stored before the schedule was edited, and is ignored.
     let Some(cursor) = cursor.filter(|cursor| *cursor <= now && from(*cursor) == Some(*cursor)) else {
         return Ok(None);
     };

@@ -38,7 +38,8 @@ impl Resource {
         if *self == Self::Cpu { quantity.millis() } else { quantity.units() }.into()
     }
 
-    /// The notation depends on the resource alone, so that a sum prints the same whatever its history.
+    /// Converts an amount to a quantity. The notation depends only on the resource, so that a sum prints the same
+    /// whichever quantities were added to make it.
     fn quantity(&self, amount: i128) -> Quantity {
         let amount = i64::try_from(amount).unwrap_or(i64::MAX);
         match self.name() {
@@ -62,7 +63,8 @@ impl Serialize for Resource {
     }
 }
 
-/// An amount of each resource. The numbers are wide enough that taking a term off a sum is always exact.
+/// An amount of each resource. The integers are wide enough that a sum never saturates, so subtracting a term that was
+/// added earlier is always exact.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Amounts {
     cpu: i128,
@@ -82,7 +84,7 @@ impl Amounts {
         amounts
     }
 
-    /// What one pod with these requests takes, its slot included.
+    /// The resources that one pod with these requests uses, including one of the node's pod slots.
     pub fn of_pod(requests: &ResourceList) -> Self {
         Self { pods: 1, ..Self::of(requests) }
     }
@@ -129,7 +131,7 @@ impl Amounts {
     }
 }
 
-/// The positive amounts of a demand, laid out for dividing into many supplies.
+/// The positive amounts of a demand, as a list that is quick to divide into the free resources of many nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Needs(Vec<(Resource, i128)>);
 
@@ -142,7 +144,7 @@ impl Needs {
         self.0.iter()
     }
 
-    /// How many times they fit, and the position of the one that runs out first.
+    /// Returns how many times these needs fit in `supply`, and the position of the resource that runs out first.
     pub fn fit_in(&self, supply: &Amounts) -> (i64, usize) {
         let fits = self.iter().map(|(resource, need)| times(supply.get(resource), *need));
         fits.zip(0..).min().unwrap_or((i64::MAX, 0))
@@ -158,7 +160,7 @@ pub(crate) fn times(supply: i128, need: i128) -> i64 {
     if supply < need {
         return 0;
     }
-    // Narrow division is several times faster, and this runs for each resource of each node.
+    // 64-bit division is several times faster than 128-bit, and this runs for each resource of each node.
     match (i64::try_from(supply), i64::try_from(need)) {
         (Ok(supply), Ok(need)) => supply.checked_div(need),
         _ => supply.checked_div(need).and_then(|times| times.try_into().ok()),

@@ -4,7 +4,7 @@ use convoy_api::{BindingSpec, Component, ReplicaRequirements, ResourceList};
 
 use crate::amounts::{Amounts, Needs};
 
-/// Pods that are placed together: one replica, a set of components, or all that is assumed of a workload.
+/// Pods that are placed together: one replica, one set of components, or all the assumed pods of a workload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Demand {
     pub(crate) namespace: String,
@@ -33,7 +33,8 @@ impl Demand {
         Self::new(namespace, components.iter().map(|part| (part.replicas, part.replica_requirements.as_ref())))
     }
 
-    /// What a binding takes in a cluster that was given `replicas`. Components are always there in full.
+    /// The demand of a binding in a cluster that was assigned `replicas`. Components are not divided, so they always
+    /// count in full.
     pub fn assumed(spec: &BindingSpec, replicas: i32) -> Self {
         if spec.components.is_empty() {
             Self::new(&spec.resource.namespace, [(replicas, spec.replica_requirements.as_ref())])
@@ -46,7 +47,7 @@ impl Demand {
         &self.namespace
     }
 
-    /// For each template, how many pods and what one requires.
+    /// For each pod template, the number of pods and the requirements of each pod.
     pub fn pods(&self) -> impl Iterator<Item = (i32, Option<&ReplicaRequirements>)> {
         self.parts.iter().map(|part| (part.count.try_into().unwrap_or(i32::MAX), part.requirements.as_ref()))
     }

@@ -7,14 +7,14 @@ use serde::Serialize;
 
 use crate::Resource;
 
-/// How many more times a demand fits, and why not more.
+/// How many more times a demand fits, and what limits that number.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Estimate {
     pub count: i32,
     pub limit: Limit,
 }
 
-/// What runs out.
+/// The limit that keeps an estimate from being higher.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Limit {
@@ -35,7 +35,7 @@ impl Estimate {
         Self { count: count.try_into().unwrap_or(i32::MAX), limit }
     }
 
-    /// The lower of two estimates. The other one wins a tie, as the more specific.
+    /// The lower of two estimates. `other` wins a tie, because its limit is the more specific.
     #[must_use]
     pub fn capped_by(self, other: Option<Self>) -> Self {
         other.filter(|other| other.count <= self.count).unwrap_or(self)

@@ -1,4 +1,4 @@
-//! Running sums of one member's nodes and pods. An event costs one look-up, and no answer visits a pod.
+//! Running totals of one member's nodes and pods. Each event costs one lookup, and no query iterates over pods.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,12 +11,12 @@ use crate::amounts::Amounts;
 use crate::packing::{self, Bin};
 use crate::{Demand, Estimate, NodeFacts, PodFacts, models};
 
-/// The room in one member. It depends only on the objects that exist, not on the order of their events.
+/// The capacity of one member. It depends only on the objects that exist, not on the order of their events.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeCache {
     accounts: BTreeMap<String, Account>,
     nodes: NodeSummary,
-    /// These two count usable nodes only.
+    /// `allocatable` and `allocated` count only usable nodes, which are Ready and not cordoned.
     allocatable: Amounts,
     allocated: Amounts,
     allocating: Amounts,
@@ -24,7 +24,7 @@ pub struct NodeCache {
     stuck: BTreeMap<String, BTreeMap<Timestamp, i32>>,
 }
 
-/// One node's name. Pods may be bound to it before the node is seen, and after it has gone.
+/// The totals for one node name. Pods may be bound to the name before the Node is seen, and after it is deleted.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Account {
     node: Option<NodeFacts>,
@@ -43,7 +43,7 @@ impl Account {
 }
 
 impl NodeCache {
-    /// Records that a node appeared, changed or went.
+    /// Records that a node was added, changed or deleted.
     pub fn update_node(&mut self, old: Option<&NodeFacts>, new: Option<&NodeFacts>) {
         if let Some(old) = old {
             self.set_node(&old.name, None);
@@ -53,7 +53,8 @@ impl NodeCache {
         }
     }
 
-    /// Records that a pod appeared, changed or went. `old` must be what was last given as `new` for that pod.
+    /// Records that a pod was added, changed or deleted. `old` must be the value last passed as `new` for that pod, or
+    /// the totals go wrong.
     pub fn update_pod(&mut self, old: Option<&PodFacts>, new: Option<&PodFacts>) {
         for (pod, sign) in [(old, -1), (new, 1)] {
             if let Some(pod) = pod {

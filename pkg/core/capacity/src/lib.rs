@@ -1,4 +1,4 @@
-//! How much room a member has.
+//! Estimates the free capacity of a member.
 //!
 //! Every estimate answers a [`Demand`] with an [`Estimate`]: how many times it fits, and what ran out. Each also
 //! takes the *assumed* demands, of workloads that were just placed there and have no pods yet, and deducts them.

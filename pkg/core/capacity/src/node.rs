@@ -9,12 +9,12 @@ use crate::amounts::Amounts;
 /// Stands for `spec.unschedulable`, which a pod may tolerate like any taint.
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
-/// A Node, less all that changes without changing its room. A heartbeat leaves it equal.
+/// The parts of a Node that affect its capacity. A heartbeat changes none of them, so the value stays equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeFacts {
     pub(crate) name: String,
     labels: Labels,
-    /// Only those that keep pods away.
+    /// Only the taints that keep pods away: those with the effect NoSchedule or NoExecute.
     taints: Vec<Taint>,
     pub(crate) allocatable: Amounts,
     pub(crate) ready: bool,

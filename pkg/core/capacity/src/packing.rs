@@ -7,7 +7,7 @@ use crate::amounts::{Amounts, Needs};
 use crate::demand::Part;
 use crate::{Demand, Estimate, Limit, NodeFacts};
 
-/// Far more nodes than Kubernetes supports. It bounds the memory that a wrong count in a Cluster can take.
+/// Far more nodes than Kubernetes supports. It limits the memory that is used if a Cluster reports a wrong node count.
 const MAX_NODES: usize = 1 << 16;
 
 /// Some identical nodes.
@@ -26,7 +26,7 @@ impl Bin<'_> {
     }
 }
 
-/// How many times the demand fits, once as much as possible of the assumed ones has been placed.
+/// How many times the demand fits, after as many as possible of the assumed demands' pods have been placed.
 pub(crate) fn estimate<'a>(bins: impl Iterator<Item = Bin<'a>>, demand: &Demand, assumed: &[Demand]) -> Estimate {
     if let ([part], []) = (demand.parts.as_slice(), assumed) {
         return sum(bins, part);
@@ -43,7 +43,8 @@ pub(crate) fn estimate<'a>(bins: impl Iterator<Item = Bin<'a>>, demand: &Demand,
     }
 }
 
-/// Pods of one template do not compete with any other, so each node's share is a division.
+/// Estimates a demand with a single pod template. Its pods compete with no others, so the number that fits on each node
+/// is a simple division.
 fn sum<'a>(bins: impl Iterator<Item = Bin<'a>>, part: &Part) -> Estimate {
     let mut pods = 0_i64;
     let mut nodes_short_of = vec![0_usize; part.needs.iter().count()];
@@ -57,8 +58,8 @@ fn sum<'a>(bins: impl Iterator<Item = Bin<'a>>, part: &Part) -> Estimate {
     Estimate::new(pods / part.count, limit)
 }
 
-/// Places a part's pods from node `next` on, and says whether all fit. Room only shrinks, so a node that was
-/// passed over need not be tried again.
+/// Places a part's pods, starting at node `next`, and returns whether all of them fit. Free capacity only shrinks, so a
+/// node that was skipped need not be tried again.
 fn place(bins: &mut [Bin<'_>], part: &Part, next: &mut usize) -> bool {
     let mut left = part.count;
     while let Some(bin) = bins.get_mut(*next) {

@@ -7,11 +7,12 @@ use serde::Deserialize;
 use crate::amounts::Amounts;
 use crate::requests::{Container, PodSpec, Resources, raise};
 
-/// A Pod, less all that changes without changing what it takes. Turning Ready leaves it equal.
+/// The parts of a Pod that affect capacity and descheduling. Becoming Ready changes none of them, so the value stays
+/// equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodFacts {
     pub(crate) node: Option<String>,
-    /// Nothing, once the pod has finished.
+    /// The resources that the pod uses. Empty once the pod has finished.
     pub(crate) takes: Amounts,
     owner: Option<Owner>,
     unschedulable_since: Option<Timestamp>,
@@ -93,7 +94,7 @@ impl PodFacts {
         })
     }
 
-    /// Whether it has been given a node.
+    /// Whether the pod is bound to a node.
     pub fn is_bound(&self) -> bool {
         self.node.is_some()
     }
@@ -113,7 +114,8 @@ impl Status {
         self.conditions.iter().find(|condition| condition.r#type == kind && condition.reason == reason)
     }
 
-    /// During a resize a container holds the greater of its old and new requests, unless the node refused the new.
+    /// A container's effective requests. During an in-place resize it holds the greater of its old and new requests,
+    /// unless the node has rejected the new requests as infeasible.
     fn requests_of(&self, container: &Container) -> ResourceList {
         let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
         let status = statuses.find(|status| status.name == container.name);

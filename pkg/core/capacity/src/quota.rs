@@ -15,7 +15,7 @@ use crate::{Demand, Estimate, Limit, Resource};
 pub struct QuotaFacts {
     namespace: String,
     name: Arc<str>,
-    /// The key of each is the name of a scope. A pod is charged only if it is in them all.
+    /// The quota's scopes. Each requirement's key is a scope name. A pod is charged only if it is in every scope.
     scopes: Vec<Requirement>,
     allowances: Vec<Allowance>,
 }
@@ -115,12 +115,13 @@ impl QuotaFacts {
     }
 }
 
-/// The request that admission charges to an entry of a quota.
+/// The resource whose requests are charged to this entry of a ResourceQuota.
 fn charged_to(entry: &str) -> Option<Resource> {
     let name = match entry {
         "pods" | "count/pods" => "pods",
         "cpu" | "memory" | "ephemeral-storage" => entry,
-        // Under such a quota a pod must have the limit, and no limit is below its request.
+        // A quota on limits forces pods to set the limit. A limit is never below its request, so the request is a lower
+        // bound on the charge.
         "limits.cpu" => "cpu",
         "limits.memory" => "memory",
         _ if entry.starts_with("hugepages-") => entry,
@@ -129,7 +130,8 @@ fn charged_to(entry: &str) -> Option<Resource> {
     Some(Resource::named(name))
 }
 
-/// Requirements do not tell of deadlines or pod affinity, so a pod is taken to have neither.
+/// Whether the pods are in a quota scope. Replica requirements say nothing about `activeDeadlineSeconds` or pod
+/// affinity, so a pod is assumed to have neither.
 fn is_in_scope(part: &Part, scope: &Requirement) -> bool {
     let best_effort = part.each.get(&Resource::Cpu) == 0 && part.each.get(&Resource::Memory) == 0;
     let class = part.requirements.as_ref().map(|requirements| requirements.priority_class_name.as_str());

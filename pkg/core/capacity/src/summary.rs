@@ -9,10 +9,10 @@ use crate::models::{self, Grade};
 use crate::packing::{self, Bin};
 use crate::{Demand, Estimate, Limit, Resource};
 
-/// Grades say nothing of pod slots, so a modelled node has the kubelet's default.
+/// Grades do not include pod slots, so a modelled node is given the kubelet's default `maxPods`.
 const PODS_PER_NODE: i128 = 110;
 
-/// A Cluster's reported room, prepared for many estimates.
+/// The free capacity that a Cluster reports, parsed once for use in many estimates.
 #[derive(Clone, Debug)]
 pub struct Summary {
     left: Option<Amounts>,
@@ -21,7 +21,7 @@ pub struct Summary {
 
 #[derive(Clone, Debug)]
 struct Model {
-    /// In ascending grade: what a node offers, and how many there are.
+    /// For each grade, in ascending order: the free resources of one node, and the number of such nodes.
     nodes: Vec<(Amounts, usize)>,
     covered: Vec<Resource>,
 }
@@ -47,11 +47,14 @@ impl Summary {
             left.to_mut().add(&other.total, -1);
         }
         let has_requirements = demand.parts.iter().any(|part| part.requirements.is_some());
-        let model = self.model.as_ref().filter(|_| use_models && has_requirements);
+        let model = if use_models && has_requirements { self.model.as_ref() } else { None };
 
         // For a single pod the grades replace the sums of the resources that they cover.
         let is_one_pod = demand.total.get(&Resource::Pods) == 1;
-        let replaced = model.filter(|_| is_one_pod).map_or(&[][..], |model| &model.covered);
+        let replaced: &[Resource] = match model {
+            Some(model) if is_one_pod => &model.covered,
+            _ => &[],
+        };
         let summed = demand.needs.iter().filter(|(resource, _)| !replaced.contains(resource));
         let scarcest = summed.map(|(resource, need)| (times(left.get(resource), *need), resource)).min();
         let by_sums = scarcest.map_or(Estimate::new(i64::MAX, Limit::Unstated), |(count, resource)| {

@@ -28,12 +28,14 @@ impl Addon {
             .all(|(name, on)| flags.iter().rev().find_map(|it| setting(it, name)).unwrap_or(false) == *on)
     }
 
-    /// Disabling leaves the estimator on, unless that is the addon.
+    /// Edits the hub's flags to enable or disable the addon. Disabling another addon leaves the estimator on.
     pub fn switch(&self, flags: &mut Vec<Value>, enabled: bool) {
         let own = self.switches.iter().filter(|switch| enabled || **switch != ESTIMATOR || self.switches.len() == 1);
         for (name, on) in own {
             flags.retain(|flag| setting(flag, name).is_none());
-            flags.extend((*on == enabled).then(|| Value::from(*name)));
+            if *on == enabled {
+                flags.push(Value::from(*name));
+            }
         }
     }
 }

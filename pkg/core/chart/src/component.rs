@@ -36,7 +36,8 @@ impl<'a> Component<'a> {
     }
 
     pub fn objects(mut self) -> Vec<Value> {
-        let (values, selector) = (self.values, self.installation.selector(self.name));
+        let values = self.values;
+        let selector = self.installation.selector(self.name);
         let metadata = self.installation.metadata(self.name);
         let object = |version: &str, kind: &str, spec: Value| json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
         let mut objects = Vec::new();
@@ -63,7 +64,8 @@ impl<'a> Component<'a> {
     }
 
     fn template(&mut self, selector: &Value) -> Value {
-        let (values, all) = (self.values, &self.installation.values);
+        let values = self.values;
+        let all = &self.installation.values;
         let image = values.get("image").unwrap_or(&all["hub"]["image"]);
         let tag = if image["tag"] == "" { env!("CARGO_PKG_VERSION") } else { text(&image["tag"]) };
         self.add("args", items(&values["extraArgs"]));

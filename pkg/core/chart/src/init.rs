@@ -1,4 +1,5 @@
-//! The spec of a `KarmadaInitConfig`, as values. What names a file or the host cluster is the caller's to take out.
+//! Translates the spec of a `KarmadaInitConfig` into chart values. The caller must first take out the fields that name
+//! a file or the host cluster.
 
 use serde_json::{Value, json};
 
@@ -61,7 +62,9 @@ fn images(it: &mut Translation) {
     for (field, name, components) in [("kubeImageTag", "tag", &KUBERNETES[..]), ("imagePullPolicy", "pullPolicy", &all)]
     {
         if let Some(value) = it.take(&format!("images.{field}")) {
-            components.iter().for_each(|component| it.set(&format!("{component}.image.{name}"), value.clone()));
+            for component in components {
+                it.set(&format!("{component}.image.{name}"), value.clone());
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ const VALUES: &str = include_str!("../../../../charts/convoy/values.yaml");
 const FIXED_PARTS: &str = include_str!("../../../../charts/convoy/files/components.yaml");
 /// Leaves room for a component's name and a StatefulSet's suffixes within a label's 63 characters.
 const LONGEST_NAME: usize = 40;
-/// Each needs those before it.
+/// The components, in the order in which they are rolled out. Each depends on those before it.
 pub const COMPONENTS: [&str; 5] = ["certificates", "etcd", "apiserver", "controller-manager", "hub"];
 
 #[derive(Clone, Debug)]
@@ -23,12 +23,12 @@ pub struct Installation {
 
 pub struct Stage {
     pub component: &'static str,
-    /// The workload comes last. None at all for a component that is not installed.
+    /// The component's objects, with its workload last. Empty for a component that is not installed.
     pub objects: Vec<Value>,
 }
 
 impl Installation {
-    /// `given` is laid over the chart's defaults.
+    /// Merges the `given` values over the chart's defaults, and validates the result.
     pub fn new(name: &str, namespace: &str, manager: &str, given: &Value) -> Result<Self, Invalid> {
         let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         if !is_plain || name.len() > LONGEST_NAME || !name.starts_with(char::is_alphabetic) {
@@ -68,7 +68,8 @@ impl Installation {
         json!({"name": self.object_name(component), "namespace": self.namespace, "labels": labels})
     }
 
-    /// The Secrets that the component `certificates` keeps. The first has the keys that the data needs.
+    /// The names of the Secrets that the `certificates` component maintains. The first holds the keys without which the
+    /// stored data cannot be used.
     pub fn secrets(&self) -> Vec<String> {
         items(&self.fixed_parts()["certificates"]["secrets"]).iter().map(|name| text(name).to_owned()).collect()
     }
@@ -99,7 +100,8 @@ impl Installation {
         !items(&self.values["etcd"]["external"]["endpoints"]).is_empty()
     }
 
-    /// The words are filled in after parsing, so that no value can add to the structure.
+    /// The chart's `components.yaml` with its placeholders filled in. They are replaced after parsing, so that a value
+    /// cannot inject YAML structure.
     fn fixed_parts(&self) -> Value {
         let or = |given: &Value, part| if text(given).is_empty() { self.object_name(part) } else { text(given).into() };
         let login = &self.values["existingHub"];
@@ -117,7 +119,8 @@ impl Installation {
     }
 
     fn etcd_members(&self) -> impl Iterator<Item = (String, String)> {
-        let (service, domain) = (self.object_name("etcd"), text(&self.values["clusterDomain"]));
+        let service = self.object_name("etcd");
+        let domain = text(&self.values["clusterDomain"]);
         (0..self.values["etcd"]["replicas"].as_u64().unwrap_or_default()).map(move |ordinal| {
             (format!("{service}-{ordinal}"), format!("{service}-{ordinal}.{service}.{}.svc.{domain}", self.namespace))
         })
@@ -126,7 +129,9 @@ impl Installation {
     fn certificates(&self, mut keeper: Component<'_>) -> Vec<Value> {
         keeper.flag("validity", text(&keeper.values["validity"]));
         for (flag, key) in [("api-server-host", "apiServer"), ("etcd-host", "etcd")] {
-            items(&self.values[key]["certSANs"]).iter().for_each(|host| keeper.flag(flag, text(host)));
+            for host in items(&self.values[key]["certSANs"]) {
+                keeper.flag(flag, text(host));
+            }
         }
         if self.has_external_etcd() {
             keeper.add("args", &["--external-etcd".into()]);
@@ -141,8 +146,9 @@ impl Installation {
             keeper.flag("authority-secret", authority);
             rules.push(rule(&["get"], &[authority.into()]));
         }
-        let (metadata, rbac) = (self.metadata("certificates"), "rbac.authorization.k8s.io/v1");
-        let rights = [
+        let metadata = self.metadata("certificates");
+        let rbac = "rbac.authorization.k8s.io/v1";
+        let rbac_objects = [
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
             json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": rules}),
             json!({
@@ -151,7 +157,7 @@ impl Installation {
                 "subjects": [{"kind": "ServiceAccount", "name": metadata["name"], "namespace": self.namespace}],
             }),
         ];
-        rights.into_iter().chain(keeper.objects()).collect()
+        rbac_objects.into_iter().chain(keeper.objects()).collect()
     }
 
     fn etcd(&self, mut etcd: Component<'_>) -> Vec<Value> {
@@ -164,7 +170,8 @@ impl Installation {
         } else {
             etcd.add_volumes(&[json!({"name": "data", kind: storage})]);
         }
-        // A kubelet makes a host directory for root, and leaves it so.
+        // The kubelet creates a hostPath directory owned by root and never changes its owner, so etcd must run as root
+        // to write there.
         if kind == "hostPath" {
             json_patch::merge(&mut etcd.pod["securityContext"], &json!({"runAsNonRoot": false, "runAsUser": 0}));
         }
@@ -172,7 +179,8 @@ impl Installation {
     }
 
     fn api_server(&self, mut server: Component<'_>) -> Vec<Value> {
-        let (external, values) = (&self.values["etcd"]["external"], server.values);
+        let external = &self.values["etcd"]["external"];
+        let values = server.values;
         let own = self.etcd_members().map(|(_, host)| format!("https://{host}:2379")).collect();
         server.flag("etcd-servers", &joined(if self.has_external_etcd() { &external["endpoints"] } else { &own }));
         server.flag("etcd-prefix", text(&external["prefix"]));
@@ -203,9 +211,21 @@ fn joined(words: &Value) -> String {
 
 fn fill_in(value: &mut Value, words: &[(&str, String)]) {
     match value {
-        Value::String(text) => words.iter().for_each(|(word, meaning)| *text = text.replace(word, meaning)),
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, words)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, words)),
+        Value::String(text) => {
+            for (word, meaning) in words {
+                *text = text.replace(word, meaning);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                fill_in(item, words);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                fill_in(field, words);
+            }
+        }
         _ => {}
     }
 }

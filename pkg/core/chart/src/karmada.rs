@@ -1,4 +1,4 @@
-//! The spec of the operator's `Karmada` object, as values.
+//! Translates the spec of the operator's `Karmada` object into chart values.
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ const MAIN: [(&str, &str); 4] = [
     ("components.kubeControllerManager", "controllerManager"),
     ("components.karmadaControllerManager", "hub"),
 ];
-/// The hub does the work of these too, so it takes their flags and gates.
+/// Karmada components whose work the hub also does. Their flags and feature gates are passed to the hub.
 const ABSORBED: [&str; 4] = ["karmadaScheduler", "karmadaDescheduler", "karmadaSearch", "karmadaWebhook"];
 
 pub fn from_karmada(spec: &Value, namespace: &str) -> Result<Translated, Invalid> {
@@ -35,7 +35,7 @@ pub fn from_karmada(spec: &Value, namespace: &str) -> Result<Translated, Invalid
     for name in ABSORBED {
         flags_and_gates(&mut it, &format!("components.{name}"), "hub")?;
     }
-    // Karmada's descheduler is installed by naming it, and asks estimators.
+    // In Karmada, listing the descheduler installs it. It relies on the estimators, so enable those.
     if it.peek("components.karmadaDescheduler").is_object() {
         it.append("hub.extraArgs", &["--enable-scheduler-estimator".into()]);
     }
@@ -75,11 +75,14 @@ fn component(it: &mut Translation, from: &str, to: &str) -> Result<(), Invalid> 
         it.carry(&format!("{from}.{field}"), &format!("{to}.{value}"));
     }
     // The pod that keeps the certificates runs the hub's image, where the hub runs.
-    for field in ["priorityClassName", "tolerations"].into_iter().filter(|_| to == "hub") {
-        let given = it.value("hub").get(field).cloned();
-        given.into_iter().for_each(|value| it.set(&format!("certificates.{field}"), value));
+    if to == "hub" {
+        for field in ["priorityClassName", "tolerations"] {
+            if let Some(value) = it.value("hub").get(field).cloned() {
+                it.set(&format!("certificates.{field}"), value);
+            }
+        }
     }
-    // A null would take the component's defaults away.
+    // Replace a null by an empty object. When the values are merged, a null would delete the component's defaults.
     let values = it.value(to);
     *values = values.as_object().cloned().unwrap_or_default().into();
     flags_and_gates(it, from, to)
@@ -87,7 +90,8 @@ fn component(it: &mut Translation, from: &str, to: &str) -> Result<(), Invalid> 
 
 fn flags_and_gates(it: &mut Translation, from: &str, to: &str) -> Result<(), Invalid> {
     let pairs = |given: Option<Value>| given.and_then(|it| it.as_object().cloned()).into_iter().flatten();
-    let (flags, gates) = (format!("{from}.extraArgs"), format!("{from}.featureGates"));
+    let flags = format!("{from}.extraArgs");
+    let gates = format!("{from}.featureGates");
     let mut given: Vec<_> = pairs(it.take(&flags)).map(|(name, value)| (name, text(&value).to_owned())).collect();
     if to == "hub" {
         it.add_hub_gates(&gates)?;
@@ -117,7 +121,8 @@ fn local_etcd(it: &mut Translation) -> Result<(), Invalid> {
     }
 }
 
-/// Whoever may write a `Karmada` object must not get to use the Secrets of other namespaces through the operator.
+/// Takes the name from a Secret reference, and rejects a reference to another namespace. Otherwise anyone who may write
+/// a `Karmada` object could use other namespaces' Secrets through the operator.
 fn secret_name(it: &mut Translation, field: &str, namespace: &str) -> Result<Option<String>, Invalid> {
     match it.take_text(&format!("{field}.namespace")) {
         Some(other) if other != namespace => {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{Invalid, items, text};
 
-/// The hub's pods are probed, scraped and logged in as the chart says.
+/// Hub flags that users cannot override, because the chart's probes, metrics scraping and credentials depend on them.
 pub const FIXED_FLAGS: [&str; 7] = [
     "bind-address",
     "cluster-api-kubeconfig",
@@ -24,7 +24,7 @@ pub struct Translated {
     pub without_effect: Vec<String>,
 }
 
-/// Fields are named by dotted paths.
+/// A translation in progress: the fields not yet taken, and the values made so far. Fields are named by dotted paths.
 pub(crate) struct Translation {
     rest: Value,
     done: Translated,
@@ -39,7 +39,7 @@ impl Translation {
         from.split('.').fold(&self.rest, |value, name| &value[name])
     }
 
-    /// An empty text or list is as good as absent.
+    /// Removes a field from the input and returns it. An empty string or list counts as absent.
     pub fn take(&mut self, from: &str) -> Option<Value> {
         let field = from.split('.').try_fold(&mut self.rest, |value, name| value.get_mut(name))?.take();
         Some(field).filter(|field| !is_unset(field))
@@ -72,10 +72,13 @@ impl Translation {
 
     /// Carries fields of one object that keep their names.
     pub fn carry_all(&mut self, from: &str, to: &str, names: &[&str]) {
-        names.iter().for_each(|name| self.carry(&format!("{from}.{name}"), &format!("{to}.{name}")));
+        for name in names {
+            self.carry(&format!("{from}.{name}"), &format!("{to}.{name}"));
+        }
     }
 
-    /// An image of one of Karmada's programs cannot run Convoy, and is left.
+    /// Carries a component's image. A Karmada image cannot run Convoy's hub, so it is not carried, and is reported as
+    /// having no effect.
     pub fn carry_image(&mut self, [repository, tag]: [String; 2], component: &str) {
         let program = text(self.peek(&repository)).rsplit('/').next().unwrap_or_default();
         if component != "hub" || !program.starts_with("karmada-") {
@@ -84,7 +87,7 @@ impl Translation {
         }
     }
 
-    /// Where the images come from unless they are named.
+    /// Sets the registry from which images are pulled, unless a component names its own image.
     pub fn use_registry(&mut self, registry: &str, with_convoy: bool) {
         let images =
             [("etcd", "etcd"), ("apiServer", "kube-apiserver"), ("controllerManager", "kube-controller-manager")];
@@ -93,7 +96,7 @@ impl Translation {
         }
     }
 
-    /// `from` is where the flags were given.
+    /// Adds flags to a component's `extraArgs`. `from` is the field that gave them, for reporting those with no effect.
     pub fn add_flags(&mut self, from: &str, component: &str, flags: Vec<(String, String)>) {
         for (name, value) in flags {
             let name = name.trim_start_matches('-');
@@ -128,7 +131,9 @@ fn is_unset(value: &Value) -> bool {
 fn leaves(value: &Value, path: &str, found: &mut Vec<String>) {
     match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| leaves(field, &format!("{path}.{name}"), found));
+            for (name, field) in fields {
+                leaves(field, &format!("{path}.{name}"), found);
+            }
         }
         _ if is_unset(value) => {}
         _ => found.push(path.trim_start_matches('.').to_owned()),

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::{Invalid, items, text};
 
-/// `live` and `wanted` are a component's workload. Either is null where there is none.
+/// Rejects an unsafe change to a component. `live` and `wanted` are its workload before and after the change, or null
+/// if there is no such workload.
 pub fn check_change(component: &str, live: &Value, wanted: &Value) -> Result<(), Invalid> {
     let refuse = |what: String| Err(Invalid(format!("{what}; set it back")));
     if live.is_null() {
@@ -45,7 +46,7 @@ fn flag<'a>(workload: &'a Value, start: &str) -> Option<&'a str> {
     items(&container(workload)["args"]).iter().rev().find_map(|flag| text(flag).strip_prefix(start))
 }
 
-/// `None` for a volume claim.
+/// The host path of etcd's data volume, which is null for an emptyDir. `None` if etcd uses a volume claim.
 fn storage(etcd: &Value) -> Option<&Value> {
     let volumes = items(&etcd["spec"]["template"]["spec"]["volumes"]);
     volumes.iter().find(|volume| volume["name"] == "data").map(|volume| &volume["hostPath"]["path"])

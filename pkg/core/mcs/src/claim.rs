@@ -1,4 +1,5 @@
-//! How a MultiClusterService takes its Service from the policies, and sends it to providers and consumers.
+//! How a MultiClusterService claims its Service in place of any policy, and propagates it to the provider and consumer
+//! clusters.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,14 +24,15 @@ fn mark(meta: &mut ObjectMeta, label: &str, by: Option<&MultiClusterService>) {
     }
 }
 
-/// The metadata of a Service that has this claim, or none.
+/// Returns the Service's metadata with the claim of the MultiClusterService `by`, or with no claim if it is `None`.
 pub fn claim(service: &ObjectMeta, by: Option<&MultiClusterService>) -> ObjectMeta {
     let mut meta = service.clone();
     mark(&mut meta, keys::CLAIMED_BY, by);
     meta
 }
 
-/// Replaces whatever a policy had asked for.
+/// Makes the binding propagate the Service to the providers and consumers. This replaces any placement that a policy
+/// had set.
 pub fn bind(binding: &mut ResourceBinding, shared: &MultiClusterService) {
     mark(&mut binding.metadata, keys::BINDING_MANAGED_BY, Some(shared));
     let lists = [&shared.spec.provider_clusters, &shared.spec.consumer_clusters];
@@ -47,7 +49,8 @@ pub fn bind(binding: &mut ResourceBinding, shared: &MultiClusterService) {
     };
 }
 
-/// The Service stays where it is, until a policy claims it.
+/// Removes the MultiClusterService's claim from the binding. The Service stays in its clusters until a policy claims
+/// it.
 pub fn unbind(binding: &mut ResourceBinding) {
     mark(&mut binding.metadata, keys::BINDING_MANAGED_BY, None);
 }

@@ -1,4 +1,4 @@
-//! What consumers get: copies of the recorded slices, and the ports of a derived Service.
+//! Builds the objects that consumers get: copies of the recorded EndpointSlices, and the ports of a derived Service.
 
 use std::sync::Arc;
 
@@ -26,7 +26,8 @@ fn offered<'a>(
     })
 }
 
-/// `PROVIDER-SLICE`, unless the slices of `eu-west` could then take the names of those of `eu`.
+/// The name of a slice's copies, normally `PROVIDER-SLICE`. A hash is appended if that is too long, or if it could
+/// collide: slice `x` of `eu-west` and slice `west-x` of `eu` would get the same name.
 fn copy_name(provider: &str, slice: &str, fleet: &[Arc<Cluster>]) -> String {
     let mut name = format!("{provider}-{slice}");
     let is_stem =
@@ -57,7 +58,7 @@ pub fn dispatched(
         let labels = json!({keys::SLICE_SERVICE: service.1, keys::SLICE_MANAGER: keys::SLICE_DISPATCHER});
         let metadata =
             json!({"namespace": service.0, "name": name, "labels": labels, "annotations": {keys::PROVIDER: provider}});
-        let manifest = RawJson::from(&elsewhere(&slice, metadata));
+        let manifest = RawJson::from(&copy_for_other_cluster(&slice, metadata));
         works.extend(consumers.iter().filter(|consumer| **consumer != provider).map(|consumer| SystemWork {
             labels: keys::SHARED_SERVICE.to(Some(service)).into(),
             annotations: vec![(keys::PROVIDER, provider.to_owned())],
@@ -67,10 +68,11 @@ pub fn dispatched(
     works
 }
 
-/// The hub's slices of the derived Service.
+/// The EndpointSlices of the derived Service, which are stored on the hub.
 pub fn imported(service: Service<'_>, records: &[Arc<Work>], fleet: &[Arc<Cluster>]) -> Vec<Value> {
     let import = |(record, name, slice): (&Work, String, Value)| {
-        let (work, derived) = (&record.metadata, format!("{}{}", keys::DERIVED_PREFIX, service.1));
+        let work = &record.metadata;
+        let derived = format!("{}{}", keys::DERIVED_PREFIX, service.1);
         let id = work.label(keys::WORK_ID).unwrap_or(work.uid());
         let metadata = json!({
             "namespace": service.0,
@@ -78,13 +80,14 @@ pub fn imported(service: Service<'_>, records: &[Arc<Work>], fleet: &[Arc<Cluste
             "labels": {keys::SLICE_SERVICE: derived, keys::SLICE_MANAGER: keys::SLICE_IMPORTER, keys::WORK_ID: id},
             "annotations": {keys::WORK_NAMESPACE: work.namespace, keys::WORK_NAME: work.name},
         });
-        elsewhere(&slice, metadata)
+        copy_for_other_cluster(&slice, metadata)
     };
     offered(records, EXPORTED, fleet).map(import).collect()
 }
 
-/// A consumer may have a node of the same name, and would take the endpoint for a local one.
-fn elsewhere(slice: &Value, metadata: Value) -> Value {
+/// Copies a slice for use in another cluster, without `nodeName`. A consumer may have a node of the same name, and
+/// would then treat the endpoint as local.
+fn copy_for_other_cluster(slice: &Value, metadata: Value) -> Value {
     let mut copy = with_metadata(slice, metadata);
     for endpoint in copy["endpoints"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
         endpoint.remove("nodeName");
@@ -92,7 +95,7 @@ fn elsewhere(slice: &Value, metadata: Value) -> Value {
     copy
 }
 
-/// As an API server stores them.
+/// The ports of a derived Service, with the defaults that an API server fills in when it stores them.
 pub fn derived_ports(import: &ImportSpec) -> Value {
     let port = |port: &ImportedPort| {
         let protocol = if port.protocol.is_empty() { "TCP" } else { &port.protocol };

@@ -1,7 +1,8 @@
 //! Which endpoints of a Service go to which clusters.
 //!
-//! Each slice of a provider is first stored on the hub, in a record. Copies for consumers, and the slices of a derived
-//! Service, are made from the records, so a hub that has just started withdraws nothing.
+//! Each EndpointSlice of a provider is first stored on the hub, in a Work called a *record*. The copies for consumers,
+//! and the slices of a derived Service, are made from the records. So a hub that has just started, and has not read the
+//! providers yet, withdraws no endpoints.
 
 mod claim;
 mod copies;
@@ -45,11 +46,11 @@ pub fn role_of(work: &Work) -> Option<(Service<'_>, Role)> {
     Some((service, role))
 }
 
-/// Whether its endpoints are to be believed.
+/// Whether the endpoints recorded for this cluster can be trusted.
 pub fn is_alive(cluster: &Cluster) -> bool {
     cluster.is_ready() && !cluster.metadata.is_terminating()
 }
 
 fn manifest_of(work: &Arc<Work>) -> Option<&RawJson> {
-    work.spec.workload.manifests.first().filter(|_| !work.metadata.is_terminating())
+    if work.metadata.is_terminating() { None } else { work.spec.workload.manifests.first() }
 }

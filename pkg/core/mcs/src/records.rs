@@ -10,7 +10,7 @@ use crate::{SLICE_KIND, SLICE_VERSION, Service, manifest_of};
 pub(crate) const SHARED: &str = "MultiClusterService";
 pub(crate) const EXPORTED: &str = "ServiceExport";
 
-/// What a cluster's slices are wanted for. `None` is not known, and stays as the records have it.
+/// Why a cluster's slices are collected. `None` means not known yet, in which case the existing records decide.
 #[derive(Clone, Copy, Debug)]
 pub struct Purposes {
     pub is_shared: Option<bool>,
@@ -21,8 +21,8 @@ pub(crate) fn serves(record: &Work, purpose: &str) -> bool {
     record.metadata.label(keys::COLLECTED_FOR).is_some_and(|all| all.split('.').any(|one| one == purpose))
 }
 
-/// A member's slice as a record holds it, with nothing that changes while the endpoints do not. `None` for a slice
-/// that came from another cluster.
+/// A member's slice in the form in which a record stores it, without the fields that can change while the endpoints
+/// stay the same. `None` for a slice that was copied from another cluster.
 pub fn recorded(meta: &ObjectMeta, slice: &Value) -> Option<RawJson> {
     if meta.label(keys::SLICE_MANAGER).is_some_and(|by| [keys::SLICE_IMPORTER, keys::SLICE_DISPATCHER].contains(&by)) {
         return None;
@@ -43,7 +43,8 @@ pub(crate) fn with_metadata(slice: &Value, metadata: Value) -> Value {
     copy
 }
 
-/// `slices` is `None` while the member's are not known. `stored` are the records that it has now.
+/// The records that one cluster should have for a Service. `stored` are its existing records. `slices` is `None` while
+/// the member's slices are not known, and the stored slices are then kept.
 pub fn records(
     service: Service<'_>,
     cluster: &str,

@@ -1,4 +1,5 @@
-//! Lazy activation: whether a policy's present spec may reach a template yet.
+//! Lazy activation: decides whether a policy's current spec applies to a template yet. A Lazy policy takes effect only
+//! when the template is next edited.
 //!
 //! The answer comes from stored objects alone, so it is the same after a restart.
 
@@ -10,13 +11,14 @@ use crate::Claim;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
     Active,
-    /// The binding stays as it is, and its hash of the template tells the next edit.
+    /// The binding stays as it is. The template hash that it records is used to detect the next edit.
     Unchanged,
-    /// There is no such binding, so the template carries that hash.
+    /// The template has no claimed binding, so the hash that detects the next edit is recorded on the template.
     Dormant,
 }
 
-/// Changes with each edit by a user, and with nothing that Convoy or Karmada writes.
+/// A hash of the template that changes with each edit by a user, but not when Convoy or Karmada writes its own labels
+/// and annotations.
 pub fn user_hash(meta: &ObjectMeta, content_hash: &str) -> String {
     let by_user = |map: &Labels| -> Labels {
         let is_ours =
@@ -26,16 +28,17 @@ pub fn user_hash(meta: &ObjectMeta, content_hash: &str) -> String {
     fingerprint(&json!([content_hash, by_user(meta.labels()), by_user(meta.annotations())]))
 }
 
-/// What a binding records of its template, to notice the next edit.
+/// The value that a binding records in order to detect the next edit of its template.
 ///
-/// More people read bindings than Secrets, and a hash would let them test guesses. A Secret has no status, so its
-/// resource version serves, except under a Lazy policy, where a moved claim must not read as an edit.
+/// This is normally the template's hash. But more people can read bindings than Secrets, and a hash would let them test
+/// guesses at a Secret's data. A Secret has no status, so its resource version is used instead. The exception is a Lazy
+/// policy: moving the claim changes the resource version, and that must not count as an edit.
 pub fn edit_mark(template: &ObjectMeta, kind: &str, user_hash: &str, holder: Option<&PropagationPolicy>) -> String {
     let is_lazy = holder.is_some_and(|policy| policy.spec.activation_preference.is_some());
     if kind == "Secret" && !is_lazy { version_mark(template) } else { user_hash.to_owned() }
 }
 
-/// Whether the template has changed since the binding last followed it.
+/// Whether the template has been edited since the binding was last updated from it.
 pub fn is_edited(template: &ObjectMeta, content_hash: &str, binding: &ResourceBinding) -> bool {
     let mark = binding.metadata.annotation(keys::TEMPLATE_HASH);
     mark.is_none_or(|mark| mark != user_hash(template, content_hash) && mark != version_mark(template))
@@ -59,13 +62,14 @@ pub fn activation(
         let edited = binding.metadata.annotation(keys::TEMPLATE_HASH).is_some_and(edited_since);
         return if edited { Activation::Active } else { Activation::Unchanged };
     }
-    // Times have whole seconds, which cannot order two objects of one `kubectl apply`. Versions can.
+    // Compare resource versions, because timestamps have whole seconds and so cannot order two objects that were
+    // created by one `kubectl apply`.
     let is_newer = || template.version() > spec_version(policy);
     let edited = template.annotation(keys::DORMANT_HASH).map_or_else(is_newer, edited_since);
     if edited { Activation::Active } else { Activation::Dormant }
 }
 
-/// The policy's resource version before status writes moved it on.
+/// The resource version at which the policy got its current spec, before status writes increased it.
 pub(crate) fn spec_version(policy: &PropagationPolicy) -> u64 {
     let current = policy.status.as_ref().filter(|status| status.observed_generation == policy.metadata.generation());
     let recorded = current.and_then(|status| status.spec_resource_version.parse().ok());

@@ -16,9 +16,11 @@ pub fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
     meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
-/// Points the binding at the template. Its resource version is taken only after an edit, not after each status.
+/// Points the binding at the template. The template's resource version is copied only after an edit; otherwise every
+/// status update of the template would rewrite the binding.
 pub fn follow_template(binding: &mut ResourceBinding, template: &TemplateReference, edit_mark: &str) {
-    let (meta, known) = (&mut binding.metadata, &binding.spec.resource);
+    let meta = &mut binding.metadata;
+    let known = &binding.spec.resource;
     meta.set_finalizer(keys::of_binding(&template.namespace).finalizer, true);
     if meta.annotation(keys::TEMPLATE_HASH) == Some(edit_mark)
         && (&known.uid, &known.api_version) == (&template.uid, &template.api_version)

@@ -1,4 +1,4 @@
-//! Which policy holds a template.
+//! Decides which policy claims a template.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use convoy_api::{
 };
 use convoy_selector::{Rank, Subject};
 
-/// The marks that a policy leaves on a template and its binding. `namespace` is empty for a cluster policy.
+/// A policy's claim, which is stored in labels and annotations on a template and its binding. `namespace` is empty for
+/// a ClusterPropagationPolicy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub namespace: String,
@@ -35,13 +36,16 @@ impl Claim {
         })
     }
 
-    /// Leaves exactly this claim on the object, or none.
+    /// Writes this claim's labels and annotations on the object, and removes those of any other claim. With `None`,
+    /// removes them all.
     pub fn mark(claim: Option<&Self>, meta: &mut ObjectMeta) {
         for keys in &keys::POLICY_KEYS {
             let claim = claim.filter(|claim| keys::of_policy(&claim.namespace) == keys);
-            // Karmada 1.9 has the names in labels too. They stay for as long as they are true.
+            // Karmada 1.9 also puts the policy's namespace and name in labels. Keep those until the claim changes.
             if meta.label(keys.id) != claim.map(|claim| claim.id.as_str()) {
-                keys.namespace.into_iter().chain([keys.name]).for_each(|key| meta.set_label(key, None));
+                for key in keys.namespace.into_iter().chain([keys.name]) {
+                    meta.set_label(key, None);
+                }
             }
             meta.set_label(keys.id, claim.map(|claim| claim.id.as_str()));
             meta.set_annotation(keys.name, claim.map(|claim| claim.name.as_str()));
@@ -73,7 +77,8 @@ pub struct Candidate {
     pub selection: Selection,
 }
 
-/// `usable` says whether templates can be read, and may be propagated, at a version.
+/// Returns the policy's most specific match for the template, if there is one. `usable` says whether templates can be
+/// read, and may be propagated, at an API version.
 pub fn selection(
     policy: &PropagationPolicy,
     id: &TemplateId,
@@ -97,7 +102,8 @@ pub fn selection(
     selections.filter(|selection| usable(&selection.kind)).min_by_key(|selection| Reverse(selection.rank))
 }
 
-/// The holder keeps a template for as long as it selects it, unless preempted. Otherwise the best candidate wins.
+/// Chooses the policy that claims a template. The policy that holds the claim keeps it for as long as it selects the
+/// template, unless it is preempted. Otherwise the best candidate wins.
 pub fn choose<'a>(candidates: &'a [Candidate], held_by: Option<&Claim>, preemption: bool) -> Option<&'a Candidate> {
     let live = || candidates.iter().filter(|candidate| !candidate.policy.metadata.is_terminating());
     let order = |candidate: &&'a Candidate| {
@@ -117,7 +123,8 @@ pub fn choose<'a>(candidates: &'a [Candidate], held_by: Option<&Claim>, preempti
     preemptors.min_by_key(order).or(Some(holder))
 }
 
-/// The first of a policy's `dependentOverrides` that `find`, given a namespace and a name, does not find.
+/// Returns the first of a policy's `dependentOverrides` that does not exist. `find` looks up an override policy by
+/// namespace and name.
 pub fn missing_override(
     policy: &PropagationPolicy,
     find: impl Fn(&str, &str) -> Option<Arc<OverridePolicy>>,

@@ -1,4 +1,5 @@
-//! Dependencies: a parent's binding lists them, and the binding of each lists its parents.
+//! Links between bindings and their dependencies. A parent's binding lists its dependencies in an annotation, and each
+//! dependency's binding lists its parents in `requiredBy`.
 
 use std::sync::Arc;
 
@@ -7,10 +8,14 @@ use convoy_api::{
     names,
 };
 
-/// A dependency never reaches outside its parent's namespace, whatever the annotation says.
+/// Reads the dependencies from a parent binding's annotation. Entries in other namespaces are ignored, so that an
+/// edited annotation cannot propagate objects from outside the parent's namespace.
 pub fn dependencies_of(parent: &ResourceBinding) -> Vec<DependentObjectReference> {
-    let (meta, namespace) = (&parent.metadata, parent.metadata.namespace());
-    let listed = meta.annotation(keys::DEPENDENCIES).filter(|_| parent.spec.propagate_deps && !namespace.is_empty());
+    let namespace = parent.metadata.namespace();
+    if !parent.spec.propagate_deps || namespace.is_empty() {
+        return Vec::new();
+    }
+    let listed = parent.metadata.annotation(keys::DEPENDENCIES);
     let mut dependencies: Vec<DependentObjectReference> =
         listed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     dependencies.retain(|dependency| ["", namespace].contains(&dependency.namespace.as_str()));
@@ -21,7 +26,7 @@ pub fn dependencies_of(parent: &ResourceBinding) -> Vec<DependentObjectReference
 }
 
 pub fn record_dependencies(parent: &mut ResourceBinding, dependencies: &[DependentObjectReference]) {
-    let text = serde_json::to_string(dependencies).ok().filter(|_| !dependencies.is_empty());
+    let text = if dependencies.is_empty() { None } else { serde_json::to_string(dependencies).ok() };
     parent.metadata.set_annotation(keys::DEPENDENCIES, text.as_deref());
     parent.metadata.set_finalizer(keys::DEPENDENCIES_FINALIZER, text.is_some());
 }
@@ -35,7 +40,8 @@ pub fn requires(parent: &ResourceBinding, id: &TemplateId, labels: &Labels) -> b
     })
 }
 
-/// Makes a dependency's binding follow exactly these parents. Gives the settings that they disagree on.
+/// Makes a dependency's binding follow exactly these parents. Returns a message for each setting on which the parents
+/// disagree.
 pub fn attach(binding: &mut ResourceBinding, parents: &[Arc<ResourceBinding>]) -> Vec<&'static str> {
     let parents: Vec<_> = parents.iter().filter(|parent| !parent.metadata.is_terminating()).collect();
     let (meta, spec) = (&mut binding.metadata, &mut binding.spec);
@@ -50,7 +56,8 @@ pub fn attach(binding: &mut ResourceBinding, parents: &[Arc<ResourceBinding>]) -
         spec.required_by.push(BindingSnapshot { namespace, name, clusters: clusters.clone() });
     }
     spec.required_by.sort_by(|a, b| a.name.cmp(&b.name));
-    // With no parent left the settings stay, since they decide how the last Works go.
+    // A binding with its own placement gets these settings from its policy. When no parent is left, the settings are
+    // kept, because they decide how the last Works are deleted.
     if spec.placement.is_some() || parents.is_empty() {
         return Vec::new();
     }

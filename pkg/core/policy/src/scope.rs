@@ -15,7 +15,7 @@ pub enum ScopeError {
     Namespace(#[from] regex::Error),
 }
 
-/// An empty version, or no kinds, stands for all.
+/// An empty `version` means all versions, and an empty `kinds` means all kinds.
 #[derive(Clone, Debug)]
 struct SkippedApi {
     group: String,
@@ -86,7 +86,7 @@ impl Scope {
             || meta.label(keys::CLAIMED_BY).is_some_and(|by| !by.is_empty())
     }
 
-    /// Whether a Namespace goes to every member with no policy.
+    /// Whether a Namespace is propagated to every member automatically, without a policy.
     pub fn copies_namespace(&self, namespace: &ObjectMeta) -> bool {
         namespace.name() != "default"
             && !self.skips_namespace(namespace.name())

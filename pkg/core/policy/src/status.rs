@@ -1,4 +1,4 @@
-//! What a policy reports about itself.
+//! Computes a policy's status.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::activation::spec_version;
 
-/// What was found for one policy.
+/// The counts and problems that were collected for one policy.
 #[derive(Debug, Default)]
 pub struct Tally {
     pub matched: i64,
@@ -78,7 +78,8 @@ pub fn policy_status(
     }
 }
 
-/// Excluded names are left out: excluding a cluster that has yet to join is deliberate.
+/// The clusters that a placement names. Excluded names are left out, because a user may deliberately exclude a cluster
+/// that has not joined yet.
 fn named_clusters(placement: &Placement) -> BTreeSet<&str> {
     let terms = &placement.cluster_affinities;
     let weights = placement.replica_scheduling.iter().filter_map(|scheduling| scheduling.weight_preference.as_ref());

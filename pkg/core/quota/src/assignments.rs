@@ -11,7 +11,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 pub fn works(quota: &FederatedResourceQuota) -> Vec<SystemWork> {
-    let (namespace, name) = (quota.metadata.namespace(), quota.metadata.name());
+    let namespace = quota.metadata.namespace();
+    let name = quota.metadata.name();
     let work = |assignment: &QuotaAssignment| {
         let manifest = json!({
             "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"namespace": namespace, "name": name},
@@ -24,7 +25,8 @@ pub fn works(quota: &FederatedResourceQuota) -> Vec<SystemWork> {
     by_cluster.into_values().map(work).collect()
 }
 
-/// `charged` is the usage of the namespace's bindings, where that is enforced.
+/// Computes the quota's status. If quotas are enforced on the hub, `charged` is the usage of the namespace's bindings.
+/// Otherwise the usage is the sum of the members' reports.
 pub fn status(
     quota: &FederatedResourceQuota,
     works: &[Arc<Work>],

@@ -1,4 +1,4 @@
-//! What a binding uses, and whether its namespace has room for that.
+//! Computes the resources that a binding uses, and whether they fit in its namespace's quotas.
 
 mod assignments;
 
@@ -9,22 +9,26 @@ pub use self::assignments::{status, works};
 /// The reason of a refusal, in a Status and in the condition `Scheduled`.
 pub const EXCEEDED: &str = "QuotaExceeded";
 
-/// The requests of the replicas in `spec.clusters`. Copies that a move holds are not charged.
+/// The total requests of the replicas in `spec.clusters`. Old copies that are held during a move are not charged.
 pub fn usage(spec: &BindingSpec) -> ResourceList {
     let mut total = ResourceList::new();
     for target in &spec.clusters {
         let mut charge = |each: &Option<ReplicaRequirements>, replicas: i32| {
-            each.iter().for_each(|each| add(&mut total, &each.resource_request, replicas.into()));
+            if let Some(each) = each {
+                add(&mut total, &each.resource_request, replicas.into());
+            }
         };
         if spec.components.is_empty() {
             charge(&spec.replica_requirements, target.replicas);
         }
-        spec.components.iter().for_each(|part| charge(&part.replica_requirements, part.replicas));
+        for part in &spec.components {
+            charge(&part.replica_requirements, part.replicas);
+        }
     }
     total
 }
 
-/// Adds `more` so many `times`, which may be negative. A sum of zero is left out.
+/// Adds `more`, multiplied by `times`, which may be negative. Resources whose sum is zero are removed.
 pub fn add(total: &mut ResourceList, more: &ResourceList, times: i64) {
     for (name, amount) in more {
         *total.entry(name.clone()).or_default() += amount.times(times);
@@ -40,7 +44,8 @@ pub fn growth(old: Option<&BindingSpec>, new: &BindingSpec) -> ResourceList {
     change
 }
 
-/// Why a namespace that has `used` so much has no room for this `growth`. What does not grow is never refused.
+/// Returns a message if adding `growth` to `used` would exceed one of the quotas. Only resources that grow are checked,
+/// so a namespace that is already over its quota can still shrink.
 pub fn refusal<'a>(
     quotas: impl IntoIterator<Item = &'a FederatedResourceQuota>,
     used: &ResourceList,
@@ -48,7 +53,8 @@ pub fn refusal<'a>(
 ) -> Option<String> {
     quotas.into_iter().find_map(|quota| {
         growth.iter().find_map(|(resource, more)| {
-            let (limit, sum) = (quota.spec.overall.get(resource)?, used.get(resource).copied().unwrap_or_default() + *more);
+let limit = quota.spec.overall.get(resource)?;
+let sum = used.get(resource).copied().unwrap_or_default() + *more;
             let (namespace, name) = (quota.metadata.namespace(), quota.metadata.name());
             (sum > *limit).then(|| {
                 format!("FederatedResourceQuota({namespace}/{name}) exceeded for resource {resource}: requested sum {sum}, limit {limit}.")

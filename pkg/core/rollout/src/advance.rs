@@ -1,4 +1,4 @@
-//! One step of a rollout, through all its stages.
+//! Advances a rollout by one step, going through all of its stages.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +11,16 @@ use jiff::Timestamp;
 
 use crate::cluster::{ClusterObservation, observe};
 use crate::history::{can_return_to, complete, enter, reset, roll_back, set_outcome};
-use crate::requests::obey;
+use crate::requests::apply_request;
 use crate::step::Step;
 
-/// No stage of a policy can have this name.
+/// The name of the implicit last stage, for clusters that no stage selects. No stage of a policy can have this name.
 const LEFT_OVER: &str = "(the rest)";
 
-/// A cluster where the object is, or is to be.
+/// A cluster that has the object, or is about to get it.
 pub struct RolloutTarget<'a> {
     pub cluster: &'a Cluster,
-    /// It is to run something, by which a revision can be judged.
+    /// The cluster is meant to run the object, so the revision's health can be judged there.
     pub stays: bool,
     pub has_copy: bool,
 }
@@ -30,52 +30,55 @@ pub struct RolloutInputs<'a> {
     pub spec: &'a RolloutSpec,
     pub places: &'a [RolloutTarget<'a>],
     pub look_at: &'a dyn Fn(&ClusterProgress) -> ClusterObservation,
-    /// Why a stage that has none of the object's clusters should have had some, if it should.
+    /// For a stage that has none of the object's clusters, returns why it should have had some, or `None` if the stage
+    /// is expected to be empty.
     pub absence_from: &'a dyn Fn(&RolloutStage) -> Option<String>,
-    /// Whether a revision can still be read.
+    /// Whether the snapshot of a revision can still be read.
     pub is_kept: &'a dyn Fn(i64) -> bool,
     pub now: Timestamp,
 }
 
-/// Gives the next time at which it may go on with no news from any cluster.
-pub fn advance(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) -> Option<Timestamp> {
-    obey(status, scene.spec, scene.now);
+/// Advances the rollout's status. Returns the time at which to requeue it, which is when a deadline or a soak ends even
+/// if no cluster reports a change.
+pub fn advance(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Option<Timestamp> {
+    apply_request(status, inputs.spec, inputs.now);
     if matches!(status.phase, RolloutPhase::Complete | RolloutPhase::RolledBack) {
         return None;
     }
-    // Also after a failure, so that a cluster that leaves and comes back does not get the failed revision.
-    let rules = regroup(status, scene);
+    // Regroup even after a failure, so that a cluster that leaves and comes back does not get the failed revision.
+    let rules = regroup(status, inputs);
     if status.phase == RolloutPhase::RollingBack {
-        follow_rollback(status, scene);
+        follow_rollback(status, inputs);
     }
     if status.phase.is_given_up() {
         return None;
     }
-    let mut step = Step { scene, revision: status.revision, wait: None, times: Vec::new() };
-    if scene.spec.paused {
+    let mut step = Step { inputs, revision: status.revision, wait: None, times: Vec::new() };
+    if inputs.spec.paused {
         step.wait = Some((RolloutPhase::Paused, "Paused; `convoyctl rollout resume` goes on".to_owned()));
     }
     let last_filled = status.stages.iter().rposition(|stage| stage.clusters.iter().any(is_counted));
     for (position, (rule, stage)) in rules.iter().zip(&mut status.stages).enumerate() {
         if stage.clusters.iter().any(is_counted) {
-            step.work_on(rule, stage);
+            step.advance_stage(rule, stage);
         } else if last_filled.is_some() {
-            step.pass_over(rule, stage, Some(position) < last_filled);
+            step.handle_empty_stage(rule, stage, Some(position) < last_filled);
         }
     }
     let failed = status.clusters().find(|cluster| cluster.state == ClusterState::Failed).cloned();
     if let Some(failed) = failed {
-        let (revision, seconds) = (status.revision, scene.policy.progress_deadline_seconds);
+        let revision = status.revision;
+        let seconds = inputs.policy.progress_deadline_seconds;
         let why =
             format!("Revision {revision} was not healthy in {} within {seconds}s: {}", failed.name, failed.message);
-        fail(status, scene, &why);
+        fail(status, inputs, &why);
         return None;
     }
     let unplaced =
         || last_filled.is_none().then(|| (RolloutPhase::Progressing, "It runs in no cluster to try it in".into()));
     match step.wait.or_else(unplaced) {
-        Some((phase, message)) => enter(status, phase, message, scene.now),
-        None => complete(status, scene.now),
+        Some((phase, message)) => enter(status, phase, message, inputs.now),
+        None => complete(status, inputs.now),
     }
     step.times.into_iter().min()
 }
@@ -84,13 +87,13 @@ pub(crate) fn is_counted(cluster: &ClusterProgress) -> bool {
     cluster.state != ClusterState::Leaving
 }
 
-/// Sorts the clusters into the policy's stages as both now are, and gives the rule of each stage.
-fn regroup(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) -> Vec<RolloutStage> {
-    let mut rules = scene.policy.stages.clone();
+/// Sorts the current clusters into the policy's current stages, and returns the rule of each stage.
+fn regroup(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Vec<RolloutStage> {
+    let mut rules = inputs.policy.stages.clone();
     let rest = rules.iter().position(|rule| rule.target_cluster.is_none()).unwrap_or(rules.len());
     let mut known: BTreeMap<_, _> = status.clusters().map(|it| (it.name.as_str(), it.clone())).collect();
     let mut groups = vec![Vec::new(); rules.len() + 1];
-    for RolloutTarget { cluster, stays, has_copy } in scene.places {
+    for RolloutTarget { cluster, stays, has_copy } in inputs.places {
         let name = cluster.metadata.name();
         let new = || ClusterProgress { name: name.to_owned(), revision: status.good_revision, ..Default::default() };
         let mut progress = known.remove(name).unwrap_or_else(new);
@@ -114,7 +117,7 @@ fn regroup(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) -> Vec<Rollout
     rules
 }
 
-fn fail(status: &mut RolloutStatus, scene: &RolloutInputs<'_>, why: &str) {
+fn fail(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>, why: &str) {
     set_outcome(status, RevisionOutcome::Failed);
     for stage in &mut status.stages {
         if stage.clusters.iter().any(|cluster| cluster.state == ClusterState::Failed) {
@@ -122,27 +125,27 @@ fn fail(status: &mut RolloutStatus, scene: &RolloutInputs<'_>, why: &str) {
         }
     }
     let good = status.good_revision;
-    match scene.policy.on_failure {
-        OnFailure::Rollback if can_return_to(status, good) && (scene.is_kept)(good) => {
-            roll_back(status, good, why, scene.now);
+    match inputs.policy.on_failure {
+        OnFailure::Rollback if can_return_to(status, good) && (inputs.is_kept)(good) => {
+            roll_back(status, good, why, inputs.now);
         }
         OnFailure::Rollback => {
             let message = format!("{why}. There is no record of revision {good} to return to; edit the object");
-            enter(status, RolloutPhase::Failed, message, scene.now);
+            enter(status, RolloutPhase::Failed, message, inputs.now);
         }
-        OnFailure::Pause => enter(status, RolloutPhase::Failed, why.to_owned(), scene.now),
+        OnFailure::Pause => enter(status, RolloutPhase::Failed, why.to_owned(), inputs.now),
     }
 }
 
-fn follow_rollback(status: &mut RolloutStatus, scene: &RolloutInputs<'_>) {
+fn follow_rollback(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) {
     let clusters = status.stages.iter_mut().flat_map(|stage| &mut stage.clusters);
     for cluster in clusters.filter(|cluster| is_counted(cluster) && cluster.state != ClusterState::Pending) {
-        observe(cluster, &(scene.look_at)(cluster), None, scene.now);
+        observe(cluster, &(inputs.look_at)(cluster), None, inputs.now);
     }
     let is_back = |it: &ClusterProgress| {
         matches!(it.state, ClusterState::Pending | ClusterState::Healthy | ClusterState::Leaving)
     };
     if status.clusters().all(is_back) {
-        enter(status, RolloutPhase::RolledBack, status.message.clone(), scene.now);
+        enter(status, RolloutPhase::RolledBack, status.message.clone(), inputs.now);
     }
 }

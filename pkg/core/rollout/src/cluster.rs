@@ -1,24 +1,25 @@
-//! One cluster on its way to a revision.
+//! Tracks the progress of one cluster towards a revision.
 
 use convoy_api::{ClusterProgress, ClusterState, whole_seconds_up};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::history::reset;
 
-/// How a cluster stands with the revision that it is to run.
+/// The observed state of a cluster, relative to the revision that it should run.
 ///
-/// A report `is_fresh` if it was read from the member after [`ClusterProgress::asked`]. A member may have been silent
-/// for a while before its Cluster says so, and no deadline or soak ends on an older report.
+/// A report `is_fresh` if it was read from the member after [`ClusterProgress::asked`]. A member may be unreachable for
+/// a while before its Cluster object says so. To avoid deciding on stale health, a deadline or a soak ends only on a
+/// fresh report.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClusterObservation {
-    /// It is not Ready, or nothing may be written to it.
+    /// The cluster is not Ready, or writes to it are not allowed.
     OutOfReach(String),
-    /// It has never reported on the object.
+    /// The cluster has never reported on the object.
     New,
     /// A Work does not have the revision yet.
     Unsent(String),
     Unreported,
-    /// Nothing before `not_before` counts against it.
+    /// The object is unhealthy. Time before `not_before` does not count towards the progress deadline.
     Unhealthy {
         why: String,
         not_before: Option<Timestamp>,
@@ -33,7 +34,8 @@ pub(crate) fn after(start: Timestamp, seconds: i32) -> Timestamp {
     start.saturating_add(SignedDuration::from_secs(seconds.into())).unwrap_or(Timestamp::MAX)
 }
 
-/// With no `deadline`, the clock stands still. Gives the time at which the cluster fails, if that is still to come.
+/// Updates a cluster's progress from an observation. If `deadline` is `None`, unhealthy time is not counted. Returns
+/// the time at which the cluster will miss its deadline, if that is in the future.
 pub(crate) fn observe(
     cluster: &mut ClusterProgress,
     seen: &ClusterObservation,
@@ -57,7 +59,8 @@ pub(crate) fn observe(
     message.clone_into(&mut cluster.message);
     let ClusterObservation::Unhealthy { not_before, is_fresh, .. } = seen else { return None };
     let Some(deadline) = deadline else {
-        (cluster.since, cluster.asked) = (None, None);
+        cluster.since = None;
+        cluster.asked = None;
         return None;
     };
     let since = cluster.since.unwrap_or(whole_seconds_up(now)).max(not_before.unwrap_or(Timestamp::MIN));
@@ -65,6 +68,7 @@ pub(crate) fn observe(
     if due <= now && *is_fresh && cluster.asked == Some(due) {
         cluster.state = ClusterState::Failed;
     }
-    (cluster.since, cluster.asked) = (Some(since), (due <= now).then_some(due));
+    cluster.since = Some(since);
+    cluster.asked = (due <= now).then_some(due);
     (due > now).then_some(due)
 }

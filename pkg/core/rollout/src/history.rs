@@ -1,14 +1,15 @@
-//! The revisions of one object, and the turns from one to another.
+//! The revision history of one object, and the transitions from one revision to another.
 
 use convoy_api::{
     ClusterProgress, ClusterState, Revision, RevisionOutcome, RolloutPhase, RolloutStatus, StageState, whole_seconds,
 };
 use jiff::Timestamp;
 
-/// As many as a Deployment keeps by default.
+/// The number of revisions that are kept. It is the default `revisionHistoryLimit` of a Deployment.
 pub const HISTORY_LIMIT: usize = 10;
 
-/// The first revision counts as good, so that no first placement waits.
+/// The status of a new rollout. The first revision counts as good, so that an object's first placement does not wait
+/// for any stage.
 pub fn first(revision: Revision, now: Timestamp) -> RolloutStatus {
     let revision = Revision { number: 1, outcome: RevisionOutcome::Good, ..revision };
     let mut status = RolloutStatus { revisions: vec![revision], good_revision: 1, ..RolloutStatus::default() };
@@ -17,7 +18,7 @@ pub fn first(revision: Revision, now: Timestamp) -> RolloutStatus {
     status
 }
 
-/// Starts a new revision from the first stage. Each cluster keeps what it has until its turn.
+/// Starts a new revision from the first stage. Each cluster keeps its current revision until the rollout reaches it.
 pub fn begin(status: &mut RolloutStatus, revision: Revision, now: Timestamp) {
     supersede(status);
     let number = status.revisions.last().map_or(1, |last| last.number + 1);
@@ -27,13 +28,13 @@ pub fn begin(status: &mut RolloutStatus, revision: Revision, now: Timestamp) {
     while status.revisions.len() > HISTORY_LIMIT {
         let is_in_use = |it: &Revision| status.in_use().any(|used| used.number == it.number);
         let spare = status.revisions.iter().filter(|it| ![number, status.good_revision].contains(&it.number));
-        // Only what was good can be returned to, so the failures go first.
+        // Only good revisions can be rolled back to, so the other revisions are dropped first.
         let least = spare.min_by_key(|it| (is_in_use(it), it.outcome == RevisionOutcome::Good)).map(|it| it.number);
         status.revisions.retain(|it| Some(it.number) != least);
     }
 }
 
-/// For an object that has been edited back to its last good revision, which needs no stages.
+/// Completes the rollout of an object that was edited back to its last good revision. That revision needs no stages.
 pub fn return_to_good(status: &mut RolloutStatus, now: Timestamp) {
     supersede(status);
     status.revision = status.good_revision;
@@ -47,8 +48,11 @@ pub(crate) fn start_over(status: &mut RolloutStatus, now: Timestamp) {
     set_outcome(status, RevisionOutcome::UnderWay);
     for stage in &mut status.stages {
         stage.state = StageState::Pending;
-        let staying = stage.clusters.iter_mut().filter(|cluster| cluster.state != ClusterState::Leaving);
-        staying.for_each(|cluster| reset(cluster, cluster.revision, ClusterState::Pending));
+        for cluster in &mut stage.clusters {
+            if cluster.state != ClusterState::Leaving {
+                reset(cluster, cluster.revision, ClusterState::Pending);
+            }
+        }
     }
     enter(status, RolloutPhase::Progressing, String::new(), now);
 }
@@ -56,11 +60,13 @@ pub(crate) fn start_over(status: &mut RolloutStatus, now: Timestamp) {
 pub(crate) fn complete(status: &mut RolloutStatus, now: Timestamp) {
     status.good_revision = status.revision;
     set_outcome(status, RevisionOutcome::Good);
-    status.stages.iter_mut().flat_map(|stage| &mut stage.clusters).for_each(|it| it.revision = status.revision);
+    for cluster in status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
+        cluster.revision = status.revision;
+    }
     enter(status, RolloutPhase::Complete, format!("Revision {} is rolled out", status.revision), now);
 }
 
-/// Every cluster returns at once: stages would only keep a bad revision running for longer.
+/// Rolls all clusters back at once. Going stage by stage would only keep a bad revision running for longer.
 pub(crate) fn roll_back(status: &mut RolloutStatus, to: i64, why: &str, now: Timestamp) {
     status.good_revision = to;
     status.attempt += 1;
@@ -85,14 +91,19 @@ pub(crate) fn reset(cluster: &mut ClusterProgress, revision: i64, state: Cluster
 
 pub(crate) fn enter(status: &mut RolloutStatus, phase: RolloutPhase, message: String, now: Timestamp) {
     if status.phase != phase {
-        (status.phase, status.since) = (phase, whole_seconds(now));
+        status.phase = phase;
+        status.since = whole_seconds(now);
     }
     status.message = message;
 }
 
-/// Of the latest revision.
+/// Sets the outcome of the latest revision.
 pub(crate) fn set_outcome(status: &mut RolloutStatus, outcome: RevisionOutcome) {
-    status.revisions.iter_mut().filter(|it| it.number == status.revision).for_each(|it| it.outcome = outcome);
+    for revision in &mut status.revisions {
+        if revision.number == status.revision {
+            revision.outcome = outcome;
+        }
+    }
 }
 
 fn supersede(status: &mut RolloutStatus) {

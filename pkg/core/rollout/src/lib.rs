@@ -1,7 +1,7 @@
 //! Decides which clusters get a new revision next, and when it has failed.
 //!
-//! Every function goes from a rollout's stored status to its next one. The hub stores that before it writes any Work,
-//! and renders Works only from what is stored, so it may die at any point.
+//! The functions here compute a rollout's next status from its stored status. The hub stores the new status before it
+//! writes any Work, and renders Works only from the stored status, so it is safe for the hub to crash at any point.
 
 mod advance;
 mod choice;

@@ -1,4 +1,5 @@
-//! What people can ask of a rollout. `convoyctl` and the console write the spec, and the hub obeys it.
+//! The actions that users can request on a rollout. `convoyctl` and the console write the request into the spec, and
+//! the hub carries it out.
 
 use convoy_api::{Approvals, RevisionOutcome, RolloutPhase, RolloutRequest, RolloutSpec, RolloutStatus, StageState};
 use jiff::Timestamp;
@@ -7,13 +8,13 @@ use crate::history::{can_return_to, roll_back, set_outcome, start_over};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum RolloutAction {
-    /// By default, the stage that waits and the latest revision.
+    /// Approves a stage. The defaults are the stage that is waiting for approval and the latest revision.
     Approve {
         stage: Option<String>,
         revision: Option<i64>,
     },
     Pause,
-    /// Ends a pause, or else tries a revision again that has failed or been undone.
+    /// Ends a pause. If the rollout is not paused, retries a revision that has failed or been undone.
     Resume,
     Undo {
         to: Option<i64>,
@@ -40,15 +41,16 @@ pub enum RolloutActionError {
     AlreadyThere(i64),
 }
 
-/// The spec that makes the wish, and a sentence that says what it asks.
+/// Returns the spec that requests the action, and a sentence for the user that describes the request.
 pub fn wished(
     spec: &RolloutSpec,
     status: &RolloutStatus,
-    request_rollout_action: &RolloutAction,
+    action: &RolloutAction,
 ) -> Result<(RolloutSpec, String), RolloutActionError> {
-    let (mut spec, latest) = (spec.clone(), status.revision);
+    let mut spec = spec.clone();
+    let latest = status.revision;
     let request = |undo_to| Some(RolloutRequest { attempt: status.attempt, undo_to });
-    let said = match request_rollout_action {
+    let said = match action {
         RolloutAction::Approve { revision: Some(asked), .. } if *asked != latest => {
             return Err(RolloutActionError::OtherRevision { asked: *asked, latest });
         }
@@ -104,8 +106,8 @@ fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>)
 }
 
 fn undo_target(status: &RolloutStatus, asked: Option<i64>) -> Result<i64, RolloutActionError> {
-    let (good, is_back) =
-        (status.good_revision, matches!(status.phase, RolloutPhase::RollingBack | RolloutPhase::RolledBack));
+    let good = status.good_revision;
+    let is_back = matches!(status.phase, RolloutPhase::RollingBack | RolloutPhase::RolledBack);
     let to = match asked {
         Some(asked) if asked == good && (is_back || good == status.revision) => {
             return Err(RolloutActionError::AlreadyThere(good));
@@ -117,10 +119,10 @@ fn undo_target(status: &RolloutStatus, asked: Option<i64>) -> Result<i64, Rollou
             (1..good).rev().find(|number| can_return_to(status, *number)).ok_or(RolloutActionError::NothingEarlier)?
         }
     };
-    can_return_to(status, to).then_some(to).ok_or(RolloutActionError::NotGood(to))
+    if can_return_to(status, to) { Ok(to) } else { Err(RolloutActionError::NotGood(to)) }
 }
 
-pub(crate) fn obey(status: &mut RolloutStatus, spec: &RolloutSpec, now: Timestamp) {
+pub(crate) fn apply_request(status: &mut RolloutStatus, spec: &RolloutSpec, now: Timestamp) {
     match spec.request.as_ref().filter(|request| request.attempt == status.attempt).map(|request| request.undo_to) {
         Some(None) if status.phase.is_given_up() => start_over(status, now),
         Some(Some(to)) if undo_target(status, Some(to)).is_ok() => {

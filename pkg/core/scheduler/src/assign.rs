@@ -17,7 +17,8 @@ pub(crate) enum Shortage {
     InAllTiers,
 }
 
-/// The share of each of `selected`, which is in candidate order. A cluster with none is left out of the result.
+/// Returns the replicas of each cluster in `selected`, which is in candidate order. `None` means that the cluster is
+/// left out of the result.
 pub(crate) fn assign(
     request: &Request<'_>,
     strategy: Strategy<'_>,
@@ -29,12 +30,12 @@ pub(crate) fn assign(
         return Ok(vec![Some(0); selected.len()]);
     }
     let replicas = i64::from(spec.replicas.max(0));
-    let by_room = ByRoom { request, aggregated: strategy == Strategy::Aggregated };
+    let by_capacity = ByCapacity { request, aggregated: strategy == Strategy::Aggregated };
     let shares = match strategy {
         Strategy::Duplicated => vec![replicas; selected.len()],
         Strategy::Static(list) => by_static_weight(request, list.unwrap_or_default(), selected, replicas),
-        Strategy::Dynamic | Strategy::Aggregated if overflows => by_room.fill_tiers(selected, replicas)?,
-        Strategy::Dynamic | Strategy::Aggregated => by_room.divide(selected, replicas)?,
+        Strategy::Dynamic | Strategy::Aggregated if overflows => by_capacity.fill_tiers(selected, replicas)?,
+        Strategy::Dynamic | Strategy::Aggregated => by_capacity.divide(selected, replicas)?,
     };
     let is_listed = |share: &i32| *share > 0 || request.settings.empty_workload_propagation;
     Ok(shares.into_iter().map(|share| i32::try_from(share).ok().filter(is_listed)).collect())
@@ -51,13 +52,13 @@ fn by_static_weight(request: &Request<'_>, list: &[StaticWeight], selected: &[Ca
     seats(replicas, &selected.iter().map(party).collect::<Vec<_>>(), &request.spec.resource.uid)
 }
 
-/// Division by dynamic weight, or Aggregated.
-struct ByRoom<'a> {
+/// Divides replicas by the clusters' capacity, for the dynamic weight and Aggregated strategies.
+struct ByCapacity<'a> {
     request: &'a Request<'a>,
     aggregated: bool,
 }
 
-impl ByRoom<'_> {
+impl ByCapacity<'_> {
     fn fill_tiers(&self, selected: &[Candidate], replicas: i64) -> Result<Vec<i64>, Shortage> {
         let mut shares = Vec::with_capacity(selected.len());
         let mut left = replicas;

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use convoy_api::Cluster;
 
-/// A cluster that is put to the filters and scorers.
+/// A cluster as the filters and scorers see it.
 pub(crate) struct Prospect<'a> {
-    /// Its outline: name, labels, place and taints.
+    /// The cluster's outline: only its name, labels, provider, region, zones, taints and deletion timestamp.
     pub cluster: &'a Cluster,
-    /// Its place in the fleet.
+    /// The cluster's index in the fleet.
     pub position: usize,
     /// Whether it is in the previous result.
     pub is_current: bool,
@@ -19,13 +19,13 @@ pub(crate) struct Prospect<'a> {
 /// A cluster that passed the filters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Candidate {
-    /// Its place in the fleet, which orders as its name does.
+    /// The cluster's index in the fleet. The fleet is sorted by name, so indexes compare as names do.
     pub position: usize,
     /// 0 for the affinity term itself, then 1 onwards for its overflow entries.
     pub tier: usize,
     pub score: i64,
     pub free: i64,
-    /// What the previous result gave it, if it is current.
+    /// The replicas that the previous result gave this cluster, or `None` if the cluster was not in that result.
     pub held: Option<i64>,
 }
 
@@ -34,12 +34,12 @@ impl Candidate {
         self.held.unwrap_or(0)
     }
 
-    /// The most replicas of this binding that it could run.
+    /// The most replicas of this binding that the cluster could run, counting those that it already has.
     pub fn available(&self) -> i64 {
         self.free + self.kept()
     }
 
-    /// The best candidate has the least rank.
+    /// The sort key of a candidate. The best candidate sorts first.
     pub fn rank(&self) -> impl Ord + use<> {
         (self.tier, Reverse(self.score), Reverse(self.available()), self.position)
     }

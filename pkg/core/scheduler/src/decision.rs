@@ -13,7 +13,7 @@ pub struct Decision {
     pub outcome: Result<Scheduled, Failure>,
     /// The terms that were tried and failed, in order.
     pub failed_terms: Vec<FailedTerm>,
-    /// Of the attempt that gave the outcome.
+    /// Explains the attempt that produced `outcome`.
     pub explanation: Explanation,
 }
 
@@ -45,7 +45,7 @@ pub struct Failure {
 pub enum Reason {
     /// No cluster passed the filters.
     NoClusterFit,
-    /// The selected clusters have too little room.
+    /// The selected clusters have too little capacity.
     Unschedulable,
     /// The spread constraints cannot be met.
     SchedulerError,
@@ -64,7 +64,7 @@ impl Reason {
 impl Scheduled {
     /// The reason of a `Scheduled` condition that is True.
     pub const REASON: &str = "Success";
-    /// Its message.
+    /// The message of a `Scheduled` condition that is True.
     pub const MESSAGE: &str = "Binding has been scheduled successfully.";
 }
 

@@ -21,9 +21,11 @@ pub fn is_deschedulable(spec: &BindingSpec, applied_placement: Option<&str>) -> 
         && applied().is_some_and(|applied| Strategy::of(&applied).follows_capacity())
 }
 
-/// Lowers each cluster's share by its stuck pods, but not below its ready ones. `None` if nothing changes.
+/// Lowers each cluster's replicas by the number of its unschedulable pods, but not below the number of its ready pods.
+/// Returns `None` if nothing changes.
 ///
-/// Both functions take a cluster's name. `unschedulable` is asked only where some replica is not ready.
+/// `ready` and `unschedulable` take a cluster's name. `unschedulable` is called only for a cluster in which some
+/// replica is not ready.
 pub fn deschedule(
     clusters: &[TargetCluster],
     ready: impl Fn(&str) -> Option<i32>,

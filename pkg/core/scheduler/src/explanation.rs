@@ -1,4 +1,4 @@
-//! Why each cluster got what it got. Text is made only when it is shown.
+//! Records why each cluster was rejected, or how many replicas it got. The text is formatted only when it is shown.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,7 +26,7 @@ pub struct Verdict {
 pub enum Standing {
     Refused(FilterFailure),
     Candidate {
-        /// The room for more replicas, or sets of components. Absent if the binding asks for none.
+        /// The capacity for more replicas, or for more sets of components. Absent if the binding asks for neither.
         free: Option<Estimate>,
         /// Whether the spread constraints chose it.
         selected: bool,
@@ -71,7 +71,10 @@ impl Explanation {
 /// One line for each cluster.
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.clusters.iter().try_for_each(|verdict| writeln!(f, "{}: {}", verdict.cluster, verdict.standing))
+        for verdict in &self.clusters {
+            writeln!(f, "{}: {}", verdict.cluster, verdict.standing)?;
+        }
+        Ok(())
     }
 }
 
@@ -87,7 +90,10 @@ impl fmt::Display for Standing {
             (None, true) => f.write_str("gets nothing"),
             (None, false) => f.write_str("not chosen by the spread constraints"),
         }?;
-        free.iter().try_for_each(|free| write!(f, "; had room for {} more, limited by {}", free.count, free.limit))
+        if let Some(free) = free {
+            write!(f, "; had room for {} more, limited by {}", free.count, free.limit)?;
+        }
+        Ok(())
     }
 }
 

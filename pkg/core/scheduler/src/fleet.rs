@@ -9,18 +9,20 @@ use convoy_selector::matches_cluster;
 
 use crate::{affinity_key, is_in_affinity};
 
-/// Policies come and go, so what was remembered of their affinities is dropped now and then.
-const MAX_REMEMBERED: usize = 4096;
+/// The limit on cached affinity results. The cache is cleared when it is full; otherwise it would keep the affinities
+/// of deleted policies forever.
+const MAX_CACHED_AFFINITIES: usize = 4096;
 
 /// Every cluster of the federation. Collect it from `Arc<Cluster>`s, in any order.
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
     /// Sorted by name, so that positions compare as names do.
     pub(crate) members: Vec<Arc<Member>>,
-    /// Filled as kinds are asked for. Searching every cluster's APIs would be most of the cost of a decision.
+    /// Caches which clusters serve a kind, filled on demand. Searching every cluster's API list each time would be most
+    /// of the cost of a decision.
     serving: Arc<Mutex<ServingByKind>>,
-    /// The positions in each affinity that was asked for, by [`affinity_key`].
-    reach: Arc<Mutex<HashMap<String, Vec<usize>>>>,
+    /// Caches the positions of the clusters that match an affinity, keyed by [`affinity_key`] and filled on demand.
+    affinity_matches: Arc<Mutex<HashMap<String, Vec<usize>>>>,
 }
 
 type ServingByKind = HashMap<(String, String), Arc<[bool]>>;
@@ -29,8 +31,8 @@ type ServingByKind = HashMap<(String, String), Arc<[bool]>>;
 pub(crate) struct Member {
     pub name: Arc<str>,
     pub cluster: Arc<Cluster>,
-    /// A copy of what affinities, filters and spread read. The originals lie scattered between long lists of APIs,
-    /// and reading them in a large fleet is mostly cache misses.
+    /// A compact copy of the fields that affinities, filters and spread constraints read. In memory, the original
+    /// fields lie scattered between long lists of APIs, so reading them in a large fleet is mostly cache misses.
     pub outline: Cluster,
     pub summary: Summary,
 }
@@ -77,7 +79,7 @@ impl Fleet {
             self.serving = Arc::default();
         }
         if self.get(name).map(|old| outline(old)) != cluster.as_deref().map(outline) {
-            self.reach = Arc::default();
+            self.affinity_matches = Arc::default();
         }
         match (found, cluster) {
             (Ok(position), Some(cluster)) => self.members[position] = prepare(cluster),
@@ -100,10 +102,12 @@ impl Fleet {
         self.members.binary_search_by(|member| (*member.name).cmp(name)).ok()
     }
 
-    /// The binding's clusters and those in its affinities, where they are the lesser part of the fleet.
+    /// Returns a smaller fleet of the binding's current clusters and the clusters that match its affinities. Returns
+    /// `None` if half of the fleet or more matches.
     pub fn within_reach(&self, spec: &BindingSpec) -> Option<Self> {
-        let (key, mut known) = (affinity_key(spec), self.reach.lock().unwrap_or_else(PoisonError::into_inner));
-        if known.len() >= MAX_REMEMBERED {
+        let key = affinity_key(spec);
+        let mut known = self.affinity_matches.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() >= MAX_CACHED_AFFINITIES {
             known.clear();
         }
         let search = || (0..self.members.len()).filter(|at| is_in_affinity(spec, &self.members[*at].outline)).collect();
@@ -115,7 +119,7 @@ impl Fleet {
         })
     }
 
-    /// By position, whether each cluster serves a kind.
+    /// Returns whether each cluster serves the kind, indexed by the cluster's position.
     pub(crate) fn serving(&self, api_version: &str, kind: &str) -> Arc<[bool]> {
         let search = || self.members.iter().map(|member| member.cluster.serves(api_version, kind)).collect();
         let mut known = self.serving.lock().unwrap_or_else(PoisonError::into_inner);

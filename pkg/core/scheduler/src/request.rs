@@ -7,13 +7,13 @@ use convoy_capacity::{Demand, Estimate};
 
 use crate::{Fleet, Settings};
 
-/// By cluster name, the workloads that were just placed there and may have no pods yet.
+/// The workloads that were just scheduled to each cluster and may have no pods there yet, keyed by cluster name.
 pub type Assumed = HashMap<String, Vec<Demand>>;
 
 /// Start from [`Request::new`], and set the fields that apply.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// Its `clusters` are the previous result.
+    /// The binding's spec. Its `clusters` field holds the previous result.
     pub spec: &'a BindingSpec,
     pub fleet: &'a Fleet,
     pub settings: &'a Settings,
@@ -26,11 +26,12 @@ pub struct Request<'a> {
     pub assumed: Option<&'a Assumed>,
     /// Used with [`Settings::workload_affinity`].
     pub peers: Peers<'a>,
-    /// The present time, where taints evict: a cluster whose toleration has run out is then not chosen again.
+    /// The current time, if taint-based eviction is enabled. A cluster whose toleration has expired by this time is not
+    /// chosen again.
     pub evicting_at: Option<jiff::Timestamp>,
 }
 
-/// The clusters of each of the other bindings in this one's groups.
+/// The scheduled clusters of every other binding in this binding's affinity and anti-affinity groups.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Peers<'a> {
     pub affinity: &'a [&'a [TargetCluster]],
@@ -39,7 +40,7 @@ pub struct Peers<'a> {
 
 /// The accurate estimator. It is asked at most once for a cluster, and only if its answer can change the decision.
 pub trait Estimator {
-    /// With no answer, or a negative one, the general estimate stands for this cluster.
+    /// If this returns `None` or a negative count, the general estimate is used for the cluster.
     fn estimate(&self, cluster: &Cluster, demand: &Demand, assumed: &[Demand]) -> Option<Estimate>;
 }
 
@@ -50,7 +51,8 @@ impl<F: Fn(&Cluster, &Demand, &[Demand]) -> Option<Estimate>> Estimator for F {
 }
 
 impl<'a> Request<'a> {
-    /// A steady decision from the first affinity term, on the general estimate alone.
+    /// A request that divides only the change in replicas, starts from the first affinity term, and uses only the
+    /// general estimate.
     pub fn new(spec: &'a BindingSpec, fleet: &'a Fleet, settings: &'a Settings) -> Self {
         let peers = Peers::default();
         Self {

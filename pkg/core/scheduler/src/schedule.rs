@@ -5,7 +5,7 @@ use convoy_api::{AffinityTerm, Metadata, TargetCluster};
 use crate::assign::assign;
 use crate::candidate::{Candidate, Prospect};
 use crate::filters::{AFFINITY, FILTERS, Filter};
-use crate::room::Room;
+use crate::free_capacity::FreeCapacity;
 use crate::scorers::{SCORERS, Scorer};
 use crate::spread::{Constraints, Goal};
 use crate::strategy::Strategy;
@@ -31,43 +31,45 @@ pub fn schedule(request: &Request<'_>) -> Decision {
     decision
 }
 
-/// The outcome of [`schedule`]. A success costs nothing for the clusters that the binding's affinities leave out.
+/// Returns the outcome of [`schedule`] without the explanation. It first tries only the clusters that the binding uses
+/// or its affinities match, so that a success costs nothing for the rest of the fleet.
 pub fn outcome(request: &Request<'_>) -> Result<Scheduled, Failure> {
-    let nearby = request.settings.plugins.has(AFFINITY).then(|| request.fleet.within_reach(request.spec)).flatten();
+    let nearby = if request.settings.plugins.has(AFFINITY) { request.fleet.within_reach(request.spec) } else { None };
     let placed = nearby.and_then(|fleet| schedule(&Request { fleet: &fleet, ..*request }).outcome.ok());
-    // A failure's message counts every cluster.
+    // On failure, schedule again with the whole fleet, because the failure's message counts every cluster.
     placed.map_or_else(|| schedule(request).outcome, Ok)
 }
 
-/// What all the terms of one request share.
+/// The state that is shared by the attempts at each affinity term of one request.
 struct Scheduler<'a> {
     request: &'a Request<'a>,
     strategy: Strategy<'a>,
-    /// Absent if there are none, or the strategy ignores them.
+    /// The spread constraints. Absent if the placement has none, or the strategy ignores them.
     constraints: Option<Constraints<'a>>,
     filters: Vec<Box<dyn Filter + 'a>>,
     scorers: Vec<Box<dyn Scorer + 'a>>,
     /// The previous result, by position in the fleet.
     held: Vec<Option<i64>>,
-    room: Room<'a>,
+    capacity: FreeCapacity<'a>,
 }
 
 impl<'a> Scheduler<'a> {
     fn new(request: &'a Request<'a>) -> Self {
         let Request { spec, fleet, settings, .. } = request;
         let placement = request.placement();
-        let (strategy, constraints) = (Strategy::of(placement), Constraints::of(placement));
+        let strategy = Strategy::of(placement);
+        let constraints = Constraints::of(placement);
         let mut held = vec![None; fleet.members.len()];
         for target in &spec.clusters {
             if let Some(position) = fleet.position(&target.name) {
-                // A current cluster holds the one set of components.
+                // A workload with components is counted in sets, and each of its current clusters holds one set.
                 held[position] = Some(if spec.components.is_empty() { target.replicas.max(0).into() } else { 1 });
             }
         }
         Self {
             request,
             strategy,
-            room: Room::new(request, &constraints),
+            capacity: FreeCapacity::new(request, &constraints),
             constraints: (strategy.honours_spread() && !placement.spread_constraints.is_empty()).then_some(constraints),
             filters: settings.plugins.among(FILTERS).map(|build| build(request)).collect(),
             scorers: settings.plugins.among(SCORERS).map(|build| build(request)).collect(),
@@ -77,9 +79,9 @@ impl<'a> Scheduler<'a> {
 
     fn attempt(&mut self, term: Option<&AffinityTerm>) -> Decision {
         let (mut candidates, mut explanation) = self.filter(term);
-        let decisive = self.is_room_decisive(&candidates);
+        let decisive = self.is_capacity_decisive(&candidates);
         for candidate in &mut candidates {
-            let estimate = self.room.free(candidate.position, decisive);
+            let estimate = self.capacity.free(candidate.position, decisive);
             candidate.free = estimate.as_ref().map_or(i32::MAX, |estimate| estimate.count).into();
             if let Standing::Candidate { free, .. } = &mut explanation.clusters[candidate.position].standing {
                 *free = estimate;
@@ -90,21 +92,26 @@ impl<'a> Scheduler<'a> {
         let affinity_name = || term.map(|term| term.affinity_name.clone()).unwrap_or_default();
         let overflows = term.is_some_and(|term| !term.overflow_affinities.is_empty());
         let outcome = self.place(candidates, overflows, &mut explanation);
-        let failed = outcome.as_ref().err().filter(|_| term.is_some());
-        let failed = failed.map(|failure| FailedTerm { affinity_name: affinity_name(), failure: failure.clone() });
+        let mut failed_terms = Vec::new();
+        if let Err(failure) = &outcome
+            && term.is_some()
+        {
+            failed_terms.push(FailedTerm { affinity_name: affinity_name(), failure: failure.clone() });
+        }
         Decision {
             outcome: outcome.map(|()| Scheduled { clusters: targets(&explanation), affinity_name: affinity_name() }),
-            failed_terms: failed.into_iter().collect(),
+            failed_terms,
             explanation,
         }
     }
 
-    /// For each cluster, the first of the term and its overflow entries that it matches.
+    /// Returns each cluster's tier: 0 if it matches the term itself, otherwise the number of the first overflow entry
+    /// that it matches, or `None` if it matches nothing.
     fn tiers(&self, term: Option<&AffinityTerm>) -> Vec<Option<usize>> {
         let Request { spec, fleet, .. } = self.request;
         let own = term.map(|term| &term.affinity).or(self.request.placement().cluster_affinity.as_ref());
         let Some(own) = own else { return vec![Some(0); fleet.members.len()] };
-        let overflowing = term.filter(|_| spec.is_workload() && self.strategy.follows_capacity());
+        let overflowing = if spec.is_workload() && self.strategy.follows_capacity() { term } else { None };
         let overflow = overflowing.iter().flat_map(|term| &term.overflow_affinities).map(|entry| &entry.affinity);
         let mut tiers = vec![None; fleet.members.len()];
         for (tier, affinity) in [own].into_iter().chain(overflow).enumerate() {
@@ -122,10 +129,14 @@ impl<'a> Scheduler<'a> {
         // A cluster outside every tier passes only if the affinity filter is disabled.
         let last_tier = term.map_or(0, |term| term.overflow_affinities.len());
         for (position, (member, tier)) in members.iter().zip(self.tiers(term)).enumerate() {
-            let (cluster, held) = (&member.outline, self.held[position]);
+            let cluster = &member.outline;
+            let held = self.held[position];
             let prospect = Prospect { cluster, position, is_current: held.is_some(), matches_affinity: tier.is_some() };
-            let refusal = (cluster.metadata.is_terminating().then_some(FilterFailure::Terminating))
-                .or_else(|| self.filters.iter().find_map(|filter| filter.refusal(&prospect)));
+            let refusal = if cluster.metadata.is_terminating() {
+                Some(FilterFailure::Terminating)
+            } else {
+                self.filters.iter().find_map(|filter| filter.refusal(&prospect))
+            };
             if refusal.is_none() {
                 let score = self.scorers.iter().map(|scorer| scorer.score(&prospect)).sum();
                 candidates.push(Candidate { position, tier: tier.unwrap_or(last_tier), score, free: 0, held });
@@ -137,9 +148,9 @@ impl<'a> Scheduler<'a> {
         (candidates, Explanation { clusters: verdicts })
     }
 
-    /// Whether the free replicas can change the result. Keeping or shedding replicas needs no room.
-    fn is_room_decisive(&self, candidates: &[Candidate]) -> bool {
-        let grows = || candidates.iter().map(Candidate::kept).sum::<i64>() < self.room.wanted();
+    /// Whether free capacity can change the result. Keeping or removing replicas needs no free capacity.
+    fn is_capacity_decisive(&self, candidates: &[Candidate]) -> bool {
+        let grows = || candidates.iter().map(Candidate::kept).sum::<i64>() < self.capacity.wanted();
         let overflows = || candidates.iter().any(|candidate| candidate.tier > 0);
         self.constraints.is_some() || self.strategy.follows_capacity() && (self.request.fresh || grows() || overflows())
     }
@@ -151,7 +162,7 @@ impl<'a> Scheduler<'a> {
             return Err(Failure { reason: Reason::NoClusterFit, message: explanation.count_refusals() });
         }
         let goal = Goal {
-            replicas: self.room.wanted(),
+            replicas: self.capacity.wanted(),
             divided: self.strategy != Strategy::Duplicated,
             settled: !fresh && !replicas_changed(spec),
         };

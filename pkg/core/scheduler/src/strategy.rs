@@ -28,7 +28,8 @@ impl<'a> Strategy<'a> {
         matches!(self, Self::Dynamic | Self::Aggregated)
     }
 
-    /// Static weights name their own clusters. Only an empty `weightPreference` leaves the choice open.
+    /// Whether spread constraints apply. Static weights already determine their clusters, so they ignore the
+    /// constraints, unless `weightPreference` is present and empty.
     pub fn honours_spread(self) -> bool {
         !matches!(self, Self::Static(None | Some([_, ..])))
     }

@@ -1,4 +1,4 @@
-//! Which bindings are examined, and which of those are scheduled again.
+//! Decides which bindings to check after a change, and which of those must be scheduled again.
 
 use convoy_api::{BindingSpec, Cluster, DEFAULT_SCHEDULER, Metadata, Placement, ResourceBinding, keys};
 use convoy_selector::matches_cluster;
@@ -17,38 +17,40 @@ pub struct LastDecision<'a> {
     pub time: Option<Timestamp>,
 }
 
-/// Why a binding must be scheduled again. If several hold, the first is given.
+/// Why a binding must be scheduled again. If several reasons apply, the first is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
-    /// `rescheduleTriggeredAt` is later than the last decision. Only this one asks for a fresh division.
+    /// `rescheduleTriggeredAt` is later than the last decision. Only this trigger divides all replicas anew.
     Explicit,
     PlacementChanged,
-    /// One of its clusters is terminating, or gone.
+    /// One of the binding's clusters is being deleted, or is gone.
     TerminatingTarget,
     ReplicasChanged,
-    /// A cluster that it did without has recovered.
+    /// A cluster that the binding had to do without has recovered.
     Failback,
-    /// It is Duplicated or has no replicas, and so follows the fleet.
+    /// The binding is Duplicated or has no replicas, so any change in the fleet may change its clusters.
     Always,
 }
 
-/// Whether the scheduler of this name decides for the binding.
+/// Whether the scheduler with this name is responsible for the binding.
 pub fn is_handled(binding: &ResourceBinding, scheduler_name: &str) -> bool {
     let (metadata, spec) = (&binding.metadata, &binding.spec);
     let named = if spec.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &spec.scheduler_name };
-    let marks = [keys::POLICY_ID, keys::CLUSTER_POLICY_ID, keys::BINDING_MANAGED_BY];
+    let owner_labels = [keys::POLICY_ID, keys::CLUSTER_POLICY_ID, keys::BINDING_MANAGED_BY];
     named == scheduler_name
         && !metadata.is_terminating()
         && spec.suspension.as_ref().is_none_or(|suspension| suspension.scheduling != Some(true))
-        && marks.iter().any(|label| metadata.label(label).is_some())
+        && owner_labels.iter().any(|label| metadata.label(label).is_some())
 }
 
-/// Whether a cluster is in the binding's affinities or among its clusters. Ask both before and after a change.
+/// Whether a cluster matches the binding's affinities or is one of its current clusters. When a cluster changes, call
+/// this with both the old and the new object, because the change may have made it start or stop matching.
 pub fn may_matter(spec: &BindingSpec, cluster: &Cluster) -> bool {
     is_in_affinity(spec, cluster) || spec.clusters.iter().any(|target| target.name == cluster.metadata.name())
 }
 
-/// Equal for bindings of which [`is_in_affinity`] says the same for every cluster.
+/// A cache key for the binding's affinities. For bindings with equal keys, [`is_in_affinity`] gives the same answer for
+/// every cluster.
 pub fn affinity_key(spec: &BindingSpec) -> String {
     let placement = placement_of(spec);
     serde_json::to_string(&(&placement.cluster_affinity, &placement.cluster_affinities)).unwrap_or_default()
@@ -71,15 +73,15 @@ pub fn applied_placement(spec: &BindingSpec) -> String {
     serde_json::to_string(placement_of(spec)).unwrap_or_default()
 }
 
-/// Why an examined binding must be scheduled again, if it must.
+/// Returns why the binding must be scheduled again, or `None` if its previous result still stands.
 pub fn trigger(spec: &BindingSpec, last: &LastDecision<'_>, fleet: &Fleet) -> Option<Trigger> {
     let placement = placement_of(spec);
-    let is_leaving = |name| fleet.get(name).is_none_or(|cluster| cluster.metadata.is_terminating());
+    let is_gone_or_being_deleted = |name| fleet.get(name).is_none_or(|cluster| cluster.metadata.is_terminating());
     if spec.reschedule_triggered_at.zip(last.time).is_some_and(|(asked, decided)| asked > decided) {
         Some(Trigger::Explicit)
     } else if placement_changed(placement, last) {
         Some(Trigger::PlacementChanged)
-    } else if spec.clusters.iter().any(|target| is_leaving(&target.name)) {
+    } else if spec.clusters.iter().any(|target| is_gone_or_being_deleted(&target.name)) {
         Some(Trigger::TerminatingTarget)
     } else if replicas_changed(spec) {
         Some(Trigger::ReplicasChanged)
@@ -88,7 +90,7 @@ pub fn trigger(spec: &BindingSpec, last: &LastDecision<'_>, fleet: &Fleet) -> Op
     }
 }
 
-/// Values are compared, not text, as another scheduler may have written the annotation.
+/// Compares parsed values and not text, because another scheduler may have written the annotation.
 fn placement_changed(placement: &Placement, last: &LastDecision<'_>) -> bool {
     let Some(Ok(applied)) = last.applied_placement.map(serde_json::from_str::<Placement>) else { return true };
     if applied == *placement {

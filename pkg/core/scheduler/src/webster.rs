@@ -32,8 +32,9 @@ pub(crate) fn seats(total: i64, parties: &[Party], uid: &str) -> Vec<i64> {
     let weight = |party: &Party| party.weight.max(least);
     let sum: i128 = parties.iter().map(|party| i128::from(weight(party))).sum();
 
-    // Rounding gives a party at most half a seat over its exact share. So whole shares of a total that is less by
-    // half a seat a party are seats that it is sure to win, and under two seats a party are left to hand out.
+    // Skip ahead instead of handing out seats one by one. Rounding gives a party at most half a seat over its exact
+    // share. So after the total is reduced by half a seat per party, each party is sure to win the whole part of its
+    // share, and fewer than two seats per party are left to hand out.
     let margin = i64::try_from(parties.len() / 2 + 1).unwrap_or(i64::MAX);
     let sure = i128::from((total - margin).max(0));
     let whole_share = |party| i64::try_from(i128::from(weight(party)) * sure / sum).unwrap_or(0);
@@ -55,7 +56,7 @@ pub(crate) fn seats(total: i64, parties: &[Party], uid: &str) -> Vec<i64> {
     seats
 }
 
-/// The bits of a float that is not negative order as the float does.
+/// Returns the quotient's bits, so that it can be a heap key. Non-negative floats sort in the same order as their bits.
 #[expect(clippy::cast_precision_loss, reason = "the method is defined on 64-bit floats")]
 fn quotient(weight: i64, seats: i64) -> u64 {
     (weight as f64 / (2 * seats + 1) as f64).to_bits()

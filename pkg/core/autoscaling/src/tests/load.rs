@@ -30,7 +30,9 @@ fn cpu(percent: i32) -> Value {
 fn pod(name: usize, status: &Value) -> Pod {
     let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": at(-3600)});
     let mut all = json!({"phase": "Running", "startTime": at(-3600), "conditions": [ready]});
-    status.as_object().into_iter().flatten().for_each(|(key, value)| all[key] = value.clone());
+    for (key, value) in status.as_object().into_iter().flatten() {
+        all[key] = value.clone();
+    }
     let containers = json!([{"name": "web", "resources": {"requests": {"cpu": "100m"}}}]);
     from_value(json!({"metadata": {"name": name.to_string()}, "spec": {"containers": containers}, "status": all}))
         .unwrap()
@@ -114,7 +116,9 @@ fn copies_of_an_object_add_up_and_an_external_series_counts_once() {
     let mut load = load(&[&[0], &[0]]);
     let item =
         json!({"describedObject": {"name": "door"}, "metricName": "queue", "metricLabels": {"q": "1"}, "value": "30"});
-    load.answers[0].values_mut().for_each(|items| *items = Ok(vec![item.clone()]));
+    for items in load.answers[0].values_mut() {
+        *items = Ok(vec![item.clone()]);
+    }
     let source = |target: Value| json!({"describedObject": {"kind": "Service", "name": "door"}, "metric": {"name": "queue"}, "target": target});
     let (each, total) =
         (json!({"type": "AverageValue", "averageValue": "15"}), json!({"type": "Value", "value": "40"}));

@@ -39,7 +39,9 @@ fn stuck_since(pod: &mut Value, day: u8) {
 #[test]
 fn stuck_pods_are_counted_by_controller_and_age() {
     let mut pods = vec![pod("", &json!({})); 3];
-    pods.iter_mut().zip([1, 1, 3]).for_each(|(pod, day)| stuck_since(pod, day));
+    for (pod, day) in pods.iter_mut().zip([1, 1, 3]) {
+        stuck_since(pod, day);
+    }
     let (ledger, cutoff) = (ledger(&[], &pods), "2026-01-02T00:00:00Z".parse().unwrap());
     assert_eq!([ledger.unschedulable("web", cutoff), ledger.unschedulable("bystander", cutoff)], [2, 0]);
 }

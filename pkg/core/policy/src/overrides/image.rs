@@ -31,7 +31,7 @@ struct Image {
     digest: String,
 }
 
-/// `path` is where the reference stands in the manifest.
+/// Applies an overrider to an image reference. `path` is the reference's location in the manifest, for errors.
 pub fn overridden(reference: &str, overrider: &ImageOverrider, path: &str) -> Result<String, Fault> {
     let mut image = Image::parse(reference).ok_or_else(|| Fault::MalformedImage(path.to_owned()))?;
     let edited = |part: &str| match overrider.operator {
@@ -60,9 +60,11 @@ impl Image {
     /// A new tag drops the digest, which would otherwise go on pinning the old image.
     fn set_version(&mut self, version: String) {
         if WHOLE_TAG.is_match(&version) {
-            (self.tag, self.digest) = (version, String::new());
+            self.tag = version;
+            self.digest = String::new();
         } else if WHOLE_DIGEST.is_match(&version) {
-            (self.tag, self.digest) = (String::new(), version);
+            self.tag = String::new();
+            self.digest = version;
         }
     }
 

@@ -43,7 +43,8 @@ struct Rule<'a> {
     overriders: &'a Overriders,
 }
 
-/// `policies` may be in any order; one with no namespace is a ClusterOverridePolicy.
+/// Applies the policies that select the manifest. `policies` may be in any order. A policy with no namespace is a
+/// ClusterOverridePolicy.
 ///
 /// After an error the manifest is partly changed, and must not be used.
 pub fn apply(manifest: &mut Value, policies: &[Arc<OverridePolicy>], cluster: &Cluster) -> Result<Applied, Error> {
@@ -86,7 +87,8 @@ fn apply_scope<'a>(
     Ok((!applied.is_empty()).then(|| serde_json::to_string(&applied).expect("overriders serialize")))
 }
 
-/// The most specific policy comes last, so that its word stands.
+/// Returns the policies that select the manifest, in the order in which they apply. The most specific policy comes
+/// last, so that its values win.
 fn selecting<'a>(manifest: &Value, policies: impl Iterator<Item = &'a OverridePolicy>) -> Vec<&'a OverridePolicy> {
     let [api_version, kind, namespace, name] =
         IDENTITY.map(|pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default());

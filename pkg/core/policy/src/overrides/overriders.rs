@@ -24,18 +24,20 @@ pub fn apply(manifest: &mut Value, all: &Overriders) -> Result<(), Failure> {
     each(manifest, "plaintext", &all.plaintext, plaintext)
 }
 
-/// Checks the manifest after every overrider, so that an error can name the one at fault.
+/// Runs each overrider of one list. The manifest is checked after every overrider, so that an error can name the
+/// overrider that caused it.
 fn each<T>(
     manifest: &mut Value,
     field: &str,
     overriders: &[T],
     run: impl Fn(&mut Value, &T) -> Result<(), Fault>,
 ) -> Result<(), Failure> {
-    overriders.iter().enumerate().try_for_each(|(index, overrider)| {
+    for (index, overrider) in overriders.iter().enumerate() {
         let identity = IDENTITY.map(|pointer| manifest.pointer(pointer).cloned());
         let result = run(manifest, overrider).and_then(|()| check(manifest, &identity));
-        result.map_err(|fault| (format!("{field}[{index}]"), fault))
-    })
+        result.map_err(|fault| (format!("{field}[{index}]"), fault))?;
+    }
+    Ok(())
 }
 
 fn check(manifest: &Value, identity: &[Option<Value>]) -> Result<(), Fault> {

@@ -40,9 +40,12 @@ impl Document {
         serde_json::from_str(&self.text()).map_err(|_| Fault::TooDeep)
     }
 
-    /// With no white space, and with HTML's characters escaped as Go does, so that take-over changes no text.
+    /// Formats the document with no white space, and with HTML characters escaped as Go does. The text then equals
+    /// Karmada's, so that taking over from Karmada does not change it.
     pub fn to_compact_text(&self) -> String {
-        let (mut compact, mut in_string, mut escaped) = (String::new(), false, false);
+        let mut compact = String::new();
+        let mut in_string = false;
+        let mut escaped = false;
         for character in self.text().chars() {
             match character {
                 ' ' | '\t' | '\r' | '\n' if !in_string => {}
@@ -94,7 +97,7 @@ impl Document {
         Ok(())
     }
 
-    /// What the last step of `path` names in this value.
+    /// Returns the child of this value that the last segment of `path` names.
     fn child(&mut self, path: &str) -> Result<&mut Self, Fault> {
         match self.open()? {
             Self::Object(fields) => fields.get_mut(&last_key(path)).ok_or_else(|| Fault::Missing(path.to_owned())),
@@ -128,7 +131,8 @@ fn last_key(path: &str) -> String {
     path.rsplit('/').next().unwrap_or_default().replace("~1", "/").replace("~0", "~")
 }
 
-/// An insertion has one `spare` position, after the last item.
+/// Resolves the last segment of `path` to a list index. `spare` is 1 for an insertion, which may also use the position
+/// after the last item, and 0 otherwise.
 fn index(path: &str, length: usize, spare: usize) -> Result<usize, Fault> {
     let positions = length + spare;
     let written = last_key(path).parse::<isize>().ok();

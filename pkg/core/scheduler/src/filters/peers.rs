@@ -1,4 +1,4 @@
-//! Keeps workloads of one group together, or apart. Neither gives up a current cluster.
+//! Keeps the workloads of one group together, or apart. Neither filter rejects a cluster that the binding already uses.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use convoy_api::{Metadata, TargetCluster};
 
 use super::{Filter, FilterFailure, Prospect, Request};
 
-/// The clusters that every placed peer has, if any peer is placed.
+/// The clusters that all scheduled peers have in common, or `None` if no peer is scheduled yet.
 pub(super) struct Together<'a>(Option<BTreeSet<&'a str>>);
 
 /// The clusters that any peer has.

@@ -1,4 +1,5 @@
-//! Refuses a new cluster with a taint that is not tolerated. Leaving a tainted cluster is eviction's job.
+//! Rejects a new cluster that has a taint which the placement does not tolerate. A cluster that the binding already
+//! uses passes, because moving off a tainted cluster is the job of eviction.
 
 use convoy_api::Toleration;
 use jiff::Timestamp;

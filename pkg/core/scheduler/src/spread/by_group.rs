@@ -6,8 +6,8 @@ use super::subset::{self, Group};
 use super::{Bounds, Dimension, Goal, Shortfall};
 use crate::candidate::Candidate;
 
-/// Makes room count for more than any score of the clusters can.
-const ROOM_WEIGHT: i64 = 1000;
+/// Makes capacity count for more than any score that the clusters can have.
+const CAPACITY_WEIGHT: i64 = 1000;
 
 /// Chooses groups, then the best cluster of each, then further clusters of those groups.
 pub(super) fn select<'a>(
@@ -46,23 +46,27 @@ pub(super) fn select<'a>(
     Ok(selected)
 }
 
-/// A group is as good as the number of its clusters that can hold a full copy.
+/// Scores a group for a Duplicated workload, by the number of its clusters that can hold a full copy. Their average
+/// score breaks ties.
 fn duplicated_score(members: &[Candidate], replicas: i64) -> i64 {
-    let roomy = members.iter().filter(|member| member.available() >= replicas);
-    let (count, scores) = roomy.fold((0, 0), |(count, scores), member| (count + 1, scores + member.score));
-    ROOM_WEIGHT * count + scores / count.max(1)
+    let fitting = members.iter().filter(|member| member.available() >= replicas);
+    let (count, scores) = fitting.fold((0, 0), |(count, scores), member| (count + 1, scores + member.score));
+    CAPACITY_WEIGHT * count + scores / count.max(1)
 }
 
-/// A group is as good as the part of its even share that its best clusters can hold.
+/// Scores a group for a Divided workload, by how much of an even share of the replicas its best clusters can hold.
+/// Their average score breaks ties.
 fn divided_score(members: &[Candidate], replicas: i64, min_groups: usize, min_clusters: usize) -> i64 {
     let min_groups = i64::try_from(min_groups).unwrap_or(1);
     let share = (replicas + min_groups - 1) / min_groups;
-    let (mut count, mut room, mut scores) = (0, 0, 0);
+    let (mut count, mut capacity, mut scores) = (0, 0, 0);
     for (index, member) in members.iter().enumerate() {
-        if index >= min_clusters && room >= share {
+        if index >= min_clusters && capacity >= share {
             break;
         }
-        (count, room, scores) = (count + 1, room + member.available(), scores + member.score);
+        count += 1;
+        capacity += member.available();
+        scores += member.score;
     }
-    ROOM_WEIGHT * room.min(share) + scores / count.max(1)
+    CAPACITY_WEIGHT * capacity.min(share) + scores / count.max(1)
 }

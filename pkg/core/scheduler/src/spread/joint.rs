@@ -1,7 +1,8 @@
 //! Selection under several constraints on groups at once, or with clusters that span zones.
 //!
-//! A backtracking search finds a few clusters that meet every minimum within every maximum. Others then join them.
-//! A cluster in several zones stands for one of them, since nothing here spreads its pods over the rest.
+//! A backtracking search first finds a few clusters that meet every `minGroups` without exceeding any `maxGroups`. More
+//! clusters are then added. A cluster that spans several zones counts for only one of them, because the scheduler does
+//! nothing to spread its pods over the others.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -24,13 +25,13 @@ pub(super) fn select(
     ordered.sort_by_key(|candidate| candidate.held.is_none());
     let current = ordered.partition_point(|candidate| candidate.held.is_some());
     let attempt = |ordered: &[Candidate], required| Search::new(ordered, fleet, constraints)?.run(required, wanted);
-    let has_room = |found: &Result<Vec<_>, _>| found.as_ref().is_ok_and(|found| total_available(found) >= wanted);
+    let has_capacity = |found: &Result<Vec<_>, _>| found.as_ref().is_ok_and(|found| total_available(found) >= wanted);
 
     let mut found = attempt(&ordered, current);
-    if current > 0 && !has_room(&found) {
+    if current > 0 && !has_capacity(&found) {
         found = attempt(&ordered, 0);
     }
-    if found.is_ok() && !has_room(&found) {
+    if found.is_ok() && !has_capacity(&found) {
         ordered.sort_by_key(|candidate| Reverse(candidate.available()));
         return attempt(&ordered, 0).or(found);
     }
@@ -45,13 +46,14 @@ struct Class {
     ways: std::ops::Range<usize>,
 }
 
-/// One way for a class to count: a group in each dimension.
+/// One way to count a cluster of a class: as a member of one group in each dimension. A cluster that spans zones has
+/// several ways.
 struct Way {
     class: usize,
     groups: Vec<usize>,
 }
 
-/// How many selected clusters each group of one dimension has.
+/// How many selected clusters each group of one dimension has. A group is *open* if it has at least one.
 struct Tally {
     bounds: Bounds,
     clusters: Vec<usize>,
@@ -81,12 +83,15 @@ impl<'a> Search<'a> {
     fn new(candidates: &'a [Candidate], fleet: &Fleet, constraints: &Constraints<'_>) -> Result<Self, Shortfall> {
         let mut group_numbers = vec![HashMap::<&str, usize>::new(); constraints.groups.len()];
         let mut class_numbers = HashMap::new();
-        let (mut class_of, mut classes, mut ways) = (Vec::new(), Vec::new(), Vec::new());
+        let mut class_of = Vec::new();
+        let mut classes = Vec::new();
+        let mut ways = Vec::new();
         for (index, candidate) in candidates.iter().enumerate() {
             let cluster = &fleet.members[candidate.position].outline;
             let names: Vec<_> = constraints.groups.iter().map(|(by, _)| by.groups_of(cluster)).collect();
             let class = *class_numbers.entry(names).or_insert_with_key(|names| {
-                let (class, first_way) = (classes.len(), ways.len());
+                let class = classes.len();
+                let first_way = ways.len();
                 ways.extend(combinations(names, &mut group_numbers).into_iter().map(|groups| Way { class, groups }));
                 classes.push(Class { members: Vec::new(), taken: 0, ways: first_way..ways.len() });
                 class
@@ -107,10 +112,11 @@ impl<'a> Search<'a> {
         Ok(Self { candidates, bounds: constraints.clusters, class_of, classes, ways, tallies, steps: Vec::new() })
     }
 
-    /// Selects the first `required` candidates and enough others, with room for `wanted` replicas if it can.
+    /// Selects the first `required` candidates and enough others, with capacity for `wanted` replicas if possible.
     fn run(mut self, required: usize, wanted: i64) -> Result<Vec<Candidate>, Shortfall> {
         self.meet_minimums(required).ok_or(Shortfall::Combination)?;
-        // Clusters that only made up the number leave their groups open, and their places to the best candidates.
+        // Deselect the clusters that were taken only to reach the minimum number of clusters. Their groups stay open,
+        // and the loop below fills their places with the best candidates.
         for (_, way) in self.steps.extract_if(.., |(need, _)| *need == Need::AnyCluster) {
             self.classes[self.ways[way].class].taken -= 1;
         }
@@ -120,19 +126,21 @@ impl<'a> Search<'a> {
         }
         let mut selected: Vec<_> =
             self.candidates.iter().zip(&is_selected).filter(|it| *it.1).map(|it| *it.0).collect();
-        let mut room = total_available(&selected);
-        // A further group is opened only for want of room.
+        let mut capacity = total_available(&selected);
+        // Add clusters from the open groups first. Open a further group only if capacity is still short.
         for may_open in [false, true] {
             for (index, candidate) in self.candidates.iter().enumerate() {
-                if selected.len() >= self.bounds.max || may_open && room >= wanted {
+                if selected.len() >= self.bounds.max || may_open && capacity >= wanted {
                     break;
                 }
                 let mut ways = self.classes[self.class_of[index]].ways.clone();
                 let fits = |way: &usize| self.opened_by(*way).all(|tally| may_open && tally.open < tally.bounds.max);
-                if let Some(way) = ways.find(fits).filter(|_| !is_selected[index]) {
+                if let Some(way) = ways.find(fits)
+                    && !is_selected[index]
+                {
                     self.take(Need::AnyCluster, way);
                     is_selected[index] = true;
-                    room += candidate.available();
+                    capacity += candidate.available();
                     selected.push(*candidate);
                 }
             }
@@ -146,7 +154,7 @@ impl<'a> Search<'a> {
         while let Some(need) = self.next_need(required) {
             let ways = match (need, self.steps.last()) {
                 (Need::Candidate(index), _) => self.classes[self.class_of[index]].ways.clone(),
-                // The order in which clusters meet one need is of no account, so only one order is tried.
+                // The order in which clusters meet the same need does not matter, so only one order is tried.
                 (_, Some((previous, way))) if *previous == need => *way..self.ways.len(),
                 _ => 0..self.ways.len(),
             };
@@ -154,7 +162,11 @@ impl<'a> Search<'a> {
             if let Some(way) = ways.inspect(|_| tries += 1).find(|way| self.meets(need, *way)) {
                 self.take(need, way);
             } else {
-                resume_at = Some(self.undo().filter(|_| tries < MAX_TRIES)? + 1);
+                let undone = self.undo()?;
+                if tries >= MAX_TRIES {
+                    return None;
+                }
+                resume_at = Some(undone + 1);
             }
         }
         Some(())

@@ -34,12 +34,12 @@ pub(crate) enum Dimension<'a> {
     Label(&'a str),
 }
 
-/// What the selection is for.
+/// The properties of the workload that affect which clusters are selected.
 #[derive(Clone, Copy)]
 pub(crate) struct Goal {
     pub replicas: i64,
     pub divided: bool,
-    /// The previous result has the right replicas, so it is better kept than improved.
+    /// The previous result has the right number of replicas, so keeping it is preferred to finding a better one.
     pub settled: bool,
 }
 
@@ -49,7 +49,7 @@ pub(crate) enum Shortfall {
     #[error("the number of feasible clusters is less than spreadConstraint.MinGroups")]
     Clusters,
     #[error("no enough resource when selecting {0} clusters")]
-    Room(usize),
+    Capacity(usize),
     #[error("the number of feasible {0} is less than spreadConstraint.MinGroups")]
     Groups(String),
     #[error("the number of clusters is less than the cluster spreadConstraint.MinGroups")]
@@ -99,7 +99,7 @@ impl<'a> Constraints<'a> {
 }
 
 impl Dimension<'_> {
-    /// Only zones can be several.
+    /// The groups that the cluster belongs to. Only in the zone dimension can there be more than one.
     pub fn groups_of(self, cluster: &Cluster) -> &[String] {
         fn unless_empty(value: &String) -> &[String] {
             if value.is_empty() { &[] } else { slice::from_ref(value) }

@@ -1,22 +1,22 @@
 //! Finds the best set of groups without listing every set.
 //!
-//! A set is *enough* if it has the least number of groups and of clusters. It is *eligible* if it is enough, has no
-//! more than the most groups, and would not be enough without its largest group. The best eligible set has the most
-//! groups in use, then the highest total score, then the most clusters, then the earliest groups.
+//! A set is *enough* if it reaches the minimum number of groups and of clusters. It is *eligible* if it is enough, does
+//! not exceed the maximum number of groups, and would not be enough without its largest group. The best eligible set
+//! has the most groups in use, then the highest total score, then the most clusters, then the earliest groups.
 
 use std::cmp::Reverse;
 
 use super::Bounds;
 
-/// The largest table that the exact search fills, which takes milliseconds. A cluster `minGroups` of about a
-/// hundred, over hundreds of groups, is needed to pass it.
+/// The largest table that the exact search fills, which takes milliseconds. Exceeding it takes a cluster `minGroups` of
+/// about a hundred, over hundreds of groups.
 const MAX_CELLS: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Group {
     pub name_order: usize,
     pub clusters: usize,
-    /// It holds part of a result that should stay as it is.
+    /// The group holds part of a previous result that should be kept.
     pub in_use: bool,
     pub score: i64,
 }
@@ -46,7 +46,8 @@ pub(super) fn choose(mut groups: Vec<Group>, bounds: Bounds, min_clusters: usize
     chosen.sort_unstable_by_key(Group::merit);
     let (mut clusters, mut largest) = (0, 0);
     for (size, group) in (1..).zip(&chosen) {
-        (clusters, largest) = (clusters + group.clusters, largest.max(group.clusters));
+        clusters += group.clusters;
+        largest = largest.max(group.clusters);
         let is_enough = size >= bounds.min && clusters >= min_clusters;
         let is_eligible = is_enough && (size == bounds.min || clusters - largest < min_clusters);
         if is_eligible && chosen.get(size).is_none_or(|next| !next.in_use) {
@@ -63,7 +64,8 @@ fn search(mut groups: Vec<Group>, bounds: Bounds, min_clusters: usize) -> Option
     if groups.iter().rev().take(max_size).map(|group| group.clusters).sum::<usize>() < min_clusters {
         return None;
     }
-    // An eligible set has room for only so many groups of one size, and the best set takes the best of them.
+    // An eligible set can contain only so many groups of the same size, and the best set takes the best of them. Drop
+    // the others to keep the table small.
     let useful = |size: usize| min_clusters.div_ceil(size).max(bounds.min).min(max_size);
     let alike = groups.chunk_by(|a, b| a.clusters == b.clusters);
     let groups: Vec<_> = alike.flat_map(|alike| alike.iter().take(useful(alike[0].clusters))).copied().collect();
@@ -96,7 +98,8 @@ fn exact(groups: &[Group], min_size: usize, max_size: usize, min_clusters: usize
             }
         }
     }
-    let (mut chosen, mut state) = (Vec::new(), 0);
+    let mut chosen = Vec::new();
+    let mut state = 0;
     for (index, group) in groups.iter().enumerate() {
         if takes[index * states + state] {
             chosen.push(*group);
@@ -115,7 +118,8 @@ fn largest_first(mut groups: Vec<Group>, min_size: usize, min_clusters: usize) -
     let (mut size, mut clusters) = (0, 0);
     groups.retain(|group| {
         let needed = size < min_size || clusters < min_clusters;
-        (size, clusters) = (size + 1, clusters + group.clusters);
+        size += 1;
+        clusters += group.clusters;
         needed
     });
     groups

@@ -4,17 +4,17 @@ use convoy_api::{TemplateId, keys};
 use serde_json::{Map, Value};
 use similar::TextDiff;
 
-/// A Work's status shares etcd's limit with its manifest.
+/// The longest diff, in bytes, that is stored in a Work's status. The status and the manifest together must fit in
+/// etcd's limit on the size of an object.
 const LONGEST_DRIFT: usize = 16_384;
 const KEPT_METADATA: [&str; 4] = ["name", "namespace", "labels", "annotations"];
 
 /// `titles` name the two sides. A side that is `None` does not exist.
 pub fn diff(id: &TemplateId, titles: [&str; 2], [mut before, mut after]: [Option<Value>; 2]) -> String {
     for object in before.iter_mut().chain(&mut after) {
-        object
-            .pointer_mut("/metadata/annotations")
-            .and_then(Value::as_object_mut)
-            .map(|it| it.remove(keys::LAST_APPLIED));
+        if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+            annotations.remove(keys::LAST_APPLIED);
+        }
     }
     if id.group.is_empty() && id.kind == "Secret" {
         for field in ["data", "stringData"] {
@@ -32,16 +32,18 @@ pub fn diff(id: &TemplateId, titles: [&str; 2], [mut before, mut after]: [Option
         .to_string()
 }
 
-/// From the object as a repair would leave it to the member's. Empty if they differ in nothing that a user wrote.
+/// Returns the diff from the object as a repair would leave it to the live object in the member. The diff is empty if
+/// they differ only in fields that users do not write.
 pub fn drift(cluster: &str, repaired: &Value, live: Option<&Value>) -> String {
     let as_written = |object: &Value| {
         let mut object = object.clone();
-        object.as_object_mut().map(|fields| fields.remove("status"));
+        if let Some(fields) = object.as_object_mut() {
+            fields.remove("status");
+        }
         crate::render::remove_bookkeeping(&mut object);
-        object["metadata"]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|it| it.retain(|key, _| KEPT_METADATA.contains(&key.as_str())));
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.retain(|key, _| KEPT_METADATA.contains(&key.as_str()));
+        }
         object
     };
     let mut text =
@@ -53,7 +55,8 @@ pub fn drift(cluster: &str, repaired: &Value, live: Option<&Value>) -> String {
     text
 }
 
-/// A value that differs from the `other` side's reads as `changed`, so that the diff still shows its key.
+/// Masks a Secret's values. A value that differs from the `other` side's is replaced by the text `changed`, so that the
+/// diff still shows which key changed.
 fn hide(values: Option<&mut Value>, other: Option<&Value>, changed: &str) {
     let Some(values) = values else { return };
     let mask = |(key, value): (&String, &Value)| {

@@ -18,7 +18,11 @@ pub(crate) fn fill_in(desired: &mut Value, live: &Value, owned: &Value) {
             }
             (Some(("k", key)), Value::Array(items)) => fill_in_item(items, live, key, below),
             (Some(("v", value)), Value::Array(items)) => {
-                items.extend(serde_json::from_str(value).ok().filter(|value| !items.contains(value)));
+                if let Ok(value) = serde_json::from_str(value)
+                    && !items.contains(&value)
+                {
+                    items.push(value);
+                }
             }
             _ => {}
         }

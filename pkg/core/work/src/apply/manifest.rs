@@ -1,4 +1,4 @@
-//! One manifest of a Work, and what must be done for the member to hold it.
+//! One manifest of a Work, and the decision whether to create, update or repair its object in the member.
 
 use crate::render::{KEY_RECORDS, name_work};
 use convoy_api::{
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 #[derive(Clone, Copy)]
 pub struct Live<'a> {
     pub meta: &'a ObjectMeta,
-    /// Of everything but its metadata and status.
+    /// A hash of the whole object except its metadata and status.
     pub content_hash: &'a str,
 }
 
@@ -20,7 +20,7 @@ pub enum Step {
     Create,
     /// The manifest has changed, or the object is being adopted.
     Update,
-    /// The manifest is as it was applied, and the object has changed.
+    /// The manifest is unchanged since it was applied, but the member's object has drifted from it.
     Repair,
     Nothing,
 }
@@ -43,12 +43,13 @@ pub enum ApplyError {
 pub struct Manifest<'a> {
     work: &'a ObjectMeta,
     pub reference: TemplateReference,
-    /// What the member is to hold.
+    /// The object as it should be in the member.
     pub desired: Value,
     hash: String,
 }
 
-/// An object is a Work's if it names that Work, or names none and is the very object that the Work applied.
+/// Whether the Work owns the live object. It does if the object's annotations or labels name that Work, or if they name
+/// no Work and the object has the UID in the Work's receipt.
 pub fn owns(work: &ObjectMeta, live: &ObjectMeta, receipt: Option<&Receipt>) -> bool {
     // On some objects, Karmada 1.9 names the Work only in labels.
     let mark = |key| live.annotation(key).or_else(|| live.label(key));
@@ -59,7 +60,7 @@ pub fn owns(work: &ObjectMeta, live: &ObjectMeta, receipt: Option<&Receipt>) -> 
 }
 
 impl<'a> Manifest<'a> {
-    /// Adds the marks of ownership, which a Work written by hand lacks.
+    /// Parses the manifest and adds the ownership label and annotations, which a Work written by hand lacks.
     pub fn new(work: &'a Work, json: &RawJson) -> Result<Self, ApplyError> {
         let mut desired = json.parse().map_err(|error| ApplyError::Unreadable(error.to_string()))?;
         let reference = json.reference();
@@ -70,7 +71,8 @@ impl<'a> Manifest<'a> {
         Ok(Self { work: &work.metadata, reference, hash: fingerprint(&desired), desired })
     }
 
-    /// `work_exists` says whether another Work of this cluster, given by name, is still there.
+    /// Decides what to do with the member's object. `work_exists` says whether another Work of this cluster, given by
+    /// name, still exists.
     pub fn step(
         &self,
         live: Option<Live<'_>>,
@@ -98,15 +100,15 @@ impl<'a> Manifest<'a> {
         }
     }
 
-    /// Whether this very manifest was applied, so that any difference from it is the member's doing.
+    /// Whether exactly this manifest was applied. If so, any difference from it was made in the member.
     pub fn was_applied(&self, receipt: Option<&Receipt>) -> bool {
         receipt.is_some_and(|receipt| receipt.manifest_hash == self.hash)
     }
 
-    /// Records an object as the member stored it, so that what its admission changed does not count as drift.
+    /// Records an object as the member stored it, so that changes made by the member's admission do not count as drift.
     ///
-    /// A hash stands in for the generation and the resource version, which also move with status, or with
-    /// annotations that the member's controllers add.
+    /// The receipt holds a content hash, not the generation or resource version. Those also change when the status
+    /// changes or the member's controllers add annotations, and neither is drift.
     pub fn receipt(&self, live: Live<'_>) -> Receipt {
         let ours =
             KEY_RECORDS.iter().zip([live.meta.labels(), live.meta.annotations()]).flat_map(|((map, _), stored)| {

@@ -7,13 +7,16 @@ use serde_json::Value;
 
 use crate::apply::{Manifest, field_sets};
 
-/// Metadata that belongs to the member. With the resource version, the update is guarded.
+/// Metadata fields that are kept from the member's object. Keeping `resourceVersion` makes the update fail if the
+/// object has changed since it was read.
 const MEMBERS_METADATA: [&str; 3] = ["resourceVersion", "finalizers", "ownerReferences"];
 
-/// An object that a Work applies again is no longer left over.
-const LEFTOVER_MARKS: [&str; 3] = [keys::LEFTOVER, keys::LEFTOVER_REASON, keys::LEFT_BY];
+/// The labels and annotations of a leftover object. They are dropped, because an object that a Work applies again is no
+/// longer left over.
+const LEFTOVER_KEYS: [&str; 3] = [keys::LEFTOVER, keys::LEFTOVER_REASON, keys::LEFT_BY];
 
-/// Whether an update to `merged` would leave the object as it is. Even such an update passes the member's webhooks.
+/// Whether an update to `merged` would leave the object as it is. Such an update is worth skipping, because it would
+/// still call the member's admission webhooks.
 pub fn changes_nothing(merged: &Value, live: &Value) -> bool {
     let names = [merged, live].into_iter().filter_map(Value::as_object).flat_map(serde_json::Map::keys);
     let mut content = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
@@ -31,7 +34,7 @@ impl Manifest<'_> {
         for (map, record) in KEY_RECORDS {
             let once_ours: Vec<_> = metadata["annotations"][record].as_str().unwrap_or_default().split(',').collect();
             for (key, value) in metadata[map].as_object().into_iter().flatten() {
-                if !once_ours.contains(&key.as_str()) && !LEFTOVER_MARKS.contains(&key.as_str()) {
+                if !once_ours.contains(&key.as_str()) && !LEFTOVER_KEYS.contains(&key.as_str()) {
                     metadata_map(&mut merged, map).entry(key).or_insert_with(|| value.clone());
                 }
             }

@@ -1,4 +1,4 @@
-//! When a workload that must not run twice needs the hub's word before its missing replicas start again.
+//! Decides when a workload that must not run twice needs the hub's permission to start its missing replicas again.
 //!
 //! The executor cannot tell why they are missing. Someone may have deleted them in the member, or the hub may have
 //! been restored from a backup that was made before they moved to another cluster.
@@ -24,16 +24,22 @@ impl Manifest<'_> {
             && crate::render::belongs_to_binding(work)
     }
 
-    /// The restart that the hub has yet to allow. `update` is the member's object, and what would replace it.
+    /// Returns the restart that the hub has yet to allow, if there is one. `update` holds the member's object and the
+    /// object that would replace it, and is `None` if the object would be created.
     pub fn restart(&self, work: &Work, receipt: Option<&Receipt>, update: Option<[&Value; 2]>) -> Option<Restart> {
         let restart = match update {
             None => Restart { token: receipt.map_or(work.metadata.uid(), |it| &it.uid).to_owned(), replicas: 0 },
             // The hub has changed the manifest since it was applied, so it wants the further replicas.
             Some(_) if receipt.is_some() && !self.was_applied(receipt) => return None,
             Some([live, merged]) => {
-                let (has, wanted) = (live["spec"]["replicas"].as_i64()?, merged["spec"]["replicas"].as_i64()?);
+                let has = live["spec"]["replicas"].as_i64()?;
+                let wanted = merged["spec"]["replicas"].as_i64()?;
                 let token = format!("{}/{}", live["metadata"]["uid"].as_str()?, live["metadata"]["generation"]);
-                (has < wanted).then_some(Restart { token, replicas: has.try_into().ok()? })?
+                let replicas = has.try_into().ok()?;
+                if has >= wanted {
+                    return None;
+                }
+                Restart { token, replicas }
             }
         };
         (restart.token != work.spec.allowed_restart).then_some(restart)

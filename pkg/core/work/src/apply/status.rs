@@ -14,27 +14,28 @@ use crate::apply::manifest::identifier;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     Applied,
-    /// Something would be written, were dispatching not suspended.
+    /// A write is needed, but dispatching is suspended.
     Withheld,
-    /// Something would be written, were writes to the member not paused.
+    /// A write is needed, but writes to the member are paused.
     Paused,
     Failed(String),
-    /// It was applied, and the member's object now differs by this diff, which is to be left as it is.
+    /// The manifest was applied, and the member's object has since drifted by this diff. The drift is not repaired.
     Drifted(String),
-    /// Replicas that must not run twice would be started, had the hub allowed it.
+    /// Applying would start replicas that must not run twice, and the hub has not allowed that yet.
     AwaitsRestart(Restart),
 }
 
-/// How one manifest stands after a pass.
+/// The state of one manifest after a reconcile.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub progress: Progress,
-    /// From the last apply that succeeded.
+    /// The receipt of the last apply that succeeded.
     pub receipt: Option<Receipt>,
 }
 
-/// `manifests` has, for each manifest in order, its outcome and the member's object if that is ours.
-/// Also gives what the interpreter failed at.
+/// Builds the Work's status. Also returns the reason and message of each interpreter failure.
+///
+/// `manifests` has an entry for each manifest, in order: its outcome, and the member's object if the Work owns it.
 pub fn work_status(
     work: &Work,
     manifests: &[(Outcome, Option<Value>)],
@@ -63,7 +64,8 @@ pub fn work_status(
         conditions.set(condition.at_generation(work.metadata.generation()));
     }
 
-    let (mut manifest_statuses, mut faults) = (Vec::new(), Vec::<(&str, String)>::new());
+    let mut manifest_statuses = Vec::new();
+    let mut faults = Vec::<(&str, String)>::new();
     for (ordinal, (json, (outcome, live))) in work.spec.workload.manifests.iter().zip(manifests).enumerate() {
         let drift = if let Progress::Drifted(diff) = &outcome.progress { diff.clone() } else { String::new() };
         let head = ManifestStatus {
@@ -74,15 +76,12 @@ pub fn work_status(
             ..ManifestStatus::default()
         };
         let Some(live) = live else {
-            // The receipt of a deleted object is what keeps a restart from creating it again.
-            let since = Some(unhealthy_since(work, ordinal, now));
-            manifest_statuses.extend(
-                (!head.drift.is_empty() || head.pending_restart.is_some()).then_some(ManifestStatus {
-                    health: Health::Unhealthy,
-                    unhealthy_since: since,
-                    ..head
-                }),
-            );
+            // Keep reporting a deleted object that is deliberately not recreated. Without its stored receipt, the
+            // executor would create the object again after a restart.
+            if !head.drift.is_empty() || head.pending_restart.is_some() {
+                let unhealthy_since = Some(unhealthy_since(work, ordinal, now));
+                manifest_statuses.push(ManifestStatus { health: Health::Unhealthy, unhealthy_since, ..head });
+            }
             continue;
         };
         let status = interpreter.reflect_status(live).unwrap_or_else(|error| {
@@ -121,7 +120,8 @@ fn unhealthy_since(work: &Work, ordinal: usize, now: Timestamp) -> Timestamp {
     earlier.and_then(|status| status.unhealthy_since).unwrap_or(whole_seconds_up(now))
 }
 
-/// While changes are withheld there is no news: the condition stays as it was, at its older generation.
+/// Returns the Applied condition, or `None` while a write is withheld. The existing condition then stays as it was, at
+/// its older generation.
 fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Condition> {
     let mut errors = Vec::new();
     for (outcome, _) in manifests {
@@ -134,7 +134,8 @@ fn applied(manifests: &[(Outcome, Option<Value>)], now: Timestamp) -> Option<Con
     if errors.is_empty() {
         return Some(Condition::new(APPLIED, true, "AppliedSuccessful", "Manifest has been successfully applied", now));
     }
-    let (all, good) = (manifests.len(), manifests.len() - errors.len());
+    let all = manifests.len();
+    let good = all - errors.len();
     let message = format!("Failed to apply all manifests ({good}/{all}): {}", errors.join("; "));
     Some(Condition::new(APPLIED, false, "AppliedFailed", message, now))
 }

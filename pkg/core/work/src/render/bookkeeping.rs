@@ -49,8 +49,8 @@ fn fields(value: &mut Value) -> &mut Map<String, Value> {
     }
 }
 
-/// Lists the manifest's label and annotation keys in it, so that a later update can tell a key that the
-/// template dropped from one that the member added.
+/// Records the manifest's label and annotation keys in two annotations, so that a later update can tell a key that the
+/// template dropped from a key that the member added.
 pub fn record_managed_keys(manifest: &mut Value) {
     for (_, record) in KEY_RECORDS {
         metadata_map(manifest, "annotations").insert(record.to_owned(), Value::Null);
@@ -61,7 +61,7 @@ pub fn record_managed_keys(manifest: &mut Value) {
     }
 }
 
-/// Removes every mark of Convoy's, as for an object that is left behind in its member.
+/// Removes Convoy's bookkeeping labels and annotations, for example from an object that is left behind in its member.
 pub fn remove_bookkeeping(object: &mut Value) {
     metadata_map(object, "labels").retain(|key, _| !LABELS.contains(&key.as_str()));
     metadata_map(object, "annotations")
@@ -69,7 +69,8 @@ pub fn remove_bookkeeping(object: &mut Value) {
     fields(&mut object["metadata"]).retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
 }
 
-/// Marks a manifest as its Work's. `in_labels` is for Karmada 1.9, and for names that fit in a label.
+/// Adds the label and annotations that say which Work owns the manifest. With `in_labels`, the Work is also named in
+/// labels, as Karmada 1.9 expects, provided that the names fit in a label value.
 pub fn name_work(manifest: &mut Value, work: &ObjectMeta, in_labels: bool) {
     const LONGEST_LABEL: usize = 63;
     let names = [(keys::WORK_NAMESPACE, work.namespace()), (keys::WORK_NAME, work.name())];

@@ -17,7 +17,7 @@ pub enum Error {
     TooLarge(usize),
 }
 
-/// What the Works of one template are made from.
+/// The inputs from which the Works of one template are rendered.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     pub template: &'a Value,
@@ -29,7 +29,8 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// With no bookkeeping yet. `replicas` is `None` where the template's count stands.
+    /// Renders the manifest for one cluster, without the bookkeeping labels and annotations. If `replicas` is `None`,
+    /// the template's replica count is kept.
     pub(crate) fn manifest(&self, cluster: &Cluster, replicas: Option<i32>) -> Result<(Value, Applied), Error> {
         let mut manifest = self.template.clone();
         if let (Some(replicas), Some(binding)) = (replicas, self.binding) {
@@ -47,7 +48,8 @@ impl Source<'_> {
         Ok((manifest, applied))
     }
 
-    /// Pruning drops what no manager of a Service set, but an override's value is the user's choice too.
+    /// Finds the Service fields that overrides set, so that they can be restored after pruning. Pruning drops the
+    /// values that no field manager set, but a value from an override is the user's choice too.
     fn ports_chosen_by_overrides(&self, manifest: &Value) -> Vec<(String, &'static str, Value)> {
         if (self.reference.api_version.as_str(), self.reference.kind.as_str()) != ("v1", "Service") {
             return Vec::new();
@@ -67,7 +69,7 @@ impl Source<'_> {
     }
 }
 
-/// A divided Job's completions are shared out as its parallelism was.
+/// Splits a divided Job's completions between the clusters in the same proportions as its parallelism.
 fn split_completions(manifest: &mut Value, binding: &BindingSpec, cluster: &str) {
     let is_divided_job = (binding.resource.api_version.as_str(), binding.resource.kind.as_str()) == ("batch/v1", "Job")
         && binding.replicas > 0

@@ -1,4 +1,4 @@
-//! The Work around a manifest.
+//! Builds the Work that carries a rendered manifest.
 
 use convoy_api::{
     Cluster, ConflictResolution, Labels, Metadata, ObjectMeta, RawJson, ResourceBinding, TemplateReference, Work,
@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::render::{Error, Source, metadata_map, name_work};
 
-/// etcd takes 1.5 MiB by default, and a Work's status needs some of that. The largest Secret still fits.
+/// etcd accepts objects of up to 1.5 MiB by default, and a Work's status needs some of that. The largest possible
+/// Secret still fits.
 pub(crate) const MAX_MANIFEST_BYTES: usize = 1_500_000;
 
 pub fn belongs_to_binding(work: &Work) -> bool {
@@ -20,7 +21,7 @@ pub fn belongs_to_binding(work: &Work) -> bool {
 pub fn template_of(work: &Work) -> Option<TemplateReference> {
     let copies_namespace = || work.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Namespace");
     let is_rendered = belongs_to_binding(work) || copies_namespace() || work.metadata.annotation(keys::HUB).is_some();
-    work.spec.workload.manifests.first().filter(|_| is_rendered).map(RawJson::reference)
+    if is_rendered { work.spec.workload.manifests.first().map(RawJson::reference) } else { None }
 }
 
 /// The template that a manifest was rendered from, with the uid that it had then.
@@ -38,7 +39,8 @@ pub fn origin_of(manifest: &RawJson) -> Option<TemplateReference> {
 }
 
 impl Source<'_> {
-    /// The Work for one cluster. Others' labels, annotations and finalizers on the `existing` one stay.
+    /// Renders the Work for one cluster. Labels, annotations and finalizers that others have put on the `existing` Work
+    /// are kept.
     pub fn work(
         &self,
         cluster: &Cluster,
@@ -48,7 +50,8 @@ impl Source<'_> {
     ) -> Result<Work, Error> {
         let (mut manifest, applied) = self.manifest(cluster, replicas)?;
         let in_labels = cluster.needs_work_labels();
-        let (template, cluster) = (self.reference, cluster.metadata.name());
+        let template = self.reference;
+        let cluster = cluster.metadata.name();
         let name = || names::work(&template.kind, &template.namespace, &template.name);
         let mut metadata = existing.map_or_else(
             || convoy_api::named(&names::execution_namespace(cluster), &name()),
@@ -75,9 +78,11 @@ impl Source<'_> {
         Ok(Work { metadata, spec, status: None })
     }
 
-    /// The Work with the manifest that it has, and with other `replicas` if given.
+    /// Returns the existing Work without rendering its manifest from the template again. Only the replica count, if
+    /// `replicas` is given, and the Work's settings, such as suspension, are updated.
     pub fn frozen(&self, existing: &Work, replicas: Option<i32>) -> Result<Work, Error> {
-        let (mut metadata, mut workload) = (existing.metadata.clone(), existing.spec.workload.clone());
+        let mut metadata = existing.metadata.clone();
+        let mut workload = existing.spec.workload.clone();
         if let (Some(count), Some(json)) = (replicas, workload.manifests.first_mut()) {
             let mut manifest = json.parse().unwrap_or_default();
             self.interpreter.revise_replicas(&mut manifest, count)?;
@@ -107,24 +112,26 @@ impl Source<'_> {
             [keys::WORK_ID, binding.id].into_iter().filter_map(|key| Some((key.into(), work.label(key)?.into()))),
         );
 
-        // It would outlast its removal from the template in a copy that is frozen.
+        // Do not copy the hold label. A frozen copy is not rendered again, so it would keep the label after the label
+        // was removed from the template.
         labels.remove(keys::HOLD);
 
         let generation = self.template["metadata"]["generation"].as_i64().filter(|generation| *generation > 0);
         let generation = generation.map(|generation| generation.to_string());
         let from_work = [binding.name, keys::CONFLICT_RESOLUTION].into_iter().chain(binding.namespace);
-        let marks = from_work.map(|key| (key, work.annotation(key))).chain([
+        let entries = from_work.map(|key| (key, work.annotation(key))).chain([
             (keys::TEMPLATE_UID, Some(self.reference.uid.as_str())),
             (keys::TEMPLATE_GENERATION, generation.as_deref()),
         ]);
         let annotations = metadata_map(manifest, "annotations");
         annotations.remove(keys::DORMANT_HASH);
-        annotations.extend(marks.filter_map(|(key, value)| Some((key.into(), value?.into()))));
+        annotations.extend(entries.filter_map(|(key, value)| Some((key.into(), value?.into()))));
     }
 }
 
 fn name_binding(work: &mut ObjectMeta, binding: Option<&ResourceBinding>, namespace: &str) {
-    let (keys, binding) = (keys::of_binding(namespace), binding.map(|binding| &binding.metadata));
+    let keys = keys::of_binding(namespace);
+    let binding = binding.map(|binding| &binding.metadata);
     work.set_label(keys.id, binding.and_then(|binding| binding.label(keys.id)));
     work.set_annotation(keys.name, binding.map(Metadata::name));
     if let Some(key) = keys.namespace {
@@ -132,7 +139,7 @@ fn name_binding(work: &mut ObjectMeta, binding: Option<&ResourceBinding>, namesp
     }
 }
 
-/// The template's own annotation beats the policy.
+/// The conflict resolution for a manifest. An annotation on the template takes precedence over the policy.
 fn resolution(binding: &ResourceBinding, manifest: &Value) -> &'static str {
     match (manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str(), binding.spec.conflict_resolution) {
         (Some("abort"), _) => "abort",

@@ -1,14 +1,14 @@
-//! The room in each cluster: the lower of the general and the accurate estimate.
+//! The free capacity of each cluster: the lower of the general and the accurate estimate.
 
 use convoy_capacity::{Demand, Estimate};
 
 use crate::Request;
 use crate::spread::Constraints;
 
-/// Estimates are remembered, as several affinity terms may match one cluster.
-pub(crate) struct Room<'a> {
+/// Caches the estimates of one decision, because several affinity terms may match the same cluster.
+pub(crate) struct FreeCapacity<'a> {
     request: &'a Request<'a>,
-    /// What is counted, unless capacity plays no part.
+    /// The unit in which capacity is counted: one replica, or one set of components. `None` if capacity is ignored.
     unit: Option<Demand>,
     known: Vec<Option<Known>>,
 }
@@ -19,7 +19,7 @@ struct Known {
     refined: bool,
 }
 
-impl<'a> Room<'a> {
+impl<'a> FreeCapacity<'a> {
     pub fn new(request: &'a Request<'a>, constraints: &Constraints<'_>) -> Self {
         let (spec, namespace) = (request.spec, &request.spec.resource.namespace);
         let unit = if spec.components.is_empty() {
@@ -40,17 +40,24 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// The accurate estimator is asked only if the number is `decisive`.
+    /// Estimates how many more units fit in the cluster. The accurate estimator is called only if `decisive` is set,
+    /// which means that the estimate can change the result.
     pub fn free(&mut self, position: usize, decisive: bool) -> Option<Estimate> {
         let Request { fleet, settings, estimator, assumed, .. } = self.request;
-        let (unit, member) = (self.unit.as_ref()?, &fleet.members[position]);
-        let assumed = assumed.filter(|_| settings.overcommit_protection).and_then(|all| all.get(&*member.name));
+        let unit = self.unit.as_ref()?;
+        let member = &fleet.members[position];
+        let assumed =
+            if settings.overcommit_protection { assumed.and_then(|all| all.get(&*member.name)) } else { None };
         let assumed = assumed.map_or(&[][..], Vec::as_slice);
         let known = self.known[position].get_or_insert_with(|| Known {
             estimate: member.summary.estimate(unit, assumed, settings.resource_modeling),
             refined: false,
         });
-        if let Some(estimator) = estimator.filter(|_| decisive && !known.refined && known.estimate.count > 0) {
+        if let Some(estimator) = estimator
+            && decisive
+            && !known.refined
+            && known.estimate.count > 0
+        {
             let accurate = estimator.estimate(&member.cluster, unit, assumed).filter(|answer| answer.count >= 0);
             *known = Known { estimate: known.estimate.clone().capped_by(accurate), refined: true };
         }
