@@ -20,7 +20,8 @@ pub struct EndpointFlags {
 
 impl EndpointFlags {
     pub async fn serve(&self) -> anyhow::Result<(Arc<Health>, Vec<Task>)> {
-        let (health, mut tasks) = (Arc::new(Health::default()), Vec::new());
+        let health = Arc::new(Health::default());
+        let mut tasks = Vec::new();
         if let Some(address) = self.health_probe_bind_address.0 {
             tasks.push(health.serve(listen("--health-probe-bind-address", address).await?));
         }

@@ -63,13 +63,13 @@ struct ServingFlags {
 
 impl ServingFlags {
     fn client_ca_file(&self) -> Option<&std::path::Path> {
-        self.grpc_client_ca_file.as_deref().filter(|_| !self.insecure_skip_grpc_client_verify)
+        if self.insecure_skip_grpc_client_verify { None } else { self.grpc_client_ca_file.as_deref() }
     }
 
     fn tls(&self) -> anyhow::Result<Option<ServerTls>> {
         match identity("--grpc-auth", self.grpc_auth_cert_file.clone(), self.grpc_auth_key_file.clone())? {
             Some(identity) => Ok(Some(ServerTls::new(&identity, self.client_ca_file())?)),
-            // Karmada would serve plain text, to anyone.
+            // Karmada would ignore the client CA here and serve anyone in plain text. Refuse to start instead.
             None if self.client_ca_file().is_some() => {
                 bail!("--grpc-client-ca-file needs TLS; add --grpc-auth-cert-file and --grpc-auth-key-file")
             }

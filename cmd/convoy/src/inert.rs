@@ -3,7 +3,8 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-/// Why they have no effect, and their names. One that ends in `?` is a switch.
+/// Each entry is a reason for having no effect, and the flags to which it applies. A name that ends in `?` is a
+/// boolean.
 const GROUPS: [(&str, &str); 18] = [
     (
         "--max-hub-requests and --max-member-requests bound the load",
@@ -65,12 +66,13 @@ fn all() -> impl Iterator<Item = (&'static str, bool, &'static str)> {
     GROUPS.into_iter().flat_map(of_group)
 }
 
-/// Adds those that the command does not have a use for. Their ids have hyphens, and those of its own have none.
+/// Adds, as hidden flags, those that the command does not define itself. They can be told apart later by their ids,
+/// which have hyphens, while the ids of the command's own flags have none.
 pub fn accept(command: Command) -> Command {
     let is_used = |name| command.get_arguments().any(|own| own.get_long() == Some(name));
     let unused = all().filter(|(name, ..)| !is_used(*name)).map(|(name, is_switch, _)| {
         let flag = Arg::new(name).long(name).hide(true).action(ArgAction::Append).allow_hyphen_values(!is_switch);
-        // klog's own spelling.
+        // Also accept underscores, which is how klog spells its flags.
         let flag = if name.contains('-') { flag.alias(name.replace('-', "_")) } else { flag };
         if is_switch { flag.num_args(0..=1).require_equals(true).default_missing_value("true") } else { flag }
     });

@@ -22,7 +22,7 @@ pub struct LogFlags {
 }
 
 impl LogFlags {
-    /// `notes` are about flags that have no effect.
+    /// Sets up logging, and then logs `notes`, which are warnings about flags that have no effect.
     pub fn start(&self, notes: impl IntoIterator<Item = String>) {
         let level = if self.verbosity >= 4 { "info,convoy=debug" } else { "info" };
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
@@ -31,6 +31,8 @@ impl LogFlags {
             Format::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
             Format::Json => logs.json().flatten_event(true).init(),
         }
-        notes.into_iter().for_each(|note| tracing::warn!("{note}"));
+        for note in notes {
+            tracing::warn!("{note}");
+        }
     }
 }

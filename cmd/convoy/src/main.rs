@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// With the system's, a quarter of a hub's CPU goes to allocating.
+/// With the system allocator, a quarter of a hub's CPU time goes to allocation.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -31,7 +31,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the controllers, the scheduler, admission and the Cluster API for a hub
+    /// Run the controllers, the scheduler, admission and the aggregated Cluster endpoint for a hub
     #[command(args_override_self = true)]
     Hub(Box<hub::Flags>),
     /// Serve a pull member, from inside it

@@ -29,7 +29,8 @@ pub struct ProbingFlags {
 }
 
 impl ProbingFlags {
-    /// With every controller off.
+    /// Returns the settings that these flags describe, with every controller off. The caller turns on those that it
+    /// runs.
     pub fn settings(&self, gates: &Gates, estimates: bool) -> Settings {
         Settings {
             probe_period: self.cluster_status_update_frequency,

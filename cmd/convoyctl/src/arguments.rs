@@ -11,9 +11,12 @@ pub const FOR_KUBECTL: &str = "for_kubectl";
 /// The flags that may come before the verb with their value as the next word.
 const EARLY: [&str; 4] = ["--kubeconfig", "--karmada-context", "--namespace", "-n"];
 
-/// `root` must be built. `words` are those after the program's name.
+/// Rewrites the arguments that follow the program's name. [`Command::build`] must have been called on `root`.
 pub fn arrange(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
-    let (mut rest, mut verb, mut path, mut early) = (VecDeque::from(words.clone()), root, Vec::new(), VecDeque::new());
+    let mut rest = VecDeque::from(words.clone());
+    let mut verb = root;
+    let mut path = Vec::new();
+    let mut early = VecDeque::new();
     while verb.has_subcommands() {
         let Some(word) = rest.pop_front() else { return words };
         if let Some(found) = verb.find_subcommand(&word) {
@@ -32,7 +35,9 @@ pub fn arrange(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
     while let Some(word) = sorter.rest.pop_front() {
         sorter.sort(word);
     }
-    sorter.own.extend(hands_over.then(|| "--".into()));
+    if hands_over {
+        sorter.own.push("--".into());
+    }
     [sorter.own, sorter.for_kubectl].concat()
 }
 
@@ -66,7 +71,8 @@ impl<'a> Sorter<'a> {
         }
     }
 
-    /// The verb's flag that a word starts with, its name there, and what follows.
+    /// If a word starts with one of the verb's flags, returns that flag, the name as it was typed, and the rest of the
+    /// word.
     fn flag<'w>(&self, word: &'w str) -> Option<(&'a Arg, &'w str, &'w str)> {
         let end = if word.starts_with("--") { word.find('=').unwrap_or(word.len()) } else { 2 };
         let (name, attached) = word.split_at_checked(end)?;

@@ -26,7 +26,8 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
-        let (planner, namespace) = (self.planning.planner(Arc::default())?, self.namespace.unwrap_or_default());
+        let planner = self.planning.planner(Arc::default())?;
+        let namespace = self.namespace.unwrap_or_default();
         let console = Console::open(hub.config().await?, planner, &namespace, self.port.unwrap_or(0)).await?;
         output::note("Open this link in a browser. Ctrl-C ends the console.");
         output::print(console.link())?;

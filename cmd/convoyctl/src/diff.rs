@@ -8,7 +8,7 @@ use crate::hub::HubFlags;
 use crate::object::kind_and_name;
 use crate::output::{self, Format};
 
-/// As diff and kubectl diff exit.
+/// The exit code for an error, as in diff and kubectl diff.
 const TROUBLE: u8 = 2;
 
 #[derive(clap::Args)]

@@ -33,7 +33,7 @@ fn for_people(finding: &Finding) -> String {
         Level::Warning => "warn",
         Level::Fault => "FAIL",
     };
-    // Messages come from clusters.
+    // Messages come from the clusters, so remove control characters, which could send commands to the terminal.
     let mut line = format!("{level:4}  {:12}  {}", finding.check, finding.message.replace(char::is_control, " "));
     if !finding.fix.is_empty() {
         let _ = write!(line, "\n{:20}Fix: {}", "", finding.fix);

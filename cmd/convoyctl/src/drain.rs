@@ -39,10 +39,13 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
-        let (cluster, planner, config) = (&self.cluster, self.planning.planner(Arc::default())?, hub.config().await?);
+        let cluster = &self.cluster;
+        let planner = self.planning.planner(Arc::default())?;
+        let config = hub.config().await?;
         let hub = Hub::connect(&config).await?;
         Taints { cluster: cluster.clone(), dry_run: self.dry_run }.set_cordoned(config, true).await?;
-        let (started, mut shown) = (Instant::now(), BTreeMap::<TemplateId, String>::new());
+        let started = Instant::now();
+        let mut shown = BTreeMap::<TemplateId, String>::new();
         let left = loop {
             let left = hub.drain(&planner, cluster, self.dry_run).await?;
             let now: BTreeMap<_, _> = left.iter().map(|(id, departure)| (id.clone(), describe(departure))).collect();

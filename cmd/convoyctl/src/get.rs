@@ -161,7 +161,8 @@ impl Flags {
         let selects = self.labels.is_some() || self.field_selector.is_some();
         ensure!(!selects || wanted.iter().all(|it| it.name.is_none()), "give names or a selector, not both");
         ensure!(self.watches() || !self.output_watch_events, "--output-watch-events needs --watch or --watch-only");
-        let (is_table, is_template) = (self.is_table(), self.shape() == Shape::Probe);
+        let is_table = self.is_table();
+        let is_template = self.shape() == Shape::Probe;
         for (flag, is_idle) in [
             ("--show-labels", self.show_labels && !is_table),
             ("--show-kind", self.show_kind && !is_table),
@@ -180,7 +181,7 @@ impl Flags {
     }
 }
 
-/// Until the output is closed, or every cluster has refused.
+/// Prints changes until the output is closed, or every cluster has refused its watch.
 async fn watch(query: &Query, found: &[(ClusterClient, Found)], printer: Printer<'_>) -> ExitCode {
     let printer = RefCell::new(printer);
     let follow = async |(site, found): &(ClusterClient, Found)| {

@@ -118,6 +118,6 @@ impl EitherFlags {
             }
             _ => {}
         }
-        Ok(self.cluster.clone().filter(|_| self.operation_scope == Place::Members))
+        Ok(if self.operation_scope == Place::Members { self.cluster.clone() } else { None })
     }
 }

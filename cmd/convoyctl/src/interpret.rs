@@ -101,7 +101,8 @@ fn findings(document: &Document) -> anyhow::Result<(Vec<String>, bool)> {
     let spec = customization(document)?.with_context(other)?.spec;
     ensure!(!spec.target.api_version.is_empty(), "target.apiVersion is not set");
     ensure!(!spec.target.kind.is_empty(), "target.kind is not set");
-    let (mut lines, mut is_sound) = (vec![format!("TARGET: {}", spec.target), "RULERS:".to_owned()], true);
+    let mut lines = vec![format!("TARGET: {}", spec.target), "RULERS:".to_owned()];
+    let mut is_sound = true;
     for operation in OPERATIONS {
         let verdict = match spec.customizations.get(operation).map(check_script) {
             None => "UNSET".to_owned(),

@@ -48,7 +48,8 @@ impl Flags {
             hub.auth_info.impersonate_groups = Some(self.karmada_as_group);
             hub.auth_info.impersonate_uid = self.karmada_as_uid;
         }
-        let (file, context) = (self.cluster_kubeconfig.as_deref(), self.cluster_context.as_deref());
+        let file = self.cluster_kubeconfig.as_deref();
+        let context = self.cluster_context.as_deref();
         let member = convoy_kubeconfig::load(file, context).await?;
         let join = Join {
             namespace: self.cluster_namespace,

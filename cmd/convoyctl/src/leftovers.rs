@@ -96,7 +96,8 @@ impl Flags {
         let reads =
             clusters.iter().map(async |it| MemberLeftovers::through_proxy(hub, it.metadata.name()).await?.list().await);
         let lists: Vec<_> = futures::stream::iter(reads).buffered(CLUSTERS_AT_ONCE).collect().await;
-        let (mut by_cluster, mut unread) = (Vec::new(), Vec::new());
+        let mut by_cluster = Vec::new();
+        let mut unread = Vec::new();
         for (cluster, listed) in clusters.iter().zip(lists) {
             let leftovers = listed.unwrap_or_else(|error| {
                 output::note(format_args!("warning: {error}"));
@@ -116,7 +117,8 @@ impl Flags {
             return self.print(vec![(cluster, leftovers)]);
         }
         leftovers.retain(|leftover| self.is_in_scope(leftover));
-        // Every name is checked before anything is deleted. Claims go before the namespace that they are in.
+        // Check every name before deleting anything. Delete PersistentVolumeClaims before the namespace that they are
+        // in.
         let mut named = self.delete.iter().map(|name| member.named(&leftovers, name)).collect::<Result<Vec<_>, _>>()?;
         named.sort_by_key(|leftover| (leftover.namespace.is_empty(), *leftover));
         named.dedup();

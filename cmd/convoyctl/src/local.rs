@@ -105,7 +105,8 @@ impl UpFlags {
             hub_flags: has_hub_flags.then_some(self.hub_flags),
             needs_pods: self.sample,
         };
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupted = async || {
             tokio::select! {
                 _ = interrupt.recv() => {}

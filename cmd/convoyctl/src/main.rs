@@ -111,7 +111,7 @@ enum Verb {
     Version,
 }
 
-/// Built, and named as the user runs it.
+/// Returns the built clap command, under the name by which the user ran this program.
 fn command() -> clap::Command {
     let mut command = Cli::command().bin_name(program::name()).mut_subcommands(|verb| {
         if verb.get_arguments().all(|argument| argument.get_id() != arguments::FOR_KUBECTL) {

@@ -12,7 +12,7 @@ pub fn print(line: impl Display) -> anyhow::Result<()> {
     write(&format!("{line}\n"))
 }
 
-/// For text that brings its own line breaks.
+/// Writes to standard output without adding a line break.
 pub fn write(text: &str) -> anyhow::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -20,12 +20,13 @@ pub fn write(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// For an endless stream, which must stop when its reader has gone.
+/// Writes to standard output, and returns false if that fails. A watch uses this to stop when its reader has gone.
 pub fn is_written(text: &str) -> bool {
     io::stdout().write_all(text.as_bytes()).is_ok()
 }
 
-/// A command that the line advises is spelled as the user runs this program.
+/// Writes a line to standard error. If the line suggests a `convoyctl` command, the program's name is replaced with the
+/// one that the user typed, such as `kubectl convoy`.
 pub fn note(line: impl Display) {
     let line = line.to_string().replace("`convoyctl ", &format!("`{} ", crate::program::name()));
     // There is nowhere left to report a failure.

@@ -58,14 +58,17 @@ impl Flags {
     async fn show(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
         let (mut preview, is_live) = self.preview(hub).await?;
         preview.workloads.retain(|workload| !(self.ignore_unselected && workload.is_unselected));
-        preview.notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
+        for note in &preview.notes {
+            output::note(format_args!("note: {note}"));
+        }
         self.output.print(&preview, || text(&preview.workloads, is_live))?;
         let is_placed = preview.workloads.iter().all(|workload| workload.error.is_none());
         Ok(if is_placed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     async fn preview(&self, hub: &HubFlags) -> anyhow::Result<(Preview, bool)> {
-        let (planner, now) = (self.planning.planner(Arc::default())?, Timestamp::now());
+        let planner = self.planning.planner(Arc::default())?;
+        let now = Timestamp::now();
         let documents = convoy_manifest::read(&self.filename, self.recursive)?;
         anyhow::ensure!(self.filename.is_empty() || !documents.is_empty(), "{} holds no objects", self.files());
         let is_live = !convoy_preview::has_clusters(&documents);
@@ -88,7 +91,7 @@ impl Flags {
         let (hub, usual) = match connected.await {
             Ok(connected) => connected,
             Err(error) => {
-                // A fault in the files is the more useful news.
+                // Check the files first, because an error in them is more useful to report than the missing hub.
                 Input::read(documents, namespace.unwrap_or("default"), |_| None, &planner, now)?;
                 return Err(error).context("no Cluster is among the files, so a hub is needed");
             }
@@ -129,7 +132,9 @@ fn placements(workloads: &[Workload]) -> String {
     for workload in workloads {
         let mut names: BTreeSet<_> = workload.clusters.iter().map(|cluster| cluster.name.as_str()).collect();
         names.extend(workload.previous.keys().map(String::as_str));
-        names.extend(names.is_empty().then_some("<none>"));
+        if names.is_empty() {
+            names.insert("<none>");
+        }
         let policy = match &workload.policy {
             Some(policy) if policy.namespace.is_empty() => format!("{} (cluster)", policy.name),
             Some(policy) => policy.name.clone(),
@@ -143,7 +148,8 @@ fn placements(workloads: &[Workload]) -> String {
                 Some(_) if has_failed => "error".to_owned(),
                 _ => count(placed.map(|cluster| &cluster.replicas)),
             };
-            let (object, before) = (format!("{}/{}", workload.kind, workload.name), count(workload.previous.get(name)));
+            let object = format!("{}/{}", workload.kind, workload.name);
+            let before = count(workload.previous.get(name));
             rows.push([workload.namespace.clone(), object, policy.clone(), name.to_owned(), now, before]);
         }
     }

@@ -10,11 +10,11 @@ use clap_complete::Shell;
 use crate::hub::HubFlags;
 use crate::output;
 
-/// The other names that its file may have, and what the user then types.
+/// The other file names under which this program may be installed, each with the command that the user then types.
 const ALIASES: [(&str, &str); 3] =
     [("kubectl-convoy", "kubectl convoy"), ("karmadactl", "karmadactl"), ("kubectl-karmada", "kubectl karmada")];
 
-/// What the user typed to run it.
+/// Returns the command that the user typed to run this program.
 pub fn name() -> &'static str {
     let path = std::env::args_os().next().unwrap_or_default();
     let alias = ALIASES.iter().find(|(file, _)| Path::new(&path).file_name() == Some(file.as_ref()));
@@ -36,10 +36,14 @@ pub fn options() -> anyhow::Result<()> {
     ))
 }
 
-/// An unknown flag is worded as by kubectl, which reports those of the verbs that hand over.
+/// Reports a usage error. An unknown flag gets kubectl's wording, so that it reads the same as in the verbs that hand
+/// their flags over to kubectl.
 pub fn refuse(error: &clap::Error) -> ExitCode {
+    if error.kind() != ErrorKind::UnknownArgument {
+        error.exit();
+    }
     let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).filter(|word| word.starts_with('-'));
-    let Some(flag) = unknown.filter(|_| error.kind() == ErrorKind::UnknownArgument) else { error.exit() };
+    let Some(flag) = unknown else { error.exit() };
     let advice = error.to_string();
     output::note(format_args!(
         "error: unknown flag: {flag}\n{}",

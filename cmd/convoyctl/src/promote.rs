@@ -66,8 +66,11 @@ impl Flags {
             policy_name: self.policy_name,
         };
         let mut plan = promotion.plan(&config, &hub, &member).await?;
-        let warn =
-            |warnings: &[String]| warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+        let warn = |warnings: &[String]| {
+            for warning in warnings {
+                output::note(format_args!("warning: {warning}"));
+            }
+        };
         if let Some(format) = self.output {
             warn(&plan.warnings);
             let mut documents = Documents::new(if format == "json" { Syntax::Json } else { Syntax::Yaml }, false);
@@ -75,11 +78,14 @@ impl Flags {
                 &plan.templates.into_iter().chain(plan.policy).map(|it| documents.object(it)).collect::<String>(),
             );
         }
-        let (mut lines, suffix) = (Vec::new(), if self.dry_run { " (dry run)" } else { "" });
+        let mut lines = Vec::new();
+        let suffix = if self.dry_run { " (dry run)" } else { "" };
         let outcome = plan
             .carry_out(&hub, self.dry_run, |it| lines.push(format!("{} created{suffix}", TemplateId::of(it))))
             .await;
-        lines.iter().try_for_each(output::print)?;
+        for line in &lines {
+            output::print(line)?;
+        }
         if !outcome? {
             output::note(format_args!(
                 "warning: {} is on the hub already, so nothing was done; `convoyctl why` says where it goes",

@@ -12,7 +12,7 @@ use crate::object::ObjectFlags;
 use crate::output::{self, Format};
 
 const POLL: Duration = Duration::from_millis(500);
-/// An object that was applied a moment ago has no rollout yet.
+/// How long to wait for a rollout to be created. An object that was applied a moment ago does not have one yet.
 const FIRST_RECORD: Duration = Duration::from_secs(3);
 
 #[derive(clap::Subcommand)]
@@ -101,7 +101,8 @@ impl StatusFlags {
                 progress => Some(progress?).filter(|it| !(it.is_stale && self.watch)),
             };
             if let Some(progress) = progress {
-                let (text, phase) = (describe(&id, &progress), progress.status.phase);
+                let text = describe(&id, &progress);
+                let phase = progress.status.phase;
                 if text != shown {
                     self.output
                         .print(&progress.status, || format!("{}{text}", if shown.is_empty() { "" } else { "\n" }))?;

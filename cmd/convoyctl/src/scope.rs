@@ -55,7 +55,7 @@ pub struct NamespaceFlags {
 }
 
 impl NamespaceFlags {
-    /// Empty for all.
+    /// Returns the namespace to read, or an empty string for all namespaces.
     pub fn resolve(&self, config: &kube::Config) -> String {
         if self.all_namespaces { String::new() } else { namespace_or_default(self.namespace.as_deref(), config) }
     }
@@ -65,10 +65,14 @@ pub fn namespace_or_default(given: Option<&str>, config: &kube::Config) -> Strin
     given.filter(|name| !name.is_empty()).unwrap_or(&config.default_namespace).to_owned()
 }
 
-/// Says what is missing from a result.
+/// Prints the warnings and errors of a partial result, and returns the exit code.
 pub fn conclude<T>(survey: &PartialResult<T>) -> ExitCode {
-    survey.warnings.iter().for_each(|warning| output::note(format_args!("warning: the result is partial: {warning}")));
-    survey.errors.iter().for_each(|error| output::note(format_args!("error: {error}")));
+    for warning in &survey.warnings {
+        output::note(format_args!("warning: the result is partial: {warning}"));
+    }
+    for error in &survey.errors {
+        output::note(format_args!("error: {error}"));
+    }
     if survey.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

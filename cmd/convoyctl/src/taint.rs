@@ -20,7 +20,7 @@ impl DryRun {
         Taints { cluster: cluster.to_owned(), dry_run: self.dry_run }
     }
 
-    /// Standard output is as karmadactl's, which does not tell a dry run from a real one.
+    /// Mentions a dry run on standard error. Standard output matches karmadactl's, which is the same as for a real run.
     fn remind(&self) {
         if self.dry_run {
             output::note("dry run: nothing was changed");
@@ -40,8 +40,8 @@ pub struct CordonFlags {
 impl CordonFlags {
     pub async fn run(self, hub: &HubFlags, cordoned: bool) -> anyhow::Result<()> {
         let changed = self.mode.of(&self.cluster).set_cordoned(hub.config().await?, cordoned).await?;
-        let (already, state) =
-            (if changed { "" } else { "already " }, if cordoned { "cordoned" } else { "uncordoned" });
+        let already = if changed { "" } else { "already " };
+        let state = if cordoned { "cordoned" } else { "uncordoned" };
         output::print(format_args!("{} cluster {already}{state}", self.cluster))?;
         self.mode.remind();
         Ok(())

@@ -100,7 +100,9 @@ fn name(member: &ClusterClient) -> &str {
 }
 
 fn finish<T>(lines: &[String], survey: &PartialResult<T>, query: &UsageQuery) -> anyhow::Result<ExitCode> {
-    lines.iter().try_for_each(output::print)?;
+    for line in lines {
+        output::print(line)?;
+    }
     if lines.is_empty() && survey.errors.is_empty() {
         scope::note_nothing_found(&query.namespace);
     }

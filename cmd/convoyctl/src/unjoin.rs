@@ -28,7 +28,8 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
-        let (hub, member) = (hub.config().await?, self.member().await?);
+        let hub = hub.config().await?;
+        let member = self.member().await?;
         let Self { name, cluster_namespace: namespace, leaving: LeavingFlags { wait, force, dry_run }, .. } = self;
         let unjoin = Unjoin { name, namespace, wait, force, dry_run };
         print_remains(&unjoin.name, unjoin.run(hub, member).await?)?;
@@ -40,7 +41,8 @@ impl Flags {
         let Some(file) = self.cluster_kubeconfig.as_deref() else { return Ok(None) };
         let context = self.cluster_context.as_deref();
         match convoy_kubeconfig::load(Some(file), context.or(Some(&self.name))).await {
-            // The context that join used. Trying it is safe, since the member must prove its identity.
+            // Fall back to the current context, which is the one that `join` used. Trying it is safe, because `unjoin`
+            // checks that the member is the right cluster.
             Err(convoy_kubeconfig::Error::UnknownContext { .. }) if context.is_none() => {
                 convoy_kubeconfig::load(Some(file), None).await.map(Some)
             }

@@ -63,12 +63,13 @@ impl EstimatorFlags {
     }
 
     fn tls(&self) -> anyhow::Result<Option<ClientTls>> {
-        let (cert, key) = (self.scheduler_estimator_cert_file.clone(), self.scheduler_estimator_key_file.clone());
+        let cert = self.scheduler_estimator_cert_file.clone();
+        let key = self.scheduler_estimator_key_file.clone();
         let identity = identity("--scheduler-estimator", cert, key)?;
         match &self.scheduler_estimator_ca_file {
             _ if self.insecure_skip_estimator_verify => Ok(Some(ClientTls::insecure(identity.as_ref())?)),
             Some(ca_file) => Ok(Some(ClientTls::verifying(ca_file, identity.as_ref())?)),
-            // Karmada would call in plain text.
+            // Karmada would ignore the client certificate here and connect in plain text. Refuse to start instead.
             None if identity.is_some() => bail!(
                 "--scheduler-estimator-cert-file needs TLS; \
                  add --scheduler-estimator-ca-file or --insecure-skip-estimator-verify"

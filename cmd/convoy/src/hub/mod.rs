@@ -133,7 +133,8 @@ pub async fn run(mut flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
         planner,
     };
     let shutdown = crate::shutdown::requested()?;
-    // On the main thread, every key that is queued would wake that thread, and that a worker.
+    // Run the hub on a Tokio worker. On the main thread, each queued key would wake the main thread, which would then
+    // have to wake a worker.
     Ok(tokio::spawn(async move { Box::pin(convoy_hub::run(&config, options, shutdown)).await }).await??)
 }
 

@@ -13,7 +13,7 @@ use crate::listener::Listener;
 #[derive(Args)]
 #[command(next_help_heading = "Serving")]
 pub struct ServingFlags {
-    /// The address for the Cluster API and the webhooks
+    /// The address for the aggregated Cluster endpoint and the webhooks
     #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
     bind_address: IpAddr,
     /// Their port

@@ -53,9 +53,12 @@ impl<'a> Printer<'a> {
         Ok(Self { flags, is_single: matches!(&query.wanted[..], [one] if one.name.is_some()), documents, sheets })
     }
 
-    /// Also gives the number of objects.
+    /// Returns the text to print, and the number of objects that were found.
     pub fn list(&mut self, all: &All, errors: &mut Vec<String>) -> (String, usize) {
-        let (flags, mut parts, mut count, mut has_field) = (self.flags, Vec::new(), 0, false);
+        let flags = self.flags;
+        let mut parts = Vec::new();
+        let mut count = 0;
+        let mut has_field = false;
         if let Some(documents) = &mut self.documents {
             for site in super::templates::sites(all) {
                 let of_site = all.iter().filter(|(other, _)| other.member_name() == site.member_name());
@@ -77,10 +80,15 @@ impl<'a> Printer<'a> {
                     of_kind.flat_map(|(site, found)| sheet.read(site.member_name(), "ADDED", &found.body)).collect();
                 has_field |= flags.sort_by.as_ref().is_some_and(|order| order.sort(&mut rows, |row| &row.object));
                 count += rows.len();
-                parts.extend((!flags.watch_only && !rows.is_empty()).then(|| ended(sheet.lines(&rows))));
+                if !flags.watch_only && !rows.is_empty() {
+                    parts.push(ended(sheet.lines(&rows)));
+                }
             }
         }
-        if let Some(order) = flags.sort_by.as_ref().filter(|_| count > 0 && !has_field) {
+        if count > 0
+            && !has_field
+            && let Some(order) = &flags.sort_by
+        {
             errors.push(format!("no object has the field {order} of --sort-by"));
         }
         let separator = if self.documents.is_none() && !flags.no_headers { "\n" } else { "" };

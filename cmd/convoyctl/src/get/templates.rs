@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Flags, Format};
 use crate::hub::HubFlags;
 
-/// Each once: the hub, then members by name.
+/// Returns each cluster once: first the hub, then the members by name.
 pub fn sites(found: &[(ClusterClient, Found)]) -> Vec<&ClusterClient> {
     let mut sites: Vec<_> = found.iter().map(|(site, _)| site).collect();
     sites.sort_by_key(|site| site.member_name());
@@ -15,7 +15,7 @@ pub fn sites(found: &[(ClusterClient, Found)]) -> Vec<&ClusterClient> {
     sites
 }
 
-/// Gives whether every kubectl succeeded.
+/// Runs kubectl for each cluster, and returns whether the runs succeeded.
 pub async fn print(
     flags: &Flags,
     hub: &HubFlags,
@@ -38,7 +38,7 @@ pub async fn print(
             .flags("request-timeout", (!flags.watches()).then_some(&timeout))
             .switch("no-headers", flags.no_headers || position > 0)
             .switch("show-managed-fields", flags.show_managed_fields)
-            // What is in no cluster has been reported.
+            // An object that exists in no cluster has been reported already, so kubectl need not report it again.
             .switch("ignore-not-found", query.wanted.iter().any(|it| it.name.is_some()))
             .switch("watch", flags.watch)
             .switch("watch-only", flags.watch_only)
@@ -47,7 +47,7 @@ pub async fn print(
     };
     let runs = sites(found).into_iter().enumerate().map(run);
     if flags.watches() {
-        // Leaving by this way ends the children too.
+        // Handle SIGTERM by returning, which drops the futures and so kills the kubectl processes too.
         let mut terminated = signal(SignalKind::terminate())?;
         return tokio::select! {
             _ = terminated.recv() => Ok(false),

@@ -11,7 +11,7 @@ use super::{HostFlags, confirm};
 use crate::hub::HubFlags;
 use crate::output::{self, Steps};
 
-/// They are about pods that Convoy's addons do not have.
+/// karmadactl's flags that have no effect here. They configure separate pods, which Convoy's addons do not have.
 const INERT: &str = "karmada-kubeconfig cluster member-kubeconfig member-context apiservice-timeout host-cluster-domain \
     private-image-registry karmada-descheduler-image karmada-descheduler-replicas descheduler-priority-class \
     karmada-scheduler-estimator-image karmada-estimator-replicas estimator-priority-class karmada-metrics-adapter-image \
@@ -54,7 +54,7 @@ pub struct Change {
     place: Place,
 }
 
-/// Those that were given.
+/// The flags without effect that the user gave.
 struct Inert(Vec<&'static str>);
 
 impl clap::Args for Inert {
@@ -107,7 +107,8 @@ impl Verb {
                 if matches!(self, Self::Disable { force: false, .. }) {
                     confirm(&format!("Disable {}?", change.addons.join(", ")))?;
                 }
-                let (steps, patience) = (Steps::new(), Duration::from_secs(change.pod_timeout));
+                let steps = Steps::new();
+                let patience = Duration::from_secs(change.pod_timeout);
                 installed.set_flags(&host, flags.clone(), patience, |step| steps.begin(step)).await?;
             }
         }

@@ -24,7 +24,8 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
-        let (host, namespace) = (self.host.connect(hub).await?, &self.host.namespace);
+        let host = self.host.connect(hub).await?;
+        let namespace = &self.host.namespace;
         let removals = convoy_installer::init::removals(&host, namespace, self.purge_namespace).await?;
         if removals.is_empty() {
             return output::print(format_args!("{namespace} has nothing of `convoyctl init` to remove"));

@@ -51,20 +51,23 @@ impl Flags {
         let translated = convoy_chart::from_init(spec)?;
         let mut unused: Vec<_> = translated.without_effect.iter().map(|field| self.settings.name_of(field)).collect();
         unused.dedup();
-        unused.iter().for_each(|name| output::note(format_args!("warning: {name} has no effect")));
+        for name in &unused {
+            output::note(format_args!("warning: {name} has no effect"));
+        }
         let host = self.host.connect(&HubFlags { kubeconfig, karmada_context: hub.karmada_context.clone() }).await?;
         // Made first, so that a directory that cannot be written is found before anything is installed.
         let draft = std::fs::create_dir_all(&directory).and_then(|()| tempfile::NamedTempFile::new_in(&directory));
         let mut draft =
             draft.with_context(|| format!("cannot write in {}; choose another --karmada-data", directory.display()))?;
 
-        let (namespace, patience) =
-            (namespace.unwrap_or(self.host.namespace), Duration::from_secs(seconds.unwrap_or(120)));
+        let namespace = namespace.unwrap_or(self.host.namespace);
+        let patience = Duration::from_secs(seconds.unwrap_or(120));
         let init = Init { namespace, values: translated.values, address, authority, etcd_login, patience };
-        let (steps, file) = (Steps::new(), directory.join("karmada-apiserver.config"));
+        let steps = Steps::new();
+        let file = directory.join("karmada-apiserver.config");
         draft.write_all(init.run(&host, |step| steps.begin(step)).await?.as_bytes())?;
         draft.persist(&file)?;
-        steps.begin("Waiting for the Cluster API");
+        steps.begin("Waiting for the aggregated Cluster endpoint");
         let answer = until_clusters_are_served(&file).await;
         drop(steps);
         if let Err(error) = answer {
@@ -74,12 +77,13 @@ impl Flags {
     }
 }
 
-/// The API server takes some seconds to find the hub's new pods.
+/// Waits for the aggregated Cluster endpoint. The API server takes some seconds to find the hub's new pods.
 async fn until_clusters_are_served(kubeconfig: &Path) -> anyhow::Result<()> {
     const PATIENCE: Duration = Duration::from_secs(45);
     let config = convoy_kubeconfig::load(Some(kubeconfig), None).await?;
     let options = ClientOptions { timeout: PATIENCE / 3, ..ClientOptions::default() };
-    let (hub, started) = (Client::new(&config, &options)?, Instant::now());
+    let hub = Client::new(&config, &options)?;
+    let started = Instant::now();
     loop {
         match hub.get_path::<Value>("/apis/cluster.karmada.io/v1alpha1/clusters?limit=1").await {
             Err(error) if error.code().is_some() && started.elapsed() < PATIENCE => {
@@ -102,7 +106,8 @@ fn read_config(file: &Path) -> anyhow::Result<Value> {
     }
 }
 
-/// What is not text stays, and is reported.
+/// Removes a string field from the spec and returns it. A value of another type stays in the spec, and is reported
+/// later.
 fn take(spec: &mut Value, pointer: &str) -> Option<String> {
     let field = spec.pointer_mut(pointer)?;
     let text = field.as_str().filter(|text| !text.is_empty())?.to_owned();
@@ -110,7 +115,7 @@ fn take(spec: &mut Value, pointer: &str) -> Option<String> {
     Some(text)
 }
 
-/// The contents of files that are given all or not at all.
+/// Reads a group of files, of which the user must give either all or none.
 fn files<const N: usize>(
     spec: &mut Value,
     parent: &str,

@@ -15,7 +15,8 @@ enum Form {
 
 use Form::{Flags, Image, Labels, List, Number, Text};
 
-/// The flag, its field below `spec`, and its help. One without help has no effect.
+/// Each entry is a flag, the form of its value, its field below `spec`, and its help. A flag without help has no
+/// effect.
 const GENERAL: [(&str, Form, &str, &str); 29] = [
     ("port", Number, "components.karmadaAPIServer.networking.port", "The API server's node port [default: 32443]"),
     (
@@ -53,7 +54,7 @@ const GENERAL: [(&str, Form, &str, &str); 29] = [
     ("image", Image, "components.karmadaControllerManager", "Convoy's image, as NAME:TAG"),
 ];
 
-/// The start of a component's flags, its field, and what it is in Convoy, if anything.
+/// Each entry is the prefix of a component's flags, its field below `spec`, and its counterpart in Convoy, if any.
 const COMPONENTS: [(&str, &str, &str); 7] = [
     ("etcd", "etcd.local", "etcd"),
     ("karmada-apiserver", "components.karmadaAPIServer", "the API server"),
@@ -125,7 +126,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// What the user calls a field: its flag, if it came from one.
+    /// Returns a field's name for use in messages: the flag that set it, or else its path in the file.
     pub fn name_of(&self, field: &str) -> String {
         let of_flag = self.given.iter().find_map(|(own, flag)| match field.strip_prefix(own.as_str())? {
             "" => Some(format!("--{flag}")),

@@ -49,7 +49,8 @@ fn run_editor(draft: &Path) -> anyhow::Result<String> {
 }
 
 fn as_lua(customization: &ResourceInterpreterCustomization, show_doc: bool) -> String {
-    let (name, target) = (customization.metadata.name(), &customization.spec.target);
+    let name = customization.metadata.name();
+    let target = &customization.spec.target;
     let mut text =
         format!("{PREFACE}---@name: {name}\n---@apiVersion: {}\n---@kind: {}\n", target.api_version, target.kind);
     for operation in OPERATIONS {

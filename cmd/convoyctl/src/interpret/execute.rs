@@ -50,7 +50,7 @@ impl Arguments {
         Ok(())
     }
 
-    /// The first argument, and for Retain the second.
+    /// Reads the operation's first argument, and its second if the operation is Retain.
     fn objects(&self, operation: Operation) -> anyhow::Result<(Value, Value)> {
         match (operation == Operation::Retain, &self.desired_file, &self.observed_file) {
             (true, Some(desired), Some(observed)) => Ok((read_object(desired)?, read_object(observed)?)),
@@ -95,7 +95,8 @@ impl Arguments {
     }
 }
 
-/// Refuses to let a bundled or native rule answer in place of a missing script.
+/// Builds an interpreter from the customizations in the files. Fails if they have no script for the operation, because
+/// a bundled or native interpreter would otherwise answer in its place.
 fn taught(documents: &[Document], object: &Value, operation: Operation) -> anyhow::Result<Interpreter> {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
     let target = GroupVersionKind::new(api_version, kind);

@@ -87,7 +87,9 @@ impl Flags {
                 "warning: --cluster-namespace and --proxy-server-address have no effect: the hub reaches the member through its agent's tunnel",
             );
         }
-        let (token, file, context) = (self.token.parse()?, given.kubeconfig.as_deref(), self.context.as_deref());
+        let token = self.token.parse()?;
+        let file = given.kubeconfig.as_deref();
+        let context = self.context.as_deref();
         let member = convoy_kubeconfig::load(file, context).await?;
         let [provider, region] = [self.place.provider, self.place.region].map(Option::unwrap_or_default);
         let bootstrap = Bootstrap {

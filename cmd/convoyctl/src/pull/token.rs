@@ -51,7 +51,8 @@ pub struct CreateFlags {
 impl Verb {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
         let config = hub.config().await?;
-        let (url, tokens) = (config.cluster_url.clone(), Tokens::new(config)?);
+        let url = config.cluster_url.clone();
+        let tokens = Tokens::new(config)?;
         match self {
             Self::Create(CreateFlags {
                 ttl: lifetime,
@@ -66,10 +67,13 @@ impl Verb {
                 if !print_register_command {
                     return output::print(token.expose());
                 }
-                let (host, port) = (url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
+                let host = url.host().unwrap_or_default();
+                let port = url.port_u16().unwrap_or(443);
                 let mut command = format!("convoyctl register {host}:{port} --token {}", token.expose());
                 write!(command, " --discovery-token-ca-cert-hash {}", pins.join(","))?;
-                new.replaces.iter().try_for_each(|name| write!(command, " --cluster-name {name}"))?;
+                if let Some(name) = &new.replaces {
+                    write!(command, " --cluster-name {name}")?;
+                }
                 output::print(command)
             }
             Self::List => {

@@ -57,19 +57,23 @@ impl Flags {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Whether nothing speaks against it.
+    /// Prints what a take-over would change or not support. Returns true if nothing stands in its way.
     async fn report(&self, hub: &Hub) -> anyhow::Result<bool> {
         let flags = self.servers.sort().await?;
         let mut unsupported = hub.unsupported().await?;
         unsupported.extend(flags.refused);
-        flags.without_effect.iter().try_for_each(|note| print(format_args!("No effect: {note}")))?;
+        for note in &flags.without_effect {
+            print(format_args!("No effect: {note}"))?;
+        }
         if !flags.carried.is_empty() {
             print(format_args!("Flags for `convoy hub`: {}", flags.carried.join(" ")))?;
         }
-        unsupported.iter().try_for_each(|what| print(format_args!("Not supported: {what}")))?;
+        for what in &unsupported {
+            print(format_args!("Not supported: {what}"))?;
+        }
         let disturbs = match hub.after_takeover(&flags.planning.planner(Arc::default())?).await {
             Ok(workloads) => print_writes(&workloads)?,
-            // Whoever has stopped Karmada whole can no longer look first.
+            // A user who has already stopped all of Karmada cannot preview the writes any more, so only warn.
             Err(error) if has_no_clusters(&error) && !self.dry_run => {
                 output::note(
                     "warning: Karmada's aggregated API server is down, so the writes to members are not checked",
@@ -86,7 +90,9 @@ impl Flags {
 
     async fn undo(&self, client: &Client) -> anyhow::Result<ExitCode> {
         let extra = convoy_takeover::extra_copies(client).await?;
-        extra.iter().try_for_each(|copy| print(format_args!("Karmada would remove {copy}, which Convoy holds")))?;
+        for copy in &extra {
+            print(format_args!("Karmada would remove {copy}, which Convoy holds"))?;
+        }
         if self.dry_run {
             return Ok(u8::from(!extra.is_empty()).into());
         }
@@ -104,7 +110,8 @@ impl Flags {
     }
 }
 
-/// Discovery remembers an aggregated API for a while after its server has gone.
+/// Whether the aggregated Cluster endpoint is down. That may show as a 503, because discovery still lists an aggregated
+/// API for a while after its server has gone.
 fn has_no_clusters(error: &convoy_ctl::Error) -> bool {
     match error {
         convoy_ctl::Error::Request { cause, .. } => cause.code() == Some(503),
@@ -112,12 +119,14 @@ fn has_no_clusters(error: &convoy_ctl::Error) -> bool {
     }
 }
 
-/// Whether more than labels and annotations would change.
+/// Prints the writes that a take-over would make. Returns whether more than labels and annotations would change.
 fn print_writes(workloads: &[Workload]) -> anyhow::Result<bool> {
     // For each member: the objects, those whose metadata changes, and those that change otherwise.
     let mut counts = BTreeMap::<&str, [usize; 3]>::new();
     for workload in workloads {
-        workload.clusters.iter().for_each(|placed| counts.entry(&placed.name).or_default()[0] += 1);
+        for placed in &workload.clusters {
+            counts.entry(&placed.name).or_default()[0] += 1;
+        }
         for change in &workload.changes {
             counts.entry(&change.cluster).or_default()[if change.is_only_metadata { 1 } else { 2 }] += 1;
             output::write(&change.diff)?;

@@ -43,7 +43,9 @@ struct Planning {
 
 impl Source {
     pub async fn sort(&self) -> anyhow::Result<Sorted> {
-        let (mut carried, mut without_effect, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+        let mut carried = Vec::new();
+        let mut without_effect = Vec::new();
+        let mut refused = Vec::new();
         for flag in joined(self.in_host().await?.iter().chain(&self.flags)) {
             if convoy_chart::FIXED_FLAGS.contains(&name(&flag)) {
                 without_effect.push(format!("--{}: set it for the hub itself", name(&flag)));
@@ -52,7 +54,8 @@ impl Source {
             let mut hub = Command::new(convoy_local::Program::Convoy.find()?);
             let checked = hub.args(["hub", "--check", &flag]).env_remove("RUST_LOG").stdin(Stdio::null()).output()?;
             let said = String::from_utf8_lossy(&checked.stderr);
-            // Another failure is about a file or a second flag, which only the hub's own machine can judge.
+            // Only exit code 2 means that the flag itself is refused. Any other failure concerns a file or a second
+            // flag, which can be judged only on the hub's own machine.
             match (checked.status.code(), said.split_once(" has no effect: ")) {
                 (Some(2), _) => refused.push(format!("--{}: {}", name(&flag), said.lines().next().unwrap_or_default())),
                 (_, Some((_, why))) if name(&flag) != "feature-gates" => {
@@ -72,11 +75,10 @@ impl Source {
     async fn in_host(&self) -> anyhow::Result<Vec<String>> {
         let Some(file) = &self.host_kubeconfig else { return Ok(Vec::new()) };
         let config = convoy_kubeconfig::load(Some(file), self.host_context.as_deref()).await?;
-        let (host, path) = (
-            Client::new(&config, &ClientOptions::default())?,
-            format!("/apis/apps/v1/namespaces/{}/deployments", escape(&self.namespace)),
-        );
-        let (mut words, mut is_found) = (Vec::new(), false);
+        let host = Client::new(&config, &ClientOptions::default())?;
+        let path = format!("/apis/apps/v1/namespaces/{}/deployments", escape(&self.namespace));
+        let mut words = Vec::new();
+        let mut is_found = false;
         for deployment in host.list(&path, "").await.context("cannot list the host's Deployments")? {
             let container = &deployment["spec"]["template"]["spec"]["containers"][0];
             let mut line = ["command", "args"]
@@ -99,7 +101,7 @@ fn name(flag: &str) -> &str {
     flag.trim_start_matches('-').split('=').next().unwrap_or_default()
 }
 
-/// Each flag once, in one word with its value.
+/// Joins each flag with its value into one word, `--name=value`, and removes duplicates.
 fn joined<'a>(words: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut flags = Vec::<String>::new();
     for word in words {

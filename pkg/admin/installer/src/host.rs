@@ -1,4 +1,5 @@
-//! Brings a host cluster in step with an installation. Every call starts from what is there, so any may be cut short.
+//! Reconciles the objects of a hub's installation in a host cluster. Every call starts from the live objects, so a call
+//! that was interrupted can simply be repeated.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -15,11 +16,11 @@ use crate::{Error, doing, items, text};
 #[derive(Debug, PartialEq, Eq)]
 pub enum Progress {
     Ready,
-    /// For this component, and why.
+    /// The name of the component that is not ready yet, and the reason.
     Waiting(&'static str, String),
 }
 
-/// What becomes of etcd's volume claims, and of the keys that they are encrypted with.
+/// Whether an uninstall keeps or deletes etcd's PersistentVolumeClaims, and the keys that their data is encrypted with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Data {
     Keep,
@@ -31,9 +32,11 @@ pub struct Host(pub Client);
 /// The kinds of the objects that a component may have. The workload's is first.
 fn kinds(component: &str) -> Vec<Resource> {
     let workload = if component == "etcd" { Resource::of::<StatefulSet>() } else { Resource::of::<Deployment>() };
-    let rights = [Resource::of::<RoleBinding>(), Resource::of::<Role>(), Resource::of::<ServiceAccount>()];
-    let common = [workload, Resource::of::<PodDisruptionBudget>(), Resource::of::<Service>()];
-    common.into_iter().chain(rights.into_iter().filter(|_| component == "certificates")).collect()
+    let mut kinds = vec![workload, Resource::of::<PodDisruptionBudget>(), Resource::of::<Service>()];
+    if component == "certificates" {
+        kinds.extend([Resource::of::<RoleBinding>(), Resource::of::<Role>(), Resource::of::<ServiceAccount>()]);
+    }
+    kinds
 }
 
 fn is_own(hub: &Installation, object: &Value) -> bool {
@@ -46,7 +49,7 @@ fn label_selector(labels: &Value) -> String {
 }
 
 impl Host {
-    /// Null if there is none.
+    /// Returns JSON null if the object does not exist.
     pub(crate) async fn read(&self, resource: &Resource, key: &Key) -> Result<Value, Error> {
         Ok(self
             .0
@@ -62,9 +65,10 @@ impl Host {
         entry.ok_or_else(|| Error::Stopped(format!("there is no Secret {secret} with the key {name}")))
     }
 
-    /// Creates it if need be, and gives its uid.
+    /// Creates the namespace if it does not exist, and returns its uid.
     pub(crate) async fn namespace(&self, name: &str) -> Result<String, Error> {
-        let (resource, key) = (Resource::of::<Namespace>(), Key::new("", name));
+        let resource = Resource::of::<Namespace>();
+        let key = Key::new("", name);
         if let Some(uid) = self.read(&resource, &key).await?["metadata"]["uid"].as_str() {
             return Ok(uid.into());
         }
@@ -84,9 +88,10 @@ impl Host {
         delete.await.map(drop).map_err(doing(format!("delete {} {}", resource.kind, Key::in_json(live))))
     }
 
-    /// What there is of each of a component's [`kinds`].
+    /// Reads a component's live object of each of its [`kinds`]. An object that does not exist is JSON null.
     async fn live(&self, hub: &Installation, component: &str) -> Result<Vec<(Resource, Value)>, Error> {
-        let (key, mut found) = (Key::new(&hub.namespace, &hub.object_name(component)), Vec::new());
+        let key = Key::new(&hub.namespace, &hub.object_name(component));
+        let mut found = Vec::new();
         for resource in kinds(component) {
             let object = self.read(&resource, &key).await?;
             found.push((resource, object));
@@ -94,8 +99,9 @@ impl Host {
         Ok(found)
     }
 
-    /// Writes one component after another, and stops at the first that is not ready. So an upgrade reaches the hub only
-    /// when all that it needs runs, and an image of Convoy that does not start stops at the certificates' pod.
+    /// Applies one component after another, and stops at the first that is not ready. An upgrade therefore reaches
+    /// `convoy hub` only when its dependencies are running, and a Convoy image that cannot start breaks only the
+    /// certificates pod.
     pub async fn roll_out(&self, hub: &Installation) -> Result<Progress, Error> {
         let mut stages = Vec::new();
         for stage in hub.stages() {
@@ -131,7 +137,8 @@ impl Host {
         Ok(Progress::Waiting(component, trouble.map_or(why.clone(), |trouble| format!("{why}; {trouble}"))))
     }
 
-    /// The hub goes first and its API server after, so that nothing is seen to be deleted, and members keep what they run.
+    /// Returns the objects to delete in an uninstall, in order. `convoy hub` goes before its API server, so that it
+    /// sees nothing being deleted and the members keep their workloads.
     pub async fn removals(&self, hub: &Installation, data: Data) -> Result<Vec<(Resource, Value)>, Error> {
         let mut found = Vec::new();
         for component in COMPONENTS.into_iter().rev() {
@@ -139,7 +146,8 @@ impl Host {
         }
         let is_shared = found.iter().any(|(_, object)| !is_own(hub, object));
         found.retain(|(_, object)| is_own(hub, object));
-        // The Secrets and the claims do not say who installed them.
+        // The Secrets and PersistentVolumeClaims do not record which tool installed them. If some component belongs to
+        // another tool, they may too, so leave them.
         if is_shared {
             return Ok(found);
         }
@@ -166,11 +174,12 @@ impl Host {
     }
 }
 
-/// How far a Deployment or a StatefulSet is from having only new, ready pods.
+/// Describes how far a Deployment or StatefulSet is from having only updated, ready pods. Returns `None` once it has.
 fn shortfall(workload: &Value) -> Option<String> {
     let count = |name: &str| workload["status"][name].as_i64().unwrap_or_default();
     let wanted = workload["spec"]["replicas"].as_i64().unwrap_or(1);
-    let (updated, ready) = (count("updatedReplicas"), count("readyReplicas"));
+    let updated = count("updatedReplicas");
+    let ready = count("readyReplicas");
     let is_seen = Some(count("observedGeneration")) >= workload["metadata"]["generation"].as_i64();
     let is_done = is_seen && [updated, ready, count("replicas")] == [wanted; 3];
     (!is_done)

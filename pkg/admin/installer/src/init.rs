@@ -20,13 +20,13 @@ const ETCD_LOGIN: &str = "external-etcd";
 pub struct Init {
     pub namespace: String,
     pub values: Value,
-    /// By which the API server is called from outside. Without one, a node's address is taken.
+    /// The address at which clients outside the host cluster reach the API server. The default is a node's address.
     pub address: Option<String>,
-    /// A certificate and its key.
+    /// The CA certificate that the user supplied, and its key.
     pub authority: Option<[String; 2]>,
-    /// The authority of an external etcd, a client certificate and its key.
+    /// The CA certificate of an external etcd, a client certificate, and that certificate's key.
     pub etcd_login: Option<[String; 3]>,
-    /// For each component.
+    /// How long to wait for each component to become ready.
     pub patience: Duration,
 }
 
@@ -43,7 +43,7 @@ fn flags_of(hub: &Value) -> &[Value] {
 }
 
 impl Init {
-    /// Gives the administrator's kubeconfig.
+    /// Installs the hub, and returns the administrator's kubeconfig.
     pub async fn run(mut self, host: &Host, progress: impl Fn(&str)) -> Result<String, Error> {
         let mut secrets = Vec::new();
         if let Some([cert, key]) = &self.authority {
@@ -92,11 +92,13 @@ impl Init {
     }
 }
 
-/// On another node, etcd would start empty. A new namespace has new keys, so it gets a directory of its own.
+/// Pins an etcd with hostPath storage to one node, because on any other node it would start empty. The path includes
+/// the namespace's uid: a recreated namespace has new encryption keys, which could not read the old data.
 async fn pin_to_node(host: &Host, hub: &mut Installation, node: &Value, namespace_uid: &str) -> Result<(), Error> {
     const HOSTNAME: &str = "kubernetes.io/hostname";
     let key = Key::new(&hub.namespace, &hub.object_name("etcd"));
-    let (live, etcd) = (host.read(&Resource::of::<StatefulSet>(), &key).await?, &mut hub.values["etcd"]);
+    let live = host.read(&Resource::of::<StatefulSet>(), &key).await?;
+    let etcd = &mut hub.values["etcd"];
     let path = &mut etcd["storage"]["hostPath"]["path"];
     *path = format!("{}/{namespace_uid}", text(path).trim_end_matches('/')).into();
     if etcd["nodeSelector"].is_null() {
@@ -111,7 +113,8 @@ async fn until_ready(
     patience: Duration,
     progress: impl Fn(&str),
 ) -> Result<(), Error> {
-    let (mut awaited, mut since) = ("", Instant::now());
+    let mut awaited = "";
+    let mut since = Instant::now();
     while let Progress::Waiting(component, why) = step().await? {
         if component != awaited {
             progress(&format!("Waiting for {component}"));
@@ -131,7 +134,7 @@ pub async fn removals(host: &Host, namespace: &str, with_namespace: bool) -> Res
     let mut found = host.removals(&installation(namespace, &json!({}))?, Data::Keep).await?;
     let live = host.read(&Resource::of::<Namespace>(), &Key::new("", namespace)).await?;
     if with_namespace && !live.is_null() {
-        // A slip in the name must not cost another namespace.
+        // Refuse a namespace with no trace of an installation, so that a mistyped name cannot delete an unrelated one.
         let keys = host.read(&Resource::of::<Secret>(), &Key::new(namespace, &format!("{NAME}-authority"))).await?;
         if found.is_empty() && keys.is_null() {
             return Err(Error::Stopped(format!(
@@ -169,7 +172,8 @@ impl Addons {
         patience: Duration,
         progress: impl Fn(&str),
     ) -> Result<(), Error> {
-        let (key, mut containers) = (Key::in_json(&self.0), self.0["spec"]["template"]["spec"]["containers"].clone());
+        let key = Key::in_json(&self.0);
+        let mut containers = self.0["spec"]["template"]["spec"]["containers"].clone();
         containers[0]["args"] = flags.into();
         let metadata = json!({"resourceVersion": self.0["metadata"]["resourceVersion"]});
         let patch = json!({"metadata": metadata, "spec": {"template": {"spec": {"containers": containers}}}});

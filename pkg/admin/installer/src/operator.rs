@@ -1,7 +1,7 @@
-//! `convoy operator`: keeps one hub for each `Karmada` object.
+//! `convoy operator`: installs and maintains one hub for each `Karmada` object.
 //!
-//! It watches only those objects, and looks at each installation in turn. So it needs no right to list Secrets or
-//! workloads, and a host cluster elsewhere costs no watch.
+//! The operator watches only those objects, and reconciles each installation periodically. It therefore needs no RBAC
+//! permission to list Secrets or workloads, and keeps no watch open on a remote host cluster.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,9 +22,10 @@ const MANAGER: &str = "convoy-operator";
 const WORKERS: usize = 8;
 const WHILE_PROGRESSING: Duration = Duration::from_secs(2);
 
-/// Installs the CRD, unless something else has.
+/// Installs the `Karmada` CRD, unless another tool has already installed it.
 pub async fn install_api(client: &Client) -> Result<(), Error> {
-    let (resource, crd) = (Resource::of::<CustomResourceDefinition>(), operator::crd());
+    let resource = Resource::of::<CustomResourceDefinition>();
+    let crd = operator::crd();
     if client.has_anothers(&resource, &Key::in_json(&crd)).await.map_err(doing("read the CRD"))? {
         return Ok(());
     }
@@ -36,7 +37,7 @@ pub struct Operator {
     objects: Arc<Store<Unstructured>>,
     queue: Arc<Queue<Key>>,
     recorder: Recorder,
-    /// Laid under each object's own settings.
+    /// The default values, which each `Karmada` object's own settings override.
     defaults: Value,
     repair_period: Duration,
 }
@@ -57,7 +58,8 @@ impl Operator {
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), convoy_runtime::Error> {
         let Some(mut object) = self.objects.get(&key) else { return Ok(()) };
-        let (stored, regarding) = (object.value(), Regarding::new(self.objects.resource(""), &object.meta));
+        let stored = object.value();
+        let regarding = Regarding::new(self.objects.resource(""), &object.meta);
         let spec = &stored["spec"];
         if object.meta.is_terminating() {
             if let Err(error) = Box::pin(self.uninstall(&object, spec)).await {
@@ -75,7 +77,8 @@ impl Operator {
             object = self.objects.patch(&meta, marks).await?;
         }
 
-        let (mut status, generation) = (stored["status"].clone(), object.meta.generation());
+        let mut status = stored["status"].clone();
+        let generation = object.meta.generation();
         let mut conditions: Vec<Condition> = serde_json::from_value(status["conditions"].take()).unwrap_or_default();
         let condition = |kind, holds, reason, message: String| {
             Condition::new(kind, holds, reason, message, Timestamp::now()).at_generation(generation)
@@ -121,11 +124,13 @@ impl Operator {
         ignored: &mut Vec<String>,
         status: &mut Value,
     ) -> Result<Progress, Error> {
-        let (translated, mut values) = (from_karmada(spec, &key.namespace)?, self.defaults.clone());
+        let translated = from_karmada(spec, &key.namespace)?;
+        let mut values = self.defaults.clone();
         *ignored = translated.without_effect;
         json_patch::merge(&mut values, &translated.values);
         let hub = Installation::new(&key.name, &key.namespace, MANAGER, &values)?;
-        let (home, elsewhere) = (Host(self.client.clone()), self.host_elsewhere(key, spec).await?);
+        let home = Host(self.client.clone());
+        let elsewhere = self.host_elsewhere(key, spec).await?;
         if let Some(host) = &elsewhere {
             host.namespace(&key.namespace).await?;
         }
@@ -145,10 +150,13 @@ impl Operator {
         Ok(progress)
     }
 
-    /// `status.secretRef` is read in the object's own cluster.
+    /// Copies the administrator's kubeconfig Secret from a remote host cluster, because clients look for the Secret
+    /// that `status.secretRef` names in the cluster that holds the `Karmada` object.
     async fn copy_login(&self, host: &Host, hub: &Installation, login: &Key) -> Result<(), Error> {
-        let (secrets, home) = (Resource::of::<Secret>(), Host(self.client.clone()));
-        let (original, copy) = (host.read(&secrets, login).await?, home.read(&secrets, login).await?);
+        let secrets = Resource::of::<Secret>();
+        let home = Host(self.client.clone());
+        let original = host.read(&secrets, login).await?;
+        let copy = home.read(&secrets, login).await?;
         if original.is_null() {
             return Err(Error::Stopped(format!("the host cluster has no Secret {login} yet")));
         }
@@ -159,11 +167,15 @@ impl Operator {
     }
 
     async fn uninstall(&self, object: &Unstructured, spec: &Value) -> Result<(), Error> {
-        let (key, meta) = (Key::of(&object.meta), &object.meta);
+        let key = Key::of(&object.meta);
+        let meta = &object.meta;
         let is_kept = meta.label(operator::KEEP).is_some_and(|value| value != "false");
-        // Under a name that is refused, nothing was installed.
+        // If the object's name is not valid for an installation, nothing was ever installed for it.
         let hub = Installation::new(&key.name, &key.namespace, MANAGER, &json!({})).ok();
-        let Some(hub) = hub.filter(|_| !is_kept && meta.has_finalizer(operator::FINALIZER)) else { return Ok(()) };
+        let Some(hub) = hub else { return Ok(()) };
+        if is_kept || !meta.has_finalizer(operator::FINALIZER) {
+            return Ok(());
+        }
         let data = if meta.annotation(operator::DELETE_DATA) == Some("true") { Data::Delete } else { Data::Keep };
         for host in self.host_elsewhere(&key, spec).await?.into_iter().chain([Host(self.client.clone())]) {
             host.remove(&host.removals(&hub, data).await?).await?;

@@ -8,7 +8,8 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use crate::Error;
 use crate::server::{Object, Server};
 
-/// The namespace controller takes 5 s at best, and more in a cluster with many APIs.
+/// How long to wait for a namespace to be deleted. The namespace controller takes 5 s at best, and longer in a cluster
+/// with many APIs.
 pub const NAMESPACE_WAIT: Duration = Duration::from_mins(1);
 const IMPERSONATOR: &str = "impersonator";
 /// Leaves room for the prefix of the execution namespace.
@@ -22,9 +23,10 @@ pub struct Account {
 
 pub struct Access {
     pub namespace: Object,
-    /// Manages the member.
+    /// The service account with which the hub manages the member.
     pub manager: Account,
-    /// Acts there for the hub's users. Hubs that use one namespace share it.
+    /// The service account with which the hub impersonates its users in the member. Hubs that join the member with the
+    /// same namespace share this account.
     pub impersonator: Account,
     pub role: Object,
     pub binding: Object,
@@ -51,7 +53,7 @@ impl Access {
 }
 
 pub fn check_cluster_name(name: &str) -> Result<(), Error> {
-    // The two accounts would be one, and the impersonator an administrator.
+    // A cluster of this name would give both service accounts the same name, making the impersonator an administrator.
     if name == IMPERSONATOR { Err(Error::ReservedName) } else { check_label("cluster", name, MAX_CLUSTER_NAME) }
 }
 

@@ -1,4 +1,4 @@
-//! Creates objects so that a run that fails can take them back.
+//! Creates objects and records them, so that a command that fails can delete them again.
 
 use convoy_api::Metadata;
 use kube::api::{DynamicObject, PostParams};
@@ -15,14 +15,14 @@ pub struct Created(pub Vec<Object>);
 impl Created {
     pub async fn create(&mut self, object: &Object, body: &DynamicObject) -> Result<DynamicObject, Error> {
         let result = object.create(body, &PostParams::default()).await;
-        // Only a refusal shows that nothing was stored; a request that timed out may have been.
+        // Only a 4xx answer proves that the object was not stored. A request that timed out may have succeeded.
         if !result.as_ref().is_err_and(|error| matches!(error.code(), Some(400..500))) {
             self.0.push(object.clone());
         }
         result
     }
 
-    /// Whether the object was absent.
+    /// Returns true if the object was absent, and so was created.
     pub async fn create_if_absent(&mut self, object: &Object, body: &DynamicObject) -> Result<bool, Error> {
         if object.get().await?.is_some() {
             return Ok(false);
@@ -34,7 +34,8 @@ impl Created {
     }
 
     pub async fn undo(self, cause: Error) -> Error {
-        let (mut left, mut silent_servers) = (Vec::new(), Vec::new());
+        let mut left = Vec::new();
+        let mut silent_servers = Vec::new();
         for object in self.0.iter().rev() {
             let server = &object.server.title;
             if !silent_servers.contains(&server) {

@@ -10,7 +10,9 @@ pub enum Error {
     NotHttps { endpoint: String },
     #[error("cannot {action} on {server}: {reason}")]
     Request { server: String, action: String, reason: String, code: Option<u16> },
-    #[error("{server} does not serve the Cluster API; check --kubeconfig, and that `convoy hub` is running")]
+    #[error(
+        "{server} does not serve the aggregated Cluster endpoint; check --kubeconfig, and that `convoy hub` is running"
+    )]
     NoClusterApi { server: String },
     #[error("the cluster ID {id} or the cluster name {name} has been registered: see Cluster {existing}")]
     AlreadyJoined { id: String, name: String, existing: String },
@@ -57,7 +59,7 @@ pub enum Error {
     UnreadableTaints(String),
     #[error("the given token didn't match pattern [a-z0-9]{{6}}.[a-z0-9]{{16}}; get one from `convoyctl token create`")]
     InvalidToken,
-    // This and the one before have the words that scripts for karmadactl look for.
+    // This message and the previous one keep karmadactl's wording, which existing scripts match on.
     #[error(r#"cannot delete bootstrap token {0}, err: secrets "bootstrap-token-{0}" not found"#)]
     NoSuchToken(String),
     #[error(

@@ -21,14 +21,14 @@ const TOKEN_WAIT: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug)]
 pub struct Join {
     pub name: String,
-    /// Holds the accounts in the member, and their tokens on the hub.
+    /// The namespace of the service accounts in the member, and of the Secrets with their tokens on the hub.
     pub namespace: String,
     pub provider: String,
     pub region: String,
     pub zones: Vec<String>,
     /// The proxy through which the hub is to reach the member.
     pub proxy_url: Option<String>,
-    /// For the Cluster.
+    /// Annotations to put on the Cluster object.
     pub annotations: Labels,
     /// Makes every check and writes nothing.
     pub dry_run: bool,
@@ -52,7 +52,8 @@ impl Join {
         check_cluster_name(&self.name)?;
         check_namespace_name(&self.namespace)?;
         let mut spec = self.spec(&member)?;
-        let (hub, member) = (Server::new("hub", hub)?, Server::new("member", member)?);
+        let hub = Server::new("hub", hub)?;
+        let member = Server::new("member", member)?;
         let clusters = hub.clusters().await?;
         spec.id = member.id().await?;
         self.check_unique(&spec.id, &clusters)?;
@@ -126,7 +127,7 @@ impl Join {
         let impersonator = issue_token(&access.impersonator, created).await?;
         grant_administration(&access.manager.account, [&access.role, &access.binding], created).await?;
 
-        // The hub's namespace is never undone: a join that runs beside this one may have begun to use it.
+        // A failed join does not delete the namespace on the hub, because a concurrent join may have begun to use it.
         ensure_namespace(&cluster.server.object::<Namespace>("", &self.namespace), &mut Created::default()).await?;
         // The Secrets go first, so that the hub's first probe of the new Cluster succeeds.
         let secrets = self.hub_secrets(&cluster.server);
@@ -151,7 +152,7 @@ impl Join {
     }
 }
 
-/// A Secret that is already there may only be what an earlier join left behind.
+/// Fails unless the Secret is absent or was left behind by an earlier join. Any other Secret must not be overwritten.
 async fn check_replaceable(secret: &Object, clusters: &[DynamicObject]) -> Result<(), Error> {
     let in_use = |owner| Err(Error::SecretInUse { secret: secret.path(), owner });
     let reference = json!({"namespace": secret.namespace, "name": secret.name});
@@ -172,7 +173,7 @@ async fn check_replaceable(secret: &Object, clusters: &[DynamicObject]) -> Resul
 /// Returns the data of the account's token Secret, still in base64.
 async fn issue_token(Account { account, token }: &Account, created: &mut Created) -> Result<Value, Error> {
     if created.create_if_absent(account, &account.labelled(json!({}))).await? {
-        // A token of an earlier account by this name is void.
+        // The service account is new, so a token that was issued to an earlier account of this name no longer works.
         token.delete().await?;
     }
     let mut request = token.with(json!({"type": "kubernetes.io/service-account-token"}));

@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::Error;
 use crate::server::Server;
 
-/// The named clusters, or with none the whole federation. With `dry_run`, the hub checks the change and stores none.
+/// A request to pause or resume the named clusters, or the whole federation if none is named. With `dry_run`, the hub
+/// validates the change but does not store it.
 pub struct Pause {
     pub clusters: Vec<String>,
     pub dry_run: bool,
@@ -20,7 +21,7 @@ pub struct Resumed {
     /// Why the brake had engaged.
     pub brake: Option<String>,
     pub waiting_removals: usize,
-    /// Paused by name, and not named now.
+    /// The clusters that were paused individually and that this request did not name, so they stay paused.
     pub still_paused: Vec<String>,
     /// The whole federation stays paused, as only some clusters were named.
     pub is_all_paused: bool,
@@ -49,7 +50,7 @@ impl Pause {
         Ok(resumed)
     }
 
-    /// Gives the other clusters that are paused by name.
+    /// Sets or removes the pause annotation. Returns the other clusters that are paused individually.
     async fn set(&self, hub: &Server, paused: Option<&str>) -> Result<Vec<String>, Error> {
         let joined = hub.clusters().await?;
         if let Some(unknown) = self.clusters.iter().find(|name| joined.iter().all(|it| it.metadata.name() != *name)) {

@@ -33,7 +33,7 @@ const POLL: Duration = Duration::from_millis(100);
 pub struct Server {
     client: Client,
     config: Arc<Config>,
-    /// For messages: `the hub (https://...)`.
+    /// How messages refer to this server, such as `the hub (https://...)`.
     pub title: String,
 }
 
@@ -83,7 +83,8 @@ impl Server {
         })
     }
 
-    /// What would be lost with a namespace of this member, which the hub knows as `cluster`. `None` if nothing would.
+    /// Describes the objects that deleting a namespace of this member would destroy, or returns `None` if there are
+    /// none. `cluster` is the member's name on the hub.
     pub async fn contents_of(&self, namespace: &str, cluster: &str) -> Result<Option<String>, Error> {
         let contents = async {
             let client = Client::new(&self.config, &ClientOptions::default())?;
@@ -99,7 +100,7 @@ impl Server {
         Ok((!contents.is_empty()).then(|| contents.to_string()))
     }
 
-    /// What tells this cluster from every other: the uid of its kube-system namespace.
+    /// Returns the cluster's unique id, which is the uid of its kube-system namespace.
     pub async fn id(&self) -> Result<String, Error> {
         let system = self.object::<Namespace>("", "kube-system");
         let found = system.read().await.map_err(|error| system.failure("read", &error))?;
@@ -129,7 +130,7 @@ impl Server {
     }
 }
 
-/// The place of one object on a server, whether or not it exists.
+/// A reference to one object on a server, whether or not the object exists.
 #[derive(Clone)]
 pub struct Object {
     pub server: Server,
@@ -139,13 +140,13 @@ pub struct Object {
 }
 
 impl Object {
-    /// This object with the given top-level fields.
+    /// Builds a manifest of this object with the given top-level fields.
     pub fn with(&self, fields: Value) -> DynamicObject {
         let types = TypeMeta { api_version: self.resource.api_version.clone(), kind: self.resource.kind.clone() };
         DynamicObject { types: Some(types), metadata: convoy_api::named(&self.namespace, &self.name), data: fields }
     }
 
-    /// The same, labelled as the federation's own.
+    /// As [`Self::with`], and adds the label that marks the federation's own objects.
     pub fn labelled(&self, fields: Value) -> DynamicObject {
         let mut object = self.with(fields);
         object.metadata.set_label(keys::SYSTEM, Some("true"));
@@ -198,7 +199,8 @@ impl Object {
     pub async fn release(&self, finalizer: &str) -> Result<(), Error> {
         while let Some(mut live) = self.get().await?.filter(|live| live.metadata.has_finalizer(finalizer)) {
             live.metadata.set_finalizer(finalizer, false);
-            let (version, finalizers) = (live.metadata.resource_version, live.metadata.finalizers);
+            let version = live.metadata.resource_version;
+            let finalizers = live.metadata.finalizers;
             match self.patch(&json!({"metadata": {"resourceVersion": version, "finalizers": finalizers}})).await {
                 Err(error) if matches!(error.code(), Some(404 | 409)) => tokio::time::sleep(POLL).await,
                 done => return done,

@@ -12,13 +12,13 @@ use crate::server::Server;
 
 #[derive(Default)]
 pub(crate) struct Stakes {
-    /// What needs `--force`.
+    /// The workloads that prevent the removal unless `--force` is given.
     pub obstacles: Vec<String>,
     /// The bound claims of every workload there, which stay whatever happens to the workload.
     pub claims: Vec<String>,
 }
 
-/// An object that does not fit its type is passed over, as the hub passes it over.
+/// Skips objects that cannot be decoded, as the hub does.
 fn typed<T: DeserializeOwned>(objects: Vec<DynamicObject>) -> impl Iterator<Item = T> {
     objects.into_iter().filter_map(|object| serde_json::from_value(serde_json::json!(object)).ok())
 }
@@ -41,7 +41,7 @@ pub(crate) async fn stakes(hub: &Server, cluster: &str, is_reachable: bool, forc
             .extend(claims.zip(id_of(work)).map(|(claims, id)| format!("the {} of {id}", name_claims(claims))));
     }
     let namespaced = match hub.list::<ResourceBinding>("").await {
-        // An agent's login sees only its own Works.
+        // An agent's credentials may read only its own Works, so they cannot show whether a workload runs elsewhere.
         Err(error) if error.code() == Some(403) => {
             let may_lose = !force && is_reachable && works.iter().any(may_run_pods);
             return if may_lose { Err(Error::MayBeLastCopies(cluster.into())) } else { Ok(stakes) };

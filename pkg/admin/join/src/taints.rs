@@ -11,7 +11,8 @@ use crate::server::Server;
 
 const EFFECTS: [&str; 2] = ["NoSchedule", "NoExecute"];
 
-/// The hub writes each Cluster's status every few seconds, so a conflict is normal, but not this many in a row.
+/// How often to try an update. The hub writes each Cluster's status every few seconds, so a conflict is normal, but
+/// this many in a row are not.
 const ATTEMPTS: usize = 20;
 
 /// `KEY[=VALUE]:EFFECT` adds a taint. `KEY[=VALUE]:EFFECT-` removes it, and `KEY-` all that have the key.
@@ -43,7 +44,7 @@ impl TaintEdit {
     }
 }
 
-/// A taint is known by its key and effect. An empty effect stands for both.
+/// Whether two taints have the same key and effect. An empty effect matches every effect.
 fn overlap(a: &Taint, b: &Taint) -> bool {
     a.key == b.key && (a.effect == b.effect || a.effect.is_empty() || b.effect.is_empty())
 }
@@ -55,7 +56,7 @@ pub struct Taints {
 }
 
 impl Taints {
-    /// Gives whether anything changed.
+    /// Returns whether the taints changed.
     pub async fn set_cordoned(&self, hub: Config, cordoned: bool) -> Result<bool, Error> {
         let cordon = Taint { key: keys::TAINT_UNSCHEDULABLE.into(), effect: EFFECTS[0].into(), ..Taint::default() };
         self.update(hub, |taints| {
@@ -76,7 +77,8 @@ impl Taints {
 
     fn apply(&self, taints: &mut Vec<Taint>, edits: &[TaintEdit], overwrite: bool) -> Result<(), Error> {
         for (index, edit) in edits.iter().enumerate() {
-            let (cluster, named) = (self.cluster.clone(), edit.taint());
+            let cluster = self.cluster.clone();
+            let named = edit.taint();
             if edits[..index].iter().any(|earlier| overlap(earlier.taint(), named)) {
                 return Err(Error::TaintRepeated(named.key.clone()));
             }
@@ -97,7 +99,8 @@ impl Taints {
     /// The write is guarded by the resource version, so a taint that another adds meanwhile is never lost.
     async fn update(&self, hub: Config, change: impl Fn(&mut Vec<Taint>) -> Result<(), Error>) -> Result<bool, Error> {
         let hub = Server::new("hub", hub)?;
-        let (cluster, mut attempts) = (hub.object::<Cluster>("", &self.cluster), 1);
+        let cluster = hub.object::<Cluster>("", &self.cluster);
+        let mut attempts = 1;
         loop {
             let listed = hub.clusters().await?.into_iter().find(|it| it.metadata.name.as_ref() == Some(&self.cluster));
             let live = listed.ok_or_else(|| Error::NotJoined(self.cluster.clone()))?;

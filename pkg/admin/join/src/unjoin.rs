@@ -21,8 +21,8 @@ pub struct Unjoin {
     pub namespace: Option<String>,
     /// How long the hub has to remove its objects from the member.
     pub wait: Duration,
-    /// Removes last copies, and lets workloads leave their claims. Goes on when `wait` is over or the member fails,
-    /// at the price of objects left in the member.
+    /// Allows removing a workload's last copy, and leaving its PersistentVolumeClaims behind. Also continues when
+    /// `wait` is over or the member fails, at the price of objects left in the member.
     pub force: bool,
     /// Makes every check and writes nothing.
     pub dry_run: bool,
@@ -32,7 +32,7 @@ pub struct Unjoin {
 #[derive(Debug, Default)]
 pub struct Departed {
     pub warnings: Vec<String>,
-    /// As the Cluster's status last showed them.
+    /// The objects that are kept in the member, as the Cluster's status last listed them.
     pub leftovers: Leftovers,
 }
 
@@ -46,7 +46,7 @@ impl Unjoin {
     /// With `member`, the hub's accounts there are removed too.
     pub async fn run(&self, hub: Config, member: Option<Config>) -> Result<Departed, Error> {
         match check_cluster_name(&self.name) {
-            // Something else may have joined it.
+            // `join` refuses the reserved name, but another tool may have joined a cluster under it.
             Ok(()) | Err(Error::ReservedName) => {}
             Err(error) => return Err(error),
         }
@@ -77,7 +77,7 @@ impl Unjoin {
         Ok(departed)
     }
 
-    /// `None` for a member that was not given, or that fails and is passed over by force.
+    /// Connects to the member. Returns `None` if no kubeconfig was given for it, or if it fails and `force` is set.
     pub(crate) async fn reach(
         &self,
         member: Option<Config>,
@@ -102,7 +102,7 @@ impl Unjoin {
         departed: &mut Departed,
     ) -> Result<(), Error> {
         let conditions = conditions_of(found);
-        // Once the hub has begun to empty the member, the matter has been decided.
+        // If the hub has already begun to empty the member, it is too late to refuse, so skip the checks.
         let is_decided = found.metadata.is_terminating() && conditions.is_true(REMOVABLE);
         let Stakes { obstacles, claims } = if is_decided {
             Stakes::default()
@@ -133,7 +133,7 @@ impl Unjoin {
                 .await
         };
         let is_gone = match gone.await {
-            // An agent's rights go with its Cluster.
+            // An agent's RBAC permissions are deleted with its Cluster, so for an agent a 403 means that it is gone.
             Err(error) if error.code() == Some(403) && found.data["spec"]["syncMode"] == "Pull" => true,
             gone => gone?.is_some(),
         };
@@ -148,10 +148,12 @@ impl Unjoin {
         Ok(())
     }
 
-    /// The member, once it has proved to be this Cluster.
+    /// Returns a client for the member, after checking that the kubeconfig leads to the cluster that `cluster`
+    /// describes.
     async fn identify(&self, config: Option<Config>, cluster: &DynamicObject) -> Result<Option<Server>, Error> {
         let Some(config) = config else { return Ok(None) };
-        let (address, spec) = (endpoint(&config), &cluster.data["spec"]);
+        let address = endpoint(&config);
+        let spec = &cluster.data["spec"];
         let member = Server::new("member", config)?;
         let id = member.id().await?;
         let is_same = match spec["id"].as_str().filter(|recorded| !recorded.is_empty()) {
@@ -170,10 +172,12 @@ fn conditions_of(cluster: &DynamicObject) -> Vec<Condition> {
     Vec::deserialize(&cluster.data["status"]["conditions"]).unwrap_or_default()
 }
 
-/// Tells the hub not to wait for any workload. That is said in the status, which an agent's login may write too.
+/// Tells the hub not to wait for any workload to move. The request is a condition in the Cluster's status, because an
+/// agent's credentials may write the status too.
 async fn force_removal(cluster: &Object) -> Result<(), Error> {
     while let Some(mut live) = cluster.get().await?.filter(|live| !conditions_of(live).is_true(REMOVABLE)) {
-        let (mut conditions, message) = (conditions_of(&live), "A user has forced its removal");
+        let mut conditions = conditions_of(&live);
+        let message = "A user has forced its removal";
         conditions.set(Condition::new(REMOVABLE, true, "Forced", message, jiff::Timestamp::now()));
         live.data["status"]["conditions"] = serde_json::json!(conditions);
         match cluster.replace_status(&live).await {
@@ -188,12 +192,13 @@ fn not_cleaned(error: &Error) -> String {
     format!("the hub's accounts may be left in the member: {error}")
 }
 
-/// Lets the Cluster and its Works go without waiting for the member.
+/// Removes Convoy's finalizers from the Cluster and its Works, so that they are deleted without waiting for the member.
 async fn abandon(cluster: &Object) -> Result<(), Error> {
-    let (hub, space) = (&cluster.server, names::execution_namespace(&cluster.name));
+    let hub = &cluster.server;
+    let space = names::execution_namespace(&cluster.name);
     hub.object::<Namespace>("", &space).delete().await?;
     for work in hub.list::<Work>(&space).await? {
-        // Deleted first, since the hub puts its finalizer back on a Work that lives.
+        // Delete the Work first, because the hub restores its finalizer on a Work that is not being deleted.
         let work = hub.object::<Work>(&space, work.metadata.name());
         work.delete().await?;
         work.release(keys::WORK_FINALIZER).await?;
@@ -222,7 +227,7 @@ pub(crate) async fn remove_secrets(hub: &Server, cluster: &DynamicObject) -> Res
     Ok(())
 }
 
-/// Removes the hub's access from the member. Returns a warning if the namespace outlasts that.
+/// Removes the hub's accounts and RBAC objects from the member. Returns a warning if their namespace remains.
 async fn revoke(access: &Access, cluster: &str) -> Result<Option<String>, Error> {
     let Access { namespace, manager, impersonator, role, binding } = access;
     for object in [binding, role, &manager.token, &manager.account] {

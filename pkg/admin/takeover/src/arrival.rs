@@ -1,4 +1,5 @@
-//! The steps of a hub's first start on what was Karmada's. Karmada's webhooks go only once Convoy's are in force.
+//! The steps that `convoy hub` takes when it first starts on a hub that was Karmada's. Karmada's webhooks are removed
+//! only once Convoy's are in force.
 
 use convoy_api::{ClusterPropagationPolicy, PropagationPolicy, Work, keys, names};
 use convoy_runtime::{Client, Key, Resource};
@@ -26,15 +27,18 @@ impl<'a> Arrival<'a> {
         }
     }
 
-    /// For when the CRDs are Convoy's, and the APIServices not yet.
+    /// Call this after Convoy's CRDs are installed, and before its APIServices are registered.
     pub async fn adopt_clusters(&self) -> Result<(), Error> {
-        let (hub, clusters) = (self.0, Resource::clusters());
+        let hub = self.0;
+        let clusters = Resource::clusters();
         for namespace in list(hub, &Resource::of::<Namespace>(), "", "").await? {
-            let (space, is_going) =
-                (text(&namespace["metadata"]["name"]), namespace["metadata"]["deletionTimestamp"].is_string());
-            let Some(key) = names::cluster_of(space).filter(|_| !is_going).map(|name| Key::new("", name)) else {
+            let space = text(&namespace["metadata"]["name"]);
+            let is_being_deleted = namespace["metadata"]["deletionTimestamp"].is_string();
+            if is_being_deleted {
                 continue;
-            };
+            }
+            let Some(cluster) = names::cluster_of(space) else { continue };
+            let key = Key::new("", cluster);
             if read(hub, &clusters, &key).await?.is_null() {
                 return Err(Error::ClusterElsewhere(key.name));
             }
@@ -47,7 +51,7 @@ impl<'a> Arrival<'a> {
                     .await?;
             }
         }
-        // A hub leaves another's server of metrics alone.
+        // `convoy hub` does not replace a metrics APIService that points at another server, so delete Karmada's here.
         for service in record::karmadas_services(hub).await? {
             if text(&service["spec"]["group"]).ends_with("metrics.k8s.io") {
                 delete(hub, &Resource::of::<APIService>(), &Key::in_json(&service)).await?;
@@ -56,20 +60,21 @@ impl<'a> Arrival<'a> {
         Ok(())
     }
 
-    /// For when Convoy is registered, and before its controllers run.
+    /// Call this after Convoy's APIServices and webhooks are registered, and before its controllers start.
     pub async fn finish(self) -> Result<(), Error> {
         let hub = self.0;
         for (resource, name) in record::webhook_configurations() {
             delete(hub, &resource, &Key::new("", name)).await?;
         }
-        // Karmada's claim is a write, after which a template looks edited since its Lazy policy. So the policy's
-        // spec is dated now, and what has waited for an edit goes on waiting.
+        // Karmada writes to a template when it claims it, so the template looks as if it was edited after its Lazy
+        // policy. Record the current resource version as that of the policy's spec, so that a policy change that was
+        // waiting for the template's next edit keeps waiting.
         let latest: Value = hub.get_path("/api/v1/namespaces?limit=1").await.map_err(doing("list namespaces"))?;
         for resource in [Resource::of::<PropagationPolicy>(), Resource::of::<ClusterPropagationPolicy>()] {
             for policy in list(hub, &resource, "", "").await? {
                 if policy["spec"]["activationPreference"] == "Lazy" {
-                    let (generation, version) =
-                        (&policy["metadata"]["generation"], &latest["metadata"]["resourceVersion"]);
+                    let generation = &policy["metadata"]["generation"];
+                    let version = &latest["metadata"]["resourceVersion"];
                     let status = json!({"status": {"observedGeneration": generation, "specResourceVersion": version}});
                     patch(hub, &resource, &Key::in_json(&policy), "/status", &status).await?;
                 }

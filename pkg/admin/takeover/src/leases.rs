@@ -9,14 +9,18 @@ use serde_json::Value;
 use crate::{Error, doing, text};
 
 pub const KARMADAS_LEASES: [&str; 3] = ["karmada-controller-manager", "karmada-scheduler", "karmada-descheduler"];
-/// A Lease that ended this long ago is not watched. A more recent one may only seem so, by another clock.
+/// A Lease that expired this long ago is taken to be free. One that expired more recently is watched for a renewal,
+/// because its holder's clock may differ from this machine's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(2);
 const LONGEST_WATCH: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_millis(250);
 
-/// Each live holder of a Lease with one of these names, in any namespace. It waits for a renewal, or for the Lease to end.
+/// Describes each live holder of a Lease with one of these names, in any namespace. To tell whether a holder is alive,
+/// this waits until the Lease is renewed or expires.
 pub async fn holders(hub: &Client, names: &[&str]) -> Result<Vec<String>, Error> {
-    let (mut watched, mut alive, started) = (held(hub, names).await?, Vec::new(), Instant::now());
+    let mut watched = held(hub, names).await?;
+    let mut alive = Vec::new();
+    let started = Instant::now();
     while !watched.is_empty() {
         tokio::time::sleep(POLL).await;
         let now = held(hub, names).await?;

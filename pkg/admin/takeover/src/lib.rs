@@ -1,7 +1,7 @@
 //! Takes a hub over from Karmada in place, and gives it back.
 //!
-//! [`prepare`] only saves copies. A starting hub then replaces the originals, through [`Arrival`], and [`undo`] restores
-//! them. Each step can be repeated, and a record says how far they have come.
+//! [`prepare`] only saves copies. A starting hub then replaces the originals, through [`Arrival`], and [`undo`]
+//! restores them. Each step can be repeated, and a record says how far they have come.
 //!
 //! The APIService for Clusters is overwritten, never deleted, and neither is their CRD: the garbage collector would
 //! take what Clusters own, and deleting the CRD would delete the Clusters.
@@ -49,7 +49,7 @@ fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error
     move |cause| Error::Hub { doing: what.into(), cause }
 }
 
-/// Null if there is none.
+/// Returns JSON null if the object does not exist.
 async fn read(hub: &Client, resource: &Resource, key: &Key) -> Result<Value, Error> {
     Ok(hub.find(&resource.path(key)).await.map_err(doing(format!("read {} {key}", resource.kind)))?.unwrap_or_default())
 }

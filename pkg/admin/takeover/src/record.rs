@@ -1,4 +1,5 @@
-//! What a take-over keeps on the hub: a ConfigMap for each object that it replaces, and one that says how far it is.
+//! The state that a take-over stores on the hub: a ConfigMap with a copy of each object that it replaces, and a
+//! ConfigMap that records its phase.
 
 use convoy_api::{crds, keys};
 use convoy_runtime::{Client, Key, Resource};
@@ -48,7 +49,7 @@ async fn store(hub: &Client, name: &str, map: Value) -> Result<(), Error> {
     stored.map(drop).map_err(doing(format!("write ConfigMap {}", key(name))))
 }
 
-/// Whether something other than Convoy serves the Cluster API.
+/// Whether something other than Convoy serves the aggregated Cluster endpoint.
 pub async fn is_karmadas(hub: &Client) -> Result<bool, Error> {
     let service = read(hub, &Resource::of::<APIService>(), &Key::new("", CLUSTER_API)).await?;
     Ok(service["spec"]["service"]["name"].as_str().is_some_and(|name| name != CONVOY))
@@ -58,14 +59,15 @@ pub async fn is_karmadas(hub: &Client) -> Result<bool, Error> {
 pub(crate) async fn karmadas_services(hub: &Client) -> Result<Vec<Value>, Error> {
     let mut services = list(hub, &Resource::of::<APIService>(), "", "").await?;
     services.retain(|it| {
-        let (group, server) = (text(&it["spec"]["group"]), text(&it["spec"]["service"]["name"]));
+        let group = text(&it["spec"]["group"]);
+        let server = text(&it["spec"]["service"]["name"]);
         let is_metrics = group.ends_with("metrics.k8s.io") && server.ends_with("-metrics-adapter");
         !["", CONVOY].contains(&server) && (is_metrics || ["cluster.karmada.io", "search.karmada.io"].contains(&group))
     });
     Ok(services)
 }
 
-/// Saves what a hub will replace, and lets one start. Gives the number of objects that are saved.
+/// Saves copies of the objects that `convoy hub` will replace, and allows it to start. Returns the number of copies.
 pub async fn prepare(hub: &Client) -> Result<usize, Error> {
     match phase(hub).await? {
         Some(Phase::Undoing) => return Err(Error::Undoing),
@@ -80,9 +82,11 @@ pub async fn prepare(hub: &Client) -> Result<usize, Error> {
         definitions.chain(webhook_configurations().map(|(resource, name)| (resource, Key::new("", name))))
     {
         let live = read(hub, &resource, &key).await?;
-        // A hub that was stopped half-way has changed these, so their first copies are the ones to keep.
+        // An interrupted take-over may already have replaced this object. Keep the copy that was saved before that.
         let is_touched = live["metadata"]["annotations"][keys::INSTALLED_HASH].is_string();
-        originals.extend((!live.is_null() && !is_touched).then_some((resource, live)));
+        if !live.is_null() && !is_touched {
+            originals.push((resource, live));
+        }
     }
     for (resource, mut object) in originals {
         let name = format!("convoy-replaced.{}.{}", resource.plural, text(&object["metadata"]["name"]));
@@ -113,7 +117,8 @@ pub(crate) async fn copies(hub: &Client) -> Result<Vec<(Resource, Value)>, Error
     maps(hub).await?.into_iter().map(open).collect()
 }
 
-/// The record goes last, so that no hub starts in between.
+/// Deletes the saved copies and then the record of the phase. The record goes last, so that `convoy hub` cannot start
+/// in between.
 pub(crate) async fn erase(hub: &Client) -> Result<(), Error> {
     for key in maps(hub).await?.iter().map(Key::in_json).chain([key(RECORD)]) {
         delete(hub, &Resource::of::<ConfigMap>(), &key).await?;

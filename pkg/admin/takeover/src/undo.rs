@@ -12,7 +12,8 @@ use serde_json::json;
 use crate::record::{self, Phase};
 use crate::{CONVOY, Error, delete, doing, holders, list, patch, read, text};
 
-/// The copies that Convoy holds beyond their bindings' clusters, which Karmada would remove at once.
+/// Lists the workload copies that Convoy holds in clusters that their bindings no longer name. Karmada would remove
+/// those at once.
 pub async fn extra_copies(hub: &Client) -> Result<Vec<String>, Error> {
     if record::phase(hub).await? != Some(Phase::Replaced) {
         return Ok(Vec::new());
@@ -31,8 +32,10 @@ pub async fn extra_copies(hub: &Client) -> Result<Vec<String>, Error> {
         }
     }
     let extra = list(hub, &Resource::of::<Work>(), "", "").await?.into_iter().filter_map(|work| {
-        let (meta, manifest) = (&work["metadata"], &work["spec"]["workload"]["manifests"][0]);
-        let (marks, cluster) = (&meta["annotations"], names::cluster_of(text(&meta["namespace"]))?);
+        let meta = &work["metadata"];
+        let manifest = &work["spec"]["workload"]["manifests"][0];
+        let marks = &meta["annotations"];
+        let cluster = names::cluster_of(text(&meta["namespace"]))?;
         let name = marks[keys::BINDING_NAME].as_str().or(marks[keys::CLUSTER_BINDING_NAME].as_str())?;
         let is_wanted = wanted.contains(&(Key::new(text(&marks[keys::BINDING_NAMESPACE]), name), cluster.to_owned()));
         let goes = !is_wanted || meta["deletionTimestamp"].is_string();
@@ -41,7 +44,7 @@ pub async fn extra_copies(hub: &Client) -> Result<Vec<String>, Error> {
     Ok(extra.collect())
 }
 
-/// False if there was no take-over.
+/// Restores the objects that the take-over replaced. Returns false if there was no take-over.
 pub async fn undo(hub: &Client) -> Result<bool, Error> {
     if record::phase(hub).await?.is_none() {
         return record::erase(hub).await.map(|()| false);
@@ -61,7 +64,7 @@ pub async fn undo(hub: &Client) -> Result<bool, Error> {
             } else {
                 hub.replace(&resource, &key, "", &object).await
             };
-            // The API server writes the status of these by itself.
+            // Retry on a conflict: the API server itself updates the status of these objects.
             if !written.as_ref().is_err_and(convoy_runtime::Error::is_conflict) {
                 break written;
             }
@@ -71,11 +74,12 @@ pub async fn undo(hub: &Client) -> Result<bool, Error> {
     for (resource, _) in record::webhook_configurations() {
         delete(hub, &resource, &Key::new("", CONVOY)).await?;
     }
-    let (services, definitions) = (Resource::of::<APIService>(), Resource::of::<CustomResourceDefinition>());
+    let services = Resource::of::<APIService>();
+    let definitions = Resource::of::<CustomResourceDefinition>();
     for service in list(hub, &services, "", "").await?.iter().filter(|it| it["spec"]["service"]["name"] == CONVOY) {
         delete(hub, &services, &Key::in_json(service)).await?;
     }
-    // Clients would prefer these versions to Karmada's.
+    // Stop serving the versions that only Convoy has, because clients would prefer them to Karmada's.
     for mut crd in [crds::cluster(), crds::registry()] {
         if !read(hub, &definitions, &Key::in_json(&crd)).await?.is_null() {
             crd["spec"]["versions"][1]["served"] = false.into();

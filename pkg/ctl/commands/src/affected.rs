@@ -22,7 +22,8 @@ pub(crate) fn needed(dependency: DependentObjectReference) -> ResourceSelector {
 }
 
 impl Hub {
-    /// Adds those that the world lacks, and gives their ids. Of two versions of one object, the first is kept.
+    /// Adds the selected templates that the snapshot lacks, and returns their ids. If an object is selected at two API
+    /// versions, the first is kept.
     pub(crate) async fn read_templates(
         &self,
         selectors: &[ResourceSelector],
@@ -59,13 +60,15 @@ impl Hub {
     ) -> Result<Vec<Value>, Error> {
         let Some(resource) = self.catalog.resource(kind) else { return Ok(Vec::new()) };
         let name = &selectors[0].name;
-        // A field selector gives these characters a meaning.
+        // These characters are syntax in a field selector, so a name that contains one cannot be asked for by name.
         let is_one = selectors.iter().all(|other| other.name == *name) && !name.contains([',', '=', '\\']);
         let mut objects = self.list(resource, namespace, if is_one { name } else { "" }).await?;
         objects.retain(|object| {
             let id = TemplateId::of(object);
             let labels: Labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
-            let (api_version, namespace, name) = (&kind.api_version, &id.namespace, &id.name);
+            let api_version = &kind.api_version;
+            let namespace = &id.namespace;
+            let name = &id.name;
             let subject = Subject { api_version, kind: &id.kind, namespace, name, labels: &labels };
             selectors.iter().any(|selector| convoy_selector::rank(selector, &subject).is_some())
         });

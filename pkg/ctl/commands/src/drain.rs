@@ -14,7 +14,8 @@ use crate::hub::{bindings_in, failed, in_parallel, insert};
 use crate::{Error, Hub};
 
 impl Hub {
-    /// One round of a drain: says how everything in the cluster stands, and begins the departures that can begin.
+    /// Runs one round of a drain. Returns the state of each workload in the cluster, and starts the evictions that can
+    /// start.
     pub async fn drain(
         &self,
         planner: &Planner,
@@ -24,7 +25,10 @@ impl Hub {
         let mut world = self.federation(&BTreeSet::from([""])).await?;
         insert(&mut world, self.list(&Resource::of::<Work>(), &names::execution_namespace(cluster), "").await?)?;
         let found = departures(planner, &world, cluster, Timestamp::now());
-        let evicted = found.iter().filter(|_| !dry_run).filter_map(|(id, departure)| match departure {
+        if dry_run {
+            return Ok(found);
+        }
+        let evicted = found.iter().filter_map(|(id, departure)| match departure {
             Departure::Begin { binding, .. } => Some(self.evict(id, binding)),
             Departure::UnderWay(_) | Departure::Stuck(_) => None,
         });
@@ -32,9 +36,10 @@ impl Hub {
         Ok(found)
     }
 
-    /// A binding that has changed meanwhile is looked at again in the next round.
+    /// Writes a binding's eviction. A conflict is not an error, because the next round reads the binding again.
     async fn evict(&self, id: &TemplateId, binding: &ResourceBinding) -> Result<(), Error> {
-        let (meta, spec) = (&binding.metadata, &binding.spec);
+        let meta = &binding.metadata;
+        let spec = &binding.spec;
         let patch: Value = json!({
             "metadata": {"resourceVersion": meta.resource_version},
             "spec": {"clusters": spec.clusters, "gracefulEvictionTasks": spec.graceful_eviction_tasks},

@@ -17,8 +17,9 @@ pub struct Drift {
 }
 
 impl Hub {
-    /// Of one object, or else of a namespace, where the empty one stands for all and for cluster-scoped objects.
-    /// `None` if no policy there has drift reported.
+    /// Returns the drift of the template `only`, or else of all templates in `namespace`. An empty namespace means
+    /// every namespace and the cluster-scoped templates. Returns `None` if no policy there asks for drift to be
+    /// reported.
     pub async fn drift(&self, namespace: &str, only: Option<&TemplateId>) -> Result<Option<Vec<Drift>>, Error> {
         let mut world = HubSnapshot::default();
         if let Some(id) = only {
@@ -35,7 +36,8 @@ impl Hub {
         if world.bindings().values().all(|binding| binding.spec.on_drift == OnDrift::Repair) {
             return Ok(None);
         }
-        // A binding's status lags behind its Works, so one object is read whatever that says.
+        // A binding's status lags behind its Works. When one template was asked for, read its Works even if the binding
+        // does not show drift yet.
         let is_marked = |it: &ResourceBinding| {
             only.is_some() || it.status.as_ref().is_some_and(|it| it.conditions.is_true(DRIFTED))
         };

@@ -10,7 +10,8 @@ use crate::hub::failed;
 use crate::{Error, Hub};
 
 impl Hub {
-    /// An object whose namespace or CRD is yet to be created stays as it was written.
+    /// Replaces the object with the result of a server-side dry run. An object whose namespace or CRD does not exist
+    /// yet stays as it was written.
     pub(crate) async fn dry_run(&self, entry: &mut InputObject) -> Result<(), Error> {
         let Some(resource) = self.catalog.resource(&entry.kind()) else {
             let problem = format!("apiVersion: the hub does not serve {}; correct it, or add its CRD", entry.kind());
@@ -21,27 +22,29 @@ impl Hub {
             Ok(stored) => entry.object = stored,
             Err(error) if error.is_not_found() => {}
             Err(error) if matches!(error.code(), Some(400 | 422 | 500)) => {
-                // The server's message may quote the object.
+                // The server's message may quote the object, so it is not shown for a Secret.
                 let hidden = "the hub refuses it; `kubectl apply --dry-run=server` says why, and may show its values";
                 return Err(if entry.id.kind == "Secret" { entry.error(hidden) } else { entry.error(error) }.into());
             }
             Err(error) => return Err(failed(format!("make a dry run of {}", entry.id))(error)),
         }
         if live.is_none() {
-            // The uid of a dry run is not the one that the object will get, and ties depend on it.
+            // The uid from a dry run is not the one that the object will get, and the scheduler breaks ties by uid.
             entry.object["metadata"]["uid"] = Value::Null;
         }
         Ok(())
     }
 
-    /// Applies in the way that the object was applied before, since that decides which dropped fields go.
+    /// Uses client-side or server-side apply, whichever was used on the object before, because that decides which of
+    /// the fields that the manifest no longer has are removed.
     async fn apply(
         &self,
         resource: &Resource,
         entry: &InputObject,
         live: Option<&Value>,
     ) -> Result<Value, convoy_runtime::Error> {
-        let (mut wanted, live) = (entry.object.clone(), live.unwrap_or(&Value::Null));
+        let mut wanted = entry.object.clone();
+        let live = live.unwrap_or(&Value::Null);
         if let Some(Value::Object(meta)) = wanted.get_mut("metadata") {
             meta.retain(|key, _| {
                 !["creationTimestamp", "managedFields", "resourceVersion", "uid"].contains(&key.as_str())

@@ -1,4 +1,4 @@
-//! Reads objects from the hub into a world.
+//! Reads objects from the hub into a [`HubSnapshot`].
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -34,10 +34,11 @@ pub(crate) fn in_parallel<F: Future>(requests: impl IntoIterator<Item = F>) -> i
 }
 
 pub(crate) fn insert(world: &mut HubSnapshot, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
-    objects.into_iter().try_for_each(|object| {
+    for object in objects {
         let id = TemplateId::of(&object);
-        world.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })
-    })
+        world.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })?;
+    }
+    Ok(())
 }
 
 /// Returns the resource that holds the bindings of a namespace's templates, or of cluster-scoped ones if it is empty.
@@ -60,13 +61,14 @@ impl Hub {
         self.catalog.any_version(&id.group, &id.kind).map(|resource| resource.namespaced)
     }
 
-    /// Every cluster, and the policies, bindings and rollouts that bear on these namespaces. An empty name stands for
-    /// all.
+    /// Reads every Cluster, and the policies, bindings and rollouts that affect these namespaces. An empty name means
+    /// all namespaces.
     pub(crate) async fn federation(&self, namespaces: &BTreeSet<&str>) -> Result<HubSnapshot, Error> {
         let mut world = self.with_rules(namespaces, HubSnapshot::default()).await?;
-        insert(&mut world, self.list_twins::<ResourceBinding, ClusterResourceBinding>(namespaces).await?)?;
-        // A user with no right to them, and a hub that is still Karmada's, get the rest without.
-        match self.list_twins::<convoy_api::StagedRollout, convoy_api::ClusterStagedRollout>(namespaces).await {
+        insert(&mut world, self.list_both_scopes::<ResourceBinding, ClusterResourceBinding>(namespaces).await?)?;
+        // Continue without rollouts if the user may not list them, or if the hub is still Karmada's and lacks the
+        // kinds.
+        match self.list_both_scopes::<convoy_api::StagedRollout, convoy_api::ClusterStagedRollout>(namespaces).await {
             Err(Error::Request { cause, .. }) if matches!(cause.code(), Some(403 | 404)) => {}
             found => insert(&mut world, found?)?,
         }
@@ -79,14 +81,15 @@ impl Hub {
         namespaces: &BTreeSet<&str>,
         mut world: HubSnapshot,
     ) -> Result<HubSnapshot, Error> {
-        // Karmada's hubs have only the aggregated version.
+        // Prefer the version that the API server serves directly. A Karmada hub has only the aggregated Cluster
+        // endpoint.
         let clusters = [Resource::clusters(), Resource::of::<convoy_api::Cluster>()];
         let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.gvk()).is_some());
         let clusters = clusters.ok_or(Error::NotAHub)?;
         let (clusters, policies, overrides) = futures::try_join!(
             self.list(&clusters, "", ""),
-            self.list_twins::<PropagationPolicy, ClusterPropagationPolicy>(namespaces),
-            self.list_twins::<OverridePolicy, ClusterOverridePolicy>(namespaces),
+            self.list_both_scopes::<PropagationPolicy, ClusterPropagationPolicy>(namespaces),
+            self.list_both_scopes::<OverridePolicy, ClusterOverridePolicy>(namespaces),
         )?;
         insert(&mut world, clusters.into_iter().chain(policies).chain(overrides))?;
         self.note_served_kinds(&mut world);
@@ -94,15 +97,16 @@ impl Hub {
         Ok(world)
     }
 
-    /// The objects of a kind in these namespaces, and all of its cluster-scoped twin.
-    async fn list_twins<Namespaced: Listed, Twin: Listed>(
+    /// Lists a namespaced kind in these namespaces, and all objects of its cluster-scoped variant.
+    async fn list_both_scopes<Namespaced: Listed, ClusterScoped: Listed>(
         &self,
         namespaces: &BTreeSet<&str>,
     ) -> Result<Vec<Value>, Error> {
-        let (resource, twin) = (Resource::of::<Namespaced>(), Resource::of::<Twin>());
+        let resource = Resource::of::<Namespaced>();
+        let cluster_scoped = Resource::of::<ClusterScoped>();
         let distinct = namespaces.iter().filter(|namespace| namespace.is_empty() || !namespaces.contains(""));
         let mut lists: Vec<_> = distinct.map(|namespace| self.list(&resource, namespace, "")).collect();
-        lists.push(self.list(&twin, "", ""));
+        lists.push(self.list(&cluster_scoped, "", ""));
         in_parallel(lists).try_concat().await
     }
 
@@ -124,12 +128,17 @@ impl Hub {
         let selectors = world.policies().flat_map(|policy| &policy.spec.resource_selectors);
         let kinds: BTreeSet<_> =
             selectors.map(|selector| GroupVersionKind::new(&selector.api_version, &selector.kind)).collect();
-        kinds.into_iter().filter(|kind| self.catalog.resource(kind).is_some()).for_each(|kind| world.serve(kind));
+        for kind in kinds {
+            if self.catalog.resource(&kind).is_some() {
+                world.serve(kind);
+            }
+        }
     }
 
     pub(crate) async fn read_works(&self, templates: &[TemplateId], world: &mut HubSnapshot) -> Result<(), Error> {
         let works = Resource::of::<Work>();
-        // A name alone would make the server read the Works of every namespace.
+        // Give each Work's namespace too. Selecting by name alone would make the server read the Works of every
+        // namespace.
         let keys_of = |id: &TemplateId| {
             let name = names::work(&id.kind, &id.namespace, &id.name);
             world.places_of(id).into_iter().map(move |cluster| Key::new(&names::execution_namespace(cluster), &name))

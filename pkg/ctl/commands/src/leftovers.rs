@@ -1,4 +1,4 @@
-//! A member's leftovers, read and deleted with the caller's own rights there.
+//! Reads and deletes the objects that Convoy has kept in a member, with the caller's own RBAC permissions there.
 
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl Hub {
 }
 
 impl MemberLeftovers {
-    /// `config` leads to the member itself.
+    /// Connects directly to the member. `config` is the member's kubeconfig, not the hub's.
     pub async fn connect(config: &kube::Config, cluster: &str) -> Result<Self, Error> {
         let client = Client::new(config, &ClientOptions::default()).map_err(failed(cluster, "set up a client"))?;
         let catalog = Discovery::new(&client).refresh().await.map_err(failed(cluster, "discover the APIs"))?;

@@ -1,5 +1,12 @@
-//! A live hub, as the command line sees it. Previews and diagnoses store nothing there; only [`Hub::release`],
-//! [`Hub::drain`] and [`Hub::request_rollout_action`] do. [`MemberLeftovers`] reads and deletes in a member.
+//! The logic of the `convoyctl` commands that work with a running federation. Their flags are in `cmd/convoyctl`, and
+//! joining, installing and taking over a hub are in `pkg/admin`.
+//!
+//! [`Hub`] reads the hub for `plan`, `why`, `diff` and the checks before a take-over, none of which stores anything.
+//! Its only methods that write are [`Hub::release`], [`Hub::drain`] and [`Hub::request_rollout_action`].
+//! [`MemberLeftovers`] reads and deletes the objects that Convoy has kept in a member.
+//!
+//! [`get`] reads from the hub and its members for `get` and `top`, and runs kubectl against them. [`printers`] formats
+//! the results. [`promote`] generates policies for `apply` and `promote`, and [`doctor`] checks a federation's health.
 
 mod affected;
 pub mod doctor;
@@ -35,7 +42,9 @@ pub enum Error {
     NoSuchLeftover { cluster: String, name: String },
     #[error("{name:?} could be {}; write KIND/NAME, with --namespace", candidates.join(" or "))]
     AmbiguousLeftover { name: String, candidates: Vec<String> },
-    #[error("the server has no Cluster API, so it is not a hub; check --kubeconfig and --karmada-context")]
+    #[error(
+        "the server has no aggregated Cluster endpoint, so it is not a hub; check --kubeconfig and --karmada-context"
+    )]
     NotAHub,
     #[error("the hub has no resource type {0:?}; `kubectl api-resources` lists them")]
     UnknownKind(String),

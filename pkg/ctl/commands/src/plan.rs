@@ -1,4 +1,4 @@
-//! A preview of files laid over the hub's objects.
+//! `convoyctl plan`: previews what applying a set of files to the hub would do.
 
 use std::collections::BTreeSet;
 
@@ -18,10 +18,12 @@ impl Hub {
     pub async fn plan(&self, planner: &Planner, mut input: Input, options: &Options) -> Result<Preview, Error> {
         let given: BTreeSet<_> = input.objects.iter().map(|entry| entry.id.clone()).collect();
         let mut templates: Vec<_> = given.iter().filter(|id| Role::of(id) == Role::Template).cloned().collect();
-        // A cluster-scoped template bears on no namespace, but a cluster-scoped policy on all.
+        // A cluster-scoped template affects no namespace, but a cluster-scoped policy affects all of them.
         let reaching = given.iter().filter(|id| !id.namespace.is_empty() || Role::of(id) != Role::Template);
         let mut namespaces: BTreeSet<_> = reaching.map(|id| id.namespace.as_str()).collect();
-        namespaces.extend(options.without.first().map(|_| ""));
+        if !options.without.is_empty() {
+            namespaces.insert("");
+        }
         let mut world = self.federation(&namespaces).await?;
 
         let dry_runs = input.objects.iter_mut().filter(|entry| Role::of(&entry.id) == Role::Template);
@@ -37,7 +39,8 @@ impl Hub {
         let hit = world.bindings().values().filter(|binding| convoy_planner::targets(binding).keys().any(is_hit));
         selectors.extend(hit.map(|binding| naming(&binding.spec.resource)));
         templates.extend(self.read_templates(&selectors, &mut world).await?);
-        // A workload at zero replicas keeps its dependencies where its Works are, which its binding does not say.
+        // A workload with zero replicas keeps its dependencies in the clusters that have its Works. Its binding names
+        // no clusters, so the Works must be read.
         let resting = world.bindings().iter().filter(|(_, it)| it.spec.propagate_deps && it.spec.clusters.is_empty());
         templates.extend(resting.map(|(id, _)| id.clone()));
         loop {
@@ -53,7 +56,7 @@ impl Hub {
     }
 }
 
-/// Selectors for all that the `given` policies and bindings, as the world has them, may bear on.
+/// Returns selectors for every template that the `given` policies and bindings may affect, as the snapshot has them.
 fn reach(world: &HubSnapshot, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
     let is_given = |group: &str, kind: &str, meta: &ObjectMeta| {
         let kind = if meta.namespace().is_empty() { format!("Cluster{kind}") } else { kind.to_owned() };
@@ -73,7 +76,9 @@ fn reach(world: &HubSnapshot, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelec
     let mut whole_namespaces = BTreeSet::new();
     for policy in overrides {
         selectors.extend(policy.spec.resource_selectors.iter().map(|selector| within(&policy.metadata, selector)));
-        whole_namespaces.extend(policy.spec.resource_selectors.is_empty().then(|| policy.metadata.namespace()));
+        if policy.spec.resource_selectors.is_empty() {
+            whole_namespaces.insert(policy.metadata.namespace());
+        }
     }
     let is_everything = whole_namespaces.contains("");
     for (id, binding) in world.bindings() {

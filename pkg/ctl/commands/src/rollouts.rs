@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use crate::hub::{bindings_in, failed};
 use crate::{Error, Hub};
 
-/// The status changes often while a rollout is under way, and each change makes a write from before it conflict.
+/// How often to try an update. The status changes often during a rollout, and each change can cause a conflict.
 const TRIES: usize = 10;
 
-/// A rollout, as far as one look can tell.
+/// The state of a rollout at the time that it was read.
 pub struct Progress {
     pub status: RolloutStatus,
     /// The hub has yet to act on an edit or a request.
@@ -25,7 +25,7 @@ fn rollouts_in(namespace: &str) -> Resource {
 }
 
 impl Hub {
-    /// The object of that resource which has the name of the template's binding.
+    /// Reads the object of `resource` that has the same name as the template's binding, such as its rollout.
     pub(crate) async fn companion<T: DeserializeOwned>(
         &self,
         resource: &Resource,
@@ -59,22 +59,19 @@ impl Hub {
         Ok(Progress { is_stale: is_edited || is_asked, ailing: reports.map(ailing), status })
     }
 
-    /// Gives a sentence that says what was asked.
-    pub async fn request_rollout_action(
-        &self,
-        id: &TemplateId,
-        mut request_rollout_action: RolloutAction,
-    ) -> Result<String, Error> {
+    /// Writes the action into the rollout's spec, and returns a sentence that describes it.
+    pub async fn request_rollout_action(&self, id: &TemplateId, mut action: RolloutAction) -> Result<String, Error> {
         let mut tries = 1;
         loop {
             let (mut rollout, status) = self.rollout(id).await?;
-            // A later try must not approve an edit that arrived meanwhile.
-            if let RolloutAction::Approve { revision, .. } = &mut request_rollout_action {
+            // Fix the revision on the first try, so that a retry cannot approve an edit that arrived in between.
+            if let RolloutAction::Approve { revision, .. } = &mut action {
                 revision.get_or_insert(status.revision);
             }
             let said;
-            (rollout.spec, said) = convoy_rollout::wished(&rollout.spec, &status, &request_rollout_action)?;
-            let (resource, key) = (rollouts_in(rollout.metadata.namespace()), Key::of(&rollout.metadata));
+            (rollout.spec, said) = convoy_rollout::wished(&rollout.spec, &status, &action)?;
+            let resource = rollouts_in(rollout.metadata.namespace());
+            let key = Key::of(&rollout.metadata);
             match self.client.replace(&resource, &key, "", &rollout).await {
                 Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
                 written => return written.map(|_| said).map_err(failed(format!("update the rollout of {id}"))),

@@ -36,7 +36,8 @@ impl Hub {
             .iter()
             .filter(|it| text(&it["spec"]["group"]).ends_with(".karmada.io"))
         {
-            let (name, spec) = (text(&live["metadata"]["name"]), &live["spec"]);
+            let name = text(&live["metadata"]["name"]);
+            let spec = &live["spec"];
             // Karmada has no CRDs in these groups, so an earlier take-over left them.
             if ["cluster.karmada.io", "search.karmada.io"].contains(&text(&spec["group"])) {
                 continue;
@@ -46,7 +47,9 @@ impl Hub {
             };
             let Some(crd) = own.iter().find(|crd| crd["metadata"]["name"] == name) else {
                 let count = self.list(served, "", "").await?.len();
-                found.extend((count > 0).then(|| format!("the kind {name}, of which there are {count}")));
+                if count > 0 {
+                    found.push(format!("the kind {name}, of which there are {count}"));
+                }
                 continue;
             };
             let stored = text(&crd["spec"]["versions"][0]["name"]);

@@ -19,7 +19,8 @@ impl Hub {
         if Role::of(&id) == Role::Template { Ok(id) } else { Err(Error::NotATemplate(id.to_string())) }
     }
 
-    /// A caller that watches the bindings and rollouts gives them as `known`, and they are not listed again.
+    /// Diagnoses one template. A caller that already watches the bindings and rollouts passes them as `known`, so that
+    /// they are not listed again.
     pub async fn why(
         &self,
         planner: &Planner,
@@ -38,7 +39,8 @@ impl Hub {
         let template = self.get(sent_as.unwrap_or(named), &id).await?;
         let is_claimed = binding.as_ref().is_some_and(|binding| convoy_policy::Claim::on(&binding.metadata).is_some());
         if !is_claimed && template.is_some() {
-            // A policy in the wrong namespace is a common cause. A user with no right to look there still gets the rest.
+            // A policy in the wrong namespace is a common cause, so list the policies of all namespaces. A user without
+            // RBAC permission to do that still gets the rest of the diagnosis.
             match self.list(&Resource::of::<PropagationPolicy>(), "", "").await {
                 Err(Error::Request { cause, .. }) if cause.code() == Some(403) => {}
                 elsewhere => insert(&mut world, elsewhere?)?,

@@ -12,15 +12,17 @@ pub(crate) fn names(cluster: &Cluster) -> String {
 
 pub(crate) fn rows(clusters: &[Arc<Cluster>], bindings: &[Arc<ResourceBinding>]) -> Vec<Value> {
     let mut placed = HashMap::<&str, usize>::new();
-    bindings
-        .iter()
-        .flat_map(|binding| convoy_planner::targets(binding).into_keys())
-        .for_each(|name| *placed.entry(name).or_default() += 1);
+    for binding in bindings {
+        for name in convoy_planner::targets(binding).into_keys() {
+            *placed.entry(name).or_default() += 1;
+        }
+    }
     clusters.iter().map(|cluster| row(cluster, placed.get(cluster.metadata.name()).copied().unwrap_or(0))).collect()
 }
 
 fn row(cluster: &Cluster, placed: usize) -> Value {
-    let (spec, status) = (&cluster.spec, cluster.status.as_ref());
+    let spec = &cluster.spec;
+    let status = cluster.status.as_ref();
     let summary = status.and_then(|status| status.resource_summary.clone()).unwrap_or_default();
     let usage = |name: &str| {
         let millis = |list: &ResourceList| list.get(name).map_or(0, |quantity| quantity.millis());

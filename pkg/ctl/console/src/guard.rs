@@ -16,7 +16,8 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 
 fn refusal(request: &Request, token: &str) -> Option<(StatusCode, &'static str)> {
     let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    // A site can make its own name lead to loopback. The port may differ, behind a tunnel.
+    // Guards against DNS rebinding, in which a site makes its own name resolve to loopback. The port is not checked,
+    // because it may differ behind a tunnel.
     if !matches!(text(header::HOST).split(':').next(), Some("127.0.0.1" | "localhost")) {
         return Some((StatusCode::FORBIDDEN, "Open the console at 127.0.0.1 or localhost."));
     }

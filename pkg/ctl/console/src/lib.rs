@@ -53,7 +53,8 @@ impl Console {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|cause| Error::Listen { port, cause })?;
         let address = listener.local_addr().map_err(|cause| Error::Listen { port, cause })?;
-        let (picture, token) = (Picture::new(&config, namespace)?, uuid::Uuid::new_v4().simple().to_string());
+        let picture = Picture::new(&config, namespace)?;
+        let token = uuid::Uuid::new_v4().simple().to_string();
         Ok(Self { listener, shared: Arc::new(Shared { config, hub, planner, picture, address, token }) })
     }
 

@@ -8,7 +8,8 @@ use convoy_runtime::{Cached, Client, ClientOptions, Error, Key, Resource, Store}
 use serde::Serialize;
 use tokio::sync::watch;
 
-/// A watch retries in silence, and a hung one looks like a quiet one. So each list is also tried this often.
+/// A watch retries without reporting errors, and one that hangs looks like one with no changes. To notice that the data
+/// is stale, each resource is also listed this often.
 const PROBE_PERIOD: Duration = Duration::from_secs(3);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -17,7 +18,7 @@ pub(crate) struct Picture {
     pub clusters: Feed<Cluster>,
     pub bindings: Feed<ResourceBinding>,
     pub rollouts: Feed<StagedRollout>,
-    /// Rises with each change.
+    /// A counter that is incremented on each change.
     pub version: watch::Sender<u64>,
     prober: Client,
 }
@@ -36,18 +37,19 @@ pub(crate) struct Freshness {
 }
 
 impl<T: Cached> Feed<T> {
-    /// Within one namespace, the cluster-scoped `twin` is left out.
+    /// Watches a resource and its cluster-scoped variant. The variant is left out if the console shows only one
+    /// namespace.
     fn new(
         client: &Client,
         resource: Resource,
-        twin: Option<Resource>,
+        cluster_scoped: Option<Resource>,
         namespace: &str,
         version: &watch::Sender<u64>,
     ) -> Self {
-        let twin = twin.filter(|_| namespace.is_empty());
-        let collections = twin.iter().chain([&resource]).map(|it| it.collection(namespace)).collect();
-        let store = match twin {
-            Some(twin) => Store::for_both_scopes(client, resource, twin),
+        let cluster_scoped = if namespace.is_empty() { cluster_scoped } else { None };
+        let collections = cluster_scoped.iter().chain([&resource]).map(|it| it.collection(namespace)).collect();
+        let store = match cluster_scoped {
+            Some(cluster_scoped) => Store::for_both_scopes(client, resource, cluster_scoped),
             None => Store::filtered(client, resource, Key::new(namespace, "")),
         };
         let version = version.clone();
@@ -60,7 +62,8 @@ impl<T: Cached> Feed<T> {
     }
 
     async fn follow(&self, picture: &Picture) {
-        let (_watch, changed) = (self.store.watch(), || picture.version.send_modify(|version| *version += 1));
+        let _watch = self.store.watch();
+        let changed = || picture.version.send_modify(|version| *version += 1);
         let loading = async {
             self.store.wait_for_sync().await;
             changed();
@@ -95,7 +98,8 @@ fn explain(error: &Error) -> String {
 
 impl Picture {
     pub fn new(config: &kube::Config, namespace: &str) -> Result<Arc<Self>, Error> {
-        let (client, version) = (&Client::new(config, &ClientOptions::default())?, watch::Sender::new(1));
+        let client = &Client::new(config, &ClientOptions::default())?;
+        let version = watch::Sender::new(1);
         Ok(Arc::new(Self {
             namespace: namespace.to_owned(),
             clusters: Feed::new(client, Resource::clusters(), None, "", &version),

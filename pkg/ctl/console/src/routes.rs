@@ -50,12 +50,13 @@ async fn view(State(shared): State<Arc<Shared>>, Query(asked): Query<Asked>) -> 
 }
 
 async fn why(State(shared): State<Arc<Shared>>, Query(id): Query<TemplateId>) -> Answer {
-    let (mut bindings, rollouts) = (shared.picture.bindings.store.all(), shared.picture.rollouts.store.all());
+    let mut bindings = shared.picture.bindings.store.all();
+    let rollouts = shared.picture.rollouts.store.all();
     bindings.retain(|binding| binding.metadata.namespace() == id.namespace);
     let rollout =
         rollouts.iter().find(|rollout| TemplateId::from(&rollout.spec.resource) == id).map(|it| views::rollout(it));
     let known = shared.picture.bindings.store.is_loaded().then(|| HubSnapshot::of(bindings, rollouts));
-    // Its kind may be newer than the console.
+    // The object's kind may have been installed after the console started. If it is unknown, run discovery again.
     let is_known = shared.hub.is_namespaced(&id).is_some();
     let fresh =
         if is_known { None } else { Some(Hub::connect(&shared.config).await.map_err(|error| refusal(&error))?) };
@@ -63,7 +64,7 @@ async fn why(State(shared): State<Arc<Shared>>, Query(id): Query<TemplateId>) ->
     Ok(Json(json!({"diagnosis": diagnosis.map_err(|error| refusal(&error))?, "rollout": rollout})))
 }
 
-/// It names what the user was looking at, so that a newer revision is not approved unseen.
+/// An approval names the stage and revision that the user was looking at, so that a newer one is not approved unseen.
 #[derive(Deserialize)]
 struct Approval {
     id: TemplateId,

@@ -12,7 +12,7 @@ use crate::picture::Picture;
 use crate::{fleet, workloads};
 
 const PAGE_ROWS: usize = 50;
-/// Up to this many, every cluster has a column. Beyond, only those of the rows shown.
+/// With up to this many clusters, every cluster has a column. With more, only the clusters of the rows shown have one.
 const FEW_CLUSTERS: usize = 12;
 
 #[derive(Default, Deserialize)]
@@ -41,14 +41,16 @@ enum List {
 }
 
 impl Asked {
-    /// Keeps the rows of the page asked for, and says where that stands among all.
+    /// Filters the rows and keeps those of the requested page. Returns the counts that the page's navigation needs.
     fn narrow<T>(&self, rows: &mut Vec<T>, names: impl Fn(&T) -> String, is_troubled: impl Fn(&T) -> bool) -> Value {
-        let (all, filter) = (rows.len(), self.filter.to_lowercase());
+        let all = rows.len();
+        let filter = self.filter.to_lowercase();
         let has_words = |names: String| filter.split_whitespace().all(|word| names.contains(word));
         rows.retain(|row| {
             (!self.troubled || is_troubled(row)) && (filter.is_empty() || has_words(names(row).to_lowercase()))
         });
-        let (matched, last) = (rows.len(), rows.len().saturating_sub(1) / PAGE_ROWS);
+        let matched = rows.len();
+        let last = rows.len().saturating_sub(1) / PAGE_ROWS;
         let first = self.page.min(last) * PAGE_ROWS;
         *rows = rows.drain(first..).take(PAGE_ROWS).collect();
         json!({"all": all, "matched": matched, "page": self.page.min(last), "lastPage": last, "first": first + 1, "last": first + rows.len()})
@@ -84,10 +86,11 @@ pub(crate) fn rollout(rollout: &StagedRollout) -> Value {
 }
 
 pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
-    // Read first, so that a change made meanwhile is asked for again.
+    // Read the version before the data. If a change arrives in between, the browser sees an old version and asks again.
     let version = *picture.version.borrow();
-    let (mut clusters, mut bindings, mut rollouts) =
-        (picture.clusters.store.all(), picture.bindings.store.all(), picture.rollouts.store.all());
+    let mut clusters = picture.clusters.store.all();
+    let mut bindings = picture.bindings.store.all();
+    let mut rollouts = picture.rollouts.store.all();
     clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     rollouts.retain(|rollout| rollout.status.is_some());
     let count =
@@ -108,7 +111,9 @@ pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
         List::Workloads => {
             bindings.sort_unstable_by(|a, b| order(&a.spec.resource).cmp(&order(&b.spec.resource)));
             let paging = asked.narrow(&mut bindings, |it| title(&it.spec.resource), |it| workloads::is_troubled(it));
-            columns.extend(clusters.iter().filter(|_| clusters.len() <= FEW_CLUSTERS).map(|it| it.metadata.name()));
+            if clusters.len() <= FEW_CLUSTERS {
+                columns.extend(clusters.iter().map(|it| it.metadata.name()));
+            }
             columns.extend(bindings.iter().flat_map(|binding| workloads::clusters_of(binding)));
             (paging, bindings.iter().map(|it| workloads::row(it)).collect(), picture.bindings.freshness())
         }
@@ -117,8 +122,8 @@ pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
             bindings.sort_unstable_by(|a, b| order(&a.spec.resource).cmp(&order(&b.spec.resource)));
             let paging = asked.narrow(&mut bindings, |it| title(&it.spec.resource), |it| has_stalled(it));
             let row = |it: &ResourceBinding| {
-                let (id, held) =
-                    (TemplateId::from(&it.spec.resource), it.status.as_ref().map(|status| &status.held_copies));
+                let id = TemplateId::from(&it.spec.resource);
+                let held = it.status.as_ref().map(|status| &status.held_copies);
                 json!({"id": id, "targets": it.spec.clusters, "held": held, "hasStalled": has_stalled(it)})
             };
             (paging, bindings.iter().map(|it| row(it)).collect(), picture.bindings.freshness())

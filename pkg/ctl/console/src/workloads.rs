@@ -14,7 +14,7 @@ fn reports(binding: &ResourceBinding) -> &[AggregatedStatusItem] {
     binding.status.as_ref().map_or(&[], |status| &status.aggregated_status)
 }
 
-/// What is wrong with it as a whole.
+/// Returns the message of a problem with the workload as a whole, as opposed to one in a single cluster.
 fn problem(binding: &ResourceBinding) -> Option<&str> {
     let conditions = &binding.status.as_ref()?.conditions;
     let bad = [(INTERPRETED, false), (SCHEDULED, false), (MOVE_STALLED, true), (DRIFTED, true)];
@@ -33,7 +33,8 @@ pub(crate) fn clusters_of(binding: &ResourceBinding) -> impl Iterator<Item = &st
 }
 
 pub(crate) fn row(binding: &ResourceBinding) -> Value {
-    let (kind, wanted) = (&binding.spec.resource, targets(binding));
+    let kind = &binding.spec.resource;
+    let wanted = targets(binding);
     let cell = |name: &str| {
         let report = reports(binding).iter().find(|report| report.cluster_name == name);
         let held = binding.status.iter().flat_map(|status| &status.held_copies).find(|copy| copy.cluster_name == name);

@@ -9,13 +9,16 @@ use crate::state::{ConvoyPorts, HUB, Plane, State};
 
 pub const CONVOY_HUB: &str = "convoy-hub";
 
-/// No workload controllers, which would run the templates on the hub.
+/// The kube-controller-manager controllers for the hub. Workload controllers are left out, because they would create
+/// pods on the hub for the templates.
 const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,ttl-after-finished,\
     bootstrapsigner,tokencleaner,csrcleaner,csrsigning,clusterrole-aggregation";
-/// Simulated nodes send no heartbeats, which spares an idle machine, so nothing may check for them.
+/// Simulated nodes send no heartbeats, to save CPU on an idle machine. The node lifecycle controller is therefore off,
+/// or it would mark them as unreachable.
 const MEMBER_CONTROLLERS: &str = "*,-nodelifecycle";
 const BARE_CONTROLLERS: &str = "serviceaccount-token,namespace,garbagecollector";
-/// The defaults of 20 and 50 requests a second would be the limit of every measurement.
+/// Raises the client rate limits. The defaults of 20 and 50 requests a second would be the bottleneck of every
+/// benchmark.
 const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=1000", "--kube-api-burst=2000"];
 
 #[derive(Clone, Debug)]
@@ -64,7 +67,8 @@ impl Commands<'_> {
             .collect()
     }
 
-    /// Unlike a loopback port, a socket is closed to other users without TLS, which would add half to the start-up.
+    /// etcd listens on Unix sockets, which other users of the machine cannot open. A loopback port would need TLS for
+    /// that, which would make start-up take half as long again.
     pub fn etcd(self, plane: &Plane) -> Command {
         let sockets = ["etcd", "etcd-peer"].map(|role| socket(plane, role));
         let [clients, peers] = sockets.each_ref().map(|socket| format!("unix://{socket}"));
@@ -82,7 +86,7 @@ impl Commands<'_> {
 
     pub fn api_server(self, plane: &Plane) -> Command {
         let pki = |file| self.directory.pki(&plane.name, file);
-        // Each of these plugins waits on a controller that does not run there.
+        // Each of these admission plugins depends on a controller that does not run in that control plane.
         let disabled =
             if plane.name == HUB { "StorageObjectInUseProtection,ServiceAccount" } else { "TaintNodesByCondition" };
         let server = Command::new(format!("{}-apiserver", plane.name), Program::ApiServer, &[plane.api_port]);
@@ -99,7 +103,8 @@ impl Commands<'_> {
             .flag("service-account-issuer", "https://kubernetes.default.svc")
             .flag("service-cluster-ip-range", "10.96.0.0/12")
             .flag("disable-admission-plugins", disabled)
-            // With it, Kubernetes 1.34 on conda-forge's etcd 3.4 fails every watch that names no resource version.
+            // With WatchList on, Kubernetes 1.34 on conda-forge's etcd 3.4 fails every watch that names no resource
+            // version.
             .flag("feature-gates", "WatchList=false")
             .args(["--authorization-mode=RBAC", "--allow-privileged", "--enable-bootstrap-token-auth"])
             .flag("proxy-client-cert-file", pki("front-proxy.crt"))
@@ -131,7 +136,7 @@ impl Commands<'_> {
             .flag("root-ca-file", pki("ca.crt"))
             .flag("cluster-signing-cert-file", pki("ca.crt"))
             .flag("cluster-signing-key-file", pki("ca.key"))
-            // Its default is under /usr, and it creates the directory.
+            // The controller manager creates this directory, and the default is under /usr.
             .flag("flex-volume-plugin-dir", self.directory.data().join("volume-plugins"));
         [manager].into_iter().chain(scheduler).collect()
     }

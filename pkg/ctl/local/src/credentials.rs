@@ -31,7 +31,7 @@ pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
         write_private(&path(&format!("{stem}.key")), &credential.key_pem)?;
         write_private(&path(&format!("{stem}.crt")), &credential.cert_pem)
     };
-    // The authority is saved last, so it stands for the whole set.
+    // The CA certificate is saved last, so if it exists the whole set is complete.
     if !path("ca.crt").exists() {
         create_private_folder(&path(""))?;
         let authority = |purpose: &str| Authority::generate(&format!("{}-{purpose}", plane.name), LIFETIME);
@@ -54,7 +54,8 @@ pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
         let login = format!("{{client-certificate-data: {cert}, client-key-data: {key}}}");
         write_private(&file, &kubeconfig(plane, &ca, &login))?;
     }
-    // An API server verifies a client certificate again for every request, which is a quarter of its work in a burst.
+    // `convoy hub` logs in with a token. An API server verifies a client certificate again for every request, which is
+    // a quarter of its work in a burst.
     if plane.name == HUB && !path(TOKENS).exists() {
         let token = uuid::Uuid::new_v4();
         write_private(&path(CONVOY_KUBECONFIG), &kubeconfig(plane, &ca, &format!("{{token: \"{token}\"}}")))?;
@@ -63,7 +64,7 @@ pub fn ensure(directory: &Directory, plane: &Plane) -> Result<(), Error> {
     Ok(())
 }
 
-/// How to reach a plane, whatever has become of the administrator's kubeconfig.
+/// Loads the control plane's own kubeconfig, which still works if the user has edited or deleted the administrator's.
 pub async fn config(directory: &Directory, plane: &str) -> Result<kube::Config, Error> {
     Ok(convoy_kubeconfig::load(Some(&directory.pki(plane, CONTROL_PLANE_KUBECONFIG)), None).await?)
 }

@@ -16,7 +16,7 @@ const STATE: &str = "federation.json";
 const PIDS: &str = "pids.json";
 const FOLDERS: [&str; 3] = ["data", "logs", "pki"];
 const TAIL_LINES: usize = 12;
-/// etcd puts whole stack traces on one line.
+/// Log lines are cut to this width, because etcd puts whole stack traces on one line.
 const TAIL_WIDTH: usize = 300;
 const TAIL_BYTES: u64 = 16 << 10;
 
@@ -53,7 +53,7 @@ impl Directory {
         self.0.join("pki").join(plane).join(file)
     }
 
-    /// Holds the stores, and is the working directory of every process.
+    /// The directory that holds etcd's data. It is also the working directory of every process.
     pub(crate) fn data(&self) -> PathBuf {
         self.0.join("data")
     }
@@ -72,7 +72,7 @@ impl Directory {
         FOLDERS.iter().try_for_each(|folder| create_private_folder(&self.0.join(folder)))
     }
 
-    /// Held until the returned file is dropped, or its process ends.
+    /// Locks the directory until the returned file is dropped, or this process ends.
     pub(crate) fn lock(&self) -> Result<File, Error> {
         let handle = File::open(&self.0).map_err(Error::file(&self.0))?;
         match handle.try_lock() {
@@ -134,7 +134,7 @@ impl Directory {
 
     pub(crate) fn remove_if_empty(&self) -> Result<(), Error> {
         match fs::remove_dir(&self.0) {
-            // Busy is what a mount point answers.
+            // Removing a directory that is a mount point fails with `ResourceBusy`.
             Err(cause) if matches!(cause.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::ResourceBusy) => Ok(()),
             result => result.map_err(Error::file(&self.0)),
         }
@@ -143,7 +143,8 @@ impl Directory {
     /// The last lines of a process's log, indented.
     pub(crate) fn log_tail(&self, process: &str) -> String {
         let read = || {
-            let (mut log, mut bytes) = (File::open(self.log(process))?, Vec::new());
+            let mut log = File::open(self.log(process))?;
+            let mut bytes = Vec::new();
             log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
             log.read_to_end(&mut bytes)?;
             io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())

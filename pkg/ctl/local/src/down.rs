@@ -19,7 +19,8 @@ pub async fn down(directory: &Directory, purge: bool) -> Result<(), Error> {
     let mut pids = directory.pids()?;
     let hub = pids.remove_entry(CONVOY_HUB).into_iter().collect();
     let (stores, stateless) = pids.into_iter().partition(|(name, _)| name.ends_with("-etcd"));
-    // An API server would spend up to a minute on its watches, and has nothing to save.
+    // API servers get no grace period. They have nothing to save, and would spend up to a minute draining their
+    // watches.
     let stages: [(Pids, _); 3] = [(hub, HUB_GRACE), (stateless, Duration::ZERO), (stores, ETCD_GRACE)];
     for (stage, grace) in stages {
         try_join_all(stage.iter().map(|(name, &pid)| process::end(directory, name, pid, grace))).await?;

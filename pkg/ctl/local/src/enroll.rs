@@ -1,4 +1,4 @@
-//! Joins or registers the members that never were.
+//! Joins or registers the members that have never been part of the federation.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub async fn enroll<'a>(
     hub: &Client,
     progress: Progress<'_>,
 ) -> Result<Vec<&'a Plane>, Error> {
-    let clusters = until("the Cluster API", async || readiness::clusters(hub).await).await?;
+    let clusters = until("the aggregated Cluster endpoint", async || readiness::clusters(hub).await).await?;
     let stored = |member: &Plane| clusters.iter().find(|cluster| cluster.metadata.name() == member.name);
     // A run that was killed may have joined a member without recording it.
     let is_new = |member: &&Plane| !state.enrolled.contains(&member.name) && stored(member).is_none();
@@ -43,8 +43,8 @@ pub async fn enroll<'a>(
         open_proxy(hub).await.map_err(Error::request("let the administrator use the proxy"))?;
     }
     try_join_all(wanting.into_iter().map(async |member| {
-        let (hub, config) =
-            (credentials::config(directory, HUB).await?, credentials::config(directory, &member.name).await?);
+        let hub = credentials::config(directory, HUB).await?;
+        let config = credentials::config(directory, &member.name).await?;
         let failed = |cause| Error::Join { member: member.name.clone(), cause };
         if !pulled.contains(&member) {
             return Join::new(&member.name).run(hub, config).await.map_err(failed);
@@ -58,7 +58,8 @@ pub async fn enroll<'a>(
 }
 
 async fn register(name: &str, hub: Config, member: Config) -> Result<String, convoy_join::Error> {
-    let (address, tokens) = (hub.cluster_url.to_string(), Tokens::new(hub)?);
+    let address = hub.cluster_url.to_string();
+    let tokens = Tokens::new(hub)?;
     let (token, pins) =
         tokens.create(&NewToken { replaces: Some(name.to_owned()), ..NewToken::lasting(PATIENCE) }).await?;
     let bootstrap = Bootstrap {
@@ -74,10 +75,12 @@ async fn register(name: &str, hub: Config, member: Config) -> Result<String, con
     tokens.delete(&bootstrap.token.id).await.map(|_| login)
 }
 
-/// A member lets the hub act only for users that a binding names.
+/// Grants the local users access to the cluster proxy. A member lets the hub impersonate only the users that a binding
+/// on the hub names.
 async fn open_proxy(hub: &Client) -> Result<(), kube::Error> {
-    let (name, group, params) =
-        ("cluster-proxy-admin", "rbac.authorization.k8s.io", PatchParams::apply("convoyctl").force());
+    let name = "cluster-proxy-admin";
+    let group = "rbac.authorization.k8s.io";
+    let params = PatchParams::apply("convoyctl").force();
     let rules = json!([{"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "verbs": ["*"]}]);
     let role =
         json!({"apiVersion": format!("{group}/v1"), "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});

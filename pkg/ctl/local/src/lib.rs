@@ -31,5 +31,5 @@ pub use state::{MAX_MEMBERS, ShapeRequest};
 pub use status::{MemberHealth, MemberStatus, ProcessStatus, Status, status};
 pub use up::{Up, up};
 
-/// Is told, in a few words, of each step that a long operation begins.
+/// A callback that receives a short description of each step that a long operation begins.
 pub type Progress<'a> = &'a dyn Fn(&str);

@@ -9,7 +9,8 @@ pub const BLOCK: u16 = 40;
 /// Below the range from which the kernel picks the ports of outgoing connections.
 const BLOCKS: std::ops::Range<u16> = 20_000..32_000;
 
-/// A block of free ports. While this lives it listens on the block's lowest port, which warns others off.
+/// A block of free ports. Until it is dropped, it listens on the block's lowest port, so that another federation that
+/// is starting at the same time picks a different block.
 pub struct Reservation {
     pub first_free: u16,
     _marker: TcpListener,

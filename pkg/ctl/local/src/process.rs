@@ -23,14 +23,15 @@ const POLL: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {
     Running,
-    /// By SIGSTOP.
+    /// The process was stopped with SIGSTOP.
     Paused,
     Down,
 }
 
 /// Starts a command in a process group of its own, which the terminal's signals do not reach.
 pub fn spawn(directory: &Directory, command: &Command) -> Result<Child, Error> {
-    let (program, path) = (command.program.find()?, directory.log(&command.name));
+    let program = command.program.find()?;
+    let path = directory.log(&command.name);
     let log = || OpenOptions::new().create(true).append(true).open(&path).map_err(Error::file(&path));
     std::process::Command::new(&program)
         .args(&command.args)
@@ -44,7 +45,7 @@ pub fn spawn(directory: &Directory, command: &Command) -> Result<Child, Error> {
         .map_err(|cause| Error::Spawn { program, cause })
 }
 
-/// Down also if `pid` is by now some other process.
+/// Also returns `Down` if `pid` has been reused by another process.
 pub fn liveness(directory: &Directory, name: &str, pid: u32) -> Liveness {
     let mut mark = OsString::from(format!("{MARK}="));
     mark.push(directory.path().join(name));
@@ -63,7 +64,7 @@ pub async fn end(directory: &Directory, name: &str, pid: u32, grace: Duration) -
     }
     if !grace.is_zero() {
         signal(pid, Signal::TERM);
-        // A paused process acts on no signal but SIGKILL.
+        // A stopped process acts on no signal but SIGKILL, so resume it to let it handle the SIGTERM.
         signal(pid, Signal::CONT);
         holds_within(grace, || !is_ours()).await;
     }
@@ -87,7 +88,8 @@ pub async fn holds_within(limit: Duration, holds: impl Fn() -> bool) -> bool {
 
 /// The status and environment of a process that exists and is no zombie.
 fn inspect(pid: u32) -> Option<(ProcessStatus, Vec<OsString>)> {
-    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+    let mut system = System::new().ok()?;
+    let pid = Pid::from_u32(pid);
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
     let process = system.process(pid)?;

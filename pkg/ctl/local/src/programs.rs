@@ -48,7 +48,7 @@ pub fn fetch_missing(needed: &[Program], progress: Progress<'_>) -> Result<(), E
     progress("Getting etcd and the Kubernetes programs, once");
     let mut script = Command::new("bash");
     script.args(["-c", include_str!("../../../../hack/tools.sh"), "tools.sh", "--federation"]);
-    // Its failure shows as a missing program, after its own message.
+    // The exit status is ignored. The script prints its own error, and the caller then reports the missing program.
     let ended = script.stdin(Stdio::null()).stdout(Stdio::null()).status();
     ended.map(drop).map_err(|cause| Error::Spawn { program: "bash".into(), cause })
 }

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_mins(3);
 const POLL: Duration = Duration::from_millis(100);
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
-/// The error is the reason why not yet.
+/// The result of a readiness check. The error says why the component is not ready yet.
 pub type Probe<T = ()> = Result<T, String>;
 
 pub async fn until<T>(what: &str, probe: impl AsyncFn() -> Probe<T>) -> Result<T, Error> {
@@ -52,7 +52,8 @@ pub async fn clusters(hub: &Client) -> Probe<Vec<Cluster>> {
     list.map(|list| list.items).map_err(|cause| describe(&cause))
 }
 
-/// The API server calls a webhook only once its own caches have the configuration, so this asks it to.
+/// Checks with a dry run that the admission webhook is in force. The API server calls a webhook only once the
+/// configuration has reached its own cache, so the existence of the configuration is not enough.
 pub async fn webhook_answers(hub: &Client) -> Probe {
     let resource = ApiResource::erase::<PropagationPolicy>(&());
     let selector = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "convoy-readiness-probe"});
@@ -64,7 +65,7 @@ pub async fn webhook_answers(hub: &Client) -> Probe {
     admitted.metadata.label(keys::POLICY_ID).map(drop).ok_or_else(|| "the API server does not call it".to_owned())
 }
 
-/// Ready, and rid of the taints that it had while it was not.
+/// Checks that a Cluster is Ready, and that its not-ready and unreachable taints have been removed.
 pub fn in_service(cluster: &Cluster) -> Probe {
     let name = cluster.metadata.name();
     let ready = cluster.status.as_ref().and_then(|status| status.conditions.find(READY));

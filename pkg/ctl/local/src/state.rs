@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// Raised when an older convoyctl would misread the state or the files around it.
+/// The version of the state's format. Increment it when an older convoyctl would misread the state or the other files.
 pub const FORMAT: u32 = 1;
 /// Each member takes about 500 MiB, and all ports must fit one block.
 pub const MAX_MEMBERS: u8 = 32;
@@ -26,16 +26,16 @@ pub struct State {
     pub convoy_ports: ConvoyPorts,
     pub hub: Plane,
     pub members: Vec<Plane>,
-    /// Members that have joined once. One of them with no Cluster was unjoined on purpose.
+    /// The members that have joined at some time. If one of them has no Cluster, the user unjoined it on purpose.
     pub enrolled: Vec<String>,
 }
 
-/// Fixed when the federation is made.
+/// The size and kind of a federation, which cannot change after it is created.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Shape {
     pub members: u8,
-    /// So many of them, the last ones, are served by an agent.
+    /// How many of the members are in pull mode. They are the last ones.
     #[serde(default)]
     pub pull_members: u8,
     pub nodes: u16,
@@ -63,7 +63,7 @@ pub struct ConvoyPorts {
 pub struct ShapeRequest {
     pub members: Option<u8>,
     pub pull_members: Option<u8>,
-    /// In each member.
+    /// The number of nodes in each member.
     pub nodes: Option<u16>,
     /// Cores of each node.
     pub node_cpu: Option<u32>,
@@ -136,7 +136,7 @@ impl State {
         SHARED_WITH_AGENTS.iter().flat_map(|flag| self.hub_values(flag).map(move |value| format!("{flag}={value}")))
     }
 
-    /// The hub's ports, after the user's flags have had their say.
+    /// The ports that `convoy hub` listens on, taking the user's flags into account.
     pub fn effective_convoy_ports(&self) -> ConvoyPorts {
         let port = |flag: &str| self.hub_values(flag).last()?.rsplit(':').next()?.parse().ok();
         ConvoyPorts {
@@ -146,7 +146,7 @@ impl State {
         }
     }
 
-    /// The values given for a flag, in either spelling.
+    /// Returns the values of one of the hub's flags, written as `--flag=value` or as `--flag value`.
     fn hub_values<'a>(&'a self, flag: &str) -> impl Iterator<Item = &'a str> {
         self.hub_flags.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
             "" => self.hub_flags.get(index + 1).map(String::as_str),

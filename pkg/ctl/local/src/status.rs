@@ -33,12 +33,12 @@ pub enum MemberHealth {
     Ready,
     NotReady,
     NotJoined,
-    /// The Cluster API does not answer.
+    /// The aggregated Cluster endpoint does not answer.
     Unknown,
 }
 
 impl Status {
-    /// The names of what is down. A member that was unjoined is not.
+    /// Returns the names of the processes and members that are down. A member that was unjoined does not count.
     pub fn faults(&self) -> Vec<&str> {
         let has_left = |process: &str| {
             self.members.iter().any(|it| it.health == MemberHealth::NotJoined && agent_name(&it.name) == process)
@@ -54,11 +54,13 @@ impl Status {
 }
 
 pub async fn status(directory: &Directory) -> Result<Status, Error> {
-    let (state, pids) = (directory.state()?, directory.pids()?);
+    let state = directory.state()?;
+    let pids = directory.pids()?;
     let of_process = |Command { name, ports, .. }| {
         let pid = pids.get(&name).copied();
         let liveness = pid.map_or(Liveness::Down, |pid| process::liveness(directory, &name, pid));
-        ProcessStatus { name, pid: pid.filter(|_| liveness != Liveness::Down), liveness, ports }
+        let pid = if liveness == Liveness::Down { None } else { pid };
+        ProcessStatus { name, pid, liveness, ports }
     };
     let clusters = readiness::clusters(&credentials::client(directory, HUB, PROBE_DEADLINE).await?).await.ok();
     let of_member =

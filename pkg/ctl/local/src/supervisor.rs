@@ -17,9 +17,9 @@ const POLL: Duration = Duration::from_millis(100);
 pub struct Supervisor<'a> {
     directory: &'a Directory,
     pids: RefCell<Pids>,
-    /// Started by this run.
+    /// The processes that this run started.
     children: RefCell<BTreeMap<String, Child>>,
-    /// Found running.
+    /// The processes that were already running when this run began.
     adopted: RefCell<Vec<Command>>,
 }
 
@@ -44,7 +44,9 @@ impl<'a> Supervisor<'a> {
             }
         }
         // A killed process leaves its sockets behind, and etcd will not bind over one.
-        command.sockets.iter().try_for_each(|socket| remove_file(&self.directory.data().join(socket)))?;
+        for socket in &command.sockets {
+            remove_file(&self.directory.data().join(socket))?;
+        }
         let child = process::spawn(self.directory, &command)?;
         self.pids.borrow_mut().insert(command.name.clone(), child.id());
         self.children.borrow_mut().insert(command.name, child);

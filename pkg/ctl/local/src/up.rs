@@ -61,7 +61,7 @@ pub async fn up(
     };
     if result.is_err() && reservation.is_some() {
         supervisor.kill_children();
-        // The first error is the one to report.
+        // A failure to clean up is only mentioned, so that it does not hide the error that stopped the start.
         let erased = directory.erase(&state).and_then(|()| if existed { Ok(()) } else { directory.remove_if_empty() });
         erased.unwrap_or_else(|error| progress(&format!("Could not clean up: {error}")));
     }
@@ -92,7 +92,7 @@ fn check_hub_flags(flags: &[String]) -> Result<(), Error> {
     if output.status.success() {
         return Ok(());
     }
-    // What follows the first paragraph is usage, of a command that the user did not type.
+    // Keep only the first paragraph. The rest is the usage of `convoy hub`, a command that the user did not type.
     let message = String::from_utf8_lossy(&output.stderr);
     let words = message.split("\n\n").next().unwrap_or_default().split_whitespace();
     Err(Error::HubFlags(words.skip_while(|word| word.eq_ignore_ascii_case("error:")).collect::<Vec<_>>().join(" ")))
@@ -106,14 +106,12 @@ async fn prepare(directory: &Directory, state: &mut State, request: &Up, progres
         }
         let before: Vec<_> = state.agent_flags().collect();
         state.hub_flags.clone_from(flags);
-        for name in state
-            .pull_members()
-            .iter()
-            .filter(|_| state.agent_flags().ne(before.clone()))
-            .map(|it| agent_name(&it.name))
-        {
-            if let Some(&pid) = directory.pids()?.get(&name) {
-                process::end(directory, &name, pid, HUB_GRACE).await?;
+        if state.agent_flags().ne(before) {
+            for member in state.pull_members() {
+                let name = agent_name(&member.name);
+                if let Some(&pid) = directory.pids()?.get(&name) {
+                    process::end(directory, &name, pid, HUB_GRACE).await?;
+                }
             }
         }
     }
@@ -173,7 +171,8 @@ impl Startup<'_> {
         let client = credentials::client(self.commands.directory, &plane.name, PROBE_DEADLINE).await?;
         self.until(&api_name, &api_name, async || {
             readiness::answers(&client, "/readyz").await?;
-            // The server caches etcd's health, so after etcd alone has restarted only a read tells.
+            // The API server caches etcd's health, so after only etcd has restarted, just a real read shows that it
+            // works.
             readiness::answers(&client, "/api/v1/namespaces/kube-system").await
         })
         .await?;
@@ -191,7 +190,7 @@ impl Startup<'_> {
         let state = self.commands.state;
         let client = self.start_store(member).await?;
         self.start_controllers(member).await?;
-        // Later, a node that is missing was deleted on purpose.
+        // Create the nodes only before the member first joins. After that, a missing node was deleted on purpose.
         if !state.shape.bare && !state.enrolled.contains(&member.name) {
             let what = format!("{} to accept its nodes", member.name);
             until(&what, async || simulator::register_nodes(&client, &member.name, state.shape).await).await?;
@@ -206,8 +205,9 @@ impl Startup<'_> {
         self.supervisor.ensure(self.commands.convoy_hub()).await?;
         let health = readiness::plain_client(state.effective_convoy_ports().health)?;
         self.until(CONVOY_HUB, "convoy hub", async || readiness::answers(&health, "/readyz").await).await?;
-        self.until(CONVOY_HUB, "the Cluster API", async || readiness::clusters(&hub).await).await?;
-        // Not earlier: the garbage collector looks for new kinds at its start, and then only every 30 s.
+        self.until(CONVOY_HUB, "the aggregated Cluster endpoint", async || readiness::clusters(&hub).await).await?;
+        // Start the controllers only now that the CRDs exist. The garbage collector discovers kinds when it starts, and
+        // after that only every 30 s.
         self.start_controllers(&state.hub).await?;
         self.until(CONVOY_HUB, "the admission webhook", async || readiness::webhook_answers(&hub).await).await?;
         Ok(hub)

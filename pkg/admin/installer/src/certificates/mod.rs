@@ -1,6 +1,6 @@
-//! `convoy certificates`: keeps the Secrets that an installed hub's pods mount.
+//! `convoy certificates`: creates and renews the Secrets that an installed hub's pods mount.
 //!
-//! Their programs read certificates again when the files change, so a renewal restarts nothing.
+//! The programs in those pods reload their certificates when the files change, so a renewal restarts nothing.
 
 mod secrets;
 
@@ -16,7 +16,7 @@ use serde_json::json;
 pub use self::secrets::Settings;
 use self::secrets::{Entries, PARTS, Stored};
 
-/// Also how soon a deleted Secret is back.
+/// The longest wait between two checks of the Secrets. It also bounds how long a deleted Secret stays missing.
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -92,7 +92,7 @@ fn entries(secret: &Secret) -> Entries {
 
 fn publish_expiries(stored: &Stored) {
     for (part, entries) in stored {
-        // Other Secrets have copies of the authorities.
+        // The other Secrets hold copies of the CA certificates. Report each CA once, from the Secret that owns it.
         let own = entries.iter().filter(|(name, _)| name.ends_with("ca.crt") == (*part == secrets::AUTHORITY));
         for (name, facts) in own.filter_map(|(name, pem)| Some((name.strip_suffix(".crt")?, Facts::of(pem).ok()?))) {
             metrics::certificate(&format!("{part}/{name}"), facts.expires, facts.lifetime);

@@ -1,4 +1,5 @@
-//! What the Secrets should hold, given what they hold. Only what is missing, due or made for other settings changes.
+//! Computes the desired contents of the hub's Secrets from their current contents. An entry changes only if it is
+//! missing, is due for renewal, or was issued for other settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use crate::certificates::Error;
 pub(crate) const AUTHORITY: &str = "authority";
 pub(crate) const PARTS: [&str; 7] =
     [AUTHORITY, "etcd", "etcd-client", "apiserver", "controller-manager", "hub", "admin-config"];
-/// Programs read their authorities only at start, and agents keep theirs, so these must be long-lived.
+/// The minimum lifetime of a CA. Programs read their CA certificates only at start, and agents keep the copy that they
+/// were given, so a CA must be long-lived.
 const SHORTEST_AUTHORITY: Duration = Duration::from_hours(10 * 365 * 24);
 
 pub(crate) type Entries = BTreeMap<String, String>;
@@ -29,7 +31,7 @@ pub struct Settings {
     pub api_server_hosts: Vec<String>,
     pub etcd_hosts: Vec<String>,
     pub external_etcd: bool,
-    /// Has the authority of the API server and its clients, in place of a generated one.
+    /// The name of a Secret that holds the CA for the API server and its clients, to use in place of a generated CA.
     pub authority_secret: Option<String>,
 }
 
@@ -38,7 +40,7 @@ impl Settings {
         format!("{}-{part}", self.name)
     }
 
-    /// The longest is first.
+    /// Returns the host names for a Service's certificate. The fully qualified name is first.
     fn hosts(&self, service: &str, more: &[String]) -> Vec<String> {
         let local = format!("{service}.{}.svc", self.namespace);
         let own = [format!("{local}.{}", self.cluster_domain), local, "localhost".into(), "127.0.0.1".into()];
@@ -46,7 +48,8 @@ impl Settings {
     }
 }
 
-/// The authority comes first, so that nothing is ever stored that it did not issue.
+/// Returns the desired entries of each Secret, in the order in which to store them. The Secret with the CAs is first,
+/// so that an interrupted run never leaves a certificate whose CA was not stored.
 pub(crate) fn plan(
     settings: &Settings,
     stored: &Stored,
@@ -62,14 +65,17 @@ pub(crate) fn plan(
         Some(name) => root.adopt(name, given)?,
         None => root.authority("ca")?,
     };
-    let (front_ca, etcd_ca) = (root.authority("front-proxy-ca")?, root.authority("etcd-ca")?);
-    // Only its key matters.
+    let front_ca = root.authority("front-proxy-ca")?;
+    let etcd_ca = root.authority("etcd-ca")?;
+    // Only the key pair of this CA is used, to sign service account tokens.
     let signer = root.authority("service-account")?;
-    let (data_key, hub_token) = (root.random("encryption-key")?, root.random("hub-token")?);
+    let data_key = root.random("encryption-key")?;
+    let hub_token = root.random("hub-token")?;
     let manager_token = root.random("controller-manager-token")?;
 
     let hosts = settings.hosts(&settings.secret("apiserver"), &settings.api_server_hosts);
-    let (address, ca_pem) = (format!("https://{}:5443", hosts[0]), &ca.credential().cert_pem);
+    let address = format!("https://{}:5443", hosts[0]);
+    let ca_pem = &ca.credential().cert_pem;
     let mut server = draft("apiserver");
     server.issue("tls", &ca, &subject("kube-apiserver", hosts))?;
     server.issue("front-proxy", &front_ca, &subject("front-proxy-client", Vec::new()))?;
@@ -91,18 +97,20 @@ pub(crate) fn plan(
     let user = Subject { organizations: vec!["system:masters".into()], ..subject("system:admin", Vec::new()) };
     let login = admin.issue("tls", &ca, &user)?;
     let kubeconfig = convoy_kubeconfig::for_server(&address, ca_pem, Some((&login.cert_pem, &login.key_pem)));
-    ["kubeconfig", "karmada.config"].iter().for_each(|name| admin.put(name, &kubeconfig));
+    for name in ["kubeconfig", "karmada.config"] {
+        admin.put(name, &kubeconfig);
+    }
     admin.put("ca.crt", ca_pem);
 
     let mut drafts = vec![root, server, manager, hub, admin];
     let members = settings.hosts(&format!("*.{}", settings.secret("etcd")), &settings.etcd_hosts);
-    for (part, hosts) in
-        [("etcd", members), ("etcd-client", Vec::new())].into_iter().filter(|_| !settings.external_etcd)
-    {
-        let mut etcd = draft(part);
-        etcd.issue("tls", &etcd_ca, &subject(part, hosts))?;
-        etcd.put("ca.crt", &etcd_ca.credential().cert_pem);
-        drafts.push(etcd);
+    if !settings.external_etcd {
+        for (part, hosts) in [("etcd", members), ("etcd-client", Vec::new())] {
+            let mut etcd = draft(part);
+            etcd.issue("tls", &etcd_ca, &subject(part, hosts))?;
+            etcd.put("ca.crt", &etcd_ca.credential().cert_pem);
+            drafts.push(etcd);
+        }
     }
     Ok(drafts.into_iter().map(|draft| (draft.part, draft.entries)).collect())
 }
@@ -111,7 +119,8 @@ fn subject(common_name: &str, hosts: Vec<String>) -> Subject {
     Subject { common_name: common_name.into(), hosts, ..Subject::default() }
 }
 
-/// Works hold copies of Secrets. `identity` reads what an etcd had before.
+/// Returns the API server's configuration for encryption at rest. Works are encrypted too, because they hold copies of
+/// Secrets. The `identity` provider lets the server read data that etcd stored unencrypted earlier.
 fn encryption(key: &str) -> Value {
     let providers = json!([{"secretbox": {"keys": [{"name": "first", "secret": key}]}}, {"identity": {}}]);
     json!({
@@ -164,7 +173,8 @@ impl Draft<'_> {
         authority.map_err(self.unusable()).inspect(|authority| self.put_pair(stem, authority.credential()))
     }
 
-    /// Once there is one, only a new certificate for the same key is taken: another key would lock every client out.
+    /// Uses the CA that the user supplied. Once a CA is stored, only a new certificate for the same key is accepted,
+    /// because a different key would lock every client out.
     fn adopt(&mut self, secret: &str, given: Option<&Entries>) -> Result<Authority, Error> {
         let given =
             given.and_then(|entries| pair(entries, "tls")).ok_or_else(|| Error::NoGivenAuthority(secret.into()));
@@ -183,7 +193,8 @@ impl Draft<'_> {
     }
 
     fn issue(&mut self, stem: &str, authority: &Authority, subject: &Subject) -> Result<Credential, Error> {
-        let (note, validity) = (format!("{stem}.issued-for"), self.settings.validity);
+        let note = format!("{stem}.issued-for");
+        let validity = self.settings.validity;
         let order =
             json!({"authority": pin(authority), "hosts": subject.hosts, "seconds": validity.as_secs()}).to_string();
         let kept = pair(&self.entries, stem).filter(|it| self.entries.get(&note) == Some(&order) && !self.is_due(it));

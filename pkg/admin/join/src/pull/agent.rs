@@ -10,7 +10,7 @@ use super::Register;
 use crate::server::{Object, Server};
 
 const LOGIN_FOLDER: &str = "/etc/kubeconfig";
-/// Of the conventional "nonroot".
+/// The conventional uid of the "nonroot" user in container images.
 const USER_ID: u32 = 65532;
 
 pub struct Agent {
@@ -34,9 +34,10 @@ impl Agent {
         }
     }
 
-    /// The Deployment's fields.
+    /// Returns the top-level fields of the agent's Deployment.
     pub fn workload(&self, request: &Register) -> Value {
-        let (labels, namespace) = (json!({"app": self.deployment.name}), &self.deployment.namespace);
+        let labels = json!({"app": self.deployment.name});
+        let namespace = &self.deployment.namespace;
         let probe =
             |path: &str| json!({"httpGet": {"path": path, "port": "health"}, "periodSeconds": 5, "timeoutSeconds": 5});
         let container = json!({

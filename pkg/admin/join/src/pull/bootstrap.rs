@@ -1,4 +1,5 @@
-//! Trades a bootstrap token for an agent's certificate. The hub creates the Cluster and the agent's rights.
+//! Exchanges a bootstrap token for an agent's client certificate. The hub creates the Cluster and grants the agent its
+//! RBAC permissions.
 
 use std::time::Duration;
 
@@ -22,17 +23,17 @@ pub struct Bootstrap {
     /// `HOST:PORT` of the hub's API server.
     pub address: String,
     pub token: Token,
-    /// Hashes, one of which the hub's authority must have. None trusts whoever knows the token.
+    /// The hub's CA must have one of these hashes. If there are none, any server that knows the token is trusted.
     pub pins: Vec<String>,
-    /// Its endpoint, provider, region and zones.
+    /// The new Cluster's API endpoint, provider, region and zones.
     pub described: ClusterSpec,
     pub certificate_lifetime: Duration,
-    /// For each wait.
+    /// How long to wait for each step: the hub's signature for the token, and then the certificate.
     pub timeout: Duration,
 }
 
 impl Bootstrap {
-    /// The agent's kubeconfig for the hub.
+    /// Obtains the certificate, and returns the kubeconfig with which the agent reaches the hub.
     pub async fn run(&self, member: Config) -> Result<String, Error> {
         self.check()?;
         let id = Server::new("member", member)?.id().await?;
@@ -46,12 +47,14 @@ impl Bootstrap {
             return Err(Error::InvalidPin(wrong.clone()));
         }
         let address = self.address.trim_start_matches("https://");
-        let url =
-            format!("https://{address}").parse().ok().filter(|_| !address.contains("://") && !address.contains('@'));
-        url.map(Config::new).ok_or_else(|| Error::InvalidAddress(self.address.clone()))
+        let invalid = || Error::InvalidAddress(self.address.clone());
+        if address.contains("://") || address.contains('@') {
+            return Err(invalid());
+        }
+        format!("https://{address}").parse().map(Config::new).map_err(|_| invalid())
     }
 
-    /// The hub with the token as its login, and its authorities as PEM.
+    /// Verifies the hub. Returns a configuration that logs in to it with the token, and its CA certificates as PEM.
     pub(super) async fn trust(&self) -> Result<(Config, String), Error> {
         let mut hub = self.check()?;
         let authorities = trust::discover(&hub, &self.token, &self.pins, self.timeout).await?;
@@ -62,7 +65,8 @@ impl Bootstrap {
 
     pub(super) async fn certify(&self, (hub, authorities): (Config, String), id: String) -> Result<String, Error> {
         let (request_pem, key_pem) = SigningRequest::generate(&names::agent_user(&self.name), keys::AGENT_GROUP)?;
-        let (server, name) = (endpoint(&hub), format!("{}-{}", self.name, random_text(5)));
+        let server = endpoint(&hub);
+        let name = format!("{}-{}", self.name, random_text(5));
         let request = Server::new("hub", hub)?.object::<CertificateSigningRequest>("", &name);
         let mut body = request.with(json!({"spec": {
             "request": BASE64_STANDARD.encode(request_pem), "signerName": keys::CLIENT_SIGNER,

@@ -1,4 +1,4 @@
-//! Pull members: bootstrap tokens, and the agent's way in and out.
+//! Pull members: bootstrap tokens, and registering and unregistering a member's agent.
 
 mod agent;
 mod bootstrap;

@@ -1,6 +1,7 @@
 //! Registers a pull member, and starts its agent.
 //!
-//! The member is prepared before the name is taken on the hub, so that a lack of rights there leaves nothing behind.
+//! The member is prepared before the cluster's name is taken on the hub, so that missing RBAC permissions in the member
+//! leave nothing behind on the hub.
 
 use convoy_api::{Metadata, keys};
 use k8s_openapi::api::core::v1::Namespace;
@@ -17,7 +18,7 @@ use crate::server::Server;
 
 pub struct Register {
     pub bootstrap: Bootstrap,
-    /// The agent's, in the member.
+    /// The agent's namespace in the member.
     pub namespace: String,
     pub image: String,
     pub replicas: u16,
@@ -27,7 +28,8 @@ pub struct Register {
 }
 
 impl Register {
-    /// For an agent that something else runs. The namespace must exist.
+    /// Stores only the Secret with the agent's kubeconfig, for an agent that another tool deploys. The namespace must
+    /// exist.
     pub async fn store_login(&self, member: Config) -> Result<(), Error> {
         let login = Agent::new(&Server::new("member", member.clone())?, &self.namespace, Agent::NAME).login;
         if login.get().await?.is_none() {
@@ -47,11 +49,13 @@ impl Register {
                 return Err(Error::AgentPresent(object.to_string()));
             }
         }
-        let (id, hub) = (member.id().await?, self.bootstrap.trust().await?);
+        let id = member.id().await?;
+        let hub = self.bootstrap.trust().await?;
         if self.dry_run {
             return Ok(());
         }
-        let (mut created, deployment) = (Created::default(), agent.deployment.labelled(agent.workload(self)));
+        let mut created = Created::default();
+        let deployment = agent.deployment.labelled(agent.workload(self));
         let write = async {
             ensure_namespace(&member.object::<Namespace>("", &self.namespace), &mut created).await?;
             created.create(&agent.account, &agent.account.labelled(json!({}))).await?;

@@ -21,7 +21,7 @@ const USAGE_PREFIX: &str = "usage-bootstrap-";
 const ID_LENGTH: usize = 6;
 const SECRET_LENGTH: usize = 16;
 
-/// Its second half is secret, so it is not `Debug`.
+/// A bootstrap token, `ID.SECRET`. It does not implement `Debug`, so that the secret cannot reach a log.
 #[derive(Clone)]
 pub struct Token {
     pub id: String,
@@ -56,18 +56,19 @@ pub(super) fn random_text(length: usize) -> String {
 }
 
 pub struct NewToken {
-    /// Zero never expires.
+    /// A token with a lifetime of zero never expires.
     pub lifetime: Duration,
     pub usages: Vec<String>,
     pub groups: Vec<String>,
     pub description: String,
-    /// The pull cluster whose name it may take although that is in use.
+    /// An existing pull cluster whose name the holder of this token may register again.
     pub replaces: Option<String>,
 }
 
 impl NewToken {
     pub fn lasting(lifetime: Duration) -> Self {
-        let (usages, groups) = (vec!["signing".into(), "authentication".into()], vec![keys::BOOTSTRAP_GROUP.into()]);
+        let usages = vec!["signing".into(), "authentication".into()];
+        let groups = vec![keys::BOOTSTRAP_GROUP.into()];
         Self { lifetime, usages, groups, description: String::new(), replaces: None }
     }
 }
@@ -90,7 +91,8 @@ impl Tokens {
         Ok(Self { hub: Server::new("hub", config.clone())?, config })
     }
 
-    /// Returns the token, and the hashes of the hub's authorities, which it publishes.
+    /// Creates a token and publishes the hub's CA certificates in `cluster-info`. Returns the token and the CAs'
+    /// hashes.
     pub async fn create(&self, new: &NewToken) -> Result<(Token, Vec<String>), Error> {
         let replacing = new.replaces.iter().map(|name| format!("{}{name}", keys::REPLACING_GROUP_PREFIX));
         let groups: Vec<_> = new.groups.iter().cloned().chain(replacing).collect();
@@ -106,7 +108,9 @@ impl Tokens {
             data["expiration"] =
                 json!(whole_seconds(Timestamp::now().checked_add(new.lifetime).unwrap_or(Timestamp::MAX)));
         }
-        new.usages.iter().for_each(|usage| data[format!("{USAGE_PREFIX}{usage}")] = "true".into());
+        for usage in &new.usages {
+            data[format!("{USAGE_PREFIX}{usage}")] = "true".into();
+        }
         let secret = self.secret(&token.id);
         secret
             .create(&secret.labelled(json!({"type": SECRET_TYPE, "stringData": data})), &PostParams::default())
@@ -145,7 +149,7 @@ impl Tokens {
     }
 }
 
-/// The API server takes a token with any other group for no token at all.
+/// Whether a bootstrap token may have this group. The API server rejects a token that has any other as invalid.
 fn is_bootstrap_group(group: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_valid =

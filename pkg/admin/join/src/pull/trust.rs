@@ -1,4 +1,6 @@
-//! How a cluster comes to trust the hub: the public ConfigMap `cluster-info`, signed with each token, and a hash.
+//! How a new cluster verifies the hub, as in kubeadm's discovery. The hub publishes its CA certificates in the public
+//! ConfigMap `cluster-info` and signs it with each bootstrap token. The cluster checks that signature and the CA's
+//! hash.
 
 use std::time::Duration;
 
@@ -18,7 +20,7 @@ use super::Token;
 use crate::Error;
 use crate::server::{Object, Server, endpoint};
 
-/// The hub signs for a new token within moments.
+/// The hub signs `cluster-info` within moments of a token's creation, so a longer wait would not help.
 const SIGNATURE_WAIT: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -45,8 +47,8 @@ pub async fn publish(hub: &Server, config: &Config) -> Result<Vec<String>, Error
     if ours.is_empty() {
         return Err(Error::NoAuthority);
     }
-    let (info, kubeconfig) =
-        (cluster_info(hub), convoy_kubeconfig::for_server(&endpoint(config), &pem::encode_many(&ours), None));
+    let info = cluster_info(hub);
+    let kubeconfig = convoy_kubeconfig::for_server(&endpoint(config), &pem::encode_many(&ours), None);
     let data = json!({"data": {"kubeconfig": kubeconfig}});
     match info.get().await? {
         Some(live) if ours.iter().all(|authority| authorities(&live.data).contains(authority)) => {}
@@ -59,11 +61,12 @@ pub async fn publish(hub: &Server, config: &Config) -> Result<Vec<String>, Error
     ours.iter().map(pin).collect()
 }
 
-/// The hub's authorities. With no `pins`, anyone who has the token could pose as the hub.
+/// Fetches and verifies the hub's CA certificates. With no `pins`, anyone who has the token could pose as the hub.
 pub async fn discover(hub: &Config, token: &Token, pins: &[String], timeout: Duration) -> Result<Vec<Pem>, Error> {
     let unverified = trusting(hub, None)?;
     let untrusted = |reason: &str| Error::Untrusted { server: unverified.title.clone(), reason: reason.to_owned() };
-    let (started, signature) = (Instant::now(), format!("jws-kubeconfig-{}", token.id));
+    let started = Instant::now();
+    let signature = format!("jws-kubeconfig-{}", token.id);
     let info = loop {
         match cluster_info(&unverified).get().await {
             Ok(Some(info)) if info.data["data"][&signature].is_string() => break info.data,
@@ -87,23 +90,25 @@ pub async fn discover(hub: &Config, token: &Token, pins: &[String], timeout: Dur
     if pinned.is_empty() {
         return Err(untrusted("none of its authorities has the hash of --discovery-token-ca-cert-hash"));
     }
-    // Only a server that a pinned authority vouches for may name further ones.
+    // Read the ConfigMap again over TLS that is verified with the pinned CAs. Only a server that passes this check may
+    // name further CAs to trust.
     let verified = cluster_info(&trusting(hub, Some(pinned))?).get().await?;
     Ok(verified.map(|info| authorities(&info.data)).unwrap_or_default())
 }
 
-/// `None` trusts anyone.
+/// Returns a client that trusts only these CA certificates. With `None`, it does not verify the server at all.
 fn trusting(hub: &Config, authorities: Option<Vec<Vec<u8>>>) -> Result<Server, Error> {
     let mut config = hub.clone();
     (config.accept_invalid_certs, config.root_cert) = (authorities.is_none(), Some(authorities.unwrap_or_default()));
     Server::new("hub", config)
 }
 
-/// A JSON Web Signature with HS256, whose content is left out.
+/// Verifies a detached JSON Web Signature (one that omits its payload), made with HS256.
 fn is_signed(content: &str, signature: &str, secret: &str) -> bool {
     signature.split_once("..").is_some_and(|(header, tag)| {
         let signed = format!("{header}.{}", BASE64_URL_SAFE_NO_PAD.encode(content));
-        let (key, tag) = (hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), BASE64_URL_SAFE_NO_PAD.decode(tag));
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+        let tag = BASE64_URL_SAFE_NO_PAD.decode(tag);
         tag.is_ok_and(|tag| hmac::verify(&key, signed.as_bytes(), &tag).is_ok())
     })
 }

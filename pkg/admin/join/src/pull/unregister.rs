@@ -13,16 +13,17 @@ use crate::{Departed, Error, Unjoin};
 
 pub struct Unregister {
     pub removal: Unjoin,
-    /// The agent's, in the member.
+    /// The agent's namespace in the member.
     pub namespace: String,
-    /// The name of its Deployment.
+    /// The name of the agent's Deployment.
     pub agent_name: String,
 }
 
 impl Unregister {
     /// Without `hub`, the agent's own login is used. Without `member`, the agent stays.
     pub async fn run(&self, hub: Option<Config>, member: Option<Config>) -> Result<Departed, Error> {
-        let (name, is_administrator) = (&self.removal.name, hub.is_some());
+        let name = &self.removal.name;
+        let is_administrator = hub.is_some();
         check_cluster_name(name)?;
         check_namespace_name(&self.namespace)?;
         let hub = Server::new("hub", if let Some(hub) = hub { hub } else { self.agents_login(member.clone()).await? })?;

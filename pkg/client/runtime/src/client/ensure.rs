@@ -1,4 +1,4 @@
-//! Installs Convoy's own objects, with no write where they are there already.
+//! Installs Convoy's own objects, and skips the write if an object is already up to date.
 
 use convoy_api::keys::INSTALLED_HASH;
 use convoy_api::{Metadata, fingerprint};
@@ -13,7 +13,7 @@ impl Client {
         Ok(self.get(resource, key).await?.is_some_and(|live| live.meta.annotation(INSTALLED_HASH).is_none()))
     }
 
-    /// Applies an object, unless the server has all of it.
+    /// Applies an object, unless the live object already has every field of it.
     pub async fn ensure(&self, resource: &Resource, mut object: Value) -> Result<(), Error> {
         let key = Key::in_json(&object);
         object["metadata"]["annotations"][INSTALLED_HASH] = fingerprint(&object).into();
@@ -26,7 +26,8 @@ impl Client {
     }
 }
 
-/// The server adds defaults, leaves out what is empty, and writes 1.0 as 1.
+/// Whether `live` has every field of `wanted`. Equality would be too strict, because the server adds defaults, omits
+/// empty values, and writes 1.0 as 1.
 fn contains(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(name, wanted)| contains(&live[name], wanted)),

@@ -42,7 +42,7 @@ impl Error {
         self.code() == Some(409)
     }
 
-    /// The request was planned from an old view. The watch brings a newer one.
+    /// Whether the request was based on an outdated cache. The watch will deliver the newer state.
     pub fn is_stale(&self) -> bool {
         self.is_not_found() || self.is_conflict()
     }
@@ -55,7 +55,7 @@ impl Error {
         Self::Api(status.with_code(code.as_u16()).boxed())
     }
 
-    /// Transport errors keep their cause, such as a refused connection, several sources down.
+    /// Joins the whole chain of causes, because the useful one, such as a refused connection, is several levels down.
     pub fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let chain = std::iter::successors(Some(error), |error| error.source());
         let mut parts: Vec<String> = chain.map(ToString::to_string).collect();
@@ -66,7 +66,7 @@ impl Error {
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        // serde_json has no code for this error.
+        // serde_json has no error code for its recursion limit, so the message has to be matched.
         Self::Decode(
             error.to_string().replace("recursion limit exceeded", "it is more than 127 levels deep; flatten it"),
         )

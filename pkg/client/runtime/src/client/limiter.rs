@@ -18,7 +18,8 @@ struct State {
 #[derive(Clone)]
 pub(super) struct Limiter(Arc<Mutex<State>>);
 
-/// Passes to the next waiter when dropped, also if it was granted to a request that had just been cancelled.
+/// Allows one request. Dropping a permit hands it to the next waiter, even if it was granted to a request that had just
+/// been cancelled.
 pub(super) struct Permit(Option<Limiter>);
 
 impl Limiter {

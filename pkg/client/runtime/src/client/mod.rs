@@ -1,4 +1,4 @@
-//! A client for one API server. Every request has a deadline, and only so many are in flight.
+//! A client for one API server. Every request has a deadline, and the number of concurrent requests is limited.
 
 mod ensure;
 mod error;
@@ -28,9 +28,9 @@ use crate::{Fence, Priority, metrics};
 static REQUESTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("rest_client_requests_total", "Requests to API servers", &["code", "method"]));
 
-/// A page of 500 objects near etcd's size limit fits. A server that sends more is broken.
+/// Large enough for a page of 500 objects that are each near etcd's size limit. A server that sends more is broken.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
-/// After this many answers of 429 the request goes back to its queue.
+/// After this many 429 answers, the last is returned to the caller, so that a reconcile is requeued with backoff.
 const MAX_THROTTLED_TRIES: u32 = 4;
 
 #[derive(Clone, Debug)]
@@ -44,7 +44,8 @@ pub struct ClientOptions {
     pub connect_timeout: Duration,
     /// Sent with the CONNECT request, where the server is behind a proxy.
     pub proxy_headers: HeaderMap,
-    /// Takes a connection for each request, so that it can be upgraded, and a slow reader holds up no other.
+    /// Uses HTTP/1.1, which gives each concurrent request a connection of its own. A request can then be upgraded, and
+    /// a slow reader does not hold up other requests.
     pub http1_only: bool,
     /// Words a failure to set up the client or to reach the server. The default lists the whole chain of causes, which
     /// suits a log. A command that reports to a person can choose something shorter.
@@ -67,7 +68,8 @@ impl Default for ClientOptions {
 
 struct Pools {
     requests: Transport,
-    /// Apart from the requests, since a server limits the streams of one connection.
+    /// Long-lived streams such as watches have a pool of their own. A server limits the HTTP/2 streams of one
+    /// connection, so they could otherwise leave none for ordinary requests.
     streams: Transport,
 }
 
@@ -96,7 +98,7 @@ impl Client {
         Ok(Self::with_pools(Pools::new(config, options)?, options))
     }
 
-    /// For a server at the far end of the streams that `dial` opens.
+    /// Returns a client that reaches its server through the streams that `dial` opens, such as an agent's tunnel.
     pub fn over<F>(dial: impl Fn() -> F + Clone + Send + Sync + 'static, options: &ClientOptions) -> Self
     where
         F: Future<Output = Result<Upgraded, Error>> + Send + 'static,
@@ -111,13 +113,14 @@ impl Client {
         Self { connections: Arc::new(connections), fence: Fence::open(), headers: None }
     }
 
-    /// Later requests, of every clone, use these credentials. Those under way go on.
+    /// Makes this client and all its clones use a new configuration. Requests in flight finish with the old one.
     pub fn reconfigure(&self, config: &kube::Config) -> Result<(), Error> {
         *self.connections.pools.write() = Pools::new(config, &self.connections.options)?;
         Ok(())
     }
 
-    /// The same connections, with these headers in every request, in place of any of the same names.
+    /// Returns a client on the same connections that adds these headers to every request, replacing any of the same
+    /// names.
     #[must_use]
     pub fn with_headers(&self, headers: HeaderMap) -> Self {
         Self { headers: Some(headers.into()), ..self.clone() }
@@ -131,7 +134,7 @@ impl Client {
         self.with_headers(headers)
     }
 
-    /// The same connections, for a leader: writes are refused once its lease may have run out.
+    /// Returns a client on the same connections that refuses to write once the leader's lease may have expired.
     #[must_use]
     pub fn fenced(&self, fence: Fence) -> Self {
         Self { fence, ..self.clone() }
@@ -154,7 +157,8 @@ impl Client {
         self.connections.limiter.is_full()
     }
 
-    /// Waits for a turn at the server, and follows its `Retry-After` when throttled. Any status is `Ok`.
+    /// Waits for a permit from the concurrency limit, and sends the request. Retries a 429 answer after its
+    /// `Retry-After`. An answer with any HTTP status is `Ok`.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         let _permit = self.connections.limiter.acquire(Priority::current()).await;
         within(self.connections.options.timeout, async {
@@ -171,12 +175,14 @@ impl Client {
         .await
     }
 
-    /// One try, ahead of everything that waits: for probes and leases.
+    /// Sends a request once, bypassing the concurrency limit. Health probes and lease renewals must not wait behind
+    /// others.
     pub async fn send_now(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>, Error> {
         within(timeout, self.exchange(request)).await
     }
 
-    /// Returns once the headers have come. The body has no deadline.
+    /// Sends a request once, bypassing the concurrency limit, and returns when the response headers have arrived.
+    /// Reading the body has no deadline.
     pub async fn open_stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
         let streams = self.connections.pools.read().streams.clone();
         within(self.connections.options.timeout, self.call(streams, request)).await
@@ -206,7 +212,8 @@ impl Client {
         let result = transport.oneshot(request.map(Full::new)).await;
         let status = result.as_ref().map(Response::status);
         if let Some(path) = written {
-            let (member, code) = (&self.connections.options.member, status.as_ref().ok().map(StatusCode::as_u16));
+            let member = &self.connections.options.member;
+            let code = status.as_ref().ok().map(StatusCode::as_u16);
             tracing::debug!(%method, path, member, code, "wrote");
         }
         REQUESTS.with_label_values(&[status.as_ref().map_or("<error>", StatusCode::as_str), method.as_str()]).inc();

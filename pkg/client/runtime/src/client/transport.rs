@@ -26,7 +26,7 @@ type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<tokio::net::TcpS
 /// A silent connection is pinged this often, and dropped if the ping goes unanswered for as long.
 const PING: Duration = Duration::from_secs(20);
 
-/// One connection pool.
+/// Builds one connection pool, with the TLS settings, credentials, impersonation headers and proxy of `config`.
 pub(super) fn build(config: &Config, options: &ClientOptions) -> Result<Transport, BoxError> {
     let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
     if let Some(name) = &config.tls_server_name {
@@ -62,7 +62,7 @@ where
         let stream = dial();
         async move {
             let (mut sender, connection) = hyper::client::conn::http1::handshake(stream.await?).await?;
-            // It ends with the answer's body.
+            // This task ends when the response body does.
             tokio::spawn(connection.with_upgrades());
             Ok(sender.send_request(request).await?)
         }

@@ -18,10 +18,10 @@ use crate::{Key, Resource, escape};
 const JSON: &str = "application/json";
 /// The number of objects to ask for in one request. It is also kubectl's default.
 const PAGE_SIZE: usize = 500;
-/// By default a server looks for unknown fields, only to warn of them.
+/// Turns off field validation. By default the server searches each object for unknown fields, only to warn about them.
 const UNCHECKED: &str = "?fieldValidation=Ignore";
 
-/// An object as a server sent it, with its metadata read, less `managedFields`.
+/// An object's JSON as the server sent it, with its metadata decoded, except for `managedFields`.
 #[derive(Clone, Debug)]
 pub struct RawObject {
     pub meta: ObjectMeta,
@@ -53,11 +53,11 @@ impl RawObject {
 /// What must still be true of an object for it to be deleted.
 #[derive(Clone, Copy, Debug)]
 pub enum Delete<'a> {
-    /// It is the same object, and not a later one of the same name.
+    /// The uid must match, so that a newer object of the same name is not deleted.
     SameObject(&'a ObjectMeta),
-    /// It has not changed either.
+    /// The uid and the resource version must both match.
     Unchanged(&'a ObjectMeta),
-    /// As `SameObject`, but it stays until what it owns is gone.
+    /// As `SameObject`, with foreground deletion: the object remains until its dependents are gone.
     InForeground(&'a ObjectMeta),
 }
 
@@ -114,7 +114,7 @@ impl Client {
         self.accepting(accept).list(collection, labels).await
     }
 
-    /// As [`Self::get_path`], for what may not exist.
+    /// As [`Self::get_path`], but returns `None` for a 404.
     pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
         match self.get_path(path).await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -143,7 +143,7 @@ impl Client {
         self.write(build(Method::PUT, &path, JSON, typed(resource, object)?)?).await
     }
 
-    /// What [`Self::replace`] would store.
+    /// Returns the object that [`Self::replace`] would store, without storing it.
     pub async fn dry_run_replace(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
         self.write(build(
             Method::PUT,
@@ -154,7 +154,7 @@ impl Client {
         .await
     }
 
-    /// What [`Self::create`] would store.
+    /// Returns the object that [`Self::create`] would store, without storing it.
     pub async fn dry_run_create(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
         let path = resource.collection(&key.namespace) + UNCHECKED + "&dryRun=All";
         self.write(build(Method::POST, &path, JSON, typed(resource, object)?)?).await
@@ -177,7 +177,8 @@ impl Client {
     }
 
     pub fn apply_request(resource: &Resource, key: &Key, object: &Value) -> Result<Request<Bytes>, Error> {
-        let (path, mut object) = (resource.path(key) + "?fieldManager=convoy&force=true", object.clone());
+        let path = resource.path(key) + "?fieldManager=convoy&force=true";
+        let mut object = object.clone();
         object["metadata"]["name"] = key.name.as_str().into();
         build(Method::PATCH, &path, "application/apply-patch+yaml", typed(resource, &object)?)
     }
@@ -223,11 +224,13 @@ fn build(method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Resul
     request.body(body.into()).map_err(|error| Error::transport(&error))
 }
 
-/// One Rust type serves a kind and its cluster-scoped twin, so the resource says which is meant.
+/// Serializes an object with the resource's `apiVersion` and `kind`. One Rust type serves both a namespaced kind and
+/// its cluster-scoped variant, so only the resource says which is meant.
 fn typed(resource: &Resource, object: &impl Serialize) -> Result<Vec<u8>, Error> {
     let text = serde_json::to_string(object)?;
     let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(&text)?;
-    let (api_version, kind) = (to_raw_value(&resource.api_version)?, to_raw_value(&resource.kind)?);
+    let api_version = to_raw_value(&resource.api_version)?;
+    let kind = to_raw_value(&resource.kind)?;
     fields.extend([("apiVersion".into(), &*api_version), ("kind".into(), &*kind)]);
     Ok(serde_json::to_vec(&fields)?)
 }

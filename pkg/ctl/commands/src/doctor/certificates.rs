@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::doctor::{HUB_DOWN, Problems, text};
 
-/// Whatever renews itself does so with more than this share of its life left.
+/// A certificate with less than this share of its lifetime left is reported. Automatic renewal happens earlier than
+/// that.
 const NEAR_END: f64 = 0.15;
 
 pub(crate) fn decoded(base64: &str) -> String {
@@ -27,7 +28,8 @@ fn judge(what: &str, pem: &str, fix: &str, now: Timestamp, problems: &mut Proble
 }
 
 pub(crate) fn of_kubeconfig(config: &kube::Config, problems: &mut Problems) {
-    let (login, fix) = (&config.auth_info, "get a new kubeconfig, such as that in the host's Secret NAME-admin-config");
+    let login = &config.auth_info;
+    let fix = "get a new kubeconfig, such as that in the host's Secret NAME-admin-config";
     let in_file = || std::fs::read_to_string(login.client_certificate.as_ref()?).ok();
     let pem = login.client_certificate_data.as_deref().map(decoded).or_else(in_file).unwrap_or_default();
     judge("your kubeconfig's certificate", &pem, fix, Timestamp::now(), problems);
@@ -40,7 +42,8 @@ pub(crate) async fn all(hub: &Client, config: &kube::Config, problems: &mut Prob
             hub.find::<Value>(&format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(name))).await?;
         Ok::<_, Error>(decoded(text(&secret.unwrap_or_default()["data"][key])))
     };
-    let (now, own) = (Timestamp::now(), entry(keys::SYSTEM_NAMESPACE, "convoy-hub-authority", "tls.crt").await?);
+    let now = Timestamp::now();
+    let own = entry(keys::SYSTEM_NAMESPACE, "convoy-hub-authority", "tls.crt").await?;
     judge("the authority of the webhooks", &own, HUB_DOWN, now, problems);
     let shared =
         hub.find::<Value>("/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication").await?;
@@ -51,7 +54,8 @@ pub(crate) async fn all(hub: &Client, config: &kube::Config, problems: &mut Prob
         judge(what, pem, "renew it with the same key, and restart the hub's API server", now, problems);
     }
     for cluster in crate::doctor::hub::clusters(hub).await?.iter().filter(|it| it["spec"]["secretRef"].is_object()) {
-        let (name, secret) = (text(&cluster["metadata"]["name"]), &cluster["spec"]["secretRef"]);
+        let name = text(&cluster["metadata"]["name"]);
+        let secret = &cluster["spec"]["secretRef"];
         let pem = entry(text(&secret["namespace"]), text(&secret["name"]), "caBundle").await?;
         let fix = "renew it, and give the hub the new one, as docs/backup.md shows";
         judge(&format!("the authority of {name}"), &pem, fix, now, problems);

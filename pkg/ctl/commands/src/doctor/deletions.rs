@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::doctor::{HUB_DOWN, Problems, text};
 
-/// Of each kind.
+/// The most objects of each kind that the report names.
 const MOST_NAMED: usize = 5;
 
 pub(crate) async fn stuck(hub: &Client, after: Duration, problems: &mut Problems) -> Result<(), Error> {
@@ -30,7 +30,8 @@ pub(crate) async fn stuck(hub: &Client, after: Duration, problems: &mut Problems
             })
         });
         for object in objects.iter().take(MOST_NAMED) {
-            let (key, meta) = (Key::in_json(object), &object["metadata"]);
+            let key = Key::in_json(object);
+            let meta = &object["metadata"];
             let finalizers: Vec<_> = meta["finalizers"].as_array().into_iter().flatten().map(text).collect();
             let held = if finalizers.is_empty() { "its contents".into() } else { finalizers.join(", ") };
             let message =

@@ -30,7 +30,8 @@ pub(crate) async fn versions(hub: &Client, own: &Value, problems: &mut Problems)
         _ => problems.warning(format!("the hub runs {version}, which is not tested"), &fix),
     }
     for cluster in clusters(hub).await? {
-        let (name, version) = (text(&cluster["metadata"]["name"]), text(&cluster["status"]["kubernetesVersion"]));
+        let name = text(&cluster["metadata"]["name"]);
+        let version = text(&cluster["status"]["kubernetesVersion"]);
         if minor(version).is_some_and(|minor| !SUPPORTED_KUBERNETES.contains(&minor)) {
             problems.warning(format!("{name} runs {version}, which is not tested"), &fix);
         }
@@ -46,7 +47,8 @@ pub(crate) async fn api_services(hub: &Client, problems: &mut Problems) -> Resul
         }
     }
     for service in services.iter().filter(|service| condition(service, "Available")["status"] != "True") {
-        let (name, why) = (text(&service["metadata"]["name"]), text(&condition(service, "Available")["message"]));
+        let name = text(&service["metadata"]["name"]);
+        let why = text(&condition(service, "Available")["message"]);
         let fix = if service["spec"]["service"]["name"] == keys::HUB_NAME {
             format!("{HUB_DOWN}; the hub's API server must reach its --advertise-host")
         } else {
@@ -93,7 +95,8 @@ pub(crate) async fn controllers(hub: &Client, problems: &mut Problems) -> Result
     if !marks[keys::PAUSED].is_null() {
         problems.warning("writes to all members are paused", "run `convoyctl resume`");
     }
-    // A renewal is looked for, since this machine's clock may differ from the leader's.
+    // Wait for the Lease to be renewed. Its timestamp proves nothing, as this machine's clock may differ from the
+    // leader's.
     let path = "/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3Dconvoy-hub";
     let lease = async || hub.get_path::<Value>(path).await.map(|mut leases| leases["items"].take());
     let first = lease().await?;

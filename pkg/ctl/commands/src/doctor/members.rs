@@ -32,7 +32,8 @@ pub(crate) async fn all(hub: &Client, problems: &mut Problems) -> Result<(), Err
 }
 
 async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(), Error> {
-    let (name, is_pull) = (text(&cluster["metadata"]["name"]), cluster["spec"]["syncMode"] == "Pull");
+    let name = text(&cluster["metadata"]["name"]);
+    let is_pull = cluster["spec"]["syncMode"] == "Pull";
     let proxy = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{}/proxy", escape(name));
     let reconnect = if is_pull {
         "see that its agent runs and reaches the hub".to_owned()
@@ -56,7 +57,8 @@ async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(
         }
         answer => drop(answer?),
     }
-    // The hub has no token of a pull member. That its tunnel answers shows that its agent may act there.
+    // The hub has no token to check for a pull member. An answer through the tunnel already shows that the agent has
+    // access to the member.
     if is_pull {
         return Ok(());
     }
@@ -79,7 +81,8 @@ async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(
         problems.fault(format!("{name} does not accept Convoy's token"), rejoin);
         return Ok(());
     }
-    let (user, anything) = (&login["user"], json!({"verb": "*", "group": "*", "resource": "*"}));
+    let user = &login["user"];
+    let anything = json!({"verb": "*", "group": "*", "resource": "*"});
     let access = json!({"user": user["username"], "groups": user["groups"], "resourceAttributes": anything});
     if review("authorization", "SubjectAccessReview", access).await?["allowed"] != true {
         let message = format!(

@@ -1,4 +1,4 @@
-//! `convoyctl doctor`: checks a federation with the caller's rights, and changes nothing.
+//! `convoyctl doctor`: checks a federation with the caller's RBAC permissions, and changes nothing.
 
 mod certificates;
 mod deletions;
@@ -47,7 +47,7 @@ impl Problems {
     }
 }
 
-/// A check that cannot be finished is a fault, and the others go on.
+/// Runs one check. If the check itself fails, that is reported as a fault, and the other checks still run.
 async fn check(
     name: &'static str,
     all_well: &str,

@@ -1,4 +1,4 @@
-//! One API server: the hub's, or a member's.
+//! A client for one cluster: the hub, or a member that is reached directly or through the hub's proxy.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,13 +16,14 @@ use crate::get::{Error, text};
 pub(crate) type Answer<T> = Result<T, convoy_runtime::Error>;
 
 pub(crate) const JSON: &str = "application/json";
-/// Members share one client. Those that hang keep their turns until the deadline, so there must be many.
+/// All members share one client. A request to a member that hangs holds its permit until the deadline, so the limit
+/// must be high, or a few such members would block the rest.
 const MAX_IN_FLIGHT: usize = 96;
 
 #[derive(Clone)]
 pub struct ClusterClient {
     member: Option<String>,
-    /// What comes before each path.
+    /// The path of the member's proxy on the hub, which precedes each request's path. Empty for a direct connection.
     pub(crate) prefix: String,
     pub(crate) client: Client,
 }
@@ -36,7 +37,7 @@ impl fmt::Display for ClusterClient {
     }
 }
 
-/// A path with those parameters that have a value.
+/// Appends a query to the path, leaving out parameters whose value is empty.
 pub(crate) fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
     let given = parameters.iter().filter(|(_, value)| !value.is_empty());
     let pairs: Vec<_> =
@@ -49,7 +50,7 @@ fn cluster_path(name: &str) -> String {
 }
 
 impl ClusterClient {
-    /// The server of a kubeconfig: the hub, or the named member.
+    /// Connects directly to the server of a kubeconfig. `member` is that cluster's name, or `None` for the hub.
     pub fn connect(config: &kube::Config, member: Option<&str>, timeout: Duration) -> Result<Self, Error> {
         let options = ClientOptions { timeout, max_in_flight: MAX_IN_FLIGHT, ..ClientOptions::default() };
         let site = member.unwrap_or("the hub").to_owned();
@@ -74,7 +75,8 @@ impl ClusterClient {
         Self { member: Some(name.to_owned()), prefix: cluster_path(name) + "/proxy", client: self.client.clone() }
     }
 
-    /// A member of this hub. A caller may have a right to its proxy, and none to read the Cluster.
+    /// Returns a client for one member, through this hub's proxy. A 403 for the Cluster is not an error, because the
+    /// caller may have RBAC permission to use the proxy but not to read the Cluster.
     pub async fn member(&self, name: &str) -> Result<Self, Error> {
         match self.read(&cluster_path(name), JSON).await {
             Ok(cluster) if cluster["metadata"]["name"] == name => Ok(self.through_proxy(name)),
@@ -137,7 +139,7 @@ impl ClusterClient {
     }
 }
 
-/// The items of a list. Those of a built-in kind come without `apiVersion` and `kind`.
+/// Returns the items of a list with `apiVersion` and `kind` set, which the server omits for built-in kinds.
 pub(crate) fn objects_of(mut list: Value, resource: &Resource) -> Vec<Value> {
     let Some(Value::Array(mut objects)) = list.get_mut("items").map(Value::take) else { return Vec::new() };
     for fields in objects.iter_mut().filter_map(Value::as_object_mut) {

@@ -1,5 +1,5 @@
-//! What a person's word for a kind means on one server. Unlike a controller's catalog, this keeps the server's order
-//! of preference, its categories, and the kinds that can only be read.
+//! Resolves the resource type that a user typed, on one server. Unlike a controller's catalog, this keeps the server's
+//! order of preference, its categories, and the kinds that can only be read.
 
 use convoy_api::split_api_version;
 use convoy_runtime::Resource;
@@ -11,7 +11,7 @@ use crate::get::{ClusterClient, items, text};
 
 struct Kind {
     resource: Resource,
-    /// Its entry in the discovery document.
+    /// The resource's entry in the discovery document.
     entry: Value,
 }
 
@@ -54,7 +54,7 @@ impl Kinds {
         self.0.iter().map(|it| &it.resource).find(|it| it.api_version == api_version && it.kind == kind)
     }
 
-    /// By kind, plural, singular or short name, with or without `.VERSION` and `.GROUP`.
+    /// Finds a resource by its kind, plural, singular or short name, with or without `.VERSION` and `.GROUP`.
     pub fn named(&self, word: &str) -> Option<&Resource> {
         let word = word.to_lowercase();
         let (name, qualifier) = word.split_once('.').unwrap_or((&word, ""));
@@ -84,7 +84,7 @@ impl Kinds {
     }
 }
 
-/// Such as `deployment.apps`, whatever the version.
+/// Returns the kind with its group and without its version, such as `deployment.apps`.
 pub(crate) fn qualified(resource: &Resource) -> String {
     crate::printers::qualified_kind(&resource.api_version, &resource.kind)
 }

@@ -28,7 +28,7 @@ impl Kubectl {
         Self(Vec::new()).flags("kubeconfig", kubeconfig).flags("context", context)
     }
 
-    /// `hub` is the configuration that `site` was reached with.
+    /// Points kubectl at the cluster `site`. `hub` is the configuration that `site` was reached with.
     #[must_use]
     pub fn at(self, hub: &kube::Config, site: &ClusterClient) -> Self {
         let server = format!("{}{}", hub.cluster_url.to_string().trim_end_matches('/'), site.prefix);
@@ -55,7 +55,8 @@ impl Kubectl {
         self
     }
 
-    /// What the user wrote for kubectl. It may have a `--`, so it goes last.
+    /// Adds the user's own arguments for kubectl. Call this last: they may contain `--`, after which kubectl reads no
+    /// flags.
     pub fn passing(self, words: &[OsString]) -> Result<Self, Error> {
         for word in words.iter().take_while(|word| *word != "--").map(|word| word.to_string_lossy()) {
             let given = if word.starts_with("-s") { "-s" } else { word.split('=').next().unwrap_or_default() };
@@ -74,12 +75,13 @@ impl Kubectl {
         command
     }
 
-    /// Becomes kubectl, which so gets the terminal and the signals, and sets the exit code. Returns only on failure.
+    /// Replaces this process with kubectl, which then gets the terminal and the signals and sets the exit code. Returns
+    /// only on failure.
     pub fn exec(&self) -> Error {
         not_run(self.command().exec())
     }
 
-    /// Runs it with `input` on its standard input. It is killed if the future is dropped.
+    /// Runs kubectl with `input` on its standard input. kubectl is killed if the future is dropped.
     pub async fn run(&self, input: &[u8]) -> Result<ExitStatus, Error> {
         let mut child = tokio::process::Command::from(self.command())
             .stdin(Stdio::piped())
@@ -87,13 +89,14 @@ impl Kubectl {
             .spawn()
             .map_err(not_run)?;
         if let Some(mut stdin) = child.stdin.take() {
-            // kubectl may refuse its flags without reading. It then says why itself.
+            // Ignore a failed write: kubectl may reject its flags and exit without reading, and then prints the reason
+            // itself.
             stdin.write_all(input).await.ok();
         }
         child.wait().await.map_err(Error::Kubectl)
     }
 
-    /// What it prints, or `None` if it failed and said why.
+    /// Returns kubectl's standard output, or `None` if it failed. Its errors go straight to standard error.
     pub fn output(&self) -> Result<Option<String>, Error> {
         let output = self.command().stderr(Stdio::inherit()).output().map_err(not_run)?;
         Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
@@ -101,7 +104,8 @@ impl Kubectl {
 }
 
 impl ClusterClient {
-    /// Left to itself, kubectl would try a silent member for minutes.
+    /// Checks that the cluster answers before kubectl is run, because kubectl would keep trying a silent member for
+    /// minutes.
     pub async fn probe(&self) -> Result<(), Error> {
         self.read("/version", JSON).await.map(drop).map_err(self.failed("use the proxy"))
     }

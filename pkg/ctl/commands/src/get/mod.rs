@@ -23,7 +23,9 @@ pub use watch::Notice;
 pub enum Error {
     #[error("{site}: cannot {action}: {cause}")]
     Request { site: String, action: String, cause: convoy_runtime::Error },
-    #[error("the server has no Cluster API, so it is not a hub; check --kubeconfig and --karmada-context")]
+    #[error(
+        "the server has no aggregated Cluster endpoint, so it is not a hub; check --kubeconfig and --karmada-context"
+    )]
     NotAHub,
     #[error("clusters.cluster.karmada.io {0:?} not found; `convoyctl get clusters` lists the members")]
     UnknownCluster(String),

@@ -49,18 +49,19 @@ pub enum Shape {
     Table,
     TableWithObjects,
     Objects,
-    /// Only whether the server would answer.
+    /// Checks only that the server would answer the request.
     Probe,
 }
 
 pub struct Query {
     pub wanted: Vec<Wanted>,
-    /// Empty for all.
+    /// Empty for all namespaces.
     pub namespace: String,
     pub labels: String,
     pub fields: String,
     pub shape: Shape,
-    /// A name is then asked for as a list, so that a watch sees the object come to a cluster that lacks it now.
+    /// Whether a watch follows. A named object is then requested as a list with a field selector, so that the watch
+    /// also sees the object appear in a cluster that does not have it yet.
     pub for_watch: bool,
     pub ignore_not_found: bool,
 }
@@ -110,7 +111,8 @@ impl Query {
     }
 
     async fn fetch(&self, site: &ClusterClient, resource: &Resource, name: Option<&str>) -> Result<Value, Problem> {
-        let (collection, fields) = (resource.collection(&self.namespace), self.fields_with(name));
+        let collection = resource.collection(&self.namespace);
+        let fields = self.fields_with(name);
         let parameters = self.parameters(&fields);
         match name {
             Some(_) if resource.namespaced && self.namespace.is_empty() => Err(Problem::NoKind(format!(
@@ -131,7 +133,7 @@ impl Query {
         }
     }
 
-    /// A missing namespace says more than the object that is missing from it.
+    /// Explains a 404. If the namespace itself does not exist, that is more useful to report than the missing object.
     async fn absence(&self, site: &ClusterClient, resource: &Resource, error: &convoy_runtime::Error) -> Problem {
         let namespaces = Resource {
             api_version: "v1".into(),
@@ -163,7 +165,7 @@ impl Query {
     }
 }
 
-/// Leaves a Table as it is, and makes a list of one object.
+/// Returns a Table unchanged, wraps a single object in a list, and sets the kind on the items of a list.
 pub(crate) fn as_list(body: Value, resource: &Resource) -> Value {
     if body["kind"] == "Table" && body["apiVersion"] == "meta.k8s.io/v1" {
         body

@@ -1,4 +1,4 @@
-//! What the answers of several servers add up to.
+//! Combines the answers of several servers into one result.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::get::ClusterClient;
 pub(crate) enum Problem {
     /// The server answered that it has no such object.
     NoObject(String),
-    /// It answered that it has no such kind.
+    /// The server answered that it has no such kind.
     NoKind(String),
     Failed(String),
 }
@@ -18,7 +18,8 @@ impl From<convoy_runtime::Error> for Problem {
     }
 }
 
-/// A partial result is a result, with warnings. It has an error only for a question that no server could answer.
+/// The combined answers of several servers. A server that fails causes only a warning. There is an error only for a
+/// request that no server could answer.
 pub struct PartialResult<T, S = ClusterClient> {
     pub found: Vec<(S, T)>,
     pub warnings: Vec<String>,
@@ -26,14 +27,16 @@ pub struct PartialResult<T, S = ClusterClient> {
 }
 
 impl<T, S: ToString> PartialResult<T, S> {
-    /// Each question comes with all the answers to it.
+    /// Each item of `questions` holds all the servers' answers to one request.
     pub(crate) fn of(
         questions: impl IntoIterator<Item = Vec<(S, Result<T, Problem>)>>,
         ignore_not_found: bool,
     ) -> Self {
         let mut survey = Self { found: Vec::new(), warnings: Vec::new(), errors: Vec::new() };
         for answers in questions {
-            let (mut answered, mut failures, mut absences) = (false, Vec::new(), BTreeMap::<_, Vec<_>>::new());
+            let mut answered = false;
+            let mut failures = Vec::new();
+            let mut absences = BTreeMap::<_, Vec<_>>::new();
             for (site, answer) in answers {
                 match answer {
                     Ok(found) => {
@@ -72,7 +75,8 @@ mod tests {
     use super::*;
 
     fn survey(east: Result<u8, Problem>, ignore_not_found: bool) -> PartialResult<u8, &'static str> {
-        let (west, north) = (Problem::NoObject("no web".into()), Problem::Failed("silent".into()));
+        let west = Problem::NoObject("no web".into());
+        let north = Problem::Failed("silent".into());
         PartialResult::of([vec![("east", east), ("west", Err(west)), ("north", Err(north))]], ignore_not_found)
     }
 

@@ -13,7 +13,7 @@ const METRICS: &str = "metrics.k8s.io/v1beta1";
 #[derive(Default)]
 pub struct UsageQuery {
     pub name: Option<String>,
-    /// Empty for all.
+    /// Empty for all namespaces.
     pub namespace: String,
     pub labels: String,
     pub fields: String,
@@ -28,7 +28,9 @@ impl UsageQuery {
     pub async fn pods(&self, members: &[ClusterClient]) -> PartialResult<Vec<Value>> {
         let read = async |site: &ClusterClient| {
             let readings = self.readings(site, &resource(METRICS, "PodMetrics", "pods")).await?;
-            if let Some(name) = self.name.as_ref().filter(|_| readings.is_empty()) {
+            if readings.is_empty()
+                && let Some(name) = &self.name
+            {
                 self.objects(site, &resource("v1", "Pod", "pods")).await?;
                 return Err(Problem::Failed(format!("pod {name} has no metrics yet")));
             }

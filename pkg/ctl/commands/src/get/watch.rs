@@ -1,4 +1,5 @@
-//! Follows what a query found. A watch that breaks is opened again from where it was, and holds up no other.
+//! Watches the objects that a query found. A broken watch resumes from its last resource version, and does not hold up
+//! the watches of other clusters.
 
 use std::time::Duration;
 
@@ -43,13 +44,16 @@ impl Query {
                     version.clear();
                     Some("changes were missed, so its objects are listed again".to_owned())
                 }
-                // A server that has just restarted refuses everyone until it has loaded its roles.
+                // Give up on a refusal, unless the previous attempt failed too: a server that has just restarted
+                // refuses everyone until it has loaded its RBAC roles.
                 Err(error) if matches!(error.code(), Some(400..=405)) && last_failure.is_none() => {
                     return Err(site.failed(format!("watch {}", found.resource.plural))(error));
                 }
                 Err(error) => Some(format!("{error}; trying again")),
             };
-            if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure || version != before) {
+            if (failure != last_failure || version != before)
+                && let Some(failure) = &failure
+            {
                 report(Notice::Warning(format!("{site}: {failure}")));
             }
             last_failure = failure;
@@ -57,7 +61,7 @@ impl Query {
         }
     }
 
-    /// One connection. Gives whether more is wanted.
+    /// Runs one watch request until it ends. Returns whether the caller wants more events.
     async fn follow(
         &self,
         site: &ClusterClient,
@@ -85,9 +89,12 @@ impl Query {
         {
             let frame = frame.map_err(|_| Error::Transport("the connection broke".into()))?;
             pending.extend_from_slice(&frame.into_data().unwrap_or_default());
-            while let Some(end) = pending.iter().position(|&byte| byte == b'\n').filter(|_| head.status.is_success()) {
+            while head.status.is_success()
+                && let Some(end) = pending.iter().position(|&byte| byte == b'\n')
+            {
                 let event: Value = serde_json::from_slice(pending.drain(..=end).as_slice())?;
-                let (kind, object) = (text(&event["type"]), event["object"].clone());
+                let kind = text(&event["type"]);
+                let object = event["object"].clone();
                 if kind == "ERROR" {
                     return Err(Error::Api(serde_json::from_value(object)?));
                 }

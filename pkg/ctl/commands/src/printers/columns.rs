@@ -8,7 +8,9 @@ impl Columns {
         let rows: Vec<Vec<_>> = rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
         for row in &rows {
             self.0.resize(self.0.len().max(row.len()), 0);
-            self.0.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+            for (width, cell) in self.0.iter_mut().zip(row) {
+                *width = cell.chars().count().max(*width);
+            }
         }
         let line = |row: &Vec<String>| {
             let cells: Vec<_> = row
@@ -22,7 +24,8 @@ impl Columns {
     }
 }
 
-/// A cell's text comes from a member, and must neither start a row nor steer the terminal.
+/// Cuts a cell at its first line break and removes control characters. The text comes from a member, which must not be
+/// able to forge a row or send escape sequences to the terminal.
 fn printable(cell: &str) -> String {
     let (first, more) = cell.split_once(['\n', '\r']).map_or((cell, ""), |(first, _)| (first, "..."));
     first.replace(char::is_control, " ") + more

@@ -47,7 +47,9 @@ impl Documents {
     }
 
     fn trimmed(&self, mut object: Value) -> Value {
-        if let Some(Value::Object(metadata)) = object.get_mut("metadata").filter(|_| !self.managed_fields) {
+        if !self.managed_fields
+            && let Some(Value::Object(metadata)) = object.get_mut("metadata")
+        {
             metadata.remove("managedFields");
         }
         object

@@ -12,7 +12,7 @@ pub use order::Order;
 pub use sheet::{Layout, Row, Sheet};
 pub use usage::{Measure, NodeUsage, PodUsage};
 
-/// Such as `deployment.apps`.
+/// Returns the kind with its group, such as `deployment.apps`.
 pub fn qualified_kind(api_version: &str, kind: &str) -> String {
     format!("{}.{}", kind.to_lowercase(), convoy_api::split_api_version(api_version).0).trim_end_matches('.').to_owned()
 }

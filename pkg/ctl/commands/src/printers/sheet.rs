@@ -1,4 +1,4 @@
-//! The Tables that several clusters sent for one kind, as one.
+//! Merges the Tables that several clusters sent for one kind into one table.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::printers::{items, text};
 /// What the `CLUSTER` column calls the hub. Scripts written for karmadactl look for this word.
 const HUB: &str = "Karmada";
 
-/// For each cell of a cluster's rows, its column of the sheet if it is shown.
+/// Maps the position of each cell in a cluster's rows to a column of the sheet, or to `None` if the cell is not shown.
 type Places = Arc<[Option<usize>]>;
 
 #[derive(Clone, Default)]
@@ -40,7 +40,7 @@ pub struct Sheet {
     qualified_kind: String,
     /// Clusters of different versions may have different columns, so these are matched by title.
     titles: Vec<String>,
-    /// A watch sends its column definitions only once.
+    /// The latest column mapping of each cluster. It is kept because a watch sends its column definitions only once.
     places: Vec<(Option<String>, Places)>,
     columns: Columns,
     has_begun: bool,
@@ -61,7 +61,8 @@ impl Sheet {
     /// The rows of a Table, or of a list from a server that makes no Tables.
     pub fn read(&mut self, member: Option<&str>, event: &str, body: &Value) -> Vec<Row> {
         let plain = body["items"].is_array().then(|| plain_table(items(&body["items"])));
-        let (table, member) = (plain.as_ref().unwrap_or(body), member.map(str::to_owned));
+        let table = plain.as_ref().unwrap_or(body);
+        let member = member.map(str::to_owned);
         let places = match (items(&table["columnDefinitions"]), self.places.iter().find(|(of, _)| *of == member)) {
             ([], Some((_, known))) => known.clone(),
             (definitions, _) => self.place(definitions),
@@ -103,9 +104,10 @@ impl Sheet {
         self.columns.lines(header.into_iter().chain(rows))
     }
 
-    /// Each with its title.
+    /// Returns each cell of the row with the title of its column.
     fn cells(&self, row: &Row) -> Vec<(String, String)> {
-        let (layout, metadata) = (&self.layout, &row.object["metadata"]);
+        let layout = &self.layout;
+        let metadata = &row.object["metadata"];
         let labels = &metadata["labels"];
         let own = self.titles.iter().enumerate().map(|(column, title)| {
             let cell = match row.places.iter().position(|place| *place == Some(column)).map(|n| &row.cells[n]) {
@@ -133,7 +135,8 @@ impl Sheet {
         cells.extend(own.clone().take(1));
         cells.extend(when(true, "CLUSTER", row.member.as_deref().unwrap_or(HUB)));
         cells.extend(own.skip(1));
-        // Most pods come from a controller in the member, so karmadactl shows theirs only when wide.
+        // Most pods are created by a controller in the member, so karmadactl shows this column for pods only with `-o
+        // wide`.
         cells.extend(when(layout.wide || self.qualified_kind != "pod", "ADOPTION", adoption));
         for key in &layout.label_columns {
             cells.extend(when(true, &key.rsplit('/').next().unwrap_or(key).to_uppercase(), text(&labels[key])));

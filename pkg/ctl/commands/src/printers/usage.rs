@@ -55,7 +55,7 @@ pub struct PodUsage {
 }
 
 impl PodUsage {
-    /// From each cluster's name and PodMetrics.
+    /// Returns the table's lines, given each cluster's name and PodMetrics.
     pub fn lines<'a>(&self, clusters: impl IntoIterator<Item = (&'a str, &'a [Value])>) -> Vec<String> {
         let mut pods: Vec<_> =
             clusters.into_iter().flat_map(|(cluster, pods)| pods.iter().map(move |pod| (cluster, pod))).collect();
@@ -98,12 +98,12 @@ impl PodUsage {
 pub struct NodeUsage {
     pub sort_by: Option<Measure>,
     pub no_headers: bool,
-    /// Shares are of the capacity, and not of what is allocatable.
+    /// Whether percentages are of a node's capacity, in place of its allocatable resources.
     pub of_capacity: bool,
 }
 
 impl NodeUsage {
-    /// From each cluster's name, Nodes and NodeMetrics.
+    /// Returns the table's lines, given each cluster's name, Nodes and NodeMetrics.
     pub fn lines<'a>(&self, clusters: impl IntoIterator<Item = (&'a str, &'a [Value], &'a [Value])>) -> Vec<String> {
         let mut all = Vec::new();
         for (cluster, nodes, readings) in clusters {
@@ -151,8 +151,8 @@ mod tests {
     fn containers_are_added_up_before_rounding_and_sorted_across_clusters() {
         let container = |name, cpu| json!({"name": name, "usage": {"cpu": cpu, "memory": "1536Ki"}});
         let pod = |name, containers: &[Value]| [json!({"metadata": {"name": name}, "containers": containers})];
-        let (east, west) =
-            (pod("a", &[container("x", "400000n"), container("y", "500000n")]), pod("b", &[container("x", "2")]));
+        let east = pod("a", &[container("x", "400000n"), container("y", "500000n")]);
+        let west = pod("b", &[container("x", "2")]);
         let lines = |usage: PodUsage| usage.lines([("east", &east[..]), ("west", &west[..])]);
         let expected = [
             "NAME   CLUSTER   CPU(cores)   MEMORY(bytes)",

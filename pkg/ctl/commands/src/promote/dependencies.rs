@@ -12,12 +12,12 @@ use serde_json::Value;
 
 use crate::promote::Error;
 
-/// Loading tries for ever, and reads every CRD.
+/// Bounds the loading of interpreter customizations, which reads every CRD and would otherwise retry forever.
 const LOADING_DEADLINE: Duration = Duration::from_mins(1);
 /// Each cluster publishes its own authority under this name, and every pod mounts it.
 const CLUSTER_AUTHORITY: (&str, &str) = ("ConfigMap", "kube-root-ca.crt");
 
-/// The live objects.
+/// Returns the member's live objects that the template depends on.
 pub(crate) async fn find(
     (hub, config): (&ClusterClient, &kube::Config),
     (member, kinds): (&ClusterClient, &Kinds),
@@ -25,7 +25,8 @@ pub(crate) async fn find(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Value>, Error> {
     let dependencies = if may_read_customizations(hub).await? {
-        let (config, template) = (config.clone(), template.clone());
+        let config = config.clone();
+        let template = template.clone();
         tokio::task::spawn_blocking(move || as_the_hub_does(&config, &template)).await.map_err(unreadable)??
     } else {
         warnings.push(
@@ -80,13 +81,14 @@ async fn may_read_customizations(hub: &ClusterClient) -> Result<bool, Error> {
     Ok(true)
 }
 
-/// On a runtime of its own, since scripts and webhooks block a thread of it.
+/// Asks the hub's interpreter for a template's dependencies. This starts a Tokio runtime of its own, because scripts
+/// and webhooks block one of the runtime's threads.
 fn as_the_hub_does(config: &kube::Config, template: &Value) -> Result<Vec<DependentObjectReference>, Error> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(unreadable)?;
     runtime.block_on(async {
-        let (client, interpreter) =
-            (Client::new(config, &ClientOptions::default()).map_err(unreadable)?, Arc::<Interpreter>::default());
+        let client = Client::new(config, &ClientOptions::default()).map_err(unreadable)?;
+        let interpreter = Arc::<Interpreter>::default();
         let customizations = Customizations::start(&client, interpreter.clone(), |_| {});
         tokio::time::timeout(LOADING_DEADLINE, customizations.wait_for_sync()).await.map_err(unreadable)?;
         Ok(tokio::task::block_in_place(|| interpreter.dependencies(template))?)

@@ -4,7 +4,7 @@ use convoy_api::{GroupVersionKind, TemplateId, keys, names, split_api_version};
 use convoy_policy::Scope;
 use serde_json::{Value, json};
 
-/// Tools that know karmadactl compute the same name.
+/// Returns the name that karmadactl would give the policy, because tools written for karmadactl compute that name too.
 fn name(api_version: &str, id: &TemplateId) -> String {
     let (group, version) = split_api_version(api_version);
     format!(
@@ -18,7 +18,7 @@ fn suffix(text: &str) -> String {
     names::fnv1a(text).to_string().bytes().map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')])).collect()
 }
 
-/// Selects that object alone. No `clusters` stands for all.
+/// Returns a policy that selects only this object. If `clusters` is empty, the policy targets every cluster.
 pub(crate) fn policy(api_version: &str, id: &TemplateId, clusters: &[String]) -> Value {
     let mut selector = json!({"apiVersion": api_version, "kind": id.kind, "name": id.name});
     if !id.namespace.is_empty() {
@@ -33,7 +33,7 @@ pub(crate) fn policy(api_version: &str, id: &TemplateId, clusters: &[String]) ->
     })
 }
 
-/// What every hub skips, whatever its flags.
+/// Returns the scope that skips only the objects that every hub skips, whatever its flags.
 pub(crate) fn widest_scope() -> Scope {
     Scope::new("", &[] as &[&str]).expect("nothing to parse")
 }
@@ -59,7 +59,7 @@ pub fn with_policies(
             default_namespace.clone_into(&mut id.namespace);
         }
         let mut policy = policy(&kind.api_version, &id, clusters);
-        if let Some(labels) = object["metadata"].get("labels").filter(|_| copy_labels) {
+        if copy_labels && let Some(labels) = object["metadata"].get("labels") {
             policy["metadata"]["labels"] = labels.clone();
         }
         (!id.name.is_empty() && !scope.skips_kind(&kind)).then_some(policy)

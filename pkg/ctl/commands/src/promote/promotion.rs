@@ -13,7 +13,7 @@ use crate::promote::{Error, dependencies, rivals, template};
 
 pub struct Promotion {
     pub cluster: String,
-    /// As kubectl takes it.
+    /// The resource type, in any form that kubectl accepts.
     pub kind: String,
     pub namespace: String,
     pub name: String,
@@ -34,7 +34,7 @@ pub struct Plan {
 }
 
 impl Promotion {
-    /// `config` is the hub's.
+    /// Reads the member's object and plans its promotion. `config` is the hub's kubeconfig.
     pub async fn plan(
         &self,
         config: &kube::Config,
@@ -87,7 +87,7 @@ impl Promotion {
     }
 }
 
-/// Refuses what cannot be a template, and gives warnings.
+/// Fails if the object cannot become a template. Otherwise returns warnings about promoting it.
 fn judge(id: &TemplateId, kind: &GroupVersionKind, meta: &ObjectMeta) -> Result<Vec<String>, Error> {
     if meta.is_terminating() {
         return Err(Error::Terminating(id.to_string()));

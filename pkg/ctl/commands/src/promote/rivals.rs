@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::promote::Error;
 
-/// Those that bear on a namespace, as far as the caller may list them.
+/// Lists the policies that apply to a namespace. A kind that the caller may not list is skipped.
 async fn read<T: DeserializeOwned>(
     hub: &ClusterClient,
     resources: [Resource; 2],
@@ -51,12 +51,13 @@ pub(crate) async fn ensure_claim(hub: &ClusterClient, template: &Value, generate
     }
 }
 
-/// A warning for each template that the member would get back changed. All are of one namespace.
+/// Returns a warning for each template that an override policy would change in the member. All the templates must be in
+/// one namespace.
 pub(crate) async fn overridden(hub: &ClusterClient, cluster: &str, templates: &[Value]) -> Result<Vec<String>, Error> {
     let namespace = templates.last().map(TemplateId::of).unwrap_or_default().namespace;
     let policies =
         read(hub, [Resource::of::<OverridePolicy>(), Resource::of::<ClusterOverridePolicy>()], &namespace).await?;
-    // For a caller who may not read the Cluster, only rules that go by its name can be told.
+    // If the caller may not read the Cluster, only the override rules that select it by name can be evaluated.
     let stored = hub.get(&Resource::of::<Cluster>(), &Key::new("", cluster)).await.ok().flatten();
     let stored = stored.and_then(|cluster| serde_json::from_value(cluster).ok());
     let target = stored.unwrap_or_else(|| Cluster { metadata: convoy_api::named("", cluster), ..Cluster::default() });

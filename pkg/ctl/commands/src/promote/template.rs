@@ -1,11 +1,12 @@
-//! A member's object, as a template that leaves it unchanged when it comes back.
+//! Turns a member's live object into a template that leaves the object unchanged when the hub propagates it back.
 
 use convoy_api::keys;
 use convoy_work::render::{metadata_map, remove_bookkeeping};
 use serde_json::Value;
 
 pub(crate) fn from_live(mut object: Value) -> Value {
-    // Pruning keeps this from members, since it is the hub that must remove a finished Job.
+    // Pruning removes this field, because a finished Job must be deleted by the hub and not by a member. The template
+    // is for the hub, so put the field back.
     let lifetime = object.pointer("/spec/ttlSecondsAfterFinished").cloned();
     convoy_interpreter::prune(&mut object);
     if let Some(lifetime) = lifetime {

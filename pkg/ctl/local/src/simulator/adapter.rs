@@ -28,14 +28,16 @@ pub async fn serve(member: &kube::Config) -> Result<(), Box<dyn Error>> {
         client.get_path("/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication").await?;
     let front_proxy =
         FrontProxy::from_config_map(&Labels::deserialize(&settings["data"])?).ok_or("it has no aggregation layer")?;
-    let (authority, trust) = (Authority::generate(NAME, LIFETIME)?, Arc::new(Trust::default()));
+    let authority = Authority::generate(NAME, LIFETIME)?;
+    let trust = Arc::new(Trust::default());
     let subject =
         Subject { common_name: NAME.to_owned(), hosts: vec![format!("{NAME}.{NAMESPACE}.svc")], ..Subject::default() };
     let bundle = &authority.credential().cert_pem;
     trust.set(&authority.issue(&subject, LIFETIME)?, bundle, front_proxy)?;
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let (metadata, port) = (json!({"namespace": NAMESPACE, "name": NAME}), listener.local_addr()?.port());
+    let metadata = json!({"namespace": NAMESPACE, "name": NAME});
+    let port = listener.local_addr()?.port();
     let register = async {
         let service = json!({"metadata": metadata, "spec": {"type": "ExternalName", "externalName": "localhost"}});
         client.ensure(&Resource::of::<Service>(), service).await?;

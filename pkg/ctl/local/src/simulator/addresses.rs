@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 pub struct Addresses {
     network: u8,
-    /// Only moves forward, so a freed address rests for as long as it can.
+    /// The cursor only moves forward, so that a freed address is reused as late as possible.
     cursor: u16,
     used: HashSet<Ipv4Addr>,
 }
@@ -37,7 +37,8 @@ mod tests {
     #[test]
     fn no_address_is_given_twice_or_by_two_members() {
         let kept = Ipv4Addr::new(10, 128, 0, 2);
-        let (mut first, mut second) = (Addresses::new(0), Addresses::new(1));
+        let mut first = Addresses::new(0);
+        let mut second = Addresses::new(1);
         first.reset([kept].into_iter());
         let given: Vec<_> = std::iter::from_fn(|| first.take()).chain(second.take()).chain([kept]).collect();
         assert_eq!(given.len(), 256 * 254 + 1);

@@ -7,7 +7,7 @@ use serde_json::Value;
 const LOAD: &str = "convoy.dev/load";
 const IDLE: [(&str, &str); 2] = [("cpu", "1m"), ("memory", "1Mi")];
 
-/// From a list such as `cpu=250m,requests=20`. An entry that cannot be read is passed over.
+/// Parses the load annotation, a list such as `cpu=250m,requests=20`. An entry that cannot be parsed is skipped.
 pub fn annotated(object: &Value) -> ResourceList {
     let entries = object["metadata"]["annotations"][LOAD].as_str().unwrap_or_default().split(',');
     entries
@@ -20,7 +20,8 @@ pub fn labels(object: &Value) -> Labels {
     Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default()
 }
 
-/// Each running pod with its load: its own, else its share of its workload's, else next to none.
+/// Returns each running pod with its load. The load comes from the pod's own annotation, or else is its share of its
+/// workload's annotation, or else is a small idle load.
 pub fn of_pods(mut pods: Vec<Value>, workloads: &[Value]) -> Vec<(Value, ResourceList)> {
     pods.retain(|pod| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null());
     let idle: ResourceList =
@@ -39,7 +40,9 @@ pub fn of_pods(mut pods: Vec<Value>, workloads: &[Value]) -> Vec<(Value, Resourc
             );
         }
     }
-    loaded.iter_mut().for_each(|(pod, load)| load.extend(annotated(pod)));
+    for (pod, load) in &mut loaded {
+        load.extend(annotated(pod));
+    }
     loaded
 }
 

@@ -37,7 +37,8 @@ async fn answer(State(meter): State<Arc<Meter>>, _: Caller, uri: Uri) -> Result<
         (name == "*" || object["metadata"]["name"] == name)
             && convoy_selector::matches_labels(&selector, &labels(object))
     };
-    let (api, api_version) = (question.api, format!("{}/{version}", question.api.group()));
+    let api = question.api;
+    let api_version = format!("{}/{version}", question.api.group());
     let segments: Vec<_> = question.segments.iter().map(String::as_str).collect();
     let (namespace, rest) = match &segments[..] {
         ["namespaces", namespace, rest @ ..] => (*namespace, rest),

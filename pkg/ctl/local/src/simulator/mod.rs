@@ -1,7 +1,7 @@
-//! Plays the kubelets of all members: no container runs, but nodes and pods report as if one did.
+//! Simulates the kubelets of all members: no container runs, but nodes and pods report as if one did.
 //!
-//! Every write carries the resource version that it was planned from. One that loses a race is dropped, as the
-//! winner's event brings the object round again.
+//! Every write carries the resource version that it was planned from. A write that conflicts is dropped, because the
+//! watch event of the competing write causes the object to be handled again.
 
 mod adapter;
 mod addresses;
@@ -38,13 +38,16 @@ const CONCURRENT_WRITES: usize = 8;
 /// Runs until the process is ended. Members do not wait on one another.
 pub async fn simulate_nodes(directory: &Directory, log: Progress<'_>) -> Result<(), Error> {
     let state = directory.state()?;
-    let (mut members, mut adapters) = (Vec::new(), Vec::new());
+    let mut members = Vec::new();
+    let mut adapters = Vec::new();
     for (index, plane) in (0..).zip(&state.members) {
         let client = credentials::client(directory, &plane.name, DEADLINE).await?;
-        // Real nodes may be added to a member that has none, with a metrics-server of their own.
-        adapters.extend(
-            (state.shape.nodes > 0).then_some((&plane.name, credentials::config(directory, &plane.name).await?)),
-        );
+        // Serve no simulated metrics in a member without simulated nodes. The user may add real nodes to it, with a
+        // metrics-server of their own.
+        let config = credentials::config(directory, &plane.name).await?;
+        if state.shape.nodes > 0 {
+            adapters.push((&plane.name, config));
+        }
         members.push(Member { name: &plane.name, index, client, node_cpu: state.shape.node_cpu, log });
     }
     let keep_serving = async |(name, config): &(&String, kube::Config)| {
@@ -87,7 +90,9 @@ impl Member<'_> {
                 result = self.serve_pods(&mut addresses) => result,
             };
             let failure = result.err().map(|cause| describe(&cause));
-            if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
+            if failure != last_failure
+                && let Some(failure) = &failure
+            {
                 (self.log)(&format!("{}: {failure}", self.name));
             }
             last_failure = failure;

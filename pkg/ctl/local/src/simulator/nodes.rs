@@ -26,7 +26,7 @@ fn gaps(status: &NodeStatus, cpu: u32, now: Timestamp) -> NodeStatus {
     let cpu = cpu.to_string();
     let size = [("cpu", &*cpu), ("memory", "32Gi"), ("pods", "110"), ("ephemeral-storage", "100Gi")];
     let size = || size.iter().map(|&(resource, amount)| (resource.to_owned(), Quantity(amount.to_owned()))).collect();
-    // The API server copies a capacity into an absent allocatable, so a node that was given either has this.
+    // The API server defaults `allocatable` to `capacity`, so `allocatable` is set if the user gave the node either.
     let is_sized = status.allocatable.is_some();
     let has_readiness = status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready");
     let ready = NodeCondition {

@@ -26,7 +26,8 @@ enum Fate {
 
 /// A pod is reported once for each set of images, so a status that someone sets by hand stays.
 pub fn next_step(pod: &Pod, now: Timestamp, new_address: impl FnOnce() -> Option<Ipv4Addr>) -> Option<Step> {
-    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
+    let spec = pod.spec.as_ref()?;
+    let status = pod.status.as_ref()?;
     let has_ended = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
     if pod.metadata.is_terminating() {
         if pod.metadata.deletion_grace_period_seconds != Some(0) {
