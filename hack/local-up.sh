@@ -11,8 +11,8 @@ fi
 CONVOY_KUBE_BIN=$(hack/tools.sh | tail -n 1)
 export CONVOY_KUBE_BIN
 
-cargo build --release --locked
-convoyctl=$(cd "${CARGO_TARGET_DIR:-target}/release" && pwd)/convoyctl
+cargo build --profile quick --locked
+convoyctl=$(cd "${CARGO_TARGET_DIR:-target}/quick" && pwd)/convoyctl
 dir=$PWD/.local
 "$convoyctl" local up --dir "$dir" --sample "$@"
 

@@ -25,7 +25,9 @@ fn in_group(group: usize) -> Value {
 pub fn measure(clusters: usize) -> Figures {
     let (simulation, groups) = (Simulation::start(), clusters / GROUP);
     let (store, workloads) = (&simulation.store, groups * WORKLOADS_EACH);
-    (0..clusters).for_each(|n| simulation.join(&name(n), &in_group(n / GROUP)));
+    for n in 0..clusters {
+        simulation.join(&name(n), &in_group(n / GROUP));
+    }
     for group in 0..groups {
         let selector = json!({"labelSelector": {"matchLabels": in_group(group)}});
         let (targets, placement) = (with(&all_deployments(), &selector), json!({"clusterAffinity": selector}));
@@ -39,7 +41,9 @@ pub fn measure(clusters: usize) -> Figures {
     let empty = hub.settled_use();
 
     let template = |n| with(&numbered("default", n), &json!({"metadata": {"labels": in_group(n % groups)}}));
-    (0..workloads).for_each(|n| store.put(HUB, "deployments", &template(n)));
+    for n in 0..workloads {
+        store.put(HUB, "deployments", &template(n));
+    }
     for cluster in 0..groups * GROUP {
         within(PATIENCE, "delivery", WORKLOADS_EACH, || store.count(&name(cluster), "deployments"));
     }
@@ -49,21 +53,27 @@ pub fn measure(clusters: usize) -> Figures {
     let chosen = (0..workloads).filter(|n| n % groups < busy);
     let chosen: Vec<_> = chosen.map(|n| (template(n), name(n % groups * GROUP))).collect();
     let edits = hub.cost_of(at_rest, || {
-        chosen.iter().for_each(|(it, _)| store.edit(HUB, "deployments", it, &json!({"spec": {"replicas": 3}})));
+        for (it, _) in &chosen {
+            store.edit(HUB, "deployments", it, &json!({"spec": {"replicas": 3}}));
+        }
         for (it, member) in &chosen {
             within(PATIENCE, "the edit", 3, || store.get(member, "deployments", it)["spec"]["replicas"].take());
         }
     });
     let reports = hub.cost_of(at_rest, || {
         let status = json!({"status": {"replicas": 3, "readyReplicas": 1}});
-        chosen.iter().for_each(|(it, member)| store.edit(member, "deployments", it, &status));
+        for (it, member) in &chosen {
+            store.edit(member, "deployments", it, &status);
+        }
         for (it, _) in &chosen {
             within(PATIENCE, "the status", 1, || store.get(HUB, "deployments", it)["status"]["readyReplicas"].take());
         }
     });
     let labels = hub.cost_of(at_rest, || {
         let label = json!({"metadata": {"labels": {"rack": "7"}}});
-        (0..busy).for_each(|group| store.edit(HUB, "clusters", &cluster(&name(group * GROUP)), &label));
+        for group in 0..busy {
+            store.edit(HUB, "clusters", &cluster(&name(group * GROUP)), &label);
+        }
     });
 
     let works = store.count(HUB, "works") as f64;

@@ -30,8 +30,12 @@ pub fn measure(nodes: usize) -> Figures {
     let (simulation, pods) = (Simulation::start(), nodes * PODS_EACH);
     let store = &simulation.store;
     simulation.join(MEMBER, &json!({}));
-    (0..nodes).for_each(|n| store.put(MEMBER, "nodes", &node(n)));
-    (0..pods).for_each(|n| store.put(MEMBER, "pods", &pod(n, nodes, "Running")));
+    for n in 0..nodes {
+        store.put(MEMBER, "nodes", &node(n));
+    }
+    for n in 0..pods {
+        store.put(MEMBER, "pods", &pod(n, nodes, "Running"));
+    }
     let hub = simulation.start_hub(&["--enable-scheduler-estimator", "--cluster-status-update-frequency=2s"]);
     let until_counted = |pods: usize| {
         within(PATIENCE, "the pods to be counted", Some(pods.to_string()), || {
@@ -45,7 +49,9 @@ pub fn measure(nodes: usize) -> Figures {
 
     let events = hub.cost_of(hub.load_at_rest(), || {
         for n in 0..EVENTS / 2 {
-            ["Succeeded", "Running"].iter().for_each(|phase| store.put(MEMBER, "pods", &pod(n % pods, nodes, phase)));
+            for phase in &["Succeeded", "Running"] {
+                store.put(MEMBER, "pods", &pod(n % pods, nodes, phase));
+            }
         }
         // Counted only after all of those.
         store.put(MEMBER, "pods", &pod(pods, nodes, "Running"));

@@ -132,7 +132,7 @@ fn certificates_are_renewed_while_the_hub_serves() {
     until("a renewed authority", || bundle() != first);
     let rule = policy(ns, "none", &[&config_map(ns, "none")], &json!({}));
     until("the webhook to be trusted", || fed.hub.try_create(&rule).is_ok());
-    until("the Cluster API to be trusted", || {
+    until("the aggregated Cluster endpoint to be trusted", || {
         fed.hub.call(Method::GET, &fed.hub.path(&cluster("member1")), &Value::Null).is_ok()
     });
 }

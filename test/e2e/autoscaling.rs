@@ -107,7 +107,9 @@ fn custom_and_external_metrics_are_served_and_scale_a_duplicated_workload() {
     let rival = with(&autoscaler, &json!({"metadata": {"name": "rival"}}));
     fed.hub.create(&[&rival]);
     until_eq("the rival", "AmbiguousSelector", || condition(&fed.hub.get(&rival), "ScalingActive")["reason"].take());
-    [&rival, &autoscaler].iter().for_each(|it| fed.hub.delete(it));
+    for it in &[&rival, &autoscaler] {
+        fed.hub.delete(it);
+    }
 }
 
 fn timed(ns: &str, name: &str, target: &Value, rules: &Value) -> Value {
@@ -146,7 +148,9 @@ fn timed_rules_scale_on_the_minute() {
     until("the failure", || {
         text(&history(&astray)[0]["failedExecutions"][0]["message"]).contains("\"absent\" not found")
     });
-    [&scaler, &astray, &sample, &autoscaler].iter().for_each(|it| fed.hub.delete(it));
+    for it in &[&scaler, &astray, &sample, &autoscaler] {
+        fed.hub.delete(it);
+    }
 }
 
 #[test]

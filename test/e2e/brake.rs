@@ -21,7 +21,9 @@ fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str]) {
     let items: Vec<_> = (0..40).map(|n| config_map(ns, &format!("item-{n}"))).collect();
     fed.hub.create(&[&policy(ns, "all", &[&json!({"apiVersion": "v1", "kind": "ConfigMap"})], &on(&["member1"]))]);
     fed.hub.create(&items.iter().collect::<Vec<_>>());
-    items.iter().for_each(|item| fed.until_in(item, &["member1"]));
+    for item in &items {
+        fed.until_in(item, &["member1"]);
+    }
     let (kept, lost) = (&items[39], &items[38]);
     let before = fed.uids(kept);
 
@@ -43,7 +45,9 @@ fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str]) {
     assert!(!fed.members[0].get(lost).is_null());
 
     fed.ctl(&["resume"]).ok();
-    items[..39].iter().for_each(|item| fed.until_in(item, &[]));
+    for item in &items[..39] {
+        fed.until_in(item, &[]);
+    }
     assert_eq!(fed.uids(kept), before);
 }
 

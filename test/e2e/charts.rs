@@ -76,7 +76,9 @@ fn the_chart_the_operator_and_init_make_the_same_objects() {
     for values in variants() {
         let stages = Installation::new("convoy", "ops", "Helm", &values).unwrap().stages();
         let mut both = [render("convoy", "ops", &values), stages.into_iter().flat_map(|stage| stage.objects).collect()];
-        both.iter_mut().for_each(|all| all.sort_by_key(|it| format!("{}{}", it["kind"], it["metadata"]["name"])));
+        for all in &mut both {
+            all.sort_by_key(|it| format!("{}{}", it["kind"], it["metadata"]["name"]));
+        }
         let [chart, own] = both.map(Value::from);
         assert_eq!(json_patch::diff(&chart, &own).0, [], "with {values}");
     }
@@ -103,7 +105,9 @@ fn certificates_are_renewed_and_the_keys_of_the_data_stay() {
     let (host, ns) = (&fed.members[2], "renewed");
     let namespace = restricted_namespace(host, ns);
     let own = render("convoy", ns, &json!({})).into_iter().filter(|it| it["metadata"]["name"] == "convoy-certificates");
-    own.for_each(|object| host.create(&[&object]));
+    for object in own {
+        host.create(&[&object]);
+    }
     let _keeper = keep_certificates(host, ns, "convoy", &["--validity=6s"]);
     let secret = object("v1", "Secret", ns, "convoy-apiserver", &json!({}));
     until("the Secrets", || host.list("v1", "Secret", ns).len() == 7);

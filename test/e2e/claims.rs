@@ -219,5 +219,7 @@ fn flags_skip_apis_and_namespaces_and_switch_controllers_off() {
     assert!(skipped.iter().all(|object| fed.uids(object) == json!({})));
     assert_mentions(text(&condition(&fed.hub.get(&rule), "Selecting")["message"]), &["v1 Secret is never", private]);
     fed.up(&[]);
-    skipped.iter().for_each(|object| fed.until_in(object, &MEMBERS));
+    for object in &skipped {
+        fed.until_in(object, &MEMBERS);
+    }
 }

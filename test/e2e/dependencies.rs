@@ -81,7 +81,9 @@ fn scaling_to_zero_keeps_everything_that_the_pods_need() {
     let web = with(&deployment(ns, "web", 1), &pods(&pod));
     fed.hub.create(&needs.each_ref());
     fed.hub.create(&[&with_dependencies(ns, &web, &weighted(&[("member2", 1)])), &web]);
-    needs.iter().for_each(|need| fed.until_in(need, &["member2"]));
+    for need in &needs {
+        fed.until_in(need, &["member2"]);
+    }
     let before = needs.each_ref().map(|need| fed.uids(need));
 
     fed.hub.edit(&web, &json!({"spec": {"replicas": 0}}));
@@ -89,7 +91,9 @@ fn scaling_to_zero_keeps_everything_that_the_pods_need() {
     fed.settle(ns);
     assert_eq!(needs.each_ref().map(|need| fed.uids(need)), before);
     fed.hub.delete(&web);
-    needs.iter().for_each(|need| fed.until_in(need, &[]));
+    for need in &needs {
+        fed.until_in(need, &[]);
+    }
 }
 
 #[test]

@@ -17,7 +17,9 @@ fn drift_is_shown_and_left_until_the_template_changes_or_the_policy_asks_for_rep
         &json!({"onDrift": "Report", "propagateDeps": true}),
     );
     fed.hub.create(&[&watchful, &login, &web]);
-    [&web, &login].into_iter().for_each(|it| fed.until_in(it, &["member1", "member2"]));
+    for it in [&web, &login] {
+        fed.until_in(it, &["member1", "member2"]);
+    }
     let diff = || fed.ctl(&["diff", "-n", ns]);
     let until_drifted = |object: &Value, status: Value| {
         until_eq("the condition", status, || condition(&fed.binding(object), "Drifted")["status"].clone());

@@ -83,7 +83,9 @@ fn nothing_is_evicted_while_most_of_the_fleet_is_down(fed: &Federation) {
         &["once half of the clusters are Ready"],
     );
 
-    silent.iter().for_each(|cluster| fed.hub.delete(cluster));
+    for cluster in &silent {
+        fed.hub.delete(cluster);
+    }
     until_eq("the replicas to move", 2, || ready_in(fed, 0, &web));
     fed.hub.edit(&secret, &json!({"data": token}));
     fed.until_in(&web, &["member1"]);
@@ -104,9 +106,13 @@ fn a_workload_fails_back_once_its_cluster_has_stayed_fit(fed: &Federation) {
         &web,
         &stays,
     ]);
-    [&web, &stays].into_iter().for_each(|it| fed.until_in(it, &["member3"]));
+    for it in [&web, &stays] {
+        fed.until_in(it, &["member3"]);
+    }
     fed.ctl(&["taint", "clusters", "member3", "outage=yes:NoExecute"]).ok();
-    [&web, &stays].into_iter().for_each(|it| fed.until_in(it, &["member1"]));
+    for it in [&web, &stays] {
+        fed.until_in(it, &["member1"]);
+    }
     assert_mentions(
         &fed.ctl(&["why", "deploy/web", "-n", ns]).stdout,
         &["fail back to member3 once that cluster has recovered"],

@@ -40,7 +40,9 @@ fn what_changed_behind_an_expired_watch_is_caught_up() {
     const WATCH: &str = "/apis/expiry.example.test/v1/coupons?watch=true";
     let fed = Federation::exclusive();
     let crd = custom_kind("expiry.example.test", "Coupon");
-    fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
+    for api in fed.members.iter().chain([&fed.hub]) {
+        api.create(&[&crd]);
+    }
     let stock = Stock::of_kind(&fed, "expiry", "expiry.example.test/v1", "Coupon");
     let expired = || total(&fed.metrics(), "convoy_watch_failures_total{reason=\"expired\"}");
     let before = expired();

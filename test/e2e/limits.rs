@@ -32,7 +32,9 @@ fn an_object_nested_too_deeply_is_named_and_stalls_no_other() {
     let fed = Federation::shared();
     let ns = &fed.namespace("deep");
     let (group, version) = (format!("{ns}.example.test"), format!("{ns}.example.test/v1"));
-    [&fed.hub, &fed.members[0]].iter().for_each(|api| api.create(&[&custom_kind(&group, "Coupon")]));
+    for api in &[&fed.hub, &fed.members[0]] {
+        api.create(&[&custom_kind(&group, "Coupon")]);
+    }
     let [deep, other] = ["deep", "other"].map(|name| object(&version, "Coupon", ns, name, &json!({"spec": 1})));
     fed.hub.create(&[&policy(ns, "one", &[&deep, &other], &on(&["member1"])), &deep, &other]);
     let spec_of = |coupon| fed.members[0].get(coupon)["spec"].clone();

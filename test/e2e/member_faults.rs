@@ -39,7 +39,9 @@ fn a_hung_member_delays_no_other_and_catches_up_when_it_returns() {
 
     fed.signal("member3-apiserver", Signal::CONT);
     fed.until_in(&old, &[]);
-    burst.iter().for_each(|item| fed.until_in(item, &MEMBERS));
+    for item in &burst {
+        fed.until_in(item, &MEMBERS);
+    }
     until_eq("all ready again", 3, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
 }
 

@@ -53,7 +53,9 @@ fn a_hub_is_installed_changed_repaired_and_removed() {
     let host = &fed.members[2];
     let namespace = restricted_namespace(host, NS);
     let rights = render("convoy-operator", NS, &json!({})).into_iter().filter(|it| it["kind"] != "Deployment");
-    rights.for_each(|object| host.create(&[&object]));
+    for object in rights {
+        host.create(&[&object]);
+    }
     let (mut leader, lease) =
         (start_operator(host), object("coordination.k8s.io/v1", "Lease", NS, "convoy-operator", &json!({})));
     until("a leader", || !host.get(&lease).is_null());
@@ -172,5 +174,7 @@ fn keeps_data_unless_asked(host: &Api, karmada: &Value) {
 
     make(json!({"annotations": {DELETE_DATA: "true"}}));
     remove();
-    [keys, claim].iter().for_each(|it| host.until_gone(it));
+    for it in &[keys, claim] {
+        host.until_gone(it);
+    }
 }

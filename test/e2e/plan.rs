@@ -134,7 +134,9 @@ fn against_a_hub_only_real_changes_show_and_nothing_is_written() {
     assert_eq!(fed.hub.get(&web), Value::Null);
 
     fed.hub.kubectl(&["apply", "-f", file(&list(&all).to_string()).path().to_str().unwrap()]).ok();
-    all[1..].iter().for_each(|template| fed.until_in(template, &["member1"]));
+    for template in &all[1..] {
+        fed.until_in(template, &["member1"]);
+    }
     assert_mentions(&plan_live(&fed, &all), &["Nothing would change."]);
 
     let edited = with(&web, &json!({"spec": {"replicas": 3, "template": {"spec": {"hostname": null}}}}));
@@ -159,4 +161,55 @@ fn against_a_hub_only_real_changes_show_and_nothing_is_written() {
     fed.hub.edit(&web, &json!({"spec": {"replicas": 0}}));
     fed.until_copies(&web, "/spec/replicas", &json!({"member1": 0}));
     assert_mentions(&plan_live(&fed, &[&secret]), &["Nothing would change."]);
+}
+
+fn random_placement(random: &mut fastrand::Rng) -> Value {
+    let mut names = MEMBERS.to_vec();
+    random.shuffle(&mut names);
+    names.truncate(random.usize(1..=names.len()));
+    match random.u8(0..3) {
+        0 => on(&names),
+        1 => json!({"clusterAffinities": [
+            {"affinityName": "first", "clusterNames": ["nowhere"]},
+            {"affinityName": "second", "clusterNames": names},
+        ]}),
+        _ => weighted(&names.iter().map(|name| (*name, random.i64(1..4))).collect::<Vec<_>>()),
+    }
+}
+
+/// The second round starts from what the first one placed. No placement depends on capacity, which other tests change.
+#[test]
+fn the_hub_writes_what_plan_showed_for_random_policies() {
+    let fed = &*Federation::shared();
+    let ns = &fed.namespace("plan-random");
+    let mut random = fastrand::Rng::with_seed(1);
+    let workloads: Vec<_> = (0..8).map(|n| deployment(ns, &format!("web-{n}"), random.i32(1..8))).collect();
+    // Ties are settled by uid, so the workloads must exist before the plan is made.
+    fed.hub.create(&Vec::from_iter(&workloads));
+    for round in 0..2 {
+        let mut policies = Vec::new();
+        for workload in &workloads {
+            let name = workload["metadata"]["name"].as_str().unwrap();
+            policies.push(policy(ns, name, &[workload], &random_placement(&mut random)));
+            let clusters = json!({"clusterNames": [random.choice(MEMBERS).unwrap()]});
+            let tag = json!({"component": "Tag", "operator": "replace", "value": format!("round-{round}")});
+            policies.push(override_policy(ns, name, workload, &clusters, &json!({"imageOverrider": [tag]})));
+        }
+        let input = file(&list(&Vec::from_iter(&policies)).to_string());
+        let path = input.path().to_str().unwrap();
+        let plan: Value = fed.ctl(&["plan", "-o", "json", "-f", path]).ok().parse().unwrap();
+        fed.hub.kubectl(&["apply", "-f", path]).ok();
+        for workload in &workloads {
+            let planned = plan["workloads"].as_array().unwrap();
+            let planned = planned.iter().find(|it| it["name"] == workload["metadata"]["name"]).unwrap();
+            let clusters = planned["clusters"].as_array().unwrap();
+            assert!(!clusters.is_empty(), "{planned}");
+            for pointer in ["/spec/replicas", "/spec/template/spec/containers/0/image"] {
+                let expected = clusters.iter().map(|it| {
+                    (it["name"].as_str().unwrap().to_owned(), it["manifest"].pointer(pointer).unwrap().clone())
+                });
+                fed.until_copies(workload, pointer, &Value::Object(expected.collect()));
+            }
+        }
+    }
 }

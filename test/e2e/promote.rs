@@ -49,7 +49,9 @@ fn a_running_deployment_and_its_config_map_are_taken_over_with_their_pods() {
     fed.hub.edit(&prices, &json!({"data": {"currency": "CHF"}}));
     fed.until_copies(&prices, "/data/currency", &json!({"member1": "CHF"}));
     fed.hub.delete(&web);
-    [&web, &prices].iter().for_each(|object| fed.hub.until_gone(&objects::work_of(object, "member1")));
+    for object in &[&web, &prices] {
+        fed.hub.until_gone(&objects::work_of(object, "member1"));
+    }
     assert_eq!(running(), before);
 }
 

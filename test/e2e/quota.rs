@@ -32,6 +32,12 @@ fn growth_waits_for_room_and_shrinking_never_does() {
     until_eq("the condition", "QuotaExceeded", || condition(&fed.binding(report), "Scheduled")["reason"].take());
     assert_mentions(&fed.ctl(&["why", "-n", ns, "deployment/report"]).stdout, &["limit 3", "once the quota is raised"]);
     until_each_has(1);
+    let manifest = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&manifest, with(report, &json!({"spec": {"replicas": 8}})).to_string()).unwrap();
+    let gate = "--feature-gates=FederatedQuotaEnforcement=true";
+    let planned = fed.ctl(&["plan", gate, "-f", manifest.path().to_str().unwrap()]);
+    assert_eq!(planned.code, Some(1), "{planned:#?}");
+    assert_mentions(&planned.stdout, &["requested sum 8, limit 3"]);
     let by_hand =
         fed.hub.try_edit(&binding_of(report), &json!({"spec": {"clusters": [{"name": "member1", "replicas": 6}]}}));
     assert_mentions(&by_hand.unwrap_err().to_string(), &[DENIED, "requested sum 6"]);
@@ -88,7 +94,9 @@ fn a_hundred_workloads_at_once_never_exceed_the_quota() {
         });
         names
     };
-    placed(100)[..3].iter().for_each(|name| fed.hub.delete(&deployment(ns, name, 1)));
+    for name in &placed(100)[..3] {
+        fed.hub.delete(&deployment(ns, name, 1));
+    }
     placed(97);
     until_eq("the usage", json!({"cpu": "100m"}), || fed.hub.get(&quota)["status"]["overallUsed"].take());
     fed.hub.delete(&all);

@@ -68,9 +68,9 @@ fn documented(fed: &Federation, step: &str) -> Outcome {
 }
 
 fn erase(fed: &Federation, plane: &str) {
-    ["controller-manager", "apiserver", "etcd"]
-        .iter()
-        .for_each(|role| fed.stop(&format!("{plane}-{role}"), Signal::KILL));
+    for role in ["controller-manager", "apiserver", "etcd"] {
+        fed.stop(&format!("{plane}-{role}"), Signal::KILL);
+    }
     std::fs::remove_dir_all(fed.dir.join("data").join(plane)).unwrap();
 }
 

@@ -234,7 +234,9 @@ fn a_cluster_policy_stages_cluster_scoped_objects_and_ones_larger_than_a_secret(
         fed.until_copies(target, "/metadata/labels/tier", &json!({"member1": null, "member2": null}));
     }
     assert_eq!(snapshots(&fed, ns), 4);
-    [&large, &role].into_iter().for_each(|target| fed.hub.delete(target));
+    for target in [&large, &role] {
+        fed.hub.delete(target);
+    }
 }
 
 #[test]

@@ -23,7 +23,9 @@ fn kind_and_object(ns: &str, (group, kind): (&str, &str), subresources: &Value) 
 /// Installs a kind everywhere, and gives an object of it.
 pub fn install(fed: &Federation, ns: &str, (group, kind): (&str, &str), subresources: &Value) -> Value {
     let (crd, web) = kind_and_object(ns, (group, kind), subresources);
-    fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
+    for api in fed.members.iter().chain([&fed.hub]) {
+        api.create(&[&crd]);
+    }
     until_served(fed, &format!("{group}/v1"), kind);
     web
 }
@@ -91,7 +93,9 @@ fn the_sample_kind_is_divided_judged_summed_retained_and_followed() {
         "none": {}, "list": [], "lists": [[], {}], "id": 9_007_199_254_740_993_i64, "memory": "1024Mi", "ratio": 0.1,
     });
     for file in ["kind.yaml", "scripts.yaml", "spread.yaml"] {
-        sample(file).iter().for_each(|object| fed.hub.create(&[object]));
+        for object in &sample(file) {
+            fed.hub.create(&[object]);
+        }
     }
     // As the walk-through waits.
     let served =
@@ -133,7 +137,9 @@ fn a_member_that_gains_the_kind_late_gets_its_share_and_the_other_shrinks_once_t
     until_eq("member2's share", json!(2), || size(1));
     fed.until_held(&web, &json!({"member1": "ReplacementNotReady"}));
     assert_eq!(size(0), 8);
-    fed.members[..2].iter().for_each(|member| report(member, &web, &json!({"ready": true})));
+    for member in &fed.members[..2] {
+        report(member, &web, &json!({"ready": true}));
+    }
     until_eq("member1 to shrink", json!(6), || size(0));
 }
 
@@ -274,7 +280,9 @@ fn a_bundled_kind_needs_no_script() {
     let mut crd = custom_kind("apps.kruise.io", "CloneSet");
     crd["spec"]["versions"][0] =
         with(&crd["spec"]["versions"][0], &json!({"name": "v1alpha1", "subresources": {"status": {}}}));
-    fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&crd]));
+    for api in fed.members.iter().chain([&fed.hub]) {
+        api.create(&[&crd]);
+    }
     until_served(&fed, "apps.kruise.io/v1alpha1", "CloneSet");
     let web = with(&deployment(ns, "web", 8), &json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet"}));
     fed.hub.create(&[&web, &policy(ns, "web", &[&web], &three_to_one())]);

@@ -110,7 +110,9 @@ fn a_member_that_hangs_or_refuses_leaves_a_partial_result() {
     );
     fed.hub.create(&[&role("cluster.karmada.io", &["clusters", "clusters/proxy"]), &binding]);
     fed.members[0].create(&[&role("", &["configmaps"]), &binding]);
-    fed.members.iter().for_each(|member| member.create(&[&objects::config_map(&ns, "prices")]));
+    for member in &fed.members {
+        member.create(&[&objects::config_map(&ns, "prices")]);
+    }
     let (mut kubeconfig, file) = (
         convoy_manifest::from_yaml(&std::fs::read_to_string(&fed.hub.kubeconfig).unwrap()).unwrap(),
         fed.dir.join(&ns),

@@ -32,7 +32,9 @@ fn a_workload_costs_few_writes_and_an_idle_or_restarted_hub_none() {
         for lane in 0..4 {
             let fed = &fed;
             scope.spawn(move || {
-                (0..WORKLOADS / 4).for_each(|n| fed.hub.create(&[&deployment(ns, &format!("w{lane}-{n}"), 2)]));
+                for n in 0..WORKLOADS / 4 {
+                    fed.hub.create(&[&deployment(ns, &format!("w{lane}-{n}"), 2)]);
+                }
             });
         }
     });

@@ -33,7 +33,9 @@ impl<'a> Stock<'a> {
         let mut stock = Self { fed, namespace, api_version, kind, round: 0.into(), untouched: Value::Null };
         let untouched = stock.item("untouched");
         fed.hub.create(&[&untouched]);
-        stock.batch(0).iter().for_each(|item| fed.hub.create(&[item]));
+        for item in &stock.batch(0) {
+            fed.hub.create(&[item]);
+        }
         fed.until_in(&untouched, &MEMBERS);
         stock.untouched = fed.uids(&untouched);
         stock.until_exact();
@@ -58,7 +60,9 @@ impl<'a> Stock<'a> {
     pub fn churn(&self) {
         let (hub, round) = (&self.fed.hub, self.round.fetch_add(1, Ordering::Relaxed));
         let survivors = round.checked_sub(1).into_iter().flat_map(|earlier| self.batch(earlier)).enumerate();
-        survivors.filter(|(n, _)| n % 3 != 2).for_each(|(_, item)| hub.delete(&item));
+        for (_, item) in survivors.filter(|(n, _)| n % 3 != 2) {
+            hub.delete(&item);
+        }
         for (n, (old, new)) in self.batch(round).iter().zip(self.batch(round + 1)).enumerate() {
             hub.create(&[&new]);
             if n % 3 == 0 {

@@ -102,7 +102,9 @@ impl Store {
         let (mut collection, (watcher, events)) = (self.collection(server, plural), unbounded_channel());
         let mut missed: Vec<_> = collection.objects.values().filter(|(version, _)| *version > since).collect();
         missed.sort();
-        missed.into_iter().for_each(|(_, json)| watcher.send(event(json)).unwrap());
+        for (_, json) in missed {
+            watcher.send(event(json)).unwrap();
+        }
         collection.watchers.push(watcher);
         events
     }

@@ -36,7 +36,9 @@ pub struct Site<'a> {
 impl Drop for Site<'_> {
     fn drop(&mut self) {
         self.stop();
-        self.made.iter().for_each(|(api, object)| drop(api.try_delete(object)));
+        for (api, object) in &self.made {
+            drop(api.try_delete(object));
+        }
     }
 }
 

@@ -127,7 +127,9 @@ pub fn propagate_the_unusual(fed: &Federation) -> [Value; 3] {
     deliver(fed, &stored, 2, false);
 
     let gadget = object("takeover.test/v1", "Gadget", NS, "gadget", &json!({"spec": {"size": 3}}));
-    fed.members.iter().chain([&fed.hub]).for_each(|api| api.create(&[&custom_kind("takeover.test", "Gadget")]));
+    for api in fed.members.iter().chain([&fed.hub]) {
+        api.create(&[&custom_kind("takeover.test", "Gadget")]);
+    }
     propagate(fed, &gadget, 2, false, &json!({}));
     [till, prices, gadget]
 }

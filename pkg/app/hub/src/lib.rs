@@ -148,7 +148,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     }
     tasks.push(Task::spawn(keeper.keep_renewing()));
     health.set(Stage::Serving);
-    tracing::info!(address = %options.secure_address, "serving the Cluster API and admission");
+    tracing::info!(address = %options.secure_address, "serving the aggregated Cluster endpoint and admission");
 
     let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
     let control = |fence| {

@@ -22,11 +22,11 @@ impl Propagation {
         let Some(binding) = self.binding_of(&id).filter(|binding| !binding.metadata.is_terminating()) else {
             return Ok(());
         };
-        let Some(examined) = self.examined.get(&id).map(|examined| examined.clone()) else { return Ok(()) };
+        let Some(examined) = self.last_reconciles.get(&id).map(|examined| examined.clone()) else { return Ok(()) };
         // A newer binding is on its way through delivery, which then comes back here.
         let is_current = (examined.binding_uid.as_str(), examined.generation)
             == (binding.metadata.uid(), binding.metadata.generation());
-        if !is_current || !self.parts.binding_status {
+        if !is_current || !self.config.binding_status {
             return Ok(());
         }
         let works = self.lookup.works.get(&id);
@@ -74,7 +74,7 @@ impl Propagation {
     }
 
     fn holds_back(&self, id: &TemplateId, awaits_report: bool) -> bool {
-        let Some(mut examined) = self.examined.get_mut(id) else { return false };
+        let Some(mut examined) = self.last_reconciles.get_mut(id) else { return false };
         examined.held_since = awaits_report.then(|| examined.held_since.unwrap_or_else(Instant::now));
         let patience = if self.hub.client.is_busy() { PATIENCE_IN_A_BURST } else { PATIENCE };
         examined.held_since.is_some_and(|since| since.elapsed() < patience)

@@ -46,7 +46,7 @@ impl Propagation {
     /// The binding waits for its Works in Ready clusters. The others go when their cluster returns. Nor does it
     /// wait for a withheld removal: the template may be applied again, and then needs a new binding.
     pub(crate) async fn finish_deletion(&self, id: &TemplateId, binding: &ResourceBinding) -> Result<(), Error> {
-        if self.parts.binding {
+        if self.config.binding {
             let works = self.lookup.works.get(id);
             let stay = self.is_copied_everywhere(id) || self.is_kept_for_a_rollout(id);
             self.remove_works_of_deleted(id, &abandoned_works(&works, &self.fleet(), !stay), Some(binding)).await?;

@@ -27,15 +27,21 @@ impl Propagation {
             let namespaces = self.hub.namespaces.all().into_iter().map(|it| self.templates.namespaces.id_of(&it));
             let namespaces = namespaces.filter(|id| is_membership || !self.lookup.overrides_for(id).is_empty());
             let present = self.rendered_in(name).filter(|id| is_membership || self.binding_of(id).is_some());
-            namespaces.chain(bound).chain(present).for_each(|id| self.deliveries.add(id, Priority::Fresh));
+            for id in namespaces.chain(bound).chain(present) {
+                self.queue.add(id, Priority::Fresh);
+            }
         } else if change.differs(same_room) {
-            self.has_room_changed.store(true, Ordering::Relaxed);
+            self.has_capacity_changed.store(true, Ordering::Relaxed);
         }
         if change.differs(|old, new| old.is_ready() == new.is_ready()) {
-            self.rendered_in(name).for_each(|id| self.enqueue_status(id));
+            for id in self.rendered_in(name) {
+                self.enqueue_status(id);
+            }
         }
         if change.old.is_none() || change.new.is_none() {
-            self.hub.policies.all().iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
+            for policy in &self.hub.policies.all() {
+                self.enqueue_policy(Key::of(&policy.metadata));
+            }
         }
     }
 

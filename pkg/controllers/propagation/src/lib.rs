@@ -1,21 +1,22 @@
 //! The controllers between a template and its Works.
 //!
 //! One queue, keyed by template, takes an object from its claim to its Works, so each binding and Work has a single
-//! writer. Two more bring status back: to bindings and templates, and to policies.
+//! writer. Start reading at `reconcile.rs`; `triggers.rs` says which changes enqueue a template. Two more queues bring
+//! status back: one to bindings and templates, and one to policies.
 
-mod announce;
 mod assumed;
 mod binding_status;
+mod bindings;
 mod deletion;
-mod deliver;
-mod dispatch;
+mod environment;
+mod events;
 mod evictions;
 mod fleet_changes;
 mod lookup;
-mod measures;
+mod metrics;
 mod moves;
 mod policy_status;
-mod quota;
+mod reconcile;
 pub mod rescheduling;
 mod restarts;
 mod restore;
@@ -28,6 +29,7 @@ mod templates;
 mod triggers;
 mod waiting;
 mod wanted;
+mod works;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
@@ -55,7 +57,7 @@ const DELIVERY_WORKERS: usize = 32;
 const STATUS_WORKERS: usize = 16;
 const POLICY_WORKERS: usize = 4;
 
-/// Which parts run, and at what pace.
+/// Which controllers run, and at what pace.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Config {
@@ -79,32 +81,34 @@ pub struct Propagation {
     reach: Arc<MemberClients>,
     recorder: Recorder,
     planner: Planner,
-    parts: Config,
+    config: Config,
     blocking_pool: Arc<BlockingPool>,
     estimators: Option<Arc<Estimators>>,
-    ledger: Option<Arc<QuotaUsage>>,
+    quota_usage: Option<Arc<QuotaUsage>>,
     lookup: Indexes,
     templates: Templates,
     rollouts: rollouts::Rollouts,
-    deliveries: Arc<Queue<TemplateId>>,
+    queue: Arc<Queue<TemplateId>>,
     statuses: Arc<Queue<TemplateId>>,
     policies: Arc<Queue<Key>>,
-    /// Rebuilt by the first pass after a start, as are the next two.
-    examined: DashMap<TemplateId, LastReconcile>,
+    /// Kept only in memory. The first reconcile of each template after a start rebuilds it, and `waiting` too.
+    last_reconciles: DashMap<TemplateId, LastReconcile>,
     waiting: UnschedulableQueue,
-    /// A large fleet reports new sums all the time, so what waits for room tries again at a pace of its own.
-    has_room_changed: AtomicBool,
+    /// A large fleet reports new capacity all the time. Each report only sets this flag, and a timer retries the
+    /// unschedulable bindings, so that they are not rescheduled for every report.
+    has_capacity_changed: AtomicBool,
     /// Why a template that a policy selects has no current binding.
     problems: DashMap<TemplateId, (Claim, String)>,
     policy_rests_until: DashMap<Key, Instant>,
     assumptions: AssumeCache,
-    turns: EvictionRateLimiter,
+    eviction_limiter: EvictionRateLimiter,
     companions: Companions,
-    /// Held from a decision that depends on others to its write.
+    /// Held from a scheduling decision that depends on other bindings until its result is stored. Otherwise two bindings
+    /// could both be given the same capacity, or both break an anti-affinity rule.
     deciding: tokio::sync::Mutex<()>,
 }
 
-/// The last complete pass over a binding.
+/// The last complete reconcile of a binding.
 #[derive(Clone)]
 struct LastReconcile {
     binding_uid: String,
@@ -120,10 +124,10 @@ impl Propagation {
         (hub, reach): (Arc<HubCache>, Arc<MemberClients>),
         recorder: Recorder,
         planner: Planner,
-        parts: Config,
+        config: Config,
         blocking_pool: Arc<BlockingPool>,
         estimators: Option<Arc<Estimators>>,
-        ledger: Option<Arc<QuotaUsage>>,
+        quota_usage: Option<Arc<QuotaUsage>>,
     ) -> Arc<Self> {
         let propagation = Arc::new_cyclic(|this: &Weak<Self>| Self {
             this: this.clone(),
@@ -134,21 +138,21 @@ impl Propagation {
             reach,
             recorder,
             planner,
-            parts,
+            config,
             blocking_pool,
             estimators,
-            ledger,
-            deliveries: Queue::ranked("binding", {
+            quota_usage,
+            queue: Queue::ranked("binding", {
                 let this = this.clone();
                 move |id| this.upgrade().filter(|this| this.uses_priorities()).map_or(0, |this| this.rank(id))
             }),
             statuses: Queue::new("bindingStatus"),
             policies: Queue::new("policyStatus"),
-            examined: DashMap::new(),
+            last_reconciles: DashMap::new(),
             waiting: UnschedulableQueue::default(),
-            has_room_changed: AtomicBool::new(false),
+            has_capacity_changed: AtomicBool::new(false),
             assumptions: AssumeCache::default(),
-            turns: EvictionRateLimiter::default(),
+            eviction_limiter: EvictionRateLimiter::default(),
             companions: Companions::new(),
             deciding: tokio::sync::Mutex::default(),
             problems: DashMap::new(),
@@ -162,10 +166,12 @@ impl Propagation {
         &self.rollouts.policies
     }
 
-    /// Has the templates of these kinds looked at again, as after a change of the rules for them.
+    /// Enqueues every template of these kinds, because the way in which they are interpreted has changed.
     pub fn rules_changed(&self, affects: impl Fn(&GroupVersionKind) -> bool) {
         for kind in self.templates.all().iter().filter(|kind| affects(&kind.name)) {
-            kind.store.all().iter().for_each(|template| self.deliveries.add(kind.id_of(template), Priority::Resync));
+            for template in &kind.store.all() {
+                self.queue.add(kind.id_of(template), Priority::Resync);
+            }
         }
     }
 
@@ -176,9 +182,9 @@ impl Propagation {
         tokio::join!(
             self.templates.loaded_or_late().map(|()| on_loaded()),
             self.watch_wanted_kinds(),
-            self.retry_when_room_appears(),
+            self.retry_when_capacity_appears(),
             self.pace_evictions(),
-            self.deliveries.run(DELIVERY_WORKERS, |id| self.clone().deliver(id)),
+            self.queue.run(DELIVERY_WORKERS, |id| self.clone().reconcile(id)),
             self.statuses.run(STATUS_WORKERS, |id| self.clone().aggregate_status(id)),
             self.policies.run(POLICY_WORKERS, |key| self.clone().sync_policy_status(key)),
         );

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use convoy_api::{HeldCopy, Metadata, ResourceBinding, TemplateId, Work, keys};
 use convoy_features::Gate;
-use convoy_planner::{ObservedState, ReconcileOutcome, Template, accompanies, confirmation};
+use convoy_planner::{ReconcileOutcome, accompanies, confirmation};
 use convoy_policy::Claim;
 use convoy_runtime::{Priority, Regarding, metrics};
 use dashmap::DashMap;
@@ -46,7 +46,9 @@ impl Propagation {
     pub(crate) fn release_companions(&self, workload: &ResourceBinding, cluster: &str) {
         let Some(claim) = Claim::on(&workload.metadata).filter(|_| workload.spec.is_workload()) else { return };
         let waiting = self.companions.remove(&(claim, workload.metadata.namespace().to_owned(), cluster.to_owned()));
-        waiting.into_iter().flat_map(|(_, ids)| ids).for_each(|id| self.deliveries.add(id, Priority::Status));
+        for id in waiting.into_iter().flat_map(|(_, ids)| ids) {
+            self.queue.add(id, Priority::Status);
+        }
     }
 
     /// Whether a new status of the Work may allow the next step of a move, or start one.
@@ -65,25 +67,6 @@ impl Propagation {
                     || !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(&binding))
                     || self.lookup.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()
             })
-    }
-
-    /// Brings the record of a stop-first move up to date. Returns the event to record if the move has just failed.
-    pub(crate) fn track_move(
-        &self,
-        id: &TemplateId,
-        template: &Template,
-        binding: &mut ResourceBinding,
-        is_refused: bool,
-    ) -> Option<String> {
-        let (works, fleet) = (self.lookup.works.get(id), self.fleet());
-        let at = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: Timestamp::now() };
-        let progress = self.planner.track_move(binding, &at);
-        if let Some(time) = progress.recheck_at {
-            self.requeue_at(id, time);
-        }
-        let origins: Vec<_> =
-            binding.move_record().filter(|_| progress.has_failed)?.from.into_iter().map(|it| it.name).collect();
-        Some(format!("Its new copy did not become healthy in time, so it returns to {}", origins.join(", ")))
     }
 
     /// Says whether the copies have been held for too long, and if not, comes back when they will have been.
@@ -118,5 +101,7 @@ pub(crate) fn count_moves(before: Option<&ReconcileOutcome>, after: Option<&Reco
 
 /// So that an alert on them has something to read before the first move.
 pub(crate) fn publish_counts() {
-    ["stalled", "waiting"].into_iter().for_each(|state| _ = MOVES.with_label_values(&[state]));
+    for state in ["stalled", "waiting"] {
+        _ = MOVES.with_label_values(&[state]);
+    }
 }

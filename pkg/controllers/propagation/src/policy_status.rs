@@ -18,13 +18,13 @@ const PERIOD: Duration = Duration::from_secs(1);
 const COUNTED_IN_A_PERIOD: i64 = 500;
 
 impl Propagation {
-    pub(crate) fn report_soon(&self, policy: Key) {
+    pub(crate) fn enqueue_policy(&self, policy: Key) {
         self.policies.add_after(policy, Priority::Status, PERIOD);
     }
 
     pub(crate) fn report_holder_soon(&self, claimed: &ObjectMeta) {
         if let Some(claim) = Claim::on(claimed) {
-            self.report_soon(Key { namespace: claim.namespace, name: claim.name });
+            self.enqueue_policy(Key { namespace: claim.namespace, name: claim.name });
         }
     }
 
@@ -44,7 +44,7 @@ impl Propagation {
             || policy.status.is_none() && kinds.iter().any(is_searching)
             || self.policy_rests_until.get(&key).is_some_and(|until| Instant::now() < *until)
         {
-            self.report_soon(key);
+            self.enqueue_policy(key);
             return Ok(());
         }
         let tally = self.tally(&policy);
@@ -59,7 +59,7 @@ impl Propagation {
         let rest = PERIOD * u32::try_from(1 + tally.matched / COUNTED_IN_A_PERIOD).unwrap_or(1);
         let cluster_exists = |name: &str| self.hub.clusters.get(&Key::new("", name)).is_some();
         let status = policy_status(&policy, tally, cluster_exists, Timestamp::now());
-        if self.parts.policy_status && policy.status.as_ref() != Some(&status) {
+        if self.config.policy_status && policy.status.as_ref() != Some(&status) {
             self.hub.policies.set_status(&policy.metadata, &status).await?;
         }
         self.policy_rests_until.insert(key, Instant::now() + rest);

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::Propagation;
-use crate::dispatch::Pass;
+use crate::works::Pass;
 
 /// A member that hangs must not hold a new workload up for long.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -21,7 +21,7 @@ const AT_ONCE: usize = 32;
 impl Propagation {
     pub(crate) async fn search_for_copies(&self, id: &TemplateId, pass: &Pass<'_>, works: &[Arc<Work>]) -> Search {
         let (mut search, fleet) = (Search::default(), self.fleet());
-        let Some(binding) = pass.binding.filter(|_| self.parts.binding) else { return search };
+        let Some(binding) = pass.binding.filter(|_| self.config.binding) else { return search };
         let at =
             ObservedState { template: pass.template, works, fleet: &fleet, is_refused: false, now: Timestamp::now() };
         let clusters = self.planner.clusters_to_search(binding, &at, pass.was_claimed);
@@ -42,7 +42,7 @@ impl Propagation {
             }
         }
         if !search.unanswered.is_empty() && !works.is_empty() {
-            self.deliveries.add_after(id.clone(), Priority::Resync, RETRY);
+            self.queue.add_after(id.clone(), Priority::Resync, RETRY);
         }
         search
     }

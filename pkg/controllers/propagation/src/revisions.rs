@@ -111,7 +111,9 @@ impl Propagation {
                 }
             }
         }
-        stale.into_iter().for_each(|parent| self.deliveries.add(parent, Priority::Fresh));
+        for parent in stale {
+            self.queue.add(parent, Priority::Fresh);
+        }
         Ok(pins)
     }
 }

@@ -55,7 +55,9 @@ impl Rollouts {
 
     /// Nothing may be delivered before they are known, or an edit would pass every stage at once.
     pub async fn load(&self) -> [Task; 3] {
-        RolloutPhase::ALL.iter().for_each(|phase| _ = PHASES.with_label_values(&[format!("{phase:?}")]));
+        for phase in &RolloutPhase::ALL {
+            _ = PHASES.with_label_values(&[format!("{phase:?}")]);
+        }
         let watches = [self.policies.watch(), self.records.watch(), self.snapshots.store.watch()];
         tokio::join!(self.policies.wait_for_sync(), self.records.wait_for_sync(), self.snapshots.store.wait_for_sync());
         watches
@@ -99,14 +101,14 @@ impl Propagation {
         // The object's own pass is due too: a step may have ended the rollout, or made room for the next.
         for id in change.sides().flat_map(|rollout| objects_of(rollout)).filter(|_| change.cause != Cause::InitialList)
         {
-            self.deliveries.add(id, Priority::Fresh);
+            self.queue.add(id, Priority::Fresh);
         }
     }
 
     pub(crate) fn snapshot_changed(&self, change: &Change<'_, Piece>) {
         for owner in change.sides().filter(|_| change.cause != Cause::OwnWrite).filter_map(|piece| piece.owner.clone())
         {
-            self.deliveries.add(owner, Priority::Resync);
+            self.queue.add(owner, Priority::Resync);
         }
     }
 
@@ -114,7 +116,7 @@ impl Propagation {
     pub(crate) fn wake_rollouts_of(&self, id: &TemplateId) {
         for rollout in self.rollouts.by_object.get(id) {
             if rollout.status.as_ref().is_some_and(|status| !status.phase.has_ended()) {
-                self.deliveries.add(subject_of(&rollout), Priority::Status);
+                self.queue.add(subject_of(&rollout), Priority::Status);
             }
         }
     }
@@ -131,7 +133,7 @@ impl Propagation {
                 status.numbered(number).is_some_and(|it| it.dependencies.iter().any(|one| TemplateId::from(one) == *id))
             };
             if lists(status.revision) {
-                self.deliveries.add(parent, Priority::Fresh);
+                self.queue.add(parent, Priority::Fresh);
             }
             is_kept |= lists(status.good_revision);
         }

@@ -16,9 +16,9 @@ use tokio::sync::MutexGuard;
 
 use crate::Propagation;
 use crate::lookup::groups_of;
-use crate::measures::Attempt;
+use crate::metrics::Attempt;
 
-const ROOM_CHECK: Duration = Duration::from_secs(1);
+const CAPACITY_CHECK: Duration = Duration::from_secs(1);
 /// For what no event announces: an answer of a remote estimator, or an assumption that has run out.
 const RETRY_ANYWAY: Duration = Duration::from_secs(30);
 
@@ -63,7 +63,7 @@ impl Propagation {
         let fleet = self.fleet();
         // An unreadable Cluster is missing from the fleet, which must not read as its departure.
         let is_unreadable = |name: &str| self.hub.clusters.unreadable(&Key::new("", name)).is_some();
-        if !self.parts.scheduler || binding.spec.clusters.iter().any(|target| is_unreadable(&target.name)) {
+        if !self.config.scheduler || binding.spec.clusters.iter().any(|target| is_unreadable(&target.name)) {
             convoy_planner::leave_departing(binding, &fleet);
             return (None, None);
         }
@@ -78,11 +78,11 @@ impl Propagation {
         };
         let attempt = Attempt::begin(cause, situation.earlier.as_ref(), binding.metadata.uid.is_none());
 
-        let takes_room = binding.spec.is_workload() && binding.spec.is_divided();
-        if takes_room {
+        let takes_capacity = binding.spec.is_workload() && binding.spec.is_divided();
+        if takes_capacity {
             release_worker_while(self.waiting.wait_for_higher_priority(priority_of(binding))).await;
         }
-        let assumes = takes_room && self.planner.scheduling.overcommit_protection;
+        let assumes = takes_capacity && self.planner.scheduling.overcommit_protection;
         let groups = groups_of(binding);
         let turn =
             if assumes || !groups.is_empty() { Some(release_worker_while(self.deciding.lock()).await) } else { None };
@@ -99,7 +99,7 @@ impl Propagation {
     }
 
     pub(crate) fn last_verdict(&self, id: &TemplateId, binding: &ResourceBinding) -> Option<ScheduleResult> {
-        self.examined
+        self.last_reconciles
             .get(id)
             .filter(|examined| examined.binding_uid == binding.metadata.uid())?
             .findings
@@ -139,16 +139,18 @@ impl Propagation {
     }
 
     pub(crate) fn retry_unplaced(&self) {
-        self.waiting.move_all_to_active().into_iter().for_each(|id| self.deliveries.add(id, Priority::Status));
+        for id in self.waiting.move_all_to_active() {
+            self.queue.add(id, Priority::Status);
+        }
     }
 
-    pub(crate) async fn retry_when_room_appears(&self) {
+    pub(crate) async fn retry_when_capacity_appears(&self) {
         let (mut seen, mut last) = (0, Instant::now());
         loop {
-            tokio::time::sleep(ROOM_CHECK).await;
+            tokio::time::sleep(CAPACITY_CHECK).await;
             let growth = self.estimators.as_ref().map_or(0, |estimators| estimators.room_grew());
-            let has_quota = self.ledger.as_ref().is_some_and(|ledger| ledger.has_room_grown());
-            if self.has_room_changed.swap(false, Ordering::Relaxed)
+            let has_quota = self.quota_usage.as_ref().is_some_and(|quota_usage| quota_usage.has_room_grown());
+            if self.has_capacity_changed.swap(false, Ordering::Relaxed)
                 || has_quota
                 || growth != seen
                 || last.elapsed() >= RETRY_ANYWAY

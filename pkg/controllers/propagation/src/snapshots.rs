@@ -61,7 +61,9 @@ impl Snapshots {
         let pieces = (0..).map_while(|position| self.store.get(&key_of(&revision.snapshot, position)));
         let mut packed = Vec::new();
         // Whoever may write a rollout's status must not get another namespace's revision sent anywhere.
-        pieces.filter(|piece| piece.owner.as_ref() == Some(owner)).for_each(|piece| packed.extend(&piece.bytes));
+        for piece in pieces.filter(|piece| piece.owner.as_ref() == Some(owner)) {
+            packed.extend(&piece.bytes);
+        }
         serde_json::from_slice(&lz4_flex::decompress_size_prepended(&packed).ok()?).ok()
     }
 

@@ -11,9 +11,9 @@ use convoy_runtime::{Delete, Error, Key, Regarding};
 use jiff::Timestamp;
 
 use crate::Propagation;
-use crate::deliver::new_id;
-use crate::dispatch::Pass;
 use crate::lookup::{binding_key, matching};
+use crate::reconcile::new_id;
+use crate::works::Pass;
 
 impl Propagation {
     /// After a failure the stored rollout stands, so the rest of the pass can go on from it.
@@ -90,7 +90,9 @@ impl Propagation {
             rollouts.records.set_status(&rollout.metadata, &course.status).await?;
             self.record_rollout_event(template, rollout.status.as_ref(), &course.status);
         }
-        recheck_at.into_iter().for_each(|time| self.requeue_at(id, time));
+        if let Some(time) = recheck_at {
+            self.requeue_at(id, time);
+        }
         Ok(())
     }
 

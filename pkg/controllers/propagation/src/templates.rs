@@ -151,7 +151,9 @@ impl Propagation {
             let before = self.templates.discovery.catalog();
             self.discover().await;
             if !Arc::ptr_eq(&before, &self.templates.discovery.catalog()) {
-                self.hub.policies.all().iter().for_each(|policy| self.report_soon(Key::of(&policy.metadata)));
+                for policy in &self.hub.policies.all() {
+                    self.enqueue_policy(Key::of(&policy.metadata));
+                }
             }
         }
     }
@@ -193,9 +195,11 @@ async fn load(propagation: std::sync::Weak<Propagation>, kind: Arc<Kind>) {
             // What was made, edited or deleted while no hub ran goes ahead of what is only looked at again.
             let is_news =
                 pair.is_none_or(|(template, binding)| is_edited(&template.meta, &template.content_hash, &binding));
-            propagation.deliveries.add(id, if is_news { Priority::Fresh } else { Priority::Resync });
+            propagation.queue.add(id, if is_news { Priority::Fresh } else { Priority::Resync });
         }
-        propagation.hub.policies.all().iter().for_each(|policy| propagation.report_soon(Key::of(&policy.metadata)));
+        for policy in &propagation.hub.policies.all() {
+            propagation.enqueue_policy(Key::of(&policy.metadata));
+        }
     }
     std::future::pending::<()>().await;
 }

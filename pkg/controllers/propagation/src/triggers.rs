@@ -56,7 +56,7 @@ impl Propagation {
 
     fn template_changed(&self, id: TemplateId, change: &Change<'_, Unstructured>) {
         if !change.differs(Unstructured::same_apart_from_status) {
-            if change.cause != Cause::OwnWrite && self.examined.contains_key(&id) {
+            if change.cause != Cause::OwnWrite && self.last_reconciles.contains_key(&id) {
                 self.enqueue_status(id);
             }
             return;
@@ -67,7 +67,9 @@ impl Propagation {
             let policies = self.lookup.policies_for(&id);
             for template in change.sides() {
                 let selecting = self.planner.candidates(&id, &template.meta, &policies, |_| true);
-                selecting.iter().for_each(|it| self.report_soon(Key::of(&it.policy.metadata)));
+                for it in &selecting {
+                    self.enqueue_policy(Key::of(&it.policy.metadata));
+                }
                 self.report_holder_soon(&template.meta);
             }
         }
@@ -75,10 +77,12 @@ impl Propagation {
             let names_it = |policy: &Arc<PropagationPolicy>| {
                 policy.spec.schedule_priority.as_ref().is_some_and(|class| class.priority_class_name == id.name)
             };
-            self.hub.policies.all().into_iter().filter(names_it).for_each(|policy| self.deliver_selected_by(&policy));
+            for policy in self.hub.policies.all().into_iter().filter(names_it) {
+                self.enqueue_selected_by(&policy);
+            }
         }
         if change.cause != Cause::OwnWrite {
-            self.deliveries.add(id, change.priority(Priority::Fresh));
+            self.queue.add(id, change.priority(Priority::Fresh));
         }
     }
 
@@ -88,15 +92,17 @@ impl Propagation {
             (Claim::by(policy), policy.metadata.generation, policy.metadata.is_terminating())
         };
         if change.cause != Cause::OwnWrite {
-            self.report_soon(change.key.clone());
+            self.enqueue_policy(change.key.clone());
         }
         if change.cause != Cause::InitialList && change.differs(|old, new| stage(old) == stage(new)) {
             self.templates.want(&change.new.map(|policy| kinds_of_policy(policy)).unwrap_or_default());
-            change.sides().for_each(|policy| self.deliver_selected_by(policy));
+            for policy in change.sides() {
+                self.enqueue_selected_by(policy);
+            }
         }
     }
 
-    fn deliver_selected_by(&self, policy: &PropagationPolicy) {
+    fn enqueue_selected_by(&self, policy: &PropagationPolicy) {
         for selector in &policy.spec.resource_selectors {
             self.deliver_covered_by(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
         }
@@ -104,7 +110,7 @@ impl Propagation {
 
     pub(crate) fn deliver_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
         for (id, _) in self.templates.covered_by(pattern, labels) {
-            self.deliveries.add(id, Priority::Fresh);
+            self.queue.add(id, Priority::Fresh);
         }
     }
 
@@ -115,15 +121,15 @@ impl Propagation {
         let patterns = change.sides().flat_map(|policy| override_patterns(policy));
         for (id, _) in patterns.flat_map(|pattern| self.templates.covered_by(&pattern, None)) {
             // One with no Work yet may be waiting for this very edit to render.
-            if self.lookup.works.contains(&id) || self.examined.contains_key(&id) || id.kind == "Namespace" {
-                self.deliveries.add(id, Priority::Fresh);
+            if self.lookup.works.contains(&id) || self.last_reconciles.contains_key(&id) || id.kind == "Namespace" {
+                self.queue.add(id, Priority::Fresh);
             }
         }
         for policy in self.hub.policies.all() {
             if policy.metadata.namespace() == change.key.namespace
                 && policy.spec.dependent_overrides.contains(&change.key.name)
             {
-                self.deliver_selected_by(&policy);
+                self.enqueue_selected_by(&policy);
             }
         }
     }
@@ -142,7 +148,7 @@ impl Propagation {
             let id = TemplateId::from(&binding.spec.resource);
             self.report_holder_soon(&binding.metadata);
             if is_edit && (change.cause != Cause::OwnWrite || binding.metadata.is_terminating()) {
-                self.deliveries.add(id, change.priority(Priority::Fresh));
+                self.queue.add(id, change.priority(Priority::Fresh));
             } else if change.cause != Cause::OwnWrite {
                 self.enqueue_status(id);
             }
@@ -179,12 +185,12 @@ impl Propagation {
                 == (&new.uid, new.generation, &new.labels, &new.annotations)
         };
         if change.cause != Cause::OwnWrite && change.differs(same_request) {
-            self.deliveries.add(id.clone(), change.priority(Priority::Fresh));
+            self.queue.add(id.clone(), change.priority(Priority::Fresh));
         } else if let (Some(old), Some(new)) = (change.old, change.new)
             && old.status != new.status
             && self.awaits_status_of(&id, new)
         {
-            self.deliveries.add(id.clone(), Priority::Status);
+            self.queue.add(id.clone(), Priority::Status);
         }
         if let (Some(gone), None, Some(binding)) = (change.old, change.new, self.binding_of(&id)) {
             self.deliver_dependencies_of(&binding);

@@ -1,6 +1,6 @@
 //! Keeps FederatedResourceQuotas: their Works, their status, and the sums that enforce them.
 
-mod ledger;
+mod usage;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use convoy_api::{FederatedResourceQuota, Metadata, Work, keys};
 use convoy_runtime::{Error, HubCache, Index, Key, Priority, Queue, Recorder, Regarding, Resource, Store};
 
-pub use self::ledger::{QuotaReservation, QuotaUsage};
+pub use self::usage::{QuotaReservation, QuotaUsage};
 
 const WORKERS: usize = 4;
 /// This delay gathers a burst of status changes from members into a few writes of the quota's status.

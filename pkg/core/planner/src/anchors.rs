@@ -5,7 +5,7 @@ use convoy_safe_removal::{Anchor, MemberState, may_leave_claims};
 use convoy_storage::ClaimSources;
 
 use crate::ObservedState;
-use crate::sites::has_answered;
+use crate::observed_state::has_answered;
 
 /// To be called for a site whose share differs from what it runs. Reading the manifest is too costly for the others.
 pub(crate) fn note_claims(site: &mut MemberState<'_>, binding: &ResourceBinding, work: &Work, at: &ObservedState<'_>) {

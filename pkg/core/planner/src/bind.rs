@@ -24,7 +24,7 @@ impl Template {
 }
 
 /// Has the binding describe the template as it was `stored`, so that the edit is still to be applied.
-pub fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBinding) {
+pub(crate) fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBinding) {
     binding.metadata.set_annotation(keys::TEMPLATE_HASH, stored.metadata.annotation(keys::TEMPLATE_HASH));
     binding.spec.resource.clone_from(&stored.spec.resource);
     binding.spec.replica_requirements.clone_from(&stored.spec.replica_requirements);
@@ -67,7 +67,7 @@ impl Planner {
     }
 
     /// Gives the binding the value of its policy's priority class, which `value_of` looks up by name.
-    pub fn prioritize(
+    pub(crate) fn prioritize(
         &self,
         claimed: &Claimed,
         binding: &mut ResourceBinding,

@@ -11,7 +11,7 @@ use convoy_selector::render_json_path;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::sites::{purge_of, reflected};
+use crate::observed_state::{purge_of, reflected};
 use crate::{ObservedState, Planner, confirmation};
 
 const TAINT_UNTOLERATED: &str = "TaintUntolerated";
@@ -142,7 +142,7 @@ impl Planner {
                 due,
             }));
         }
-        pending_evictions.sort_by_key(|threat| threat.cause != Cause::Taint);
+        pending_evictions.sort_by_key(|eviction| eviction.cause != Cause::Taint);
         pending_evictions
     }
 
@@ -151,21 +151,21 @@ impl Planner {
             && self
                 .pending_evictions(binding, at)
                 .iter()
-                .any(|threat| threat.cause == Cause::Application && threat.due <= at.now)
+                .any(|eviction| eviction.cause == Cause::Application && eviction.due <= at.now)
     }
 
-    /// Carries out a threat that is due, and says whether it did. A failure must first be confirmed by the member,
+    /// Carries out an eviction that is due, and says whether it did. A failure must first be confirmed by the member,
     /// as a stored status may date from before a restart.
-    pub fn evict(
+    pub(crate) fn evict(
         &self,
         binding: &mut ResourceBinding,
-        threat: &PendingEviction,
+        eviction: &PendingEviction,
         at: &ObservedState<'_>,
     ) -> Result<bool, String> {
-        let (failover, work) = (binding.spec.failover.clone().unwrap_or_default(), at.work_in(&threat.cluster));
+        let (failover, work) = (binding.spec.failover.clone().unwrap_or_default(), at.work_in(&eviction.cluster));
         let is_confirmed = |work: &Work| work.spec.confirm.starts_with(&confirmation(binding)) && work.is_applied();
-        let (mut task, preservation) = match (threat.cause, failover.application) {
-            _ if !binding.spec.clusters.iter().any(|target| target.name == threat.cluster) => return Ok(false),
+        let (mut task, preservation) = match (eviction.cause, failover.application) {
+            _ if !binding.spec.clusters.iter().any(|target| target.name == eviction.cluster) => return Ok(false),
             (Cause::Taint, _) => {
                 let mode = failover.cluster.as_ref().map_or(self.evictions.purge_mode, |rules| rules.purge_mode);
                 let mode = if mode == ClusterPurgeMode::Directly { PurgeMode::Directly } else { PurgeMode::Gracefully };
@@ -200,7 +200,7 @@ impl Planner {
             task.preserved_label_state = preserve(&preservation, &work.map(reflected).unwrap_or_default())?;
         }
         task.creation_timestamp = Some(whole_seconds_up(at.now));
-        leave(binding, &threat.cluster, task);
+        leave(binding, &eviction.cluster, task);
         Ok(true)
     }
 

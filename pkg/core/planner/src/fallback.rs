@@ -11,7 +11,7 @@ use convoy_safe_removal::{MemberState, Order, RemovalInputs, pin};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::sites::{has_answered, order_of};
+use crate::observed_state::{has_answered, order_of};
 use crate::{ObservedState, Planner};
 
 /// Nothing announces that a cluster which the binding no longer names can take its workload back.
@@ -65,7 +65,7 @@ impl Planner {
     }
 
     /// Brings the binding's record of its move up to date. To be called after scheduling.
-    pub fn track_move(&self, binding: &mut ResourceBinding, at: &ObservedState<'_>) -> MoveProgress {
+    pub(crate) fn track_move(&self, binding: &mut ResourceBinding, at: &ObservedState<'_>) -> MoveProgress {
         let stored = binding.move_record();
         let may_begin = !at.works.is_empty() && order_of(at.template, binding) == Order::StopFirst;
         if stored.is_none() && !may_begin {

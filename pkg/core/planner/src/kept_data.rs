@@ -10,7 +10,7 @@ use convoy_safe_removal::{MemberState, RemovalInputs, Sharing};
 use convoy_storage::{CLAIM, ClaimSources, DEFINITION, holds_data, is_kind, is_stored_data};
 use serde_json::json;
 
-use crate::sites::reflected;
+use crate::observed_state::reflected;
 use crate::{ObservedState, Template};
 
 fn sources_of(work: &Work) -> ClaimSources {

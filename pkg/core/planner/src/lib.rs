@@ -1,8 +1,13 @@
 //! Every decision between a template and its Works, as the hub and its preview both make them.
 //!
-//! The steps are [`Planner::claim`], [`Planner::bind`], [`Planner::evict`], [`Planner::schedule`],
-//! [`Planner::track_move`], [`Planner::stage`], [`Planner::recover`] and [`Planner::works`], with [`binding_status`]
-//! on the way back. The hub stores the claim, the binding, the rollout and the Works in that order.
+//! The hub stores four things, in this order:
+//!
+//! 1. The claim. [`Planner::claim`] chooses the template's policy.
+//! 2. The binding. [`Planner::bind`] copies the policy, and [`Planner::place_binding`] chooses the clusters.
+//! 3. The rollout. [`Planner::stage`] says which revision each cluster gets.
+//! 4. The Works. [`Planner::works`] renders them, and holds back the removals that are not yet safe.
+//!
+//! [`binding_status`] gathers the members' reports on the way back.
 
 mod anchors;
 mod bind;
@@ -13,13 +18,14 @@ mod failback;
 mod fallback;
 mod kept_data;
 mod observations;
+mod observed_state;
 mod pins;
+mod pipeline;
 mod restarts;
 mod restore;
 mod revision;
 mod rollout;
 mod schedule;
-mod sites;
 mod status;
 mod tasks;
 #[cfg(test)]
@@ -34,18 +40,19 @@ use convoy_interpreter::Interpreter;
 use convoy_policy::Scope;
 use serde_json::Value;
 
-pub use self::bind::{Bound, withhold_edit};
+pub use self::bind::Bound;
 pub use self::claim::Claimed;
 pub use self::evict::{Cause, EvictionSettings, PendingEviction, drain, is_mostly_down};
 pub use self::failback::FailbackCandidate;
 pub use self::fallback::MoveProgress;
 pub use self::kept_data::with_removal_cause;
+pub use self::observed_state::{ObservedState, confirmation};
 pub use self::pins::{PinnedRevisions, RolloutState};
+pub use self::pipeline::{Environment, PlacedBinding, without_waiting};
 pub use self::restarts::{Recovery, Search};
 pub use self::revision::{Part, Snapshot};
 pub use self::rollout::{Staged, Staging};
-pub use self::schedule::{ScheduleInputs, ScheduleResult, leave_departing, only_shrink, unscheduled_if_suspended};
-pub use self::sites::{ObservedState, confirmation};
+pub use self::schedule::{ScheduleInputs, ScheduleResult, leave_departing, unscheduled_if_suspended};
 pub use self::status::{AggregatedStatus, ReconcileOutcome, binding_status};
 pub use self::tasks::EvictionOutcome;
 pub use self::works::{WorkInputs, WorkPlan, abandoned_works, accompanies, targets};

@@ -76,8 +76,10 @@ impl Planner {
         if self.present_targets(binding, at).get(name).is_some_and(|share| *share > Some(replicas)) {
             return ClusterObservation::Unreported;
         }
-        let expects_ready =
-            at.works.iter().any(|work| crate::sites::has_ready_condition(&crate::sites::reflected(work)));
+        let expects_ready = at
+            .works
+            .iter()
+            .any(|work| crate::observed_state::has_ready_condition(&crate::observed_state::reflected(work)));
         match self.report_on(binding, work, replicas, expects_ready) {
             Some(report) if report.is_healthy && report.proven >= replicas => ClusterObservation::Healthy { is_fresh },
             Some(report) if report.ready.is_some() => {

@@ -13,8 +13,8 @@ use convoy_safe_removal::{Order, Wait};
 use convoy_scheduler::is_in_affinity;
 use serde_json::Value;
 
+use crate::observed_state::{is_covered_by, order_of};
 use crate::pins::Ingredients;
-use crate::sites::{is_covered_by, order_of};
 use crate::{ObservedState, Planner, WorkInputs, WorkPlan};
 
 /// What the hub saw in the clusters that [`Planner::clusters_to_search`] named.

@@ -9,7 +9,7 @@ use crate::Planner;
 impl Planner {
     /// Gives the binding the clusters and shares of the Works, so that scheduling starts from what runs.
     /// Returns the uid by which ties were settled for them.
-    pub fn resume_from(&self, binding: &mut ResourceBinding, works: &[Arc<Work>]) -> Option<String> {
+    pub(crate) fn resume_from(&self, binding: &mut ResourceBinding, works: &[Arc<Work>]) -> Option<String> {
         binding.spec.placement.as_ref()?;
         let live = works
             .iter()

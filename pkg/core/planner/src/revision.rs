@@ -59,7 +59,9 @@ impl Planner {
     pub fn part(&self, template: &Template, overrides: &[Arc<OverridePolicy>]) -> Result<Part, Error> {
         let overrides = relevant(overrides, &template.subject());
         let mut object = template.object.clone();
-        object.as_object_mut().into_iter().for_each(|fields| _ = fields.remove("status"));
+        if let Some(fields) = object.as_object_mut() {
+            fields.remove("status");
+        }
         let stored = RawJson::from(&object);
         if self.interpreter.replicas(&object)?.is_some() {
             self.interpreter.revise_replicas(&mut object, 1)?;

@@ -180,7 +180,7 @@ fn keep_lasting(binding: &mut ResourceBinding, fleet: &Fleet) {
 }
 
 /// For a binding that may not grow: its clusters stay, and follow the count only downwards.
-pub fn only_shrink(binding: &mut ResourceBinding, fleet: &Fleet) {
+pub(crate) fn only_shrink(binding: &mut ResourceBinding, fleet: &Fleet) {
     keep_lasting(binding, fleet);
     let before = binding.spec.clusters.clone();
     follow_replicas_in_place(&mut binding.spec);
@@ -198,14 +198,18 @@ fn follow_replicas_in_place(spec: &mut BindingSpec) {
         return;
     }
     if !spec.is_divided() {
-        spec.clusters.iter_mut().for_each(|target| target.replicas = spec.replicas);
+        for target in &mut spec.clusters {
+            target.replicas = spec.replicas;
+        }
         return;
     }
     let weights: Vec<_> =
         spec.clusters.iter().map(|target| (target.name.as_str(), i64::from(target.replicas))).collect();
     if weights.iter().map(|(_, held)| held).sum::<i64>() > spec.replicas.into() {
         let shares = apportion(spec.replicas, &weights, &spec.resource.uid);
-        spec.clusters.iter_mut().zip(shares).for_each(|(target, share)| target.replicas = share);
+        for (target, share) in spec.clusters.iter_mut().zip(shares) {
+            target.replicas = share;
+        }
     }
 }
 

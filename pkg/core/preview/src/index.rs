@@ -18,7 +18,9 @@ impl<T> Index<T> {
     pub fn new(items: impl Iterator<Item = Arc<T>>, patterns: impl Fn(&T) -> Vec<TemplateId>) -> Self {
         let (items, mut positions) = (items.collect::<Vec<_>>(), HashMap::<_, Vec<_>>::new());
         for (position, item) in items.iter().enumerate() {
-            patterns(item).into_iter().for_each(|pattern| positions.entry(pattern).or_default().push(position));
+            for pattern in patterns(item) {
+                positions.entry(pattern).or_default().push(position);
+            }
         }
         Self { items, positions }
     }
@@ -82,7 +84,9 @@ fn groups_of(binding: &ResourceBinding) -> [Option<GroupName>; 2] {
 impl Groups {
     pub fn of(bindings: &BTreeMap<TemplateId, Arc<ResourceBinding>>) -> Self {
         let mut groups = Self::default();
-        bindings.iter().for_each(|(id, binding)| groups.join(id, binding));
+        for (id, binding) in bindings {
+            groups.join(id, binding);
+        }
         groups
     }
 

@@ -14,10 +14,10 @@ mod release;
 mod report;
 mod schema;
 mod scopes;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod why;
-mod world;
 
 pub use drain::{Departure, departures};
 pub use input::{Input, InputError, InputObject, has_clusters};
@@ -26,5 +26,5 @@ pub use reasons::ClusterReason;
 pub use release::{Release, ReleasedCopy};
 pub use report::{Change, Placed, Preview, Workload};
 pub use schema::unsupported_field;
+pub use snapshot::{HubSnapshot, Role, Unreadable};
 pub use why::{Diagnosis, Finding, Stage, State, diagnose};
-pub use world::{HubSnapshot, Role, Unreadable};

@@ -5,7 +5,7 @@ use convoy_planner::{Planner, Template};
 use convoy_policy::Claim;
 
 use crate::HubSnapshot;
-use crate::world::is_namespace;
+use crate::snapshot::is_namespace;
 
 pub(crate) const UNSELECTED: &str = "no policy selects it";
 

@@ -6,18 +6,18 @@
 
 mod departure;
 mod evictions;
+mod inputs;
 mod pinning;
-mod situation;
 mod start_first;
 mod step;
 mod stop_first;
 
 pub use self::departure::{Obstacle, claims_of, may_leave_claims, obstacle_to_departure, runs_pods};
 pub use self::evictions::{Fate, fate};
-pub use self::pinning::{Pinned, pin};
-pub use self::situation::{
+pub use self::inputs::{
     Acceptance, Anchor, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing,
 };
+pub use self::pinning::{Pinned, pin};
 pub use self::step::{Action, Decision, Step, Wait, name_claims};
 
 /// One step for each site, in their order.

@@ -39,7 +39,9 @@ pub(crate) fn hold(situation: &RemovalInputs<'_>, steps: &mut [Step]) {
     // Once the others have grown, only a mark tells a move from scaling down. So the marks are stored first.
     if is_unmarked && situation.is_divided() {
         let growing = situation.sites.iter().zip(steps).filter(|(site, _)| situation.grows(site));
-        growing.for_each(|(_, step)| *step = Action::Leave.into());
+        for (_, step) in growing {
+            *step = Action::Leave.into();
+        }
     }
 }
 

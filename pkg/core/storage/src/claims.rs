@@ -44,7 +44,9 @@ fn collect_named(value: &Value, named: &mut BTreeSet<String>) {
         Value::Object(fields) => {
             let name = value["persistentVolumeClaim"]["claimName"].as_str();
             named.extend(name.filter(|name| !name.is_empty()).map(str::to_owned));
-            fields.values().for_each(|field| collect_named(field, named));
+            for field in fields.values() {
+                collect_named(field, named);
+            }
         }
         Value::Array(values) => values.iter().for_each(|item| collect_named(item, named)),
         _ => {}

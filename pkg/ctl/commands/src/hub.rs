@@ -7,6 +7,8 @@ use convoy_api::{
     ClusterOverridePolicy, ClusterPropagationPolicy, ClusterResourceBinding, GroupVersionKind, OverridePolicy,
     PropagationPolicy, ResourceBinding, TemplateId, Work, names,
 };
+use convoy_features::Gate;
+use convoy_planner::Planner;
 use convoy_preview::HubSnapshot;
 use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Key, Resource};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -31,6 +33,14 @@ pub(crate) fn failed(action: impl Into<String>) -> impl FnOnce(convoy_runtime::E
 /// Runs a few requests at a time, and keeps their order.
 pub(crate) fn in_parallel<F: Future>(requests: impl IntoIterator<Item = F>) -> impl Stream<Item = F::Output> {
     stream::iter(requests).buffered(16)
+}
+
+fn learn(world: &mut HubSnapshot, objects: Vec<Value>) -> Result<(), Error> {
+    for object in objects {
+        let unreadable = |cause| Error::Unreadable { object: TemplateId::of(&object).to_string(), cause };
+        world.learn(&object).map_err(unreadable)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn insert(world: &mut HubSnapshot, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
@@ -116,9 +126,30 @@ impl Hub {
             GroupVersionKind::new("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization"),
         ];
         for resource in kinds.iter().filter_map(|kind| self.catalog.resource(kind)) {
-            for object in self.list(resource, "", "").await? {
-                let unreadable = |cause| Error::Unreadable { object: TemplateId::of(&object).to_string(), cause };
-                world.learn(&object).map_err(unreadable)?;
+            learn(world, self.list(resource, "", "").await?)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the PriorityClasses, and the quotas of these namespaces. Each kind is read only if its feature gate is on,
+    /// so that nobody needs permission for a feature that the hub does not use.
+    pub(crate) async fn load_priorities_and_quotas(
+        &self,
+        planner: &Planner,
+        namespaces: &BTreeSet<&str>,
+        world: &mut HubSnapshot,
+    ) -> Result<(), Error> {
+        let served = |api_version, kind| self.catalog.resource(&GroupVersionKind::new(api_version, kind));
+        if planner.gates.is_on(Gate::PriorityBasedScheduling)
+            && let Some(classes) = served("scheduling.k8s.io/v1", "PriorityClass")
+        {
+            learn(world, self.list(classes, "", "").await?)?;
+        }
+        if planner.gates.is_on(Gate::FederatedQuotaEnforcement)
+            && let Some(quotas) = served("policy.karmada.io/v1alpha1", "FederatedResourceQuota")
+        {
+            for namespace in namespaces {
+                learn(world, self.list(quotas, namespace, "").await?)?;
             }
         }
         Ok(())

@@ -25,6 +25,7 @@ impl Hub {
             namespaces.insert("");
         }
         let mut world = self.federation(&namespaces).await?;
+        self.load_priorities_and_quotas(planner, &namespaces, &mut world).await?;
 
         let dry_runs = input.objects.iter_mut().filter(|entry| Role::of(&entry.id) == Role::Template);
         in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;

@@ -70,7 +70,9 @@ impl Hub {
 
     /// Every object that is propagated or would be, with what Convoy would write for it. It reads no member.
     pub async fn after_takeover(&self, planner: &Planner) -> Result<Vec<Workload>, Error> {
-        let mut world = self.federation(&BTreeSet::from([""])).await?;
+        let all_namespaces = BTreeSet::from([""]);
+        let mut world = self.federation(&all_namespaces).await?;
+        self.load_priorities_and_quotas(planner, &all_namespaces, &mut world).await?;
         world.configure_interpreter(planner);
         let GroupVersionKind { api_version, kind } = GroupVersionKind::new("v1", "Namespace");
         let mut selectors: Vec<_> = world.bindings().values().map(|binding| naming(&binding.spec.resource)).collect();

@@ -20,6 +20,21 @@ use crate::{
 
 pub const CLUSTERS: [&str; 3] = ["east", "north", "west"];
 
+struct InMemory<'a> {
+    planner: &'a Planner,
+    inputs: ScheduleInputs<'a>,
+}
+
+impl crate::Environment for InMemory<'_> {
+    async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult> {
+        self.planner.schedule(binding, &self.inputs)
+    }
+
+    fn on_eviction(&mut self, _: &crate::PendingEviction, result: &Result<bool, String>) {
+        assert!(result.is_ok(), "{result:?}");
+    }
+}
+
 pub struct Hub {
     pub planner: Planner,
     pub fleet: Fleet,
@@ -34,6 +49,7 @@ pub struct Hub {
     pub rollout: super::staging::Rollout,
     /// The template as it was last claimed.
     claimed: Option<Template>,
+    claim: Option<Claimed>,
     serial: i64,
 }
 
@@ -86,6 +102,7 @@ impl Hub {
             now: Timestamp::UNIX_EPOCH,
             rollout: super::staging::Rollout::default(),
             claimed: None,
+            claim: None,
             serial: 0,
         }
     }
@@ -160,7 +177,9 @@ impl Hub {
         self.template["metadata"] = json!(claimed.marked);
         let kind = GroupVersionKind::new(self.template["apiVersion"].as_str().unwrap(), &id.kind);
         let template = self.claimed.insert(Template::new(&kind, &claimed.marked, &hash, self.template.clone()));
-        planner.bind(template, &claimed, &[], self.binding.as_ref(), || "id".into()).unwrap().unwrap().binding
+        let bound = planner.bind(template, &claimed, &[], self.binding.as_ref(), || "id".into());
+        self.claim = Some(claimed);
+        bound.unwrap().unwrap().binding
     }
 
     pub fn observed_state(&self) -> ObservedState<'_> {
@@ -175,14 +194,12 @@ impl Hub {
 
     /// Evicts, schedules and stores the binding. Returns whether that took a write.
     pub fn place(&mut self, mut binding: ResourceBinding) -> bool {
-        let (planner, at) = (&self.planner, self.observed_state());
-        planner.close_evictions(&mut binding, &at);
-        for threat in planner.pending_evictions(&binding, &at).iter().filter(|threat| threat.due <= at.now) {
-            planner.evict(&mut binding, threat, &at).unwrap();
-        }
         let inputs = ScheduleInputs { earlier: self.verdict.as_ref(), ..ScheduleInputs::new(&self.fleet, self.now) };
-        self.verdict = planner.schedule(&mut binding, &inputs);
-        self.planner.track_move(&mut binding, &self.observed_state());
+        let mut environment = InMemory { planner: &self.planner, inputs };
+        let (claim, observed) = (self.claim.as_ref().unwrap(), self.observed_state());
+        let placing =
+            self.planner.place_binding(claim, &mut binding, self.binding.as_ref(), &observed, &mut environment);
+        self.verdict = crate::without_waiting(placing).unwrap().schedule_result;
         self.store(binding)
     }
 
@@ -245,8 +262,12 @@ impl Hub {
         let is_stored = self.place(binding) | self.stage(false);
         let WorkPlan { writes, removals, .. } = self.plan();
         let count = usize::from(is_stored) + writes.len() + removals.len();
-        writes.into_iter().for_each(|work| self.write(work));
-        removals.iter().for_each(|work| self.delete(work));
+        for work in writes {
+            self.write(work);
+        }
+        for work in &removals {
+            self.delete(work);
+        }
         count
     }
 

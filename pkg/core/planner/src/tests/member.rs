@@ -84,7 +84,9 @@ impl Member {
         let started = if is_stuck { 0 } else { most };
         self.ready = (self.ready + started).min(self.pods).min(self.wanted());
         self.outdated = (self.outdated - started).clamp(0, self.ready);
-        self.object.iter_mut().for_each(|object| object.is_observed = true);
+        if let Some(object) = &mut self.object {
+            object.is_observed = true;
+        }
     }
 
     /// `None` until the Work has been applied as it now is.

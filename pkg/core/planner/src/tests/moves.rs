@@ -148,7 +148,9 @@ fn the_kind_the_strategy_and_the_annotation_choose_the_order() {
     for (kind, strategy, annotation, stops_first) in cases {
         let mut hub = running(kind, 1, &["east"], false);
         hub.template["spec"]["strategy"] = json!({"type": strategy});
-        annotation.into_iter().for_each(|order| hub.template["metadata"]["annotations"][keys::MOVE] = order.into());
+        if let Some(order) = annotation {
+            hub.template["metadata"]["annotations"][keys::MOVE] = order.into();
+        }
         hub.member("west").is_broken = true;
         hub.set(1, &["west"], false);
         hub.settle();

@@ -183,7 +183,9 @@ fn a_pause_stops_the_clock_and_outlasts_an_edit() {
 fn history_is_bounded_and_keeps_what_can_be_returned_to() {
     let mut hub = plain("Rollback");
     release(&mut hub, "v2");
-    (0..20).for_each(|number| release(&mut hub, &format!("bad-{number}")));
+    for number in 0..20 {
+        release(&mut hub, &format!("bad-{number}"));
+    }
     release(&mut hub, "v3");
     assert_eq!((hub.progress().revisions.len(), hub.rollout.snapshots.len()), (HISTORY_LIMIT, HISTORY_LIMIT));
     assert_eq!(hub.request_rollout_action(&RolloutAction::Undo { to: Some(22) }), Err(RolloutActionError::NotGood(22)));

@@ -136,7 +136,9 @@ impl Volumes {
         }
         if contents.is_empty() || self.is_unguarded {
             self.lost.extend(self.own.drain(..).map(|object| object["metadata"]["name"].to_string()));
-            self.claims.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.delete(name));
+            for name in &self.claims.keys().cloned().collect::<Vec<_>>() {
+                self.delete(name);
+            }
             return true;
         }
         false

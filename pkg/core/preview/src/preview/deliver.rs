@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Run;
 use super::place::{Placing, no_id};
 use crate::misses::{UNSELECTED, near_misses, skipped};
-use crate::world::is_namespace;
+use crate::snapshot::is_namespace;
 use crate::{Change, Placed, Preview, Workload, diff};
 
 impl Run<'_> {
@@ -39,10 +39,12 @@ impl Run<'_> {
         let (plan, held) = self.works(id, &placing, binding, goes_everywhere);
         let existing: BTreeMap<_, _> = self.world.works_of(id).iter().map(|work| (work.cluster(), &**work)).collect();
         let mut planned = existing.clone();
-        plan.removals.iter().for_each(|work| _ = planned.remove(work.cluster()));
+        for work in &plan.removals {
+            _ = planned.remove(work.cluster());
+        }
         planned.extend(plan.writes.iter().map(|work| (work.cluster(), work)));
 
-        let Placing { claimed, parents, error, notes, explanation } = placing;
+        let Placing { claimed, parents, error, notes, explanation, .. } = placing;
         let mut workload = Workload {
             api_version: template.reference.api_version.clone(),
             kind: id.kind.clone(),

@@ -1,6 +1,7 @@
-//! The hub's steps, taken for every template of a world.
+//! The hub's steps, taken for every template of a snapshot.
 
 mod deliver;
+mod environment;
 mod place;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -95,10 +96,17 @@ impl<'a> Run<'a> {
     /// Dependencies come second, as they follow the clusters that their parents got.
     fn bind_all(&self, bindings: &mut Bindings) -> Vec<(&'a TemplateId, place::Placing)> {
         let mut groups = Groups::of(bindings);
-        let templates = &self.world.templates;
-        let mut placed: Vec<_> = templates.keys().map(|id| (id, self.place(id, bindings, &mut groups))).collect();
+        let mut ids: Vec<_> = self.world.templates.keys().collect();
+        ids.sort_by_cached_key(|id| std::cmp::Reverse(self.priority_of(id)));
+        let mut placed: Vec<_> = ids.into_iter().map(|id| (id, self.place(id, bindings, &mut groups))).collect();
+        // A workload that came later may have shrunk, and the hub would then retry those that a quota had refused.
+        for (id, placing) in placed.iter_mut().filter(|(_, placing)| placing.exceeds_quota) {
+            *placing = self.place(id, bindings, &mut groups);
+        }
         let parents = Index::by_dependency(bindings);
-        placed.iter_mut().for_each(|(id, placing)| self.attach(id, placing, &parents, bindings));
+        for (id, placing) in &mut placed {
+            self.attach(id, placing, &parents, bindings);
+        }
         placed
     }
 }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use convoy_api::{Metadata, ResourceBinding, TemplateId, names};
-use convoy_planner::{Claimed, ScheduleInputs, ScheduleResult};
+use convoy_api::{Metadata, ResourceBinding, TemplateId};
+use convoy_features::Gate;
+use convoy_planner::{Claimed, ObservedState, PendingEviction, ScheduleResult, without_waiting};
 
+use super::environment::{SnapshotEnvironment, describe};
 use super::{Bindings, Run};
 use crate::index::{Groups, Index};
-use crate::reasons::{ClusterReason, failed_terms, reasons};
+use crate::reasons::ClusterReason;
 use crate::why::not_scheduled_here;
 
 pub(super) struct Placing {
     pub claimed: Claimed,
     pub parents: Vec<Arc<ResourceBinding>>,
     pub error: Option<String>,
+    pub exceeds_quota: bool,
     pub notes: Vec<String>,
     pub explanation: Vec<ClusterReason>,
 }
@@ -25,28 +28,30 @@ pub(super) fn no_id() -> String {
 
 impl Run<'_> {
     pub(super) fn place(&self, id: &TemplateId, bindings: &mut Bindings, groups: &mut Groups) -> Placing {
-        let (planner, world, stored) = (self.planner, self.world, &self.world.templates[id]);
-        let (template, existing) = (&stored.template, bindings.get(id).cloned());
-        let policies = self.policies.covering(id);
-        let candidates = planner.candidates(id, &template.meta, &policies, |kind| world.served.contains(kind));
-        let find_override = |namespace: &str, name: &str| world.find_override(namespace, name);
-        let claimed =
-            planner.claim(&template.meta, &stored.content_hash, &candidates, existing.as_deref(), find_override);
-        let mut placing =
-            Placing { claimed, parents: Vec::new(), error: None, notes: Vec::new(), explanation: Vec::new() };
+        let template = &self.world.templates[id].template;
+        let existing = bindings.get(id).cloned();
+        let mut placing = Placing {
+            claimed: self.claim(id, existing.as_deref()),
+            parents: Vec::new(),
+            error: None,
+            exceeds_quota: false,
+            notes: Vec::new(),
+            explanation: Vec::new(),
+        };
 
         let selected = placing.claimed.holder.as_ref().map(|holder| &holder.selection.kind.api_version);
         if let Some(version) = selected.filter(|version| **version != template.reference.api_version) {
             placing.error = Some(format!("its policy sends it as {version}; give it in that version to preview it"));
             return placing;
         }
-        match planner.bind(template, &placing.claimed, &[], existing.as_deref(), no_id) {
+        match self.planner.bind(template, &placing.claimed, &[], existing.as_deref(), no_id) {
             Ok(Some(bound)) => {
                 let mut binding = bound.binding;
-                existing.iter().for_each(|old| groups.leave(id, old));
+                if let Some(old) = &existing {
+                    groups.leave(id, old);
+                }
                 if placing.claimed.holder.is_some() {
-                    let peers = groups.peers_of(&binding);
-                    self.schedule(&mut binding, &peers.inputs(&self.fleet, self.now), &mut placing);
+                    self.place_binding(id, &mut binding, bindings, groups, &mut placing);
                 }
                 groups.join(id, &binding);
                 bindings.insert(id.clone(), Arc::new(binding));
@@ -57,27 +62,67 @@ impl Run<'_> {
         placing
     }
 
-    fn schedule(&self, binding: &mut ResourceBinding, inputs: &ScheduleInputs<'_>, placing: &mut Placing) {
-        let decision = self.options.explain.then(|| self.planner.explain(binding, inputs));
-        let twin = with_other_tie_order(binding);
-        match self.planner.schedule(binding, inputs) {
-            Some(ScheduleResult::Scheduled { .. }) => {}
-            Some(ScheduleResult::Unschedulable { message, .. }) => placing.error = Some(message),
-            None => {
-                placing.error = Some(not_scheduled_here(binding, self.planner));
+    fn place_binding(
+        &self,
+        id: &TemplateId,
+        binding: &mut ResourceBinding,
+        bindings: &Bindings,
+        groups: &Groups,
+        placing: &mut Placing,
+    ) {
+        let observed = ObservedState {
+            template: &self.world.templates[id].template,
+            works: self.world.works_of(id),
+            fleet: &self.fleet,
+            is_refused: false,
+            now: self.now,
+        };
+        let mut environment =
+            SnapshotEnvironment { run: self, id, bindings, groups, notes: Vec::new(), explanation: Vec::new() };
+        let stored = bindings.get(id).map(Arc::as_ref);
+        let placed =
+            without_waiting(self.planner.place_binding(&placing.claimed, binding, stored, &observed, &mut environment));
+        placing.notes = environment.notes;
+        placing.explanation = environment.explanation;
+        let placed = match placed {
+            Ok(placed) => placed,
+            Err(problem) => {
+                placing.error = Some(problem);
                 return;
             }
+        };
+        if let Some(given) = &binding.spec.schedule_priority {
+            placing.notes.push(format!("it is scheduled with priority {}", given.priority));
         }
-        if let Some(decision) = decision {
-            placing.notes.extend(failed_terms(&decision));
-            placing.explanation = reasons(decision, if placing.error.is_some() { &[] } else { &binding.spec.clusters });
+        for PendingEviction { cluster, cause, due } in placed.upcoming_evictions {
+            placing.notes.push(format!("it will be evicted from {cluster} at {due:.0}: {}", describe(cause)));
         }
-        if let Some(mut twin) = twin.filter(|_| placing.error.is_none()) {
-            self.planner.schedule(&mut twin, inputs);
-            if twin.spec.clusters != binding.spec.clusters {
-                placing.notes.push("clusters tie for a replica; the uid that the hub assigns may swap them".to_owned());
+        match placed.schedule_result {
+            Some(ScheduleResult::Scheduled { .. }) => {}
+            Some(ScheduleResult::Unschedulable { reason, message }) => {
+                placing.exceeds_quota = reason == convoy_quota::EXCEEDED;
+                placing.error = Some(message);
             }
+            None => placing.error = Some(not_scheduled_here(binding, self.planner)),
         }
+    }
+
+    /// The hub schedules the highest priority first, which decides who gets the last of a quota.
+    pub(super) fn priority_of(&self, id: &TemplateId) -> i32 {
+        if !self.planner.gates.is_on(Gate::PriorityBasedScheduling) {
+            return 0;
+        }
+        let class = self.claim(id, None).holder.and_then(|holder| holder.policy.spec.schedule_priority.clone());
+        class.and_then(|class| self.world.priority_classes.get(&class.priority_class_name).copied()).unwrap_or(0)
+    }
+
+    fn claim(&self, id: &TemplateId, binding: Option<&ResourceBinding>) -> Claimed {
+        let (world, stored) = (self.world, &self.world.templates[id]);
+        let meta = &stored.template.meta;
+        let policies = self.policies.covering(id);
+        let candidates = self.planner.candidates(id, meta, &policies, |kind| world.served.contains(kind));
+        let find_override = |namespace: &str, name: &str| world.find_override(namespace, name);
+        self.planner.claim(meta, &stored.content_hash, &candidates, binding, find_override)
     }
 
     pub(super) fn attach(
@@ -103,15 +148,4 @@ impl Run<'_> {
             Err(error) => placing.error = Some(error.to_string()),
         }
     }
-}
-
-/// Ties go by whether the hash of the template's uid is odd, and having no uid yet counts as even.
-fn with_other_tie_order(binding: &ResourceBinding) -> Option<ResourceBinding> {
-    if !binding.spec.resource.uid.is_empty() || !binding.spec.is_divided() {
-        return None;
-    }
-    let mut twin = binding.clone();
-    let other = ["0", "1"].into_iter().find(|uid| names::fnv1a(uid) % 2 == 1)?;
-    other.clone_into(&mut twin.spec.resource.uid);
-    Some(twin)
 }

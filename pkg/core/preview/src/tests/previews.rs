@@ -129,3 +129,78 @@ fn a_diff_never_shows_a_secrets_values() {
     let diff = previewed(&[object("v1", "Secret", "login", rest), secrets], &options).remove(0).changes.remove(0).diff;
     assert!(diff.contains("+  password: (hidden)") && !diff.contains("hunter2"), "{diff}");
 }
+
+fn with_gates(gates: &str, objects: &[Value]) -> Vec<Workload> {
+    let mut planner = Planner { gates: gates.parse().unwrap(), ..planner() };
+    planner.evictions.by_taint = planner.gates.is_on(convoy_features::Gate::Failover);
+    preview(&planner, &world(objects), &Options::default(), NOW).unwrap().workloads
+}
+
+/// Each of its replicas asks for one CPU, and it has a policy of its own.
+fn charged(name: &str, replicas: i32, mut policy_spec: Value) -> [Value; 2] {
+    let mut workload = deployment(name, replicas);
+    workload["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "1"}});
+    policy_spec["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": name}]);
+    policy_spec["placement"] = on(&["east"]);
+    [workload, policy(name, policy_spec)]
+}
+
+fn quota_of_three_cpus() -> Value {
+    object("policy.karmada.io/v1alpha1", "FederatedResourceQuota", "team", json!({"spec": {"overall": {"cpu": "3"}}}))
+}
+
+fn ranked(class: &str) -> Value {
+    json!({"schedulePriority": {"priorityClassSource": "KubePriorityClass", "priorityClassName": class}})
+}
+
+fn named<'a>(workloads: &'a [Workload], name: &str) -> &'a Workload {
+    workloads.iter().find(|workload| workload.name == name).unwrap()
+}
+
+#[test]
+fn the_workloads_of_one_plan_share_a_quota_and_the_highest_priority_comes_first() {
+    let class = object("scheduling.k8s.io/v1", "PriorityClass", "urgent", json!({"value": 7}));
+    let objects = [charged("batch", 2, json!({})), charged("web", 2, ranked("urgent")), [quota_of_three_cpus(), class]];
+    for (gates, refused) in [
+        ("FederatedQuotaEnforcement=false,PriorityBasedScheduling=false", None),
+        ("FederatedQuotaEnforcement=true,PriorityBasedScheduling=false", Some("web")),
+        ("FederatedQuotaEnforcement=true,PriorityBasedScheduling=true", Some("batch")),
+    ] {
+        let workloads = with_gates(gates, objects.as_flattened());
+        for name in ["batch", "web"] {
+            let error = named(&workloads, name).error.as_deref();
+            let excess = error.map(|error| error.ends_with("exceeded for resource cpu: requested sum 4, limit 3."));
+            assert_eq!(excess, (refused == Some(name)).then_some(true), "{name} with {gates}: {error:?}");
+        }
+    }
+}
+
+#[test]
+fn a_priority_class_that_does_not_exist_is_an_error() {
+    let workloads = with_gates("PriorityBasedScheduling=true", &charged("web", 1, ranked("urgnet")));
+    assert_eq!(summary(&workloads), ["web PriorityClass urgnet does not exist on the hub"]);
+}
+
+#[test]
+fn a_taint_evicts_as_it_would_on_the_hub() {
+    let taint = json!({"key": "outage", "effect": "NoExecute", "timeAdded": NOW});
+    let tainted = json!({"spec": {"syncMode": "Pull", "taints": [taint]}});
+    let objects = |tolerations: Value| {
+        let mut placement = on(&["east", "south"]);
+        placement["clusterTolerations"] = tolerations;
+        [
+            object("cluster.karmada.io/v1alpha1", "Cluster", "south", tainted.clone()),
+            deployment("web", 2),
+            policy("web", json!({"placement": placement})),
+            binding_in("south", 2),
+        ]
+    };
+    let evicted = with_gates("Failover=true", &objects(json!([])));
+    assert_eq!(summary(&evicted), ["web east:2"]);
+    assert_eq!(evicted[0].notes[0], "it is evicted from south: it does not tolerate a NoExecute taint there");
+
+    let for_a_minute = json!([{"key": "outage", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60}]);
+    let waiting = with_gates("Failover=true", &objects(for_a_minute));
+    assert_eq!(summary(&waiting), ["web east:2 south:2"]);
+    assert!(waiting[0].notes[0].starts_with("it will be evicted from south at 1970-01-01T00:01:00Z"));
+}

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 pub(crate) use self::placement::not_scheduled_here;
 use crate::index::Index;
-use crate::world::is_namespace;
+use crate::snapshot::is_namespace;
 use crate::{ClusterReason, HubSnapshot};
 
 #[derive(Debug, Default, Serialize)]

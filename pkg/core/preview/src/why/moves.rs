@@ -41,14 +41,18 @@ impl Case<'_> {
             };
             diagnosis.add(Stage::Placement, State::Note, format!("it may fail back to {} {when}", awaited.cluster));
         }
-        for threat in self.planner.pending_evictions(binding, &self.observed_state()) {
-            let when = match threat.cause {
-                _ if threat.due > self.now => format!("at {}", threat.due),
+        for eviction in self.planner.pending_evictions(binding, &self.observed_state()) {
+            let when = match eviction.cause {
+                _ if eviction.due > self.now => format!("at {}", eviction.due),
                 Cause::Taint if is_mostly_down(&self.fleet) => "once half of the clusters are Ready again".to_owned(),
                 Cause::Taint | Cause::Application => "next".to_owned(),
             };
-            let why = if threat.cause == Cause::Taint { "has a NoExecute taint" } else { "runs it unhealthily" };
-            diagnosis.add(Stage::Placement, State::Note, format!("{} {why}, and it is evicted {when}", threat.cluster));
+            let why = if eviction.cause == Cause::Taint { "has a NoExecute taint" } else { "runs it unhealthily" };
+            diagnosis.add(
+                Stage::Placement,
+                State::Note,
+                format!("{} {why}, and it is evicted {when}", eviction.cluster),
+            );
         }
     }
 

@@ -69,7 +69,9 @@ impl Case<'_> {
             let note = "by the general estimate it fits now, so the hub is about to retry, or counts node by node";
             diagnosis.add(Stage::Placement, State::Note, note);
         }
-        failed_terms(&decision).into_iter().for_each(|line| diagnosis.add(Stage::Placement, State::Note, line));
+        for line in failed_terms(&decision) {
+            diagnosis.add(Stage::Placement, State::Note, line);
+        }
         diagnosis.clusters = reasons(decision, &spec.clusters);
     }
 }

@@ -38,7 +38,9 @@ impl Case<'_> {
             } else {
                 let stay = if world.works_of(self.id).is_empty() { "" } else { "; its copies stay, but get no edits" };
                 add(State::Blocked, format!("{UNSELECTED}{stay}"));
-                near_misses(world, self.template).into_iter().for_each(|miss| add(State::Note, miss));
+                for miss in near_misses(world, self.template) {
+                    add(State::Note, miss);
+                }
             }
         }
         if let Some((policy, why)) = &claimed.waiting {

@@ -131,7 +131,9 @@ impl History {
         self.hub.members[at].run_pods(if is_thorough { 9 } else { self.random.i32(0..5) });
         if (is_thorough || self.random.u8(..4) > 0) && self.hub.report(cluster) {
             self.vouched[at] = self.hub.members[at].ready;
-            self.releases.iter_mut().for_each(|it| it.heard[at] = self.hub.now);
+            if let Some(it) = &mut self.releases {
+                it.heard[at] = self.hub.now;
+            }
         }
         let member = &self.hub.members[at];
         self.is_scaling_down[at] &= member.pods.max(member.wanted()) > self.allowed(cluster);
@@ -162,7 +164,9 @@ impl History {
             12 => binding.spec.reschedule_triggered_at = Some(self.hub.now),
             // As the descheduler does.
             13 if binding.spec.is_divided() => {
-                binding.spec.clusters.iter_mut().filter(|it| it.name == cluster).for_each(|it| it.replicas /= 2);
+                for it in binding.spec.clusters.iter_mut().filter(|it| it.name == cluster) {
+                    it.replicas /= 2;
+                }
             }
             14 => {
                 self.hub.taint(cluster, keys::TAINT_UNSCHEDULABLE, "NoSchedule", on);

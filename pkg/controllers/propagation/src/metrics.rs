@@ -90,7 +90,9 @@ fn eviction_queue(id: &TemplateId) -> &'static str {
 
 /// Each with a cluster that it is to leave.
 pub(crate) fn evictions_waiting<'a>(waiting: impl Iterator<Item = (&'a TemplateId, &'a String)>) {
-    EVICTION_QUEUES.iter().for_each(|name| ALL.eviction_depth.with_label_values(&[name]).set(0.0));
+    for name in &EVICTION_QUEUES {
+        ALL.eviction_depth.with_label_values(&[name]).set(0.0);
+    }
     ALL.eviction_kinds.reset();
     for (id, cluster) in waiting {
         ALL.eviction_depth.with_label_values(&[eviction_queue(id)]).inc();

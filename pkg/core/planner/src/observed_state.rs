@@ -147,7 +147,9 @@ impl Planner {
             site.cluster = name;
             site.is_newcomer = !before.iter().any(|earlier| earlier == name);
             let Some(cluster) = at.lasting(name) else {
-                site.deployed.iter_mut().for_each(|copy| copy.is_going = true);
+                if let Some(copy) = &mut site.deployed {
+                    copy.is_going = true;
+                }
                 continue;
             };
             let is_settling = site.eviction.is_some() && crate::evict::settles_at(cluster).is_some_and(|t| t > at.now);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    Cluster, GroupVersionKind, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, StagedRollout,
-    TemplateId, Work, fingerprint,
+    Cluster, FederatedResourceQuota, GroupVersionKind, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding,
+    StagedRollout, TemplateId, Work, fingerprint,
 };
 use convoy_interpreter::Configuration;
 use convoy_planner::{Planner, Template};
@@ -63,6 +63,9 @@ pub struct HubSnapshot {
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
     rollouts: Vec<Arc<StagedRollout>>,
     pub(crate) served: BTreeSet<GroupVersionKind>,
+    pub(crate) priority_classes: BTreeMap<String, i32>,
+    /// By namespace, then by name.
+    pub(crate) quotas: BTreeMap<String, BTreeMap<String, FederatedResourceQuota>>,
     /// What each customization and CRD tells the interpreter.
     lessons: BTreeMap<TemplateId, Configuration>,
 }
@@ -70,7 +73,9 @@ pub struct HubSnapshot {
 impl HubSnapshot {
     pub fn of(bindings: impl IntoIterator<Item = Arc<ResourceBinding>>, rollouts: Vec<Arc<StagedRollout>>) -> Self {
         let mut world = Self { rollouts, ..Self::default() };
-        bindings.into_iter().for_each(|binding| world.insert_binding(binding));
+        for binding in bindings {
+            world.insert_binding(binding);
+        }
         world
     }
 
@@ -114,10 +119,16 @@ impl HubSnapshot {
         Ok(())
     }
 
-    /// Takes what a customization or a CRD says of a kind, without making it a template. Other objects say nothing.
+    /// Reads an object that affects how others are placed: a customization, a CRD, a PriorityClass or a quota. It does
+    /// not become a template, and objects of other kinds are ignored.
     pub fn learn(&mut self, object: &Value) -> Result<(), Unreadable> {
         let id = TemplateId::of(object);
-        if ["CustomResourceDefinition", "ResourceInterpreterCustomization"].contains(&id.kind.as_str()) {
+        if id.group == "scheduling.k8s.io" && id.kind == "PriorityClass" {
+            let value: Option<i32> = decode(&object["value"], "value")?;
+            self.priority_classes.insert(id.name, value.unwrap_or(0));
+        } else if id.group == "policy.karmada.io" && id.kind == "FederatedResourceQuota" {
+            self.quotas.entry(id.namespace).or_default().insert(id.name, decode(object, "")?);
+        } else if ["CustomResourceDefinition", "ResourceInterpreterCustomization"].contains(&id.kind.as_str()) {
             let lesson = Configuration::from_objects([object]).map_err(|error| match error {
                 convoy_interpreter::Error::Malformed { field, problem, .. } => Unreadable { field, problem },
                 other => Unreadable { field: "spec".to_owned(), problem: other.to_string() },

@@ -14,8 +14,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use prometheus::HistogramVec;
 use serde_json::json;
 
-use crate::deliver::new_id;
 use crate::moves::count_moves;
+use crate::reconcile::new_id;
 use crate::scheduler::priority_of;
 use crate::{LastReconcile, Propagation};
 
@@ -41,19 +41,19 @@ impl Pass<'_> {
 }
 
 impl Propagation {
-    /// A rollout that cannot be stored holds up no scaling and no failover.
-    pub(crate) async fn send(&self, id: &TemplateId, mut pass: Pass<'_>) -> Result<(), Error> {
-        let staged = match pass.binding.filter(|_| !pass.is_blocked && self.parts.binding) {
+    /// The Works are synced even if the rollout cannot be stored, so that scaling and failover go on.
+    pub(crate) async fn sync_rollout_and_works(&self, id: &TemplateId, mut pass: Pass<'_>) -> Result<(), Error> {
+        let staged = match pass.binding.filter(|_| !pass.is_blocked && self.config.binding) {
             Some(binding) => self.stage(id, &pass, binding).await,
             None => Ok(()),
         };
         pass.is_blocked |= staged.is_err() && self.lacks_rollout(id) && self.lookup.works.contains(id);
         let pins = self.pins(id, pass.template, pass.parents).await?;
-        self.dispatch(id, pass, &pins).await.and(staged)
+        self.sync_works(id, pass, &pins).await.and(staged)
     }
 
-    /// One cluster's failure holds up no other.
-    async fn dispatch(&self, id: &TemplateId, pass: Pass<'_>, pins: &PinnedRevisions) -> Result<(), Error> {
+    /// Writes to all clusters at once, so that a failure for one does not delay the others.
+    async fn sync_works(&self, id: &TemplateId, pass: Pass<'_>, pins: &PinnedRevisions) -> Result<(), Error> {
         let started = Instant::now();
         // The search and the plan must see the same Works, or a restart could be allowed with no search made for it.
         let works = self.lookup.works.get(id);
@@ -61,6 +61,12 @@ impl Propagation {
         let plan = || self.plan_works(id, &pass, pins, &works, &search);
         let plan = self.blocking_pool.run(&pass.template.reference.gvk(), plan).await;
         let WorkPlan { writes, removals, revivals, mut failures, fault, held, continues } = plan;
+        tracing::debug!(
+            write = ?writes.iter().map(Work::cluster).collect::<Vec<_>>(),
+            remove = ?removals.iter().map(|work| work.cluster()).collect::<Vec<_>>(),
+            hold = ?held.iter().map(|copy| (&copy.cluster_name, &copy.message)).collect::<Vec<_>>(),
+            "planned the Works"
+        );
         let (written, removed, revived) = tokio::join!(
             join_all(writes.iter().map(|work| self.write_work(id, work))),
             self.remove_works(&removals),
@@ -71,17 +77,19 @@ impl Propagation {
         let mut result = removed.and(revived.map(drop));
         for (work, outcome) in writes.iter().zip(written) {
             if let Err(error) = outcome {
-                failures.extend((!error.is_stale()).then(|| (work.cluster().to_owned(), error.to_string())));
+                if !error.is_stale() {
+                    failures.insert(work.cluster().to_owned(), error.to_string());
+                }
                 result = Err(error);
             }
         }
         if !writes.is_empty() {
             SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         }
-        // Convoy's own writes do not come back as changes.
-        // A Work with no finalizer is gone at once, and its watch event comes back here.
+        // Convoy's own writes enqueue nothing, so a plan with a next step enqueues the template itself. A dry-run Work
+        // is the exception: it has no finalizer and is gone at once, and that watch event does enqueue it.
         if result.is_ok() && (continues || removals.iter().any(|work| !work.is_only_dry_run())) {
-            self.deliveries.add(id.clone(), Priority::Fresh);
+            self.queue.add(id.clone(), Priority::Fresh);
         }
         self.record_works_event(pass.template, pass.binding, &writes, &failures);
         if let Some(binding) = pass.binding {
@@ -100,7 +108,7 @@ impl Propagation {
         works: &[Arc<Work>],
         search: &Search,
     ) -> WorkPlan {
-        if pass.binding.is_some() && !self.parts.binding {
+        if pass.binding.is_some() && !self.config.binding {
             return WorkPlan::default();
         }
         let mut needed_in = self.lookup.clusters_with_works_of(pass.parents);
@@ -192,23 +200,23 @@ impl Propagation {
     pub(crate) fn remember(&self, id: &TemplateId, binding: &ResourceBinding, mut findings: ReconcileOutcome) {
         findings.has_stalled = self.has_stalled(id, &findings.held);
         self.record_stall_event(binding, &findings);
-        count_moves(self.examined.get(id).as_deref().map(|earlier| &earlier.findings), Some(&findings));
+        count_moves(self.last_reconciles.get(id).as_deref().map(|earlier| &earlier.findings), Some(&findings));
         self.waiting
             .set(id, findings.verdict.as_ref().is_some_and(ScheduleResult::is_refusal).then(|| priority_of(binding)));
         let examined = LastReconcile {
             binding_uid: binding.metadata.uid().to_owned(),
             generation: binding.metadata.generation(),
             findings,
-            held_since: self.examined.get(id).and_then(|earlier| earlier.held_since),
+            held_since: self.last_reconciles.get(id).and_then(|earlier| earlier.held_since),
         };
-        self.examined.insert(id.clone(), examined);
+        self.last_reconciles.insert(id.clone(), examined);
         self.enqueue_status(id.clone());
     }
 
     pub(crate) fn forget_binding(&self, id: &TemplateId) {
-        if let Some((_, earlier)) = self.examined.remove(id) {
+        if let Some((_, earlier)) = self.last_reconciles.remove(id) {
             count_moves(Some(&earlier.findings), None);
-            self.turns.leave(id);
+            self.eviction_limiter.leave(id);
         }
         self.waiting.set(id, None);
         if self.assumptions.end(id, |_| true) {

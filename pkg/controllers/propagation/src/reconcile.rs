@@ -1,40 +1,36 @@
-//! One pass over a template: its claim, then its binding, already scheduled. [`crate::dispatch`] does its rollout and its Works.
+//! Reconciles one template. It writes the claim here, then the binding in [`crate::bindings`], then the rollout and the
+//! Works in [`crate::works`].
 //!
-//! The process may die between any two writes. Each step is planned from stored objects, so the next pass resumes.
+//! The process may die between any two writes. Each step is planned from stored objects, so the next reconcile resumes
+//! where this one stopped.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
-use convoy_planner::{Bound, Claimed, ReconcileOutcome, ScheduleResult, Template, abandoned_works};
+use convoy_planner::{Claimed, ReconcileOutcome, Template, abandoned_works};
 use convoy_policy::{Claim, controller_of};
 use convoy_runtime::{Error, Key, Regarding, Unstructured};
 use serde_json::{Value, json};
 
-use crate::dispatch::Pass;
+use crate::bindings::Stored;
 use crate::lookup::binding_key;
 use crate::templates::Kind;
-use crate::{Propagation, measures};
+use crate::works::Pass;
+use crate::{Propagation, metrics};
 
 pub(crate) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
-struct Stored {
-    binding: Arc<ResourceBinding>,
-    verdict: Option<ScheduleResult>,
-    /// A quota keeps the template's edits from the members.
-    is_withheld: bool,
-}
-
 impl Propagation {
-    pub(crate) async fn deliver(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
-        let result = self.examine(id.clone()).await;
+    pub(crate) async fn reconcile(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
+        let result = self.reconcile_template(id.clone()).await;
         self.waiting.has_tried(&id);
         result.and(self.prune_snapshots(&id).await)
     }
 
-    async fn examine(&self, id: TemplateId) -> Result<(), Error> {
+    async fn reconcile_template(&self, id: TemplateId) -> Result<(), Error> {
         let (binding, key) = (self.binding_of(&id), Key::new(&id.namespace, &id.name));
         if self.hub.bindings.unreadable(&binding_key(&id)).is_some() {
             return Ok(());
@@ -56,7 +52,7 @@ impl Propagation {
             Some(document) if document.meta.is_terminating() || self.has_unreadable_holder(&document.meta) => {
                 self.leave_departing_clusters(&id, binding).await
             }
-            Some(document) => Box::pin(self.propagate(&id, kind, document, binding)).await,
+            Some(document) => Box::pin(self.propagate_template(&id, kind, document, binding)).await,
         }
     }
 
@@ -65,7 +61,7 @@ impl Propagation {
             .is_some_and(|claim| self.hub.policies.unreadable(&Key::new(&claim.namespace, &claim.name)).is_some())
     }
 
-    async fn propagate(
+    async fn propagate_template(
         &self,
         id: &TemplateId,
         mut kind: Arc<Kind>,
@@ -75,7 +71,8 @@ impl Propagation {
         let was_claimed = binding.is_none() && Claim::on(&document.meta).is_some();
         let mut claimed = self.claim(id, &document, binding.as_deref());
         if let Some(holder) = claimed.holder.as_ref().filter(|holder| holder.selection.kind != kind.name) {
-            // The template is propagated in the version that its policy names. That cache's events come back here.
+            // The template is propagated in the version that its policy names. If that version's cache is not loaded
+            // yet, its events will enqueue the template again.
             let Some(selected) = self.templates.loaded(&holder.selection.kind) else { return Ok(()) };
             let Some(converted) = selected.store.get(&Key::of(&document.meta)) else { return Ok(()) };
             (kind, document) = (selected, converted);
@@ -91,10 +88,12 @@ impl Propagation {
             let written = kind.store.patch(&document.meta, json!({"metadata": marks})).await;
             document =
                 written.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+            tracing::debug!(policy = claimed.claim().map(tracing::field::display), "updated the template's claim");
             self.record_claim_event(&regarding, &claimed);
         }
         let goes_everywhere = self.goes_everywhere(&kind, &document);
         if claimed.holder.is_none() && binding.is_none() && parents.is_empty() && !goes_everywhere {
+            tracing::debug!("no policy selects the template, and no workload needs it");
             self.note_waiting(id, &regarding, &claimed);
             return self.remove_works(&abandoned_works(&self.lookup.works.get(id), &self.fleet(), false)).await;
         }
@@ -109,21 +108,12 @@ impl Propagation {
         }
         let (binding, verdict, is_withheld) = match bound? {
             Some(mut bound) => {
-                let ranked = self.planner.prioritize(&claimed, &mut bound.binding, |name| self.priority_class(name));
-                ranked
-                    .map_err(Error::Blocked)
-                    .inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 self.keep_earlier_dependencies(id, &template, &mut bound.binding).await?;
-                let news = self.update_evictions(id, &template, &mut bound.binding);
                 let started = Instant::now();
-                let stored = self.store_binding(id, &template, bound, binding).await;
-                measures::applied(started, &stored);
+                let stored = self.sync_binding(id, &template, &claimed, bound, binding).await;
+                metrics::applied(started, &stored);
                 let Stored { binding, verdict, is_withheld } =
                     stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
-                for (reason, message) in news {
-                    self.recorder.normal(&self.regarding(&binding), reason, &message);
-                    self.recorder.normal(&regarding, reason, message);
-                }
                 (Some(binding), verdict, is_withheld)
             }
             None => (None, None, false),
@@ -131,10 +121,14 @@ impl Propagation {
         self.note_waiting(id, &regarding, &claimed);
         let is_blocked = claimed.is_blocked() || is_withheld;
         let binding = binding.as_deref();
-        self.send(id, Pass { template: &template, binding, verdict, parents: &parents, is_blocked, was_claimed }).await
+        self.sync_rollout_and_works(
+            id,
+            Pass { template: &template, binding, verdict, parents: &parents, is_blocked, was_claimed },
+        )
+        .await
     }
 
-    /// The binding and its Works stay as they are, and its status says why.
+    /// Reports in the binding's status that the template cannot be interpreted. The Works stay as they are.
     async fn record_fault(
         &self,
         id: &TemplateId,
@@ -163,79 +157,18 @@ impl Propagation {
         let candidates = self.planner.candidates(id, &template.meta, &policies, |kind| self.templates.serves(kind));
         let find_override = |namespace: &str, name: &str| self.hub.overrides.get(&Key::new(namespace, name));
         let claimed = self.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override);
-        measures::matched(started);
+        metrics::matched(started);
         claimed
     }
 
     pub(crate) fn goes_everywhere(&self, kind: &Kind, template: &Unstructured) -> bool {
-        self.parts.namespace
+        self.config.namespace
             && kind.name == self.templates.namespaces.name
             && self.planner.scope.copies_namespace(&template.meta)
     }
 
-    async fn store_binding(
-        &self,
-        id: &TemplateId,
-        template: &Template,
-        Bound { mut binding, disagreements }: Bound,
-        existing: Option<Arc<ResourceBinding>>,
-    ) -> Result<Stored, Error> {
-        let (key, regarding) = (Key::of(&binding.metadata), &Regarding(template.reference.clone()));
-        if let (None, Some(other)) = (&existing, self.hub.bindings.get(&key).filter(|_| self.binding_of(id).is_none()))
-        {
-            let other = &other.spec.resource;
-            return Err(Error::Blocked(format!(
-                "binding {key} belongs to {} {}; rename one of the two",
-                other.gvk(),
-                other.name
-            )));
-        }
-        self.hub.mark_as_own(&mut binding.metadata);
-        let uid = binding.spec.resource.uid.clone();
-        if existing.is_none()
-            && let Some(earlier) = self.planner.resume_from(&mut binding, &self.lookup.works.get(id))
-        {
-            binding.spec.resource.uid = earlier;
-        }
-        let unscheduled = self.before_scheduling(&id.namespace, &binding);
-        let (verdict, _turn) = self.schedule(id, &mut binding).await;
-        let charge = self.charge(&id.namespace, existing.as_deref(), unscheduled, &mut binding).await;
-        let mut verdict = charge.refusal.or(verdict);
-        binding.spec.resource.uid = uid;
-        let failed_move =
-            self.track_move(id, template, &mut binding, verdict.as_ref().is_some_and(ScheduleResult::is_refusal));
-        let written = match &existing {
-            Some(old) if old.metadata == binding.metadata && old.spec == binding.spec => Ok(old.clone()),
-            Some(_) => self.hub.bindings.replace(&key, &binding).await,
-            None => self.hub.bindings.create(&key, &binding).await,
-        };
-        // A write whose answer was lost may have been stored, and must be counted before the next in the namespace.
-        if charge.account.is_some() && written.as_ref().is_err_and(|error| !error.is_stale()) {
-            self.hub.bindings.refresh(&key).await?;
-        }
-        let mut stored = written?;
-        // A queueing webhook suspends bindings as they are created, and this one came with its clusters.
-        if let Some(binding) = convoy_planner::unscheduled_if_suspended(&stored).filter(|_| existing.is_none()) {
-            (stored, verdict) = (self.hub.bindings.replace(&key, &binding).await?, None);
-        }
-        let old = existing.as_ref().map(|old| &old.spec);
-        if self.planner.scheduling.overcommit_protection && old.is_none_or(|old| old.clusters != stored.spec.clusters) {
-            self.assumptions.record(id, old, &stored.spec, Instant::now());
-        }
-        let failback = self.planner.next_failback(&stored, &self.fleet(), jiff::Timestamp::now());
-        failback.into_iter().for_each(|time| self.requeue_at(id, time));
-        if let Some(message) = failed_move {
-            self.recorder.warning(regarding, "MoveFailed", message);
-        }
-        self.record_binding_event(regarding, existing.as_deref(), &stored, verdict.as_ref(), &disagreements);
-        if let Some(ScheduleResult::Unschedulable { message, .. }) = verdict.as_ref().filter(|_| charge.withholds_edits)
-        {
-            self.recorder.warning(regarding, "ApplyPolicyFailed", message);
-        }
-        Ok(Stored { binding: stored, verdict, is_withheld: charge.withholds_edits })
-    }
-
-    /// All that is done for a binding whose template cannot be followed: a departing cluster must not wait for it.
+    /// Removes departing clusters from a binding whose template cannot be read or interpreted. Without this, one bad
+    /// template would keep a cluster from ever being unjoined.
     pub(crate) async fn leave_departing_clusters(
         &self,
         id: &TemplateId,

@@ -27,7 +27,7 @@ impl Propagation {
         };
         if earlier != problem {
             for (policy, _) in earlier.into_iter().chain(problem) {
-                self.report_soon(Key::new(&policy.namespace, &policy.name));
+                self.enqueue_policy(Key::new(&policy.namespace, &policy.name));
             }
         }
     }
