@@ -6,7 +6,6 @@
 
 mod apply;
 mod brake;
-mod claims;
 mod drift;
 mod dry_run;
 mod leftovers;
@@ -15,6 +14,7 @@ mod objects;
 mod remove;
 mod report;
 mod restraints;
+mod volume_claims;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tracing::debug;
 
-use crate::claims::StatusChange;
+use crate::volume_claims::StatusChange;
 use crate::{Context, Member, REPORT_DELAY};
 
 impl Context {

@@ -35,7 +35,7 @@ impl Propagation {
 
         let works = self.lookup.works.get(id);
         let fleet = self.fleet();
-        let is_refused = self.last_verdict(id, &binding).is_some_and(|verdict| verdict.is_refusal());
+        let is_refused = self.last_schedule_result(id, &binding).is_some_and(|verdict| verdict.is_refusal());
         let observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: Timestamp::now() };
         let mut environment = HubEnvironment::new(self, id, &observed);
         let placing =

@@ -32,7 +32,7 @@ impl Propagation {
         }
     }
 
-    pub(crate) fn blocked(
+    pub(crate) fn report_blocked(
         &self,
         id: &TemplateId,
         template: &Regarding,

@@ -22,7 +22,7 @@ impl Propagation {
         self.policies.add_after(policy, Priority::Status, PERIOD);
     }
 
-    pub(crate) fn report_holder_soon(&self, claimed: &ObjectMeta) {
+    pub(crate) fn enqueue_claiming_policy(&self, claimed: &ObjectMeta) {
         if let Some(claim) = Claim::on(claimed) {
             self.enqueue_policy(Key { namespace: claim.namespace, name: claim.name });
         }

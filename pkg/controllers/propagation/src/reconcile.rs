@@ -10,7 +10,7 @@ use std::time::Instant;
 use convoy_api::{Labels, Metadata, ObjectMeta, ResourceBinding, TemplateId};
 use convoy_planner::{Claimed, ReconcileOutcome, Template, abandoned_works};
 use convoy_policy::{Claim, controller_of};
-use convoy_runtime::{Error, Key, Regarding, Unstructured};
+use convoy_runtime::{Error, Key, ReconcileError, Regarding, Unstructured};
 use serde_json::{Value, json};
 
 use crate::bindings::Stored;
@@ -24,33 +24,39 @@ pub(crate) fn new_id() -> String {
 }
 
 impl Propagation {
-    pub(crate) async fn reconcile(self: Arc<Self>, id: TemplateId) -> Result<(), Error> {
+    pub(crate) async fn reconcile(self: Arc<Self>, id: TemplateId) -> Result<(), ReconcileError> {
         let result = self.reconcile_template(id.clone()).await;
         self.waiting.has_tried(&id);
-        result.and(self.prune_snapshots(&id).await)
+        // A failed prune must be retried even if the template waits for an edit.
+        self.prune_snapshots(&id).await?;
+        result
     }
 
-    async fn reconcile_template(&self, id: TemplateId) -> Result<(), Error> {
+    async fn reconcile_template(&self, id: TemplateId) -> Result<(), ReconcileError> {
         let (binding, key) = (self.binding_of(&id), Key::new(&id.namespace, &id.name));
         if self.hub.bindings.unreadable(&binding_key(&id)).is_some() {
             return Ok(());
         }
         match &binding {
-            Some(binding) if self.must_be_replaced(&binding.metadata) => return self.drop_restored(binding).await,
-            Some(binding) if binding.metadata.is_terminating() => return self.finish_deletion(&id, binding).await,
+            Some(binding) if self.must_be_replaced(&binding.metadata) => {
+                return Ok(self.drop_restored(binding).await?);
+            }
+            Some(binding) if binding.metadata.is_terminating() => {
+                return Ok(self.finish_deletion(&id, binding).await?);
+            }
             Some(_) => {}
             None => self.forget_binding(&id),
         }
         let preferred = binding.as_ref().map(|binding| binding.spec.resource.gvk());
         let kind =
             self.templates.loaded_for(&id, preferred.as_ref()).filter(|kind| kind.store.unreadable(&key).is_none());
-        let Some(kind) = kind else { return self.leave_departing_clusters(&id, binding).await };
+        let Some(kind) = kind else { return Ok(self.leave_departing_clusters(&id, binding).await?) };
         let document = kind.store.get(&key);
         let owner = binding.as_ref().and_then(|binding| controller_of(&binding.metadata));
         match document.filter(|document| owner.is_none_or(|owner| owner.uid == document.meta.uid())) {
-            None => self.collect_garbage(&id, &kind, binding).await,
+            None => Ok(self.collect_garbage(&id, &kind, binding).await?),
             Some(document) if document.meta.is_terminating() || self.has_unreadable_holder(&document.meta) => {
-                self.leave_departing_clusters(&id, binding).await
+                Ok(self.leave_departing_clusters(&id, binding).await?)
             }
             Some(document) => Box::pin(self.propagate_template(&id, kind, document, binding)).await,
         }
@@ -67,7 +73,7 @@ impl Propagation {
         mut kind: Arc<Kind>,
         mut document: Arc<Unstructured>,
         binding: Option<Arc<ResourceBinding>>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), ReconcileError> {
         let was_claimed = binding.is_none() && Claim::on(&document.meta).is_some();
         let mut claimed = self.claim(id, &document, binding.as_deref());
         if let Some(holder) = claimed.holder.as_ref().filter(|holder| holder.selection.kind != kind.name) {
@@ -86,8 +92,8 @@ impl Propagation {
                 "annotations": changes(document.meta.annotations(), claimed.marked.annotations()),
             });
             let written = kind.store.patch(&document.meta, json!({"metadata": marks})).await;
-            document =
-                written.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+            document = written
+                .inspect_err(|error| self.report_blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
             tracing::debug!(policy = claimed.claim().map(tracing::field::display), "updated the template's claim");
             self.record_claim_event(&regarding, &claimed);
         }
@@ -95,25 +101,30 @@ impl Propagation {
         if claimed.holder.is_none() && binding.is_none() && parents.is_empty() && !goes_everywhere {
             tracing::debug!("no policy selects the template, and no workload needs it");
             self.note_waiting(id, &regarding, &claimed);
-            return self.remove_works(&abandoned_works(&self.lookup.works.get(id), &self.fleet(), false)).await;
+            let abandoned = abandoned_works(&self.lookup.works.get(id), &self.fleet(), false);
+            return Ok(self.remove_works(&abandoned).await?);
         }
 
         // A claim raises a Deployment's generation, so everything below is made from the answer to it.
         let template = Template::new(&kind.name, &document.meta, &document.content_hash, document.value());
         let bind = || self.planner.bind(&template, &claimed, &parents, binding.as_deref(), new_id);
-        let bound = self.blocking_pool.run(&kind.name, bind).await.map_err(Error::blocked);
-        if let Err(error) = &bound {
-            self.blocked(id, &regarding, &claimed, "GetReplicasFailed", error);
-            self.record_fault(id, &template, binding.clone(), error).await?;
-        }
-        let (binding, verdict, is_withheld) = match bound? {
+        let bound = match self.blocking_pool.run(&kind.name, bind).await {
+            Ok(bound) => bound,
+            Err(cause) => {
+                let error = Error::blocked(&cause);
+                self.report_blocked(id, &regarding, &claimed, "GetReplicasFailed", &error);
+                self.record_fault(id, &template, binding, &error).await?;
+                return Err(if cause.needs_edit() { ReconcileError::terminal(cause) } else { error.into() });
+            }
+        };
+        let (binding, verdict, is_withheld) = match bound {
             Some(mut bound) => {
                 self.keep_earlier_dependencies(id, &template, &mut bound.binding).await?;
                 let started = Instant::now();
                 let stored = self.sync_binding(id, &template, &claimed, bound, binding).await;
                 metrics::applied(started, &stored);
-                let Stored { binding, verdict, is_withheld } =
-                    stored.inspect_err(|error| self.blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
+                let Stored { binding, verdict, is_withheld } = stored
+                    .inspect_err(|error| self.report_blocked(id, &regarding, &claimed, "ApplyPolicyFailed", error))?;
                 (Some(binding), verdict, is_withheld)
             }
             None => (None, None, false),
@@ -121,11 +132,8 @@ impl Propagation {
         self.note_waiting(id, &regarding, &claimed);
         let is_blocked = claimed.is_blocked() || is_withheld;
         let binding = binding.as_deref();
-        self.sync_rollout_and_works(
-            id,
-            Pass { template: &template, binding, verdict, parents: &parents, is_blocked, was_claimed },
-        )
-        .await
+        let pass = Pass { template: &template, binding, verdict, parents: &parents, is_blocked, was_claimed };
+        Ok(self.sync_rollout_and_works(id, pass).await?)
     }
 
     /// Reports in the binding's status that the template cannot be interpreted. The Works stay as they are.
@@ -141,7 +149,7 @@ impl Propagation {
             None => self.hub.bindings.create(&binding_key(id), &template.empty_binding(&new_id())).await?,
         };
         let (verdict, held) =
-            (self.last_verdict(id, &binding), binding.status.iter().flat_map(|it| it.held_copies.clone()));
+            (self.last_schedule_result(id, &binding), binding.status.iter().flat_map(|it| it.held_copies.clone()));
         let findings = ReconcileOutcome {
             verdict,
             fault: Some(fault.to_string()),

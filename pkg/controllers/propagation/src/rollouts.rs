@@ -84,7 +84,7 @@ impl Propagation {
             for (policy, selector) in
                 change.sides().flat_map(|it| it.spec.resource_selectors.iter().map(move |one| (it, one)))
             {
-                self.deliver_covered_by(
+                self.enqueue_covered_by(
                     &selector_pattern(&policy.metadata, selector),
                     selector.label_selector.as_ref(),
                 );
@@ -113,7 +113,7 @@ impl Propagation {
     }
 
     /// To be called for any change to a Work of the object.
-    pub(crate) fn wake_rollouts_of(&self, id: &TemplateId) {
+    pub(crate) fn enqueue_rollouts_of(&self, id: &TemplateId) {
         for rollout in self.rollouts.by_object.get(id) {
             if rollout.status.as_ref().is_some_and(|status| !status.phase.has_ended()) {
                 self.queue.add(subject_of(&rollout), Priority::Status);

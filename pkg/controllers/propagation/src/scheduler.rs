@@ -69,7 +69,7 @@ impl Propagation {
         }
         let mut situation = Situation {
             fleet: &fleet,
-            earlier: self.last_verdict(id, binding),
+            earlier: self.last_schedule_result(id, binding),
             assumed: None,
             peers: Default::default(),
         };
@@ -98,7 +98,7 @@ impl Propagation {
         (attempt.decide(|| situation.with(Some(&answered), |inputs| self.planner.schedule(binding, inputs))), turn)
     }
 
-    pub(crate) fn last_verdict(&self, id: &TemplateId, binding: &ResourceBinding) -> Option<ScheduleResult> {
+    pub(crate) fn last_schedule_result(&self, id: &TemplateId, binding: &ResourceBinding) -> Option<ScheduleResult> {
         self.last_reconciles
             .get(id)
             .filter(|examined| examined.binding_uid == binding.metadata.uid())?

@@ -47,7 +47,11 @@ impl Propagation {
 
     fn on<T: Cached>(&self, store: &Store<T>, handler: impl Fn(&Self, &Change<'_, T>) + Send + Sync + 'static) {
         let this = self.this.clone();
-        store.on_change(move |change| this.upgrade().into_iter().for_each(|this| handler(&this, change)));
+        store.on_change(move |change| {
+            if let Some(this) = this.upgrade() {
+                handler(&this, change);
+            }
+        });
     }
 
     pub(crate) fn enqueue_status(&self, id: TemplateId) {
@@ -70,7 +74,7 @@ impl Propagation {
                 for it in &selecting {
                     self.enqueue_policy(Key::of(&it.policy.metadata));
                 }
-                self.report_holder_soon(&template.meta);
+                self.enqueue_claiming_policy(&template.meta);
             }
         }
         if change.cause == Cause::Watch && id.kind == priority_classes().kind {
@@ -104,11 +108,11 @@ impl Propagation {
 
     fn enqueue_selected_by(&self, policy: &PropagationPolicy) {
         for selector in &policy.spec.resource_selectors {
-            self.deliver_covered_by(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
+            self.enqueue_covered_by(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
         }
     }
 
-    pub(crate) fn deliver_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
+    pub(crate) fn enqueue_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
         for (id, _) in self.templates.covered_by(pattern, labels) {
             self.queue.add(id, Priority::Fresh);
         }
@@ -146,7 +150,7 @@ impl Propagation {
         }
         for binding in change.sides() {
             let id = TemplateId::from(&binding.spec.resource);
-            self.report_holder_soon(&binding.metadata);
+            self.enqueue_claiming_policy(&binding.metadata);
             if is_edit && (change.cause != Cause::OwnWrite || binding.metadata.is_terminating()) {
                 self.queue.add(id, change.priority(Priority::Fresh));
             } else if change.cause != Cause::OwnWrite {
@@ -154,7 +158,7 @@ impl Propagation {
             }
             if is_edit && change.cause != Cause::InitialList {
                 self.templates.want(&kinds_of_binding(binding));
-                self.deliver_dependencies_of(binding);
+                self.enqueue_dependencies_of(binding);
             }
         }
         if let Some(old) = change.old.filter(|_| change.differs(same_company)) {
@@ -170,9 +174,9 @@ impl Propagation {
         }
     }
 
-    fn deliver_dependencies_of(&self, parent: &ResourceBinding) {
+    fn enqueue_dependencies_of(&self, parent: &ResourceBinding) {
         for needed in dependencies_of(parent) {
-            self.deliver_covered_by(&dependency_pattern(&needed), needed.label_selector.as_ref());
+            self.enqueue_covered_by(&dependency_pattern(&needed), needed.label_selector.as_ref());
         }
     }
 
@@ -193,18 +197,18 @@ impl Propagation {
             self.queue.add(id.clone(), Priority::Status);
         }
         if let (Some(gone), None, Some(binding)) = (change.old, change.new, self.binding_of(&id)) {
-            self.deliver_dependencies_of(&binding);
+            self.enqueue_dependencies_of(&binding);
             self.release_companions(&binding, gone.cluster());
         }
         // A claim that exists elsewhere waits for its workload's Work before it follows.
         if let (None, Some(binding)) = (change.old, self.binding_of(&id).filter(|_| change.cause != Cause::InitialList))
         {
             for claim in dependencies_of(&binding).iter().filter(|needed| needed.kind == convoy_storage::CLAIM.1) {
-                self.deliver_covered_by(&dependency_pattern(claim), claim.label_selector.as_ref());
+                self.enqueue_covered_by(&dependency_pattern(claim), claim.label_selector.as_ref());
             }
         }
         if change.cause != Cause::InitialList {
-            self.wake_rollouts_of(&id);
+            self.enqueue_rollouts_of(&id);
         }
         self.enqueue_status(id);
     }

@@ -56,6 +56,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the object itself is at fault, so that trying again is pointless until it is edited. A script or a
+    /// webhook may only have timed out.
+    pub fn needs_edit(&self) -> bool {
+        matches!(self, Self::Malformed { .. })
+    }
+
     fn malformed(object: &Value, pointer: &str, problem: &impl ToString) -> Self {
         let field = pointer.trim_start_matches('/').replace('/', ".");
         Self::Malformed { object: Box::new(TemplateId::of(object)), field, problem: problem.to_string() }

@@ -6,7 +6,7 @@ use convoy_api::{
     GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, keys,
 };
 use convoy_features::Gate;
-use convoy_policy::{Activation, Candidate, Claim, activation, choose, missing_override, selection, user_hash};
+use convoy_policy::{Activation, Candidate, Claim, activation, choose_policy, missing_override, selection, user_hash};
 
 use crate::Planner;
 
@@ -65,7 +65,7 @@ impl Planner {
     ) -> Claimed {
         let held_by = Claim::on(meta);
         let incumbent =
-            choose(candidates, held_by.as_ref(), false).filter(|kept| Some(Claim::by(&kept.policy)) == held_by);
+            choose_policy(candidates, held_by.as_ref(), false).filter(|kept| Some(Claim::by(&kept.policy)) == held_by);
         let waits = |candidate: &Candidate| {
             let name = missing_override(&candidate.policy, &find_override)?;
             Some((
@@ -73,7 +73,7 @@ impl Planner {
                 format!("it waits for the override policy {name} of dependentOverrides"),
             ))
         };
-        let best = choose(candidates, held_by.as_ref(), self.gates.is_on(Gate::PropagationPolicyPreemption));
+        let best = choose_policy(candidates, held_by.as_ref(), self.gates.is_on(Gate::PropagationPolicyPreemption));
         let holder = best.filter(|best| waits(best).is_none()).or(incumbent);
         let waiting = holder.and_then(waits).or_else(|| waits(best?));
 

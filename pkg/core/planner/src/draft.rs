@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::kept_data::{is_placed_claim, is_users_scaling, resting_places, scaling_mark};
 use crate::observed_state::{held_since, is_overdue};
-use crate::pins::Ingredients;
+use crate::revision_pins::Ingredients;
 use crate::rollout::question;
 use crate::{ObservedState, Planner, WorkInputs, WorkPlan, abandoned_works, confirmation, with_removal_cause};
 

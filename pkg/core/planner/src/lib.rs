@@ -9,8 +9,8 @@
 //!
 //! [`binding_status`] gathers the members' reports on the way back.
 
-mod anchors;
 mod bind;
+mod bound_volumes;
 mod claim;
 mod draft;
 mod evict;
@@ -19,11 +19,11 @@ mod fallback;
 mod kept_data;
 mod observations;
 mod observed_state;
-mod pins;
 mod pipeline;
 mod restarts;
 mod restore;
 mod revision;
+mod revision_pins;
 mod rollout;
 mod schedule;
 mod status;
@@ -47,10 +47,10 @@ pub use self::failback::FailbackCandidate;
 pub use self::fallback::MoveProgress;
 pub use self::kept_data::with_removal_cause;
 pub use self::observed_state::{ObservedState, confirmation};
-pub use self::pins::{PinnedRevisions, RolloutState};
 pub use self::pipeline::{Environment, PlacedBinding, without_waiting};
 pub use self::restarts::{Recovery, Search};
 pub use self::revision::{Part, Snapshot};
+pub use self::revision_pins::{PinnedRevisions, RolloutState};
 pub use self::rollout::{Staged, Staging};
 pub use self::schedule::{ScheduleInputs, ScheduleResult, leave_departing, unscheduled_if_suspended};
 pub use self::status::{AggregatedStatus, ReconcileOutcome, binding_status};

@@ -122,7 +122,7 @@ impl Planner {
             site.is_vouched_for =
                 site.is_released && !is_reachable || is_covered_by(keys::STOPPED_UP_TO, binding, held_since(work));
             if self.gates.is_on(Gate::SafeRemoval) && site.share != Some(replicas) && !is_going {
-                crate::anchors::note_claims(site, binding, work, at);
+                crate::bound_volumes::note_claims(site, binding, work, at);
             }
         }
         let fallback = self.fallback(binding, at);

@@ -14,7 +14,7 @@ use convoy_scheduler::is_in_affinity;
 use serde_json::Value;
 
 use crate::observed_state::{is_covered_by, order_of};
-use crate::pins::Ingredients;
+use crate::revision_pins::Ingredients;
 use crate::{ObservedState, Planner, WorkInputs, WorkPlan};
 
 /// What the hub saw in the clusters that [`Planner::clusters_to_search`] named.

@@ -10,7 +10,7 @@ use convoy_rollout::{RolloutInputs, RolloutTarget};
 use jiff::Timestamp;
 
 use crate::observations::absence_from;
-use crate::pins::Ingredients;
+use crate::revision_pins::Ingredients;
 use crate::{ObservedState, Planner, RolloutState, Snapshot};
 
 pub struct Staging<'a> {

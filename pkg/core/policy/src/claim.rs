@@ -104,7 +104,11 @@ pub fn selection(
 
 /// Chooses the policy that claims a template. The policy that holds the claim keeps it for as long as it selects the
 /// template, unless it is preempted. Otherwise the best candidate wins.
-pub fn choose<'a>(candidates: &'a [Candidate], held_by: Option<&Claim>, preemption: bool) -> Option<&'a Candidate> {
+pub fn choose_policy<'a>(
+    candidates: &'a [Candidate],
+    held_by: Option<&Claim>,
+    preemption: bool,
+) -> Option<&'a Candidate> {
     let live = || candidates.iter().filter(|candidate| !candidate.policy.metadata.is_terminating());
     let order = |candidate: &&'a Candidate| {
         let (meta, spec) = (&candidate.policy.metadata, &candidate.policy.spec);

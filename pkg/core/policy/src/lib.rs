@@ -12,7 +12,7 @@ mod tests;
 
 pub use activation::{Activation, activation, edit_mark, is_edited, user_hash};
 pub use binding::{controller_of, copy_policy, follow_template, new_binding};
-pub use claim::{Candidate, Claim, Selection, choose, missing_override, selection};
+pub use claim::{Candidate, Claim, Selection, choose_policy, missing_override, selection};
 pub use dependencies::{attach, dependencies_of, record_dependencies, requires};
 pub use scope::{Scope, ScopeError};
 pub use status::{Tally, policy_status};

@@ -37,7 +37,7 @@ fn winner(
     };
     let candidates: Vec<_> = policies.iter().filter_map(candidate).collect();
     let held_by = holder.map(|policy| Claim::by(policy));
-    choose(&candidates, held_by.as_ref(), preemption).map(|chosen| chosen.policy.metadata.name().to_owned())
+    choose_policy(&candidates, held_by.as_ref(), preemption).map(|chosen| chosen.policy.metadata.name().to_owned())
 }
 
 #[test]

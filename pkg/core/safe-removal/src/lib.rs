@@ -7,18 +7,18 @@
 mod departure;
 mod evictions;
 mod inputs;
-mod pinning;
 mod start_first;
 mod step;
 mod stop_first;
+mod volume_holds;
 
 pub use self::departure::{Obstacle, claims_of, may_leave_claims, obstacle_to_departure, runs_pods};
 pub use self::evictions::{Fate, fate};
 pub use self::inputs::{
     Acceptance, Anchor, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing,
 };
-pub use self::pinning::{Pinned, pin};
 pub use self::step::{Action, Decision, Step, Wait, name_claims};
+pub use self::volume_holds::{Pinned, pin};
 
 /// One step for each site, in their order.
 pub fn decide(situation: &RemovalInputs<'_>) -> Decision {
@@ -35,12 +35,12 @@ pub fn decide(situation: &RemovalInputs<'_>) -> Decision {
 
 fn move_towards_shares(situation: &RemovalInputs<'_>) -> Decision {
     let is_move = is_move(situation);
-    let mut steps: Vec<_> = situation.sites.iter().map(|site| without_delay(situation, site)).collect();
+    let mut steps: Vec<_> = situation.sites.iter().map(|site| baseline_step(situation, site)).collect();
     let stops_first = situation.order == Order::StopFirst;
     if is_move && stops_first && situation.sites.iter().any(|site| situation.grows(site) || site.is_purged_directly()) {
         stop_first::stop(situation, &mut steps);
     } else if is_move {
-        start_first::hold(situation, &mut steps);
+        start_first::hold_until_replaced(situation, &mut steps);
     }
     if stops_first {
         stop_first::start_when_stopped(situation, is_move, &mut steps);
@@ -77,7 +77,7 @@ fn is_move(situation: &RemovalInputs<'_>) -> bool {
 }
 
 /// The step of a site where nothing waits for a replacement.
-fn without_delay(situation: &RemovalInputs<'_>, site: &MemberState<'_>) -> Step {
+fn baseline_step(situation: &RemovalInputs<'_>, site: &MemberState<'_>) -> Step {
     match (site.share, site.live()) {
         (Some(_), None) if site.deployed.is_some() => Action::Leave.into(),
         (Some(share), _) => Action::Run(share).into(),

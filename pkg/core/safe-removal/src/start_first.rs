@@ -4,7 +4,7 @@ use convoy_api::HoldMark;
 
 use crate::{Action, MemberState, RemovalInputs, Step, Wait};
 
-pub(crate) fn hold(situation: &RemovalInputs<'_>, steps: &mut [Step]) {
+pub(crate) fn hold_until_replaced(situation: &RemovalInputs<'_>, steps: &mut [Step]) {
     let lagging = situation.targets().filter(|site| !site.is_complete(site.fresh_report()));
     let lagging: Vec<_> = lagging.map(|site| site.cluster.to_owned()).collect();
     let is_complete = lagging.is_empty() && !situation.is_short();

@@ -35,7 +35,7 @@ pub(crate) fn assign(
         Strategy::Duplicated => vec![replicas; selected.len()],
         Strategy::Static(list) => by_static_weight(request, list.unwrap_or_default(), selected, replicas),
         Strategy::Dynamic | Strategy::Aggregated if overflows => by_capacity.fill_tiers(selected, replicas)?,
-        Strategy::Dynamic | Strategy::Aggregated => by_capacity.divide(selected, replicas)?,
+        Strategy::Dynamic | Strategy::Aggregated => by_capacity.divide_by_capacity(selected, replicas)?,
     };
     let is_listed = |share: &i32| *share > 0 || request.settings.empty_workload_propagation;
     Ok(shares.into_iter().map(|share| i32::try_from(share).ok().filter(is_listed)).collect())
@@ -64,13 +64,13 @@ impl ByCapacity<'_> {
         let mut left = replicas;
         for tier in selected.chunk_by(|a, b| a.tier == b.tier) {
             let taken = left.min(total_available(tier));
-            shares.extend(self.divide(tier, taken)?);
+            shares.extend(self.divide_by_capacity(tier, taken)?);
             left -= taken;
         }
         if left == 0 { Ok(shares) } else { Err(Shortage::InAllTiers) }
     }
 
-    fn divide(&self, clusters: &[Candidate], replicas: i64) -> Result<Vec<i64>, Shortage> {
+    fn divide_by_capacity(&self, clusters: &[Candidate], replicas: i64) -> Result<Vec<i64>, Shortage> {
         if self.request.fresh {
             let order = |it: &Candidate| Reverse(it.available());
             return self.weigh("do fresh scale", clusters, replicas, Candidate::available, order);

@@ -7,7 +7,7 @@ use convoy_api::{
     Cluster, ClusterOverridePolicy, ClusterPropagationPolicy, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy,
     TemplateId, keys,
 };
-use convoy_policy::{Candidate, choose, selection};
+use convoy_policy::{Candidate, choose_policy, selection};
 use convoy_runtime::{Key, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -42,7 +42,7 @@ pub(crate) async fn ensure_claim(hub: &ClusterClient, template: &Value, generate
         Some(Candidate { selection: selection(&policy, &id, &meta, |_| true)?, policy })
     };
     let candidates: Vec<_> = policies.into_iter().filter_map(candidate).collect();
-    match choose(&candidates, None, false).map(|winner| &winner.policy.metadata) {
+    match choose_policy(&candidates, None, false).map(|winner| &winner.policy.metadata) {
         Some(winner) if generated["metadata"]["name"] != winner.name() => {
             let policy = format!("{} {}", keys::of_policy(winner.namespace()).kind, Key::of(winner));
             Err(Error::Outranked { policy, object: id.to_string() })

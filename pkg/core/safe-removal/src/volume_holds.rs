@@ -76,7 +76,11 @@ impl Pinned<'_> {
             }
             let stranded = if is_resting { 0 } else { surplus.min(unplaced.try_into().unwrap_or(0)).max(0) };
             if kept + stranded > 0 {
-                self.hold(position, share + kept + stranded, if kept > 0 { wait } else { Wait::NoDestination });
+                self.hold_for_volumes(
+                    position,
+                    share + kept + stranded,
+                    if kept > 0 { wait } else { Wait::NoDestination },
+                );
             }
         }
     }
@@ -94,12 +98,12 @@ impl Pinned<'_> {
                 }
             }
             if is_replaced || before.is_short() && site.replicas() > 0 {
-                self.hold(position, before.replicas, if is_replaced { wait } else { Wait::NoDestination });
+                self.hold_for_volumes(position, before.replicas, if is_replaced { wait } else { Wait::NoDestination });
             }
         }
     }
 
-    fn hold(&mut self, position: usize, share: i32, wait: Wait) {
+    fn hold_for_volumes(&mut self, position: usize, share: i32, wait: Wait) {
         let site = &mut self.situation.sites[position];
         site.share = Some(share);
         // No replica is leaving this site, so its mark and its eviction must not make scaling down look like a move.
