@@ -58,7 +58,7 @@ impl Planner {
         // The target of an undo is not in use yet.
         let target = staging.spec.request.as_ref().filter(|it| it.attempt == status.attempt).and_then(|it| it.undo_to);
         snapshots.extend(target.and_then(|number| Some((number, (staging.read)(status.numbered(number)?)?))));
-        let scene = RolloutInputs {
+        let inputs = RolloutInputs {
             policy: &staging.policy.spec,
             spec: staging.spec,
             places: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
@@ -67,7 +67,7 @@ impl Planner {
             is_kept: &|number| snapshots.contains_key(&number),
             now: at.now,
         };
-        let recheck_at = convoy_rollout::advance(&mut status, &scene);
+        let recheck_at = convoy_rollout::advance(&mut status, &inputs);
         status.policy = convoy_rollout::title(staging.policy.metadata.namespace(), staging.policy.metadata.name());
         status.template_generation = at.template.meta.generation();
         snapshots.retain(|number, _| status.in_use().any(|revision| revision.number == *number));

@@ -1,6 +1,6 @@
 //! Answers the planner's questions about one binding from the snapshot, and notes what it decides.
 
-use convoy_api::{BindingSpec, ResourceBinding, ResourceList, TemplateId, names};
+use convoy_api::{BindingSpec, READY, ResourceBinding, ResourceList, TemplateId, names};
 use convoy_features::Gate;
 use convoy_planner::{Cause, Environment, PendingEviction, ScheduleResult, is_mostly_down};
 
@@ -53,7 +53,10 @@ impl Environment for SnapshotEnvironment<'_> {
     }
 
     fn admit_evictions(&mut self, pending: &mut Vec<PendingEviction>) {
-        let is_braked = |eviction: &PendingEviction| eviction.cause == Cause::Taint && is_mostly_down(&self.run.fleet);
+        // Clusters that are written by hand for an offline plan have no conditions, and must not count as down.
+        let fleet = &self.run.fleet;
+        let is_down = || fleet.clusters().any(|cluster| cluster.condition(READY).is_some()) && is_mostly_down(fleet);
+        let is_braked = |eviction: &PendingEviction| eviction.cause == Cause::Taint && is_down();
         if pending.iter().any(is_braked) {
             self.notes.push("it is not evicted while more than half of the clusters are not Ready".to_owned());
             pending.retain(|eviction| !is_braked(eviction));

@@ -54,14 +54,12 @@ impl History {
     }
 
     pub(super) fn release_sometimes(&mut self) -> Result<(), Breach> {
-        let request_rollout_action = match self.releases.is_some().then(|| self.random.u8(..32)) {
+        let action = match self.releases.is_some().then(|| self.random.u8(..32)) {
             Some(0..3) => return Ok(_ = self.release("good")),
             Some(3..6) => return Ok(_ = self.release("bad")),
             Some(6..9) => {
-                return {
-                    self.hub.wait(70);
-                    Ok(())
-                };
+                self.hub.wait(70);
+                return Ok(());
             }
             Some(9..13) => return self.calm(),
             Some(13) => RolloutAction::Pause,
@@ -70,8 +68,8 @@ impl History {
             Some(18..21) => RolloutAction::Approve { stage: None, revision: None },
             _ => return Ok(()),
         };
-        let result = self.hub.request_rollout_action(&request_rollout_action);
-        self.log.push(format!("{request_rollout_action:?} {result:?}"));
+        let result = self.hub.request_rollout_action(&action);
+        self.log.push(format!("{action:?} {result:?}"));
         Ok(())
     }
 
