@@ -77,13 +77,12 @@ ReflectStatus, AggregateStatus = status.rules({
 })
 
 local STARTING = { CREATED = true, INITIALIZING = true, RECONCILING = true }
+local FAILING = { FAILED = true, FAILING = true, RESTARTING = true }
 
--- Health decides failover, so it asks whether the cluster could start the job. A job that fails by itself, or whose
--- image cannot be pulled, would fare no better elsewhere.
+-- A move removes the old copy once the new one is healthy, so a job that has failed or cannot start must not count.
 function InterpretHealth(observed)
   local state = fields.get(observed, "status", "jobStatus", "state")
   -- A session cluster has no job.
   if not fields.is_text(state) then return fields.get(observed, "status", "jobManagerDeploymentStatus") == "READY" end
-  local problem = tostring(fields.get(observed, "status", "error") or "")
-  return not STARTING[state] or string.find(problem, "ImagePull", 1, true) ~= nil
+  return not STARTING[state] and not FAILING[state]
 end
