@@ -67,7 +67,7 @@ impl Work {
 
     /// Whether the Work only records endpoints on the hub, or gives its member the endpoints of another member.
     /// Removing such a Work stops no workload, and keeping it would send requests to pods that are gone.
-    pub fn only_tells_of_endpoints(&self) -> bool {
+    pub fn holds_only_endpoint_slices(&self) -> bool {
         let is_slice = |manifest: &RawJson| manifest.reference().kind == "EndpointSlice";
         self.is_hub_only()
             || self.metadata.annotation(keys::PROVIDER).is_some()

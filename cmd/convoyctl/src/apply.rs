@@ -54,11 +54,11 @@ impl Flags {
         let kubectl = kubectl.flags("filename", ["-"]).passing(&self.rest.words)?;
         let objects = self.objects(hub)?;
         let config = hub.config().await?;
-        let site = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?;
+        let server = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?;
         for name in &self.cluster {
-            site.member(name).await?;
+            server.member(name).await?;
         }
-        let kinds = site.kinds().await.map_err(site.failed("discover the APIs"))?;
+        let kinds = server.kinds().await.map_err(server.failed("discover the APIs"))?;
         let namespace = scope::namespace_or_default(self.namespace.as_deref(), &config);
         let all =
             convoy_ctl::promote::with_policies(objects, &self.cluster, &namespace, self.selector.is_some(), |kind| {

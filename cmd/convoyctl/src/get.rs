@@ -107,7 +107,7 @@ impl Flags {
         let wanted = Wanted::parse(&self.words)?;
         self.check(&wanted)?;
         let config = hub.config().await?;
-        let sites = self.members.sites(&config, self.operation_scope).await?;
+        let servers = self.members.servers(&config, self.operation_scope).await?;
         let query = Query {
             wanted,
             namespace: self.namespace.resolve(&config),
@@ -117,7 +117,7 @@ impl Flags {
             for_watch: self.watches(),
             ignore_not_found: self.ignore_not_found,
         };
-        let mut survey = query.run(&sites).await;
+        let mut survey = query.run(&servers).await;
         if query.shape == Shape::Probe {
             let code = scope::conclude(&survey);
             return Ok(if templates::print(&self, hub, &config, &query, &survey.found).await? {
@@ -184,15 +184,15 @@ impl Flags {
 /// Prints changes until the output is closed, or every cluster has refused its watch.
 async fn watch(query: &Query, found: &[(ClusterClient, Found)], printer: Printer<'_>) -> ExitCode {
     let printer = RefCell::new(printer);
-    let follow = async |(site, found): &(ClusterClient, Found)| {
+    let follow = async |(server, found): &(ClusterClient, Found)| {
         let report = |notice| match notice {
-            Notice::Change(change, body) => output::is_written(&printer.borrow_mut().change(site, &change, &body)),
+            Notice::Change(change, body) => output::is_written(&printer.borrow_mut().change(server, &change, &body)),
             Notice::Warning(warning) => {
                 output::note(format_args!("warning: {warning}"));
                 true
             }
         };
-        query.watch(site, found, report).await
+        query.watch(server, found, report).await
     };
     let mut watches: FuturesUnordered<_> = found.iter().map(follow).collect();
     while let Some(Err(error)) = watches.next().await {

@@ -101,9 +101,9 @@ impl Verb {
         let mut kubectl = hub.kubectl().words([name]);
         if let Some(member) = member {
             let config = hub.config().await?;
-            let site = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?.member(&member).await?;
-            site.probe().await?;
-            kubectl = kubectl.at(&config, &site);
+            let server = ClusterClient::connect(&config, None, REQUEST_DEADLINE)?.member(&member).await?;
+            server.probe().await?;
+            kubectl = kubectl.at(&config, &server);
         }
         Err(kubectl.passing(&rest.words)?.exec().into())
     }

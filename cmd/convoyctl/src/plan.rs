@@ -76,11 +76,11 @@ impl Flags {
             Options { explain: self.explain, diff: is_live, without: self.without_cluster.clone(), is_takeover: false };
         let namespace = self.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         if !is_live {
-            let mut world = HubSnapshot::default();
+            let mut snapshot = HubSnapshot::default();
             let input = Input::read(documents, namespace.unwrap_or("default"), |_| None, &planner, now)?;
-            let notes = input.lay_over(&mut world)?;
-            world.configure_interpreter(&planner);
-            let mut preview = convoy_preview::preview(&planner, &world, &options, now)?;
+            let notes = input.lay_over(&mut snapshot)?;
+            snapshot.configure_interpreter(&planner);
+            let mut preview = convoy_preview::preview(&planner, &snapshot, &options, now)?;
             preview.notes.splice(..0, notes);
             return Ok((preview, is_live));
         }

@@ -27,7 +27,7 @@ pub struct MemberFlags {
 }
 
 impl MemberFlags {
-    pub async fn sites(&self, config: &kube::Config, scope: Scope) -> anyhow::Result<Vec<ClusterClient>> {
+    pub async fn servers(&self, config: &kube::Config, scope: Scope) -> anyhow::Result<Vec<ClusterClient>> {
         let hub = ClusterClient::connect(config, None, self.request_timeout)?;
         if scope == Scope::Karmada {
             if !self.clusters.is_empty() {

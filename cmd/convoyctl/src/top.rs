@@ -63,7 +63,7 @@ impl Verb {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
         let (Self::Pod { shared, .. } | Self::Node { shared, .. }) = &self;
         let config = hub.config().await?;
-        let members = shared.members.sites(&config, Scope::Members).await?;
+        let members = shared.members.servers(&config, Scope::Members).await?;
         let query = UsageQuery {
             name: shared.name.clone(),
             labels: shared.selector.clone().unwrap_or_default(),
@@ -83,12 +83,16 @@ impl Verb {
                 };
                 let survey = query.pods(&members).await;
                 let usage = PodUsage { sort_by, no_headers, namespaces: namespace.all_namespaces, containers, sum };
-                finish(&usage.lines(survey.found.iter().map(|(site, pods)| (name(site), &pods[..]))), &survey, &query)
+                finish(
+                    &usage.lines(survey.found.iter().map(|(server, pods)| (name(server), &pods[..]))),
+                    &survey,
+                    &query,
+                )
             }
             Self::Node { show_capacity, .. } => {
                 let survey = query.nodes(&members).await;
                 let clusters =
-                    survey.found.iter().map(|(site, (nodes, readings))| (name(site), &nodes[..], &readings[..]));
+                    survey.found.iter().map(|(server, (nodes, readings))| (name(server), &nodes[..], &readings[..]));
                 finish(&NodeUsage { sort_by, no_headers, of_capacity: show_capacity }.lines(clusters), &survey, &query)
             }
         }

@@ -60,8 +60,8 @@ impl<'a> Printer<'a> {
         let mut count = 0;
         let mut has_field = false;
         if let Some(documents) = &mut self.documents {
-            for site in super::templates::sites(all) {
-                let of_site = all.iter().filter(|(other, _)| other.member_name() == site.member_name());
+            for server in super::templates::servers(all) {
+                let of_site = all.iter().filter(|(other, _)| other.member_name() == server.member_name());
                 let mut listed: Vec<_> = of_site.flat_map(|(_, found)| objects(&found.body)).collect();
                 has_field |= flags.sort_by.as_ref().is_some_and(|order| order.sort(&mut listed, |it| it));
                 count += listed.len();
@@ -76,8 +76,9 @@ impl<'a> Printer<'a> {
         } else {
             for (kind, sheet) in &mut self.sheets {
                 let of_kind = all.iter().filter(|(_, found)| found.qualified_kind() == *kind);
-                let mut rows: Vec<_> =
-                    of_kind.flat_map(|(site, found)| sheet.read(site.member_name(), "ADDED", &found.body)).collect();
+                let mut rows: Vec<_> = of_kind
+                    .flat_map(|(server, found)| sheet.read(server.member_name(), "ADDED", &found.body))
+                    .collect();
                 has_field |= flags.sort_by.as_ref().is_some_and(|order| order.sort(&mut rows, |row| &row.object));
                 count += rows.len();
                 if !flags.watch_only && !rows.is_empty() {
@@ -95,14 +96,14 @@ impl<'a> Printer<'a> {
         (if flags.watch_only { String::new() } else { parts.join(separator) }, count)
     }
 
-    pub fn change(&mut self, site: &ClusterClient, change: &str, body: &Value) -> String {
+    pub fn change(&mut self, server: &ClusterClient, change: &str, body: &Value) -> String {
         match (&mut self.documents, self.sheets.first_mut()) {
             (Some(documents), _) if self.flags.output_watch_events => {
                 objects(body).into_iter().map(|it| documents.event(change, it)).collect()
             }
             (Some(documents), _) => objects(body).into_iter().map(|it| documents.object(it)).collect(),
             (None, Some((_, sheet))) => {
-                let rows = sheet.read(site.member_name(), change, body);
+                let rows = sheet.read(server.member_name(), change, body);
                 ended(sheet.lines(&rows))
             }
             (None, None) => String::new(),

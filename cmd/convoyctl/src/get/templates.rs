@@ -8,11 +8,11 @@ use super::{Flags, Format};
 use crate::hub::HubFlags;
 
 /// Returns each cluster once: first the hub, then the members by name.
-pub fn sites(found: &[(ClusterClient, Found)]) -> Vec<&ClusterClient> {
-    let mut sites: Vec<_> = found.iter().map(|(site, _)| site).collect();
-    sites.sort_by_key(|site| site.member_name());
-    sites.dedup_by_key(|site| site.member_name());
-    sites
+pub fn servers(found: &[(ClusterClient, Found)]) -> Vec<&ClusterClient> {
+    let mut servers: Vec<_> = found.iter().map(|(server, _)| server).collect();
+    servers.sort_by_key(|server| server.member_name());
+    servers.dedup_by_key(|server| server.member_name());
+    servers
 }
 
 /// Runs kubectl for each cluster, and returns whether the runs succeeded.
@@ -25,8 +25,8 @@ pub async fn print(
 ) -> anyhow::Result<bool> {
     let format = if let Some(Format::Template(format)) = &flags.output { Some(format) } else { None };
     let timeout = format!("{}ms", flags.members.request_timeout.as_millis());
-    let run = async |(position, site): (usize, &ClusterClient)| {
-        let kubectl = (hub.kubectl().at(config, site).words(["get"]))
+    let run = async |(position, server): (usize, &ClusterClient)| {
+        let kubectl = (hub.kubectl().at(config, server).words(["get"]))
             .flags("output", format)
             .flags("template", &flags.template)
             .flags("allow-missing-template-keys", flags.allow_missing_template_keys.map(|it| it.to_string()))
@@ -45,7 +45,7 @@ pub async fn print(
             .switch("output-watch-events", flags.output_watch_events);
         anyhow::Ok(kubectl.words(["--"]).words(&flags.words).run(&[]).await?.success())
     };
-    let runs = sites(found).into_iter().enumerate().map(run);
+    let runs = servers(found).into_iter().enumerate().map(run);
     if flags.watches() {
         // Handle SIGTERM by returning, which drops the futures and so kills the kubectl processes too.
         let mut terminated = signal(SignalKind::terminate())?;

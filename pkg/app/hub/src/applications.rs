@@ -33,7 +33,12 @@ impl Options {
 
 impl Applications {
     /// Adds handlers to the hub's cache, which must not be loading yet.
-    pub fn new(hub: &Arc<HubCache>, reach: &Arc<MemberClients>, recorder: &Recorder, options: &Options) -> Self {
+    pub fn new(
+        hub: &Arc<HubCache>,
+        member_clients: &Arc<MemberClients>,
+        recorder: &Recorder,
+        options: &Options,
+    ) -> Self {
         let (runs, client, targets) = (|name| options.controllers.runs(name), &hub.client, Targets::new(&hub.client));
         let parts = convoy_quota_controller::Config {
             assigns: runs("federatedResourceQuotaSync"),
@@ -50,9 +55,15 @@ impl Applications {
             imports_slices: runs("endpointSlice"),
             derives_services: runs("serviceImport"),
         };
-        let services = Services::new(hub, reach.clone(), recorder.clone(), parts);
+        let services = Services::new(hub, member_clients.clone(), recorder.clone(), parts);
         let federated_hpa = runs("federatedHorizontalPodAutoscaler").then(|| {
-            FederatedHpaController::new(hub, reach.clone(), targets.clone(), recorder.clone(), options.autoscaling)
+            FederatedHpaController::new(
+                hub,
+                member_clients.clone(),
+                targets.clone(),
+                recorder.clone(),
+                options.autoscaling,
+            )
         });
         let cron_federated_hpa = runs("cronFederatedHorizontalPodAutoscaler")
             .then(|| CronFederatedHpaController::new(client, targets.clone(), recorder.clone()));

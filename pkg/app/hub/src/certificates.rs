@@ -73,7 +73,8 @@ impl Keeper {
         }
     }
 
-    /// The certificate comes first, since it needs no server and the rest may fail or take long.
+    /// Issues the certificate before anything else, because that needs no request, and the other steps may fail or take
+    /// long.
     async fn renew(&mut self) -> Result<(), Error> {
         if renewal_time(&self.serving.cert_pem)? <= Timestamp::now() {
             self.reissue()?;
@@ -123,7 +124,8 @@ async fn shared_authority(client: &Client, issued_for: Duration) -> Result<Autho
         let (authority, version) = if let Some(Secret { metadata, data, .. }) = stored {
             let pem = |name| data.as_ref().and_then(|data| str::from_utf8(&data.get(name)?.0).ok()).unwrap_or_default();
             let authority = Authority::from_pem(pem("tls.crt"), pem("tls.key"))?;
-            // It must outlast what it issues, also after the flag has been raised.
+            // The authority must outlast the certificates that it issues, also after their validity has been raised by
+            // flag.
             let left = renewal_time(&authority.credential().cert_pem)?.duration_since(Timestamp::now());
             if Duration::try_from(left).is_ok_and(|left| left > issued_for) {
                 return Ok(authority);

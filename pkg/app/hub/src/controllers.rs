@@ -27,7 +27,7 @@ pub(crate) async fn run(
     client: Client,
     options: Options,
     health: &Health,
-    reach: &Arc<MemberClients>,
+    member_clients: &Arc<MemberClients>,
     search: Arc<Search>,
 ) {
     let (hub, selected) = (HubCache::new(&client), &options.controllers);
@@ -39,7 +39,7 @@ pub(crate) async fn run(
         unreadable::report(&hub.bindings, &client, &recorder),
         unreadable::report(&hub.works, &client, &recorder),
     ];
-    let applications = Applications::new(&hub, reach, &recorder, &options);
+    let applications = Applications::new(&hub, member_clients, &recorder, &options);
     let (interpreter, asked) = (options.planner.interpreter.clone(), options.planner.interpreter.clone());
     let blocking_pool = Arc::new(BlockingPool::new(move |kind| asked.is_external(&kind.api_version, &kind.kind)));
     let brake = options.brake.map(|settings| Brake::new(&hub, recorder.clone(), settings));
@@ -67,7 +67,11 @@ pub(crate) async fn run(
         eviction_pause: options.eviction_pause,
     };
     let estimators = options.estimation.as_ref().map(|on| {
-        Estimators::new(members.clone(), on.remote.clone(), on.asks_pull_members.then(|| reach.tunnels.clone()))
+        Estimators::new(
+            members.clone(),
+            on.remote.clone(),
+            on.asks_pull_members.then(|| member_clients.tunnels.clone()),
+        )
     });
     let descheduler = options.estimation.zip(estimators.clone()).filter(|_| selected.runs("descheduler"));
     let descheduler = descheduler.map(|(estimation, estimators)| Descheduler {
@@ -82,7 +86,7 @@ pub(crate) async fn run(
     let impersonation = selected.runs("unifiedAuth").then(|| UnifiedAuthController::new(&hub, recorder.clone()));
     let provisioned = options.management.map(|it| Provisioned::new(&hub, config.clone(), it, outage_noticed_in));
     let propagation = Propagation::new(
-        (hub.clone(), reach.clone()),
+        (hub.clone(), member_clients.clone()),
         recorder.clone(),
         options.planner,
         parts,

@@ -56,6 +56,6 @@ pub fn serve_metrics(listener: TcpListener) -> Task {
 }
 
 fn spawn(listener: TcpListener, routes: Router) -> Task {
-    // It handles its own errors and never returns.
+    // The server handles its own errors, and never returns.
     Task::spawn(async move { drop(axum::serve(listener, routes).await) })
 }

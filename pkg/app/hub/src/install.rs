@@ -1,4 +1,5 @@
-//! Prepares a hub. Nothing is written until the server is known to suit, nor if it is there already.
+//! Installs Convoy's APIs on a hub. Nothing is written before the API server has been checked, and nothing that is
+//! already there is written again.
 
 use std::time::Duration;
 
@@ -16,7 +17,11 @@ use crate::{Error, Options, doing};
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_mins(1);
 
-pub(crate) async fn install(client: &Client, options: &Options, reach: &MemberClients) -> Result<Keeper, Error> {
+pub(crate) async fn install(
+    client: &Client,
+    options: &Options,
+    member_clients: &MemberClients,
+) -> Result<Keeper, Error> {
     let definitions = Resource::of::<CustomResourceDefinition>();
     let works =
         client.get(&definitions, &Key::new("", "works.work.karmada.io")).await.map_err(doing("read the CRDs"))?;
@@ -49,7 +54,13 @@ pub(crate) async fn install(client: &Client, options: &Options, reach: &MemberCl
             .map_err(doing("install the roles for bootstrap tokens"))?;
     }
     let (host, port) = options.advertised.clone();
-    Keeper::start(client, reach.tunnels.clone(), Registration { host, port, user }, options.certificate_lifetime).await
+    Keeper::start(
+        client,
+        member_clients.tunnels.clone(),
+        Registration { host, port, user },
+        options.certificate_lifetime,
+    )
+    .await
 }
 
 pub(crate) async fn establish(client: &Client, definitions: &Resource, crd: Value) -> Result<(), Error> {

@@ -46,7 +46,7 @@ pub struct Options {
     pub planner: Planner,
     /// The time between two evictions by taint.
     pub eviction_pause: Duration,
-    /// `None` without gate `SafeRemoval`.
+    /// The removal brake's settings. `None` if the gate `SafeRemoval` is off.
     pub brake: Option<BrakeSettings>,
     /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.
     pub allows_no_execute: Option<bool>,
@@ -54,7 +54,7 @@ pub struct Options {
     /// `None` leaves scheduling to the general estimator, and runs no descheduler.
     pub estimation: Option<Estimation>,
     pub search: SearchOptions,
-    /// With the time between two rounds of a FederatedHPA.
+    /// The autoscalers' settings, and the time between two evaluations of a FederatedHPA.
     pub autoscaling: (AutoscalingSettings, Duration),
     /// The management cluster of Cluster API, whose workload clusters are joined.
     pub management: Option<kube::Config>,
@@ -98,7 +98,7 @@ fn doing(what: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error
     move |cause| Error::Hub { doing: what.into(), cause }
 }
 
-/// A failure names the flag.
+/// If the address cannot be bound, the error names the flag that sets it.
 pub async fn listen(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
     TcpListener::bind(address).await.map_err(|cause| Error::Listen { flag, address, cause })
 }
@@ -119,12 +119,12 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     };
     // A user's request does not queue behind the controllers' writes.
     let (client, serving_client) = (connect()?, connect()?);
-    let reach = MemberClients::new(&serving_client);
+    let member_clients = MemberClients::new(&serving_client);
     tokio::pin!(shutdown);
 
     let install = async {
         let arrival = Arrival::begin(&client).await?;
-        let keeper = install::install(&client, &options, &reach).await?;
+        let keeper = install::install(&client, &options, &member_clients).await?;
         if let Some(arrival) = &arrival {
             arrival.adopt_clusters().await?;
         }
@@ -139,8 +139,9 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         allows_no_execute: options.allows_no_execute,
         enforces_quota: options.enforces_quota(),
     };
-    let search = Search::start(&serving_client, reach.clone(), options.search);
-    let backends = Backends { hub: serving_client, admission, reach: reach.clone(), search: search.clone() };
+    let search = Search::start(&serving_client, member_clients.clone(), options.search);
+    let backends =
+        Backends { hub: serving_client, admission, member_clients: member_clients.clone(), search: search.clone() };
     tasks.push(Task::spawn(convoy_apiserver::serve(secure, keeper.trust.clone(), backends)));
     keeper.register().await?;
     if let Some(arrival) = arrival {
@@ -153,7 +154,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
     let control = |fence| {
         health.set(Stage::Serving);
-        Box::pin(controllers::run(config, client.fenced(fence), options, &health, &reach, search))
+        Box::pin(controllers::run(config, client.fenced(fence), options, &health, &member_clients, search))
     };
     lead(&client, lease, || health.set(Stage::Standby), shutdown, control).await?;
     Ok(())

@@ -23,7 +23,7 @@ pub(crate) struct Registration {
     pub user: String,
 }
 
-/// The CRDs of these name the conversion webhook, so they are installed with the registration.
+/// The CRDs of these kinds name the conversion webhook, so they are installed together with its registration.
 pub(crate) fn is_binding(crd: &Value) -> bool {
     keys::BINDING_KEYS.iter().any(|keys| crd["spec"]["names"]["kind"] == keys.kind)
 }
@@ -70,7 +70,8 @@ impl Registration {
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": server});
         crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
         crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], binding_v1alpha1::version()]);
-        // Applying would leave another's URL beside this Service, which is refused.
+        // Server-side apply would keep a URL that another installer set beside this Service, and the API server refuses
+        // a webhook that has both.
         if client.has_anothers(&definitions, &key).await.map_err(doing("read the CRDs"))? {
             let mut patch = json!({"metadata": {"annotations": {keys::INSTALLED_HASH: ""}}, "spec": crd["spec"]});
             patch["spec"]["conversion"]["webhook"]["clientConfig"]["url"] = Value::Null;
@@ -97,7 +98,7 @@ impl Registration {
         json!({"metadata": {"name": format!("{version}.{group}")}, "spec": spec})
     }
 
-    /// One for each kind, because tools know a refusal by the webhook's name.
+    /// Registers one webhook for each kind, because tools recognise a refusal by the webhook's name.
     fn webhooks_by_kind(&self, path: &str, bundle: &str) -> Vec<Value> {
         let for_kind = |crd: Value| {
             let (group, names) = (&crd["spec"]["group"], &crd["spec"]["names"]);
@@ -113,7 +114,8 @@ impl Registration {
             let mut conditions =
                 vec![json!({"name": "not-terminating", "expression": "!has(object.metadata.deletionTimestamp)"})];
             if group == "work.karmada.io" || group == "cluster.karmada.io" {
-                // The Clusters that it creates for agents and for Cluster API get their defaults like any other.
+                // The Clusters that Convoy creates for agents and for Cluster API must get their defaults like any
+                // other.
                 let or_new = if group == "cluster.karmada.io" { " || request.operation == 'CREATE'" } else { "" };
                 let expression = format!("request.userInfo.username != {}{or_new}", json!(self.user));
                 conditions.push(json!({"name": "not-convoy", "expression": expression}));

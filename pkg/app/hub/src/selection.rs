@@ -74,7 +74,7 @@ impl FromStr for Controllers {
             let name = item.strip_prefix('-').unwrap_or(item);
             match KNOWN.iter().find(|known| **known == name) {
                 Some(known) => drop(controllers.named.insert(known, name == item)),
-                // Its name in Karmada 1.9.
+                // Karmada 1.9 has this name for the controller.
                 None if name == "hpaReplicasSyncer" => {
                     controllers.named.extend(OFF_UNLESS_NAMED.map(|it| (it, name == item)));
                 }

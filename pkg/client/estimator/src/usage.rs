@@ -164,7 +164,7 @@ impl Usage {
     /// A counter that increases after each change that could free capacity: a node was added or changed, a quota was
     /// changed or deleted, or a pod on a node was deleted, finished or was resized. Node heartbeats and new pods do not
     /// increase it.
-    pub fn room_grew(&self) -> u64 {
+    pub fn capacity_generation(&self) -> u64 {
         self.growth.load(Ordering::Acquire)
     }
 }

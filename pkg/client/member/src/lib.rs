@@ -5,8 +5,8 @@
 
 mod access;
 mod caller;
+pub mod cluster_errors;
 mod failure;
-pub mod gaps;
 mod relay;
 pub mod tunnel;
 

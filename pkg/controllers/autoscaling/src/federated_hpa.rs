@@ -36,7 +36,7 @@ struct Memory {
 pub struct FederatedHpaController {
     pub autoscalers: Arc<Store<FederatedHPA>>,
     pub(crate) hub: Arc<HubCache>,
-    pub(crate) reach: Arc<MemberClients>,
+    pub(crate) member_clients: Arc<MemberClients>,
     pub(crate) targets: Arc<Targets>,
     recorder: Recorder,
     settings: Settings,
@@ -53,7 +53,7 @@ fn unable(reason: &'static str, cause: impl std::fmt::Display) -> Verdict {
 impl FederatedHpaController {
     pub fn new(
         hub: &Arc<HubCache>,
-        reach: Arc<MemberClients>,
+        member_clients: Arc<MemberClients>,
         targets: Arc<Targets>,
         recorder: Recorder,
         (settings, period): (Settings, Duration),
@@ -70,7 +70,7 @@ impl FederatedHpaController {
         Arc::new(Self {
             autoscalers,
             hub: hub.clone(),
-            reach,
+            member_clients,
             targets,
             recorder,
             settings,
@@ -198,7 +198,7 @@ impl FederatedHpaController {
 
     /// Fails if another FederatedHPA selects some of the same pods, because the two would undo each other's scaling.
     fn check_rivals(&self, autoscaler: &FederatedHPA, load: &Load) -> Result<(), Verdict> {
-        let pods = || load.sites.iter().flat_map(|site| site.pods.iter().flatten());
+        let pods = || load.cluster_loads.iter().flat_map(|cluster_load| cluster_load.pods.iter().flatten());
         let others = self.by_namespace.get(&autoscaler.metadata.namespace().to_owned());
         let shares_pods = |other: &&Arc<FederatedHPA>| {
             let selectors =

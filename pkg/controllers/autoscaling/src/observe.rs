@@ -7,7 +7,7 @@ use std::time::Instant;
 use convoy_api::{
     Cluster, FederatedHpaSpec, Metadata, Metric, MetricKind, MetricName, ResourceBinding, Targeted, split_api_version,
 };
-use convoy_autoscaling::{Answers, Load, Site};
+use convoy_autoscaling::{Answers, ClusterLoad, Load};
 use convoy_metrics_adapter::{Api, Question, in_time, items};
 use convoy_runtime::{Client, Error, Key, Resource, metrics};
 use futures::future::join_all;
@@ -40,16 +40,18 @@ impl FederatedHpaController {
         let held = binding.status.iter().flat_map(|status| &status.held_copies).map(|copy| (&copy.cluster_name, 0));
         let shares: BTreeMap<_, _> =
             held.chain(binding.spec.clusters.iter().map(|it| (&it.name, it.replicas))).collect();
-        let read =
-            join_all(shares.keys().map(|cluster| in_time(&self.reach, cluster, |client| pods(client, target)))).await;
+        let read = join_all(
+            shares.keys().map(|cluster| in_time(&self.member_clients, cluster, |client| pods(client, target))),
+        )
+        .await;
 
-        let mut sites = Vec::new();
+        let mut cluster_loads = Vec::new();
         let mut selectors = Selectors::new();
         for ((cluster, replicas), read) in shares.into_iter().zip(read) {
             if let Ok((selector, _)) = &read {
                 selectors.insert(cluster.clone(), selector.clone());
             }
-            sites.push(Site {
+            cluster_loads.push(ClusterLoad {
                 cluster: cluster.clone(),
                 replicas,
                 pods: read.map(|(_, pods)| pods).map_err(|it| it.to_string()),
@@ -59,7 +61,7 @@ impl FederatedHpaController {
             join_all(spec.metrics.iter().map(|metric| self.answers(&target.1.namespace, metric, &selectors))).await;
         let copies =
             if binding.spec.is_divided() { 1 } else { binding.spec.clusters.len().try_into().unwrap_or(i32::MAX) };
-        (Load { sites, copies, answers }, selectors)
+        (Load { cluster_loads, copies, answers }, selectors)
     }
 
     async fn answers(&self, namespace: &str, metric: &Metric<Targeted>, selectors: &Selectors) -> Answers {
@@ -86,7 +88,7 @@ impl FederatedHpaController {
         };
         let ask = async |(cluster, question): (String, Option<Question>)| {
             let Some(question) = question else { return (cluster, Ok(Vec::new())) };
-            let answer = match question.put_to(&self.reach, &cluster).await {
+            let answer = match question.send_to(&self.member_clients, &cluster).await {
                 Err(error) if !error.is_not_found() => Err(error.to_string()),
                 Err(_) if question.api == Api::Resource => {
                     Err("it has no metrics API; install metrics-server there".into())

@@ -63,9 +63,9 @@ impl Estimators {
     }
 
     /// A counter that changes whenever a push member's free capacity may have grown.
-    pub fn room_grew(&self) -> u64 {
+    pub fn capacity_generation(&self) -> u64 {
         let usages = self.members.probers.iter().filter_map(|entry| entry.0.usage());
-        usages.fold(0, |sum, usage| sum.wrapping_add(usage.room_grew()))
+        usages.fold(0, |sum, usage| sum.wrapping_add(usage.capacity_generation()))
     }
 
     async fn source(&self, cluster: &str) -> Option<Source> {

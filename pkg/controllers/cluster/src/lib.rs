@@ -4,13 +4,13 @@
 //! for its own member.
 
 pub mod cluster_api;
+mod cluster_metrics;
 pub mod cluster_profile;
 mod departure;
 mod estimators;
-mod gauges;
+mod lease_monitor;
 mod lifecycle;
 mod prober;
-mod pulse;
 mod readiness;
 mod remedies;
 mod session;
@@ -32,9 +32,9 @@ use jiff::Timestamp;
 use prometheus::GaugeVec;
 
 pub use self::estimators::Estimators;
+pub use self::lease_monitor::Grace;
+use self::lease_monitor::LeaseMonitor;
 use self::prober::Prober;
-pub use self::pulse::Grace;
-use self::pulse::LeaseMonitor;
 
 static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])

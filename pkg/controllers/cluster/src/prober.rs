@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use crate::Settings;
-use crate::gauges::Gauges;
+use crate::cluster_metrics::ClusterMetrics;
 use crate::readiness::{Damper, Probe};
 use crate::session::{COMPLETE_APIS, Session};
 
@@ -61,9 +61,9 @@ impl Prober {
 
     pub async fn run(self: Arc<Self>) {
         let mut damper = Damper::new(self.settings.success_threshold, self.settings.failure_threshold);
-        let gauges = Gauges::of(&self.key.name);
+        let metrics = ClusterMetrics::of(&self.key.name);
         while let Some(cluster) = self.context.hub.clusters.get(&self.key) {
-            match self.examine(&cluster, &mut damper, &gauges).await {
+            match self.examine(&cluster, &mut damper, &metrics).await {
                 Err(error) if error.is_conflict() && self.context.hub.clusters.refresh(&self.key).await.is_ok() => {
                     self.wake();
                 }
@@ -74,7 +74,7 @@ impl Prober {
         }
     }
 
-    async fn examine(&self, cluster: &Cluster, damper: &mut Damper, gauges: &Gauges) -> Result<(), Error> {
+    async fn examine(&self, cluster: &Cluster, damper: &mut Damper, metrics: &ClusterMetrics) -> Result<(), Error> {
         let started = Instant::now();
         let (session, probe) = match self.connect(cluster).await {
             Ok(session) => (Some(session.clone()), session.probe().await),
@@ -106,8 +106,8 @@ impl Prober {
         {
             tracing::warn!(cluster = self.key.name, %error, "cannot collect all of the cluster's status");
         }
-        gauges.set(&status);
-        gauges.probed(started.elapsed());
+        metrics.set(&status);
+        metrics.probed(started.elapsed());
         self.publish(status).await
     }
 

@@ -113,13 +113,13 @@ impl Brake {
 
     fn work_changed(&self, change: &Change<'_, Work>) {
         let is_live = |work: Option<&Arc<Work>>| {
-            work.is_some_and(|work| !work.metadata.is_terminating() && !work.only_tells_of_endpoints())
+            work.is_some_and(|work| !work.metadata.is_terminating() && !work.holds_only_endpoint_slices())
         };
         let was_deleted = change.old.is_some_and(|old| old.metadata.is_terminating());
         let removes = change.new.filter(|work| work.metadata.is_terminating() && !was_deleted).is_some_and(|work| {
             let cluster = self.hub.clusters.get(&Key::new("", work.cluster()));
             work.spec.preserve_resources_on_deletion != Some(true)
-                && !work.only_tells_of_endpoints()
+                && !work.holds_only_endpoint_slices()
                 && !self.hub.is_restored(&work.metadata)
                 && cluster.is_none_or(|it| !it.metadata.is_terminating())
         });

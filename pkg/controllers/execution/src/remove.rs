@@ -174,7 +174,7 @@ impl Member {
             return Ok((cause != Some(RemovalCause::TemplateDeleted)).then(|| reason.to_owned()));
         }
         if !convoy_storage::is_container(api_version, kind) {
-            if !work.only_tells_of_endpoints() {
+            if !work.holds_only_endpoint_slices() {
                 self.keep_claims_of(work.metadata.name(), &object, cause).await?;
             }
             return Ok(None);

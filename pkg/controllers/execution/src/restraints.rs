@@ -32,7 +32,7 @@ impl Member {
         if self.is_paused() {
             return Some(("Paused", "writes to the cluster are paused; `convoyctl resume` ends that"));
         }
-        let stops_nothing = work.spec.preserve_resources_on_deletion == Some(true) || work.only_tells_of_endpoints();
+        let stops_nothing = work.spec.preserve_resources_on_deletion == Some(true) || work.holds_only_endpoint_slices();
         if stops_nothing {
             return None;
         }

@@ -80,11 +80,11 @@ impl Services {
         // The key is requeued here, and not by an `Action`, so that the recheck also follows a failure below.
         self.members.add_after(key.clone(), Priority::Resync, RECHECK);
         // Karmada's agent writes the Works that record its member's EndpointSlices itself.
-        if self.reach.has_karmadas_agent(&cluster).await? {
+        if self.member_clients.has_karmadas_agent(&cluster).await? {
             self.feeds.remove(&key.name);
             return Ok(());
         }
-        let client = self.reach.client(&cluster).await?;
+        let client = self.member_clients.client(&cluster).await?;
         let is_current = |feed: &Feed| feed.client.has_connections_of(&client) && feed.exports.is_some() == has_exports;
         if !self.feeds.get(&key.name).is_some_and(|feed| is_current(&feed)) {
             self.start_feed(key.name, &client, has_exports);

@@ -39,7 +39,7 @@ pub struct Services {
     pub shared: Arc<Store<MultiClusterService>>,
     this: Weak<Self>,
     hub: Arc<HubCache>,
-    reach: Arc<MemberClients>,
+    member_clients: Arc<MemberClients>,
     recorder: Recorder,
     parts: Config,
     imports: Arc<Store<ServiceImport>>,
@@ -70,7 +70,12 @@ fn origin_of_slice(slice: &Unstructured) -> Option<Key> {
 
 impl Services {
     /// Adds indexes and handlers to the hub's cache, which must not be loading yet.
-    pub fn new(hub: &Arc<HubCache>, reach: Arc<MemberClients>, recorder: Recorder, parts: Config) -> Arc<Self> {
+    pub fn new(
+        hub: &Arc<HubCache>,
+        member_clients: Arc<MemberClients>,
+        recorder: Recorder,
+        parts: Config,
+    ) -> Arc<Self> {
         let shared = Store::<MultiClusterService>::new(&hub.client, Resource::of::<MultiClusterService>());
         let imported = Store::of_labelled(
             &hub.client,
@@ -96,7 +101,7 @@ impl Services {
             hub: hub.clone(),
             shared,
             imported,
-            reach,
+            member_clients,
             recorder,
             parts,
         });

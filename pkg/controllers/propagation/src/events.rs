@@ -1,75 +1,47 @@
-//! Events about templates and bindings, and the problems that a policy's status shows.
+//! The events that a reconcile records about a template and its binding.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use convoy_api::{Metadata, ResourceBinding, TemplateId, Work, keys};
-use convoy_planner::{Claimed, ScheduleResult, Template};
+use convoy_api::{Metadata, ResourceBinding, RolloutPhase, RolloutStatus, Work, keys};
+use convoy_planner::{Claimed, EvictionOutcome, PlacedBinding, ScheduleResult, Template};
 use convoy_policy::Claim;
-use convoy_runtime::{Error, Key, Regarding, metrics};
+use convoy_runtime::{Recorder, Regarding, metrics};
 use convoy_scheduler::Scheduled;
 use prometheus::IntCounterVec;
 
-use crate::Propagation;
+use crate::cache::Cache;
 
 static PREEMPTIONS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("policy_preemption_total", "Claims taken by preemption", &["result"]));
 
-impl Propagation {
-    pub(crate) fn regarding(&self, binding: &ResourceBinding) -> Regarding {
-        Regarding::new(self.hub.bindings.resource(binding.metadata.namespace()), &binding.metadata)
+pub(crate) struct Events {
+    cache: Arc<Cache>,
+    pub recorder: Recorder,
+}
+
+impl Events {
+    pub fn new(cache: &Arc<Cache>, recorder: Recorder) -> Self {
+        Self { cache: cache.clone(), recorder }
     }
 
-    pub(crate) fn set_problem(&self, id: &TemplateId, problem: Option<(Claim, String)>) {
-        let earlier = match problem.clone() {
-            Some(problem) => self.problems.insert(id.clone(), problem),
-            None => self.problems.remove(id).map(|(_, earlier)| earlier),
-        };
-        if earlier != problem {
-            for (policy, _) in earlier.into_iter().chain(problem) {
-                self.enqueue_policy(Key::new(&policy.namespace, &policy.name));
-            }
-        }
-    }
-
-    pub(crate) fn report_blocked(
-        &self,
-        id: &TemplateId,
-        template: &Regarding,
-        claimed: &Claimed,
-        reason: &'static str,
-        error: &Error,
-    ) {
-        if !error.is_stale() {
-            self.recorder.warning(template, reason, error.to_string());
-            self.set_problem(id, claimed.claim().map(|policy| (policy, error.to_string())));
-        }
-    }
-
-    pub(crate) fn note_waiting(&self, id: &TemplateId, template: &Regarding, claimed: &Claimed) {
-        if let Some((policy, why)) = &claimed.waiting {
-            self.recorder.warning(template, "ApplyPolicyFailed", format!("{policy} is not applied: {why}"));
-        }
-        self.set_problem(id, claimed.waiting.clone());
-    }
-
-    pub(crate) fn record_claim_event(&self, template: &Regarding, claimed: &Claimed) {
+    pub fn record_claim_event(&self, template: &Regarding, claimed: &Claimed) {
         if let (Some(loser), Some(winner)) = (&claimed.preempted, claimed.claim()) {
             PREEMPTIONS.with_label_values(&["success"]).inc();
             self.recorder.normal(template, "PreemptPolicySucceed", format!("{winner} preempted {loser}"));
         }
     }
 
-    pub(crate) fn record_binding_event(
+    pub fn record_binding_event(
         &self,
         template: &Regarding,
         old: Option<&ResourceBinding>,
         new: &ResourceBinding,
-        verdict: Option<&ScheduleResult>,
+        schedule_result: Option<&ScheduleResult>,
         disagreements: &[&str],
     ) {
-        let (recorder, binding) = (&self.recorder, &self.regarding(new));
-        match verdict {
+        let (recorder, binding) = (&self.recorder, &self.cache.regarding(new));
+        match schedule_result {
             Some(ScheduleResult::Unschedulable { message, .. }) => {
                 recorder.warning(template, "ScheduleBindingFailed", message);
                 recorder.warning(binding, "ScheduleBindingFailed", message);
@@ -106,15 +78,17 @@ impl Propagation {
         }
     }
 
-    pub(crate) fn record_works_event(
+    pub fn record_works_event(
         &self,
         template: &Template,
         binding: Option<&ResourceBinding>,
         writes: &[Work],
         failures: &BTreeMap<String, String>,
     ) {
-        let event_targets: Vec<_> =
-            [Regarding(template.reference.clone())].into_iter().chain(binding.map(|b| self.regarding(b))).collect();
+        let event_targets: Vec<_> = [Regarding(template.reference.clone())]
+            .into_iter()
+            .chain(binding.map(|b| self.cache.regarding(b)))
+            .collect();
         let failed: Vec<_> = failures.iter().map(|(cluster, why)| format!("Cluster {cluster}: {why}")).collect();
         for regarding in &event_targets {
             if !failed.is_empty() {
@@ -126,6 +100,70 @@ impl Propagation {
         let applied = [keys::APPLIED_OVERRIDES, keys::APPLIED_CLUSTER_OVERRIDES];
         if writes.iter().any(|work| applied.iter().any(|key| work.metadata.annotation(key).is_some())) {
             self.recorder.verbose(&event_targets[0], "ApplyOverridePolicySucceed", "Applied the override policies");
+        }
+    }
+
+    pub fn record_warnings(&self, regarding: &Regarding, binding: &ResourceBinding, placed: &PlacedBinding) {
+        if placed.move_progress.has_failed
+            && let Some(record) = binding.move_record()
+        {
+            let origins = record.from.iter().map(|origin| origin.name.as_str()).collect::<Vec<_>>().join(", ");
+            let message = format!("Its new copy did not become healthy in time, so it returns to {origins}");
+            self.recorder.warning(regarding, "MoveFailed", message);
+        }
+        if placed.withholds_edits
+            && let Some(ScheduleResult::Unschedulable { message, .. }) = &placed.schedule_result
+        {
+            self.recorder.warning(regarding, "ApplyPolicyFailed", message);
+        }
+    }
+
+    /// `started` has a message for each eviction that this reconcile began.
+    pub fn record_eviction_events(
+        &self,
+        template: &Regarding,
+        binding: &ResourceBinding,
+        closed: &[EvictionOutcome],
+        started: Vec<String>,
+    ) {
+        let started = started.into_iter().map(|message| ("EvictionStarted", message));
+        for (reason, message) in closed.iter().map(closing_event).chain(started) {
+            self.recorder.normal(&self.cache.regarding(binding), reason, &message);
+            self.recorder.normal(template, reason, message);
+        }
+    }
+
+    pub fn record_stall_event(&self, binding: &ResourceBinding, message: &str) {
+        for regarding in [self.cache.regarding(binding), Regarding(binding.spec.resource.clone())] {
+            self.recorder.warning(&regarding, "MoveStalled", message);
+        }
+    }
+
+    pub fn record_rollout_event(&self, template: &Template, old: Option<&RolloutStatus>, new: &RolloutStatus) {
+        let Some(old) = old.filter(|old| (old.phase, old.revision) != (new.phase, new.revision)) else { return };
+        let (regarding, message) = (&Regarding(template.reference.clone()), &new.message);
+        match new.phase {
+            RolloutPhase::Progressing if old.revision == new.revision => {}
+            RolloutPhase::Progressing => self.recorder.normal(
+                regarding,
+                "RolloutStarted",
+                format!("Revision {} goes out in stages", new.revision),
+            ),
+            RolloutPhase::AwaitingApproval => self.recorder.normal(regarding, "RolloutAwaitsApproval", message),
+            RolloutPhase::Paused => self.recorder.normal(regarding, "RolloutPaused", message),
+            RolloutPhase::Failed => self.recorder.warning(regarding, "RolloutFailed", message),
+            RolloutPhase::RollingBack => self.recorder.warning(regarding, "RolloutRollingBack", message),
+            RolloutPhase::RolledBack => self.recorder.normal(regarding, "RolloutRolledBack", message),
+            RolloutPhase::Complete => self.recorder.normal(regarding, "RolloutComplete", message),
+        }
+    }
+}
+
+fn closing_event(outcome: &EvictionOutcome) -> (&'static str, String) {
+    match outcome {
+        EvictionOutcome::Ended(name) => ("EvictWorkloadFromClusterSucceed", format!("Evicted from cluster {name}")),
+        EvictionOutcome::CalledOff(name) => {
+            ("EvictionCalledOff", format!("Stays in cluster {name}: the cause has cleared, and nothing replaced it"))
         }
     }
 }

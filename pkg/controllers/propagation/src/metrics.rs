@@ -12,7 +12,7 @@ use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
 const EVICTION_QUEUES: [&str; 2] = ["binding-eviction", "cluster-binding-eviction"];
 const ATTEMPT: &[&str] = &["result", "schedule_type"];
 
-struct Measures {
+struct Metrics {
     matching: HistogramVec,
     applying: HistogramVec,
     applications: IntCounterVec,
@@ -26,10 +26,10 @@ struct Measures {
     evictions: IntCounterVec,
 }
 
-static ALL: LazyLock<Measures> = LazyLock::new(|| Measures {
+static ALL: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     matching: histogram("resource_match_policy_duration_seconds", "Time to find a template's policy", &[]),
     applying: histogram("resource_apply_policy_duration_seconds", "Time to store a template's binding", &["result"]),
-    applications: counter("policy_apply_attempts_total", "Passes that store a binding", &["result"]),
+    applications: counter("policy_apply_attempts_total", "Reconciles that store a binding", &["result"]),
     arrivals: counter("karmada_scheduler_queue_incoming_bindings_total", "Calls for a decision", &["event"]),
     attempts: counter("karmada_scheduler_schedule_attempts_total", "Scheduling decisions", ATTEMPT),
     scheduling: histogram("karmada_scheduler_e2e_scheduling_duration_seconds", "Time to estimate and decide", ATTEMPT),
@@ -75,12 +75,14 @@ impl Attempt {
 
     /// Filtering, scoring, selecting and assigning are one function, and are timed as one.
     pub fn decide(self, decide: impl FnOnce() -> Option<ScheduleResult>) -> Option<ScheduleResult> {
-        let verdict = ALL.deciding.with_label_values(&["All"]).observe_closure_duration(decide);
-        let labels =
-            [if verdict.as_ref().is_some_and(ScheduleResult::is_refusal) { "error" } else { "scheduled" }, self.kind];
+        let schedule_result = ALL.deciding.with_label_values(&["All"]).observe_closure_duration(decide);
+        let labels = [
+            if schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal) { "error" } else { "scheduled" },
+            self.kind,
+        ];
         ALL.attempts.with_label_values(&labels).inc();
         ALL.scheduling.with_label_values(&labels).observe(self.started.elapsed().as_secs_f64());
-        verdict
+        schedule_result
     }
 }
 
@@ -88,7 +90,7 @@ fn eviction_queue(id: &TemplateId) -> &'static str {
     EVICTION_QUEUES[usize::from(id.namespace.is_empty())]
 }
 
-/// Each with a cluster that it is to leave.
+/// `waiting` gives each binding with a cluster that it is to leave.
 pub(crate) fn evictions_waiting<'a>(waiting: impl Iterator<Item = (&'a TemplateId, &'a String)>) {
     for name in &EVICTION_QUEUES {
         ALL.eviction_depth.with_label_values(&[name]).set(0.0);

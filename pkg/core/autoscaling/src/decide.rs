@@ -15,7 +15,7 @@ use crate::{Pod, Settings, tolerances};
 
 /// A cluster that runs the workload.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct ClusterLoad {
     pub cluster: String,
     /// The replicas that are assigned to the cluster. 0 for an old copy that is held during a move.
     pub replicas: i32,
@@ -24,7 +24,7 @@ pub struct Site {
 
 #[derive(Clone, Debug, Default)]
 pub struct Load {
-    pub sites: Vec<Site>,
+    pub cluster_loads: Vec<ClusterLoad>,
     /// How many pods one replica of the template stands for.
     pub copies: i32,
     /// In the order of the metrics.
@@ -186,20 +186,19 @@ impl History {
         let items = |cluster: &str| answers.get(cluster).into_iter().flatten().flatten();
         let cause = |cluster: &str| answers.get(cluster).and_then(|it| it.as_ref().err()).cloned();
         let mut gaps = BTreeMap::new();
-        for site in load.sites.iter().filter(|site| site.replicas > 0) {
+        for cluster_load in load.cluster_loads.iter().filter(|cluster_load| cluster_load.replicas > 0) {
             let is_unread = |pods: &[Pod]| {
                 is_of_pods
                     && pods.iter().any(Pod::is_ready)
-                    && items(&site.cluster).all(|it| readings::of_pod(it, metric).is_none())
+                    && items(&cluster_load.cluster).all(|it| readings::of_pod(it, metric).is_none())
             };
-            let gap = match &site.pods {
+            let gap = match &cluster_load.pods {
                 Err(error) => Some(error.clone()),
-                Ok(pods) => {
-                    cause(&site.cluster).or_else(|| is_unread(pods).then(|| "it reports on none of the pods".into()))
-                }
+                Ok(pods) => cause(&cluster_load.cluster)
+                    .or_else(|| is_unread(pods).then(|| "it reports on none of the pods".into())),
             };
             if let Some(gap) = gap {
-                gaps.insert(site.cluster.clone(), gap);
+                gaps.insert(cluster_load.cluster.clone(), gap);
             }
         }
         if !is_of_pods {

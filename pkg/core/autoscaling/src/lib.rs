@@ -14,7 +14,7 @@ mod timetable;
 use convoy_api::{Behavior, Metric, MetricTarget, MetricValue, ResourceMetric, Targeted};
 use jiff::SignedDuration;
 
-pub use self::decide::{Decision, History, Load, Site, Verdict};
+pub use self::decide::{ClusterLoad, Decision, History, Load, Verdict};
 pub use self::follow::replicas_to_follow;
 pub use self::pace::with_defaults;
 pub use self::pod::Pod;

@@ -93,12 +93,12 @@ impl Calculator<'_> {
         let resource = resource_of(metric);
         let mut unseen = 0;
         let is_cpu = resource.is_some_and(|(name, _)| name == "cpu");
-        for site in &self.load.sites {
-            let Ok(pods) = &site.pods else {
-                unseen += i64::from(site.replicas);
+        for cluster_load in &self.load.cluster_loads {
+            let Ok(pods) = &cluster_load.pods else {
+                unseen += i64::from(cluster_load.replicas);
                 continue;
             };
-            let items = answers.get(&site.cluster).into_iter().flatten().flatten();
+            let items = answers.get(&cluster_load.cluster).into_iter().flatten().flatten();
             let readings: HashMap<_, _> = items.filter_map(|item| readings::of_pod(item, metric)).collect();
             for pod in pods.iter().filter(|pod| pod.counts()) {
                 let requested = match resource {
@@ -126,11 +126,11 @@ impl Calculator<'_> {
 
     fn by_total(&self, total: Quantity, target: &MetricValue) -> Result<(i32, MetricValue), String> {
         let count = |counts: fn(&crate::Pod) -> bool| -> i64 {
-            let in_site = |site: &crate::Site| match &site.pods {
+            let in_site = |cluster_load: &crate::ClusterLoad| match &cluster_load.pods {
                 Ok(pods) => pods.iter().filter(|pod| counts(pod)).map(|_| 1).sum(),
-                Err(_) => i64::from(site.replicas),
+                Err(_) => i64::from(cluster_load.replicas),
             };
-            self.load.sites.iter().map(in_site).sum()
+            self.load.cluster_loads.iter().map(in_site).sum()
         };
         let used = float(total.millis());
         let (ratio, pods, measured) = match (target.average_value, target.value) {

@@ -1,4 +1,4 @@
-//! Step two: the binding, apart from its clusters.
+//! Builds a binding from its template and its policy. The clusters are chosen afterwards, in `place.rs`.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Template {
     }
 }
 
-/// Has the binding describe the template as it was `stored`, so that the edit is still to be applied.
+/// Makes the binding describe the template as the `stored` binding does, so that the edit still counts as not applied.
 pub(crate) fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBinding) {
     binding.metadata.set_annotation(keys::TEMPLATE_HASH, stored.metadata.annotation(keys::TEMPLATE_HASH));
     binding.spec.resource.clone_from(&stored.spec.resource);
@@ -32,7 +32,7 @@ pub(crate) fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBind
 }
 
 impl Planner {
-    /// `None` where there is no binding and nothing calls for one. `parents` are the bindings that depend on the
+    /// Returns `None` if the template has no binding and needs none. `parents` are the bindings that depend on the
     /// template.
     pub fn bind(
         &self,
@@ -94,7 +94,8 @@ impl Planner {
             .filter(|groups| *groups != WorkloadAffinityGroups::default())
     }
 
-    /// Karmada copies a custom kind whole. Dividing it as its binding is adopted would shrink every copy unasked.
+    /// Karmada sends a full copy of a custom kind to each cluster. If Convoy divided the replicas when it adopts such a
+    /// binding, every copy would shrink although nobody asked for that.
     fn stays_uncounted(&self, template: &Template, binding: &ResourceBinding) -> bool {
         let (meta, spec) = (&binding.metadata, &binding.spec);
         let is_being_adopted =
@@ -118,7 +119,8 @@ impl Planner {
                 requirements.namespace.clear();
                 requirements.priority_class_name.clear();
             } else if requirements.namespace.is_empty() {
-                // Without it an estimate passes over the quota, and most scripts do not give it.
+                // The estimator ignores ResourceQuotas unless it is given the namespace, and most scripts do not set
+                // one.
                 requirements.namespace.clone_from(&template.reference.namespace);
             }
         }
@@ -129,7 +131,7 @@ impl Planner {
         Ok(())
     }
 
-    /// The dependencies that follow the template as it now is.
+    /// Returns the objects that the present version of the template depends on.
     pub fn needs(
         &self,
         template: &Template,

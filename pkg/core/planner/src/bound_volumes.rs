@@ -7,23 +7,28 @@ use convoy_storage::ClaimSources;
 use crate::ObservedState;
 use crate::observed_state::has_answered;
 
-/// To be called for a site whose share differs from what it runs. Reading the manifest is too costly for the others.
-pub(crate) fn note_claims(site: &mut MemberState<'_>, binding: &ResourceBinding, work: &Work, at: &ObservedState<'_>) {
+/// Call this only for a member whose share differs from what it runs, because reading the manifest is costly.
+pub(crate) fn note_claims(
+    member: &mut MemberState<'_>,
+    binding: &ResourceBinding,
+    work: &Work,
+    observed: &ObservedState<'_>,
+) {
     // The Work's manifest has the overrides, which may add a volume or rename a claim.
     let Some(manifest) = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()) else { return };
-    let (sources, cluster) = (ClaimSources::of(&manifest), at.lasting(work.cluster()));
+    let (sources, cluster) = (ClaimSources::of(&manifest), observed.lasting(work.cluster()));
     let kind = &binding.spec.resource;
     if !sources.may_have_claims() || convoy_storage::holds_data(&kind.api_version, &kind.kind) {
         return;
     }
-    site.would_lose_claims = sources.has_deleting_policy() && cluster.is_some_and(Cluster::has_unguarded_agent);
-    let is_resting = site.replicas() == 0;
-    if may_leave_claims(&at.template.object) || is_resting && sources.deletes_when_scaled() {
+    member.would_lose_claims = sources.has_deleting_policy() && cluster.is_some_and(Cluster::has_unguarded_agent);
+    let is_resting = member.replicas() == 0;
+    if may_leave_claims(&observed.template.object) || is_resting && sources.deletes_when_scaled() {
         return;
     }
     let presumed =
         || Some(Anchor { claims: sources.presumed(), is_unconfirmed: false }).filter(|it| it.claims.count > 0);
-    site.anchor = match work.reported().map(|reported| &reported.claims) {
+    member.anchor = match work.reported().map(|reported| &reported.claims) {
         Some(Some(claims)) if claims.count > 0 => Some(Anchor { claims: claims.clone(), is_unconfirmed: false }),
         // An agent that does not report claims may have them all bound.
         Some(None) if presumed().is_some() => presumed(),

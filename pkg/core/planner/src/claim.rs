@@ -1,4 +1,4 @@
-//! Step one: which policy holds the template, and whether it acts now.
+//! Chooses the policy that claims a template, and decides whether that policy takes effect now.
 
 use std::sync::Arc;
 
@@ -10,14 +10,17 @@ use convoy_policy::{Activation, Candidate, Claim, activation, choose_policy, mis
 
 use crate::Planner;
 
+#[derive(Clone)]
 pub struct Claimed {
     pub holder: Option<Candidate>,
     /// The template's metadata with the holder's marks, or with none.
     pub marked: ObjectMeta,
-    /// The policy that the holder took the template from, although that still selects it.
+    /// The policy that the holder has just preempted. It still selects the template.
     pub preempted: Option<Claim>,
-    /// Why the best policy cannot be applied yet, and which it is.
+    /// The best policy, and the reason why it cannot be applied yet.
     pub waiting: Option<(Claim, String)>,
+    /// Whether the template already had some policy's marks.
+    pub(crate) was_marked: bool,
     activation: Activation,
 }
 
@@ -39,7 +42,7 @@ impl Claimed {
 }
 
 impl Planner {
-    /// Those of `policies` that select the template at a version that the hub `serves`.
+    /// Returns the policies that select the template at a version which the hub `serves`.
     pub fn candidates(
         &self,
         id: &TemplateId,
@@ -86,7 +89,8 @@ impl Planner {
             state = activation(&holder.policy, meta, &hash, binding);
             marked.set_annotation(keys::DORMANT_HASH, (state == Activation::Dormant).then_some(&hash));
         }
+        let was_marked = held_by.is_some();
         let preempted = held_by.filter(|before| incumbent.is_some() && Some(before) != claim.as_ref());
-        Claimed { holder: holder.cloned(), marked, preempted, waiting, activation: state }
+        Claimed { holder: holder.cloned(), marked, preempted, waiting, was_marked, activation: state }
     }
 }

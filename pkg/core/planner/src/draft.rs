@@ -19,7 +19,7 @@ use crate::{ObservedState, Planner, WorkInputs, WorkPlan, abandoned_works, confi
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
     NextStep,
-    /// As if every move were over.
+    /// Plan the Works as they will be once every move is over.
     Final,
 }
 
@@ -29,7 +29,7 @@ struct Write<'a> {
     confirm: Option<&'a str>,
     /// If the Work shrinks, that is because the user scaled the template down.
     is_users_scaling: bool,
-    /// It is stored data that no workload uses there.
+    /// The object holds data, and no workload in this cluster uses it.
     is_leftover: bool,
 }
 
@@ -41,11 +41,11 @@ const AS_IT_IS: Write<'_> = Write {
     is_leftover: false,
 };
 
-/// One plan in the making.
+/// A [`WorkPlan`] that is being built.
 pub(crate) struct Draft<'a, F> {
     planner: &'a Planner,
-    at: &'a ObservedState<'a>,
-    around: &'a WorkInputs<'a>,
+    observed: &'a ObservedState<'a>,
+    work_inputs: &'a WorkInputs<'a>,
     mode: Mode,
     is_guarded: bool,
     existing: BTreeMap<&'a str, &'a Arc<Work>>,
@@ -56,63 +56,63 @@ pub(crate) struct Draft<'a, F> {
 impl<'a, F: Fn() -> String> Draft<'a, F> {
     pub fn new(
         planner: &'a Planner,
-        at: &'a ObservedState<'a>,
-        around: &'a WorkInputs<'a>,
+        observed: &'a ObservedState<'a>,
+        work_inputs: &'a WorkInputs<'a>,
         mode: Mode,
         new_id: F,
     ) -> Self {
-        let existing = at.works.iter().map(|work| (work.cluster(), work)).collect();
+        let existing = observed.works.iter().map(|work| (work.cluster(), work)).collect();
         let is_guarded = planner.gates.is_on(Gate::SafeRemoval);
-        Self { planner, at, around, mode, is_guarded, existing, new_id, plan: WorkPlan::default() }
+        Self { planner, observed, work_inputs, mode, is_guarded, existing, new_id, plan: WorkPlan::default() }
     }
 
     pub fn finish(mut self) -> WorkPlan {
-        let (at, around) = (self.at, self.around);
-        let bound = around.binding.map(|binding| self.follow(binding)).unwrap_or_default();
-        if around.goes_everywhere {
-            for cluster in at.fleet.clusters().filter(|cluster| !bound.contains(cluster.metadata.name())) {
+        let (observed, work_inputs) = (self.observed, self.work_inputs);
+        let bound = work_inputs.binding.map(|binding| self.follow(binding)).unwrap_or_default();
+        if work_inputs.goes_everywhere {
+            for cluster in observed.fleet.clusters().filter(|cluster| !bound.contains(cluster.metadata.name())) {
                 self.write(cluster, None, &AS_IT_IS);
             }
         }
-        self.plan.removals.extend(abandoned_works(at.works, at.fleet, false));
+        self.plan.removals.extend(abandoned_works(observed.works, observed.fleet, false));
         self.plan
     }
 
     /// Plans the binding's Works, and gives the clusters where it has one.
     fn follow(&mut self, binding: &'a ResourceBinding) -> BTreeSet<&'a str> {
-        let at = self.at;
+        let observed = self.observed;
         let (mut followed, mut resting) = (self.needed_by_others(binding), BTreeSet::new());
         if self.is_guarded {
-            resting = &resting_places(binding, at) - &followed;
+            resting = &resting_places(binding, observed) - &followed;
             followed.extend(&resting);
         }
         for target in &binding.spec.clusters {
             followed.remove(target.name.as_str());
         }
-        let mut situation = self.planner.removal_inputs(binding, at, &followed);
-        if self.around.goes_everywhere {
-            situation.sites.retain(|site| site.share.is_some());
+        let mut removal = self.planner.removal_inputs(binding, observed, &followed);
+        if self.work_inputs.goes_everywhere {
+            removal.members.retain(|member| member.share.is_some());
         }
-        self.check_destinations(binding, &mut situation);
-        self.take_steps(binding, &situation);
+        self.check_destinations(binding, &mut removal);
+        self.take_steps(binding, &removal);
 
-        for cluster in followed.iter().filter_map(|name| at.fleet.get(name)) {
+        for cluster in followed.iter().filter_map(|name| observed.fleet.get(name)) {
             let is_leftover = resting.contains(cluster.metadata.name());
             self.write(cluster, Some(binding), &Write { is_leftover, ..AS_IT_IS });
         }
-        situation.sites.iter().map(|site| site.cluster).chain(followed).collect()
+        removal.members.iter().map(|member| member.cluster).chain(followed).collect()
     }
 
-    /// The clusters where the object is to be for the sake of workloads, whatever its own placement says.
+    /// Returns the clusters in which workloads need the object, whatever its own placement says.
     fn needed_by_others(&self, binding: &'a ResourceBinding) -> BTreeSet<&'a str> {
-        let (at, needed_in) = (self.at, self.around.needed_in);
+        let (observed, needed_in) = (self.observed, self.work_inputs.needed_in);
         // A Cluster that is being deleted may still hold workloads, and any other object there may serve them.
         let may_serve_held = |name: &str| {
-            !runs_pods(&binding.spec) && at.lasting(name).is_some_and(|cluster| cluster.metadata.is_terminating())
+            !runs_pods(&binding.spec) && observed.lasting(name).is_some_and(|cluster| cluster.metadata.is_terminating())
         };
-        let live = at.copies().filter(|work| belongs_to_binding(work) && !work.metadata.is_terminating());
+        let live = observed.copies().filter(|work| belongs_to_binding(work) && !work.metadata.is_terminating());
         let kept = live.map(Work::cluster).filter(|name| needed_in.contains(*name) || may_serve_held(name));
-        let awaits_workload = self.is_guarded && self.mode == Mode::NextStep && is_placed_claim(at);
+        let awaits_workload = self.is_guarded && self.mode == Mode::NextStep && is_placed_claim(observed);
         let parents = binding.spec.required_by.iter();
         let required = parents.flat_map(|parent| &parent.clusters).map(|target| target.name.as_str());
         let required =
@@ -122,26 +122,29 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
 
     /// In a stop-first move, the old copy is stopped before the new one starts. Check first that the new cluster's
     /// manifest renders; otherwise a bad override would leave the workload running nowhere.
-    fn check_destinations(&self, binding: &ResourceBinding, situation: &mut RemovalInputs<'_>) {
-        if situation.order != Order::StopFirst {
+    fn check_destinations(&self, binding: &ResourceBinding, removal: &mut RemovalInputs<'_>) {
+        if removal.order != Order::StopFirst {
             return;
         }
-        for site in situation.sites.iter_mut().filter(|site| site.share > site.deployed.map(|copy| copy.replicas)) {
-            let replicas = site.share.filter(|_| binding.spec.is_counted());
-            let from = self.ingredients(Some(binding), site.cluster);
+        for member in
+            removal.members.iter_mut().filter(|member| member.share > member.deployed.map(|copy| copy.replicas))
+        {
+            let replicas = member.share.filter(|_| binding.spec.is_counted());
+            let from = self.ingredients(Some(binding), member.cluster);
             let renders = |cluster| self.planner.render(from, cluster, replicas, None, String::new).is_ok();
-            site.can_start &= !self.around.is_blocked && self.at.fleet.get(site.cluster).is_some_and(|it| renders(it));
+            member.can_start &=
+                !self.work_inputs.is_blocked && self.observed.fleet.get(member.cluster).is_some_and(|it| renders(it));
         }
     }
 
-    fn decide(&self, situation: &RemovalInputs<'_>) -> Decision {
+    fn decide(&self, removal: &RemovalInputs<'_>) -> Decision {
         match self.mode {
-            Mode::NextStep if self.is_guarded => decide(situation),
-            Mode::NextStep => decide_unguarded(situation),
+            Mode::NextStep if self.is_guarded => decide(removal),
+            Mode::NextStep => decide_unguarded(removal),
             Mode::Final => {
-                let rests = self.is_guarded && situation.sites.iter().all(|site| site.share.is_none());
-                let steps = decide(situation).steps.into_iter().zip(&situation.sites);
-                let steps = steps.map(|(step, site)| match site.share {
+                let rests = self.is_guarded && removal.members.iter().all(|member| member.share.is_none());
+                let steps = decide(removal).steps.into_iter().zip(&removal.members);
+                let steps = steps.map(|(step, member)| match member.share {
                     Some(share) => Action::Run(share).into(),
                     None if rests => step,
                     None => Action::Remove.into(),
@@ -151,28 +154,30 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
     }
 
-    fn take_steps(&mut self, binding: &ResourceBinding, situation: &RemovalInputs<'_>) {
-        let (at, Decision { steps, is_move }) = (self.at, self.decide(situation));
-        let confirms = is_move || is_overdue(binding) || self.planner.has_failed_somewhere(binding, at);
+    fn take_steps(&mut self, binding: &ResourceBinding, removal: &RemovalInputs<'_>) {
+        let (observed, Decision { steps, is_move }) = (self.observed, self.decide(removal));
+        let confirms = is_move || is_overdue(binding) || self.planner.has_failed_somewhere(binding, observed);
         let confirm = confirms.then(|| confirmation(binding));
-        let pinned = pin(situation);
-        let present = pinned.as_ref().map_or(situation, |pinned| &pinned.situation);
+        let pinned = pin(removal);
+        let present = pinned.as_ref().map_or(removal, |pinned| &pinned.removal);
 
         let mut wanted = BTreeSet::new();
-        for (site, step) in present.sites.iter().zip(&steps) {
-            let Some(cluster) = at.lasting(site.cluster) else {
-                self.plan.held.extend(at.work_in(site.cluster).and_then(|work| held_copy(binding, work, step, at.now)));
+        for (member, step) in present.members.iter().zip(&steps) {
+            let Some(cluster) = observed.lasting(member.cluster) else {
+                self.plan.held.extend(
+                    observed.work_in(member.cluster).and_then(|work| held_copy(binding, work, step, observed.now)),
+                );
                 continue;
             };
-            let copy = self.existing.get(site.cluster).copied().filter(|work| !work.is_only_dry_run());
-            let is_by_user = |replicas| copy.is_some_and(|work| is_users_scaling(present, site, work, replicas));
+            let copy = self.existing.get(member.cluster).copied().filter(|work| !work.is_only_dry_run());
+            let is_by_user = |replicas| copy.is_some_and(|work| is_users_scaling(present, member, work, replicas));
             let write = Write { step, confirm: confirm.as_deref(), ..AS_IT_IS };
             match (step.action, copy) {
                 (Action::Remove, Some(work)) if !work.metadata.is_terminating() => {
                     let cause = is_by_user(0).then_some(RemovalCause::ScaledDown);
                     self.plan.removals.push(with_removal_cause(work, cause, None));
                 }
-                (Action::Leave, Some(work)) if site.share.is_some() && work.metadata.is_terminating() => {
+                (Action::Leave, Some(work)) if member.share.is_some() && work.metadata.is_terminating() => {
                     self.revive(work);
                 }
                 (Action::Leave, None) if step.dry_run.is_some() => self.write(cluster, Some(binding), &write),
@@ -182,17 +187,17 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
                 _ => {}
             }
             if step.dry_run.is_some() || matches!(step.action, Action::Run(_)) {
-                wanted.insert(site.cluster);
+                wanted.insert(member.cluster);
             }
-            self.plan.held.extend(copy.and_then(|work| held_copy(binding, work, step, at.now)));
+            self.plan.held.extend(copy.and_then(|work| held_copy(binding, work, step, observed.now)));
         }
-        let answered = at.works.iter().filter(|work| work.is_only_dry_run() && !wanted.contains(work.cluster()));
+        let answered = observed.works.iter().filter(|work| work.is_only_dry_run() && !wanted.contains(work.cluster()));
         self.plan.removals.extend(answered.cloned());
     }
 
     fn ingredients<'b>(&'b self, binding: Option<&'b ResourceBinding>, cluster: &str) -> Ingredients<'b> {
-        let (template, overrides) = (self.at.template, self.around.overrides);
-        Ingredients { template, binding, overrides, earlier: None, digest: None }.pinned(self.around.pins, cluster)
+        let (template, overrides) = (self.observed.template, self.work_inputs.overrides);
+        Ingredients { template, binding, overrides, earlier: None, digest: None }.pinned(self.work_inputs.pins, cluster)
     }
 
     fn revive(&mut self, work: &Arc<Work>) {
@@ -221,7 +226,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
         self.protect_data(&mut new, old, cluster, write);
         let for_rollout =
-            binding.zip(self.around.pins.asked_in(name)).map(|(it, asked)| confirmation(it) + &question(asked));
+            binding.zip(self.work_inputs.pins.asked_in(name)).map(|(it, asked)| confirmation(it) + &question(asked));
         let asked = for_rollout.as_deref().or(write.confirm);
         if let Some(asked) = asked.filter(|asked| !new.spec.confirm.starts_with(asked)) {
             asked.clone_into(&mut new.spec.confirm);
@@ -231,7 +236,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
     }
 
-    /// `None` if there is nothing new to send. A failure is noted in the plan.
+    /// Returns `None` if there is nothing new to send. A failure to render is recorded in the plan.
     fn render(
         &mut self,
         cluster: &Cluster,
@@ -246,8 +251,8 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         };
         let replicas = replicas.filter(|_| binding.is_some_and(|it| it.spec.is_counted()));
         let is_frozen =
-            matches!(step.action, Action::Freeze(_)) || self.around.is_blocked || binding.is_some_and(is_released);
-        let leftover = write.is_leftover.then(|| self.at.template.as_leftover());
+            matches!(step.action, Action::Freeze(_)) || self.work_inputs.is_blocked || binding.is_some_and(is_released);
+        let leftover = write.is_leftover.then(|| self.observed.template.as_leftover());
         let from = self.ingredients(binding, name);
         let from = Ingredients { template: leftover.as_ref().unwrap_or(from.template), ..from };
         let source = self.planner.source(from);
@@ -255,9 +260,10 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             Some(old) if is_frozen && !write.is_leftover => {
                 source.frozen(old, replicas.filter(|_| replicas < self.planner.replicas_in(old)))
             }
-            None if self.around.is_blocked => return None,
-            Some(old) if self.around.pins.must_stay(name) => {
-                let of_template = || Some(self.planner.interpreter.replicas(&self.at.template.object).ok()??.count);
+            None if self.work_inputs.is_blocked => return None,
+            Some(old) if self.work_inputs.pins.must_stay(name) => {
+                let of_template =
+                    || Some(self.planner.interpreter.replicas(&self.observed.template.object).ok()??.count);
                 source.frozen(
                     old,
                     replicas.or_else(of_template).filter(|count| Some(*count) != self.planner.replicas_in(old)),
@@ -277,11 +283,12 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
     fn protect_data(&self, new: &mut Work, old: Option<&Work>, cluster: &Cluster, write: &Write<'_>) {
         // The hub may have died between storing a cause and deleting the Work.
         new.metadata.set_annotation(keys::REMOVAL_CAUSE, None);
-        let (template, total) = (self.at.template, self.around.binding.map_or(0, |binding| binding.spec.replicas));
+        let (template, total) =
+            (self.observed.template, self.work_inputs.binding.map_or(0, |binding| binding.spec.replicas));
         let mark = self.is_guarded.then(|| scaling_mark(template, total, old, new, write.is_users_scaling));
         new.set_scaling_mark(mark.flatten());
         if write.is_leftover {
-            // Once it is deleted from the member, it must not come back as an empty claim.
+            // Once the claim is deleted from the member, its Work must not create it again as an empty claim.
             new.spec.on_drift = OnDrift::Report;
         }
         let (api_version, kind) = (&template.reference.api_version, &template.reference.kind);
@@ -306,7 +313,7 @@ fn held_copy(binding: &ResourceBinding, work: &Work, step: &Step, now: Timestamp
     Some(HeldCopy { cluster_name: work.cluster().to_owned(), replicas, since, reason, message })
 }
 
-/// Its policy has let go. The copies stay as they are, until another policy takes over.
+/// No policy claims the template any more. Its copies stay as they are until another policy claims it.
 fn is_released(binding: &ResourceBinding) -> bool {
     binding.metadata.annotation(keys::TEMPLATE_HASH).is_some()
         && Claim::on(&binding.metadata).is_none()

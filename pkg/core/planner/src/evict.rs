@@ -1,4 +1,4 @@
-//! Step three: which clusters a binding must leave, because of a taint or because it fails there.
+//! Decides which clusters a binding must leave, because of a taint or because its workload fails there.
 
 use convoy_api::{
     Cluster, ClusterPurgeMode, GracefulEvictionTask, Health, Labels, Metadata, PurgeMode, READY, ResourceBinding,
@@ -25,9 +25,9 @@ const SETTLING: SignedDuration = SignedDuration::from_secs(10);
 pub struct EvictionSettings {
     /// Whether `NoExecute` taints evict.
     pub by_taint: bool,
-    /// For a binding with no `failover.cluster`.
+    /// The purge mode of a binding that has no `failover.cluster`.
     pub purge_mode: ClusterPurgeMode,
-    /// For a task with no grace period of its own.
+    /// The grace period of an eviction task that has none of its own.
     pub grace: SignedDuration,
     /// How long a copy may be held before its move counts as stalled, and how long the new copy of a stop-first move
     /// has to become healthy.
@@ -119,15 +119,16 @@ fn leave(binding: &mut ResourceBinding, cluster: &str, task: GracefulEvictionTas
 }
 
 impl Planner {
-    /// Taints come first. Only a binding that a policy holds can be placed again, so no other is evicted.
-    pub fn pending_evictions(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> Vec<PendingEviction> {
+    /// Returns the evictions by taint first. A binding that no policy claims is never evicted, because nothing would
+    /// place it again.
+    pub fn pending_evictions(&self, binding: &ResourceBinding, observed: &ObservedState<'_>) -> Vec<PendingEviction> {
         let spec = &binding.spec;
         if !self.evictions.by_taint && spec.failover.is_none() || Claim::on(&binding.metadata).is_none() {
             return Vec::new();
         }
         let mut pending_evictions = Vec::new();
-        for cluster in spec.clusters.iter().filter_map(|target| at.fleet.get(&target.name)) {
-            let (name, work) = (cluster.metadata.name(), at.work_in(cluster.metadata.name()));
+        for cluster in spec.clusters.iter().filter_map(|target| observed.fleet.get(&target.name)) {
+            let (name, work) = (cluster.metadata.name(), observed.work_in(cluster.metadata.name()));
             let by_taint = taint_deadline(binding, cluster).filter(|_| self.evictions.by_taint);
             let by_taint = by_taint.map(|due| (Cause::Taint, due.max(settles_at(cluster).unwrap_or(due))));
             let by_failure =
@@ -146,23 +147,23 @@ impl Planner {
         pending_evictions
     }
 
-    pub(crate) fn has_failed_somewhere(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> bool {
+    pub(crate) fn has_failed_somewhere(&self, binding: &ResourceBinding, observed: &ObservedState<'_>) -> bool {
         binding.spec.failover.is_some()
             && self
-                .pending_evictions(binding, at)
+                .pending_evictions(binding, observed)
                 .iter()
-                .any(|eviction| eviction.cause == Cause::Application && eviction.due <= at.now)
+                .any(|eviction| eviction.cause == Cause::Application && eviction.due <= observed.now)
     }
 
-    /// Carries out an eviction that is due, and says whether it did. A failure must first be confirmed by the member,
-    /// as a stored status may date from before a restart.
+    /// Starts an eviction that is due, and returns whether it did. The member must first confirm an application's
+    /// failure, because the stored status may date from before a restart of the hub.
     pub(crate) fn evict(
         &self,
         binding: &mut ResourceBinding,
         eviction: &PendingEviction,
-        at: &ObservedState<'_>,
+        observed: &ObservedState<'_>,
     ) -> Result<bool, String> {
-        let (failover, work) = (binding.spec.failover.clone().unwrap_or_default(), at.work_in(&eviction.cluster));
+        let (failover, work) = (binding.spec.failover.clone().unwrap_or_default(), observed.work_in(&eviction.cluster));
         let is_confirmed = |work: &Work| work.spec.confirm.starts_with(&confirmation(binding)) && work.is_applied();
         let (mut task, preservation) = match (eviction.cause, failover.application) {
             _ if !binding.spec.clusters.iter().any(|target| target.name == eviction.cluster) => return Ok(false),
@@ -199,7 +200,7 @@ impl Planner {
         if let Some(preservation) = preservation.filter(|_| self.gates.is_on(Gate::StatefulFailoverInjection)) {
             task.preserved_label_state = preserve(&preservation, &work.map(reflected).unwrap_or_default())?;
         }
-        task.creation_timestamp = Some(whole_seconds_up(at.now));
+        task.creation_timestamp = Some(whole_seconds_up(observed.now));
         leave(binding, &eviction.cluster, task);
         Ok(true)
     }
@@ -209,16 +210,16 @@ impl Planner {
         &self,
         binding: &ResourceBinding,
         task: &GracefulEvictionTask,
-        at: &ObservedState<'_>,
+        observed: &ObservedState<'_>,
     ) -> bool {
-        let Some(cluster) = at.fleet.get(&task.from_cluster) else { return false };
+        let Some(cluster) = observed.fleet.get(&task.from_cluster) else { return false };
         let is_healthy =
             |work: &Work| work.is_applied() && work.reported().is_some_and(|it| it.health == Health::Healthy);
         match task.reason.as_str() {
             TAINT_UNTOLERATED => {
-                !self.evictions.by_taint || taint_deadline(binding, cluster).is_none_or(|due| due > at.now)
+                !self.evictions.by_taint || taint_deadline(binding, cluster).is_none_or(|due| due > observed.now)
             }
-            APPLICATION_FAILURE => cluster.is_ready() && at.work_in(&task.from_cluster).is_some_and(is_healthy),
+            APPLICATION_FAILURE => cluster.is_ready() && observed.work_in(&task.from_cluster).is_some_and(is_healthy),
             DRAIN => !cluster.spec.taints.iter().any(|taint| taint.key == keys::TAINT_UNSCHEDULABLE),
             _ => false,
         }

@@ -1,7 +1,7 @@
-//! Returns a binding to the clusters that it did without while they were unfit.
+//! Returns a binding to the preferred clusters that it left, or never got, while they were unavailable.
 //!
-//! It only changes the binding's clusters, so safe removal makes the move. Each outage allows one return, and a
-//! cluster that fails again soon after must stay fit for twice as long.
+//! Failback only changes the binding's clusters, and safe removal then makes the move. Each outage allows one return. A
+//! cluster that fails again soon after a return must stay healthy for twice as long before the next.
 
 use std::collections::BTreeMap;
 
@@ -15,28 +15,28 @@ use crate::{Planner, ScheduleInputs};
 
 /// The wait grows to 64 times `healthySeconds`.
 const MOST_DOUBLINGS: u32 = 6;
-/// A return has held once it has lasted this long, and four times its wait.
+/// A return counts as successful once it has lasted this long, and also four times as long as it was waited for.
 const SHORTEST_STAY: SignedDuration = SignedDuration::from_hours(1);
-/// Nothing announces room in a cluster that is due and still too full.
+/// No event announces that a cluster which was too full to return to has capacity again, so it is checked this often.
 const RETRY: SignedDuration = SignedDuration::from_mins(1);
 
 /// Stored in [`keys::FAILBACK`].
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Record {
-    /// Each with since when it has been fit again.
+    /// The clusters to return to, each with the time since which it has been available again.
     awaited: BTreeMap<String, Option<Timestamp>>,
     relapses: u32,
     returned_at: Option<Timestamp>,
 }
 
-/// A cluster that a binding is to return to. It has no time while it is unfit.
+/// A cluster that a binding is to return to. Its time is unset while the cluster is unavailable.
 pub struct FailbackCandidate {
     pub cluster: String,
     pub due: Option<Timestamp>,
 }
 
-/// A binding's placement, as a pass found it.
+/// A binding's placement at the start of a reconcile.
 #[derive(PartialEq)]
 pub(crate) struct Before {
     clusters: Vec<TargetCluster>,
@@ -52,7 +52,7 @@ impl Before {
     }
 }
 
-/// Whether the cluster is Ready, and nothing of its own keeps the binding out.
+/// Whether the cluster is Ready, and has no taint or other state that keeps the binding out.
 pub(crate) fn is_sound(binding: &ResourceBinding, cluster: &Cluster) -> bool {
     let tolerations = binding.spec.placement.as_ref().map_or(&[][..], |it| &it.cluster_tolerations);
     let is_borne = |taint| tolerations.iter().any(|it| it.tolerates(taint) && it.toleration_seconds.is_none());
@@ -70,7 +70,7 @@ fn share(clusters: &[TargetCluster], name: &str) -> Option<i32> {
 }
 
 impl Planner {
-    /// `None` where failback does not apply. A Job would only start again.
+    /// Returns `None` if failback does not apply. It never applies to a Job, which would only start again.
     fn recovery_time(&self, binding: &ResourceBinding, relapses: u32) -> Option<SignedDuration> {
         let (failback, kind) = (binding.spec.failover.as_ref()?.failback.as_ref()?, &binding.spec.resource);
         let applies = self.gates.is_on(Gate::SafeRemoval)
@@ -83,7 +83,7 @@ impl Planner {
         let Some(wait) = self.recovery_time(binding, record.relapses) else { return Vec::new() };
         let due = |name: &str, since: Option<Timestamp>| {
             let cluster = fleet.get(name).filter(|cluster| is_sound(binding, cluster))?;
-            // It may have failed and come back while no hub ran.
+            // The cluster may have failed and recovered while no hub was running.
             since?.max(cluster.condition(READY)?.last_transition_time).checked_add(wait).ok()
         };
         record
@@ -93,7 +93,7 @@ impl Planner {
             .collect()
     }
 
-    /// When to look at the binding again, with no other change.
+    /// Returns when the binding must be reconciled again, even if nothing changes.
     pub fn next_failback(&self, binding: &ResourceBinding, fleet: &Fleet, now: Timestamp) -> Option<Timestamp> {
         let times = self.awaited(binding, fleet).into_iter().filter_map(|awaited| awaited.due);
         times.filter_map(|due| if due > now { Some(due) } else { now.checked_add(RETRY).ok() }).min()
@@ -104,7 +104,8 @@ impl Planner {
         awaited.filter(|it| it.due.is_some_and(|due| due <= inputs.now)).map(|it| it.cluster).collect()
     }
 
-    /// A fresh placement from the first affinity term, if that gives more to a cluster that is due.
+    /// Returns a new placement from the first affinity term, if that gives more replicas to a cluster whose wait is
+    /// over.
     pub(crate) fn homecoming(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Scheduled> {
         let (due, had) = (self.due_clusters(binding, inputs), &binding.spec.clusters);
         let settled_by = inputs.now.checked_sub(self.recovery_time(binding, 0).filter(|_| !due.is_empty())?).ok()?;
@@ -135,7 +136,7 @@ impl Planner {
         let Some(wait) = self.recovery_time(binding, stored.as_ref().map_or(0, |record| record.relapses)) else {
             return binding.metadata.set_annotation(keys::FAILBACK, None);
         };
-        // It may have failed over before the setting was made.
+        // The binding may have failed over before failback was turned on.
         let is_late = stored.is_none() && (!before.clusters.is_empty() || before.term.is_some());
         let (mut record, spec, now) = (stored.unwrap_or_default(), &binding.spec, inputs.now);
         // An eviction that is called off takes its replicas back, perhaps from this very cluster.

@@ -35,7 +35,7 @@ pub fn with_removal_cause(
         || sources.is_custom;
     let mut marked = annotated(work, cause.filter(|_| matters));
     if let Some(binding) = binding.filter(|_| is_data) {
-        // It may have been set only to restrain an agent that keeps no data by itself.
+        // `preserveResourcesOnDeletion` may have been set only to restrain an agent that does not keep data by itself.
         marked.spec.preserve_resources_on_deletion = Some(binding.spec.preserve_resources_on_deletion == Some(true));
     }
     marked.into()
@@ -51,7 +51,7 @@ fn annotated(work: &Work, cause: Option<RemovalCause>) -> Work {
 ///
 /// A dependency that no workload needs any more stays where it was last in use, so that deleting it on the hub still
 /// deletes it there. So does one whose agent would delete it with its Work.
-pub(crate) fn resting_places<'a>(binding: &ResourceBinding, at: &ObservedState<'a>) -> BTreeSet<&'a str> {
+pub(crate) fn resting_places<'a>(binding: &ResourceBinding, observed: &ObservedState<'a>) -> BTreeSet<&'a str> {
     let (spec, kind) = (&binding.spec, &binding.spec.resource);
     if !holds_data(&kind.api_version, &kind.kind) {
         return BTreeSet::new();
@@ -61,15 +61,16 @@ pub(crate) fn resting_places<'a>(binding: &ResourceBinding, at: &ObservedState<'
         !work.metadata.is_terminating()
             && work.reported().is_some_and(|reported| reported.status.is_some())
             && is_stored_data(&kind.api_version, &kind.kind, &json!({"status": reflected(work)}))
-            && (is_unused || at.lasting(work.cluster()).is_some_and(Cluster::has_unguarded_agent))
+            && (is_unused || observed.lasting(work.cluster()).is_some_and(Cluster::has_unguarded_agent))
     };
-    at.copies().filter(rests).map(Work::cluster).collect()
+    observed.copies().filter(rests).map(Work::cluster).collect()
 }
 
 /// Whether the template is a claim that exists in some member already. Such a claim follows a workload to a new
 /// cluster only once the workload has a Work there. Otherwise a move that is held would provision an empty volume.
-pub(crate) fn is_placed_claim(at: &ObservedState<'_>) -> bool {
-    is_kind(&at.template.reference.api_version, &at.template.reference.kind, CLAIM) && !at.works.is_empty()
+pub(crate) fn is_placed_claim(observed: &ObservedState<'_>) -> bool {
+    is_kind(&observed.template.reference.api_version, &observed.template.reference.kind, CLAIM)
+        && !observed.works.is_empty()
 }
 
 impl Template {
@@ -86,21 +87,21 @@ impl Template {
     }
 }
 
-/// Whether the site goes down to `replicas` because the user scaled the template down, and not because of a move.
-/// `situation` has the shares that the clusters are to run for now.
+/// Whether the member goes down to `replicas` because the user scaled the template down, and not because of a move.
+/// `removal` has the shares that the clusters are to run for now.
 pub(crate) fn is_users_scaling(
-    situation: &RemovalInputs<'_>,
-    site: &MemberState<'_>,
+    removal: &RemovalInputs<'_>,
+    member: &MemberState<'_>,
     work: &Work,
     replicas: i32,
 ) -> bool {
-    let decrease = work.scaling_mark().map_or(0, |mark| mark.total.saturating_sub(situation.replicas));
-    let stays_a_full_copy = situation.sharing == Sharing::Whole && replicas > 0;
-    let is_taken_over = !stays_a_full_copy && situation.sites.iter().any(|other| situation.grows(other));
-    (1..=decrease).contains(&(site.replicas() - replicas)) && !is_taken_over
+    let decrease = work.scaling_mark().map_or(0, |mark| mark.total.saturating_sub(removal.replicas));
+    let stays_a_full_copy = removal.sharing == Sharing::Whole && replicas > 0;
+    let is_taken_over = !stays_a_full_copy && removal.members.iter().any(|other| removal.grows(other));
+    (1..=decrease).contains(&(member.replicas() - replicas)) && !is_taken_over
 }
 
-/// What the `new` Work must say so that its member keeps the claims of the replicas that a move takes away.
+/// Marks the `new` Work so that its member keeps the claims of the replicas that a move takes away.
 pub(crate) fn scaling_mark(
     template: &Template,
     total: i32,

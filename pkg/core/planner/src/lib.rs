@@ -1,9 +1,9 @@
 //! Every decision between a template and its Works, as the hub and its preview both make them.
 //!
-//! The hub stores four things, in this order:
+//! Start reading at [`Planner::reconcile`], which stores four things in this order:
 //!
 //! 1. The claim. [`Planner::claim`] chooses the template's policy.
-//! 2. The binding. [`Planner::bind`] copies the policy, and [`Planner::place_binding`] chooses the clusters.
+//! 2. The binding. [`Planner::bind`] copies the policy, and `place_binding` chooses the clusters.
 //! 3. The rollout. [`Planner::stage`] says which revision each cluster gets.
 //! 4. The Works. [`Planner::works`] renders them, and holds back the removals that are not yet safe.
 //!
@@ -20,6 +20,7 @@ mod kept_data;
 mod observations;
 mod observed_state;
 mod pipeline;
+mod place;
 mod restarts;
 mod restore;
 mod revision;
@@ -47,7 +48,8 @@ pub use self::failback::FailbackCandidate;
 pub use self::fallback::MoveProgress;
 pub use self::kept_data::with_removal_cause;
 pub use self::observed_state::{ObservedState, confirmation};
-pub use self::pipeline::{Environment, PlacedBinding, without_waiting};
+pub use self::pipeline::{BindFailure, Environment, PlannedWorks, without_waiting};
+pub use self::place::{PlacedBinding, PlacementEnvironment};
 pub use self::restarts::{Recovery, Search};
 pub use self::revision::{Part, Snapshot};
 pub use self::revision_pins::{PinnedRevisions, RolloutState};

@@ -1,4 +1,4 @@
-//! Reads a cluster and its Works as the standing that a rollout decides on.
+//! Turns a cluster and its Works into the observation from which a rollout decides its next step.
 
 use std::collections::BTreeMap;
 
@@ -17,28 +17,28 @@ use crate::Staging;
 use crate::rollout::{ingredients, question};
 
 impl Planner {
-    pub(crate) fn sight(
+    pub(crate) fn observe_cluster(
         &self,
         progress: &ClusterProgress,
         snapshots: &BTreeMap<i64, Snapshot>,
         good: i64,
         staging: &Staging<'_>,
-        at: &ObservedState<'_>,
+        observed: &ObservedState<'_>,
     ) -> ClusterObservation {
         let (name, binding) = (progress.name.as_str(), staging.binding);
-        let cluster = match at.fleet.get(name).filter(|cluster| cluster.is_ready()) {
+        let cluster = match observed.fleet.get(name).filter(|cluster| cluster.is_ready()) {
             None => return ClusterObservation::OutOfReach("the cluster is not Ready".into()),
             Some(cluster) if cluster.is_paused() || binding.spec.suspends_dispatching_in(name) => {
                 return ClusterObservation::OutOfReach("writes to the cluster are paused or suspended".into());
             }
             Some(cluster) => cluster,
         };
-        let work = at.work_in(name).filter(|work| !work.metadata.is_terminating());
+        let work = observed.work_in(name).filter(|work| !work.metadata.is_terminating());
         let Some(snapshot) = snapshots.get(&progress.revision) else {
             return ClusterObservation::Unsent(format!("revision {} is no longer kept", progress.revision));
         };
         let Some(work) = work.filter(|work| snapshot.workload.is_in(work) && work.status.is_some()) else {
-            return match self.render(ingredients(snapshot, staging, at), cluster, None, work, String::new) {
+            return match self.render(ingredients(snapshot, staging, observed), cluster, None, work, String::new) {
                 Err(error) => {
                     ClusterObservation::Unhealthy { why: error.to_string(), not_before: None, is_fresh: true }
                 }
@@ -56,7 +56,8 @@ impl Planner {
         for part in &snapshot.dependencies {
             let (id, works) = (part.id(), (staging.works_of)(&part.id()));
             let Some(theirs) = works.iter().find(|work| work.cluster() == name) else { continue };
-            // One that is as it was may never have been applied, as when the member has its own.
+            // A dependency that this revision did not change is not waited for. It may never have been applied, for
+            // example because the member has its own.
             let is_changed =
                 snapshots.get(&good).and_then(|good| good.part(&id)).is_some_and(|it| it.digest != part.digest);
             match theirs.current_condition(APPLIED) {
@@ -72,11 +73,11 @@ impl Planner {
             return unhealthy(failed.message.clone());
         }
         let replicas = if binding.spec.is_counted() { self.replicas_in(work).unwrap_or(0) } else { 1 };
-        // Its Work is about to grow, or waits for another copy to stop.
-        if self.present_targets(binding, at).get(name).is_some_and(|share| *share > Some(replicas)) {
+        // The cluster's Work is about to grow, or waits for another copy to stop.
+        if self.present_targets(binding, observed).get(name).is_some_and(|share| *share > Some(replicas)) {
             return ClusterObservation::Unreported;
         }
-        let expects_ready = at
+        let expects_ready = observed
             .works
             .iter()
             .any(|work| crate::observed_state::has_ready_condition(&crate::observed_state::reflected(work)));
@@ -96,9 +97,13 @@ fn last_break(cluster: &Cluster, work: &Work) -> Option<Timestamp> {
     cluster.condition(READY).into_iter().chain(applied).map(|condition| condition.last_transition_time).max()
 }
 
-pub(crate) fn absence_from(stage: &RolloutStage, binding: &ResourceBinding, at: &ObservedState<'_>) -> Option<String> {
+pub(crate) fn absence_from(
+    stage: &RolloutStage,
+    binding: &ResourceBinding,
+    observed: &ObservedState<'_>,
+) -> Option<String> {
     let target = stage.target_cluster.as_ref()?;
-    let mut selected = at.fleet.clusters().filter(|cluster| matches_cluster(target, cluster)).peekable();
+    let mut selected = observed.fleet.clusters().filter(|cluster| matches_cluster(target, cluster)).peekable();
     if selected.peek().is_none() {
         return Some("its targetCluster selects no cluster".to_owned());
     }

@@ -1,4 +1,4 @@
-//! Reads a binding and its Works as the situation that safe removal decides on.
+//! Turns a binding and its Works into the inputs of safe removal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,18 +16,19 @@ use serde_json::{Value, json};
 
 use crate::{Planner, Template};
 
-/// One binding, with all that its moves depend on.
+/// The template, its Works and the clusters, as they were at one moment.
 #[derive(Clone, Copy)]
 pub struct ObservedState<'a> {
     pub template: &'a Template,
     pub works: &'a [Arc<Work>],
     pub fleet: &'a Fleet,
-    /// The last attempt to schedule it failed.
+    /// The last attempt to schedule the binding found no cluster.
     pub is_refused: bool,
     pub now: Timestamp,
 }
 
-/// What a Work's `confirm` must start with for its status to count. Any change to the binding asks anew.
+/// Returns the prefix that a Work's `confirm` must have for its status to count as fresh. The prefix changes with every
+/// change to the binding, so each change asks the members for a new report.
 pub fn confirmation(binding: &ResourceBinding) -> String {
     let mut question =
         vec![json!(binding.metadata.uid()), json!(binding.metadata.generation()), json!(binding.spec.clusters)];
@@ -40,7 +41,8 @@ pub(crate) fn is_overdue(binding: &ResourceBinding) -> bool {
     binding.move_record().is_some_and(|record| record.phase == MovePhase::Overdue)
 }
 
-/// Whether the Work's status answers the binding's present question, even if it says that applying failed.
+/// Whether the Work's status was reported for the binding's present [`confirmation`], even if it says that applying
+/// failed.
 pub(crate) fn has_answered(binding: &ResourceBinding, work: &Work) -> bool {
     is_asked(binding, work) && [DISPATCHING, APPLIED].iter().any(|kind| work.current_condition(kind).is_some())
 }
@@ -83,12 +85,12 @@ impl<'a> ObservedState<'a> {
         self.copies().find(|work| work.cluster() == cluster)
     }
 
-    /// The Works that stand for a copy in their member, which one that only asks for a dry run does not.
+    /// Returns the Works that stand for a copy in their member. A Work that only asks for a dry run does not.
     pub(crate) fn copies(&self) -> impl Iterator<Item = &'a Work> + use<'a> {
         self.works.iter().map(Arc::as_ref).filter(|work| !work.is_only_dry_run())
     }
 
-    /// A cluster that is leaving the federation, or has left it, holds nothing.
+    /// No copy is held in a cluster that is leaving the federation, or has left it.
     pub(crate) fn lasting(&self, name: &str) -> Option<&'a Cluster> {
         self.fleet.get(name).map(Arc::as_ref).filter(|cluster| !cluster.is_leaving())
     }
@@ -99,64 +101,65 @@ impl Planner {
     pub(crate) fn removal_inputs<'a>(
         &self,
         binding: &'a ResourceBinding,
-        at: &ObservedState<'a>,
+        observed: &ObservedState<'a>,
         followed: &BTreeSet<&str>,
     ) -> RemovalInputs<'a> {
         let (spec, is_counted) = (&binding.spec, binding.spec.is_counted());
-        let mut sites = BTreeMap::<&str, MemberState<'a>>::new();
+        let mut members = BTreeMap::<&str, MemberState<'a>>::new();
         for target in &spec.clusters {
-            sites.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
+            members.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
         }
-        let works = || at.copies().filter(|work| convoy_work::render::belongs_to_binding(work));
+        let works = || observed.copies().filter(|work| convoy_work::render::belongs_to_binding(work));
         let expects_ready = works().any(|work| has_ready_condition(&reflected(work)));
         for work in works() {
-            let site = sites.entry(work.cluster()).or_default();
+            let member = members.entry(work.cluster()).or_default();
             let replicas = if is_counted { self.replicas_in(work).unwrap_or(spec.replicas) } else { 1 };
-            let is_reachable = at.lasting(work.cluster()).is_some_and(Cluster::is_ready);
+            let is_reachable = observed.lasting(work.cluster()).is_some_and(Cluster::is_ready);
             let report = self.report_on(binding, work, replicas, expects_ready).filter(|_| is_reachable);
             let (is_going, mark) = (work.metadata.is_terminating(), work.hold_mark());
-            site.deployed = Some(Deployed { replicas, is_going, mark, report });
-            site.has_hold_label = work.reported().is_some_and(|reported| reported.held);
-            site.is_released = is_covered_by(keys::RELEASED_UP_TO, binding, held_since(work));
+            member.deployed = Some(Deployed { replicas, is_going, mark, report });
+            member.has_hold_label = work.reported().is_some_and(|reported| reported.held);
+            member.is_released = is_covered_by(keys::RELEASED_UP_TO, binding, held_since(work));
             // A cluster that answers can say for itself when the pods have ended.
-            site.is_vouched_for =
-                site.is_released && !is_reachable || is_covered_by(keys::STOPPED_UP_TO, binding, held_since(work));
-            if self.gates.is_on(Gate::SafeRemoval) && site.share != Some(replicas) && !is_going {
-                crate::bound_volumes::note_claims(site, binding, work, at);
+            member.is_vouched_for =
+                member.is_released && !is_reachable || is_covered_by(keys::STOPPED_UP_TO, binding, held_since(work));
+            if self.gates.is_on(Gate::SafeRemoval) && member.share != Some(replicas) && !is_going {
+                crate::bound_volumes::note_claims(member, binding, work, observed);
             }
         }
-        let fallback = self.fallback(binding, at);
+        let fallback = self.fallback(binding, observed);
         for (cluster, share) in &fallback {
-            sites.entry(cluster).or_default().fallback = Some(*share);
+            members.entry(cluster).or_default().fallback = Some(*share);
         }
         for task in &spec.graceful_eviction_tasks {
-            let site = sites.entry(&task.from_cluster).or_default();
-            site.is_released |= task.suppress_deletion == Some(false);
-            site.is_vouched_for |= task.suppress_deletion == Some(false);
-            site.eviction = Some(Eviction {
+            let member = members.entry(&task.from_cluster).or_default();
+            member.is_released |= task.suppress_deletion == Some(false);
+            member.is_vouched_for |= task.suppress_deletion == Some(false);
+            member.eviction = Some(Eviction {
                 purge: purge_of(task),
                 replicas: task.replicas.unwrap_or(0),
-                has_timed_out: self.evictions.end_of_grace(task).is_some_and(|end| end <= at.now),
-                cause_has_cleared: self.cause_has_cleared(binding, task, at),
+                has_timed_out: self.evictions.end_of_grace(task).is_some_and(|end| end <= observed.now),
+                cause_has_cleared: self.cause_has_cleared(binding, task, observed),
             });
         }
 
-        sites.retain(|name, site| site.share.is_some() || !followed.contains(name));
+        members.retain(|name, member| member.share.is_some() || !followed.contains(name));
         let before = spec.graceful_eviction_tasks.first().map_or(&[][..], |task| &task.clusters_before_failover);
-        for (name, site) in &mut sites {
-            site.cluster = name;
-            site.is_newcomer = !before.iter().any(|earlier| earlier == name);
-            let Some(cluster) = at.lasting(name) else {
-                if let Some(copy) = &mut site.deployed {
+        for (name, member) in &mut members {
+            member.cluster = name;
+            member.is_newcomer = !before.iter().any(|earlier| earlier == name);
+            let Some(cluster) = observed.lasting(name) else {
+                if let Some(copy) = &mut member.deployed {
                     copy.is_going = true;
                 }
                 continue;
             };
-            let is_settling = site.eviction.is_some() && crate::evict::settles_at(cluster).is_some_and(|t| t > at.now);
-            site.is_reachable = cluster.is_ready() && !is_settling;
-            site.can_start = cluster.is_ready() && !cluster.is_paused() && !spec.suspends_dispatching_in(name);
-            site.acceptance = acceptance(cluster, at);
-            site.has_hold_label |= has_hold_label(&cluster.metadata) || has_hold_label(&at.template.meta);
+            let is_settling =
+                member.eviction.is_some() && crate::evict::settles_at(cluster).is_some_and(|t| t > observed.now);
+            member.is_reachable = cluster.is_ready() && !is_settling;
+            member.can_start = cluster.is_ready() && !cluster.is_paused() && !spec.suspends_dispatching_in(name);
+            member.acceptance = acceptance(cluster, observed);
+            member.has_hold_label |= has_hold_label(&cluster.metadata) || has_hold_label(&observed.template.meta);
         }
         let sharing = match &spec.placement {
             None if spec.clusters.is_empty() => Sharing::Follows,
@@ -164,19 +167,19 @@ impl Planner {
             _ => Sharing::Whole,
         };
         RemovalInputs {
-            sites: sites.into_values().collect(),
+            members: members.into_values().collect(),
             sharing,
             replicas: if is_counted { spec.replicas } else { 1 },
-            order: order_of(at.template, binding),
-            is_stranded: at.is_refused && !spec.graceful_eviction_tasks.is_empty(),
+            order: order_of(observed.template, binding),
+            is_stranded: observed.is_refused && !spec.graceful_eviction_tasks.is_empty(),
             has_returned: !fallback.is_empty()
                 && binding.move_record().is_some_and(|it| it.phase == MovePhase::Returned),
-            now: at.now,
+            now: observed.now,
         }
     }
 
-    /// `None` unless the member has applied the Work as it now is, which gives it these `replicas`.
-    /// `expects_ready` if any cluster's status has a `Ready` condition.
+    /// Returns `None` unless the member has applied the present version of the Work, which gives it these `replicas`.
+    /// `expects_ready` says that some cluster's status has a `Ready` condition.
     pub(crate) fn report_on(
         &self,
         binding: &ResourceBinding,
@@ -211,9 +214,11 @@ impl Planner {
     }
 }
 
-/// An agent that cannot make a dry run is not asked for one. The move can still return.
-fn acceptance(cluster: &Cluster, at: &ObservedState<'_>) -> Acceptance {
-    let asking = at.works.iter().find(|work| work.spec.dry_run.is_some() && work.cluster() == cluster.metadata.name());
+/// An agent that cannot make a dry run is not asked for one. If its cluster refuses the workload, the move can still
+/// return.
+fn acceptance(cluster: &Cluster, observed: &ObservedState<'_>) -> Acceptance {
+    let asking =
+        observed.works.iter().find(|work| work.spec.dry_run.is_some() && work.cluster() == cluster.metadata.name());
     match asking.and_then(|work| work.current_condition(ACCEPTED)) {
         _ if cluster.has_unguarded_agent() => Acceptance::Accepted,
         Some(answer) if answer.is_true() => Acceptance::Accepted,

@@ -1,156 +1,269 @@
-//! The order in which a bound template gets its clusters: priority, evictions, scheduling, quota, and the move record.
+//! The order of a reconcile, from a template's claim to its Works.
 //!
-//! The hub, `convoyctl plan` and the crash simulation all run [`Planner::place_binding`], so they cannot disagree about
-//! that order. They differ only in their [`Environment`].
+//! The hub, `convoyctl plan` and the crash simulation all run [`Planner::reconcile`], so they cannot disagree about that
+//! order. They differ only in their [`Environment`]: the hub writes to its API server, a preview collects a report, and
+//! the simulation stores into memory and dies between writes.
 
+use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use convoy_api::{BindingSpec, ResourceBinding};
+use convoy_api::{Cluster, OverridePolicy, ResourceBinding, Work};
+use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
-use crate::bind::withhold_edit;
-use crate::schedule::only_shrink;
-use crate::{Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult};
+use crate::{
+    Bound, Claimed, ObservedState, PinnedRevisions, PlacedBinding, PlacementEnvironment, Planner, Recovery,
+    RolloutState, ScheduleResult, Search, Template, WorkInputs, WorkPlan, abandoned_works,
+};
 
-/// Tools that were written for Karmada look for these words.
-const QUOTA_DENIED: &str = r#"admission webhook "resourcebinding.karmada.io" denied the request"#;
-
-/// What placing one binding needs to know about everything else. The hub answers from its caches, and may have to wait
-/// for a lock or an estimator. A preview answers at once from its snapshot.
+/// What the reconcile of one template reads and writes. The methods are in the order in which they are called.
 #[expect(async_fn_in_trait, reason = "each caller names its own type, so the compiler knows whether it is Send")]
-pub trait Environment {
-    /// Runs [`Planner::schedule`] with the peers and the capacity that this environment knows of.
-    async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult>;
+pub trait Environment: PlacementEnvironment {
+    type Error;
+    type Template: Borrow<Template>;
 
-    /// The value of a PriorityClass, if it exists.
-    fn priority_class(&self, _name: &str) -> Option<i32> {
-        None
+    fn now(&self) -> Timestamp;
+    fn new_id() -> String;
+    fn fleet(&self) -> Arc<Fleet>;
+    /// The template's stored binding.
+    fn binding(&self) -> Option<Arc<ResourceBinding>>;
+    /// The template's stored Works.
+    fn works(&self) -> Vec<Arc<Work>>;
+
+    /// Runs a decision that may call a script or an interpreter webhook, and so may block.
+    async fn interpret<T>(&self, decision: impl FnOnce() -> T) -> T {
+        decision()
     }
 
-    /// Whether eviction tasks are ended and called off.
-    fn closes_evictions(&self) -> bool {
-        true
+    /// Runs [`Planner::claim`]. Returns `None` if the template is not at hand in the version that its policy names.
+    fn choose_policy(&mut self) -> Option<Claimed>;
+
+    async fn store_claim(&mut self, claimed: &Claimed) -> Result<(), Self::Error>;
+
+    /// The bindings of the workloads that depend on the template.
+    fn parents(&self) -> Vec<Arc<ResourceBinding>> {
+        Vec::new()
     }
 
-    /// Removes the evictions that may not happen yet, such as those that wait for the rate limit.
-    fn admit_evictions(&mut self, _pending: &mut Vec<PendingEviction>) {}
-
-    /// Hears the result of each eviction that was due: whether it has begun, or why it cannot.
-    fn on_eviction(&mut self, _eviction: &PendingEviction, _result: &Result<bool, String>) {}
-
-    /// Whether a FederatedResourceQuota is enforced in the binding's namespace.
-    fn has_quota(&self) -> bool {
+    /// Whether the template is a Namespace that is copied to every member.
+    fn goes_everywhere(&self) -> bool {
         false
     }
 
-    /// Says which quota would be exceeded if the binding changed from `old` to `new`.
-    async fn exceeded_quota(&mut self, _old: Option<&BindingSpec>, _new: &BindingSpec) -> Option<String> {
+    /// Ends the reconcile of a template that nothing sends anywhere, by deleting these Works.
+    async fn leave_unpropagated(&mut self, claimed: &Claimed, removals: Vec<Arc<Work>>) -> Result<(), Self::Error>;
+
+    /// The template as it is after [`Self::store_claim`].
+    fn template(&self) -> Self::Template;
+
+    /// The template's stored rollout, with the revisions that it still uses.
+    fn rollout_state(&self) -> Option<RolloutState> {
         None
     }
+
+    /// Whether the last attempt to schedule the binding found no cluster.
+    fn was_refused(&self) -> bool {
+        false
+    }
+
+    /// Reports why no binding can be made, and returns the error that ends the reconcile. The Works stay as they are.
+    async fn report_failure(&mut self, template: &Template, claimed: &Claimed, failure: BindFailure) -> Self::Error;
+
+    /// Returns the binding as it was stored. Admission may have changed it, so `placed` may be corrected.
+    async fn store_binding(
+        &mut self,
+        claimed: &Claimed,
+        bound: Bound,
+        placed: &mut PlacedBinding,
+    ) -> Result<Arc<ResourceBinding>, Self::Error>;
+
+    /// Runs [`Planner::stage`] and stores its result, if a rollout policy selects the template.
+    async fn advance_rollout(&mut self, _: &ResourceBinding, _: &ObservedState<'_>) -> Result<(), Self::Error> {
+        Ok(())
+    }
+
+    /// The revision that each cluster is to run, of the template itself or of a workload that depends on it.
+    async fn pinned_revisions(
+        &mut self,
+        _: &Template,
+        _parents: &[Arc<ResourceBinding>],
+    ) -> Result<PinnedRevisions, Self::Error> {
+        Ok(PinnedRevisions::default())
+    }
+
+    /// Looks in these members for a copy that has no Work.
+    async fn search_for_copies(&mut self, _clusters: &[&Arc<Cluster>]) -> Search {
+        Search::default()
+    }
+
+    /// The override policies that may select the template.
+    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        Vec::new()
+    }
+
+    /// The clusters in which a workload that needs the template still has a Work.
+    fn needed_in(
+        &self,
+        _: Option<&ResourceBinding>,
+        _parents: &[Arc<ResourceBinding>],
+        _: &[Arc<Work>],
+    ) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+
+    async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), Self::Error>;
 }
 
-/// What was decided about a binding, apart from the changes to the binding itself.
-#[derive(Default)]
-pub struct PlacedBinding {
+/// Why a template cannot be given a current binding.
+#[derive(Debug, thiserror::Error)]
+pub enum BindFailure {
+    #[error(transparent)]
+    Uninterpretable(convoy_interpreter::Error),
+    /// The policy names a PriorityClass that does not exist.
+    #[error("{0}")]
+    MissingPriorityClass(String),
+}
+
+/// The last decision of a reconcile, with what it was made from.
+pub struct PlannedWorks<'a> {
+    pub plan: WorkPlan,
+    pub claimed: &'a Claimed,
     pub schedule_result: Option<ScheduleResult>,
-    /// The template asks for larger replicas than its quota allows, so its edits must not reach the members.
-    pub withholds_edits: bool,
-    pub closed_evictions: Vec<EvictionOutcome>,
-    /// The evictions that will be due later, if nothing changes.
-    pub upcoming_evictions: Vec<PendingEviction>,
-    /// When the grace periods of the binding's eviction tasks end.
-    pub task_deadlines: Vec<Timestamp>,
-    pub move_progress: MoveProgress,
+    pub observed: &'a ObservedState<'a>,
+    pub inputs: &'a WorkInputs<'a>,
 }
 
 impl Planner {
-    /// Takes a binding from [`Planner::bind`] to the form in which it is stored. `stored` is the one that it replaces.
-    /// Fails only if its policy names a PriorityClass that does not exist.
-    pub async fn place_binding(
-        &self,
-        claimed: &Claimed,
-        binding: &mut ResourceBinding,
-        stored: Option<&ResourceBinding>,
-        observed: &ObservedState<'_>,
-        environment: &mut impl Environment,
-    ) -> Result<PlacedBinding, String> {
-        let mut placed = PlacedBinding::default();
-        self.prioritize(claimed, binding, |name| environment.priority_class(name))?;
-        self.run_evictions(binding, observed, environment, &mut placed);
-
-        // After a restore the Works are older than the binding. The scheduler settles ties by uid, so it is given the
-        // uid that the Works were placed with, or replicas would move for no reason.
-        let uid = binding.spec.resource.uid.clone();
-        if stored.is_none()
-            && let Some(earlier_uid) = self.resume_from(binding, observed.works)
-        {
-            binding.spec.resource.uid = earlier_uid;
+    /// Takes one template from its claim to its Works.
+    ///
+    /// The process may die between any two writes. Each step is planned from stored objects, so the next reconcile
+    /// resumes where this one stopped.
+    pub async fn reconcile<E: Environment>(&self, environment: &mut E) -> Result<(), E::Error> {
+        // 1. Choose the template's policy, and mark the template as claimed by it.
+        let Some(claimed) = environment.choose_policy() else { return Ok(()) };
+        environment.store_claim(&claimed).await?;
+        let parents = environment.parents();
+        let goes_everywhere = environment.goes_everywhere();
+        let is_new = environment.binding().is_none();
+        if is_new && claimed.holder.is_none() && parents.is_empty() && !goes_everywhere {
+            let removals = abandoned_works(&environment.works(), &environment.fleet(), false);
+            return environment.leave_unpropagated(&claimed, removals).await;
         }
-        let unscheduled = environment.has_quota().then(|| binding.clone());
-        placed.schedule_result = environment.schedule(binding).await;
-        if let Some(unscheduled) = unscheduled {
-            enforce_quota(binding, unscheduled, stored, observed, environment, &mut placed).await;
-        }
-        binding.spec.resource.uid = uid;
 
+        // 2. Copy the policy into the binding, and give the binding its clusters.
+        let template = environment.template();
+        let template = template.borrow();
+        let (binding, placed) = self.sync_binding(template, &claimed, &parents, environment).await?;
+        let binding = binding.as_deref();
         let is_refused = placed.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal);
-        placed.move_progress = self.track_move(binding, &ObservedState { is_refused, ..*observed });
-        Ok(placed)
-    }
+        let mut is_blocked = claimed.is_blocked() || placed.withholds_edits;
 
-    fn run_evictions(
-        &self,
-        binding: &mut ResourceBinding,
-        observed: &ObservedState<'_>,
-        environment: &mut impl Environment,
-        placed: &mut PlacedBinding,
-    ) {
-        if environment.closes_evictions() {
-            placed.closed_evictions = self.close_evictions(binding, observed);
+        // 3. Decide which revision each cluster gets. If that fails, the stored rollout still stands, so the Works are
+        // synced all the same and scaling and failover go on. With no stored rollout, an edit must wait.
+        let mut staged = Ok(());
+        if let Some(binding) = binding
+            && !is_blocked
+        {
+            let (works, fleet) = (environment.works(), environment.fleet());
+            let observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: environment.now() };
+            staged = environment.advance_rollout(binding, &observed).await;
+            is_blocked = staged.is_err() && environment.rollout_state().is_none() && !works.is_empty();
         }
-        let mut pending = self.pending_evictions(binding, observed);
-        environment.admit_evictions(&mut pending);
-        for eviction in pending {
-            if eviction.due > observed.now {
-                placed.upcoming_evictions.push(eviction);
-            } else {
-                environment.on_eviction(&eviction, &self.evict(binding, &eviction, observed));
+        let pins = environment.pinned_revisions(template, &parents).await?;
+
+        // 4. Render the Works, and hold back the removals that are not yet safe. The search and the plan must see the
+        // same Works, or a restart could be allowed although no search was made for it.
+        let (works, fleet) = (environment.works(), environment.fleet());
+        let mut observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: environment.now() };
+        let mut search = Search::default();
+        if let Some(binding) = binding {
+            let clusters = self.clusters_to_search(binding, &observed, is_new && claimed.was_marked);
+            if !clusters.is_empty() {
+                search = environment.search_for_copies(&clusters).await;
+                observed.now = environment.now();
             }
         }
-        placed.task_deadlines = self.task_deadlines(binding, observed);
+        let inputs = WorkInputs {
+            binding,
+            overrides: &environment.overrides(),
+            needed_in: &environment.needed_in(binding, &parents, &works),
+            goes_everywhere,
+            is_blocked,
+            pins: &pins,
+        };
+        let plan = environment.interpret(|| self.next_works(&observed, &inputs, &search, E::new_id)).await;
+        let schedule_result = placed.schedule_result;
+        let planned = PlannedWorks { plan, claimed: &claimed, schedule_result, observed: &observed, inputs: &inputs };
+        environment.store_works(planned).await.and(staged)
+    }
+
+    /// Gives no binding where nothing calls for one, as for a Namespace that no policy selects.
+    async fn sync_binding<E: Environment>(
+        &self,
+        template: &Template,
+        claimed: &Claimed,
+        parents: &[Arc<ResourceBinding>],
+        environment: &mut E,
+    ) -> Result<(Option<Arc<ResourceBinding>>, PlacedBinding), E::Error> {
+        let stored = environment.binding();
+        let rollout_state = environment.rollout_state();
+        let bind = || {
+            let mut bound = self.bind(template, claimed, parents, stored.as_deref(), E::new_id)?;
+            // Clusters that still run an earlier revision need that revision's dependencies.
+            if let (Some(Bound { binding, .. }), Some(rollout_state)) = (&mut bound, &rollout_state) {
+                let needs = self.needs(template, binding)?;
+                rollout_state.keep_dependencies(binding, &needs);
+            }
+            Ok(bound)
+        };
+        let mut bound = match environment.interpret(bind).await {
+            Ok(Some(bound)) => bound,
+            Ok(None) => return Ok((None, PlacedBinding::default())),
+            Err(cause) => {
+                return Err(environment.report_failure(template, claimed, BindFailure::Uninterpretable(cause)).await);
+            }
+        };
+
+        let (works, fleet) = (environment.works(), environment.fleet());
+        let is_refused = environment.was_refused();
+        let observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: environment.now() };
+        match self.place_binding(claimed, &mut bound.binding, stored.as_deref(), &observed, environment).await {
+            Ok(mut placed) => Ok((Some(environment.store_binding(claimed, bound, &mut placed).await?), placed)),
+            Err(cause) => {
+                Err(environment.report_failure(template, claimed, BindFailure::MissingPriorityClass(cause)).await)
+            }
+        }
+    }
+
+    /// Adopting a forgotten copy, or allowing a restart, comes before any other step.
+    fn next_works(
+        &self,
+        observed: &ObservedState<'_>,
+        inputs: &WorkInputs<'_>,
+        search: &Search,
+        new_id: fn() -> String,
+    ) -> WorkPlan {
+        match self.recover(observed, inputs, search, new_id) {
+            Recovery::First(plan) => plan,
+            Recovery::Waiting(held) => {
+                let mut plan = self.works(observed, inputs, new_id);
+                plan.held.retain(|copy| held.iter().all(|waiting| waiting.cluster_name != copy.cluster_name));
+                plan.held.extend(held);
+                plan
+            }
+        }
     }
 }
 
-/// If the scheduled binding exceeds a quota, goes back to its `unscheduled` form, which may still shrink.
-async fn enforce_quota(
-    binding: &mut ResourceBinding,
-    unscheduled: ResourceBinding,
-    stored: Option<&ResourceBinding>,
-    observed: &ObservedState<'_>,
-    environment: &mut impl Environment,
-    placed: &mut PlacedBinding,
-) {
-    let old = stored.map(|stored| &stored.spec);
-    let Some(cause) = environment.exceeded_quota(old, &binding.spec).await else { return };
-    *binding = unscheduled;
-    only_shrink(binding, observed.fleet);
-    if let Some(stored) = stored
-        && environment.exceeded_quota(old, &binding.spec).await.is_some()
-    {
-        withhold_edit(binding, stored);
-        placed.withholds_edits = true;
-    }
-    let message = format!("{QUOTA_DENIED}: {cause}");
-    placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, message });
-}
-
-/// Gives the result of [`Planner::place_binding`] with no async runtime, for an [`Environment`] that never waits.
+/// Gives the result of [`Planner::reconcile`] with no async runtime, for an [`Environment`] that never waits.
 ///
 /// # Panics
 /// If the environment does wait.
-pub fn without_waiting<T>(placing: impl Future<Output = T>) -> T {
-    match pin!(placing).poll(&mut Context::from_waker(Waker::noop())) {
+pub fn without_waiting<T>(reconciling: impl Future<Output = T>) -> T {
+    match pin!(reconciling).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
         Poll::Pending => unreachable!("this environment answers from memory"),
     }

@@ -32,38 +32,40 @@ pub enum Recovery {
     Waiting(Vec<HeldCopy>),
 }
 
-fn pending<'a>(at: &ObservedState<'a>) -> impl Iterator<Item = &'a Arc<Work>> + use<'a> {
-    at.works.iter().filter(|work| work.pending_restart().is_some())
+fn pending<'a>(observed: &ObservedState<'a>) -> impl Iterator<Item = &'a Arc<Work>> + use<'a> {
+    observed.works.iter().filter(|work| work.pending_restart().is_some())
 }
 
-fn has_found_copy(at: &ObservedState<'_>) -> bool {
-    at.copies().any(|work| work.hold_mark().is_some_and(|mark| mark.found) && work.pending_restart().is_none())
+fn has_found_copy(observed: &ObservedState<'_>) -> bool {
+    observed.copies().any(|work| work.hold_mark().is_some_and(|mark| mark.found) && work.pending_restart().is_none())
 }
 
 impl Planner {
-    fn must_not_run_twice(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> bool {
-        self.gates.is_on(Gate::SafeRemoval) && order_of(at.template, binding) == Order::StopFirst
+    fn must_not_run_twice(&self, binding: &ResourceBinding, observed: &ObservedState<'_>) -> bool {
+        self.gates.is_on(Gate::SafeRemoval) && order_of(observed.template, binding) == Order::StopFirst
     }
 
-    /// A full copy that lacks replicas has handed none of them to another cluster.
-    fn may_have_moved(&self, binding: &ResourceBinding, work: &Work, at: &ObservedState<'_>) -> bool {
+    /// Whether another cluster may have taken over the missing replicas. A duplicated workload never hands single
+    /// replicas over.
+    fn may_have_moved(&self, binding: &ResourceBinding, work: &Work, observed: &ObservedState<'_>) -> bool {
         let is_missing = work.pending_restart().is_some_and(|pending| pending.replicas == 0);
-        self.must_not_run_twice(binding, at) && (is_missing || binding.spec.is_divided())
+        self.must_not_run_twice(binding, observed) && (is_missing || binding.spec.is_divided())
     }
 
-    /// Where a forgotten copy may run. `was_claimed` says that the template had a policy's marks and no binding,
-    /// as one from an export has.
+    /// Returns the clusters in which a forgotten copy may run. `was_claimed` says that the template had a policy's
+    /// marks and no binding, as a template from an export has.
     pub fn clusters_to_search<'a>(
         &self,
         binding: &ResourceBinding,
-        at: &ObservedState<'a>,
+        observed: &ObservedState<'a>,
         was_claimed: bool,
     ) -> Vec<&'a Arc<Cluster>> {
-        let is_asked = pending(at).any(|work| self.may_have_moved(binding, work, at)) && !has_found_copy(at);
+        let is_asked =
+            pending(observed).any(|work| self.may_have_moved(binding, work, observed)) && !has_found_copy(observed);
         // A template that is applied again after a restore looks new. Jobs are too many to look for each new one.
-        let is_first = at.works.is_empty()
+        let is_first = observed.works.is_empty()
             && !binding.spec.clusters.is_empty()
-            && self.must_not_run_twice(binding, at)
+            && self.must_not_run_twice(binding, observed)
             && (was_claimed || binding.spec.resource.kind != "Job");
         if !is_asked && !is_first {
             return Vec::new();
@@ -73,31 +75,34 @@ impl Planner {
             let is_target = binding.spec.clusters.iter().any(|target| target.name == name);
             let is_likely =
                 || !is_target && cluster.is_ready() && (was_claimed || is_in_affinity(&binding.spec, cluster));
-            at.work_in(name).is_none() && !cluster.is_leaving() && (is_asked || is_likely())
+            observed.work_in(name).is_none() && !cluster.is_leaving() && (is_asked || is_likely())
         };
-        at.fleet.clusters().filter(may_have_copy).collect()
+        observed.fleet.clusters().filter(may_have_copy).collect()
     }
 
     /// Adopts the copies that were found, or else allows the restarts that members have asked for.
     pub fn recover(
         &self,
-        at: &ObservedState<'_>,
-        around: &WorkInputs<'_>,
+        observed: &ObservedState<'_>,
+        work_inputs: &WorkInputs<'_>,
         search: &Search,
         new_id: impl Fn() -> String,
     ) -> Recovery {
         let (mut plan, mut held) = (WorkPlan { continues: true, ..WorkPlan::default() }, Vec::new());
-        let Some(binding) = around.binding else { return Recovery::Waiting(held) };
-        let (template, overrides) = (at.template, around.overrides);
+        let Some(binding) = work_inputs.binding else { return Recovery::Waiting(held) };
+        let (template, overrides) = (observed.template, work_inputs.overrides);
         let from = Ingredients { template, binding: Some(binding), overrides, earlier: None, digest: None };
         for (name, copy) in &search.found {
-            let Some(cluster) = at.fleet.get(name) else { continue };
+            let Some(cluster) = observed.fleet.get(name) else { continue };
             let replicas = self.interpreter.replicas(copy).ok().flatten().map(|replicas| replicas.count);
-            let (replicas, dry_run) =
-                (replicas.filter(|_| binding.spec.is_counted()), at.works.iter().find(|work| work.cluster() == name));
-            match self.render(from.pinned(around.pins, name), cluster, replicas, dry_run.map(Arc::as_ref), &new_id) {
+            let (replicas, dry_run) = (
+                replicas.filter(|_| binding.spec.is_counted()),
+                observed.works.iter().find(|work| work.cluster() == name),
+            );
+            match self.render(from.pinned(work_inputs.pins, name), cluster, replicas, dry_run.map(Arc::as_ref), &new_id)
+            {
                 Ok(mut work) => {
-                    work.set_hold_mark(Some(HoldMark { found: true, ..HoldMark::new(at.now) }));
+                    work.set_hold_mark(Some(HoldMark { found: true, ..HoldMark::new(observed.now) }));
                     plan.writes.push(work);
                 }
                 Err(error) => _ = plan.failures.insert(name.clone(), error.to_string()),
@@ -106,10 +111,10 @@ impl Planner {
         if !search.found.is_empty() {
             return Recovery::First(WorkPlan { continues: !plan.writes.is_empty(), ..plan });
         }
-        for (work, restart) in pending(at).filter_map(|work| Some((work, work.pending_restart()?))) {
-            let may_have_moved = self.may_have_moved(binding, work, at);
+        for (work, restart) in pending(observed).filter_map(|work| Some((work, work.pending_restart()?))) {
+            let may_have_moved = self.may_have_moved(binding, work, observed);
             let is_released = is_covered_by(keys::RELEASED_UP_TO, binding, Some(restart.since));
-            if may_have_moved && has_found_copy(at) {
+            if may_have_moved && has_found_copy(observed) {
                 // The Work must say what the cluster really runs, so that the rest counts as a move to it.
                 match self.source(from).frozen(work, Some(restart.replicas)) {
                     Ok(shrunk) if restart.replicas > 0 && shrunk.spec != work.spec => plan.writes.push(shrunk),

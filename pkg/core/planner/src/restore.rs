@@ -1,4 +1,4 @@
-//! A new binding for a template whose Works exist already, as after a restore.
+//! Starts a new binding from Works that already exist, as they do after a restore.
 
 use std::sync::Arc;
 

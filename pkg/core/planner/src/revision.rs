@@ -17,16 +17,16 @@ use serde_json::{Value, json};
 
 use crate::{Planner, Template};
 
-/// It is stored on the hub as JSON, so every release must be able to read it.
+/// A snapshot is stored on the hub as JSON, so every later release must be able to read it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
     pub workload: Part,
-    /// Those of `needs` that existed.
+    /// The objects among `needs` that existed when the snapshot was taken.
     pub dependencies: Vec<Part>,
     pub needs: Vec<DependentObjectReference>,
 }
 
-/// All that one object's manifests are made from, but for its replicas and its cluster.
+/// Everything that one object's manifests are rendered from, apart from its replicas and its cluster.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Part {
     pub object: WorkloadReference,
@@ -36,7 +36,7 @@ pub struct Part {
     pub(crate) overrides: Vec<Arc<OverridePolicy>>,
 }
 
-/// Claims, holds and the like take effect everywhere at once.
+/// Policy claims, holds and similar marks are never staged. They take effect in every cluster at once.
 fn is_directive(key: &str) -> bool {
     key.contains(".karmada.io/") || key.starts_with("convoy.dev/")
 }
@@ -86,8 +86,9 @@ impl Planner {
         })
     }
 
-    /// The part's template, with the replicas and the directives that the `live` one has now. What says nothing to
-    /// a member stays as it is in `work`, so that a cluster that waits for its turn is not written to.
+    /// Returns the part's template, with the replicas and Convoy's annotations of the `live` template. Bookkeeping that
+    /// means nothing to a member stays as it is in `work`, so that a cluster which waits for its stage is not written
+    /// to.
     pub(crate) fn as_it_was(&self, part: &Part, live: &Template, work: Option<&Work>) -> Result<Value, Error> {
         let mut object = part.template.parse().unwrap_or_default();
         if let Some(replicas) = self.interpreter.replicas(&live.object)? {
@@ -113,7 +114,7 @@ impl Planner {
     }
 }
 
-/// In a stable order, and without the metadata that changes by itself.
+/// Returns the overrides in a stable order, and without the metadata that changes by itself.
 fn relevant(overrides: &[Arc<OverridePolicy>], subject: &Subject<'_>) -> Vec<Arc<OverridePolicy>> {
     let selects = |policy: &OverridePolicy| convoy_policy::overrides::selects(policy, subject);
     // Namespaced policies are matched against the labels that the cluster-scoped ones leave.
@@ -165,7 +166,7 @@ impl Snapshot {
         std::iter::once(&self.workload).chain(&self.dependencies)
     }
 
-    /// Whether it has every part of the other, unchanged.
+    /// Whether this snapshot has every part of the other, unchanged.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         let digests: BTreeSet<_> = self.parts().map(|part| (&part.object, &part.digest)).collect();
         other.parts().all(|part| digests.contains(&(&part.object, &part.digest)))

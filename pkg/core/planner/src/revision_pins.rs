@@ -15,10 +15,10 @@ pub struct RolloutState {
     pub snapshots: BTreeMap<i64, Snapshot>,
 }
 
-/// The default is for an object that no rollout bears on.
+/// The revision that each cluster is to run. The default value is for an object that no rollout affects.
 #[derive(Default)]
 pub struct PinnedRevisions {
-    /// Of the object as it now is.
+    /// The digest of the object as it now is.
     digest: Option<String>,
     /// `None` where the revision cannot be read, so that the Work's manifest must stay.
     earlier: BTreeMap<String, (Timestamp, Option<Part>)>,
@@ -32,8 +32,8 @@ impl PinnedRevisions {
 
     /// Adds the rollout of the object itself, or of a workload that depends on it, with that workload's binding.
     /// Where several disagree the oldest revision stands, so that none is overtaken.
-    pub fn add(&mut self, id: &TemplateId, course: &RolloutState, binding: &ResourceBinding) {
-        let (status, is_own) = (&course.status, TemplateId::from(&binding.spec.resource) == *id);
+    pub fn add(&mut self, id: &TemplateId, rollout_state: &RolloutState, binding: &ResourceBinding) {
+        let (status, is_own) = (&rollout_state.status, TemplateId::from(&binding.spec.resource) == *id);
         let mut revisions: BTreeMap<_, _> =
             targets(binding).into_keys().map(|name| (name, status.good_revision)).collect();
         // A stop-first move that fails makes a dry run in the clusters that it came from, which neither the binding nor
@@ -43,7 +43,7 @@ impl PinnedRevisions {
         revisions.extend(status.clusters().map(|cluster| (cluster.name.as_str(), cluster.revision)));
         for (cluster, number) in revisions {
             let revision = status.numbered(number);
-            let part = match course.snapshots.get(&number).map(|snapshot| snapshot.part(id)) {
+            let part = match rollout_state.snapshots.get(&number).map(|snapshot| snapshot.part(id)) {
                 Some(Some(part)) if Some(&part.digest) != self.digest.as_ref() => Some(part),
                 None if is_own || number != status.revision => None,
                 _ => continue,
@@ -72,7 +72,7 @@ pub(crate) struct Ingredients<'a> {
     pub template: &'a Template,
     pub binding: Option<&'a ResourceBinding>,
     pub overrides: &'a [std::sync::Arc<OverridePolicy>],
-    /// Stands in for the template and the overrides.
+    /// An earlier revision, which is rendered in place of the template and the overrides.
     pub earlier: Option<&'a Part>,
     pub digest: Option<&'a str>,
 }
@@ -116,8 +116,8 @@ impl Planner {
 }
 
 impl RolloutState {
-    /// Has the binding list the dependencies of every revision in use, so that those which the latest has dropped
-    /// stay for the clusters that are behind, and for a rollback.
+    /// Makes the binding list the dependencies of every revision in use. A dependency that the latest revision has
+    /// dropped then stays for the clusters that are behind, and for a rollback.
     pub fn keep_dependencies(&self, binding: &mut ResourceBinding, needs: &[convoy_api::DependentObjectReference]) {
         let earlier =
             self.snapshots.values().flat_map(|snapshot| &snapshot.needs).filter(|_| binding.spec.propagate_deps);

@@ -29,7 +29,7 @@ pub struct Staging<'a> {
 
 pub struct Staged {
     /// If a revision has the new name, the live snapshot must be stored before this status.
-    pub course: RolloutState,
+    pub rollout_state: RolloutState,
     pub recheck_at: Option<Timestamp>,
 }
 
@@ -39,20 +39,21 @@ pub(crate) fn question(asked: Timestamp) -> String {
 }
 
 impl Planner {
-    pub fn stage(&self, stored: Option<RolloutState>, staging: &Staging<'_>, at: &ObservedState<'_>) -> Staged {
-        let RolloutState { mut status, mut snapshots } = self.record(stored, staging, at);
-        let wanted = self.present_targets(staging.binding, at);
+    pub fn stage(&self, stored: Option<RolloutState>, staging: &Staging<'_>, observed: &ObservedState<'_>) -> Staged {
+        let RolloutState { mut status, mut snapshots } = self.record(stored, staging, observed);
+        let wanted = self.present_targets(staging.binding, observed);
         let copies: BTreeSet<_> =
-            at.copies().filter(|work| !work.metadata.is_terminating()).map(Work::cluster).collect();
+            observed.copies().filter(|work| !work.metadata.is_terminating()).map(Work::cluster).collect();
         let names: BTreeSet<_> = wanted.keys().chain(&copies).copied().collect();
         let place = |name: &str| {
             // With nowhere to go, held copies are all that runs, and the fix for a failure must be able to reach them.
             let is_stranded = || {
-                (at.is_refused || wanted.is_empty()) && at.work_in(name).is_some_and(|work| work.hold_mark().is_some())
+                (observed.is_refused || wanted.is_empty())
+                    && observed.work_in(name).is_some_and(|work| work.hold_mark().is_some())
             };
             let stays =
                 wanted.get(name).map_or_else(|| copies.contains(name) && is_stranded(), |share| *share != Some(0));
-            Some(RolloutTarget { cluster: at.fleet.get(name)?, stays, has_copy: copies.contains(name) })
+            Some(RolloutTarget { cluster: observed.fleet.get(name)?, stays, has_copy: copies.contains(name) })
         };
         let good = status.good_revision;
         // The target of an undo is not in use yet.
@@ -61,22 +62,27 @@ impl Planner {
         let inputs = RolloutInputs {
             policy: &staging.policy.spec,
             spec: staging.spec,
-            places: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
-            look_at: &|cluster| self.sight(cluster, &snapshots, good, staging, at),
-            absence_from: &|stage| absence_from(stage, staging.binding, at),
+            targets: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
+            observe: &|cluster| self.observe_cluster(cluster, &snapshots, good, staging, observed),
+            absence_from: &|stage| absence_from(stage, staging.binding, observed),
             is_kept: &|number| snapshots.contains_key(&number),
-            now: at.now,
+            now: observed.now,
         };
         let recheck_at = convoy_rollout::advance(&mut status, &inputs);
         status.policy = convoy_rollout::title(staging.policy.metadata.namespace(), staging.policy.metadata.name());
-        status.template_generation = at.template.meta.generation();
+        status.template_generation = observed.template.meta.generation();
         snapshots.retain(|number, _| status.in_use().any(|revision| revision.number == *number));
-        Staged { course: RolloutState { status, snapshots }, recheck_at }
+        Staged { rollout_state: RolloutState { status, snapshots }, recheck_at }
     }
 
     /// Makes the live snapshot the latest revision.
-    fn record(&self, stored: Option<RolloutState>, staging: &Staging<'_>, at: &ObservedState<'_>) -> RolloutState {
-        let (live, created) = (staging.live, whole_seconds(at.now));
+    fn record(
+        &self,
+        stored: Option<RolloutState>,
+        staging: &Staging<'_>,
+        observed: &ObservedState<'_>,
+    ) -> RolloutState {
+        let (live, created) = (staging.live, whole_seconds(observed.now));
         let revision = |earlier: Option<&Snapshot>| Revision {
             created,
             change: live.change_from(earlier),
@@ -85,14 +91,14 @@ impl Planner {
             ..Revision::default()
         };
         let RolloutState { mut status, mut snapshots } = match stored {
-            Some(course) => course,
-            None if self.members_differ(staging, at) => {
+            Some(rollout_state) => rollout_state,
+            None if self.members_differ(staging, observed) => {
                 let found = Revision { created, change: "what the clusters ran before".into(), ..Revision::default() };
-                RolloutState { status: convoy_rollout::first(found, at.now), snapshots: BTreeMap::new() }
+                RolloutState { status: convoy_rollout::first(found, observed.now), snapshots: BTreeMap::new() }
             }
             None => {
                 return RolloutState {
-                    status: convoy_rollout::first(revision(None), at.now),
+                    status: convoy_rollout::first(revision(None), observed.now),
                     snapshots: [(1, live.clone())].into(),
                 };
             }
@@ -107,17 +113,17 @@ impl Planner {
                 (stored.snapshot, stored.dependencies) = (snapshot, dependencies);
             }
         } else if good.is_some_and(|good| live.includes(good) && good.includes(live)) {
-            convoy_rollout::return_to_good(&mut status, at.now);
+            convoy_rollout::return_to_good(&mut status, observed.now);
             return RolloutState { status, snapshots };
         } else {
-            convoy_rollout::begin(&mut status, revision(latest), at.now);
+            convoy_rollout::begin(&mut status, revision(latest), observed.now);
         }
         snapshots.insert(status.revision, live.clone());
         RolloutState { status, snapshots }
     }
 
     /// Whether the object has been edited since its Works were written, as when a policy and an edit arrive together.
-    fn members_differ(&self, staging: &Staging<'_>, at: &ObservedState<'_>) -> bool {
+    fn members_differ(&self, staging: &Staging<'_>, observed: &ObservedState<'_>) -> bool {
         let content = |work: &Work| {
             let mut manifest = work.spec.workload.manifests.first()?.parse().ok()?;
             convoy_work::render::metadata_map(&mut manifest, "annotations").remove(keys::LAST_APPLIED);
@@ -127,11 +133,11 @@ impl Planner {
             convoy_work::render::remove_bookkeeping(&mut manifest);
             Some(manifest)
         };
-        let mut placed = at.copies().filter(|work| !work.metadata.is_terminating() && work.hold_mark().is_none());
+        let mut placed = observed.copies().filter(|work| !work.metadata.is_terminating() && work.hold_mark().is_none());
         placed.any(|work| {
-            let Some(cluster) = at.fleet.get(work.cluster()) else { return false };
+            let Some(cluster) = observed.fleet.get(work.cluster()) else { return false };
             let rendered = self.render(
-                ingredients(staging.live, staging, at),
+                ingredients(staging.live, staging, observed),
                 cluster,
                 self.replicas_in(work),
                 Some(work),
@@ -145,10 +151,10 @@ impl Planner {
 pub(crate) fn ingredients<'a>(
     snapshot: &'a Snapshot,
     staging: &Staging<'a>,
-    at: &ObservedState<'a>,
+    observed: &ObservedState<'a>,
 ) -> Ingredients<'a> {
     Ingredients {
-        template: at.template,
+        template: observed.template,
         binding: Some(staging.binding),
         overrides: &[],
         earlier: Some(&snapshot.workload),

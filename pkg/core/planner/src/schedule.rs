@@ -1,4 +1,4 @@
-//! Step four: the binding's clusters.
+//! Decides when a binding must be scheduled, and puts the scheduler's result into it.
 
 use convoy_api::{BindingSpec, Cluster, Metadata, ResourceBinding, keys, whole_seconds};
 use convoy_features::Gate;
@@ -13,7 +13,7 @@ use crate::failback::Before;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ScheduleResult {
-    Scheduled { affinity: String, at: Timestamp },
+    Scheduled { affinity: String, time: Timestamp },
     Unschedulable { reason: &'static str, message: String },
 }
 
@@ -28,7 +28,7 @@ impl ScheduleResult {
 pub struct ScheduleInputs<'a> {
     pub fleet: &'a Fleet,
     pub now: Timestamp,
-    /// The verdict of the last pass, which the binding's status may not show yet.
+    /// The result of the last reconcile, which the binding's status may not show yet.
     pub earlier: Option<&'a ScheduleResult>,
     pub estimator: Option<&'a dyn Estimator>,
     pub assumed: Option<&'a Assumed>,
@@ -42,7 +42,7 @@ impl<'a> ScheduleInputs<'a> {
 
     fn last_scheduled(&self, binding: &ResourceBinding) -> Option<Timestamp> {
         match self.earlier {
-            Some(ScheduleResult::Scheduled { at, .. }) => Some(*at),
+            Some(ScheduleResult::Scheduled { time, .. }) => Some(*time),
             _ => binding.status.as_ref()?.last_scheduled_time,
         }
     }
@@ -54,7 +54,8 @@ fn affinity_in_use(binding: &ResourceBinding) -> &str {
 }
 
 impl Planner {
-    /// What calls for the binding to be scheduled again, if anything does and it is this scheduler's.
+    /// Returns why the binding must be scheduled again. Returns `None` if it need not be, or belongs to another
+    /// scheduler.
     pub fn cause_to_schedule(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<Trigger> {
         let is_due = || is_handled(binding, &self.scheduler_name) && !self.due_clusters(binding, inputs).is_empty();
         self.plain_cause(binding, inputs).or_else(|| is_due().then_some(Trigger::Failback))
@@ -100,7 +101,7 @@ impl Planner {
         }
     }
 
-    /// Schedules the binding again if something calls for it. `None` if it is not this scheduler's.
+    /// Schedules the binding if it needs that. Returns `None` if it belongs to another scheduler.
     pub fn schedule(&self, binding: &mut ResourceBinding, inputs: &ScheduleInputs<'_>) -> Option<ScheduleResult> {
         if !is_handled(binding, &self.scheduler_name) {
             leave_departing(binding, inputs.fleet);
@@ -117,12 +118,15 @@ impl Planner {
             Some((_, Err(failure))) => Err(self.refuse(binding, failure, inputs.fleet)),
         };
         self.note_for_failback(binding, &before, has_returned, inputs);
-        let at = match is_news {
+        let time = match is_news {
             Ok(is_news) => last.filter(|_| !is_news),
             Err(refusal) => return Some(refusal),
         };
         let now = || whole_seconds(inputs.now).max(binding.spec.reschedule_triggered_at.unwrap_or(Timestamp::MIN));
-        Some(ScheduleResult::Scheduled { affinity: affinity_in_use(binding).to_owned(), at: at.unwrap_or_else(now) })
+        Some(ScheduleResult::Scheduled {
+            affinity: affinity_in_use(binding).to_owned(),
+            time: time.unwrap_or_else(now),
+        })
     }
 
     fn refuse(&self, binding: &mut ResourceBinding, failure: Failure, fleet: &Fleet) -> ScheduleResult {
@@ -151,7 +155,7 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, flee
     let has_shares = spec.replicas > 0 && spec.is_divided();
     let nearby = has_shares.then(|| fleet.within_reach(spec)).flatten();
     let candidates = has_shares.then(|| nearby.as_ref().unwrap_or(fleet).clusters()).into_iter().flatten();
-    // One that has its share was not passed over. After a restore, its first report must move no replica.
+    // A cluster that already has its share was not passed over. After a restore, its first report must move no replica.
     let lacking = candidates.filter(|cluster| spec.clusters.iter().all(|it| it.name != cluster.metadata.name()));
     let lacking = lacking.filter(|cluster| !serves(cluster, spec) && may_matter(spec, cluster));
     let lacking = lacking.map(|cluster| cluster.metadata.name()).collect::<Vec<_>>().join(",");
@@ -179,7 +183,7 @@ fn keep_lasting(binding: &mut ResourceBinding, fleet: &Fleet) {
     leave_departing(binding, fleet);
 }
 
-/// For a binding that may not grow: its clusters stay, and follow the count only downwards.
+/// Keeps the clusters of a binding that may not grow. Their shares follow the replica count only downwards.
 pub(crate) fn only_shrink(binding: &mut ResourceBinding, fleet: &Fleet) {
     keep_lasting(binding, fleet);
     let before = binding.spec.clusters.clone();

@@ -1,4 +1,4 @@
-//! The way back: a binding's status, from its Works.
+//! Computes a binding's status from its Works.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,17 +12,17 @@ use jiff::Timestamp;
 
 use crate::{ScheduleResult, targets};
 
-/// What the last pass over a binding found, which only its status can record.
+/// What the last reconcile of a binding found, for the binding's status to report.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReconcileOutcome {
-    /// `None` where this scheduler has no say.
-    pub verdict: Option<ScheduleResult>,
+    /// `None` if the binding belongs to another scheduler.
+    pub schedule_result: Option<ScheduleResult>,
     /// By cluster: why its Work could not be written.
     pub failures: BTreeMap<String, String>,
     /// Why the template could not be interpreted, so that the binding or a Work is as it was.
     pub fault: Option<String>,
     pub held: Vec<HeldCopy>,
-    /// One of those has been held for too long.
+    /// One of the `held` copies has been held for too long.
     pub has_stalled: bool,
 }
 
@@ -36,7 +36,7 @@ impl ReconcileOutcome {
 
 pub struct AggregatedStatus {
     status: BindingStatus,
-    /// For the template's status: also has an empty report for each target that has no Work.
+    /// The reports from which the template's status is aggregated. A target that has no Work gets an empty report.
     pub reports: Vec<AggregatedStatusItem>,
     /// A Ready cluster has yet to report on its present Work, so the status is about to change.
     pub awaits_report: bool,
@@ -44,7 +44,8 @@ pub struct AggregatedStatus {
 }
 
 impl AggregatedStatus {
-    /// Gives the status, with the first failure of a script or webhook: the findings', a Work's, or this one.
+    /// Returns the status. It reports the first failure of a script or a webhook: that of the reconcile, that of a
+    /// Work, or the one that is passed in.
     pub fn finish(mut self, aggregation_fault: Option<String>, now: Timestamp) -> BindingStatus {
         match self.fault.or(aggregation_fault) {
             Some(fault) => {
@@ -59,7 +60,7 @@ impl AggregatedStatus {
 pub fn binding_status(
     binding: &ResourceBinding,
     works: &[Arc<Work>],
-    findings: &ReconcileOutcome,
+    outcome: &ReconcileOutcome,
     is_ready: impl Fn(&str) -> bool,
     now: Timestamp,
 ) -> AggregatedStatus {
@@ -74,7 +75,7 @@ pub fn binding_status(
     for (name, work) in by_cluster {
         let mut report = work.map(|work| report_of(work, is_ready(name))).unwrap_or_default();
         name.clone_into(&mut report.cluster_name);
-        let failure = findings.failures.get(name);
+        let failure = outcome.failures.get(name);
         if let Some(failure) = failure {
             (report.applied, report.applied_message) = (false, failure.clone());
         }
@@ -86,8 +87,8 @@ pub fn binding_status(
     }
 
     status.conditions.unset(READABLE);
-    status.held_copies.clone_from(&findings.held);
-    match findings.stall() {
+    status.held_copies.clone_from(&outcome.held);
+    match outcome.stall() {
         Some(message) => status.conditions.set(Condition::new(MOVE_STALLED, true, "HeldTooLong", message, now)),
         None => status.conditions.unset(MOVE_STALLED),
     }
@@ -99,8 +100,8 @@ pub fn binding_status(
             status.conditions.set(Condition::new(convoy_api::DRIFTED, true, "ChangedInMember", message, now));
         }
     }
-    if let Some(verdict) = &findings.verdict {
-        record_verdict(&mut status, verdict, binding, now);
+    if let Some(schedule_result) = &outcome.schedule_result {
+        record_schedule_result(&mut status, schedule_result, binding, now);
     }
     if !reports.is_empty() && reports.iter().all(|report| report.applied) {
         let message = "All works have been successfully applied";
@@ -111,16 +112,21 @@ pub fn binding_status(
     }
     let in_works =
         || works.iter().find_map(|work| Some(work.status.as_ref()?.conditions.find(INTERPRETED)?.message.clone()));
-    AggregatedStatus { status, reports, awaits_report, fault: findings.fault.clone().or_else(in_works) }
+    AggregatedStatus { status, reports, awaits_report, fault: outcome.fault.clone().or_else(in_works) }
 }
 
-fn record_verdict(status: &mut BindingStatus, verdict: &ScheduleResult, binding: &ResourceBinding, now: Timestamp) {
-    match verdict {
-        ScheduleResult::Scheduled { affinity, at } => {
+fn record_schedule_result(
+    status: &mut BindingStatus,
+    schedule_result: &ScheduleResult,
+    binding: &ResourceBinding,
+    now: Timestamp,
+) {
+    match schedule_result {
+        ScheduleResult::Scheduled { affinity, time } => {
             status.conditions.set(Condition::new(SCHEDULED, true, Scheduled::REASON, Scheduled::MESSAGE, now));
             status.scheduler_observing_affinity_name.clone_from(affinity);
             status.scheduler_observed_generation = binding.metadata.generation();
-            status.last_scheduled_time = Some(*at);
+            status.last_scheduled_time = Some(*time);
         }
         ScheduleResult::Unschedulable { reason, message } => {
             status.conditions.set(Condition::new(SCHEDULED, false, reason, message, now));

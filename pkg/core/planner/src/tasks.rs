@@ -18,22 +18,22 @@ pub enum EvictionOutcome {
 }
 
 impl Planner {
-    pub fn close_evictions(&self, binding: &mut ResourceBinding, at: &ObservedState<'_>) -> Vec<EvictionOutcome> {
+    pub fn close_evictions(&self, binding: &mut ResourceBinding, observed: &ObservedState<'_>) -> Vec<EvictionOutcome> {
         let mut closed = Vec::new();
         for task in &mut binding.spec.graceful_eviction_tasks {
-            task.creation_timestamp.get_or_insert(whole_seconds_up(at.now));
+            task.creation_timestamp.get_or_insert(whole_seconds_up(observed.now));
         }
-        // Calling one off changes what the others are measured against.
+        // Calling one eviction off changes the shares that the others are measured against.
         for task in binding.spec.graceful_eviction_tasks.clone() {
             let (before, name) = (binding.clone(), task.from_cluster);
-            let situation = self.removal_inputs(&before, at, &BTreeSet::new());
-            let Some(site) = situation.sites.iter().find(|site| site.cluster == name) else { continue };
-            closed.push(match fate(&situation, site, self.gates.is_on(Gate::SafeRemoval)) {
+            let removal = self.removal_inputs(&before, observed, &BTreeSet::new());
+            let Some(member) = removal.members.iter().find(|member| member.cluster == name) else { continue };
+            closed.push(match fate(&removal, member, self.gates.is_on(Gate::SafeRemoval)) {
                 Fate::GoesOn => continue,
                 Fate::Ended => EvictionOutcome::Ended(name.clone()),
                 Fate::CalledOff(shares) => {
                     set_shares(&mut binding.spec, &shares);
-                    schedule_from_term_of(binding, &name, at);
+                    schedule_from_term_of(binding, &name, observed);
                     EvictionOutcome::CalledOff(name.clone())
                 }
             });
@@ -42,12 +42,19 @@ impl Planner {
         closed
     }
 
-    /// The times to come at which a task may act differently, with no other change.
-    pub fn task_deadlines(&self, binding: &ResourceBinding, at: &ObservedState<'_>) -> Vec<Timestamp> {
+    /// Returns the future times at which an eviction task must be looked at again, even if nothing changes.
+    pub fn task_deadlines(&self, binding: &ResourceBinding, observed: &ObservedState<'_>) -> Vec<Timestamp> {
         let of_task = |task: &convoy_api::GracefulEvictionTask| {
-            [self.evictions.end_of_grace(task), at.fleet.get(&task.from_cluster).and_then(|it| settles_at(it))]
+            [self.evictions.end_of_grace(task), observed.fleet.get(&task.from_cluster).and_then(|it| settles_at(it))]
         };
-        binding.spec.graceful_eviction_tasks.iter().flat_map(of_task).flatten().filter(|time| *time > at.now).collect()
+        binding
+            .spec
+            .graceful_eviction_tasks
+            .iter()
+            .flat_map(of_task)
+            .flatten()
+            .filter(|time| *time > observed.now)
+            .collect()
     }
 }
 
@@ -61,10 +68,11 @@ fn set_shares(spec: &mut BindingSpec, shares: &[(&str, i32)]) {
 }
 
 /// The policy may have changed since the eviction, and the eviction may have moved on to a later affinity term.
-fn schedule_from_term_of(binding: &mut ResourceBinding, cluster: &str, at: &ObservedState<'_>) {
+fn schedule_from_term_of(binding: &mut ResourceBinding, cluster: &str, observed: &ObservedState<'_>) {
     binding.metadata.set_annotation(keys::APPLIED_PLACEMENT, None);
     let mut terms = binding.spec.placement.iter().flat_map(|placement| &placement.cluster_affinities);
-    let term = terms.find(|term| at.fleet.get(cluster).is_some_and(|found| matches_cluster(&term.affinity, found)));
+    let term =
+        terms.find(|term| observed.fleet.get(cluster).is_some_and(|found| matches_cluster(&term.affinity, found)));
     if let Some(term) = term {
         binding.metadata.set_annotation(keys::AFFINITY_IN_USE, Some(&term.affinity_name));
     }

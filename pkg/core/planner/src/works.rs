@@ -1,4 +1,4 @@
-//! Step five: which Works to write, and which to remove.
+//! Decides which Works to write, and which to remove.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use convoy_work::render::belongs_to_binding;
 use crate::draft::{Draft, Mode};
 use crate::{ObservedState, PinnedRevisions, Planner, with_removal_cause};
 
-/// What the Works of one template depend on, besides its whereabouts.
+/// What the Works of one template depend on, besides its [`ObservedState`].
 pub struct WorkInputs<'a> {
     pub binding: Option<&'a ResourceBinding>,
     pub overrides: &'a [Arc<OverridePolicy>],
@@ -21,22 +21,23 @@ pub struct WorkInputs<'a> {
     pub needed_in: &'a BTreeSet<String>,
     /// The template is a Namespace that goes to every member.
     pub goes_everywhere: bool,
-    /// Its policy waits for something, so no edit may reach a member.
+    /// The policy waits for something, or a quota is exceeded, so no edit may reach a member.
     pub is_blocked: bool,
     pub pins: &'a PinnedRevisions,
 }
 
 #[derive(Debug, Default)]
 pub struct WorkPlan {
-    /// One with no uid is new.
+    /// The Works to store. A Work with no uid is new.
     pub writes: Vec<Work>,
-    /// Each as it must be stored before it is deleted; see [`with_removal_cause`].
+    /// The Works to delete, each as it must be stored first; see [`with_removal_cause`].
     pub removals: Vec<Arc<Work>>,
     /// Deleted Works whose objects were kept and are wanted again. They go without touching the member.
     pub revivals: Vec<Arc<Work>>,
     /// By cluster: why its Work cannot be rendered, and stays as it is.
     pub failures: BTreeMap<String, String>,
-    /// One of those that is the interpreter's. An override fails until it is edited, but this may pass by itself.
+    /// One of the `failures` that came from the interpreter. It is retried, because it may pass by itself, whereas a
+    /// bad override fails until it is edited.
     pub fault: Option<String>,
     pub held: Vec<HeldCopy>,
     /// The writes allow further steps, with no news from any member.
@@ -62,8 +63,8 @@ pub fn accompanies(binding: &ResourceBinding, workload: &ResourceBinding) -> boo
         && Claim::on(&binding.metadata).is_some_and(|claim| Claim::on(&workload.metadata) == Some(claim))
 }
 
-/// What to remove when there is no template to follow: the Works in clusters that are leaving the federation, and,
-/// if the binding is going too, its own.
+/// Returns the Works to remove when there is no template to follow. These are the Works in clusters that are leaving
+/// the federation and, if the binding is being deleted, all of its Works.
 pub fn abandoned_works(works: &[Arc<Work>], fleet: &Fleet, binding_goes: bool) -> Vec<Arc<Work>> {
     let is_leaving = |work: &Work| fleet.get(work.cluster()).is_some_and(|cluster| cluster.is_leaving());
     let live = works.iter().filter(|work| !work.metadata.is_terminating());
@@ -73,33 +74,38 @@ pub fn abandoned_works(works: &[Arc<Work>], fleet: &Fleet, binding_goes: bool) -
 
 impl Planner {
     /// The next steps towards the binding's clusters.
-    pub fn works(&self, at: &ObservedState<'_>, around: &WorkInputs<'_>, new_id: impl Fn() -> String) -> WorkPlan {
-        Draft::new(self, at, around, Mode::NextStep, new_id).finish()
+    pub fn works(
+        &self,
+        observed: &ObservedState<'_>,
+        work_inputs: &WorkInputs<'_>,
+        new_id: impl Fn() -> String,
+    ) -> WorkPlan {
+        Draft::new(self, observed, work_inputs, Mode::NextStep, new_id).finish()
     }
 
     /// The Works as they will be once every move is over.
     pub fn final_works(
         &self,
-        at: &ObservedState<'_>,
-        around: &WorkInputs<'_>,
+        observed: &ObservedState<'_>,
+        work_inputs: &WorkInputs<'_>,
         new_id: impl Fn() -> String,
     ) -> WorkPlan {
-        Draft::new(self, at, around, Mode::Final, new_id).finish()
+        Draft::new(self, observed, work_inputs, Mode::Final, new_id).finish()
     }
 
     /// As [`targets`], but with the replicas that stay with their claims, or that have returned, where they run.
     pub(crate) fn present_targets<'a>(
         &self,
         binding: &'a ResourceBinding,
-        at: &ObservedState<'a>,
+        observed: &ObservedState<'a>,
     ) -> BTreeMap<&'a str, Option<i32>> {
         let mut wanted = targets(binding);
-        let is_held = self.gates.is_on(Gate::SafeRemoval) && at.copies().any(|work| work.hold_mark().is_some());
-        let pinned = if is_held { pin(&self.removal_inputs(binding, at, &BTreeSet::new())) } else { None };
-        for site in pinned.iter().flat_map(|pinned| &pinned.situation.sites) {
-            match site.share {
-                Some(share) => wanted.insert(site.cluster, binding.spec.is_counted().then_some(share)),
-                None => wanted.remove(site.cluster),
+        let is_held = self.gates.is_on(Gate::SafeRemoval) && observed.copies().any(|work| work.hold_mark().is_some());
+        let pinned = if is_held { pin(&self.removal_inputs(binding, observed, &BTreeSet::new())) } else { None };
+        for member in pinned.iter().flat_map(|pinned| &pinned.removal.members) {
+            match member.share {
+                Some(share) => wanted.insert(member.cluster, binding.spec.is_counted().then_some(share)),
+                None => wanted.remove(member.cluster),
             };
         }
         wanted

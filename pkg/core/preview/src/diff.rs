@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::Change;
 
-/// What the member gets, less Convoy's own marks.
+/// Returns the manifest that the member gets, without Convoy's own labels and annotations.
 pub(crate) fn manifest_of(work: &Work) -> Value {
     let mut manifest = work.spec.workload.manifests.first().and_then(|raw| raw.parse().ok()).unwrap_or_default();
     convoy_work::render::remove_bookkeeping(&mut manifest);
@@ -24,7 +24,7 @@ pub(crate) fn as_written(works: [Option<&Work>; 2]) -> [Option<Value>; 2] {
     })
 }
 
-/// The member's object before and after, if it is what the first Work made it.
+/// Returns the member's object before and after, assuming that it is exactly what the first Work made.
 pub(crate) fn in_member([before, after]: [Option<&Work>; 2], interpreter: &Interpreter) -> [Option<Value>; 2] {
     let live = before.and_then(|work| work.spec.workload.manifests.first()?.parse().ok());
     let written = after.and_then(|work| {

@@ -30,7 +30,7 @@ const LASTING: [&str; 10] = [
 #[derive(Clone, Debug, PartialEq)]
 pub enum Departure {
     Begin {
-        /// As it is to be stored, with the cluster taken out.
+        /// The binding as it is to be stored, with the cluster taken out.
         binding: Box<ResourceBinding>,
         /// Why the hub will hold the copy all the same, if it will.
         hold: Option<String>,
@@ -47,23 +47,23 @@ impl Departure {
     }
 }
 
-/// The world has the Works of that cluster. Workloads leave first, since the other objects of their namespace may
-/// serve them, and the cluster-scoped ones may serve any.
+/// The snapshot must have the Works of that cluster. Workloads leave first, because the other objects of their
+/// namespace may serve them, and cluster-scoped objects may serve any workload.
 pub fn departures(
     planner: &Planner,
-    world: &HubSnapshot,
+    snapshot: &HubSnapshot,
     cluster: &str,
     now: Timestamp,
 ) -> Vec<(TemplateId, Departure)> {
     let work_of =
-        |id: &TemplateId| world.works_of(id).iter().find(|work| work.cluster() == cluster && !work.holds_leftover());
-    let present = world
+        |id: &TemplateId| snapshot.works_of(id).iter().find(|work| work.cluster() == cluster && !work.holds_leftover());
+    let present = snapshot
         .bindings
         .iter()
         .filter(|(id, binding)| is_target(binding, cluster) || work_of(id).is_some() || may_return(binding, cluster));
     let (workloads, others): (Vec<_>, Vec<_>) = present.partition(|(_, binding)| binding.spec.is_workload());
-    let fleet: Fleet = world.clusters.values().cloned().collect();
-    let mut groups = Groups::of(&world.bindings);
+    let fleet: Fleet = snapshot.clusters.values().cloned().collect();
+    let mut groups = Groups::of(&snapshot.bindings);
     let mut examine = |id: &TemplateId, binding: &ResourceBinding| {
         if !is_target(binding, cluster) {
             return progress(binding, cluster);

@@ -1,4 +1,4 @@
-//! Indexes over a world, so that the work for one template does not grow with the number of others.
+//! Indexes over a snapshot, so that the work for one template does not grow with the number of others.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -104,7 +104,7 @@ impl Groups {
         }
     }
 
-    /// For a binding that has left its groups.
+    /// The binding must have left its groups first, or it would count as its own peer.
     pub fn peers_of(&self, binding: &ResourceBinding) -> PeerClusters<'_> {
         let names = groups_of(binding);
         PeerClusters([0, 1].map(|sort| {

@@ -112,25 +112,25 @@ impl Input {
         Ok(Self { objects, notes })
     }
 
-    /// Puts the objects in place of those of the same names. Gives the notes.
-    pub fn lay_over(mut self, world: &mut HubSnapshot) -> Result<BTreeSet<String>, InputError> {
+    /// Adds the objects to the snapshot, replacing those of the same names. Returns the notes for the user.
+    pub fn lay_over(mut self, snapshot: &mut HubSnapshot) -> Result<BTreeSet<String>, InputError> {
         // Bindings go first, as a template with no uid takes that of its binding, and ties depend on it.
         self.objects.sort_by_key(|entry| Role::of(&entry.id) != Role::Binding);
         for mut entry in self.objects {
             let (id, mut object) = (&entry.id, entry.object.take());
             match Role::of(id) {
                 Role::Binding => forget_decision(&mut object),
-                Role::Policy => keep_claims(&mut object, id, world),
+                Role::Policy => keep_claims(&mut object, id, snapshot),
                 Role::Template if object["metadata"]["uid"].is_null() => {
-                    let uid = world.bindings.get(id).map(|binding| binding.spec.resource.uid.as_str());
+                    let uid = snapshot.bindings.get(id).map(|binding| binding.spec.resource.uid.as_str());
                     object["metadata"]["uid"] = uid.filter(|uid| !uid.is_empty()).into();
                 }
                 _ => {}
             }
-            world.insert(object).map_err(|error| entry.error(error))?;
-            world.templates.entry(entry.id).and_modify(|stored| stored.is_asked_for = true);
+            snapshot.insert(object).map_err(|error| entry.error(error))?;
+            snapshot.templates.entry(entry.id).and_modify(|stored| stored.is_asked_for = true);
         }
-        self.notes.extend(assume_apis(world));
+        self.notes.extend(assume_apis(snapshot));
         Ok(self.notes)
     }
 }
@@ -159,28 +159,29 @@ fn forget_decision(binding: &mut Value) {
     }
 }
 
-/// An edited policy still holds what it held.
-fn keep_claims(policy: &mut Value, id: &TemplateId, world: &HubSnapshot) {
-    if let Some(stored) = world.policies.get(&(id.namespace.clone(), id.name.clone())) {
+/// An edited policy keeps its id, so that it still claims the templates that it claimed before.
+fn keep_claims(policy: &mut Value, id: &TemplateId, snapshot: &HubSnapshot) {
+    if let Some(stored) = snapshot.policies.get(&(id.namespace.clone(), id.name.clone())) {
         let claim = convoy_policy::Claim::by(stored);
         convoy_work::render::metadata_map(policy, "labels")
             .insert(keys::of_policy(&id.namespace).id.into(), claim.id.into());
     }
 }
 
-/// A Cluster that was written by hand serves every kind. One that a hub has probed has conditions, and is believed.
-fn assume_apis(world: &mut HubSnapshot) -> Option<String> {
+/// A Cluster that was written by hand is assumed to serve every kind. A Cluster that a hub has probed has conditions,
+/// and its list of kinds is used as it is.
+fn assume_apis(snapshot: &mut HubSnapshot) -> Option<String> {
     let enablement = |kind: &GroupVersionKind| ApiEnablement {
         group_version: kind.api_version.clone(),
         resources: vec![EnabledResource { name: String::new(), kind: kind.kind.clone() }],
     };
     let mut assumed = Vec::new();
-    for (name, cluster) in &mut world.clusters {
+    for (name, cluster) in &mut snapshot.clusters {
         let is_unprobed =
             |status: &convoy_api::ClusterStatus| status.api_enablements.is_empty() && status.conditions.is_empty();
         if cluster.metadata.uid().is_empty() && cluster.status.as_ref().is_none_or(is_unprobed) {
             let status = Arc::make_mut(cluster).status.get_or_insert_default();
-            status.api_enablements = world.served.iter().map(enablement).collect();
+            status.api_enablements = snapshot.served.iter().map(enablement).collect();
             assumed.push(name.as_str());
         }
     }

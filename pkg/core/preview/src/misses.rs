@@ -9,7 +9,7 @@ use crate::snapshot::is_namespace;
 
 pub(crate) const UNSELECTED: &str = "no policy selects it";
 
-/// Enough to hold the one that was meant, and few enough to read.
+/// Enough policies to include the one that the user meant, and few enough to read.
 const MOST_SHOWN: usize = 5;
 
 /// Why no policy can select the template, if none can.
@@ -27,7 +27,7 @@ pub(crate) fn skipped(planner: &Planner, template: &Template) -> Option<String> 
 }
 
 /// The policies that came close, nearest first, each with what keeps it from selecting the template.
-pub(crate) fn near_misses(world: &HubSnapshot, template: &Template) -> Vec<String> {
+pub(crate) fn near_misses(snapshot: &HubSnapshot, template: &Template) -> Vec<String> {
     let nearest = |policy: &PropagationPolicy| {
         let selectors = policy.spec.resource_selectors.iter().enumerate();
         let misses = selectors.filter_map(|(index, selector)| Some((index, faults(policy, selector, template)?)));
@@ -41,7 +41,7 @@ pub(crate) fn near_misses(world: &HubSnapshot, template: &Template) -> Vec<Strin
             format!("{}: resourceSelectors[{index}] {}", Claim::by(policy), faults.join(", and ")),
         ))
     };
-    let mut misses: Vec<_> = world.policies().filter_map(|policy| nearest(policy)).collect();
+    let mut misses: Vec<_> = snapshot.policies().filter_map(|policy| nearest(policy)).collect();
     misses.sort();
     misses.into_iter().take(MOST_SHOWN).map(|(_, line)| line).collect()
 }

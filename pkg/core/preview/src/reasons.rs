@@ -10,14 +10,14 @@ use serde::Serialize;
 #[serde(rename_all = "camelCase")]
 pub struct ClusterReason {
     pub cluster: String,
-    /// Its share. Absent if it is not in the result.
+    /// The cluster's share. It is absent if the cluster was not chosen.
     pub replicas: Option<i32>,
     /// The room for more replicas, by the general estimate.
     pub free: Option<i32>,
     pub limited_by: Option<String>,
     /// The filter that refused it.
     pub refused: Option<String>,
-    /// All of that as a sentence.
+    /// The fields above, as a sentence.
     pub message: String,
 }
 

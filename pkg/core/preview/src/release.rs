@@ -54,7 +54,7 @@ impl Release {
         Self { copies: copies.collect(), stops_all_that_serves }
     }
 
-    /// For the binding.
+    /// The annotations to put on the binding.
     pub fn annotations(&self) -> BTreeMap<&'static str, Timestamp> {
         let held = || self.copies.iter().map(|copy| &copy.held);
         let released = held().map(|held| held.since).max().map(|time| (keys::RELEASED_UP_TO, time));

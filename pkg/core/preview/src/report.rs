@@ -17,7 +17,7 @@ pub struct Preview {
     /// What was left out.
     #[serde(skip)]
     pub notes: Vec<String>,
-    /// What the workloads need or needed, whether or not the world has it.
+    /// The objects that the workloads depend on, before or after the change, whether or not the snapshot has them.
     #[serde(skip)]
     pub dependencies: Vec<DependentObjectReference>,
 }
@@ -45,7 +45,7 @@ pub struct Workload {
     /// The clusters that it had, with their replicas if it counts any.
     #[serde(skip)]
     pub previous: BTreeMap<String, Option<i32>>,
-    /// Nothing sends it anywhere, which is its error.
+    /// No policy selects the object and no workload needs it. `error` says so too.
     #[serde(skip)]
     pub is_unselected: bool,
 }

@@ -48,7 +48,7 @@ pub struct Unreadable {
 pub(crate) struct Stored {
     pub template: Template,
     pub content_hash: String,
-    /// It is reported even if nothing sends it anywhere.
+    /// The user named the template, so it is reported even if nothing sends it anywhere.
     pub is_asked_for: bool,
 }
 
@@ -72,11 +72,11 @@ pub struct HubSnapshot {
 
 impl HubSnapshot {
     pub fn of(bindings: impl IntoIterator<Item = Arc<ResourceBinding>>, rollouts: Vec<Arc<StagedRollout>>) -> Self {
-        let mut world = Self { rollouts, ..Self::default() };
+        let mut snapshot = Self { rollouts, ..Self::default() };
         for binding in bindings {
-            world.insert_binding(binding);
+            snapshot.insert_binding(binding);
         }
-        world
+        snapshot
     }
 
     fn insert_binding(&mut self, binding: Arc<ResourceBinding>) {
@@ -138,7 +138,7 @@ impl HubSnapshot {
         Ok(())
     }
 
-    /// Makes the planner read kinds as this world's customizations and CRDs say.
+    /// Makes the planner read kinds as this snapshot's customizations and CRDs say.
     pub fn configure_interpreter(&self, planner: &Planner) {
         planner.interpreter.configure(Configuration {
             customizations: self.lessons.values().flat_map(|lesson| lesson.customizations.clone()).collect(),

@@ -28,8 +28,8 @@ pub struct RolloutTarget<'a> {
 pub struct RolloutInputs<'a> {
     pub policy: &'a RolloutPolicySpec,
     pub spec: &'a RolloutSpec,
-    pub places: &'a [RolloutTarget<'a>],
-    pub look_at: &'a dyn Fn(&ClusterProgress) -> ClusterObservation,
+    pub targets: &'a [RolloutTarget<'a>],
+    pub observe: &'a dyn Fn(&ClusterProgress) -> ClusterObservation,
     /// For a stage that has none of the object's clusters, returns why it should have had some, or `None` if the stage
     /// is expected to be empty.
     pub absence_from: &'a dyn Fn(&RolloutStage) -> Option<String>,
@@ -93,7 +93,7 @@ fn regroup(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Vec<Rollou
     let rest = rules.iter().position(|rule| rule.target_cluster.is_none()).unwrap_or(rules.len());
     let mut known: BTreeMap<_, _> = status.clusters().map(|it| (it.name.as_str(), it.clone())).collect();
     let mut groups = vec![Vec::new(); rules.len() + 1];
-    for RolloutTarget { cluster, stays, has_copy } in inputs.places {
+    for RolloutTarget { cluster, stays, has_copy } in inputs.targets {
         let name = cluster.metadata.name();
         let new = || ClusterProgress { name: name.to_owned(), revision: status.good_revision, ..Default::default() };
         let mut progress = known.remove(name).unwrap_or_else(new);
@@ -140,7 +140,7 @@ fn fail(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>, why: &str) {
 fn follow_rollback(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) {
     let clusters = status.stages.iter_mut().flat_map(|stage| &mut stage.clusters);
     for cluster in clusters.filter(|cluster| is_counted(cluster) && cluster.state != ClusterState::Pending) {
-        observe(cluster, &(inputs.look_at)(cluster), None, inputs.now);
+        observe(cluster, &(inputs.observe)(cluster), None, inputs.now);
     }
     let is_back = |it: &ClusterProgress| {
         matches!(it.state, ClusterState::Pending | ClusterState::Healthy | ClusterState::Leaving)

@@ -42,7 +42,7 @@ pub enum RolloutActionError {
 }
 
 /// Returns the spec that requests the action, and a sentence for the user that describes the request.
-pub fn wished(
+pub fn spec_requesting(
     spec: &RolloutSpec,
     status: &RolloutStatus,
     action: &RolloutAction,

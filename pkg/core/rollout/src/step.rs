@@ -50,7 +50,7 @@ impl Step<'_> {
         let revision = self.revision;
         let name = &stage.name;
         let mut clusters: Vec<_> =
-            stage.clusters.iter_mut().filter(|it| is_counted(it)).map(|it| ((inputs.look_at)(it), it)).collect();
+            stage.clusters.iter_mut().filter(|it| is_counted(it)).map(|it| ((inputs.observe)(it), it)).collect();
         let deadline = (!inputs.spec.paused).then_some(inputs.policy.progress_deadline_seconds);
         for (seen, cluster) in &mut clusters {
             match seen {

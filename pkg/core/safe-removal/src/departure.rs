@@ -1,4 +1,5 @@
-//! What a cluster would take with it if it left the federation now. The hub and `convoyctl unjoin` ask the same.
+//! Finds the workloads and data that would be lost if a cluster left the federation now. The hub and `convoyctl unjoin`
+//! both use this check.
 
 use convoy_api::{BindingSpec, BoundClaims, Health, Metadata, Work, keys};
 use convoy_storage::ClaimSources;

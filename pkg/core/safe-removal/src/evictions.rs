@@ -10,45 +10,46 @@ pub enum Fate<'a> {
     CalledOff(Vec<(&'a str, i32)>),
 }
 
-/// `is_guarded` is gate `SafeRemoval`. With it, an eviction lasts for as long as the copy that it is to remove.
-pub fn fate<'a>(situation: &RemovalInputs<'a>, site: &MemberState<'a>, is_guarded: bool) -> Fate<'a> {
-    let Some(eviction) = site.eviction else { return Fate::Ended };
-    let all_run = situation.targets().all(|target| target.is_complete(target.report()));
+/// `is_guarded` is the gate `SafeRemoval`. With it, an eviction lasts until the copy that it is to remove is gone.
+pub fn fate<'a>(removal: &RemovalInputs<'a>, member: &MemberState<'a>, is_guarded: bool) -> Fate<'a> {
+    let Some(eviction) = member.eviction else { return Fate::Ended };
+    let all_run = removal.targets().all(|target| target.is_complete(target.report()));
     let is_due = |is_replaced: bool| {
-        site.is_released || eviction.purge != Purge::Never && (eviction.has_timed_out || is_replaced)
+        member.is_released || eviction.purge != Purge::Never && (eviction.has_timed_out || is_replaced)
     };
-    let is_over = match site.deployed {
-        _ if !is_guarded => is_due(all_run && (!situation.is_short() || situation.targets().next().is_none())),
-        Some(copy) if !copy.is_going && copy.replicas > 0 && site.share.is_none() => {
-            let may_return = eviction.cause_has_cleared && !site.is_released;
+    let is_over = match member.deployed {
+        _ if !is_guarded => is_due(all_run && (!removal.is_short() || removal.targets().next().is_none())),
+        Some(copy) if !copy.is_going && copy.replicas > 0 && member.share.is_none() => {
+            let may_return = eviction.cause_has_cleared && !member.is_released;
             return may_return
-                .then(|| call_off(situation, site, eviction))
+                .then(|| call_off(removal, member, eviction))
                 .flatten()
                 .map_or(Fate::GoesOn, Fate::CalledOff);
         }
-        Some(copy) if copy.is_going && situation.order == Order::StopFirst => site.is_vouched_for,
-        _ => is_due(all_run && !situation.is_short()) || eviction.cause_has_cleared && situation.is_short(),
+        Some(copy) if copy.is_going && removal.order == Order::StopFirst => member.is_vouched_for,
+        _ => is_due(all_run && !removal.is_short()) || eviction.cause_has_cleared && removal.is_short(),
     };
     if is_over { Fate::Ended } else { Fate::GoesOn }
 }
 
-/// `None` if something has replaced the copy. Nothing has while the scheduler finds no placement without it.
+/// Returns `None` if another cluster has replaced the copy. No cluster has while the scheduler finds no placement
+/// without this one.
 fn call_off<'a>(
-    situation: &RemovalInputs<'a>,
-    site: &MemberState<'a>,
+    removal: &RemovalInputs<'a>,
+    member: &MemberState<'a>,
     eviction: Eviction,
 ) -> Option<Vec<(&'a str, i32)>> {
-    if !situation.is_divided() {
-        let newcomers = || situation.targets().filter(|target| target.is_newcomer);
+    if !removal.is_divided() {
+        let newcomers = || removal.targets().filter(|target| target.is_newcomer);
         let idle = newcomers().find(|target| !target.is_complete(target.report()));
-        let is_replaced = idle.is_none() && newcomers().next().is_some() && !situation.is_stranded;
-        let shares = [(site.cluster, situation.replicas)].into_iter().chain(idle.map(|target| (target.cluster, 0)));
+        let is_replaced = idle.is_none() && newcomers().next().is_some() && !removal.is_stranded;
+        let shares = [(member.cluster, removal.replicas)].into_iter().chain(idle.map(|target| (target.cluster, 0)));
         return (!is_replaced).then(|| shares.collect());
     }
-    let returned = eviction.replicas.max(1).min(site.replicas()).min(situation.replicas);
-    let mut shares = vec![(site.cluster, returned)];
-    let mut excess = situation.placed() + i64::from(returned) - i64::from(situation.replicas);
-    let mut targets: Vec<_> = situation.targets().collect();
+    let returned = eviction.replicas.max(1).min(member.replicas()).min(removal.replicas);
+    let mut shares = vec![(member.cluster, returned)];
+    let mut excess = removal.placed() + i64::from(returned) - i64::from(removal.replicas);
+    let mut targets: Vec<_> = removal.targets().collect();
     targets.sort_by_key(|target| !target.is_newcomer);
     for target in targets {
         let share = target.share.unwrap_or(0);
@@ -57,5 +58,5 @@ fn call_off<'a>(
         shares.extend((taken > 0).then_some((target.cluster, share - taken)));
         excess -= i64::from(taken);
     }
-    (returned > 0 && (excess <= 0 || situation.is_stranded)).then_some(shares)
+    (returned > 0 && (excess <= 0 || removal.is_stranded)).then_some(shares)
 }

@@ -10,14 +10,14 @@ use crate::{Action, Step, Wait};
 #[derive(Clone)]
 pub struct RemovalInputs<'a> {
     /// Every cluster that is a target, has a Work or is being evicted from.
-    pub sites: Vec<MemberState<'a>>,
+    pub members: Vec<MemberState<'a>>,
     pub sharing: Sharing,
     /// The template's replicas. No cluster ever keeps more.
     pub replicas: i32,
     pub order: Order,
     /// The scheduler has found no placement for what an eviction left.
     pub is_stranded: bool,
-    /// A stop-first move has failed, so each site's `fallback` stands in for its share.
+    /// A stop-first move has failed, so each member's `fallback` is used in place of its share.
     pub has_returned: bool,
     pub now: Timestamp,
 }
@@ -27,14 +27,14 @@ pub enum Sharing {
     Divided,
     /// Each cluster has a full copy.
     Whole,
-    /// It has no placement of its own, and goes where others need it.
+    /// The object has no placement of its own, and goes wherever workloads need it.
     Follows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     StartFirst,
-    /// It must not run twice.
+    /// The old copy stops before the new one starts, because the workload must not run twice.
     StopFirst,
 }
 
@@ -61,9 +61,9 @@ pub struct MemberState<'a> {
     pub anchor: Option<Anchor>,
     /// The share that it had before a stop-first move.
     pub fallback: Option<i32>,
-    /// Whether it would accept its share.
+    /// Whether the member would accept its share, according to a dry run.
     pub acceptance: Acceptance,
-    /// It was not a target when the last eviction began.
+    /// The member was not a target when the last eviction began.
     pub is_newcomer: bool,
 }
 
@@ -98,7 +98,7 @@ pub struct Deployed {
 /// Counts are `None` where the kind's status does not give them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Report {
-    /// It was read from the member after the move began.
+    /// The report was read from the member after the move began.
     pub is_fresh: bool,
     pub is_healthy: bool,
     /// The replicas that serve, at any revision.
@@ -146,7 +146,7 @@ impl MemberState<'_> {
         self.report().filter(|report| report.is_fresh)
     }
 
-    /// Whether it runs its whole share, by this report.
+    /// Whether the member runs its whole share, according to this report.
     pub fn is_complete(&self, report: Option<&Report>) -> bool {
         report.is_some_and(|report| report.is_healthy && report.proven >= self.share.unwrap_or(0))
     }
@@ -160,7 +160,7 @@ impl MemberState<'_> {
         self.eviction.is_some_and(|eviction| eviction.purge == Purge::Directly)
     }
 
-    /// Why nothing may be taken from it, however well the replacement runs.
+    /// Returns why no replica may be taken from the member, however well the replacement runs.
     pub(crate) fn protection(&self) -> Option<Wait> {
         let is_suppressed = self.eviction.is_some_and(|eviction| eviction.purge == Purge::Never) && !self.is_released;
         let causes = [
@@ -178,11 +178,11 @@ impl<'a> RemovalInputs<'a> {
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = &MemberState<'a>> {
-        self.sites.iter().filter(|site| site.share.is_some())
+        self.members.iter().filter(|member| member.share.is_some())
     }
 
     pub(crate) fn placed(&self) -> i64 {
-        self.sites.iter().filter_map(|site| site.share).map(i64::from).sum()
+        self.members.iter().filter_map(|member| member.share).map(i64::from).sum()
     }
 
     /// Whether some of the workload has no cluster to go to.
@@ -191,24 +191,26 @@ impl<'a> RemovalInputs<'a> {
     }
 
     pub(crate) fn has_other_copy(&self) -> bool {
-        self.targets().any(|site| site.report().is_some())
+        self.targets().any(|member| member.report().is_some())
     }
 
-    /// Whether it runs what another cluster is to run instead. A full copy that scales down has nothing to hand over.
-    pub fn has_surplus(&self, site: &MemberState<'_>) -> bool {
-        (self.is_divided() || site.share.is_none()) && site.replicas() > site.share.unwrap_or(0)
+    /// Whether the member runs replicas that another cluster is to run instead. A duplicated workload that scales down
+    /// hands nothing over.
+    pub fn has_surplus(&self, member: &MemberState<'_>) -> bool {
+        (self.is_divided() || member.share.is_none()) && member.replicas() > member.share.unwrap_or(0)
     }
 
-    /// Whether it is to start what another cluster may run. A full copy that scales up takes nothing over.
-    pub fn grows(&self, site: &MemberState<'_>) -> bool {
-        site.share.is_some_and(|share| share > site.replicas()) && (self.is_divided() || site.replicas() == 0)
+    /// Whether the member is to start replicas that another cluster may still run. A duplicated workload that scales up
+    /// takes nothing over.
+    pub fn grows(&self, member: &MemberState<'_>) -> bool {
+        member.share.is_some_and(|share| share > member.replicas()) && (self.is_divided() || member.replicas() == 0)
     }
 
-    pub(crate) fn mark_for(&self, site: &MemberState<'_>) -> HoldMark {
-        site.mark().unwrap_or(HoldMark::new(self.now))
+    pub(crate) fn mark_for(&self, member: &MemberState<'_>) -> HoldMark {
+        member.mark().unwrap_or(HoldMark::new(self.now))
     }
 
-    pub(crate) fn held(&self, site: &MemberState<'_>, action: Action, wait: Wait) -> Step {
-        Step { mark: Some(self.mark_for(site)), wait: Some(wait), ..action.into() }
+    pub(crate) fn held(&self, member: &MemberState<'_>, action: Action, wait: Wait) -> Step {
+        Step { mark: Some(self.mark_for(member)), wait: Some(wait), ..action.into() }
     }
 }

@@ -12,7 +12,7 @@ pub struct Decision {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub action: Action,
-    /// What the Work is to remember. A new mark allows further steps as soon as it is stored.
+    /// The hold mark to store on the Work. A new mark allows further steps as soon as it is stored.
     pub mark: Option<HoldMark>,
     pub wait: Option<Wait>,
     /// The share to ask the member about, with a dry run.
@@ -33,28 +33,28 @@ pub enum Action {
 /// Why a cluster runs more than its share.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// For these clusters to report their shares as running.
+    /// The copy waits for these clusters to report that their shares are running.
     Replacement(Vec<String>),
     NoDestination,
-    /// It stops first, and these clusters could not start it.
+    /// The workload stops first, and these clusters could not start it.
     DestinationUnfit(Vec<String>),
     Label,
     Suppressed,
-    /// It stops first, and its cluster cannot be told to.
+    /// The workload stops first, and its cluster cannot be reached to stop it.
     Unreachable,
-    /// Others wait for its pods to end.
+    /// The copy is stopping, and other clusters wait for its pods to end.
     Stopping,
-    /// It stops first, and these clusters have yet to answer a dry run.
+    /// The workload stops first, and these clusters have yet to answer a dry run.
     DryRun(Vec<String>),
-    /// It stops first, and this cluster has refused a dry run with this message.
+    /// The workload stops first, and this cluster has refused a dry run with this message.
     Refused(String, String),
     BoundClaims(BoundClaims),
-    /// For the member to say whether any of its claims is bound.
+    /// The copy waits for its member to report whether any of its claims is bound.
     ClaimsUnconfirmed,
     UnguardedAgent,
-    /// It moved to these clusters, did not become healthy there, and has returned.
+    /// The workload moved to these clusters, did not become healthy there, and has returned.
     Returned(Vec<String>),
-    /// It is missing from its cluster, and may be running in one of these, which cannot be asked.
+    /// The workload is missing from its cluster, and may be running in one of these clusters, which cannot be asked.
     MayRunElsewhere(Vec<String>),
 }
 

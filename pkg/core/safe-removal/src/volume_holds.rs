@@ -7,22 +7,22 @@
 use crate::{MemberState, Purge, RemovalInputs, Sharing, Wait};
 
 pub struct Pinned<'a> {
-    /// With the shares that the clusters are to run for now.
-    pub situation: RemovalInputs<'a>,
-    /// For each site: why it runs more than the binding gives it.
+    /// The inputs, with the shares that the clusters are to run for now.
+    pub removal: RemovalInputs<'a>,
+    /// For each member, why it runs more than the binding gives it.
     pub waits: Vec<Option<Wait>>,
 }
 
-/// `None` if the binding's shares stand.
-pub fn pin<'a>(situation: &RemovalInputs<'a>) -> Option<Pinned<'a>> {
-    let may_pin = situation.has_returned || situation.sites.iter().any(|site| site.anchor.is_some());
-    if !may_pin || situation.replicas == 0 || situation.sharing == Sharing::Follows {
+/// Returns `None` if no replica is pinned, so that the binding's shares apply.
+pub fn pin<'a>(removal: &RemovalInputs<'a>) -> Option<Pinned<'a>> {
+    let may_pin = removal.has_returned || removal.members.iter().any(|member| member.anchor.is_some());
+    if !may_pin || removal.replicas == 0 || removal.sharing == Sharing::Follows {
         return None;
     }
-    let mut pinned = Pinned { situation: situation.clone(), waits: vec![None; situation.sites.len()] };
-    if situation.has_returned {
+    let mut pinned = Pinned { removal: removal.clone(), waits: vec![None; removal.members.len()] };
+    if removal.has_returned {
         pinned.fall_back();
-    } else if situation.is_divided() {
+    } else if removal.is_divided() {
         pinned.keep_replicas(false);
         // A workload that is scaled up from zero goes back to its claims too.
         pinned.keep_replicas(true);
@@ -33,40 +33,44 @@ pub fn pin<'a>(situation: &RemovalInputs<'a>) -> Option<Pinned<'a>> {
 }
 
 /// How many replicas have claims in the cluster. A claim that is not from a template serves any number.
-fn with_claims(site: &MemberState<'_>) -> i32 {
-    site.anchor.as_ref().map_or(0, |anchor| anchor.claims.replicas.unwrap_or(i32::MAX))
+fn with_claims(member: &MemberState<'_>) -> i32 {
+    member.anchor.as_ref().map_or(0, |anchor| anchor.claims.replicas.unwrap_or(i32::MAX))
 }
 
-/// Why the site's replicas may not leave. A release and `purgeMode: Directly` are the user's word that they may.
-fn wait_for_claims(site: &MemberState<'_>) -> Option<Wait> {
-    let is_free = site.live().is_none() || site.is_released || site.is_purged_directly();
-    let anchor = site.anchor.as_ref().filter(|_| !is_free)?;
+/// Returns why the member's replicas may not leave. With a release, or `purgeMode: Directly`, the user has said that
+/// they may.
+fn wait_for_claims(member: &MemberState<'_>) -> Option<Wait> {
+    let is_free = member.live().is_none() || member.is_released || member.is_purged_directly();
+    let anchor = member.anchor.as_ref().filter(|_| !is_free)?;
     Some(if anchor.is_unconfirmed { Wait::ClaimsUnconfirmed } else { Wait::BoundClaims(anchor.claims.clone()) })
 }
 
 impl Pinned<'_> {
     fn fall_back(&mut self) {
-        let gained = self.situation.sites.iter().filter(|site| site.share > site.fallback);
-        let wait = Wait::Returned(gained.map(|site| site.cluster.to_owned()).collect());
-        for (site, reason) in self.situation.sites.iter_mut().zip(&mut self.waits) {
-            *reason = (site.fallback > site.share).then(|| wait.clone());
-            site.share = site.fallback;
+        let gained = self.removal.members.iter().filter(|member| member.share > member.fallback);
+        let wait = Wait::Returned(gained.map(|member| member.cluster.to_owned()).collect());
+        for (member, reason) in self.removal.members.iter_mut().zip(&mut self.waits) {
+            *reason = (member.fallback > member.share).then(|| wait.clone());
+            member.share = member.fallback;
         }
-        self.situation.is_stranded = false;
+        self.removal.is_stranded = false;
     }
 
-    /// Raises a site's share to its replicas with claims, and lowers as much the shares that grow. What is left of its
-    /// surplus after that is the user's own scaling down. `is_resting` chooses the sites that run no replica now.
+    /// Raises a member's share to the number of its replicas that have claims, and lowers the growing shares by as
+    /// much. Any surplus that remains is the user's own scaling down. `is_resting` chooses the members that run no
+    /// replica now.
     fn keep_replicas(&mut self, is_resting: bool) {
         for position in 0..self.waits.len() {
-            let site = &self.situation.sites[position];
-            let Some(wait) = wait_for_claims(site).filter(|_| is_resting == (site.replicas() == 0)) else { continue };
-            let (share, most) = (site.share.unwrap_or(0), if is_resting { i32::MAX } else { site.replicas() });
-            let mut surplus = most.min(with_claims(site)).min(self.situation.replicas) - share;
-            let unplaced = i64::from(self.situation.replicas) - self.situation.placed();
+            let member = &self.removal.members[position];
+            let Some(wait) = wait_for_claims(member).filter(|_| is_resting == (member.replicas() == 0)) else {
+                continue;
+            };
+            let (share, most) = (member.share.unwrap_or(0), if is_resting { i32::MAX } else { member.replicas() });
+            let mut surplus = most.min(with_claims(member)).min(self.removal.replicas) - share;
+            let unplaced = i64::from(self.removal.replicas) - self.removal.placed();
             let mut kept = 0;
-            for other in &mut self.situation.sites {
-                // A resting site gives way to a target that has claims of its own to start on.
+            for other in &mut self.removal.members {
+                // A member that runs no replica gives way to a target that has claims of its own to start on.
                 let floor = other.replicas().max(if is_resting { with_claims(other) } else { 0 });
                 let taken = (other.share.unwrap_or(0) - floor).min(surplus).max(0);
                 if taken > 0 {
@@ -88,28 +92,28 @@ impl Pinned<'_> {
     /// Keeps each full copy that has claims, for as long as another would start in its place. Dropping a copy with no
     /// replacement starts nothing on empty volumes, so that goes ahead, and its claims stay as leftovers.
     fn keep_copies(&mut self) {
-        let before = self.situation.clone();
-        for (position, site) in before.sites.iter().enumerate() {
-            let Some(wait) = wait_for_claims(site).filter(|_| site.share.is_none()) else { continue };
+        let before = self.removal.clone();
+        for (position, member) in before.members.iter().enumerate() {
+            let Some(wait) = wait_for_claims(member).filter(|_| member.share.is_none()) else { continue };
             let mut is_replaced = false;
-            for (other, adjusted) in before.sites.iter().zip(&mut self.situation.sites) {
-                if before.grows(other) && (site.replicas() > 0 || other.anchor.is_none()) {
+            for (other, adjusted) in before.members.iter().zip(&mut self.removal.members) {
+                if before.grows(other) && (member.replicas() > 0 || other.anchor.is_none()) {
                     (adjusted.share, is_replaced) = (None, true);
                 }
             }
-            if is_replaced || before.is_short() && site.replicas() > 0 {
+            if is_replaced || before.is_short() && member.replicas() > 0 {
                 self.hold_for_volumes(position, before.replicas, if is_replaced { wait } else { Wait::NoDestination });
             }
         }
     }
 
     fn hold_for_volumes(&mut self, position: usize, share: i32, wait: Wait) {
-        let site = &mut self.situation.sites[position];
-        site.share = Some(share);
-        // No replica is leaving this site, so its mark and its eviction must not make scaling down look like a move.
-        if with_claims(site) >= site.replicas() {
-            site.eviction.take_if(|eviction| eviction.purge == Purge::Gracefully);
-            if let Some(copy) = &mut site.deployed {
+        let member = &mut self.removal.members[position];
+        member.share = Some(share);
+        // No replica is leaving this member, so its mark and its eviction must not make scaling down look like a move.
+        if with_claims(member) >= member.replicas() {
+            member.eviction.take_if(|eviction| eviction.purge == Purge::Gracefully);
+            if let Some(copy) = &mut member.deployed {
                 copy.mark.take_if(|mark| !mark.stop_first);
             }
         }

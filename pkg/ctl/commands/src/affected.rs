@@ -27,14 +27,14 @@ impl Hub {
     pub(crate) async fn read_templates(
         &self,
         selectors: &[ResourceSelector],
-        world: &mut HubSnapshot,
+        snapshot: &mut HubSnapshot,
     ) -> Result<Vec<TemplateId>, Error> {
         // One list serves all the selectors of a kind in a namespace.
         let mut lists = BTreeMap::<_, (usize, Vec<_>)>::new();
         for (order, selector) in selectors.iter().enumerate() {
             let named = TemplateId::new(&selector.api_version, &selector.kind, &selector.namespace, &selector.name);
             let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
-            if Role::of(&named) == Role::Template && !world.has_template(&named) {
+            if Role::of(&named) == Role::Template && !snapshot.has_template(&named) {
                 lists.entry((kind, named.namespace)).or_insert((order, Vec::new())).1.push(selector);
             }
         }
@@ -44,8 +44,8 @@ impl Hub {
         let mut added = Vec::new();
         for object in in_parallel(reads).try_concat().await? {
             let id = TemplateId::of(&object);
-            if !world.has_template(&id) {
-                insert(world, [object])?;
+            if !snapshot.has_template(&id) {
+                insert(snapshot, [object])?;
                 added.push(id);
             }
         }

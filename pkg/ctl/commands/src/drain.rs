@@ -22,9 +22,9 @@ impl Hub {
         cluster: &str,
         dry_run: bool,
     ) -> Result<Vec<(TemplateId, Departure)>, Error> {
-        let mut world = self.federation(&BTreeSet::from([""])).await?;
-        insert(&mut world, self.list(&Resource::of::<Work>(), &names::execution_namespace(cluster), "").await?)?;
-        let found = departures(planner, &world, cluster, Timestamp::now());
+        let mut snapshot = self.federation(&BTreeSet::from([""])).await?;
+        insert(&mut snapshot, self.list(&Resource::of::<Work>(), &names::execution_namespace(cluster), "").await?)?;
+        let found = departures(planner, &snapshot, cluster, Timestamp::now());
         if dry_run {
             return Ok(found);
         }

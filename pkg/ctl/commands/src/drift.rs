@@ -21,19 +21,19 @@ impl Hub {
     /// every namespace and the cluster-scoped templates. Returns `None` if no policy there asks for drift to be
     /// reported.
     pub async fn drift(&self, namespace: &str, only: Option<&TemplateId>) -> Result<Option<Vec<Drift>>, Error> {
-        let mut world = HubSnapshot::default();
+        let mut snapshot = HubSnapshot::default();
         if let Some(id) = only {
-            insert(&mut world, self.companion::<serde_json::Value>(&bindings_in(&id.namespace), id).await?)?;
-            if !world.bindings().contains_key(id) {
+            insert(&mut snapshot, self.companion::<serde_json::Value>(&bindings_in(&id.namespace), id).await?)?;
+            if !snapshot.bindings().contains_key(id) {
                 return Err(Error::NotFound(format!("a binding of {id}")));
             }
         } else {
-            insert(&mut world, self.list(&convoy_runtime::Resource::of::<ResourceBinding>(), namespace, "").await?)?;
+            insert(&mut snapshot, self.list(&convoy_runtime::Resource::of::<ResourceBinding>(), namespace, "").await?)?;
             if namespace.is_empty() {
-                insert(&mut world, self.list(&bindings_in(""), "", "").await?)?;
+                insert(&mut snapshot, self.list(&bindings_in(""), "", "").await?)?;
             }
         }
-        if world.bindings().values().all(|binding| binding.spec.on_drift == OnDrift::Repair) {
+        if snapshot.bindings().values().all(|binding| binding.spec.on_drift == OnDrift::Repair) {
             return Ok(None);
         }
         // A binding's status lags behind its Works. When one template was asked for, read its Works even if the binding
@@ -41,8 +41,9 @@ impl Hub {
         let is_marked = |it: &ResourceBinding| {
             only.is_some() || it.status.as_ref().is_some_and(|it| it.conditions.is_true(DRIFTED))
         };
-        let ids: Vec<_> = world.bindings().iter().filter(|(_, it)| is_marked(it)).map(|(id, _)| id.clone()).collect();
-        self.read_works(&ids, &mut world).await?;
+        let ids: Vec<_> =
+            snapshot.bindings().iter().filter(|(_, it)| is_marked(it)).map(|(id, _)| id.clone()).collect();
+        self.read_works(&ids, &mut snapshot).await?;
         let of_work = |id: &TemplateId, work: &Work| {
             let diff = work
                 .reported()
@@ -52,7 +53,7 @@ impl Hub {
             Some(Drift { kind, namespace, name, cluster: work.cluster().to_owned(), diff })
         };
         Ok(Some(
-            ids.iter().flat_map(|id| world.works_of(id).iter().filter_map(move |work| of_work(id, work))).collect(),
+            ids.iter().flat_map(|id| snapshot.works_of(id).iter().filter_map(move |work| of_work(id, work))).collect(),
         ))
     }
 }

@@ -35,18 +35,18 @@ pub(crate) fn in_parallel<F: Future>(requests: impl IntoIterator<Item = F>) -> i
     stream::iter(requests).buffered(16)
 }
 
-fn learn(world: &mut HubSnapshot, objects: Vec<Value>) -> Result<(), Error> {
+fn learn(snapshot: &mut HubSnapshot, objects: Vec<Value>) -> Result<(), Error> {
     for object in objects {
         let unreadable = |cause| Error::Unreadable { object: TemplateId::of(&object).to_string(), cause };
-        world.learn(&object).map_err(unreadable)?;
+        snapshot.learn(&object).map_err(unreadable)?;
     }
     Ok(())
 }
 
-pub(crate) fn insert(world: &mut HubSnapshot, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
+pub(crate) fn insert(snapshot: &mut HubSnapshot, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
     for object in objects {
         let id = TemplateId::of(&object);
-        world.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })?;
+        snapshot.insert(object).map_err(|cause| Error::Unreadable { object: id.to_string(), cause })?;
     }
     Ok(())
 }
@@ -74,22 +74,22 @@ impl Hub {
     /// Reads every Cluster, and the policies, bindings and rollouts that affect these namespaces. An empty name means
     /// all namespaces.
     pub(crate) async fn federation(&self, namespaces: &BTreeSet<&str>) -> Result<HubSnapshot, Error> {
-        let mut world = self.with_rules(namespaces, HubSnapshot::default()).await?;
-        insert(&mut world, self.list_both_scopes::<ResourceBinding, ClusterResourceBinding>(namespaces).await?)?;
+        let mut snapshot = self.with_rules(namespaces, HubSnapshot::default()).await?;
+        insert(&mut snapshot, self.list_both_scopes::<ResourceBinding, ClusterResourceBinding>(namespaces).await?)?;
         // Continue without rollouts if the user may not list them, or if the hub is still Karmada's and lacks the
         // kinds.
         match self.list_both_scopes::<convoy_api::StagedRollout, convoy_api::ClusterStagedRollout>(namespaces).await {
             Err(Error::Request { cause, .. }) if matches!(cause.code(), Some(403 | 404)) => {}
-            found => insert(&mut world, found?)?,
+            found => insert(&mut snapshot, found?)?,
         }
-        Ok(world)
+        Ok(snapshot)
     }
 
     /// Adds every cluster, the policies that bear on these namespaces, and what the hub knows of custom kinds.
     pub(crate) async fn with_rules(
         &self,
         namespaces: &BTreeSet<&str>,
-        mut world: HubSnapshot,
+        mut snapshot: HubSnapshot,
     ) -> Result<HubSnapshot, Error> {
         // Prefer the version that the API server serves directly. A Karmada hub has only the aggregated Cluster
         // endpoint.
@@ -101,10 +101,10 @@ impl Hub {
             self.list_both_scopes::<PropagationPolicy, ClusterPropagationPolicy>(namespaces),
             self.list_both_scopes::<OverridePolicy, ClusterOverridePolicy>(namespaces),
         )?;
-        insert(&mut world, clusters.into_iter().chain(policies).chain(overrides))?;
-        self.note_served_kinds(&mut world);
-        self.load_customizations(&mut world).await?;
-        Ok(world)
+        insert(&mut snapshot, clusters.into_iter().chain(policies).chain(overrides))?;
+        self.note_served_kinds(&mut snapshot);
+        self.load_customizations(&mut snapshot).await?;
+        Ok(snapshot)
     }
 
     /// Lists a namespaced kind in these namespaces, and all objects of its cluster-scoped variant.
@@ -120,13 +120,13 @@ impl Hub {
         in_parallel(lists).try_concat().await
     }
 
-    async fn load_customizations(&self, world: &mut HubSnapshot) -> Result<(), Error> {
+    async fn load_customizations(&self, snapshot: &mut HubSnapshot) -> Result<(), Error> {
         let kinds = [
             GroupVersionKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
             GroupVersionKind::new("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization"),
         ];
         for resource in kinds.iter().filter_map(|kind| self.catalog.resource(kind)) {
-            learn(world, self.list(resource, "", "").await?)?;
+            learn(snapshot, self.list(resource, "", "").await?)?;
         }
         Ok(())
     }
@@ -137,47 +137,47 @@ impl Hub {
         &self,
         planner: &Planner,
         namespaces: &BTreeSet<&str>,
-        world: &mut HubSnapshot,
+        snapshot: &mut HubSnapshot,
     ) -> Result<(), Error> {
         let served = |api_version, kind| self.catalog.resource(&GroupVersionKind::new(api_version, kind));
         if planner.gates.is_on(Gate::PriorityBasedScheduling)
             && let Some(classes) = served("scheduling.k8s.io/v1", "PriorityClass")
         {
-            learn(world, self.list(classes, "", "").await?)?;
+            learn(snapshot, self.list(classes, "", "").await?)?;
         }
         if planner.gates.is_on(Gate::FederatedQuotaEnforcement)
             && let Some(quotas) = served("policy.karmada.io/v1alpha1", "FederatedResourceQuota")
         {
             for namespace in namespaces {
-                learn(world, self.list(quotas, namespace, "").await?)?;
+                learn(snapshot, self.list(quotas, namespace, "").await?)?;
             }
         }
         Ok(())
     }
 
-    pub(crate) fn note_served_kinds(&self, world: &mut HubSnapshot) {
-        let selectors = world.policies().flat_map(|policy| &policy.spec.resource_selectors);
+    pub(crate) fn note_served_kinds(&self, snapshot: &mut HubSnapshot) {
+        let selectors = snapshot.policies().flat_map(|policy| &policy.spec.resource_selectors);
         let kinds: BTreeSet<_> =
             selectors.map(|selector| GroupVersionKind::new(&selector.api_version, &selector.kind)).collect();
         for kind in kinds {
             if self.catalog.resource(&kind).is_some() {
-                world.serve(kind);
+                snapshot.serve(kind);
             }
         }
     }
 
-    pub(crate) async fn read_works(&self, templates: &[TemplateId], world: &mut HubSnapshot) -> Result<(), Error> {
+    pub(crate) async fn read_works(&self, templates: &[TemplateId], snapshot: &mut HubSnapshot) -> Result<(), Error> {
         let works = Resource::of::<Work>();
         // Give each Work's namespace too. Selecting by name alone would make the server read the Works of every
         // namespace.
         let keys_of = |id: &TemplateId| {
             let name = names::work(&id.kind, &id.namespace, &id.name);
-            world.places_of(id).into_iter().map(move |cluster| Key::new(&names::execution_namespace(cluster), &name))
+            snapshot.places_of(id).into_iter().map(move |cluster| Key::new(&names::execution_namespace(cluster), &name))
         };
         let is_few = templates.len() <= FEW_TEMPLATES || templates.iter().flat_map(keys_of).nth(FEW_REQUESTS).is_none();
         let keys: Vec<_> = if is_few { templates.iter().flat_map(keys_of).collect() } else { vec![Key::default()] };
         let lists: Vec<_> = keys.iter().map(|key| self.list(&works, &key.namespace, &key.name)).collect();
-        insert(world, in_parallel(lists).try_concat().await?)
+        insert(snapshot, in_parallel(lists).try_concat().await?)
     }
 
     pub(crate) async fn get(&self, resource: &Resource, id: &TemplateId) -> Result<Option<Value>, Error> {

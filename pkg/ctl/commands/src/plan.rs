@@ -24,31 +24,32 @@ impl Hub {
         if !options.without.is_empty() {
             namespaces.insert("");
         }
-        let mut world = self.federation(&namespaces).await?;
-        self.load_priorities_and_quotas(planner, &namespaces, &mut world).await?;
+        let mut snapshot = self.federation(&namespaces).await?;
+        self.load_priorities_and_quotas(planner, &namespaces, &mut snapshot).await?;
 
         let dry_runs = input.objects.iter_mut().filter(|entry| Role::of(&entry.id) == Role::Template);
         in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;
-        let reached_before = reach(&world, &given);
-        let notes = input.lay_over(&mut world)?;
-        world.configure_interpreter(planner);
-        self.note_served_kinds(&mut world);
+        let reached_before = affected_selectors(&snapshot, &given);
+        let notes = input.lay_over(&mut snapshot)?;
+        snapshot.configure_interpreter(planner);
+        self.note_served_kinds(&mut snapshot);
 
-        let mut selectors = reach(&world, &given);
+        let mut selectors = affected_selectors(&snapshot, &given);
         selectors.extend(reached_before);
         let is_hit = |name: &&str| options.without.iter().any(|lost| lost == name);
-        let hit = world.bindings().values().filter(|binding| convoy_planner::targets(binding).keys().any(is_hit));
+        let hit = snapshot.bindings().values().filter(|binding| convoy_planner::targets(binding).keys().any(is_hit));
         selectors.extend(hit.map(|binding| naming(&binding.spec.resource)));
-        templates.extend(self.read_templates(&selectors, &mut world).await?);
+        templates.extend(self.read_templates(&selectors, &mut snapshot).await?);
         // A workload with zero replicas keeps its dependencies in the clusters that have its Works. Its binding names
         // no clusters, so the Works must be read.
-        let resting = world.bindings().iter().filter(|(_, it)| it.spec.propagate_deps && it.spec.clusters.is_empty());
+        let resting =
+            snapshot.bindings().iter().filter(|(_, it)| it.spec.propagate_deps && it.spec.clusters.is_empty());
         templates.extend(resting.map(|(id, _)| id.clone()));
         loop {
-            self.read_works(&templates, &mut world).await?;
-            let mut preview = preview(planner, &world, options, Timestamp::now())?;
+            self.read_works(&templates, &mut snapshot).await?;
+            let mut preview = preview(planner, &snapshot, options, Timestamp::now())?;
             let dependencies: Vec<_> = preview.dependencies.drain(..).map(needed).collect();
-            templates = self.read_templates(&dependencies, &mut world).await?;
+            templates = self.read_templates(&dependencies, &mut snapshot).await?;
             if templates.is_empty() {
                 preview.notes.splice(..0, notes);
                 return Ok(preview);
@@ -58,14 +59,15 @@ impl Hub {
 }
 
 /// Returns selectors for every template that the `given` policies and bindings may affect, as the snapshot has them.
-fn reach(world: &HubSnapshot, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
+fn affected_selectors(snapshot: &HubSnapshot, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelector> {
     let is_given = |group: &str, kind: &str, meta: &ObjectMeta| {
         let kind = if meta.namespace().is_empty() { format!("Cluster{kind}") } else { kind.to_owned() };
         given.contains(&TemplateId::new(&format!("{group}.karmada.io/"), &kind, meta.namespace(), meta.name()))
     };
-    let overrides: Vec<_> = world.overrides().filter(|it| is_given("policy", "OverridePolicy", &it.metadata)).collect();
+    let overrides: Vec<_> =
+        snapshot.overrides().filter(|it| is_given("policy", "OverridePolicy", &it.metadata)).collect();
     let mut selectors = Vec::new();
-    for policy in world.policies() {
+    for policy in snapshot.policies() {
         let awaits_one = overrides.iter().any(|it| {
             it.metadata.namespace == policy.metadata.namespace
                 && policy.spec.dependent_overrides.iter().any(|name| name == it.metadata.name())
@@ -82,7 +84,7 @@ fn reach(world: &HubSnapshot, given: &BTreeSet<TemplateId>) -> Vec<ResourceSelec
         }
     }
     let is_everything = whole_namespaces.contains("");
-    for (id, binding) in world.bindings() {
+    for (id, binding) in snapshot.bindings() {
         let is_overridden = is_everything || whole_namespaces.contains(id.namespace.as_str());
         if is_overridden || is_given("work", "ResourceBinding", &binding.metadata) {
             selectors.push(naming(&binding.spec.resource));

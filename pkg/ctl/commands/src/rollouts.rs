@@ -69,7 +69,7 @@ impl Hub {
                 revision.get_or_insert(status.revision);
             }
             let said;
-            (rollout.spec, said) = convoy_rollout::wished(&rollout.spec, &status, &action)?;
+            (rollout.spec, said) = convoy_rollout::spec_requesting(&rollout.spec, &status, &action)?;
             let resource = rollouts_in(rollout.metadata.namespace());
             let key = Key::of(&rollout.metadata);
             match self.client.replace(&resource, &key, "", &rollout).await {

@@ -71,22 +71,23 @@ impl Hub {
     /// Every object that is propagated or would be, with what Convoy would write for it. It reads no member.
     pub async fn after_takeover(&self, planner: &Planner) -> Result<Vec<Workload>, Error> {
         let all_namespaces = BTreeSet::from([""]);
-        let mut world = self.federation(&all_namespaces).await?;
-        self.load_priorities_and_quotas(planner, &all_namespaces, &mut world).await?;
-        world.configure_interpreter(planner);
+        let mut snapshot = self.federation(&all_namespaces).await?;
+        self.load_priorities_and_quotas(planner, &all_namespaces, &mut snapshot).await?;
+        snapshot.configure_interpreter(planner);
         let GroupVersionKind { api_version, kind } = GroupVersionKind::new("v1", "Namespace");
-        let mut selectors: Vec<_> = world.bindings().values().map(|binding| naming(&binding.spec.resource)).collect();
+        let mut selectors: Vec<_> =
+            snapshot.bindings().values().map(|binding| naming(&binding.spec.resource)).collect();
         selectors.push(ResourceSelector { api_version, kind, ..ResourceSelector::default() });
-        for policy in world.policies() {
+        for policy in snapshot.policies() {
             selectors.extend(policy.spec.resource_selectors.iter().map(|it| crate::plan::within(&policy.metadata, it)));
         }
-        self.read_templates(&selectors, &mut world).await?;
-        crate::hub::insert(&mut world, self.list(&Resource::of::<convoy_api::Work>(), "", "").await?)?;
+        self.read_templates(&selectors, &mut snapshot).await?;
+        crate::hub::insert(&mut snapshot, self.list(&Resource::of::<convoy_api::Work>(), "", "").await?)?;
         let options = Options { diff: true, is_takeover: true, ..Options::default() };
         loop {
-            let preview = preview(planner, &world, &options, Timestamp::now())?;
+            let preview = preview(planner, &snapshot, &options, Timestamp::now())?;
             let dependencies: Vec<_> = preview.dependencies.into_iter().map(needed).collect();
-            if self.read_templates(&dependencies, &mut world).await?.is_empty() {
+            if self.read_templates(&dependencies, &mut snapshot).await?.is_empty() {
                 return Ok(preview.workloads);
             }
         }

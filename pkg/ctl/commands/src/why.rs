@@ -29,12 +29,12 @@ impl Hub {
     ) -> Result<Diagnosis, Error> {
         let named = self.catalog.any_version(&id.group, &id.kind).ok_or_else(|| Error::UnknownKind(id.kind.clone()))?;
         let namespaces = BTreeSet::from_iter(named.namespaced.then_some(id.namespace.as_str()));
-        let mut world = match known {
+        let mut snapshot = match known {
             Some(known) => self.with_rules(&namespaces, known).await?,
             None => self.federation(&namespaces).await?,
         };
-        world.configure_interpreter(planner);
-        let binding = world.bindings().get(&id).cloned();
+        snapshot.configure_interpreter(planner);
+        let binding = snapshot.bindings().get(&id).cloned();
         let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.gvk()));
         let template = self.get(sent_as.unwrap_or(named), &id).await?;
         let is_claimed = binding.as_ref().is_some_and(|binding| convoy_policy::Claim::on(&binding.metadata).is_some());
@@ -43,16 +43,16 @@ impl Hub {
             // RBAC permission to do that still gets the rest of the diagnosis.
             match self.list(&Resource::of::<PropagationPolicy>(), "", "").await {
                 Err(Error::Request { cause, .. }) if cause.code() == Some(403) => {}
-                elsewhere => insert(&mut world, elsewhere?)?,
+                elsewhere => insert(&mut snapshot, elsewhere?)?,
             }
         }
-        insert(&mut world, template)?;
+        insert(&mut snapshot, template)?;
 
         let required_by = binding.iter().flat_map(|binding| &binding.spec.required_by);
         let parents: BTreeSet<_> = required_by.map(|parent| Some(&parent.name)).collect();
-        let parents = world.bindings().iter().filter(|(_, other)| parents.contains(&other.metadata.name.as_ref()));
+        let parents = snapshot.bindings().iter().filter(|(_, other)| parents.contains(&other.metadata.name.as_ref()));
         let templates: Vec<_> = parents.map(|(parent, _)| parent).chain([&id]).cloned().collect();
-        self.read_works(&templates, &mut world).await?;
-        diagnose(planner, &world, &id, Timestamp::now()).ok_or_else(|| Error::NotFound(id.to_string()))
+        self.read_works(&templates, &mut snapshot).await?;
+        diagnose(planner, &snapshot, &id, Timestamp::now()).ok_or_else(|| Error::NotFound(id.to_string()))
     }
 }

@@ -29,18 +29,22 @@ pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 pub struct Backends {
     pub hub: Client,
     pub admission: Admission,
-    pub reach: Arc<MemberClients>,
+    pub member_clients: Arc<MemberClients>,
     pub search: Arc<Search>,
 }
 
 /// Serves until dropped.
-pub async fn serve(listener: TcpListener, trust: Arc<Trust>, Backends { hub, admission, reach, search }: Backends) {
+pub async fn serve(
+    listener: TcpListener,
+    trust: Arc<Trust>,
+    Backends { hub, admission, member_clients, search }: Backends,
+) {
     let routes = webhook::routes(admission, hub.clone())
         .merge(conversion::routes())
         .merge(aggregated::routes(&hub))
         .merge(search.routes())
-        .merge(convoy_metrics_adapter::routes(reach.clone()))
-        .merge(proxy::routes(reach, search))
+        .merge(convoy_metrics_adapter::routes(member_clients.clone()))
+        .merge(proxy::routes(member_clients, search))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     tls::accept(listener, trust, routes).await;
 }

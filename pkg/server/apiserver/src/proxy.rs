@@ -28,7 +28,7 @@ struct Named {
     name: String,
 }
 
-pub(crate) fn routes(reach: Arc<MemberClients>, search: Arc<Search>) -> Router {
+pub(crate) fn routes(member_clients: Arc<MemberClients>, search: Arc<Search>) -> Router {
     let mut routes = Router::new();
     for rest in ["", "/", "/{*path}"] {
         routes = routes.route(&format!("{CLUSTER}/proxy{rest}"), any(proxy));
@@ -36,11 +36,11 @@ pub(crate) fn routes(reach: Arc<MemberClients>, search: Arc<Search>) -> Router {
     // Agents open their tunnels at `attach`, because the API server applies no request timeout to a subresource of that
     // name.
     let routes = routes.route(&format!("{CLUSTER}/attach"), post(attach));
-    routes.route(&format!("{REPLICA_PATH}/{{uid}}/{{service}}"), post(pass_on)).with_state((reach, search))
+    routes.route(&format!("{REPLICA_PATH}/{{uid}}/{{service}}"), post(pass_on)).with_state((member_clients, search))
 }
 
 async fn proxy(
-    State((reach, search)): ProxyState,
+    State((member_clients, search)): ProxyState,
     caller: Caller,
     Path(Named { name }): Path<Named>,
     mut head: Parts,
@@ -51,7 +51,7 @@ async fn proxy(
     if name == "*" {
         return search.in_all_clusters(&caller, request).await;
     }
-    reach.forward(&reach.cluster(&name).await?.0, &caller, request).await
+    member_clients.forward(&member_clients.cluster(&name).await?.0, &caller, request).await
 }
 
 /// The path and query that follow `/proxy`, which are sent to the member. `None` if the path contains `..`: a member's
@@ -67,17 +67,17 @@ fn in_member(uri: &Uri) -> Option<Uri> {
 }
 
 async fn attach(
-    State((reach, _)): ProxyState,
+    State((member_clients, _)): ProxyState,
     _: Caller,
     Path(name): Path<String>,
     Extension(Here(here)): Extension<Here>,
     head: Parts,
 ) -> Result<Response, Failure> {
-    reach.tunnels.clone().accept(&name, here, upgrade(head)?).await
+    member_clients.tunnels.clone().accept(&name, here, upgrade(head)?).await
 }
 
 async fn pass_on(
-    State((reach, _)): ProxyState,
+    State((member_clients, _)): ProxyState,
     Extension(peer): Extension<Peer>,
     Path((uid, service)): Path<(String, String)>,
     head: Parts,
@@ -86,7 +86,7 @@ async fn pass_on(
         return Err(Failure(StatusCode::FORBIDDEN, "only a replica of the hub may ask for this".into()));
     }
     let service = Service::named(&service).ok_or(Failure(StatusCode::NOT_FOUND, "no such service".into()))?;
-    reach.tunnels.pass_on(&uid, service, upgrade(head)?).await
+    member_clients.tunnels.pass_on(&uid, service, upgrade(head)?).await
 }
 
 fn upgrade(mut head: Parts) -> Result<OnUpgrade, Failure> {

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use convoy_api::Metadata;
-use convoy_member_client::gaps::ClusterErrors;
+use convoy_member_client::cluster_errors::ClusterErrors;
 use convoy_member_client::{Caller, Failure, MemberClients};
 use futures::future::join_all;
 use http::{StatusCode, Uri};
@@ -24,7 +24,11 @@ const AGGREGATOR: &str = "system:kube-aggregator";
 /// The members' responses, each with the name of its cluster.
 type Answers = Vec<(String, Value)>;
 
-pub async fn answer(State(reach): State<Arc<MemberClients>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
+pub async fn answer(
+    State(member_clients): State<Arc<MemberClients>>,
+    caller: Caller,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let (question, version) = Question::parse(&uri)?;
     let api_version = format!("{}/{version}", question.api.group());
     let is_discovery = question.segments.is_empty();
@@ -32,14 +36,18 @@ pub async fn answer(State(reach): State<Arc<MemberClients>>, caller: Caller, uri
         return Ok(Json(question.api.discovery(&api_version, Vec::new())).into_response());
     }
 
-    let mut clusters: Vec<_> = reach.clusters().await?.all().iter().map(|it| it.0.metadata.name().to_owned()).collect();
+    let mut clusters: Vec<_> =
+        member_clients.clusters().await?.all().iter().map(|it| it.0.metadata.name().to_owned()).collect();
     clusters.sort();
-    let asked = join_all(clusters.iter().map(|name| question.put_to(&reach, name))).await;
-    let mut gaps = ClusterErrors::default();
-    let answered =
-        clusters.into_iter().zip(asked).filter_map(|(name, answer)| Some((name.clone(), gaps.note(&name, answer)?)));
+    let asked = join_all(clusters.iter().map(|name| question.send_to(&member_clients, name))).await;
+    let mut cluster_errors = ClusterErrors::default();
+    let answered = clusters
+        .into_iter()
+        .zip(asked)
+        .filter_map(|(name, answer)| Some((name.clone(), cluster_errors.note(&name, answer)?)));
     let answers: Answers = answered.filter(|(_, answer)| answer.is_object()).collect();
-    let refusal = if answers.is_empty() { gaps.errors().find(|error| error.code() == Some(400)) } else { None };
+    let refusal =
+        if answers.is_empty() { cluster_errors.errors().find(|error| error.code() == Some(400)) } else { None };
 
     let joined = match (refusal, question.api) {
         (Some(refusal), _) => Err(Failure(StatusCode::BAD_REQUEST, refusal.to_string())),
@@ -52,7 +60,7 @@ pub async fn answer(State(reach): State<Arc<MemberClients>>, caller: Caller, uri
         (None, Api::Resource) => usage(&question, &api_version, answers),
         (None, Api::Custom | Api::External) => values(&question, &api_version, answers),
     };
-    Ok(gaps.warn(joined.map(Json)))
+    Ok(cluster_errors.warn(joined.map(Json)))
 }
 
 impl Api {

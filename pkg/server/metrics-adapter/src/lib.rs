@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
-use convoy_member_client::{MemberClients, gaps};
+use convoy_member_client::{MemberClients, cluster_errors};
 use convoy_runtime::{Client, Error};
 use serde_json::Value;
 
@@ -28,20 +28,24 @@ pub const SERVED: [(&str, &str, i32); 4] = [
 /// A member that takes longer than this to respond is left out of the result.
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn routes(reach: Arc<MemberClients>) -> Router {
+pub fn routes(member_clients: Arc<MemberClients>) -> Router {
     let add = |routes: Router<Arc<MemberClients>>, (group, version, _): (&str, &str, i32)| {
         let root = format!("/apis/{group}/{version}");
         routes.route(&root, get(answer::answer)).route(&format!("{root}/{{*path}}"), get(answer::answer))
     };
-    SERVED.into_iter().fold(Router::new(), add).with_state(reach)
+    SERVED.into_iter().fold(Router::new(), add).with_state(member_clients)
 }
 
 /// Runs `work` with a client for one member, and fails if it does not finish within the timeout for a member.
-pub async fn in_time<T, F>(reach: &MemberClients, cluster: &str, work: impl FnOnce(Client) -> F) -> Result<T, Error>
+pub async fn in_time<T, F>(
+    member_clients: &MemberClients,
+    cluster: &str,
+    work: impl FnOnce(Client) -> F,
+) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
-    tokio::time::timeout(MEMBER_TIMEOUT, gaps::ask(reach, cluster, None, work))
+    tokio::time::timeout(MEMBER_TIMEOUT, cluster_errors::ask(member_clients, cluster, None, work))
         .await
         .unwrap_or(Err(Error::Timeout(MEMBER_TIMEOUT)))
 }
@@ -49,7 +53,7 @@ where
 impl Question {
     /// Sends this request to one member. A member that lacks the API or the metric gives a "not found" error. Custom
     /// metrics are returned in the form of `v1beta2`, whichever version the member serves.
-    pub async fn put_to(&self, reach: &MemberClients, cluster: &str) -> Result<Value, Error> {
+    pub async fn send_to(&self, member_clients: &MemberClients, cluster: &str) -> Result<Value, Error> {
         let ask = async |client: Client| match self.api {
             Api::Custom => match client.get_path(&self.path("v1beta2")).await {
                 Err(error) if error.is_not_found() => {
@@ -59,7 +63,7 @@ impl Question {
             },
             Api::Resource | Api::External => client.get_path(&self.path("v1beta1")).await,
         };
-        in_time(reach, cluster, ask).await
+        in_time(member_clients, cluster, ask).await
     }
 }
 

@@ -13,30 +13,30 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceLis
 
 use crate::coverage::Coverage;
 use crate::target::{Target, escape_version};
-use convoy_member_client::gaps::{ClusterErrors, ask};
+use convoy_member_client::cluster_errors::{ClusterErrors, ask};
 
 /// How long a resolved kind is reused. The kind of a plural changes only if a CRD is deleted and created again.
 const DISCOVERY_TTL: Duration = Duration::from_mins(1);
 
 pub struct Kinds {
     hub: Client,
-    reach: Arc<MemberClients>,
+    member_clients: Arc<MemberClients>,
     /// By version and plural.
     known: DashMap<[String; 2], (Resource, Instant)>,
 }
 
 impl Kinds {
-    pub fn new(hub: &Client, reach: Arc<MemberClients>) -> Self {
-        Self { hub: hub.clone(), reach, known: DashMap::new() }
+    pub fn new(hub: &Client, member_clients: Arc<MemberClients>) -> Self {
+        Self { hub: hub.clone(), member_clients, known: DashMap::new() }
     }
 
     /// Looks in the hub's discovery and then in the members', since a kind may exist only in members. Members that fail
-    /// are reported in `gaps` only if the kind is not found.
+    /// are reported in `cluster_errors` only if the kind is not found.
     pub async fn find(
         &self,
         target: &Target,
         coverage: &Coverage,
-        gaps: &mut ClusterErrors,
+        cluster_errors: &mut ClusterErrors,
     ) -> Result<Option<Resource>, Failure> {
         let key = [target.api_version.clone(), target.plural.clone()];
         if let Some(known) = self.known.get(&key).filter(|known| known.1.elapsed() < DISCOVERY_TTL) {
@@ -50,7 +50,7 @@ impl Kinds {
         let places = coverage.keys().filter(|place| place.kind.api_version == target.api_version);
         let mut answers = FuturesUnordered::new();
         for cluster in places.map(|place| &place.cluster).collect::<BTreeSet<_>>() {
-            answers.push(async move { (cluster, ask(&self.reach, cluster, None, discover).await) });
+            answers.push(async move { (cluster, ask(&self.member_clients, cluster, None, discover).await) });
         }
         while found.is_none()
             && let Some((cluster, answer)) = answers.next().await
@@ -61,7 +61,7 @@ impl Kinds {
             self.known.insert(key, (resource.clone(), Instant::now()));
         } else {
             on_hub?;
-            *gaps = missed;
+            *cluster_errors = missed;
         }
         Ok(found)
     }

@@ -4,10 +4,10 @@
 //! warning. With no ResourceRegistry, nothing in a member is watched.
 
 mod cache;
+mod cluster_marks;
 mod coverage;
 mod kinds;
 mod leader;
-mod marks;
 mod opensearch;
 mod protobuf;
 mod proxy;
@@ -30,7 +30,7 @@ use http::{Request, StatusCode, Uri};
 use self::cache::Cache;
 use self::kinds::Kinds;
 use self::registries::Registries;
-use convoy_member_client::gaps::ClusterErrors;
+use convoy_member_client::cluster_errors::ClusterErrors;
 
 const CACHE_PATH: &str = "/apis/search.karmada.io/v1alpha1/search/cache";
 const PROXY_PATH: &str = "/apis/search.karmada.io/v1alpha1/proxying/karmada/proxy";
@@ -52,14 +52,14 @@ pub struct Search {
 
 impl Search {
     /// Called on every replica, after the CRDs are installed.
-    pub fn start(hub: &Client, reach: Arc<MemberClients>, options: Options) -> Arc<Self> {
-        let registries = Registries::new(hub, reach);
+    pub fn start(hub: &Client, member_clients: Arc<MemberClients>, options: Options) -> Arc<Self> {
+        let registries = Registries::new(hub, member_clients);
         let cache = Cache::new(registries.clone());
         let mut tasks = vec![registries.store.watch()];
         if options.serves_cache {
             tasks.push(Task::spawn(cache.clone().follow()));
         }
-        let kinds = Kinds::new(hub, registries.reach.clone());
+        let kinds = Kinds::new(hub, registries.member_clients.clone());
         Arc::new(Self { hub: hub.clone(), options, registries, kinds, cache, _tasks: tasks })
     }
 
@@ -74,9 +74,9 @@ impl Search {
 
     /// Serves `clusters/*/proxy`. The request's URI must already be a path in a member's API server.
     pub async fn in_all_clusters(&self, caller: &Caller, request: Request<Bytes>) -> Result<Response, Failure> {
-        let mut gaps = ClusterErrors::default();
-        let answer = proxy::in_all(self, caller, request, &mut gaps).await;
-        Ok(gaps.warn(answer))
+        let mut cluster_errors = ClusterErrors::default();
+        let answer = proxy::in_all(self, caller, request, &mut cluster_errors).await;
+        Ok(cluster_errors.warn(answer))
     }
 
     /// Runs the work that only the leader does: indexing into OpenSearch and writing the registries' status. Runs until
@@ -88,9 +88,9 @@ impl Search {
 
 async fn in_cache(State(search): State<Arc<Search>>, caller: Caller, uri: Uri) -> Result<Response, Failure> {
     require(search.options.serves_cache, "--disable-search")?;
-    let mut gaps = ClusterErrors::default();
-    let answer = cache::answer(&search, &caller, &below(CACHE_PATH, &uri)?, &mut gaps).await;
-    Ok(gaps.warn(answer))
+    let mut cluster_errors = ClusterErrors::default();
+    let answer = cache::answer(&search, &caller, &below(CACHE_PATH, &uri)?, &mut cluster_errors).await;
+    Ok(cluster_errors.warn(answer))
 }
 
 async fn in_registered(
@@ -101,9 +101,9 @@ async fn in_registered(
 ) -> Result<Response, Failure> {
     require(search.options.serves_proxy, "--disable-proxy")?;
     head.uri = below(PROXY_PATH, &head.uri)?;
-    let mut gaps = ClusterErrors::default();
-    let answer = proxy::in_registered(&search, &caller, Request::from_parts(head, body), &mut gaps).await;
-    Ok(gaps.warn(answer))
+    let mut cluster_errors = ClusterErrors::default();
+    let answer = proxy::in_registered(&search, &caller, Request::from_parts(head, body), &mut cluster_errors).await;
+    Ok(cluster_errors.warn(answer))
 }
 
 fn require(is_on: bool, flag: &str) -> Result<(), Failure> {

@@ -25,17 +25,17 @@ impl Cached for Registry {
 
 pub struct Registries {
     pub store: Arc<Store<Registry>>,
-    pub reach: Arc<MemberClients>,
+    pub member_clients: Arc<MemberClients>,
     pub changes: watch::Receiver<()>,
 }
 
 impl Registries {
-    pub fn new(hub: &Client, reach: Arc<MemberClients>) -> Arc<Self> {
+    pub fn new(hub: &Client, member_clients: Arc<MemberClients>) -> Arc<Self> {
         let api_version = format!("search.karmada.io/{CLUSTER_DIRECT_VERSION}");
         let store = Store::new(hub, Resource { api_version, ..Resource::of::<ResourceRegistry>() });
         let (sender, changes) = watch::channel(());
         store.on_change(move |_| sender.send_replace(()));
-        Arc::new(Self { store, reach, changes })
+        Arc::new(Self { store, member_clients, changes })
     }
 
     pub async fn all(&self) -> Result<Vec<Arc<Registry>>, Failure> {
@@ -51,7 +51,7 @@ impl Registries {
     }
 
     pub async fn coverage_of(&self, specs: &[&RegistrySpec]) -> Result<Coverage, Failure> {
-        let clusters = if specs.is_empty() { Vec::new() } else { self.reach.clusters().await?.all() };
+        let clusters = if specs.is_empty() { Vec::new() } else { self.member_clients.clusters().await?.all() };
         Ok(coverage(specs.iter().copied(), &clusters.iter().map(|cluster| &cluster.0).collect::<Vec<_>>()))
     }
 

@@ -126,6 +126,15 @@ impl<K: QueueKey> Queue<K> {
         backlog.add_at(key, priority, due);
     }
 
+    /// Carries out the action that a reconcile asked for.
+    pub fn requeue(&self, key: K, action: Action) {
+        match action.requeue {
+            Some((Duration::ZERO, priority)) => self.add(key, priority),
+            Some((delay, priority)) => self.add_after(key, priority, delay),
+            None => {}
+        }
+    }
+
     /// Queues the key that an object stands for whenever another writer makes, edits or deletes it.
     pub fn follow<T: Cached>(
         self: &Arc<Self>,
@@ -177,8 +186,7 @@ impl<K: QueueKey> Queue<K> {
         let queue = self.name;
         let needs_retry = !matches!(result, Ok(_) | Err(ReconcileError::Terminal(_)));
         match result {
-            Ok(Action { requeue: Some((delay, priority)) }) => self.add_after(key.clone(), priority, delay),
-            Ok(_) => {}
+            Ok(action) => self.requeue(key.clone(), action),
             Err(error @ ReconcileError::Terminal(_)) => tracing::info!(queue, %key, %error, "waits for an edit"),
             Err(error) if error.is_stale() => tracing::debug!(queue, %key, %error, "the cache was behind"),
             Err(error) if self.warnings.is_due(error.cause(), Instant::now().into_std()) => {

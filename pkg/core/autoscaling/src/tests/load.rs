@@ -50,14 +50,18 @@ fn load(clusters: &[&[i32]]) -> Load {
         load.answers[0]
             .insert(cluster.into(), Ok(used.iter().enumerate().filter(|(_, it)| **it >= 0).map(item).collect()));
         let pods = Ok((0..used.len()).map(|name| pod(name, &json!({}))).collect());
-        load.sites.push(Site { cluster: cluster.into(), replicas: used.len().try_into().unwrap(), pods });
+        load.cluster_loads.push(ClusterLoad {
+            cluster: cluster.into(),
+            replicas: used.len().try_into().unwrap(),
+            pods,
+        });
     }
     load
 }
 
 fn silence(load: &mut Load, position: usize) {
-    load.sites[position].pods = Err("no answer".into());
-    load.answers[0].insert(load.sites[position].cluster.clone(), Err("no answer".into()));
+    load.cluster_loads[position].pods = Err("no answer".into());
+    load.answers[0].insert(load.cluster_loads[position].cluster.clone(), Err("no answer".into()));
 }
 
 fn decide(metric: Value, current: i32, load: &Load) -> Decision {
@@ -106,7 +110,7 @@ fn pods_with_no_reading_and_pods_that_start_damp_a_change() {
     let just_ready = json!({"startTime": at(-40), "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(-30)}]});
     for status in [just_ready, json!({"phase": "Pending"}), json!({"conditions": []})] {
         let mut starting = load(&[&[80, 900]]);
-        starting.sites[0].pods.as_mut().unwrap()[1] = pod(1, &status);
+        starting.cluster_loads[0].pods.as_mut().unwrap()[1] = pod(1, &status);
         assert_eq!(decide(cpu(50), 2, &starting).desired, 2, "{status}");
     }
 }

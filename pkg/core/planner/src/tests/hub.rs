@@ -12,44 +12,30 @@ use convoy_scheduler::{Fleet, Settings};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, from_value, json};
 
+use super::environment::reconcile;
 use super::member::{Member, manifest_of};
 use crate::{
-    Claimed, EvictionSettings, ObservedState, Planner, Recovery, ScheduleInputs, ScheduleResult, Search, Template,
-    WorkInputs, WorkPlan,
+    Claimed, EvictionSettings, ObservedState, Planner, Recovery, ScheduleResult, Search, Template, WorkInputs,
 };
 
 pub const CLUSTERS: [&str; 3] = ["east", "north", "west"];
 
-struct InMemory<'a> {
-    planner: &'a Planner,
-    inputs: ScheduleInputs<'a>,
-}
-
-impl crate::Environment for InMemory<'_> {
-    async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult> {
-        self.planner.schedule(binding, &self.inputs)
-    }
-
-    fn on_eviction(&mut self, _: &crate::PendingEviction, result: &Result<bool, String>) {
-        assert!(result.is_ok(), "{result:?}");
-    }
-}
-
 pub struct Hub {
-    pub planner: Planner,
+    pub planner: Arc<Planner>,
     pub fleet: Fleet,
     pub policy: Value,
     pub template: Value,
     pub binding: Option<ResourceBinding>,
     pub works: Vec<Arc<Work>>,
-    pub verdict: Option<ScheduleResult>,
+    pub schedule_result: Option<ScheduleResult>,
     pub held: Vec<HeldCopy>,
     pub members: [Member; 3],
     pub now: Timestamp,
     pub rollout: super::staging::Rollout,
     /// The template as it was last claimed.
-    claimed: Option<Template>,
-    claim: Option<Claimed>,
+    pub claimed: Option<Arc<Template>>,
+    /// With the template and the policy that it was made from.
+    last_claim: Option<((Value, Value), Claimed)>,
     serial: i64,
 }
 
@@ -80,14 +66,14 @@ impl Hub {
             member.volumes.is_unguarded = gates.contains("SafeRemoval=false");
         }
         Self {
-            planner: Planner {
+            planner: Arc::new(Planner {
                 interpreter: Arc::default(),
                 gates: gates.parse().unwrap(),
                 scope: Scope::new("", &[""; 0]).unwrap(),
                 scheduler_name: convoy_api::DEFAULT_SCHEDULER.into(),
                 scheduling: Settings::default(),
                 evictions: EvictionSettings { by_taint: true, ..EvictionSettings::default() },
-            },
+            }),
             fleet: CLUSTERS
                 .iter()
                 .map(|name| Arc::new(Cluster { metadata: convoy_api::named("", name), ..east.clone() }))
@@ -96,13 +82,13 @@ impl Hub {
             template: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": {"spec": pod}}}),
             binding: None,
             works: Vec::new(),
-            verdict: None,
+            schedule_result: None,
             held: Vec::new(),
             members,
             now: Timestamp::UNIX_EPOCH,
             rollout: super::staging::Rollout::default(),
             claimed: None,
-            claim: None,
+            last_claim: None,
             serial: 0,
         }
     }
@@ -166,20 +152,24 @@ impl Hub {
         self.works.iter().find(|work| work.cluster() == cluster)
     }
 
-    /// Claims the template and copies its policy, as after an edit of either. Gives the binding, not yet stored.
-    pub fn bind(&mut self) -> ResourceBinding {
+    /// Claims the template for the policy, and stores the claim.
+    pub fn claim(&mut self) -> Claimed {
         let (planner, id) = (&self.planner, TemplateId::of(&self.template));
+        let source = (self.template.clone(), self.policy.clone());
+        // Parsing the same two objects again would take a good part of the simulation's time.
+        if let Some((_, claimed)) = self.last_claim.as_ref().filter(|(earlier, _)| *earlier == source) {
+            return claimed.clone();
+        }
         let meta: ObjectMeta = from_value(self.template["metadata"].clone()).unwrap();
         let policies = [Arc::new(from_value::<PropagationPolicy>(self.policy.clone()).unwrap())];
         let (hash, candidates) =
             (fingerprint(&self.template["spec"]), planner.candidates(&id, &meta, &policies, |_| true));
-        let claimed: Claimed = planner.claim(&meta, &hash, &candidates, self.binding.as_ref(), |_, _| None);
+        let claimed = planner.claim(&meta, &hash, &candidates, self.binding.as_ref(), |_, _| None);
         self.template["metadata"] = json!(claimed.marked);
         let kind = GroupVersionKind::new(self.template["apiVersion"].as_str().unwrap(), &id.kind);
-        let template = self.claimed.insert(Template::new(&kind, &claimed.marked, &hash, self.template.clone()));
-        let bound = planner.bind(template, &claimed, &[], self.binding.as_ref(), || "id".into());
-        self.claim = Some(claimed);
-        bound.unwrap().unwrap().binding
+        self.claimed = Some(Template::new(&kind, &claimed.marked, &hash, self.template.clone()).into());
+        self.last_claim = Some((source, claimed.clone()));
+        claimed
     }
 
     pub fn observed_state(&self) -> ObservedState<'_> {
@@ -187,20 +177,9 @@ impl Hub {
             template: self.claimed.as_ref().unwrap(),
             works: &self.works,
             fleet: &self.fleet,
-            is_refused: self.verdict.as_ref().is_some_and(ScheduleResult::is_refusal),
+            is_refused: self.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal),
             now: self.now,
         }
-    }
-
-    /// Evicts, schedules and stores the binding. Returns whether that took a write.
-    pub fn place(&mut self, mut binding: ResourceBinding) -> bool {
-        let inputs = ScheduleInputs { earlier: self.verdict.as_ref(), ..ScheduleInputs::new(&self.fleet, self.now) };
-        let mut environment = InMemory { planner: &self.planner, inputs };
-        let (claim, observed) = (self.claim.as_ref().unwrap(), self.observed_state());
-        let placing =
-            self.planner.place_binding(claim, &mut binding, self.binding.as_ref(), &observed, &mut environment);
-        self.verdict = crate::without_waiting(placing).unwrap().schedule_result;
-        self.store(binding)
     }
 
     pub fn store(&mut self, mut binding: ResourceBinding) -> bool {
@@ -211,8 +190,8 @@ impl Hub {
         is_new
     }
 
-    fn with_work_inputs<T>(&self, decide: impl FnOnce(&WorkInputs<'_>) -> T) -> T {
-        let around = WorkInputs {
+    pub fn recover(&self, search: &Search) -> Recovery {
+        let inputs = WorkInputs {
             binding: self.binding.as_ref(),
             overrides: &[],
             needed_in: &BTreeSet::new(),
@@ -220,18 +199,7 @@ impl Hub {
             is_blocked: false,
             pins: &self.pins(),
         };
-        decide(&around)
-    }
-
-    pub fn recover(&self, search: &Search) -> Recovery {
-        self.with_work_inputs(|around| self.planner.recover(&self.observed_state(), around, search, || "id".into()))
-    }
-
-    pub fn plan(&mut self) -> WorkPlan {
-        let plan = self.with_work_inputs(|around| self.planner.works(&self.observed_state(), around, || "id".into()));
-        assert!(plan.failures.is_empty(), "{:?}", plan.failures);
-        self.held.clone_from(&plan.held);
-        plan
+        self.planner.recover(&self.observed_state(), &inputs, search, || "id".into())
     }
 
     pub fn write(&mut self, mut work: Work) {
@@ -256,19 +224,10 @@ impl Hub {
         }
     }
 
-    /// One whole pass. Returns how many writes it took, the claim's aside.
+    /// One whole reconcile. Returns how many writes it took, apart from the claim.
     pub fn pass(&mut self) -> usize {
-        let binding = self.bind();
-        let is_stored = self.place(binding) | self.stage(false);
-        let WorkPlan { writes, removals, .. } = self.plan();
-        let count = usize::from(is_stored) + writes.len() + removals.len();
-        for work in writes {
-            self.write(work);
-        }
-        for work in &removals {
-            self.delete(work);
-        }
-        count
+        let Ok(writes) = reconcile(self);
+        writes
     }
 
     pub fn apply(&mut self, cluster: &str) {

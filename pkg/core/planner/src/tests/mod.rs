@@ -1,6 +1,7 @@
 //! The steps, run together on objects in memory.
 
 mod claims;
+mod environment;
 mod evictions;
 mod failback;
 mod hub;

@@ -32,7 +32,7 @@ impl Rollout {
         self.snapshots.get(&revision.snapshot).cloned()
     }
 
-    fn course(&self) -> Option<RolloutState> {
+    fn rollout_state(&self) -> Option<RolloutState> {
         let status = self.status.clone()?;
         Some(RolloutState {
             snapshots: status.in_use().filter_map(|it| Some((it.number, self.read(it)?))).collect(),
@@ -64,7 +64,7 @@ impl Hub {
     }
 
     pub fn request_rollout_action(&mut self, request_rollout_action: &RolloutAction) -> Result<(), RolloutActionError> {
-        convoy_rollout::wished(&self.rollout.spec, self.progress(), request_rollout_action)
+        convoy_rollout::spec_requesting(&self.rollout.spec, self.progress(), request_rollout_action)
             .map(|(spec, _)| self.rollout.spec = spec)
     }
 
@@ -86,7 +86,8 @@ impl Hub {
             read: &|revision| self.rollout.read(revision),
             new_name: &new_name,
         };
-        let status = self.planner.stage(self.rollout.course(), &staging, &self.observed_state()).course.status;
+        let status =
+            self.planner.stage(self.rollout.rollout_state(), &staging, &self.observed_state()).rollout_state.status;
         let rollout = &mut self.rollout;
         rollout.names += 1;
         rollout.snapshots.insert(new_name, live);
@@ -98,9 +99,9 @@ impl Hub {
     }
 
     pub fn pins(&self) -> PinnedRevisions {
-        let Some(course) = self.rollout.course() else { return PinnedRevisions::default() };
+        let Some(rollout_state) = self.rollout.rollout_state() else { return PinnedRevisions::default() };
         let mut pins = PinnedRevisions::of(&self.live().workload);
-        pins.add(&TemplateId::of(&self.template), &course, self.binding.as_ref().unwrap());
+        pins.add(&TemplateId::of(&self.template), &rollout_state, self.binding.as_ref().unwrap());
         pins
     }
 }

@@ -19,7 +19,7 @@ fn with_no_fit_the_copies_stay_and_shrink_unless_safe_removal_is_off() {
         assert_eq!(hub.pass(), 1 + 2);
         hub.set(2, &["typo"], true);
         hub.pass();
-        assert!(matches!(hub.verdict, Some(ScheduleResult::Unschedulable { reason: "NoClusterFit", .. })));
+        assert!(matches!(hub.schedule_result, Some(ScheduleResult::Unschedulable { reason: "NoClusterFit", .. })));
         assert_eq!(hub.running(), expected, "{gates}");
     }
 }
@@ -36,7 +36,8 @@ fn a_reschedule_asked_for_in_the_second_of_the_last_decision_is_served_once() {
     hub.binding.as_mut().unwrap().spec.reschedule_triggered_at = Some(Timestamp::UNIX_EPOCH);
     hub.settle();
     assert_eq!(hub.running(), json!({"east": 2, "west": 2}));
-    let inputs = ScheduleInputs { earlier: hub.verdict.as_ref(), ..ScheduleInputs::new(&hub.fleet, Timestamp::MAX) };
+    let inputs =
+        ScheduleInputs { earlier: hub.schedule_result.as_ref(), ..ScheduleInputs::new(&hub.fleet, Timestamp::MAX) };
     assert_eq!(hub.planner.cause_to_schedule(hub.binding.as_ref().unwrap(), &inputs), None);
 }
 

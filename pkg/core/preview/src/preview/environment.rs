@@ -1,31 +1,158 @@
-//! Answers the planner's questions about one binding from the snapshot, and notes what it decides.
+//! Answers the pipeline's questions about one template from the snapshot, and notes what it decides.
 
-use convoy_api::{BindingSpec, READY, ResourceBinding, ResourceList, TemplateId, names};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use convoy_api::{BindingSpec, OverridePolicy, READY, ResourceBinding, ResourceList, TemplateId, Work, names};
 use convoy_features::Gate;
-use convoy_planner::{Cause, Environment, PendingEviction, ScheduleResult, is_mostly_down};
+use convoy_planner::{
+    BindFailure, Bound, Cause, Claimed, Environment, ObservedState, PendingEviction, PlacedBinding,
+    PlacementEnvironment, PlannedWorks, ScheduleResult, Template, is_mostly_down,
+};
+use convoy_scheduler::Fleet;
+use jiff::Timestamp;
 
+use super::reconcile::Reconciled;
 use super::{Bindings, Run};
 use crate::index::Groups;
-use crate::reasons::{ClusterReason, failed_terms, reasons};
+use crate::reasons::{failed_terms, reasons};
+use crate::snapshot::is_namespace;
+use crate::why::not_scheduled_here;
 
 pub(super) struct SnapshotEnvironment<'a> {
     pub run: &'a Run<'a>,
     pub id: &'a TemplateId,
-    /// As the preview has placed them so far.
-    pub bindings: &'a Bindings,
+    /// The bindings as the preview has placed them so far.
+    pub bindings: &'a mut Bindings,
     pub groups: &'a Groups,
-    pub notes: Vec<String>,
-    pub explanation: Vec<ClusterReason>,
+    pub result: Reconciled,
 }
 
-pub(super) fn describe(cause: Cause) -> &'static str {
+impl<'a> Environment for SnapshotEnvironment<'a> {
+    type Error = String;
+    type Template = &'a Template;
+
+    fn now(&self) -> Timestamp {
+        self.run.now
+    }
+
+    /// Permanent ids are bookkeeping, which a preview leaves out.
+    fn new_id() -> String {
+        "preview".to_owned()
+    }
+
+    fn fleet(&self) -> Arc<Fleet> {
+        self.run.fleet.clone()
+    }
+
+    fn binding(&self) -> Option<Arc<ResourceBinding>> {
+        self.bindings.get(self.id).cloned()
+    }
+
+    fn works(&self) -> Vec<Arc<Work>> {
+        self.run.snapshot.works_of(self.id).to_vec()
+    }
+
+    fn choose_policy(&mut self) -> Option<Claimed> {
+        let claimed = &self.result.claimed;
+        if let Some(holder) = &claimed.holder
+            && let version = &holder.selection.kind.api_version
+            && *version != self.template().reference.api_version
+        {
+            self.result.error =
+                Some(format!("its policy sends it as {version}; give it in that version to preview it"));
+            return None;
+        }
+        Some(claimed.clone())
+    }
+
+    async fn store_claim(&mut self, _: &Claimed) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn parents(&self) -> Vec<Arc<ResourceBinding>> {
+        self.result.parents.clone()
+    }
+
+    fn goes_everywhere(&self) -> bool {
+        is_namespace(self.id) && self.run.planner.scope.copies_namespace(&self.template().meta)
+    }
+
+    async fn leave_unpropagated(&mut self, _: &Claimed, removals: Vec<Arc<Work>>) -> Result<(), String> {
+        self.result.plan.removals = removals;
+        Ok(())
+    }
+
+    fn template(&self) -> &'a Template {
+        &self.run.snapshot.templates[self.id].template
+    }
+
+    async fn report_failure(&mut self, _: &Template, _: &Claimed, failure: BindFailure) -> String {
+        failure.to_string()
+    }
+
+    async fn store_binding(
+        &mut self,
+        claimed: &Claimed,
+        Bound { binding, disagreements }: Bound,
+        placed: &mut PlacedBinding,
+    ) -> Result<Arc<ResourceBinding>, String> {
+        let result = &mut self.result;
+        if let Some(given) = &binding.spec.schedule_priority {
+            result.notes.push(format!("it is scheduled with priority {}", given.priority));
+        }
+        for PendingEviction { cluster, cause, due } in &placed.upcoming_evictions {
+            result.notes.push(format!("it will be evicted from {cluster} at {due:.0}: {}", describe(*cause)));
+        }
+        for setting in disagreements {
+            result.notes.push(format!("the workloads that need it disagree: {setting}"));
+        }
+        match &placed.schedule_result {
+            _ if claimed.holder.is_none() => {}
+            Some(ScheduleResult::Scheduled { .. }) => {}
+            Some(ScheduleResult::Unschedulable { reason, message }) => {
+                result.exceeds_quota = *reason == convoy_quota::EXCEEDED;
+                result.error = Some(message.clone());
+            }
+            None => result.error = Some(not_scheduled_here(&binding, self.run.planner)),
+        }
+        let binding = Arc::new(binding);
+        self.bindings.insert(self.id.clone(), binding.clone());
+        Ok(binding)
+    }
+
+    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        self.run.overrides.covering(self.id)
+    }
+
+    /// Once a move is over, only a parent that rests at zero replicas has Works beyond its clusters.
+    fn needed_in(
+        &self,
+        _: Option<&ResourceBinding>,
+        parents: &[Arc<ResourceBinding>],
+        _: &[Arc<Work>],
+    ) -> BTreeSet<String> {
+        let resting = parents.iter().filter(|parent| parent.spec.clusters.is_empty());
+        let works = resting.flat_map(|parent| self.run.snapshot.works_of(&TemplateId::from(&parent.spec.resource)));
+        works.map(|work| work.cluster().to_owned()).collect()
+    }
+
+    /// The hub would take the planned step and reconcile again. A preview skips to where those steps end.
+    async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), String> {
+        self.result.held = planned.plan.held;
+        self.result.plan = self.run.planner.final_works(planned.observed, planned.inputs, Self::new_id);
+        Ok(())
+    }
+}
+
+fn describe(cause: Cause) -> &'static str {
     match cause {
         Cause::Taint => "it does not tolerate a NoExecute taint there",
         Cause::Application => "it has been unhealthy there for too long",
     }
 }
 
-impl Environment for SnapshotEnvironment<'_> {
+impl PlacementEnvironment for SnapshotEnvironment<'_> {
     async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult> {
         let planner = self.run.planner;
         let peers = self.groups.peers_of(binding);
@@ -34,31 +161,33 @@ impl Environment for SnapshotEnvironment<'_> {
         let twin = with_other_tie_order(binding);
         let result = planner.schedule(binding, &inputs)?;
         if let Some(decision) = decision {
-            self.notes.extend(failed_terms(&decision));
-            self.explanation = reasons(decision, if result.is_refusal() { &[] } else { &binding.spec.clusters });
+            self.result.notes.extend(failed_terms(&decision));
+            self.result.explanation = reasons(decision, if result.is_refusal() { &[] } else { &binding.spec.clusters });
         }
         if let Some(mut twin) = twin
             && !result.is_refusal()
         {
             planner.schedule(&mut twin, &inputs);
             if twin.spec.clusters != binding.spec.clusters {
-                self.notes.push("clusters tie for a replica; the uid that the hub assigns may swap them".to_owned());
+                self.result
+                    .notes
+                    .push("clusters tie for a replica; the uid that the hub assigns may swap them".to_owned());
             }
         }
         Some(result)
     }
 
     fn priority_class(&self, name: &str) -> Option<i32> {
-        self.run.world.priority_classes.get(name).copied()
+        self.run.snapshot.priority_classes.get(name).copied()
     }
 
-    fn admit_evictions(&mut self, pending: &mut Vec<PendingEviction>) {
+    fn admit_evictions(&mut self, _: &ObservedState<'_>, pending: &mut Vec<PendingEviction>) {
         // Clusters that are written by hand for an offline plan have no conditions, and must not count as down.
         let fleet = &self.run.fleet;
         let is_down = || fleet.clusters().any(|cluster| cluster.condition(READY).is_some()) && is_mostly_down(fleet);
         let is_braked = |eviction: &PendingEviction| eviction.cause == Cause::Taint && is_down();
         if pending.iter().any(is_braked) {
-            self.notes.push("it is not evicted while more than half of the clusters are not Ready".to_owned());
+            self.result.notes.push("it is not evicted while more than half of the clusters are not Ready".to_owned());
             pending.retain(|eviction| !is_braked(eviction));
         }
     }
@@ -66,18 +195,18 @@ impl Environment for SnapshotEnvironment<'_> {
     fn on_eviction(&mut self, eviction: &PendingEviction, result: &Result<bool, String>) {
         let (cluster, why) = (&eviction.cluster, describe(eviction.cause));
         match result {
-            Ok(true) => self.notes.push(format!("it is evicted from {cluster}: {why}")),
+            Ok(true) => self.result.notes.push(format!("it is evicted from {cluster}: {why}")),
             Ok(false) if eviction.cause == Cause::Application => {
-                self.notes.push(format!("it is evicted from {cluster} once that cluster confirms that {why}"));
+                self.result.notes.push(format!("it is evicted from {cluster} once that cluster confirms that {why}"));
             }
             Ok(false) => {}
-            Err(problem) => self.notes.push(format!("it cannot be evicted from {cluster}: {problem}")),
+            Err(problem) => self.result.notes.push(format!("it cannot be evicted from {cluster}: {problem}")),
         }
     }
 
     fn has_quota(&self) -> bool {
         self.run.planner.gates.is_on(Gate::FederatedQuotaEnforcement)
-            && self.run.world.quotas.contains_key(&self.id.namespace)
+            && self.run.snapshot.quotas.contains_key(&self.id.namespace)
     }
 
     async fn exceeded_quota(&mut self, old: Option<&BindingSpec>, new: &BindingSpec) -> Option<String> {
@@ -89,7 +218,7 @@ impl Environment for SnapshotEnvironment<'_> {
         for (_, binding) in self.bindings.iter().filter(|(id, _)| id.namespace == self.id.namespace) {
             convoy_quota::add(&mut used, &convoy_quota::usage(&binding.spec), 1);
         }
-        convoy_quota::refusal(self.run.world.quotas.get(&self.id.namespace)?.values(), &used, &growth)
+        convoy_quota::refusal(self.run.snapshot.quotas.get(&self.id.namespace)?.values(), &used, &growth)
     }
 }
 

@@ -1,8 +1,8 @@
-//! The hub's steps, taken for every template of a snapshot.
+//! Runs the hub's pipeline for every template of a snapshot, and reports the result.
 
-mod deliver;
 mod environment;
-mod place;
+mod reconcile;
+mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use convoy_planner::Planner;
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
+use self::reconcile::Reconciled;
 use crate::index::{Groups, Index, patterns};
 use crate::{HubSnapshot, Preview};
 
@@ -21,7 +22,7 @@ use crate::{HubSnapshot, Preview};
 pub struct Options {
     /// Give the reasons for each cluster, and the policies that nearly select an object.
     pub explain: bool,
-    /// Compare with the world's Works.
+    /// Compare with the snapshot's Works.
     pub diff: bool,
     /// Preview a take-over, in which nothing is edited: Lazy policies rest, and changes are those in the members.
     pub is_takeover: bool,
@@ -41,73 +42,89 @@ type Bindings = BTreeMap<TemplateId, Arc<ResourceBinding>>;
 /// What every step reads.
 struct Run<'a> {
     planner: &'a Planner,
-    world: &'a HubSnapshot,
+    snapshot: &'a HubSnapshot,
     options: &'a Options,
     now: Timestamp,
-    fleet: Fleet,
+    fleet: Arc<Fleet>,
     policies: Index<PropagationPolicy>,
     overrides: Index<OverridePolicy>,
 }
 
 pub fn preview(
     planner: &Planner,
-    world: &HubSnapshot,
+    snapshot: &HubSnapshot,
     options: &Options,
     now: Timestamp,
 ) -> Result<Preview, UnknownCluster> {
-    if let Some(name) = options.without.iter().find(|name| !world.clusters.contains_key(*name)) {
-        let known = world.clusters.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    if let Some(name) = options.without.iter().find(|name| !snapshot.clusters.contains_key(*name)) {
+        let known = snapshot.clusters.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         return Err(UnknownCluster { name: name.clone(), known });
     }
     let mut run = Run {
         planner,
-        world,
+        snapshot,
         options,
         now,
-        fleet: if options.is_takeover { adopted(world) } else { world.clusters.values().cloned().collect() },
-        policies: Index::new(world.policies().map(if options.is_takeover { resting } else { awake }), |it| {
+        fleet: Arc::new(if options.is_takeover {
+            adopted(snapshot)
+        } else {
+            snapshot.clusters.values().cloned().collect()
+        }),
+        policies: Index::new(snapshot.policies().map(if options.is_takeover { resting } else { awake }), |it| {
             patterns(&it.metadata, &it.spec.resource_selectors)
         }),
-        overrides: Index::new(world.overrides().cloned(), |it| patterns(&it.metadata, &it.spec.resource_selectors)),
+        overrides: Index::new(snapshot.overrides().cloned(), |it| patterns(&it.metadata, &it.spec.resource_selectors)),
     };
-    let mut before = world.bindings.clone();
+    let mut before = snapshot.bindings.clone();
     if !options.without.is_empty() {
-        run.bind_all(&mut before);
+        run.reconcile_all(&mut before);
         let lost: BTreeSet<_> = options.without.iter().collect();
         let fate = |(name, cluster): (_, &Arc<Cluster>)| {
             if lost.contains(name) { departing(cluster, now) } else { Arc::clone(cluster) }
         };
-        run.fleet = world.clusters.iter().map(fate).collect();
+        run.fleet = Arc::new(snapshot.clusters.iter().map(fate).collect());
     }
     let mut after = before.clone();
-    let placed = run.bind_all(&mut after);
+    let results = run.reconcile_all(&mut after);
 
     let mut preview = Preview::default();
-    for (id, placing) in placed {
+    for (id, reconciled) in results {
         let bindings = [before.get(id), after.get(id)].map(|binding| binding.map(Arc::as_ref));
         preview.dependencies.extend(bindings.into_iter().flatten().flat_map(convoy_policy::dependencies_of));
-        run.report(id, placing, bindings, &mut preview);
+        run.report(id, reconciled, bindings, &mut preview);
     }
     preview.workloads.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
     Ok(preview)
 }
 
 impl<'a> Run<'a> {
-    /// Dependencies come second, as they follow the clusters that their parents got.
-    fn bind_all(&self, bindings: &mut Bindings) -> Vec<(&'a TemplateId, place::Placing)> {
+    /// Reconciles every template, and then reconciles again those that the hub would enqueue again.
+    fn reconcile_all(&self, bindings: &mut Bindings) -> Vec<(&'a TemplateId, Reconciled)> {
+        let stored = bindings.clone();
         let mut groups = Groups::of(bindings);
-        let mut ids: Vec<_> = self.world.templates.keys().collect();
+        let mut ids: Vec<_> = self.snapshot.templates.keys().collect();
         ids.sort_by_cached_key(|id| std::cmp::Reverse(self.priority_of(id)));
-        let mut placed: Vec<_> = ids.into_iter().map(|id| (id, self.place(id, bindings, &mut groups))).collect();
+        let mut results: Vec<_> =
+            ids.into_iter().map(|id| (id, self.reconcile(id, Vec::new(), bindings, &mut groups))).collect();
         // A workload that came later may have shrunk, and the hub would then retry those that a quota had refused.
-        for (id, placing) in placed.iter_mut().filter(|(_, placing)| placing.exceeds_quota) {
-            *placing = self.place(id, bindings, &mut groups);
+        for (id, result) in results.iter_mut().filter(|(_, result)| result.exceeds_quota) {
+            *result = self.reconcile(id, Vec::new(), bindings, &mut groups);
         }
-        let parents = Index::by_dependency(bindings);
-        for (id, placing) in &mut placed {
-            self.attach(id, placing, &parents, bindings);
+        // Dependencies follow the clusters that their parents were given. Each starts again from its stored binding,
+        // because its first reconcile knew of no parent.
+        let by_dependency = Index::by_dependency(bindings);
+        for (id, result) in &mut results {
+            let parents = by_dependency.parents_of(id, self.snapshot.templates[*id].template.meta.labels());
+            if parents.is_empty() {
+                continue;
+            }
+            if let Some(first) = bindings.remove(*id) {
+                groups.leave(id, &first);
+            }
+            bindings.extend(stored.get(*id).map(|binding| ((*id).clone(), binding.clone())));
+            *result = self.reconcile(id, parents, bindings, &mut groups);
         }
-        placed
+        results
     }
 }
 
@@ -121,12 +138,12 @@ fn awake(policy: &Arc<PropagationPolicy>) -> Arc<PropagationPolicy> {
 }
 
 /// The clusters as a take-over leaves them.
-fn adopted(world: &HubSnapshot) -> Fleet {
+fn adopted(snapshot: &HubSnapshot) -> Fleet {
     let has_labels = |work: &&Arc<Work>| {
         let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
         manifest.is_some_and(|manifest| manifest["metadata"]["labels"][keys::WORK_NAME].is_string())
     };
-    let old: BTreeSet<_> = world.works.values().flatten().filter(has_labels).map(|work| work.cluster()).collect();
+    let old: BTreeSet<_> = snapshot.works.values().flatten().filter(has_labels).map(|work| work.cluster()).collect();
     let adopt = |(name, cluster): (&String, &Arc<Cluster>)| {
         let mut cluster = cluster.clone();
         if old.contains(name.as_str()) {
@@ -134,7 +151,7 @@ fn adopted(world: &HubSnapshot) -> Fleet {
         }
         cluster
     };
-    world.clusters.iter().map(adopt).collect()
+    snapshot.clusters.iter().map(adopt).collect()
 }
 
 /// As a take-over leaves it: newer than every template.

@@ -12,25 +12,25 @@ fn web() -> TemplateId {
     TemplateId::new("apps/v1", "Deployment", "shop", "web")
 }
 
-/// The world after the hub has passed over `web`, and each member has reported it healthy.
+/// The snapshot after the hub has reconciled `web`, and each member has reported it healthy.
 fn delivered(spec: Value, others: &[Value]) -> HubSnapshot {
-    let (mut world, planner, id) =
-        (world(&[&[deployment("web", 2), policy("web", spec)], others].concat()), planner(), web());
-    for cluster in world.clusters.values_mut().map(Arc::make_mut) {
+    let (mut snapshot, planner, id) =
+        (snapshot(&[&[deployment("web", 2), policy("web", spec)], others].concat()), planner(), web());
+    for cluster in snapshot.clusters.values_mut().map(Arc::make_mut) {
         cluster.status.as_mut().unwrap().conditions.push(Condition::new(READY, true, "", "", NOW));
     }
-    let (stored, policies) = (&world.templates[&id], world.policies().cloned().collect::<Vec<_>>());
+    let (stored, policies) = (&snapshot.templates[&id], snapshot.policies().cloned().collect::<Vec<_>>());
     let candidates = planner.candidates(&id, &stored.template.meta, &policies, |_| true);
     let claimed = planner.claim(&stored.template.meta, &stored.content_hash, &candidates, None, |_, _| None);
-    world.templates.get_mut(&id).unwrap().template.meta = claimed.marked.clone();
-    let template = &world.templates[&id].template;
-    let Some(bound) = planner.bind(template, &claimed, &[], None, String::new).unwrap() else { return world };
-    let (mut binding, fleet) = (bound.binding, world.clusters.values().cloned().collect());
+    snapshot.templates.get_mut(&id).unwrap().template.meta = claimed.marked.clone();
+    let template = &snapshot.templates[&id].template;
+    let Some(bound) = planner.bind(template, &claimed, &[], None, String::new).unwrap() else { return snapshot };
+    let (mut binding, fleet) = (bound.binding, snapshot.clusters.values().cloned().collect());
     let verdict = planner.schedule(&mut binding, &ScheduleInputs::new(&fleet, NOW));
     let around = WorkInputs {
         pins: &convoy_planner::PinnedRevisions::default(),
         binding: Some(&binding),
-        overrides: &world.overrides().cloned().collect::<Vec<_>>(),
+        overrides: &snapshot.overrides().cloned().collect::<Vec<_>>(),
         needed_in: &BTreeSet::new(),
         goes_everywhere: false,
         is_blocked: false,
@@ -48,9 +48,9 @@ fn delivered(spec: Value, others: &[Value]) -> HubSnapshot {
         ScheduleResult::Scheduled { .. } => Condition::new(SCHEDULED, true, "", "", NOW),
         ScheduleResult::Unschedulable { reason, message } => Condition::new(SCHEDULED, false, reason, message, NOW),
     }));
-    world.bindings.insert(id.clone(), Arc::new(binding));
-    world.works.insert(id, works);
-    world
+    snapshot.bindings.insert(id.clone(), Arc::new(binding));
+    snapshot.works.insert(id, works);
+    snapshot
 }
 
 fn report(applied: bool, ready: i32) -> WorkStatus {
@@ -62,14 +62,14 @@ fn report(applied: bool, ready: i32) -> WorkStatus {
     }
 }
 
-fn of(world: &HubSnapshot, id: &TemplateId) -> Diagnosis {
-    diagnose(&planner(), world, id, NOW).unwrap()
+fn of(snapshot: &HubSnapshot, id: &TemplateId) -> Diagnosis {
+    diagnose(&planner(), snapshot, id, NOW).unwrap()
 }
 
 /// Each obstacle to `web` starts as the expected one does.
 #[track_caller]
-fn assert_obstacles(world: &HubSnapshot, expected: &[&str]) {
-    let diagnosis = of(world, &web());
+fn assert_obstacles(snapshot: &HubSnapshot, expected: &[&str]) {
+    let diagnosis = of(snapshot, &web());
     let obstacles = diagnosis.findings.iter().filter(|it| matches!(it.state, State::Blocked | State::Waiting));
     let found: Vec<_> =
         obstacles.map(|it| format!("{} {}", it.cluster.as_deref().unwrap_or("-"), it.message)).collect();
@@ -80,9 +80,9 @@ fn assert_obstacles(world: &HubSnapshot, expected: &[&str]) {
 
 #[test]
 fn a_healthy_object_shows_each_clusters_room_and_share() {
-    let world = delivered(json!({"placement": on(&["east"])}), &[]);
-    assert_obstacles(&world, &[]);
-    let Diagnosis { clusters, estimate, .. } = of(&world, &web());
+    let snapshot = delivered(json!({"placement": on(&["east"])}), &[]);
+    assert_obstacles(&snapshot, &[]);
+    let Diagnosis { clusters, estimate, .. } = of(&snapshot, &web());
     assert_eq!(clusters[0].to_string(), "east: gets 2; had room for 10 more, limited by pods");
     assert!(clusters[1].refused.as_ref().unwrap().contains("affinity"));
     assert_eq!(estimate, Some("general"));
@@ -92,14 +92,14 @@ fn a_healthy_object_shows_each_clusters_room_and_share() {
 fn policies_that_come_close_say_why_they_miss() {
     let selecting = |name, selector| policy(name, json!({"resourceSelectors": [selector]}));
     let back = json!({"matchLabels": {"tier": "back"}});
-    let world = world(&[
+    let snapshot = snapshot(&[
         deployment("web", 2),
         selecting("labels", json!({"apiVersion": "apps/v1", "kind": "Deployment", "labelSelector": back})),
         selecting("version", json!({"apiVersion": "v1", "kind": "Deployment", "name": "web"})),
         selecting("far", json!({"apiVersion": "v1", "kind": "Service"})),
     ]);
     assert_eq!(
-        of(&world, &web()).findings.into_iter().map(|it| it.message).collect::<Vec<_>>(),
+        of(&snapshot, &web()).findings.into_iter().map(|it| it.message).collect::<Vec<_>>(),
         [
             "no policy selects it",
             "PropagationPolicy shop/labels: resourceSelectors[0] needs the label tier=back (it is front)",
@@ -112,7 +112,7 @@ fn policies_that_come_close_say_why_they_miss() {
 fn a_skipped_namespace_is_named() {
     let mut dns = deployment("dns", 1);
     dns["metadata"]["namespace"] = "kube-system".into();
-    let diagnosis = of(&world(std::slice::from_ref(&dns)), &TemplateId::of(&dns));
+    let diagnosis = of(&snapshot(std::slice::from_ref(&dns)), &TemplateId::of(&dns));
     assert!(diagnosis.findings[0].message.starts_with("kube-system is a skipped namespace"));
 }
 
@@ -127,7 +127,7 @@ fn each_way_for_a_policy_to_hold_an_object_back_is_named() {
     ] {
         assert_obstacles(&delivered(spec, &[]), &[obstacle]);
     }
-    let unclaimed = world(&[deployment("web", 2), policy("web", json!({}))]);
+    let unclaimed = snapshot(&[deployment("web", 2), policy("web", json!({}))]);
     assert_obstacles(&unclaimed, &["- PropagationPolicy shop/web selects it, but the hub has not acted"]);
     let mut suspended = delivered(json!({"schedulerName": "volcano"}), &[]);
     let binding: &mut ResourceBinding = Arc::make_mut(suspended.bindings.get_mut(&web()).unwrap());
@@ -137,8 +137,8 @@ fn each_way_for_a_policy_to_hold_an_object_back_is_named() {
 
 #[test]
 fn each_member_has_its_own_obstacle() {
-    let mut world = delivered(json!({}), &[override_that_fails_in_west()]);
-    let works = world.works.get_mut(&web()).unwrap();
+    let mut snapshot = delivered(json!({}), &[override_that_fails_in_west()]);
+    let works = snapshot.works.get_mut(&web()).unwrap();
     Arc::make_mut(&mut works[0]).status = Some(report(false, 0));
     Arc::make_mut(&mut works[1]).status = Some(report(true, 1));
     let mut expected = [
@@ -146,22 +146,22 @@ fn each_member_has_its_own_obstacle() {
         "north applied, but not healthy; 1 of 2 pods are ready",
         "west its manifest cannot be made: OverridePolicy shop/broken",
     ];
-    assert_obstacles(&world, &expected);
-    Arc::make_mut(world.clusters.get_mut("east").unwrap()).status.as_mut().unwrap().conditions.clear();
+    assert_obstacles(&snapshot, &expected);
+    Arc::make_mut(snapshot.clusters.get_mut("east").unwrap()).status.as_mut().unwrap().conditions.clear();
     expected[0] = "east the cluster is not Ready";
-    assert_obstacles(&world, &expected);
+    assert_obstacles(&snapshot, &expected);
 }
 
 #[test]
 fn health_from_before_the_last_edit_does_not_count() {
-    let mut world = delivered(json!({"placement": on(&["east"])}), &[]);
-    world.templates.get_mut(&web()).unwrap().template.object["spec"]["paused"] = true.into();
-    assert_obstacles(&world, &["east its Work does not have the last change yet"]);
+    let mut snapshot = delivered(json!({"placement": on(&["east"])}), &[]);
+    snapshot.templates.get_mut(&web()).unwrap().template.object["spec"]["paused"] = true.into();
+    assert_obstacles(&snapshot, &["east its Work does not have the last change yet"]);
 }
 
 #[test]
 fn a_dependency_names_its_parents() {
-    let world = delivered(json!({"propagateDeps": true}), &[prices()]);
-    let diagnosis = of(&world, &TemplateId::new("v1", "ConfigMap", "shop", "prices"));
+    let snapshot = delivered(json!({"propagateDeps": true}), &[prices()]);
+    let diagnosis = of(&snapshot, &TemplateId::new("v1", "ConfigMap", "shop", "prices"));
     assert_eq!(diagnosis.findings[0].message, "required by Deployment shop/web");
 }

@@ -26,7 +26,7 @@ fn planner() -> Planner {
 }
 
 /// With the clusters east, north and west. Objects are in the namespace shop.
-fn world(objects: &[Value]) -> HubSnapshot {
+fn snapshot(objects: &[Value]) -> HubSnapshot {
     let cluster = |name| {
         let status = json!({"resourceSummary": {"allocatable": {"pods": "10"}}});
         let rest = json!({"spec": {"syncMode": "Pull"}, "status": status});
@@ -34,9 +34,9 @@ fn world(objects: &[Value]) -> HubSnapshot {
     };
     let objects = ["east", "north", "west"].map(cluster).into_iter().chain(objects.iter().cloned());
     let documents = objects.map(|object| Document { source: "shop.yaml".into(), object }).collect();
-    let mut world = HubSnapshot::default();
-    Input::read(documents, "shop", |_| None, &planner(), NOW).unwrap().lay_over(&mut world).unwrap();
-    world
+    let mut snapshot = HubSnapshot::default();
+    Input::read(documents, "shop", |_| None, &planner(), NOW).unwrap().lay_over(&mut snapshot).unwrap();
+    snapshot
 }
 
 fn object(api_version: &str, kind: &str, name: &str, mut rest: Value) -> Value {

@@ -2,9 +2,9 @@ use super::*;
 use crate::{Options, Workload, preview};
 
 fn previewed(objects: &[Value], options: &Options) -> Vec<Workload> {
-    let (world, planner) = (world(objects), planner());
-    world.configure_interpreter(&planner);
-    preview(&planner, &world, options, NOW).unwrap().workloads
+    let (snapshot, planner) = (snapshot(objects), planner());
+    snapshot.configure_interpreter(&planner);
+    preview(&planner, &snapshot, options, NOW).unwrap().workloads
 }
 
 fn summary(workloads: &[Workload]) -> Vec<String> {
@@ -133,7 +133,7 @@ fn a_diff_never_shows_a_secrets_values() {
 fn with_gates(gates: &str, objects: &[Value]) -> Vec<Workload> {
     let mut planner = Planner { gates: gates.parse().unwrap(), ..planner() };
     planner.evictions.by_taint = planner.gates.is_on(convoy_features::Gate::Failover);
-    preview(&planner, &world(objects), &Options::default(), NOW).unwrap().workloads
+    preview(&planner, &snapshot(objects), &Options::default(), NOW).unwrap().workloads
 }
 
 /// Each of its replicas asks for one CPU, and it has a policy of its own.

@@ -1,4 +1,4 @@
-//! How the copy in each member stands.
+//! Explains the state of the copy in each member.
 
 use std::collections::BTreeSet;
 
@@ -13,14 +13,14 @@ use super::{Case, Diagnosis, Finding, Stage, State};
 
 impl Case<'_> {
     pub(super) fn examine_members(&self, diagnosis: &mut Diagnosis) {
-        let existing = self.world.works_of(self.id);
+        let existing = self.snapshot.works_of(self.id);
         let parents_works =
-            self.parents.iter().flat_map(|parent| self.world.works_of(&TemplateId::from(&parent.spec.resource)));
+            self.parents.iter().flat_map(|parent| self.snapshot.works_of(&TemplateId::from(&parent.spec.resource)));
         let mut needed_in: BTreeSet<_> = parents_works.map(|work| work.cluster().to_owned()).collect();
         needed_in.extend(self.accompanied_in());
         let around = WorkInputs {
             binding: self.binding,
-            overrides: &self.world.overrides().cloned().collect::<Vec<_>>(),
+            overrides: &self.snapshot.overrides().cloned().collect::<Vec<_>>(),
             needed_in: &needed_in,
             goes_everywhere: self.goes_everywhere,
             is_blocked: false,
@@ -106,7 +106,7 @@ impl Case<'_> {
     }
 }
 
-/// Apart from the mark of a revision, which takes the stored revisions to work out.
+/// The mark of a revision is ignored, because the stored revisions would be needed to compute it.
 fn differs(old: &Work, new: &Work) -> bool {
     let mut metadata = new.metadata.clone();
     metadata.set_annotation(keys::REVISION, old.metadata.annotation(keys::REVISION));

@@ -28,7 +28,7 @@ pub struct Diagnosis {
     pub name: String,
     /// Nothing blocks it, and every copy is applied and healthy.
     pub healthy: bool,
-    /// In the order of the object's way.
+    /// The findings, in the order policy, placement, rollout, members.
     pub findings: Vec<Finding>,
     /// How each cluster stands if the object were scheduled now.
     pub clusters: Vec<ClusterReason>,
@@ -59,7 +59,7 @@ pub enum State {
     Ok,
     /// Worth knowing, but no obstacle.
     Note,
-    /// It should pass with no help.
+    /// The object is waiting for something that should happen with no help.
     Waiting,
     Blocked,
 }
@@ -73,7 +73,7 @@ impl Diagnosis {
 /// What is known of the object.
 struct Case<'a> {
     planner: &'a Planner,
-    world: &'a HubSnapshot,
+    snapshot: &'a HubSnapshot,
     id: &'a TemplateId,
     template: &'a Template,
     binding: Option<&'a ResourceBinding>,
@@ -83,18 +83,18 @@ struct Case<'a> {
     now: Timestamp,
 }
 
-/// `None` if the world has no such template.
-pub fn diagnose(planner: &Planner, world: &HubSnapshot, id: &TemplateId, now: Timestamp) -> Option<Diagnosis> {
-    let template = &world.templates.get(id)?.template;
+/// Returns `None` if the snapshot has no such template.
+pub fn diagnose(planner: &Planner, snapshot: &HubSnapshot, id: &TemplateId, now: Timestamp) -> Option<Diagnosis> {
+    let template = &snapshot.templates.get(id)?.template;
     let case = Case {
         planner,
-        world,
+        snapshot,
         id,
         template,
-        binding: world.bindings.get(id).map(Arc::as_ref),
-        parents: Index::by_dependency(&world.bindings).parents_of(id, template.meta.labels()),
+        binding: snapshot.bindings.get(id).map(Arc::as_ref),
+        parents: Index::by_dependency(&snapshot.bindings).parents_of(id, template.meta.labels()),
         goes_everywhere: is_namespace(id) && planner.scope.copies_namespace(&template.meta),
-        fleet: world.clusters.values().cloned().collect(),
+        fleet: snapshot.clusters.values().cloned().collect(),
         now,
     };
     let mut diagnosis = Diagnosis {

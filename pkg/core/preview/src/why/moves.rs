@@ -12,7 +12,7 @@ impl Case<'_> {
         ObservedState {
             is_refused: scheduled.is_some_and(|scheduled| !scheduled.is_true()),
             template: self.template,
-            works: self.world.works_of(self.id),
+            works: self.snapshot.works_of(self.id),
             fleet: &self.fleet,
             now: self.now,
         }
@@ -22,7 +22,7 @@ impl Case<'_> {
     pub(super) fn accompanied_in(&self) -> impl Iterator<Item = String> {
         let binding = self.binding.filter(|_| self.planner.gates.is_on(Gate::SafeRemoval));
         let workloads =
-            self.world.bindings.values().filter(move |other| binding.is_some_and(|it| accompanies(it, other)));
+            self.snapshot.bindings.values().filter(move |other| binding.is_some_and(|it| accompanies(it, other)));
         let reports = workloads.flat_map(|workload| &workload.status).flat_map(|status| &status.aggregated_status);
         reports.map(|report| report.cluster_name.clone())
     }
@@ -60,7 +60,7 @@ impl Case<'_> {
         let what = held.replicas.map_or("its copy is".to_owned(), |replicas| format!("{replicas} replicas are"));
         let message = format!("{what} held: {}", held.message);
         match self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(MOVE_STALLED)) {
-            // These wait for the user from the start, and say how to go on.
+            // These holds never end by themselves, and their messages say what the user can do.
             _ if ["BoundClaims", "MoveFailed", "AgentOutdated"].contains(&held.reason.as_str()) => {
                 (State::Blocked, message)
             }

@@ -41,14 +41,14 @@ impl Case<'_> {
             let state = if spec.clusters.is_empty() { State::Blocked } else { State::Note };
             return diagnosis.add(Stage::Placement, state, not_scheduled_here(binding, self.planner));
         }
-        let mut groups = Groups::of(&self.world.bindings);
+        let mut groups = Groups::of(&self.snapshot.bindings);
         groups.leave(self.id, binding);
         let decision = self.planner.explain(binding, &groups.peers_of(binding).inputs(&self.fleet, self.now));
 
         let scheduled = binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED));
         let (state, message) = match scheduled {
             Some(refusal) if !refusal.is_true() => {
-                let stay = if self.world.works_of(self.id).is_empty() { "" } else { " Its running copies stay." };
+                let stay = if self.snapshot.works_of(self.id).is_empty() { "" } else { " Its running copies stay." };
                 (State::Blocked, format!("{}{stay}", refusal.message))
             }
             None => (State::Waiting, "the scheduler has not reported yet".to_owned()),

@@ -9,16 +9,16 @@ use crate::misses::{UNSELECTED, near_misses, skipped};
 
 impl Case<'_> {
     pub(super) fn examine_policy(&self, diagnosis: &mut Diagnosis) {
-        let (planner, world, meta) = (self.planner, self.world, &self.template.meta);
+        let (planner, snapshot, meta) = (self.planner, self.snapshot, &self.template.meta);
         let mut add = |state, message: String| diagnosis.add(Stage::Policy, state, message);
         if meta.is_terminating() {
             add(State::Blocked, "it is being deleted".to_owned());
         }
-        let policies: Vec<_> = world.policies().cloned().collect();
-        let candidates = planner.candidates(self.id, meta, &policies, |kind| world.served.contains(kind));
-        let find_override = |namespace: &str, name: &str| world.find_override(namespace, name);
+        let policies: Vec<_> = snapshot.policies().cloned().collect();
+        let candidates = planner.candidates(self.id, meta, &policies, |kind| snapshot.served.contains(kind));
+        let find_override = |namespace: &str, name: &str| snapshot.find_override(namespace, name);
         let claimed =
-            planner.claim(meta, &world.templates[self.id].content_hash, &candidates, self.binding, find_override);
+            planner.claim(meta, &snapshot.templates[self.id].content_hash, &candidates, self.binding, find_override);
 
         let is_sent_anyway = self.goes_everywhere || !self.parents.is_empty();
         if let Some(holder) = &claimed.holder {
@@ -36,9 +36,10 @@ impl Case<'_> {
             if let Some(reason) = skipped(planner, self.template) {
                 add(State::Blocked, reason);
             } else {
-                let stay = if world.works_of(self.id).is_empty() { "" } else { "; its copies stay, but get no edits" };
+                let stay =
+                    if snapshot.works_of(self.id).is_empty() { "" } else { "; its copies stay, but get no edits" };
                 add(State::Blocked, format!("{UNSELECTED}{stay}"));
-                for miss in near_misses(world, self.template) {
+                for miss in near_misses(snapshot, self.template) {
                     add(State::Note, miss);
                 }
             }

@@ -6,7 +6,7 @@ use super::{Case, Diagnosis, Stage, State};
 
 impl Case<'_> {
     pub(super) fn examine_rollouts(&self, diagnosis: &mut Diagnosis) {
-        for rollout in self.world.rollouts_with(self.id) {
+        for rollout in self.snapshot.rollouts_with(self.id) {
             let Some(status) = &rollout.status else { continue };
             let state = match status.phase {
                 RolloutPhase::Complete => State::Ok,
@@ -21,7 +21,7 @@ impl Case<'_> {
 
     /// Says so, if a rollout keeps the cluster at an earlier revision.
     pub(super) fn behind_in(&self, cluster: &str) -> Option<String> {
-        self.world.rollouts_with(self.id).find_map(|rollout| {
+        self.snapshot.rollouts_with(self.id).find_map(|rollout| {
             let status = rollout.status.as_ref()?;
             let number = status.clusters().find(|it| it.name == cluster).map_or(status.good_revision, |it| it.revision);
             (number != status.revision).then(|| format!("at revision {number}"))

@@ -53,9 +53,9 @@ impl ClusterClient {
     /// Connects directly to the server of a kubeconfig. `member` is that cluster's name, or `None` for the hub.
     pub fn connect(config: &kube::Config, member: Option<&str>, timeout: Duration) -> Result<Self, Error> {
         let options = ClientOptions { timeout, max_in_flight: MAX_IN_FLIGHT, ..ClientOptions::default() };
-        let site = member.unwrap_or("the hub").to_owned();
+        let server = member.unwrap_or("the hub").to_owned();
         let client = Client::new(config, &options).map_err(|cause| Error::Request {
-            site,
+            server,
             action: "set up a client".into(),
             cause,
         })?;
@@ -68,7 +68,7 @@ impl ClusterClient {
     }
 
     pub fn failed(&self, action: impl Into<String>) -> impl FnOnce(convoy_runtime::Error) -> Error {
-        |cause| Error::Request { site: self.to_string(), action: action.into(), cause }
+        |cause| Error::Request { server: self.to_string(), action: action.into(), cause }
     }
 
     fn through_proxy(&self, name: &str) -> Self {

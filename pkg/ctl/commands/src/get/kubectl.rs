@@ -28,11 +28,11 @@ impl Kubectl {
         Self(Vec::new()).flags("kubeconfig", kubeconfig).flags("context", context)
     }
 
-    /// Points kubectl at the cluster `site`. `hub` is the configuration that `site` was reached with.
+    /// Points kubectl at the cluster `server`. `hub` is the configuration that `server` was reached with.
     #[must_use]
-    pub fn at(self, hub: &kube::Config, site: &ClusterClient) -> Self {
-        let server = format!("{}{}", hub.cluster_url.to_string().trim_end_matches('/'), site.prefix);
-        self.flags("server", site.member_name().map(|_| server))
+    pub fn at(self, hub: &kube::Config, server: &ClusterClient) -> Self {
+        let url = format!("{}{}", hub.cluster_url.to_string().trim_end_matches('/'), server.prefix);
+        self.flags("server", server.member_name().map(|_| url))
     }
 
     /// `--name=value` for each value, a form in which no value can be taken for a flag.

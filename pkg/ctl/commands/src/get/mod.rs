@@ -21,8 +21,8 @@ pub use watch::Notice;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("{site}: cannot {action}: {cause}")]
-    Request { site: String, action: String, cause: convoy_runtime::Error },
+    #[error("{server}: cannot {action}: {cause}")]
+    Request { server: String, action: String, cause: convoy_runtime::Error },
     #[error(
         "the server has no aggregated Cluster endpoint, so it is not a hub; check --kubeconfig and --karmada-context"
     )]

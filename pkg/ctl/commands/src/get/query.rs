@@ -80,37 +80,37 @@ impl Found {
 }
 
 impl Query {
-    /// The results are in the order of `wanted`, and then of `sites`.
-    pub async fn run(&self, sites: &[ClusterClient]) -> PartialResult<Found> {
+    /// The results are in the order of `wanted`, and then of `servers`.
+    pub async fn run(&self, servers: &[ClusterClient]) -> PartialResult<Found> {
         let mut questions: Vec<Vec<_>> = self.wanted.iter().map(|_| Vec::new()).collect();
-        for (site, answers) in sites.iter().zip(join_all(sites.iter().map(|site| self.ask(site))).await) {
+        for (server, answers) in servers.iter().zip(join_all(servers.iter().map(|server| self.ask(server))).await) {
             for (question, answers) in questions.iter_mut().zip(answers) {
-                question.extend(answers.into_iter().map(|answer| (site.clone(), answer)));
+                question.extend(answers.into_iter().map(|answer| (server.clone(), answer)));
             }
         }
         PartialResult::of(questions, self.ignore_not_found)
     }
 
-    async fn ask(&self, site: &ClusterClient) -> Vec<Vec<Result<Found, Problem>>> {
-        match site.kinds().await {
-            Ok(kinds) => join_all(self.wanted.iter().map(|wanted| self.ask_for(site, &kinds, wanted))).await,
+    async fn ask(&self, server: &ClusterClient) -> Vec<Vec<Result<Found, Problem>>> {
+        match server.kinds().await {
+            Ok(kinds) => join_all(self.wanted.iter().map(|wanted| self.ask_for(server, &kinds, wanted))).await,
             Err(error) => self.wanted.iter().map(|_| vec![Err(error.clone().into())]).collect(),
         }
     }
 
-    async fn ask_for(&self, site: &ClusterClient, kinds: &Kinds, wanted: &Wanted) -> Vec<Result<Found, Problem>> {
+    async fn ask_for(&self, server: &ClusterClient, kinds: &Kinds, wanted: &Wanted) -> Vec<Result<Found, Problem>> {
         let resources = kinds.expand(&wanted.kind);
         if resources.is_empty() {
             return vec![Err(Problem::NoKind(format!("the server doesn't have a resource type {:?}", wanted.kind)))];
         }
         let find = async |resource: &Resource| {
-            let body = self.fetch(site, resource, wanted.name.as_deref()).await?;
+            let body = self.fetch(server, resource, wanted.name.as_deref()).await?;
             Ok(Found { resource: resource.clone(), name: wanted.name.clone(), body: as_list(body, resource) })
         };
         join_all(resources.into_iter().map(find)).await
     }
 
-    async fn fetch(&self, site: &ClusterClient, resource: &Resource, name: Option<&str>) -> Result<Value, Problem> {
+    async fn fetch(&self, server: &ClusterClient, resource: &Resource, name: Option<&str>) -> Result<Value, Problem> {
         let collection = resource.collection(&self.namespace);
         let fields = self.fields_with(name);
         let parameters = self.parameters(&fields);
@@ -121,27 +121,27 @@ impl Query {
             ))),
             Some(name) if !self.for_watch => {
                 let path = with_query(&resource.path(&Key::new(&self.namespace, name)), &[self.inclusion()]);
-                match site.read(&path, self.accept()).await {
-                    Err(error) if error.is_not_found() => Err(self.absence(site, resource, &error).await),
+                match server.read(&path, self.accept()).await {
+                    Err(error) if error.is_not_found() => Err(self.absence(server, resource, &error).await),
                     answer => Ok(answer?),
                 }
             }
-            _ if self.shape == Shape::Probe => Ok(site
+            _ if self.shape == Shape::Probe => Ok(server
                 .read(&with_query(&collection, &[&parameters[..], &[("limit", "1")]].concat()), self.accept())
                 .await?),
-            _ => Ok(site.read_pages(&collection, &parameters, self.accept()).await?),
+            _ => Ok(server.read_pages(&collection, &parameters, self.accept()).await?),
         }
     }
 
     /// Explains a 404. If the namespace itself does not exist, that is more useful to report than the missing object.
-    async fn absence(&self, site: &ClusterClient, resource: &Resource, error: &convoy_runtime::Error) -> Problem {
+    async fn absence(&self, server: &ClusterClient, resource: &Resource, error: &convoy_runtime::Error) -> Problem {
         let namespaces = Resource {
             api_version: "v1".into(),
             kind: "Namespace".into(),
             plural: "namespaces".into(),
             namespaced: false,
         };
-        if resource.namespaced && matches!(site.get(&namespaces, &Key::new("", &self.namespace)).await, Ok(None)) {
+        if resource.namespaced && matches!(server.get(&namespaces, &Key::new("", &self.namespace)).await, Ok(None)) {
             return Problem::NoObject(format!("namespaces {:?} not found", self.namespace));
         }
         Problem::NoObject(error.to_string())

@@ -37,23 +37,23 @@ impl<T, S: ToString> PartialResult<T, S> {
             let mut answered = false;
             let mut failures = Vec::new();
             let mut absences = BTreeMap::<_, Vec<_>>::new();
-            for (site, answer) in answers {
+            for (server, answer) in answers {
                 match answer {
                     Ok(found) => {
                         answered = true;
-                        survey.found.push((site, found));
+                        survey.found.push((server, found));
                     }
                     Err(Problem::NoObject(_)) if ignore_not_found => answered = true,
                     Err(Problem::NoObject(what) | Problem::NoKind(what)) => {
-                        absences.entry(what).or_default().push(site.to_string());
+                        absences.entry(what).or_default().push(server.to_string());
                     }
-                    Err(Problem::Failed(why)) => failures.push(format!("{}: {why}", site.to_string())),
+                    Err(Problem::Failed(why)) => failures.push(format!("{}: {why}", server.to_string())),
                 }
             }
             if answered {
                 add_new(&mut survey.warnings, failures);
             } else {
-                let absences = absences.iter().map(|(what, sites)| format!("{}: {what}", sites.join(", ")));
+                let absences = absences.iter().map(|(what, servers)| format!("{}: {what}", servers.join(", ")));
                 add_new(&mut survey.errors, failures.into_iter().chain(absences));
             }
         }

@@ -26,12 +26,12 @@ fn resource(api_version: &str, kind: &str, plural: &str) -> Resource {
 impl UsageQuery {
     /// Each member's PodMetrics.
     pub async fn pods(&self, members: &[ClusterClient]) -> PartialResult<Vec<Value>> {
-        let read = async |site: &ClusterClient| {
-            let readings = self.readings(site, &resource(METRICS, "PodMetrics", "pods")).await?;
+        let read = async |server: &ClusterClient| {
+            let readings = self.readings(server, &resource(METRICS, "PodMetrics", "pods")).await?;
             if readings.is_empty()
                 && let Some(name) = &self.name
             {
-                self.objects(site, &resource("v1", "Pod", "pods")).await?;
+                self.objects(server, &resource("v1", "Pod", "pods")).await?;
                 return Err(Problem::Failed(format!("pod {name} has no metrics yet")));
             }
             Ok(readings)
@@ -41,16 +41,16 @@ impl UsageQuery {
 
     /// Each member's Nodes, and its NodeMetrics.
     pub async fn nodes(&self, members: &[ClusterClient]) -> PartialResult<(Vec<Value>, Vec<Value>)> {
-        let read = async |site: &ClusterClient| {
-            let nodes = self.objects(site, &resource("v1", "Node", "nodes")).await?;
-            Ok((nodes, self.readings(site, &resource(METRICS, "NodeMetrics", "nodes")).await?))
+        let read = async |server: &ClusterClient| {
+            let nodes = self.objects(server, &resource("v1", "Node", "nodes")).await?;
+            Ok((nodes, self.readings(server, &resource(METRICS, "NodeMetrics", "nodes")).await?))
         };
         survey(members, read).await
     }
 
-    async fn readings(&self, site: &ClusterClient, resource: &Resource) -> Result<Vec<Value>, Problem> {
-        match self.objects(site, resource).await {
-            Err(Problem::NoObject(_)) if site.kinds().await?.exactly(METRICS, &resource.kind).is_some() => {
+    async fn readings(&self, server: &ClusterClient, resource: &Resource) -> Result<Vec<Value>, Problem> {
+        match self.objects(server, resource).await {
+            Err(Problem::NoObject(_)) if server.kinds().await?.exactly(METRICS, &resource.kind).is_some() => {
                 Ok(Vec::new())
             }
             Err(Problem::NoObject(_)) => {
@@ -60,12 +60,13 @@ impl UsageQuery {
         }
     }
 
-    async fn objects(&self, site: &ClusterClient, resource: &Resource) -> Result<Vec<Value>, Problem> {
+    async fn objects(&self, server: &ClusterClient, resource: &Resource) -> Result<Vec<Value>, Problem> {
         let answer = if let Some(name) = &self.name {
-            site.read(&resource.path(&Key::new(&self.namespace, name)), JSON).await.map(|object| vec![object])
+            server.read(&resource.path(&Key::new(&self.namespace, name)), JSON).await.map(|object| vec![object])
         } else {
             let selectors = [("labelSelector", self.labels.as_str()), ("fieldSelector", &self.fields)];
-            site.read_pages(&resource.collection(&self.namespace), &selectors, JSON)
+            server
+                .read_pages(&resource.collection(&self.namespace), &selectors, JSON)
                 .await
                 .map(|list| objects_of(list, resource))
         };
@@ -77,6 +78,6 @@ async fn survey<T>(
     members: &[ClusterClient],
     read: impl AsyncFn(&ClusterClient) -> Result<T, Problem>,
 ) -> PartialResult<T> {
-    let answers = join_all(members.iter().map(|site| read(site))).await;
+    let answers = join_all(members.iter().map(|server| read(server))).await;
     PartialResult::of([members.iter().cloned().zip(answers).collect()], false)
 }

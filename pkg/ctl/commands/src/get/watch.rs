@@ -29,7 +29,7 @@ impl Query {
     /// Returns only when `report` gives false, or the server refuses the watch for good.
     pub async fn watch(
         &self,
-        site: &ClusterClient,
+        server: &ClusterClient,
         found: &Found,
         report: impl Fn(Notice) -> bool,
     ) -> Result<(), crate::get::Error> {
@@ -37,7 +37,7 @@ impl Query {
         let mut last_failure = None;
         loop {
             let before = version.clone();
-            let failure = match self.follow(site, found, &mut version, &report).await {
+            let failure = match self.follow(server, found, &mut version, &report).await {
                 Ok(true) => None,
                 Ok(false) => return Ok(()),
                 Err(error) if error.code() == Some(410) => {
@@ -47,14 +47,14 @@ impl Query {
                 // Give up on a refusal, unless the previous attempt failed too: a server that has just restarted
                 // refuses everyone until it has loaded its RBAC roles.
                 Err(error) if matches!(error.code(), Some(400..=405)) && last_failure.is_none() => {
-                    return Err(site.failed(format!("watch {}", found.resource.plural))(error));
+                    return Err(server.failed(format!("watch {}", found.resource.plural))(error));
                 }
                 Err(error) => Some(format!("{error}; trying again")),
             };
             if (failure != last_failure || version != before)
                 && let Some(failure) = &failure
             {
-                report(Notice::Warning(format!("{site}: {failure}")));
+                report(Notice::Warning(format!("{server}: {failure}")));
             }
             last_failure = failure;
             tokio::time::sleep(RETRY_DELAY).await;
@@ -64,7 +64,7 @@ impl Query {
     /// Runs one watch request until it ends. Returns whether the caller wants more events.
     async fn follow(
         &self,
-        site: &ClusterClient,
+        server: &ClusterClient,
         found: &Found,
         version: &mut String,
         report: &impl Fn(Notice) -> bool,
@@ -80,9 +80,9 @@ impl Query {
             &found.resource.collection(&self.namespace),
             &[&self.parameters(&fields)[..], &watching].concat(),
         );
-        let mut request = Client::request(Method::GET, &format!("{}{path}", site.prefix), &Value::Null)?;
+        let mut request = Client::request(Method::GET, &format!("{}{path}", server.prefix), &Value::Null)?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(self.accept()));
-        let (head, mut body) = site.client.open_stream(request).await?.into_parts();
+        let (head, mut body) = server.client.open_stream(request).await?.into_parts();
         let mut pending = Vec::new();
         while let Some(frame) =
             tokio::time::timeout(LONGEST_SILENCE, body.frame()).await.or(Err(Error::Timeout(LONGEST_SILENCE)))?

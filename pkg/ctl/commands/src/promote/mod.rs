@@ -18,14 +18,14 @@ pub enum Error {
     Interpreter(#[from] convoy_interpreter::Error),
     #[error("cannot read how the hub interprets kinds: {0}")]
     Customizations(String),
-    #[error("{site}: the server doesn't have a resource type {kind:?}; `convoyctl api-resources` lists them")]
-    UnknownKind { site: String, kind: String },
+    #[error("{server}: the server doesn't have a resource type {kind:?}; `convoyctl api-resources` lists them")]
+    UnknownKind { server: String, kind: String },
     #[error(
         "the hub does not serve {kind} in {api_version}; install its CRD there, or name a version as in TYPE.VERSION.GROUP"
     )]
     NotServed { api_version: String, kind: String },
-    #[error("{site}: {object} not found; check the name and --namespace")]
-    NotFound { site: String, object: String },
+    #[error("{server}: {object} not found; check the name and --namespace")]
+    NotFound { server: String, object: String },
     #[error("{0} is being deleted in the member, so it cannot be promoted")]
     Terminating(String),
     #[error("{0} belongs to the federation itself or to another controller, and is never propagated")]

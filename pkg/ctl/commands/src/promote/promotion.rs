@@ -44,7 +44,7 @@ impl Promotion {
         let kinds = member.kinds().await.map_err(member.failed("discover the APIs"))?;
         let resource = kinds
             .named(&self.kind)
-            .ok_or_else(|| Error::UnknownKind { site: member.to_string(), kind: self.kind.clone() })?;
+            .ok_or_else(|| Error::UnknownKind { server: member.to_string(), kind: self.kind.clone() })?;
         let id = TemplateId::new(
             &resource.api_version,
             &resource.kind,
@@ -56,7 +56,7 @@ impl Promotion {
             .await
             .map_err(member.failed(format!("read {id}")))?;
         let found = found.filter(|found| TemplateId::of(found) == id);
-        let found = found.ok_or_else(|| Error::NotFound { site: member.to_string(), object: id.to_string() })?;
+        let found = found.ok_or_else(|| Error::NotFound { server: member.to_string(), object: id.to_string() })?;
         let mut warnings =
             judge(&id, &resource.gvk(), &serde_json::from_value(found["metadata"].clone()).unwrap_or_default())?;
 

@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 use super::filter::Filter;
 use super::{Cache, Entry, State};
 use crate::Search;
+use crate::cluster_marks::{decode, encode, mark};
 use crate::coverage::Place;
-use crate::marks::{decode, encode, mark};
 use crate::target::Target;
-use convoy_member_client::gaps::ClusterErrors;
+use convoy_member_client::cluster_errors::ClusterErrors;
 
 /// How long a search waits for a feed that is still loading. Without the wait, a search made just after a registry is
 /// created would be partial. It still may be, if the kind has many objects.
@@ -62,7 +62,7 @@ pub async fn answer(
     search: &Search,
     caller: &Caller,
     uri: &Uri,
-    gaps: &mut ClusterErrors,
+    cluster_errors: &mut ClusterErrors,
 ) -> Result<Response, Failure> {
     let question = &match Question::parse(uri) {
         Ok(question) => question,
@@ -70,7 +70,7 @@ pub async fn answer(
     };
     let target = &question.target;
     let coverage = search.registries.coverage().await?;
-    let resource = search.kinds.find(target, &coverage, gaps).await?;
+    let resource = search.kinds.find(target, &coverage, cluster_errors).await?;
     let kind = resource.as_ref().map(Resource::gvk).unwrap_or_default();
     let mut searches = Vec::new();
     for (place, namespaces) in coverage.iter().filter(|(it, _)| it.kind == kind && it.cluster >= question.after[0]) {
@@ -81,7 +81,7 @@ pub async fn answer(
     }
     let mut found = Vec::new();
     for (cluster, entries) in join_all(searches).await {
-        found.extend(gaps.note(cluster, entries).into_iter().flatten().map(|entry| (cluster.clone(), entry)));
+        found.extend(cluster_errors.note(cluster, entries).into_iter().flatten().map(|entry| (cluster.clone(), entry)));
     }
     let last = if found.len() > question.limit { found.get(question.limit - 1) } else { None };
     let next = last.map(|(cluster, entry)| encode(&[cluster, &entry.key.namespace, &entry.key.name]));
@@ -119,7 +119,9 @@ impl Cache {
             [&place.cluster, &entry.key.namespace, &entry.key.name] > question.after.each_ref()
                 && question.filter.passes(&entry.key, &entry.labels)
         });
-        self.rights.permitted(&self.registries.reach, &place.cluster, caller, &question.target, entries).await
+        self.access_reviews
+            .permitted(&self.registries.member_clients, &place.cluster, caller, &question.target, entries)
+            .await
     }
 }
 

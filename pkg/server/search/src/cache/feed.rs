@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::coverage::{Namespaces, Place};
 use crate::kinds::served;
-use convoy_member_client::gaps::ready;
+use convoy_member_client::cluster_errors::ready;
 
 /// How often a feed lists one object to check that the member still answers. A store does not report its failures, and
 /// keeps the credentials that it started with, so a failed check is what makes the feed start again.
@@ -105,13 +105,13 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn start(reach: Arc<MemberClients>, place: Place, purpose: (String, Namespaces)) -> Self {
+    pub fn start(member_clients: Arc<MemberClients>, place: Place, purpose: (String, Namespaces)) -> Self {
         let state = Arc::new(Mutex::new(State::Loading));
         let task_state = state.clone();
         let namespaces = purpose.1.clone();
         let task = Task::spawn(async move {
             loop {
-                let ended = hold(&reach, &place, &namespaces, &task_state).await;
+                let ended = hold(&member_clients, &place, &namespaces, &task_state).await;
                 let failure = ended.err().filter(|error| !error.is_not_found());
                 *task_state.lock() = failure.map_or(State::Unserved, |error| State::Failed(error.to_string()));
                 tokio::time::sleep(RETRY_BACKOFF).await;
@@ -128,12 +128,12 @@ impl Feed {
 /// Watches the kind in the member, and returns only when a request to the member fails. `Ok` means that the member does
 /// not serve the kind.
 async fn hold(
-    reach: &MemberClients,
+    member_clients: &MemberClients,
     place: &Place,
     namespaces: &Namespaces,
     state: &Mutex<State>,
 ) -> Result<(), Error> {
-    let client = reach.client(&ready(reach, &place.cluster).await?.0).await?;
+    let client = member_clients.client(&ready(member_clients, &place.cluster).await?.0).await?;
     let is_wanted = |it: &APIResource| it.kind == place.kind.kind && it.verbs.iter().any(|verb| verb == "watch");
     let Some(resource) = served(&client, &place.kind.api_version, is_wanted).await? else {
         return Ok(());

@@ -15,8 +15,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Fanout, Source, expired};
 use crate::bad_request;
-use crate::marks::{Versions, decode, encode, is_table, mark, version_in};
-use convoy_member_client::gaps::ClusterErrors;
+use crate::cluster_marks::{Versions, decode, encode, is_table, mark, version_in};
+use convoy_member_client::cluster_errors::ClusterErrors;
 
 /// How many members are listed concurrently for a page that has a limit. The first member alone may fill the page, so
 /// asking all of them would waste requests.
@@ -69,7 +69,7 @@ struct Position {
 /// The state of one page while it is being filled from the members.
 struct Merge<'a> {
     fanout: &'a Fanout,
-    gaps: &'a mut ClusterErrors,
+    cluster_errors: &'a mut ClusterErrors,
     /// The sources that have not been read to the end. The first is continued from `token`.
     unread: VecDeque<Source>,
     token: String,
@@ -79,7 +79,7 @@ struct Merge<'a> {
 }
 
 impl Fanout {
-    pub(super) async fn list(&self, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
+    pub(super) async fn list(&self, cluster_errors: &mut ClusterErrors) -> Result<Response, Failure> {
         let query = &self.target.query;
         let sources = self.sources().await?;
         let is_first = query.get("continue").is_empty();
@@ -89,7 +89,7 @@ impl Fanout {
         let unread: VecDeque<_> = sources.into_iter().filter(|source| source.id >= start.cluster).collect();
         let token = if unread.front().is_some_and(|it| it.id == start.cluster) { start.token } else { String::new() };
         let seen = decode(&start.rv).unwrap_or_default();
-        let mut merge = Merge { fanout: self, gaps, unread, token, given, seen, merged: None };
+        let mut merge = Merge { fanout: self, cluster_errors, unread, token, given, seen, merged: None };
         merge.fill(query.bound("limit")?).await?;
         if is_first {
             // Informers watch from the resource version of the first page, so it must include every member. List one
@@ -98,9 +98,9 @@ impl Fanout {
             merge.fetch(unseen, Some(1), "").await?;
         }
 
-        let Merge { gaps, unread, token, seen, merged, .. } = merge;
+        let Merge { cluster_errors, unread, token, seen, merged, .. } = merge;
         if is_first && merged.is_none() {
-            self.accept_silence(gaps)?;
+            self.accept_silence(cluster_errors)?;
         }
         let registered = if is_first { self.registered.as_ref() } else { None };
         let [api_version, kind] =
@@ -163,7 +163,7 @@ impl Merge<'_> {
             if answer.as_ref().is_err_and(|error| error.code() == Some(410)) {
                 return Err(expired(format!("cluster {} no longer has that version", source.cluster)));
             }
-            if let Some(page) = self.gaps.note(&source.cluster, answer) {
+            if let Some(page) = self.cluster_errors.note(&source.cluster, answer) {
                 self.seen.insert(source.id.clone(), page.metadata.resource_version.clone().unwrap_or_default());
                 pages.push(page);
             } else {

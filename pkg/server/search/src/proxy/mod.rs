@@ -21,19 +21,21 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Search;
-use crate::marks::{Versions, decode};
+use crate::cluster_marks::{Versions, decode};
 use crate::registries::Registries;
 use crate::target::{Query, Target};
-use convoy_member_client::gaps::{ClusterErrors, ask};
+use convoy_member_client::cluster_errors::{ClusterErrors, ask};
 
 pub async fn in_all(
     search: &Search,
     caller: &Caller,
     request: Request<Bytes>,
-    gaps: &mut ClusterErrors,
+    cluster_errors: &mut ClusterErrors,
 ) -> Result<Response, Failure> {
     match Target::parse(request.uri())? {
-        Some(target) => Fanout::new(search, caller, target, None, request.headers()).answer(request, gaps).await,
+        Some(target) => {
+            Fanout::new(search, caller, target, None, request.headers()).answer(request, cluster_errors).await
+        }
         None => in_hub(search, caller, request).await,
     }
 }
@@ -42,21 +44,23 @@ pub async fn in_registered(
     search: &Search,
     caller: &Caller,
     request: Request<Bytes>,
-    gaps: &mut ClusterErrors,
+    cluster_errors: &mut ClusterErrors,
 ) -> Result<Response, Failure> {
     let Some(target) = Target::parse(request.uri())? else {
         return in_hub(search, caller, request).await;
     };
     let coverage = search.registries.coverage().await?;
     if coverage.keys().any(|place| place.kind.api_version == target.api_version) {
-        let resource = search.kinds.find(&target, &coverage, gaps).await?;
-        if gaps.errors().next().is_some() {
+        let resource = search.kinds.find(&target, &coverage, cluster_errors).await?;
+        if cluster_errors.errors().next().is_some() {
             let message = format!("no cluster that answers serves {} in {}", target.plural, target.api_version);
             return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, message));
         }
         let kind = resource.as_ref().map(Resource::gvk);
         if coverage.keys().any(|place| Some(&place.kind) == kind.as_ref()) {
-            return Fanout::new(search, caller, target, resource, request.headers()).answer(request, gaps).await;
+            return Fanout::new(search, caller, target, resource, request.headers())
+                .answer(request, cluster_errors)
+                .await;
         }
     }
     if decode::<Versions>(target.query.get("resourceVersion")).is_some() {
@@ -105,11 +109,11 @@ impl Fanout {
         Self { registries: search.registries.clone(), caller: caller.clone(), target, registered, accept }
     }
 
-    async fn answer(self, request: Request<Bytes>, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
+    async fn answer(self, request: Request<Bytes>, cluster_errors: &mut ClusterErrors) -> Result<Response, Failure> {
         let verb = match *request.method() {
-            _ if !self.target.key.name.is_empty() => return self.object(request, gaps).await,
-            Method::GET if self.target.query.is_on("watch") => return self.watch(gaps).await,
-            Method::GET => return self.list(gaps).await,
+            _ if !self.target.key.name.is_empty() => return self.object(request, cluster_errors).await,
+            Method::GET if self.target.query.is_on("watch") => return self.watch(cluster_errors).await,
+            Method::GET => return self.list(cluster_errors).await,
             Method::POST => "create",
             Method::DELETE => "deletecollection",
             _ => request.method().as_str(),
@@ -133,7 +137,7 @@ impl Fanout {
                 sources.extend(namespaces.parts(resource, wanted).into_iter().map(|it| source(&place.cluster, it)));
             }
         } else {
-            let clusters = self.registries.reach.clusters().await?.all();
+            let clusters = self.registries.member_clients.clusters().await?.all();
             sources.extend(clusters.iter().map(|cluster| source(cluster.0.metadata.name(), wanted.clone())));
         }
         sources.sort_by(|a, b| a.id.cmp(&b.id));
@@ -172,15 +176,17 @@ impl Fanout {
     async fn get<T: DeserializeOwned>(&self, source: &Source, query: &Query) -> Result<T, Error> {
         let request = self.request(source, query)?;
         let send = |client: Client| async move { Client::successful(client.send(request).await?) };
-        Ok(serde_json::from_slice(&ask(&self.registries.reach, &source.cluster, Some(&self.caller), send).await?)?)
+        Ok(serde_json::from_slice(
+            &ask(&self.registries.member_clients, &source.cluster, Some(&self.caller), send).await?,
+        )?)
     }
 
     /// Decides the result of a list or watch that no member answered. `Ok` means that an empty result, with its
     /// warnings, is accurate. Otherwise the caller gets an error, for example for a malformed or forbidden request.
-    fn accept_silence(&self, gaps: &ClusterErrors) -> Result<(), Failure> {
-        let malformed = gaps.errors().find(|error| matches!(error.code(), Some(400 | 422)));
-        let is_forbidden = gaps.errors().all(|error| error.code() == Some(403));
-        match (malformed, gaps.errors().next()) {
+    fn accept_silence(&self, cluster_errors: &ClusterErrors) -> Result<(), Failure> {
+        let malformed = cluster_errors.errors().find(|error| matches!(error.code(), Some(400 | 422)));
+        let is_forbidden = cluster_errors.errors().all(|error| error.code() == Some(403));
+        match (malformed, cluster_errors.errors().next()) {
             (Some(error), _) => Err(crate::bad_request(error)),
             _ if self.registered.is_none() => Err(not_found()),
             (_, Some(error)) if is_forbidden => Err(Failure(StatusCode::FORBIDDEN, error.to_string())),

@@ -9,15 +9,15 @@ use http::{Method, Request, StatusCode};
 use serde_json::Value;
 
 use super::{Fanout, not_found};
-use crate::marks::{mark, unmark, version_in};
+use crate::cluster_marks::{mark, unmark, version_in};
 use crate::target::Query;
-use convoy_member_client::gaps::ClusterErrors;
+use convoy_member_client::cluster_errors::ClusterErrors;
 
 impl Fanout {
     pub(super) async fn object(
         &self,
         mut request: Request<Bytes>,
-        gaps: &mut ClusterErrors,
+        cluster_errors: &mut ClusterErrors,
     ) -> Result<Response, Failure> {
         let is_read = request.method() == Method::GET && self.target.subresource.is_empty();
         let query = if is_read { self.query_at(None) } else { Query::default() };
@@ -25,7 +25,7 @@ impl Fanout {
         let answers = join_all(sources.iter().map(|source| self.get::<Value>(source, &query))).await;
         let found = sources.iter().zip(answers);
         let mut found: Vec<_> =
-            found.filter_map(|(it, answer)| Some((&*it.cluster, gaps.note(&it.cluster, answer)?))).collect();
+            found.filter_map(|(it, answer)| Some((&*it.cluster, cluster_errors.note(&it.cluster, answer)?))).collect();
         if found.len() > 1 {
             let clusters = found.iter().map(|(cluster, _)| *cluster).collect::<Vec<_>>().join(",");
             // Tools written for Karmada match the start of this message.
@@ -43,7 +43,7 @@ impl Fanout {
         if self.target.subresource != "proxy" {
             unmark(&mut request, cluster, &self.target.key.namespace);
         }
-        let reach = &self.registries.reach;
-        reach.forward(&reach.cluster(cluster).await?.0, &self.caller, request).await
+        let member_clients = &self.registries.member_clients;
+        member_clients.forward(&member_clients.cluster(cluster).await?.0, &self.caller, request).await
     }
 }

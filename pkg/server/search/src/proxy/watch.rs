@@ -25,9 +25,9 @@ use tokio_util::io::StreamReader;
 
 use super::{Fanout, Source, expired};
 use crate::bad_request;
-use crate::marks::{Versions, encode, mark};
+use crate::cluster_marks::{Versions, encode, mark};
 use crate::registries::TICK;
-use convoy_member_client::gaps::{ClusterErrors, ask};
+use convoy_member_client::cluster_errors::{ClusterErrors, ask};
 
 /// After this the client must ask again, and so be authorised again.
 const LONGEST: Duration = Duration::from_mins(30);
@@ -64,7 +64,7 @@ impl Event {
 type Events = BoxStream<'static, Event>;
 
 impl Fanout {
-    pub(super) async fn watch(self, gaps: &mut ClusterErrors) -> Result<Response, Failure> {
+    pub(super) async fn watch(self, cluster_errors: &mut ClusterErrors) -> Result<Response, Failure> {
         if self.target.query.is_on("sendInitialEvents") {
             // An informer that is refused this falls back by itself.
             return Err(bad_request("sendInitialEvents: is not supported across clusters; list, then watch"));
@@ -76,9 +76,10 @@ impl Fanout {
             return Err(expired(CHANGED));
         }
         let answers = join_all(sources.iter().map(|source| self.open(source, versions.get(&source.id)))).await;
-        let opened: Vec<_> = sources.iter().zip(answers).map(|(it, answer)| gaps.note(&it.cluster, answer)).collect();
+        let opened: Vec<_> =
+            sources.iter().zip(answers).map(|(it, answer)| cluster_errors.note(&it.cluster, answer)).collect();
         if opened.iter().all(Option::is_none) {
-            self.accept_silence(gaps)?;
+            self.accept_silence(cluster_errors)?;
         }
         let (streams, followed) = (SelectAll::new(), BTreeSet::new());
         let mut merge = Merge { fanout: Arc::new(self), streams, followed, versions, recheck: Instant::now() + TICK };
@@ -113,7 +114,7 @@ impl Fanout {
             let parse = |line: &str| serde_json::from_str(line).ok();
             Ok(lines.scan((), move |(), line| std::future::ready(line.ok().as_deref().and_then(parse))).boxed())
         };
-        match ask(&self.registries.reach, &source.cluster, Some(&self.caller), open).await {
+        match ask(&self.registries.member_clients, &source.cluster, Some(&self.caller), open).await {
             Err(error) if error.code() == Some(410) => Ok(stream::iter([Event::expired(error)]).boxed()),
             opened => opened,
         }

@@ -52,7 +52,6 @@ impl History {
             2 => self.hub.member(cluster).volumes.own.push(json!({"metadata": {"name": "local-prices"}})),
             _ => {
                 self.hub.allow_leaving_data(on);
-                self.is_edited = true;
             }
         }
     }
@@ -94,7 +93,7 @@ impl History {
         *binding = Some(bound.unwrap().unwrap().binding);
         let at = ObservedState { template: &template, works, fleet: &hub.fleet, is_refused: false, now: hub.now };
         let (binding, pins) = (binding.as_ref(), &PinnedRevisions::default());
-        let around = WorkInputs {
+        let work_inputs = WorkInputs {
             binding,
             overrides: &[],
             needed_in: &needed_in,
@@ -102,7 +101,7 @@ impl History {
             is_blocked: false,
             pins,
         };
-        let plan = hub.planner.works(&at, &around, String::new);
+        let plan = hub.planner.works(&at, &work_inputs, String::new);
         for work in &plan.removals {
             works.retain(|other| other.cluster() != work.cluster());
             Self::remove_shared_claim(hub, work);

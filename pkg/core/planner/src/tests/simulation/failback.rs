@@ -83,7 +83,6 @@ impl History {
             return Ok(());
         }
         self.hub.template["spec"]["replicas"] = self.spec().replicas.max(1).into();
-        self.is_edited = true;
         for _ in 0..2 {
             self.calm()?;
             self.hub.wait(64 * RECOVERY);

@@ -63,11 +63,11 @@ impl History {
     }
 
     pub(super) fn binding_changed(&mut self, before: Option<&BindingSpec>) {
-        let situation =
+        let removal =
             self.hub.planner.removal_inputs(self.hub.binding.as_ref().unwrap(), &self.hub.observed_state(), &[].into());
-        let sites = convoy_safe_removal::pin(&situation).map_or(situation.sites, |pinned| pinned.situation.sites);
+        let members = convoy_safe_removal::pin(&removal).map_or(removal.members, |pinned| pinned.removal.members);
         let shares =
-            CLUSTERS.map(|name| sites.iter().find(|it| it.cluster == name).and_then(|it| it.share).unwrap_or(0));
+            CLUSTERS.map(|name| members.iter().find(|it| it.cluster == name).and_then(|it| it.share).unwrap_or(0));
         self.shares = shares;
         if before.is_none_or(|old| (&old.clusters, old.replicas) != (&self.spec().clusters, self.spec().replicas)) {
             self.vouched = [0; 3];

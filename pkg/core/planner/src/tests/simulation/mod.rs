@@ -5,13 +5,14 @@ mod failback;
 mod judge;
 mod releases;
 
-use convoy_api::{BindingSpec, Metadata, keys};
+use convoy_api::{BindingSpec, Metadata, ResourceBinding, keys};
 use fastrand::Rng;
 use serde_json::json;
 
 use self::judge::Breach;
+use super::environment::{Writer, reconcile};
 use super::hub::{CLUSTERS, Hub, position};
-use crate::drain;
+use crate::{WorkPlan, drain};
 
 const HISTORIES: u64 = 10_000;
 const EVENTS: usize = 40;
@@ -19,7 +20,9 @@ const EVENTS: usize = 40;
 struct History {
     hub: Hub,
     random: Rng,
-    is_edited: bool,
+    may_crash: bool,
+    /// The hub has died during this reconcile, so its remaining writes are lost.
+    has_crashed: bool,
     /// The replicas that were ready when the binding's clusters last changed, less those lost to faults since.
     ran: i32,
     /// What each member has said was ready since then. Pods may die just after that, and no hub could know.
@@ -48,7 +51,8 @@ impl History {
         let mut history = Self {
             hub,
             random,
-            is_edited: true,
+            may_crash: false,
+            has_crashed: false,
             ran: 0,
             vouched,
             is_scaling_down,
@@ -82,7 +86,6 @@ impl History {
         self.keep_preference();
         self.log
             .push(format!("edit {} {}", self.hub.template["spec"]["replicas"], self.hub.policy["spec"]["placement"]));
-        self.is_edited = true;
     }
 
     fn spec(&self) -> &BindingSpec {
@@ -91,35 +94,8 @@ impl History {
 
     /// With `may_crash`, the hub can die between any two writes. Returns whether it wrote.
     fn pass(&mut self, may_crash: bool) -> Result<bool, Breach> {
-        let before = self.hub.binding.clone();
-        let binding = before.clone().filter(|_| !self.is_edited).unwrap_or_else(|| self.hub.bind());
-        let mut has_written = self.hub.place(binding);
-        self.is_edited = false;
-        self.binding_changed(before.as_ref().map(|old| &old.spec));
-        self.judge_return(before.as_ref())?;
-        if self.releases.is_some() {
-            let dies = may_crash && self.random.u8(..8) == 0;
-            has_written |= self.stage(dies)?;
-            if dies {
-                return Ok(has_written);
-            }
-        }
-        let plan = self.hub.plan();
-        let removals = plan.removals.iter().map(|work| ((**work).clone(), true));
-        let mut writes: Vec<_> = plan.writes.into_iter().map(|work| (work, false)).chain(removals).collect();
-        self.random.shuffle(&mut writes);
-        if may_crash && self.random.u8(..4) == 0 {
-            writes.truncate(self.random.usize(..=writes.len()));
-            self.hub.verdict = None;
-        }
-        let is_scaled_down = self.is_scaled_down();
-        for (work, is_removal) in writes {
-            has_written = true;
-            self.write(work, is_removal, is_scaled_down)?;
-        }
-        self.follow_data();
-        self.judge_losses()?;
-        Ok(has_written)
+        (self.may_crash, self.has_crashed) = (may_crash, false);
+        Ok(reconcile(self)? > 0)
     }
 
     /// The member takes some of its steps. Those that it skips leave its status stale.
@@ -223,7 +199,6 @@ impl History {
         self.calm()?;
         // What still waits, waits for the user.
         self.hub.allow_leaving_data(true);
-        self.is_edited = true;
         if self.hub.held.iter().any(|copy| copy.reason == "MoveFailed") {
             self.hub.wait(1);
             self.hub.binding.as_mut().unwrap().spec.reschedule_triggered_at = Some(self.hub.now);
@@ -241,6 +216,55 @@ impl History {
         }
         self.judge_losses()?;
         self.delete_namespace()
+    }
+}
+
+impl Writer for History {
+    type Error = Breach;
+
+    fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    fn hub_mut(&mut self) -> &mut Hub {
+        &mut self.hub
+    }
+
+    fn write_binding(&mut self, binding: ResourceBinding) -> Result<usize, Breach> {
+        let before = self.hub.binding.clone();
+        let has_written = self.hub.store(binding);
+        self.binding_changed(before.as_ref().map(|old| &old.spec));
+        self.judge_return(before.as_ref())?;
+        Ok(has_written.into())
+    }
+
+    fn write_rollout(&mut self) -> Result<usize, Breach> {
+        if self.releases.is_none() {
+            return Ok(0);
+        }
+        self.has_crashed = self.may_crash && self.random.u8(..8) == 0;
+        Ok(self.stage(self.has_crashed)?.into())
+    }
+
+    fn write_works(&mut self, plan: WorkPlan) -> Result<usize, Breach> {
+        if self.has_crashed {
+            return Ok(0);
+        }
+        self.hub.held = plan.held;
+        let removals = plan.removals.iter().map(|work| ((**work).clone(), true));
+        let mut writes: Vec<_> = plan.writes.into_iter().map(|work| (work, false)).chain(removals).collect();
+        self.random.shuffle(&mut writes);
+        if self.may_crash && self.random.u8(..4) == 0 {
+            writes.truncate(self.random.usize(..=writes.len()));
+            self.hub.schedule_result = None;
+        }
+        let (count, is_scaled_down) = (writes.len(), self.is_scaled_down());
+        for (work, is_removal) in writes {
+            self.write(work, is_removal, is_scaled_down)?;
+        }
+        self.follow_data();
+        self.judge_losses()?;
+        Ok(count)
     }
 }
 

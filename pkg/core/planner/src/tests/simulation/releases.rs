@@ -45,7 +45,6 @@ impl History {
         let image = format!("{quality}-{}", releases.count);
         self.hub.set_image(&image);
         self.log.push(format!("release {image}"));
-        self.is_edited = true;
         image
     }
 

@@ -1,0 +1,108 @@
+//! Everything that the propagation controllers read: the hub's cache, the templates, the rollouts and their indexes.
+
+mod indexes;
+mod rollouts;
+mod snapshots;
+mod templates;
+
+use std::sync::Arc;
+
+use convoy_api::{Cluster, GroupVersionKind, Metadata, ObjectMeta, ResourceBinding, TemplateId};
+use convoy_features::Gate;
+use convoy_planner::Planner;
+use convoy_policy::Claim;
+use convoy_runtime::{HubCache, Key, Regarding};
+use convoy_scheduler::Fleet;
+use parking_lot::Mutex;
+
+use self::indexes::Indexes;
+pub(crate) use self::indexes::{
+    binding_key, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, matching, override_patterns,
+    selector_pattern,
+};
+use self::rollouts::Rollouts;
+pub(crate) use self::rollouts::{objects_of, subject_of};
+pub(crate) use self::snapshots::Piece;
+pub(crate) use self::templates::Kind;
+use self::templates::Templates;
+
+pub(crate) struct Cache {
+    pub hub: Arc<HubCache>,
+    /// The hub's settings. They decide which objects are cached, as well as what is done with them.
+    pub planner: Planner,
+    pub indexes: Indexes,
+    pub templates: Templates,
+    pub rollouts: Rollouts,
+    fleet: Mutex<Arc<Fleet>>,
+}
+
+pub(crate) fn priority_classes() -> GroupVersionKind {
+    GroupVersionKind::new("scheduling.k8s.io/v1", "PriorityClass")
+}
+
+pub(crate) fn priority_of(binding: &ResourceBinding) -> i32 {
+    binding.spec.schedule_priority.as_ref().map_or(0, |given| given.priority)
+}
+
+impl Cache {
+    pub fn new(hub: Arc<HubCache>, planner: Planner) -> Arc<Self> {
+        let (indexes, templates, rollouts) = (Indexes::new(&hub), Templates::new(&hub), Rollouts::new(&hub.client));
+        Arc::new(Self { hub, planner, indexes, templates, rollouts, fleet: Mutex::default() })
+    }
+
+    pub fn fleet(&self) -> Arc<Fleet> {
+        self.fleet.lock().clone()
+    }
+
+    /// `None` removes the cluster from the fleet.
+    pub fn set_cluster(&self, name: &str, cluster: Option<Arc<Cluster>>) {
+        Arc::make_mut(&mut self.fleet.lock()).set(name, cluster);
+    }
+
+    pub fn is_ready(&self, cluster: &str) -> bool {
+        self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
+    }
+
+    /// A binding's name leaves out the API group, so the binding of that name may belong to another template. It is
+    /// then not returned.
+    pub fn binding_of(&self, id: &TemplateId) -> Option<Arc<ResourceBinding>> {
+        self.hub.bindings.get(&binding_key(id)).filter(|binding| TemplateId::from(&binding.spec.resource) == *id)
+    }
+
+    pub fn regarding(&self, binding: &ResourceBinding) -> Regarding {
+        Regarding::new(self.hub.bindings.resource(binding.metadata.namespace()), &binding.metadata)
+    }
+
+    /// Whether an object of a watched kind is cached. Otherwise one dependency on a Secret would cost the memory of
+    /// all Secrets.
+    pub fn is_wanted(&self, kind: &GroupVersionKind, meta: &ObjectMeta) -> bool {
+        let id = TemplateId::new(&kind.api_version, &kind.kind, meta.namespace(), meta.name());
+        Claim::on(meta).is_some()
+            || !self.planner.candidates(&id, meta, &self.indexes.policies_for(&id), |_| true).is_empty()
+            || !self.indexes.parents_of(&id, meta.labels()).is_empty()
+            || self.binding_of(&id).is_some()
+            || *kind == priority_classes()
+    }
+
+    pub fn uses_priorities(&self) -> bool {
+        self.planner.gates.is_on(Gate::PriorityBasedScheduling)
+    }
+
+    pub fn priority_class(&self, name: &str) -> Option<i32> {
+        let class = self.templates.loaded(&priority_classes())?.store.get(&Key::new("", name))?;
+        class.value()["value"].as_i64()?.try_into().ok()
+    }
+
+    /// Orders the delivery queue. A template with no binding yet ranks as the highest policy that may select it.
+    pub fn rank(&self, id: &TemplateId) -> i32 {
+        if !self.uses_priorities() {
+            return 0;
+        }
+        let by_policy = || {
+            let policies = self.indexes.policies_for(id);
+            let classes = policies.iter().filter_map(|policy| policy.spec.schedule_priority.as_ref());
+            classes.filter_map(|class| self.priority_class(&class.priority_class_name)).max()
+        };
+        self.binding_of(id).map(|binding| priority_of(&binding)).or_else(by_policy).unwrap_or(0)
+    }
+}

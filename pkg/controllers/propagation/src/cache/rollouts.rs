@@ -1,0 +1,88 @@
+//! The rollouts in the cache.
+
+use std::sync::{Arc, LazyLock};
+
+use convoy_api::{
+    ClusterRolloutPolicy, ClusterStagedRollout, Metadata, RolloutPhase, RolloutPolicy, StagedRollout, TemplateId,
+};
+use convoy_planner::RolloutState;
+use convoy_runtime::{Change, Client, Index, Resource, Store, Task, metrics};
+use prometheus::GaugeVec;
+
+use super::indexes::{binding_key, selector_pattern};
+use super::snapshots::Snapshots;
+
+static PHASES: LazyLock<GaugeVec> =
+    LazyLock::new(|| metrics::gauge("convoy_rollouts", "Objects that are rolled out in stages", &["phase"]));
+
+pub(crate) struct Rollouts {
+    pub policies: Arc<Store<RolloutPolicy>>,
+    pub records: Arc<Store<StagedRollout>>,
+    pub snapshots: Snapshots,
+    pub policies_by_pattern: Index<TemplateId, RolloutPolicy>,
+    /// By the object itself, and by each dependency of a revision in use.
+    pub by_object: Index<TemplateId, StagedRollout>,
+}
+
+pub(crate) fn subject_of(rollout: &StagedRollout) -> TemplateId {
+    TemplateId { namespace: rollout.metadata.namespace().to_owned(), ..TemplateId::from(&rollout.spec.resource) }
+}
+
+/// The object that is rolled out, and the dependencies of each revision that is in use.
+pub(crate) fn objects_of(rollout: &StagedRollout) -> Vec<TemplateId> {
+    let in_use = rollout.status.iter().flat_map(convoy_api::RolloutStatus::in_use);
+    let needed = in_use.flat_map(|revision| &revision.dependencies).map(TemplateId::from);
+    needed.filter(|id| id.namespace == rollout.metadata.namespace()).chain([subject_of(rollout)]).collect()
+}
+
+impl Rollouts {
+    pub fn new(client: &Client) -> Self {
+        let policies =
+            Store::for_both_scopes(client, Resource::of::<RolloutPolicy>(), Resource::of::<ClusterRolloutPolicy>());
+        let records =
+            Store::for_both_scopes(client, Resource::of::<StagedRollout>(), Resource::of::<ClusterStagedRollout>());
+        let patterns = |it: &RolloutPolicy| -> Vec<_> {
+            it.spec.resource_selectors.iter().map(|selector| selector_pattern(&it.metadata, selector)).collect()
+        };
+        records.on_change(count_phases);
+        Self {
+            policies_by_pattern: policies.index(patterns),
+            by_object: records.index(objects_of),
+            snapshots: Snapshots::new(client),
+            policies,
+            records,
+        }
+    }
+
+    /// No Work may be written before the rollouts are loaded, or an edit would pass every stage at once.
+    pub async fn load(&self) -> [Task; 3] {
+        for phase in &RolloutPhase::ALL {
+            _ = PHASES.with_label_values(&[format!("{phase:?}")]);
+        }
+        let watches = [self.policies.watch(), self.records.watch(), self.snapshots.store.watch()];
+        tokio::join!(self.policies.wait_for_sync(), self.records.wait_for_sync(), self.snapshots.store.wait_for_sync());
+        watches
+    }
+
+    /// A rollout has the same name as its object's binding.
+    pub fn of(&self, id: &TemplateId) -> Option<Arc<StagedRollout>> {
+        self.by_object
+            .contains(id)
+            .then(|| self.records.get(&binding_key(id)))?
+            .filter(|found| subject_of(found) == *id)
+    }
+
+    pub fn rollout_state(&self, rollout: &StagedRollout) -> Option<RolloutState> {
+        let (status, id) = (rollout.status.clone()?, subject_of(rollout));
+        let snapshots = status.in_use().filter_map(|it| Some((it.number, self.snapshots.read(&id, it)?))).collect();
+        Some(RolloutState { status, snapshots })
+    }
+}
+
+fn count_phases(change: &Change<'_, StagedRollout>) {
+    for (side, step) in [(change.old, -1.0), (change.new, 1.0)] {
+        if let Some(status) = side.and_then(|rollout| rollout.status.as_ref()) {
+            PHASES.with_label_values(&[format!("{:?}", status.phase)]).add(step);
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Answers the pipeline's questions about one template from the hub's caches, and makes its writes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use convoy_api::{Cluster, Labels, Metadata, OverridePolicy, ResourceBinding, TemplateId, Work};
+use convoy_planner::{
+    BindFailure, Bound, Claimed, Environment, ObservedState, PinnedRevisions, PlacedBinding, PlannedWorks,
+    ReconcileOutcome, RolloutState, ScheduleResult, Search, Template,
+};
+use convoy_runtime::{Action, Error, Key, Priority, ReconcileError, Regarding, Unstructured};
+use convoy_scheduler::Fleet;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::placement::PlacementState;
+use super::{BindingReconciler, new_id, restarts};
+use crate::cache::{Kind, binding_key};
+use crate::metrics;
+
+/// The state of one reconcile.
+pub(super) struct HubEnvironment<'a> {
+    pub reconciler: &'a BindingReconciler,
+    pub id: &'a TemplateId,
+    pub kind: Arc<Kind>,
+    pub document: Arc<Unstructured>,
+    /// The binding as it was stored when the reconcile began.
+    pub binding: Option<Arc<ResourceBinding>>,
+    pub placement: PlacementState<'a>,
+    /// The earliest requeue that a step has asked for.
+    pub action: Action,
+}
+
+impl<'a> HubEnvironment<'a> {
+    pub fn new(
+        reconciler: &'a BindingReconciler,
+        id: &'a TemplateId,
+        kind: Arc<Kind>,
+        document: Arc<Unstructured>,
+        binding: Option<Arc<ResourceBinding>>,
+    ) -> Self {
+        Self {
+            reconciler,
+            id,
+            kind,
+            document,
+            binding,
+            placement: PlacementState::new(),
+            action: Action::await_change(),
+        }
+    }
+
+    pub fn requeue(&mut self, action: Action) {
+        self.action = self.action.or_sooner(action);
+    }
+
+    pub fn regarding(&self) -> Regarding {
+        Regarding::new(self.kind.store.resource(""), &self.document.meta)
+    }
+
+    pub fn last_schedule_result(&self) -> Option<ScheduleResult> {
+        self.reconciler.outcomes.last_schedule_result(self.id, self.binding.as_ref()?)
+    }
+
+    fn claim(&self) -> Claimed {
+        let (started, cache, template) = (Instant::now(), &self.reconciler.cache, &self.document);
+        let policies = cache.indexes.policies_for(self.id);
+        let candidates =
+            cache.planner.candidates(self.id, &template.meta, &policies, |kind| cache.templates.serves(kind));
+        let find_override = |namespace: &str, name: &str| cache.hub.overrides.get(&Key::new(namespace, name));
+        let binding = self.binding.as_deref();
+        let claimed = cache.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override);
+        metrics::matched(started);
+        claimed
+    }
+
+    /// Shows a failure as an event on the template, and in the status of its policy.
+    fn report_problem(&self, claimed: &Claimed, reason: &'static str, error: &ReconcileError) {
+        if !error.is_stale() {
+            self.reconciler.events.recorder.warning(&self.regarding(), reason, error.to_string());
+            self.reconciler.outcomes.set_problem(self.id, claimed.claim().map(|policy| (policy, error.to_string())));
+        }
+    }
+
+    /// Replaces the template's problem with what its best policy waits for, if anything.
+    fn report_waiting_policy(&self, claimed: &Claimed) {
+        if let Some((policy, why)) = &claimed.waiting {
+            let message = format!("{policy} is not applied: {why}");
+            self.reconciler.events.recorder.warning(&self.regarding(), "ApplyPolicyFailed", message);
+        }
+        self.reconciler.outcomes.set_problem(self.id, claimed.waiting.clone());
+    }
+
+    /// Reports in the binding's status that the template cannot be interpreted. A binding is created for that if need be.
+    async fn record_fault(&mut self, template: &Template, fault: String) -> Result<(), Error> {
+        let (reconciler, id) = (self.reconciler, self.id);
+        let binding = match self.binding.clone() {
+            Some(binding) => binding,
+            None => reconciler.cache.hub.bindings.create(&binding_key(id), &template.empty_binding(&new_id())).await?,
+        };
+        let outcome = ReconcileOutcome {
+            schedule_result: self.last_schedule_result(),
+            fault: Some(fault),
+            held: binding.status.iter().flat_map(|status| status.held_copies.clone()).collect(),
+            ..ReconcileOutcome::default()
+        };
+        self.requeue(reconciler.record_outcome(id, &binding, outcome));
+        reconciler.leave_departing_clusters(id, Some(binding)).await
+    }
+}
+
+impl Environment for HubEnvironment<'_> {
+    type Error = ReconcileError;
+    type Template = Template;
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn new_id() -> String {
+        new_id()
+    }
+
+    fn fleet(&self) -> Arc<Fleet> {
+        self.reconciler.cache.fleet()
+    }
+
+    fn binding(&self) -> Option<Arc<ResourceBinding>> {
+        self.binding.clone()
+    }
+
+    fn works(&self) -> Vec<Arc<Work>> {
+        self.reconciler.cache.indexes.works.get(self.id)
+    }
+
+    async fn interpret<T>(&self, decision: impl FnOnce() -> T) -> T {
+        self.reconciler.blocking_pool.run(&self.kind.name, decision).await
+    }
+
+    fn choose_policy(&mut self) -> Option<Claimed> {
+        let claimed = self.claim();
+        let Some(holder) = claimed.holder.as_ref().filter(|holder| holder.selection.kind != self.kind.name) else {
+            return Some(claimed);
+        };
+        // The template is propagated in the version that its policy names. If that version's cache is not loaded yet,
+        // its events will enqueue the template again.
+        self.kind = self.reconciler.cache.templates.loaded(&holder.selection.kind)?;
+        self.document = self.kind.store.get(&Key::of(&self.document.meta))?;
+        Some(self.claim())
+    }
+
+    async fn store_claim(&mut self, claimed: &Claimed) -> Result<(), ReconcileError> {
+        let meta = &self.document.meta;
+        if claimed.marked == *meta {
+            return Ok(());
+        }
+        let marks = json!({
+            "labels": changes(meta.labels(), claimed.marked.labels()),
+            "annotations": changes(meta.annotations(), claimed.marked.annotations()),
+        });
+        let written = self.kind.store.patch(meta, json!({"metadata": marks})).await.map_err(ReconcileError::from);
+        // Claiming a Deployment changes its annotations, which increments `metadata.generation`. The binding and the
+        // Works are built from the object that the patch returned, so that they record the new generation.
+        self.document = written.inspect_err(|error| self.report_problem(claimed, "ApplyPolicyFailed", error))?;
+        tracing::debug!(policy = claimed.claim().map(tracing::field::display), "updated the template's claim");
+        self.reconciler.events.record_claim_event(&self.regarding(), claimed);
+        Ok(())
+    }
+
+    fn parents(&self) -> Vec<Arc<ResourceBinding>> {
+        self.reconciler.cache.indexes.parents_of(self.id, self.document.meta.labels())
+    }
+
+    fn goes_everywhere(&self) -> bool {
+        self.reconciler.goes_everywhere(&self.kind, &self.document)
+    }
+
+    async fn leave_unpropagated(&mut self, claimed: &Claimed, removals: Vec<Arc<Work>>) -> Result<(), ReconcileError> {
+        tracing::debug!("no policy selects the template, and no workload needs it");
+        self.report_waiting_policy(claimed);
+        Ok(self.reconciler.remove_works(&removals).await?)
+    }
+
+    fn template(&self) -> Template {
+        Template::new(&self.kind.name, &self.document.meta, &self.document.content_hash, self.document.value())
+    }
+
+    fn rollout_state(&self) -> Option<RolloutState> {
+        let rollouts = &self.reconciler.cache.rollouts;
+        rollouts.of(self.id).and_then(|rollout| rollouts.rollout_state(&rollout))
+    }
+
+    fn was_refused(&self) -> bool {
+        self.last_schedule_result().is_some_and(|result| result.is_refusal())
+    }
+
+    async fn report_failure(&mut self, template: &Template, claimed: &Claimed, failure: BindFailure) -> ReconcileError {
+        match failure {
+            BindFailure::Uninterpretable(cause) => {
+                let error =
+                    if cause.needs_edit() { ReconcileError::terminal(cause) } else { ReconcileError::transient(cause) };
+                self.report_problem(claimed, "GetReplicasFailed", &error);
+                self.record_fault(template, error.to_string()).await.map_or_else(ReconcileError::from, |()| error)
+            }
+            // Creating the PriorityClass enqueues every template whose policy names it.
+            BindFailure::MissingPriorityClass(message) => {
+                let error = ReconcileError::Terminal(message);
+                metrics::applied(self.placement.started, &Err::<(), _>(&error));
+                self.report_problem(claimed, "ApplyPolicyFailed", &error);
+                error
+            }
+        }
+    }
+
+    async fn store_binding(
+        &mut self,
+        claimed: &Claimed,
+        bound: Bound,
+        placed: &mut PlacedBinding,
+    ) -> Result<Arc<ResourceBinding>, ReconcileError> {
+        let stored = self.write_binding(bound, placed).await.map_err(ReconcileError::from);
+        metrics::applied(self.placement.started, &stored);
+        self.placement.release_locks();
+        stored.inspect_err(|error| self.report_problem(claimed, "ApplyPolicyFailed", error))
+    }
+
+    async fn advance_rollout(
+        &mut self,
+        binding: &ResourceBinding,
+        observed: &ObservedState<'_>,
+    ) -> Result<(), ReconcileError> {
+        if self.reconciler.config.binding {
+            let action = self.reconciler.advance_rollout(self.id, binding, observed).await?;
+            self.requeue(action);
+        }
+        Ok(())
+    }
+
+    async fn pinned_revisions(
+        &mut self,
+        template: &Template,
+        parents: &[Arc<ResourceBinding>],
+    ) -> Result<PinnedRevisions, ReconcileError> {
+        Ok(self.reconciler.pinned_revisions(self.id, template, parents).await?)
+    }
+
+    async fn search_for_copies(&mut self, clusters: &[&Arc<Cluster>]) -> Search {
+        if !self.reconciler.config.binding {
+            return Search::default();
+        }
+        let search = self.reconciler.search_for_copies(self.id, self.kind.store.resource(""), clusters).await;
+        if !search.unanswered.is_empty() && !self.works().is_empty() {
+            self.requeue(Action::requeue(Priority::Resync, restarts::RETRY));
+        }
+        search
+    }
+
+    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        self.reconciler.cache.indexes.overrides_for(self.id)
+    }
+
+    fn needed_in(
+        &self,
+        binding: Option<&ResourceBinding>,
+        parents: &[Arc<ResourceBinding>],
+        works: &[Arc<Work>],
+    ) -> BTreeSet<String> {
+        let mut clusters = self.reconciler.cache.indexes.clusters_with_works_of(parents);
+        if let Some(binding) = binding {
+            clusters.extend(self.reconciler.companions.accompanied_in(self.id, binding, works));
+        }
+        clusters
+    }
+
+    async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), ReconcileError> {
+        self.report_waiting_policy(planned.claimed);
+        self.write_works(planned).await
+    }
+}
+
+/// Returns the merge patch that turns one map into the other.
+fn changes(old: &Labels, new: &Labels) -> Value {
+    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
+    changed.map(|key| (key.clone(), json!(new.get(key)))).collect()
+}

@@ -1,0 +1,7 @@
+//! Brings status back from the Works to bindings, templates and policies.
+
+mod bindings;
+mod policies;
+
+pub(crate) use self::bindings::StatusAggregator;
+pub(crate) use self::policies::PolicyStatusReconciler;

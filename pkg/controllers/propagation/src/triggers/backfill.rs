@@ -1,0 +1,38 @@
+//! Reads the objects that the cache skipped, once a policy or a binding makes them wanted.
+
+use convoy_api::{LabelSelector, PropagationPolicy, ResourceBinding, TemplateId};
+use convoy_policy::dependencies_of;
+use convoy_runtime::{Cause, Change, Key, ListFilter};
+
+use super::Triggers;
+use crate::cache::{dependency_pattern, selector_pattern};
+
+impl Triggers {
+    pub(super) fn backfill_selected(&self, change: &Change<'_, PropagationPolicy>) {
+        let Some(policy) = change.new else { return };
+        let earlier = change.old.map_or(&[][..], |old| &old.spec.resource_selectors);
+        for selector in policy.spec.resource_selectors.iter().filter(|selector| !earlier.contains(selector)) {
+            self.backfill(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
+        }
+    }
+
+    pub(super) fn backfill_bound(&self, change: &Change<'_, ResourceBinding>) {
+        let Some(binding) = change.new else { return };
+        let earlier = change.old.map(|old| dependencies_of(old)).unwrap_or_default();
+        for needed in dependencies_of(binding).iter().filter(|needed| !earlier.contains(needed)) {
+            self.backfill(&dependency_pattern(needed), needed.label_selector.as_ref());
+        }
+        if change.old.is_none() && change.cause == Cause::Watch {
+            self.backfill(&TemplateId::from(&binding.spec.resource), None);
+        }
+    }
+
+    /// The labels only narrow what is read, and a name overrules them.
+    fn backfill(&self, pattern: &TemplateId, selector: Option<&LabelSelector>) {
+        let labels = selector.filter(|_| pattern.name.is_empty()).map(|it| it.match_labels.clone()).unwrap_or_default();
+        let sought = ListFilter { key: Key::new(&pattern.namespace, &pattern.name), labels };
+        for kind in self.cache.templates.all().iter().filter(|kind| kind.is(pattern)) {
+            kind.store.backfill(sought.clone());
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Turns each change in the cache into the keys that it affects.
+//!
+//! Handlers run inside the watch task, so they only look at indexes and enqueue. The hub's own writes come back as
+//! changes too, with `Cause::OwnWrite`. Most handlers ignore those, or each reconcile would cause another.
+
+mod backfill;
+mod clusters;
+mod rollouts;
+mod watches;
+
+use std::sync::Arc;
+
+use convoy_api::{LabelSelector, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, keys};
+use convoy_planner::confirmation;
+use convoy_policy::{Claim, dependencies_of};
+use convoy_runtime::{Cached, Cause, Change, Key, Priority, Recorder, Regarding, Store, Unstructured};
+
+use crate::cache::{
+    Cache, Kind, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, override_patterns, priority_classes,
+    selector_pattern,
+};
+use crate::companions::Companions;
+use crate::outcomes::Outcomes;
+use crate::queues::Queues;
+use crate::scheduler::Scheduler;
+
+pub(crate) struct Triggers {
+    cache: Arc<Cache>,
+    queues: Queues,
+    outcomes: Arc<Outcomes>,
+    scheduler: Arc<Scheduler>,
+    companions: Arc<Companions>,
+    recorder: Recorder,
+}
+
+impl Triggers {
+    /// The handlers stay in effect until the result is dropped.
+    pub fn subscribe(
+        cache: &Arc<Cache>,
+        queues: &Queues,
+        outcomes: &Arc<Outcomes>,
+        scheduler: &Arc<Scheduler>,
+        companions: &Arc<Companions>,
+        recorder: &Recorder,
+    ) -> Arc<Self> {
+        let triggers = Arc::new(Self {
+            cache: cache.clone(),
+            queues: queues.clone(),
+            outcomes: outcomes.clone(),
+            scheduler: scheduler.clone(),
+            companions: companions.clone(),
+            recorder: recorder.clone(),
+        });
+        triggers.on(&cache.hub.policies, Self::policy_changed);
+        triggers.on(&cache.hub.overrides, Self::override_changed);
+        triggers.on(&cache.hub.bindings, Self::binding_changed);
+        triggers.on(&cache.hub.works, Self::work_changed);
+        triggers.on(&cache.hub.clusters, Self::cluster_changed);
+        triggers.on(&cache.rollouts.policies, Self::rollout_policy_changed);
+        triggers.on(&cache.rollouts.records, Self::rollout_changed);
+        triggers.on(&cache.rollouts.snapshots.store, Self::snapshot_changed);
+        triggers.subscribe_to_templates(&cache.templates.namespaces);
+        triggers
+    }
+
+    fn subscribe_to_templates(self: &Arc<Self>, kind: &Kind) {
+        let resource = kind.store.resource("").clone();
+        self.on(&kind.store, move |this, change| {
+            if let Some(unreadable) = change.unreadable {
+                let message =
+                    format!("Convoy cannot read this object, and does not propagate it: {}", unreadable.error);
+                this.recorder.warning(&Regarding::new(&resource, &unreadable.meta), "Unreadable", message);
+            }
+            this.template_changed(
+                TemplateId::new(&resource.api_version, &resource.kind, &change.key.namespace, &change.key.name),
+                change,
+            );
+        });
+    }
+
+    fn on<T: Cached>(
+        self: &Arc<Self>,
+        store: &Store<T>,
+        handler: impl Fn(&Self, &Change<'_, T>) + Send + Sync + 'static,
+    ) {
+        let this = Arc::downgrade(self);
+        store.on_change(move |change| {
+            if let Some(this) = this.upgrade() {
+                handler(&this, change);
+            }
+        });
+    }
+
+    fn enqueue_all_policies(&self) {
+        for policy in &self.cache.hub.policies.all() {
+            self.queues.enqueue_policy(Key::of(&policy.metadata));
+        }
+    }
+
+    fn template_changed(&self, id: TemplateId, change: &Change<'_, Unstructured>) {
+        if !change.differs(Unstructured::same_apart_from_status) {
+            if change.cause != Cause::OwnWrite && self.outcomes.contains(&id) {
+                self.queues.enqueue_status(id);
+            }
+            return;
+        }
+        if change.differs(|old, new| {
+            old.meta.labels == new.meta.labels && old.meta.is_terminating() == new.meta.is_terminating()
+        }) {
+            let policies = self.cache.indexes.policies_for(&id);
+            for template in change.sides() {
+                let selecting = self.cache.planner.candidates(&id, &template.meta, &policies, |_| true);
+                for it in &selecting {
+                    self.queues.enqueue_policy(Key::of(&it.policy.metadata));
+                }
+                self.queues.enqueue_claiming_policy(&template.meta);
+            }
+        }
+        if change.cause == Cause::Watch && id.kind == priority_classes().kind {
+            let names_it = |policy: &Arc<PropagationPolicy>| {
+                policy.spec.schedule_priority.as_ref().is_some_and(|class| class.priority_class_name == id.name)
+            };
+            for policy in self.cache.hub.policies.all().into_iter().filter(names_it) {
+                self.enqueue_selected_by(&policy);
+            }
+        }
+        if change.cause != Cause::OwnWrite {
+            self.queues.templates.add(id, change.priority(Priority::Fresh));
+        }
+    }
+
+    fn policy_changed(&self, change: &Change<'_, PropagationPolicy>) {
+        self.backfill_selected(change);
+        let stage = |policy: &PropagationPolicy| {
+            (Claim::by(policy), policy.metadata.generation, policy.metadata.is_terminating())
+        };
+        if change.cause != Cause::OwnWrite {
+            self.queues.enqueue_policy(change.key.clone());
+        }
+        if change.cause != Cause::InitialList && change.differs(|old, new| stage(old) == stage(new)) {
+            self.cache.templates.want(&change.new.map(|policy| kinds_of_policy(policy)).unwrap_or_default());
+            for policy in change.sides() {
+                self.enqueue_selected_by(policy);
+            }
+        }
+    }
+
+    fn enqueue_selected_by(&self, policy: &PropagationPolicy) {
+        for selector in &policy.spec.resource_selectors {
+            self.enqueue_covered_by(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
+        }
+    }
+
+    fn enqueue_covered_by(&self, pattern: &TemplateId, labels: Option<&LabelSelector>) {
+        for (id, _) in self.cache.templates.covered_by(pattern, labels) {
+            self.queues.templates.add(id, Priority::Fresh);
+        }
+    }
+
+    fn override_changed(&self, change: &Change<'_, OverridePolicy>) {
+        if change.cause == Cause::InitialList || !change.differs(|old, new| old.spec == new.spec) {
+            return;
+        }
+        let patterns = change.sides().flat_map(|policy| override_patterns(policy));
+        for (id, _) in patterns.flat_map(|pattern| self.cache.templates.covered_by(&pattern, None)) {
+            // A template with no Work yet may have failed to render, and this edit may be the fix.
+            if self.cache.indexes.works.contains(&id) || self.outcomes.contains(&id) || id.kind == "Namespace" {
+                self.queues.templates.add(id, Priority::Fresh);
+            }
+        }
+        for policy in self.cache.hub.policies.all() {
+            if policy.metadata.namespace() == change.key.namespace
+                && policy.spec.dependent_overrides.contains(&change.key.name)
+            {
+                self.enqueue_selected_by(&policy);
+            }
+        }
+    }
+
+    fn binding_changed(&self, change: &Change<'_, ResourceBinding>) {
+        let same_request = |old: &ResourceBinding, new: &ResourceBinding| {
+            let (old, new) = (&old.metadata, &new.metadata);
+            (&old.uid, old.generation, &old.labels, &old.annotations, old.is_terminating())
+                == (&new.uid, new.generation, &new.labels, &new.annotations, new.is_terminating())
+        };
+        let is_edit = change.differs(same_request);
+        if is_edit {
+            self.backfill_bound(change);
+        }
+        for binding in change.sides() {
+            let id = TemplateId::from(&binding.spec.resource);
+            self.queues.enqueue_claiming_policy(&binding.metadata);
+            if is_edit && (change.cause != Cause::OwnWrite || binding.metadata.is_terminating()) {
+                self.queues.templates.add(id, change.priority(Priority::Fresh));
+            } else if change.cause != Cause::OwnWrite {
+                self.queues.enqueue_status(id);
+            }
+            if is_edit && change.cause != Cause::InitialList {
+                self.cache.templates.want(&kinds_of_binding(binding));
+                self.enqueue_dependencies_of(binding);
+            }
+        }
+        if let Some(old) = change.old.filter(|_| change.differs(has_same_companions)) {
+            let works = self.cache.indexes.works.get(&TemplateId::from(&old.spec.resource));
+            let origins = old.move_record().map(|record| record.from).unwrap_or_default();
+            for cluster in works.iter().map(|work| work.cluster()).chain(origins.iter().map(|it| it.name.as_str())) {
+                self.companions.release(old, cluster);
+            }
+        }
+        // A peer that has moved or gone may have been what kept another workload out.
+        if change.old.is_some_and(|old| !groups_of(old).is_empty()) && change.differs(|old, new| old.spec == new.spec) {
+            self.scheduler.retry_unschedulable();
+        }
+    }
+
+    fn enqueue_dependencies_of(&self, parent: &ResourceBinding) {
+        for needed in dependencies_of(parent) {
+            self.enqueue_covered_by(&dependency_pattern(&needed), needed.label_selector.as_ref());
+        }
+    }
+
+    fn work_changed(&self, change: &Change<'_, Work>) {
+        let Some(template) = change.sides().find_map(|work| convoy_work::render::template_of(work)) else { return };
+        let id = TemplateId::from(&template);
+        let same_request = |old: &Work, new: &Work| {
+            let (old, new) = (&old.metadata, &new.metadata);
+            (&old.uid, old.generation, &old.labels, &old.annotations)
+                == (&new.uid, new.generation, &new.labels, &new.annotations)
+        };
+        if change.cause != Cause::OwnWrite && change.differs(same_request) {
+            self.queues.templates.add(id.clone(), change.priority(Priority::Fresh));
+        } else if let (Some(old), Some(new)) = (change.old, change.new)
+            && old.status != new.status
+            && self.awaits_status_of(&id, new)
+        {
+            self.queues.templates.add(id.clone(), Priority::Status);
+        }
+        if let (Some(gone), None, Some(binding)) = (change.old, change.new, self.cache.binding_of(&id)) {
+            self.enqueue_dependencies_of(&binding);
+            self.companions.release(&binding, gone.cluster());
+        }
+        // A claim that exists elsewhere waits for its workload's Work before it follows.
+        if let (None, Some(binding)) =
+            (change.old, self.cache.binding_of(&id).filter(|_| change.cause != Cause::InitialList))
+        {
+            for claim in dependencies_of(&binding).iter().filter(|needed| needed.kind == convoy_storage::CLAIM.1) {
+                self.enqueue_covered_by(&dependency_pattern(claim), claim.label_selector.as_ref());
+            }
+        }
+        if change.cause != Cause::InitialList {
+            self.enqueue_rollouts_of(&id);
+        }
+        self.queues.enqueue_status(id);
+    }
+
+    /// Whether a new status of the Work may allow the next step of a move, or start one.
+    fn awaits_status_of(&self, id: &TemplateId, work: &Work) -> bool {
+        work.metadata.is_terminating()
+            || work.hold_mark().is_some()
+            || work.spec.dry_run.is_some()
+            || work.pending_restart().is_some()
+            || self.cache.hub.is_restored(&work.metadata)
+            || convoy_storage::holds_data(&format!("{}/", id.group), &id.kind)
+            || self.cache.binding_of(id).is_some_and(|binding| {
+                let spec = &binding.spec;
+                !spec.graceful_eviction_tasks.is_empty()
+                    || binding.metadata.annotation(keys::MOVE_RECORD).is_some()
+                    || spec.failover.as_ref().is_some_and(|failover| failover.application.is_some())
+                    || !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(&binding))
+                    || self.cache.indexes.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()
+            })
+    }
+}
+
+fn has_same_companions(old: &ResourceBinding, new: &ResourceBinding) -> bool {
+    let [old_move, new_move] = [old, new].map(|binding| binding.metadata.annotation(keys::MOVE_RECORD));
+    old.metadata.labels == new.metadata.labels
+        && old.spec.is_workload() == new.spec.is_workload()
+        && old_move == new_move
+}

@@ -1,0 +1,51 @@
+//! Turns a change of a rollout, its policy or its snapshots into the templates that it affects.
+
+use convoy_api::{RolloutPolicy, StagedRollout, TemplateId};
+use convoy_runtime::{Cause, Change, Priority};
+
+use super::Triggers;
+use crate::cache::{Piece, objects_of, selector_pattern, subject_of};
+
+impl Triggers {
+    pub(super) fn rollout_policy_changed(&self, change: &Change<'_, RolloutPolicy>) {
+        if change.cause == Cause::InitialList || !change.differs(|old, new| old.spec == new.spec) {
+            return;
+        }
+        for policy in change.sides() {
+            for selector in &policy.spec.resource_selectors {
+                self.enqueue_covered_by(
+                    &selector_pattern(&policy.metadata, selector),
+                    selector.label_selector.as_ref(),
+                );
+            }
+        }
+    }
+
+    /// The hub's own writes count too, because one step of a rollout may allow the next.
+    pub(super) fn rollout_changed(&self, change: &Change<'_, StagedRollout>) {
+        if change.cause == Cause::InitialList {
+            return;
+        }
+        for id in change.sides().flat_map(|rollout| objects_of(rollout)) {
+            self.queues.templates.add(id, Priority::Fresh);
+        }
+    }
+
+    pub(super) fn snapshot_changed(&self, change: &Change<'_, Piece>) {
+        if change.cause == Cause::OwnWrite {
+            return;
+        }
+        for owner in change.sides().filter_map(|piece| piece.owner.clone()) {
+            self.queues.templates.add(owner, Priority::Resync);
+        }
+    }
+
+    /// To be called for any change to a Work of the object.
+    pub(super) fn enqueue_rollouts_of(&self, id: &TemplateId) {
+        for rollout in self.cache.rollouts.by_object.get(id) {
+            if rollout.status.as_ref().is_some_and(|status| !status.phase.has_ended()) {
+                self.queues.templates.add(subject_of(&rollout), Priority::Status);
+            }
+        }
+    }
+}

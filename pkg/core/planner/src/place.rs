@@ -1,0 +1,140 @@
+//! The order in which a bound template gets its clusters: priority, evictions, scheduling, quota, and the move record.
+
+use convoy_api::{BindingSpec, ResourceBinding};
+use jiff::Timestamp;
+
+use crate::bind::withhold_edit;
+use crate::schedule::only_shrink;
+use crate::{Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult};
+
+/// Tools that were written for Karmada look for these words.
+const QUOTA_DENIED: &str = r#"admission webhook "resourcebinding.karmada.io" denied the request"#;
+
+/// What placing one binding needs to know about everything else. The hub answers from its caches, and may have to wait
+/// for a lock or an estimator. A preview answers at once from its snapshot.
+#[expect(async_fn_in_trait, reason = "each caller names its own type, so the compiler knows whether it is Send")]
+pub trait PlacementEnvironment {
+    /// Runs [`Planner::schedule`] with the peers and the capacity that this environment knows of.
+    async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult>;
+
+    /// The value of a PriorityClass, if it exists.
+    fn priority_class(&self, _name: &str) -> Option<i32> {
+        None
+    }
+
+    /// Whether eviction tasks are ended and called off.
+    fn closes_evictions(&self) -> bool {
+        true
+    }
+
+    /// Removes the evictions that may not happen yet, such as those that wait for the rate limit.
+    fn admit_evictions(&mut self, _observed: &ObservedState<'_>, _pending: &mut Vec<PendingEviction>) {}
+
+    /// Hears the result of each eviction that was due: whether it has begun, or why it cannot.
+    fn on_eviction(&mut self, _eviction: &PendingEviction, _result: &Result<bool, String>) {}
+
+    /// Whether a FederatedResourceQuota is enforced in the binding's namespace.
+    fn has_quota(&self) -> bool {
+        false
+    }
+
+    /// Says which quota would be exceeded if the binding changed from `old` to `new`.
+    async fn exceeded_quota(&mut self, _old: Option<&BindingSpec>, _new: &BindingSpec) -> Option<String> {
+        None
+    }
+}
+
+/// What was decided about a binding, apart from the changes to the binding itself.
+#[derive(Default)]
+pub struct PlacedBinding {
+    pub schedule_result: Option<ScheduleResult>,
+    /// The template asks for larger replicas than its quota allows, so its edits must not reach the members.
+    pub withholds_edits: bool,
+    pub closed_evictions: Vec<EvictionOutcome>,
+    /// The evictions that will be due later, if nothing changes.
+    pub upcoming_evictions: Vec<PendingEviction>,
+    /// When the grace periods of the binding's eviction tasks end.
+    pub task_deadlines: Vec<Timestamp>,
+    pub move_progress: MoveProgress,
+}
+
+impl Planner {
+    /// Takes a binding from [`Planner::bind`] to the form in which it is stored. `stored` is the one that it replaces.
+    /// Fails only if its policy names a PriorityClass that does not exist.
+    pub(crate) async fn place_binding(
+        &self,
+        claimed: &Claimed,
+        binding: &mut ResourceBinding,
+        stored: Option<&ResourceBinding>,
+        observed: &ObservedState<'_>,
+        environment: &mut impl PlacementEnvironment,
+    ) -> Result<PlacedBinding, String> {
+        let mut placed = PlacedBinding::default();
+        self.prioritize(claimed, binding, |name| environment.priority_class(name))?;
+        self.run_evictions(binding, observed, environment, &mut placed);
+
+        // After a restore the Works are older than the binding. The scheduler settles ties by uid, so it is given the
+        // uid that the Works were placed with, or replicas would move for no reason.
+        let uid = binding.spec.resource.uid.clone();
+        if stored.is_none()
+            && let Some(earlier_uid) = self.resume_from(binding, observed.works)
+        {
+            binding.spec.resource.uid = earlier_uid;
+        }
+        let unscheduled = environment.has_quota().then(|| binding.clone());
+        placed.schedule_result = environment.schedule(binding).await;
+        if let Some(unscheduled) = unscheduled {
+            enforce_quota(binding, unscheduled, stored, observed, environment, &mut placed).await;
+        }
+        binding.spec.resource.uid = uid;
+
+        let is_refused = placed.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal);
+        placed.move_progress = self.track_move(binding, &ObservedState { is_refused, ..*observed });
+        Ok(placed)
+    }
+
+    fn run_evictions(
+        &self,
+        binding: &mut ResourceBinding,
+        observed: &ObservedState<'_>,
+        environment: &mut impl PlacementEnvironment,
+        placed: &mut PlacedBinding,
+    ) {
+        if environment.closes_evictions() {
+            placed.closed_evictions = self.close_evictions(binding, observed);
+        }
+        let mut pending = self.pending_evictions(binding, observed);
+        environment.admit_evictions(observed, &mut pending);
+        for eviction in pending {
+            if eviction.due > observed.now {
+                placed.upcoming_evictions.push(eviction);
+            } else {
+                environment.on_eviction(&eviction, &self.evict(binding, &eviction, observed));
+            }
+        }
+        placed.task_deadlines = self.task_deadlines(binding, observed);
+    }
+}
+
+/// If the scheduled binding exceeds a quota, goes back to its `unscheduled` form, which may still shrink.
+async fn enforce_quota(
+    binding: &mut ResourceBinding,
+    unscheduled: ResourceBinding,
+    stored: Option<&ResourceBinding>,
+    observed: &ObservedState<'_>,
+    environment: &mut impl PlacementEnvironment,
+    placed: &mut PlacedBinding,
+) {
+    let old = stored.map(|stored| &stored.spec);
+    let Some(cause) = environment.exceeded_quota(old, &binding.spec).await else { return };
+    *binding = unscheduled;
+    only_shrink(binding, observed.fleet);
+    if let Some(stored) = stored
+        && environment.exceeded_quota(old, &binding.spec).await.is_some()
+    {
+        withhold_edit(binding, stored);
+        placed.withholds_edits = true;
+    }
+    let message = format!("{QUOTA_DENIED}: {cause}");
+    placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, message });
+}
