@@ -6,17 +6,11 @@ use convoy_test::objects::*;
 use convoy_test::*;
 
 const READY: &str = "/status/readyReplicas";
+const FLAGS: [&str; 2] = ["--", "--removal-brake-minimum=10"];
 
 #[test]
-fn an_operator_can_brake_pause_and_drain() {
-    let flags = ["--", "--removal-brake-minimum=10"];
-    let fed = Federation::start(&flags);
-    a_prune_is_braked_and_can_be_undone(&fed, &flags[1..]);
-    a_pause_stops_writes_and_not_status(&fed);
-    a_drain_moves_what_it_can_and_names_the_rest(&fed);
-}
-
-fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str]) {
+fn a_prune_is_braked_and_can_be_undone() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
     let ns = &fed.namespace("prune");
     let items: Vec<_> = (0..40).map(|n| config_map(ns, &format!("item-{n}"))).collect();
     fed.hub.create(&[&policy(ns, "all", &[&json!({"apiVersion": "v1", "kind": "ConfigMap"})], &on(&["member1"]))]);
@@ -36,7 +30,7 @@ fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str]) {
         fed.hub.events(&namespace("karmada-system")).iter().any(|it| it.starts_with("RemovalBraked"))
     });
     fed.stop("convoy-hub", Signal::KILL);
-    fed.up(flags);
+    fed.up(&FLAGS[1..]);
     assert_mentions(&fed.metrics(), &["convoy_removal_brake_engaged 1"]);
     fed.hub.create(&[&with(kept, &json!({"data": {"currency": "NOK"}}))]);
     fed.until_copies(kept, "/data/currency", &json!({"member1": "NOK"}));
@@ -51,7 +45,9 @@ fn a_prune_is_braked_and_can_be_undone(fed: &Federation, flags: &[&str]) {
     assert_eq!(fed.uids(kept), before);
 }
 
-fn a_pause_stops_writes_and_not_status(fed: &Federation) {
+#[test]
+fn a_pause_stops_writes_and_not_status() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
     let ns = &fed.namespace("pause");
     let (web, old) = (deployment(ns, "web", 1), config_map(ns, "old"));
     fed.hub.create(&[&policy(ns, "two", &[&web, &old], &on(&["member1", "member2"])), &web, &old]);
@@ -81,7 +77,9 @@ fn a_pause_stops_writes_and_not_status(fed: &Federation) {
     fed.until_in(&old, &[]);
 }
 
-fn a_drain_moves_what_it_can_and_names_the_rest(fed: &Federation) {
+#[test]
+fn a_drain_moves_what_it_can_and_names_the_rest() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
     let ns = &fed.namespace("drain");
     let (web, pinned, prices) = (deployment(ns, "web", 2), deployment(ns, "pinned", 1), config_map(ns, "prices"));
     let spread = policy(ns, "web", &[&web, &prices], &weighted(&[("member1", 1), ("member3", 1)]));

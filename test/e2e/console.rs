@@ -92,11 +92,17 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
 
     drop(process);
     browser.until_shown(&["The console has stopped"]);
-    a_user_sees_only_what_their_rights_allow(&fed, ns, &browser);
     fed.hub.delete(&namespace(ns));
 }
 
-fn a_user_sees_only_what_their_rights_allow(fed: &Federation, ns: &str, browser: &Browser) {
+#[test]
+fn a_user_sees_only_what_their_rights_allow() {
+    let fed = Federation::shared();
+    let (ns, browser) = (&fed.namespace("guest"), Browser::start(&fed));
+    let web = deployment(ns, "web", 2);
+    let careful = rollout_policy(ns, "careful", &web, &json!({"approval": true}), &json!({}));
+    fed.hub.create(&[&careful, &policy(ns, "web", &[&web], &on(&MEMBERS)), &web]);
+    fed.until_phase(&web, "Complete", 1);
     let file = fed.hub.login(ns, "guest");
     let (_process, link) = console(file.path(), &[]);
     browser.open(link.split('#').next().unwrap());
@@ -119,13 +125,12 @@ fn a_user_sees_only_what_their_rights_allow(fed: &Federation, ns: &str, browser:
     fed.hub
         .kubectl(&["create", "rolebinding", "look", "-n", ns, "--role=look", &format!("--serviceaccount={ns}:guest")])
         .ok();
-    let web = deployment(ns, "web", 0);
     fed.hub.edit(&web, &image("registry.example/shop/web:3"));
     let (_process, link) = console(file.path(), &["-n", ns]);
     browser.open(&link);
-    browser.until_shown(&[&format!("{ns}/search")]);
+    browser.until_shown(&[&format!("{ns}/web")]);
     browser.press("4");
-    browser.until_shown(&["Approve revision 3 for rest"]);
+    browser.until_shown(&["Approve revision 2 for rest"]);
     browser.press(&(DOWN.repeat(2) + ENTER));
     browser.until_shown(&["Not approved", "cannot update"]);
 }

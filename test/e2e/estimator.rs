@@ -112,10 +112,10 @@ fn each_way_of_making_room_is_noticed() {
     let until_room = |room| until_eq("the room", Some(room), || usage.estimate(&demand, &[]).map(|it| it.count));
     let grows = |from, to, change: &mut dyn FnMut()| {
         until_room(from);
-        let before = usage.room_grew();
+        let before = usage.capacity_generation();
         change();
         until_room(to);
-        until("the counter to rise", || usage.room_grew() > before);
+        until("the counter to rise", || usage.capacity_generation() > before);
     };
     grows(0, 3, &mut || site.add_node("a", ["3", "1Gi", "110"], &json!({})));
     site.member.create(&[&deployment]);

@@ -26,16 +26,23 @@ fn set_condition(fed: &Federation, member: &str, kind: &str, status: &str) {
     });
 }
 
+fn with_failover() -> Private {
+    Federation::exclusive_with(&[&["--"], &FLAGS[..]].concat())
+}
+
 #[test]
-fn with_the_gate_workloads_leave_failed_clusters() {
-    let fed = Federation::start(&[&["--"], &FLAGS[..]].concat());
-    a_lost_members_replicas_run_elsewhere(&fed, "hung", Signal::STOP);
-    a_lost_members_replicas_run_elsewhere(&fed, "dead", Signal::KILL);
-    nothing_is_evicted_while_most_of_the_fleet_is_down(&fed);
-    a_taint_policy_evicts_and_the_state_follows(&fed);
-    the_clock_of_a_failing_application_survives_a_restart(&fed);
-    a_workload_fails_back_once_its_cluster_has_stayed_fit(&fed);
-    crate::rollouts::a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed(&fed, &FLAGS);
+fn a_hung_members_replicas_run_elsewhere() {
+    a_lost_members_replicas_run_elsewhere(&with_failover(), "hung", Signal::STOP);
+}
+
+#[test]
+fn a_dead_members_replicas_run_elsewhere() {
+    a_lost_members_replicas_run_elsewhere(&with_failover(), "dead", Signal::KILL);
+}
+
+#[test]
+fn a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed() {
+    crate::rollouts::a_bad_image_is_rolled_back_in_the_canary_although_the_hub_is_killed(&with_failover(), &FLAGS);
 }
 
 fn a_lost_members_replicas_run_elsewhere(fed: &Federation, purpose: &str, signal: Signal) {
@@ -65,7 +72,9 @@ fn a_lost_members_replicas_run_elsewhere(fed: &Federation, purpose: &str, signal
 }
 
 /// Two Clusters that nothing answers for, and member3, are three of five.
-fn nothing_is_evicted_while_most_of_the_fleet_is_down(fed: &Federation) {
+#[test]
+fn nothing_is_evicted_while_most_of_the_fleet_is_down() {
+    let fed = &*with_failover();
     let ns = &fed.namespace("brake");
     let web = deployment(ns, "web", 2);
     fed.hub.create(&[&policy(ns, "web", &[&web], &weighted(&[("member1", 1), ("member3", 1)])), &web]);
@@ -95,7 +104,9 @@ fn first_then(first: &str, second: &str) -> Value {
     json!({"clusterAffinities": [{"affinityName": "first", "clusterNames": [first]}, {"affinityName": "second", "clusterNames": [second]}]})
 }
 
-fn a_workload_fails_back_once_its_cluster_has_stayed_fit(fed: &Federation) {
+#[test]
+fn a_workload_fails_back_once_its_cluster_has_stayed_fit() {
+    let fed = &*with_failover();
     let ns = &fed.namespace("failback");
     let (web, stays) = (deployment(ns, "web", 2), deployment(ns, "stays", 1));
     let (terms, failback) =
@@ -130,7 +141,9 @@ fn a_workload_fails_back_once_its_cluster_has_stayed_fit(fed: &Federation) {
     fed.until_in(&stays, &["member1"]);
 }
 
-fn a_taint_policy_evicts_and_the_state_follows(fed: &Federation) {
+#[test]
+fn a_taint_policy_evicts_and_the_state_follows() {
+    let fed = &*with_failover();
     let ns = &fed.namespace("state");
     let when = |status| json!([{"conditionType": "DiskSound", "operator": "In", "statusValues": [status]}]);
     let spec = json!({"addOnConditions": when("False"), "removeOnConditions": when("True"), "taints": [{"key": "disk", "effect": "NoExecute"}]});
@@ -152,7 +165,9 @@ fn a_taint_policy_evicts_and_the_state_follows(fed: &Federation) {
     until("the taint to go", || fed.hub.get(&cluster("member2"))["spec"]["taints"].is_null());
 }
 
-fn the_clock_of_a_failing_application_survives_a_restart(fed: &Federation) {
+#[test]
+fn the_clock_of_a_failing_application_survives_a_restart() {
+    let fed = &*with_failover();
     let ns = &fed.namespace("failing");
     let web = deployment(ns, "web", 1);
     let failover = json!({"propagateDeps": true, "failover": {"application": {"decisionConditions": {"tolerationSeconds": 3600}}}});

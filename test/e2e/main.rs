@@ -37,6 +37,7 @@ mod overrides;
 mod plan;
 mod profiles;
 mod promote;
+mod provisioning;
 mod proxy;
 mod pull;
 mod quota;

@@ -1,8 +1,7 @@
-//! Pull members. A federation is slow to start, so one test takes it through every step.
+//! Pull members. Most of these tests run the scenarios of push members through an agent.
 
 mod firewall;
 mod isolation;
-mod provisioning;
 mod registration;
 
 use std::process::Stdio;
@@ -14,44 +13,76 @@ use crate::proxy::{self, proxy};
 use convoy_test::objects::*;
 use convoy_test::*;
 
+/// member2 and member3 have agents.
+const FLAGS: [&str; 4] = ["--pull-members=2", "--", HUB_FLAGS[0], HUB_FLAGS[1]];
 const HUB_FLAGS: [&str; 2] = ["--enable-scheduler-estimator", "--cluster-monitor-grace-period=15s"];
+const ALL_PULL: [&str; 1] = ["--pull-members=3"];
 
 #[test]
-fn pull_members_are_served_isolated_and_taken_out() {
-    let fed = &*Federation::start(&[&["--pull-members=2", "--"], &HUB_FLAGS[..]].concat());
-    let stock = Stock::new(fed, "pulled");
-    std::thread::scope(|scope| {
-        scope.spawn(|| workloads_arrive_by_accurate_estimate_and_status_returns(fed));
-        scope.spawn(|| proxy::every_verb_passes_and_a_watch_streams(fed, 2));
-        scope.spawn(|| proxy::only_the_callers_rights_count(fed, 1));
-        scope.spawn(|| crate::services::the_sample_is_shared_until_it_is_deleted(fed, 2, 1));
-        scope.spawn(|| {
-            crate::autoscaling::the_sample_grows(fed, &fed.namespace("scaled")).map(|it| fed.hub.delete(&it))
-        });
-        scope.spawn(|| crate::rollouts::a_soak_ends_on_a_fresh_report_and_drift_is_left(fed));
-        scope.spawn(|| isolation::an_agent_reaches_only_its_own(fed, &stock));
-    });
-    a_pause_and_a_hold_bind_the_agent(fed, &stock);
-    cut_off_it_repairs_drift_and_removes_nothing(fed, &stock);
-    registration::a_member_leaves_registers_renews_and_leaves(fed, &stock);
-    provisioning::a_provisioned_cluster_joins_and_leaves(fed);
-    let _firewalled = firewall::a_member_that_accepts_no_connection_is_served(fed, &stock);
-    a_second_replica_reaches_the_tunnel(fed);
+fn every_verb_passes_through_the_tunnel() {
+    let fed = &*Federation::shared_with(&FLAGS);
+    proxy::every_verb_passes_and_a_watch_streams(fed, 2);
 }
 
 #[test]
-fn pull_members_keep_data_and_look_before_they_stop_or_start_anything() {
-    let fed = &*Federation::start(&["--pull-members=3"]);
-    std::thread::scope(|scope| {
-        scope.spawn(|| crate::data::a_shared_claim_is_followed_from_first_use_to_deletion(fed, 1, 2));
-        scope.spawn(|| crate::data::only_the_user_sets_off_the_retention_policy(fed, 2, 1));
-        scope.spawn(|| crate::cascades::a_namespace_stays_for_claims_and_for_what_others_made(fed));
-        scope.spawn(|| crate::stop_first::nothing_stops_for_a_destination_that_refuses(fed, 1, 2));
-        scope.spawn(|| crate::stop_first::a_missing_copy_starts_again(fed, 2));
-    });
+fn only_the_callers_rights_count_behind_the_tunnel() {
+    let fed = &*Federation::shared_with(&FLAGS);
+    proxy::only_the_callers_rights_count(fed, 1);
 }
 
-fn workloads_arrive_by_accurate_estimate_and_status_returns(fed: &Federation) {
+#[test]
+fn a_service_is_shared_between_pull_members() {
+    let fed = &*Federation::shared_with(&FLAGS);
+    crate::services::the_sample_is_shared_until_it_is_deleted(fed, 2, 1);
+}
+
+#[test]
+fn an_autoscaler_reads_the_metrics_of_pull_members() {
+    let fed = &*Federation::shared_with(&FLAGS);
+    for object in crate::autoscaling::the_sample_grows(fed, &fed.namespace("scaled")) {
+        fed.hub.delete(&object);
+    }
+}
+
+#[test]
+fn a_soak_ends_on_a_fresh_report_from_an_agent() {
+    let fed = &*Federation::shared_with(&FLAGS);
+    crate::rollouts::a_soak_ends_on_a_fresh_report_and_drift_is_left(fed);
+}
+
+#[test]
+fn a_shared_claim_is_followed_through_agents() {
+    let fed = &*Federation::shared_with(&ALL_PULL);
+    crate::data::a_shared_claim_is_followed_from_first_use_to_deletion(fed, 1, 2);
+}
+
+#[test]
+fn an_agent_leaves_the_retention_policy_to_the_user() {
+    let fed = &*Federation::shared_with(&ALL_PULL);
+    crate::data::only_the_user_sets_off_the_retention_policy(fed, 2, 1);
+}
+
+#[test]
+fn an_agent_keeps_a_namespace_that_has_claims() {
+    let fed = &*Federation::shared_with(&ALL_PULL);
+    crate::cascades::a_namespace_stays_for_claims_and_for_what_others_made(fed);
+}
+
+#[test]
+fn nothing_stops_for_an_agent_that_refuses() {
+    let fed = &*Federation::shared_with(&ALL_PULL);
+    crate::stop_first::nothing_stops_for_a_destination_that_refuses(fed, 1, 2);
+}
+
+#[test]
+fn an_agent_starts_a_missing_copy_again() {
+    let fed = &*Federation::shared_with(&ALL_PULL);
+    crate::stop_first::a_missing_copy_starts_again(fed, 2);
+}
+
+#[test]
+fn workloads_arrive_by_accurate_estimate_and_status_returns() {
+    let fed = &*Federation::shared_with(&FLAGS);
     let stored = fed.hub.get(&cluster("member3"));
     assert_eq!(
         [&stored["spec"]["syncMode"], &stored["status"]["nodeSummary"]["readyNum"]],
@@ -99,7 +130,10 @@ fn withheld(fed: &Federation, template: &Value, member: &str) -> Value {
     condition(&fed.hub.get(&work_of(template, member)), "Removable")["reason"].take()
 }
 
-fn a_pause_and_a_hold_bind_the_agent(fed: &Federation, stock: &Stock<'_>) {
+#[test]
+fn a_pause_and_a_hold_bind_the_agent() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
+    let stock = &Stock::new(fed, "pulled");
     let item = stock.item("restrained");
     fed.hub.create(&[&item]);
     fed.until_in(&item, &MEMBERS);
@@ -113,13 +147,17 @@ fn a_pause_and_a_hold_bind_the_agent(fed: &Federation, stock: &Stock<'_>) {
     fed.until_in(&item, &[]);
 }
 
-fn cut_off_it_repairs_drift_and_removes_nothing(fed: &Federation, stock: &Stock<'_>) {
+#[test]
+fn cut_off_it_repairs_drift_and_removes_nothing() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
+    let stock = &Stock::new(fed, "pulled");
     let (member, before) = (&fed.members[2], stock.contents(&fed.members[2]));
     let (edited, deleted) = (stock.item("untouched"), stock.item("0-0"));
     member.path(&edited);
-    fed.stop("hub-apiserver", Signal::KILL);
     let log = || std::fs::read_to_string(fed.dir.join("logs/convoy-agent-member3.log")).unwrap();
-    until("the agent to miss the hub", || log().contains("the watch failed"));
+    let earlier = log().len();
+    fed.stop("hub-apiserver", Signal::KILL);
+    until("the agent to miss the hub", || log()[earlier..].contains("the watch failed"));
     member.edit(&edited, &json!({"data": {"state": "drifted"}}));
     member.delete(&deleted);
     until_eq("the repair", before, || stock.contents(member));
@@ -130,8 +168,10 @@ fn cut_off_it_repairs_drift_and_removes_nothing(fed: &Federation, stock: &Stock<
 }
 
 /// The APIService leads to the replica that registered last, and the tunnel stays with the first.
-fn a_second_replica_reaches_the_tunnel(fed: &Federation) {
-    let (metrics, tunnels) = (free_port(), "convoy_tunnels 1");
+#[test]
+fn a_second_replica_reaches_the_tunnel() {
+    let fed = &*Federation::start(&FLAGS);
+    let (metrics, tunnels) = (free_port(), "convoy_tunnels 2");
     let mut command = convoy();
     command.args(["hub", "--bind-address=127.0.0.1", "--health-probe-bind-address=0", "--kubeconfig"]);
     command.arg(fed.dir.join("pki/hub/convoy.kubeconfig")).arg(format!("--secure-port={}", free_port()));

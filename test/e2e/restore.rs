@@ -8,26 +8,20 @@ use crate::docs::blocks;
 use convoy_test::objects::*;
 use convoy_test::*;
 
-#[test]
-fn workloads_outlast_the_loss_of_a_hub_and_return_to_a_lost_member() {
-    let fed = Federation::start(&["--bare"]);
-    let stock = Stock::new(&fed, "restore");
-    let web = deployment(&stock.namespace, "web", 7);
+/// A Deployment that is divided over all members, with an override in one.
+fn spread_workload(fed: &Federation, ns: &str) -> Value {
+    let web = deployment(ns, "web", 7);
     // Equal weights leave a tie, which the template's uid settles.
-    let rule = policy(&stock.namespace, "web", &[&web], &weighted(&MEMBERS.map(|member| (member, 1))));
+    let rule = policy(ns, "web", &[&web], &weighted(&MEMBERS.map(|member| (member, 1))));
     let rename = json!({"imageOverrider": [{"component": "Tag", "operator": "replace", "value": "2"}]});
-    let renamed = override_policy(&stock.namespace, "web", &web, &json!({"clusterNames": ["member2"]}), &rename);
+    let renamed = override_policy(ns, "web", &web, &json!({"clusterNames": ["member2"]}), &rename);
     fed.hub.create(&[&renamed, &rule, &web]);
     fed.until_in(&web, &MEMBERS);
-    let running = || (fed.uids(&web), fed.copies(&web, "/spec"));
-    let before = running();
+    web
+}
 
-    a_snapshot_takes_members_back_and_deletes_nothing(&fed, &stock);
-    assert_eq!(running(), before);
-    an_export_is_taken_up_under_new_uids(&fed, &stock, &web);
-    assert_eq!(running(), before, "{:?}", fed.hub.events(&web));
-    let rebuilt = an_empty_member_with_a_new_authority_is_filled(&fed, &stock);
-    until_eq("its share", before.1["member1"].clone(), || rebuilt.get(&web)["spec"].take());
+fn running(fed: &Federation, web: &Value) -> (Value, Value) {
+    (fed.uids(web), fed.copies(web, "/spec"))
 }
 
 /// A StatefulSet with bound claims, in the member that its policy names. Bare members bind nothing by themselves.
@@ -74,7 +68,12 @@ fn erase(fed: &Federation, plane: &str) {
     std::fs::remove_dir_all(fed.dir.join("data").join(plane)).unwrap();
 }
 
-fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &Stock<'_>) {
+#[test]
+fn a_snapshot_takes_members_back_and_deletes_nothing() {
+    let fed = &*Federation::exclusive_with(&["--bare"]);
+    let stock = &Stock::new(fed, "restore");
+    let web = &spread_workload(fed, &stock.namespace);
+    let ran = running(fed, web);
     let [edited, deleted, newer] = ["edited", "deleted", "newer"].map(|name| stock.item(name));
     fed.hub.create(&[&edited, &deleted]);
     let database = database_in(fed, &fed.namespace("snapshot"), 1);
@@ -105,9 +104,15 @@ fn a_snapshot_takes_members_back_and_deletes_nothing(fed: &Federation, stock: &S
     fed.hub.create(&[&with(&newer, &json!({"data": {"state": "applied again"}}))]);
     stock.until_exact();
     assert_eq!(uids(), before);
+    assert_eq!(running(fed, web), ran);
 }
 
-fn an_export_is_taken_up_under_new_uids(fed: &Federation, stock: &Stock<'_>, web: &Value) {
+#[test]
+fn an_export_is_taken_up_under_new_uids() {
+    let fed = &*Federation::exclusive_with(&["--bare"]);
+    let stock = &Stock::new(fed, "restore");
+    let web = &spread_workload(fed, &stock.namespace);
+    let ran = running(fed, web);
     let old_uid = fed.hub.get(web)["metadata"]["uid"].take();
     let database = database_in(fed, &fed.namespace("export"), 1);
     documented(fed, "Export").ok();
@@ -127,9 +132,15 @@ fn an_export_is_taken_up_under_new_uids(fed: &Federation, stock: &Stock<'_>, web
     fed.until_copies(web, "/metadata/annotations/resourcetemplate.karmada.io~1uid", &taken_up);
     stock.churn();
     stock.until_exact();
+    assert_eq!(running(fed, web), ran, "{:?}", fed.hub.events(web));
 }
 
-fn an_empty_member_with_a_new_authority_is_filled(fed: &Federation, stock: &Stock<'_>) -> Api {
+#[test]
+fn an_empty_member_with_a_new_authority_is_filled() {
+    let fed = &*Federation::start(&["--bare"]);
+    let stock = &Stock::new(fed, "restore");
+    let web = &spread_workload(fed, &stock.namespace);
+    let ran = running(fed, web);
     let (others, kubeconfig) = (&MEMBERS[1..], fed.members[0].kubeconfig.clone());
     erase(fed, "member1");
     std::fs::remove_dir_all(fed.dir.join("pki/member1")).unwrap();
@@ -145,5 +156,5 @@ fn an_empty_member_with_a_new_authority_is_filled(fed: &Federation, stock: &Stoc
     });
     let rebuilt = Api::new(kubeconfig);
     until_eq("the objects", stock.contents(&fed.hub), || stock.contents(&rebuilt));
-    rebuilt
+    until_eq("its share", ran.1["member1"].clone(), || rebuilt.get(web)["spec"].take());
 }

@@ -171,6 +171,9 @@ fn room_is_not_promised_twice_and_goes_to_the_highest_priority() {
         let rule = policy_with(ns, name, &[&web], &dynamic(&["member3"]), &spec);
         fed.hub.create(&[&rule, &web]);
         until("the missing class", || text(&condition(&fed.hub.get(&rule), "Propagating")["message"]).contains(&class));
+        // A fault in a spec is not retried, so only the creation of the class can bring the workload back.
+        let is_parked = |line: &str| line.contains("waits for an edit") && line.contains(&class);
+        until("the reconcile to give up", || fed.hub_log().lines().any(is_parked));
         fed.hub.create(&[&object("scheduling.k8s.io/v1", "PriorityClass", "", &class, &json!({"value": value}))]);
         until_scheduled(&fed, &web, "Unschedulable");
         web

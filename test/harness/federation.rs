@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -62,25 +62,9 @@ impl Deref for Exclusive {
     }
 }
 
-pub struct Private {
-    federation: Federation,
-    _turn: MutexGuard<'static, ()>,
-}
-
-impl Deref for Private {
-    type Target = Federation;
-
-    fn deref(&self) -> &Federation {
-        &self.federation
-    }
-}
-
 impl Drop for Exclusive {
     fn drop(&mut self) {
-        for pid in self.pids().into_values() {
-            let _ = kill_process(pid, Signal::CONT);
-        }
-        let restored = self.try_up(&[]);
+        let restored = self.restore(&[]);
         assert!(restored.code == Some(0) || std::thread::panicking(), "{restored:#?}");
     }
 }
@@ -101,14 +85,6 @@ impl Federation {
         Exclusive(Borrowed { _turn: Turn::alone() })
     }
 
-    /// For a test that leaves a federation unfit for others. Such tests take turns, as each start is heavy.
-    /// Flags after `--` are the hub's.
-    pub fn start(flags: &[&str]) -> Private {
-        static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        Private { federation: Self::launch(convoyctl(), flags), _turn: turn }
-    }
-
     /// Starts a federation with this `convoyctl`, which runs the `convoy` beside it.
     pub fn launch(mut program: Command, flags: &[&str]) -> Self {
         let dir = tempfile::Builder::new().prefix("convoy-e2e-").tempdir().unwrap().keep();
@@ -121,6 +97,14 @@ impl Federation {
         run(program.args(["local", "up", "--dir"]).arg(&dir).args(flags).arg("--").args(hub_flags)).ok();
         let api = |name: &str| Api::new(dir.join(format!("{name}.kubeconfig")));
         Self { hub: api("hub"), members: MEMBERS.map(api), dir, reaper }
+    }
+
+    /// Wakes what a test has paused, starts what it has killed, and gives the hub these flags again.
+    pub(crate) fn restore(&self, hub_flags: &[&str]) -> Outcome {
+        for pid in self.pids().into_values() {
+            let _ = kill_process(pid, Signal::CONT);
+        }
+        self.try_up(hub_flags)
     }
 
     fn try_up(&self, hub_flags: &[&str]) -> Outcome {

@@ -37,7 +37,10 @@ fn relay_to(hub: String, listener: UnixListener) {
     });
 }
 
-pub fn a_member_that_accepts_no_connection_is_served(fed: &Federation, stock: &Stock<'_>) -> Background {
+#[test]
+fn a_member_that_accepts_no_connection_is_served() {
+    let fed = &*Federation::start(&["--pull-members=1"]);
+    let ns = &fed.namespace("walled");
     let (data, processes) =
         (fed.dir.join("data"), ["convoy-agent-member3", "member3-controller-manager", "member3-apiserver"]);
     for process in processes {
@@ -52,8 +55,8 @@ pub fn a_member_that_accepts_no_connection_is_served(fed: &Federation, stock: &S
     namespace.args([env!("CARGO_BIN_EXE_convoy-relay"), hub.rsplit(':').next().unwrap(), "hub.sock"]).args(processes);
     let mut namespace = Background(namespace.current_dir(data).stdin(Stdio::null()).spawn().unwrap());
 
-    let web = deployment(&stock.namespace, "walled", 2);
-    fed.hub.create(&[&policy(&stock.namespace, "walled", &[&web], &on(&["member3"])), &web]);
+    let web = deployment(ns, "walled", 2);
+    fed.hub.create(&[&policy(ns, "walled", &[&web], &on(&["member3"])), &web]);
     until_eq("the status", 2, || {
         assert_eq!(
             namespace.0.try_wait().unwrap(),
@@ -62,11 +65,10 @@ pub fn a_member_that_accepts_no_connection_is_served(fed: &Federation, stock: &S
         );
         fed.hub.get(&web)["status"]["replicas"].take()
     });
-    let pods = format!("{}/api/v1/namespaces/{}/pods", proxy("member3"), stock.namespace);
+    let pods = format!("{}/api/v1/namespaces/{ns}/pods", proxy("member3"));
     until_eq("the pods", Some(2), || {
         Some(fed.hub.call(Method::GET, &pods, &Value::Null).ok()?["items"].as_array()?.len())
     });
     until_eq("readiness", "ClusterReady", || fed.readiness("member3"));
     assert!(TcpStream::connect(member).is_err());
-    namespace
 }

@@ -16,7 +16,10 @@ fn request(name: &str, user: &str, group: &str) -> Value {
     object("certificates.k8s.io/v1", "CertificateSigningRequest", "", name, &json!({"spec": spec}))
 }
 
-pub fn an_agent_reaches_only_its_own(fed: &Federation, stock: &Stock<'_>) {
+#[test]
+fn an_agent_reaches_only_its_own() {
+    let fed = &*Federation::shared_with(&super::FLAGS);
+    let stock = &Stock::new(fed, "pulled");
     let (hub, agent) = (&fed.hub, Api::new(fed.dir.join("pki/member2/agent.kubeconfig")));
     let item = stock.item("untouched");
     let [own, others] = ["member2", "member3"].map(|member| hub.path(&work_of(&item, member)));
@@ -67,12 +70,13 @@ pub fn an_agent_reaches_only_its_own(fed: &Federation, stock: &Stock<'_>) {
     let as_another = request("convoy-agent-member2", "system:karmada:agent:member3", "system:karmada:agents");
     let apply = [("content-type", "application/apply-patch+yaml")];
     agent.send(Method::PATCH, &(hub.path(&as_another) + "?fieldManager=e2e"), &as_another, &apply).unwrap();
-    a_token_is_worth_no_more_than_a_new_name(fed);
     assert_eq!(hub.get(&as_another)["status"], empty);
 }
 
 /// Requests are answered in order, so an earlier one that has no answer by the end gets none.
-fn a_token_is_worth_no_more_than_a_new_name(fed: &Federation) {
+#[test]
+fn a_token_is_worth_no_more_than_a_new_name() {
+    let fed = &*Federation::shared_with(&super::FLAGS);
     let token = fed.ctl(&["token", "create"]).ok();
     let newcomer = fed.hub.with_token(token.trim());
     let asks = [

@@ -25,7 +25,10 @@ fn register(fed: &Federation, member: usize, command: &str, flags: &[&str]) -> O
         .args(flags))
 }
 
-pub fn a_member_leaves_registers_renews_and_leaves(fed: &Federation, stock: &Stock<'_>) {
+#[test]
+fn a_member_leaves_registers_renews_and_leaves() {
+    let fed = &*Federation::start(&super::FLAGS);
+    let stock = &Stock::new(fed, "pulled");
     let (member, ns) = (&fed.members[1], &stock.namespace);
     let (web, in_member) = (deployment(ns, "web", 1), &format!("--cluster-kubeconfig={}", member.kubeconfig.display()));
     fed.hub.create(&[&policy(ns, "web", &[&web], &on(&["member2"])), &web]);

@@ -5,7 +5,10 @@ use rustix::process::Signal;
 use convoy_test::objects::*;
 use convoy_test::*;
 
-pub fn a_provisioned_cluster_joins_and_leaves(fed: &Federation) {
+#[test]
+fn a_provisioned_cluster_joins_and_leaves() {
+    let fed = &*Federation::start(&[]);
+    fed.ctl(&["unjoin", "member2", &format!("--cluster-kubeconfig={}", fed.members[1].kubeconfig.display())]).ok();
     let management = &fed.members[0];
     let mut crd = custom_kind("cluster.x-k8s.io", "Cluster");
     crd["spec"]["versions"][0]["name"] = "v1beta1".into();
@@ -27,7 +30,7 @@ pub fn a_provisioned_cluster_joins_and_leaves(fed: &Federation) {
     );
     management.create(&[&crd, &edge, &login("default", "edge", &kubeconfig), &sly, &login("default", "sly", &plugin)]);
     let flag = format!("--cluster-api-kubeconfig={}", management.kubeconfig.display());
-    fed.up(&[super::HUB_FLAGS[0], super::HUB_FLAGS[1], &flag]);
+    fed.up(&[&flag]);
 
     let fails = |workload: &Value, why: &str| {
         until(why, || management.events(workload).iter().any(|event| event.contains(why)));
@@ -60,7 +63,7 @@ pub fn a_provisioned_cluster_joins_and_leaves(fed: &Federation) {
     fed.until_in(&prices, &["member2"]);
     fed.stop("convoy-hub", Signal::TERM);
     management.delete(&edge);
-    fed.up(&[super::HUB_FLAGS[0], super::HUB_FLAGS[1], &flag]);
+    fed.up(&[&flag]);
     fed.settle("default");
     assert!(fed.hub.get(&cluster("edge"))["metadata"]["deletionTimestamp"].is_null());
     fed.signal("member2-apiserver", Signal::STOP);
