@@ -179,6 +179,10 @@ spec:
                 - key
                 - effect
                 x-kubernetes-list-type: map
+              tlsServerName:
+                description: The name that the member's serving certificate must have,
+                  if that is not the host of apiEndpoint.
+                type: string
               zone:
                 description: Deprecated; it is moved into zones.
                 type: string
@@ -509,6 +513,10 @@ spec:
                 - key
                 - effect
                 x-kubernetes-list-type: map
+              tlsServerName:
+                description: The name that the member's serving certificate must have,
+                  if that is not the host of apiEndpoint.
+                type: string
               zone:
                 description: Deprecated; it is moved into zones.
                 type: string
@@ -3679,6 +3687,14 @@ spec:
                 - Repair
                 - Report
                 type: string
+              overriddenRequests:
+                additionalProperties:
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                  type: object
+                description: 'By cluster: the total requests of the manifest that
+                  it gets, where overrides have changed them. Quotas charge these.'
+                type: object
               placement:
                 description: Which clusters get the workload, and how many replicas
                   each gets.
@@ -4247,6 +4263,83 @@ spec:
                   scheduling:
                     description: Leave the clusters as they are.
                     type: boolean
+                type: object
+              tenancy:
+                description: What the Tenant of the namespace allows. Absent if no
+                  Tenant claims it.
+                properties:
+                  allowExistingNamespaces:
+                    type: boolean
+                  allowOverwrite:
+                    type: boolean
+                  clusters:
+                    description: A cluster must match all of these.
+                    items:
+                      description: Selects clusters. Every part that is set must hold.
+                      properties:
+                        clusterNames:
+                          items:
+                            type: string
+                          type: array
+                        exclude:
+                          description: Names of clusters that are never selected.
+                          items:
+                            type: string
+                          type: array
+                        fieldSelector:
+                          description: Tests a cluster's provider, region or zone
+                            with In or NotIn.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                        labelSelector:
+                          description: Selects by label. Every part must hold; an
+                            empty selector takes everything.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
                 type: object
               workloadAffinityGroups:
                 properties:
@@ -4675,6 +4768,14 @@ spec:
                 - Repair
                 - Report
                 type: string
+              overriddenRequests:
+                additionalProperties:
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                  type: object
+                description: 'By cluster: the total requests of the manifest that
+                  it gets, where overrides have changed them. Quotas charge these.'
+                type: object
               placement:
                 description: Which clusters get the workload, and how many replicas
                   each gets.
@@ -5243,6 +5344,83 @@ spec:
                   scheduling:
                     description: Leave the clusters as they are.
                     type: boolean
+                type: object
+              tenancy:
+                description: What the Tenant of the namespace allows. Absent if no
+                  Tenant claims it.
+                properties:
+                  allowExistingNamespaces:
+                    type: boolean
+                  allowOverwrite:
+                    type: boolean
+                  clusters:
+                    description: A cluster must match all of these.
+                    items:
+                      description: Selects clusters. Every part that is set must hold.
+                      properties:
+                        clusterNames:
+                          items:
+                            type: string
+                          type: array
+                        exclude:
+                          description: Names of clusters that are never selected.
+                          items:
+                            type: string
+                          type: array
+                        fieldSelector:
+                          description: Tests a cluster's provider, region or zone
+                            with In or NotIn.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                        labelSelector:
+                          description: Selects by label. Every part must hold; an
+                            empty selector takes everything.
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: One test of a label or field.
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                      Node selectors also take Gt and Lt.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
                 type: object
               workloadAffinityGroups:
                 properties:
@@ -8231,6 +8409,223 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.tenancy.convoy.dev
+spec:
+  group: tenancy.convoy.dev
+  names:
+    categories:
+    - convoy
+    kind: Tenant
+    plural: tenants
+    singular: tenant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.namespaces
+      name: Namespaces
+      type: string
+    - jsonPath: .status.clusters
+      name: Clusters
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Gives a team namespaces on the hub, and limits them to some clusters.
+        properties:
+          spec:
+            description: Which namespaces a team has, which clusters they reach, and
+              who is in the team.
+            properties:
+              allowExistingNamespaces:
+                description: Let the team into a namespace that a member had before
+                  the hub sent it.
+                type: boolean
+              allowOverwrite:
+                description: Let the team take over objects that a member already
+                  has.
+                type: boolean
+              clusters:
+                description: The only clusters that the namespaces and their objects
+                  reach. Absent means all.
+                properties:
+                  clusterNames:
+                    items:
+                      type: string
+                    type: array
+                  exclude:
+                    description: Names of clusters that are never selected.
+                    items:
+                      type: string
+                    type: array
+                  fieldSelector:
+                    description: Tests a cluster's provider, region or zone with In
+                      or NotIn.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                    type: object
+                  labelSelector:
+                    description: Selects by label. Every part must hold; an empty
+                      selector takes everything.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: One test of a label or field.
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist. Node
+                                selectors also take Gt and Lt.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                type: object
+              namespaceSelector:
+                description: Further namespaces, by their labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      description: One test of a label or field.
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist. Node selectors
+                            also take Gt and Lt.
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              namespaces:
+                description: The team's namespaces, by name. Those that do not exist
+                  are created.
+                items:
+                  type: string
+                type: array
+              subjects:
+                description: Who administers the namespaces, as in a RoleBinding.
+                items:
+                  properties:
+                    apiGroup:
+                      description: Defaults to rbac.authorization.k8s.io for a User
+                        or a Group.
+                      type: string
+                    kind:
+                      description: User, Group or ServiceAccount.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      description: The namespace of a ServiceAccount.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+            type: object
+          status:
+            properties:
+              clusters:
+                description: The clusters that spec.clusters selects.
+                items:
+                  type: string
+                type: array
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              namespaces:
+                description: The namespaces that the subjects administer.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Tenant
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -66,6 +66,12 @@ pub struct BindingSpec {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(transform = crate::crds::without_default)]
     pub on_drift: crate::OnDrift,
+    /// What the Tenant of the namespace allows. Absent if no Tenant claims it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub tenancy: Option<crate::Tenancy>,
+    /// By cluster: the total requests of the manifest that it gets, where overrides have changed them. Quotas charge these.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub overridden_requests: std::collections::BTreeMap<String, ResourceList>,
 }
 
 /// One object, what its policy asks for, and the clusters chosen for it.

@@ -43,6 +43,9 @@ pub struct ClusterSpec {
     pub impersonator_secret_ref: Option<SecretReference>,
     #[serde(rename = "insecureSkipTLSVerification", default, skip_serializing_if = "crate::is_default")]
     pub insecure_skip_tls_verification: bool,
+    /// The name that the member's serving certificate must have, if that is not the host of apiEndpoint.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub tls_server_name: String,
     /// An http, https or socks5 proxy that leads to the member.
     #[serde(rename = "proxyURL", default, skip_serializing_if = "crate::is_default")]
     pub proxy_url: String,
@@ -168,6 +171,14 @@ pub struct GradeCount {
 impl Cluster {
     pub fn needs_work_labels(&self) -> bool {
         crate::Metadata::annotation(&self.metadata, crate::keys::WORK_LABELS).is_some()
+    }
+
+    pub fn agent_identity(&self) -> Option<&str> {
+        crate::Metadata::annotation(&self.metadata, crate::keys::AGENT_IDENTITY)
+    }
+
+    pub fn is_agent_revoked(&self) -> bool {
+        self.spec.sync_mode == SyncMode::Pull && self.agent_identity() == Some(crate::keys::REVOKED_AGENT)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -11,6 +11,8 @@ pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 /// Present, and false, while a script or an interpreter webhook fails for the object.
 pub const INTERPRETED: &str = "Interpreted";
+/// Present, and false, on a binding while something that a policy asks for is more than its author may do.
+pub const AUTHORIZED: &str = "Authorized";
 /// Present, and false, on a stored object that cannot be parsed as its type.
 pub const READABLE: &str = "Readable";
 /// Present, and false, on a Work that is being deleted while a hold, a pause or the brake keeps its objects in the

@@ -43,6 +43,7 @@ pub fn admitted() -> Vec<Value> {
         generate::<crate::MultiClusterIngress>(),
         generate::<crate::RolloutPolicy>(),
         generate::<crate::ClusterRolloutPolicy>(),
+        generate::<crate::Tenant>(),
     ]
 }
 

@@ -30,8 +30,14 @@ pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagat
 pub const HOLD: &str = "convoy.dev/hold";
 /// On a member's object that Convoy kept when it would otherwise have removed it.
 pub const LEFTOVER: &str = "convoy.dev/leftover";
+/// On the RoleBindings and Works that give a Tenant's subjects their access: the Tenant's name.
+pub const TENANT: &str = "convoy.dev/tenant";
 
 // Annotations.
+/// On a namespaced policy: see [`crate::Author`]. A binding has it too if its policy's author is restricted.
+pub const AUTHOR: &str = "convoy.dev/author";
+/// On a Work: the restricted authors of the overrides in its manifest, as a JSON list.
+pub const OVERRIDE_AUTHORS: &str = "convoy.dev/override-authors";
 pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
 pub const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
 pub const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
@@ -51,7 +57,7 @@ pub const MANAGED_LABELS: &str = "resourcetemplate.karmada.io/managed-labels";
 pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annotations";
 /// On a binding: the hash of the template as the user had written it when the binding was last refreshed.
 pub const TEMPLATE_HASH: &str = "convoy.dev/template-hash";
-/// On a template that a Lazy policy has claimed and not yet propagated: its hash at the time of the claim.
+/// On a template that a Lazy policy has claimed and not yet acted on: its hash at the time of the claim.
 pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
 /// On a binding: the entry of `clusterAffinities` in use. It is written together with `spec.clusters`, because the
 /// status is written separately and may lag behind.
@@ -113,6 +119,10 @@ pub const BRAKE: &str = "convoy.dev/brake";
 pub const CLUSTER_SPEC: &str = "convoy.dev/cluster-spec";
 /// On a Cluster: the uid of the CertificateSigningRequest that was admitted under its name.
 pub const ADMITTED_REQUEST: &str = "convoy.dev/admitted-request";
+/// On a pull Cluster: the group of its agent's certificate, or [`REVOKED_AGENT`]. Without this annotation, any
+/// certificate with the agent's user name has the agent's permissions.
+pub const AGENT_IDENTITY: &str = "convoy.dev/agent-identity";
+pub const REVOKED_AGENT: &str = "revoked";
 /// On a Cluster that Cluster API provisioned: the management cluster's id, and the object's namespace and name.
 pub const PROVISIONED_BY: &str = "convoy.dev/provisioned-by";
 /// On a Cluster that Cluster API provisioned: the member was still reachable after its Cluster API object was gone, so
@@ -177,6 +187,9 @@ pub const BOOTSTRAP_GROUP: &str = "system:bootstrappers:karmada:default-cluster-
 /// This prefix followed by a cluster's name is the group of a bootstrap token that may register under that name even
 /// though it is in use.
 pub const REPLACING_GROUP_PREFIX: &str = "system:bootstrappers:convoy:replace:";
+/// In a push member: the start of the names of the Secrets to which the hub's expiring tokens are bound. Deleting such a
+/// Secret revokes its tokens.
+pub const TOKEN_ANCHOR_PREFIX: &str = "convoy-tokens-";
 pub const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 /// In a pull member: the Secret, and its key, that holds the agent's kubeconfig for the hub.
 pub const AGENT_KUBECONFIG: &str = "karmada-kubeconfig";

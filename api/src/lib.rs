@@ -40,6 +40,8 @@ mod storage;
 mod system_work;
 mod taint_policy;
 mod template;
+mod tenant;
+mod token;
 mod work;
 
 pub use autoscaler::*;
@@ -72,6 +74,8 @@ pub use storage::*;
 pub use system_work::*;
 pub use taint_policy::*;
 pub use template::*;
+pub use tenant::*;
+pub use token::*;
 pub use work::*;
 
 /// The minor versions of Kubernetes that hubs and members may run.

@@ -18,6 +18,12 @@ pub fn agent_user(cluster: &str) -> String {
     format!("{}{cluster}", keys::AGENT_USER_PREFIX)
 }
 
+/// The start of the group that tells one registration of a cluster's agent from another. A certificate cannot be
+/// revoked, so the agent's permissions are bound to this group, and not to the user name that all registrations share.
+pub fn agent_identity_prefix(cluster: &str) -> String {
+    format!("system:convoy:agent:{cluster}:")
+}
+
 /// The name of the only CertificateSigningRequest that a cluster's agent may create.
 pub fn agent_renewal(cluster: &str) -> String {
     format!("convoy-agent-{cluster}")

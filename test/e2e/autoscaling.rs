@@ -107,9 +107,14 @@ fn custom_and_external_metrics_are_served_and_scale_a_duplicated_workload() {
     let rival = with(&autoscaler, &json!({"metadata": {"name": "rival"}}));
     fed.hub.create(&[&rival]);
     until_eq("the rival", "AmbiguousSelector", || condition(&fed.hub.get(&rival), "ScalingActive")["reason"].take());
-    for it in &[&rival, &autoscaler] {
-        fed.hub.delete(it);
-    }
+    fed.hub.delete(&rival);
+    // A member would resolve this name to a metric of another namespace.
+    let elsewhere = json!({"type": "External", "external": source("../kube-system/queue", 10)});
+    fed.hub.edit(&autoscaler, &json!({"spec": {"metrics": [elsewhere]}}));
+    until("the name to be refused", || {
+        text(&condition(&fed.hub.get(&autoscaler), "ScalingActive")["message"]).contains("is not a valid name")
+    });
+    fed.hub.delete(&autoscaler);
 }
 
 fn timed(ns: &str, name: &str, target: &Value, rules: &Value) -> Value {

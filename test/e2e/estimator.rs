@@ -192,13 +192,14 @@ fn a_dead_estimator_costs_only_its_own_answers_until_it_is_back() {
 }
 
 #[test]
-fn certificate_flags_that_cannot_work_stop_the_estimator() {
+fn serving_flags_that_are_unsafe_or_cannot_work_stop_the_estimator() {
     let files = TempDir::new().unwrap();
     let [one, other] = ["one", "other"].map(|name| Authority::generate(name, Duration::from_hours(1)).unwrap());
     std::fs::write(files.path().join("one.crt"), &one.credential().cert_pem).unwrap();
     std::fs::write(files.path().join("other.key"), &other.credential().key_pem).unwrap();
     for (flags, expected) in [
         ("--grpc-auth-cert-file=one.crt", "give both --grpc-auth-cert-file and --grpc-auth-key-file"),
+        ("--bind-address=0.0.0.0", "add --grpc-client-ca-file, or --insecure-skip-grpc-client-verify"),
         ("--grpc-client-ca-file=one.crt", "--grpc-client-ca-file needs TLS"),
         ("--grpc-auth-cert-file=absent --grpc-auth-key-file=other.key", "cannot read absent"),
         (

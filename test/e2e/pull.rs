@@ -14,7 +14,7 @@ use convoy_test::objects::*;
 use convoy_test::*;
 
 /// member2 and member3 have agents.
-const FLAGS: [&str; 4] = ["--pull-members=2", "--", HUB_FLAGS[0], HUB_FLAGS[1]];
+pub const FLAGS: [&str; 4] = ["--pull-members=2", "--", HUB_FLAGS[0], HUB_FLAGS[1]];
 const HUB_FLAGS: [&str; 2] = ["--enable-scheduler-estimator", "--cluster-monitor-grace-period=15s"];
 const ALL_PULL: [&str; 1] = ["--pull-members=3"];
 

@@ -103,3 +103,27 @@ fn a_hundred_workloads_at_once_never_exceed_the_quota() {
     fed.hub.kubectl(&["delete", "--raw", &format!("/apis/apps/v1/namespaces/{ns}/deployments")]).ok();
     until("the bindings to go", || fed.hub.list("work.karmada.io/v1alpha2", "ResourceBinding", ns).is_empty());
 }
+
+#[test]
+fn a_quota_counts_what_overrides_add() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("overridden");
+    let needs =
+        pods(&json!({"containers": [{"name": "web", "image": IMAGE, "resources": {"requests": {"cpu": "100m"}}}]}));
+    let web = with(&deployment(ns, "web", 1), &needs);
+    let quota = object(POLICY, "FederatedResourceQuota", ns, "team", &json!({"spec": {"overall": {"cpu": "300m"}}}));
+    let used = || fed.hub.get(&quota)["status"]["overallUsed"]["cpu"].take();
+    let doubling = patching(&web, "replicas", "/spec/replicas", &json!(2));
+    fed.hub.create(&[&quota, &doubling, &policy(ns, "web", &[&web], &on(&["member1"])), &web]);
+    fed.until_copies(&web, "/spec/replicas", &json!({"member1": 2}));
+    until_eq("the usage", "200m", used);
+
+    let cpu = "/spec/template/spec/containers/0/resources/requests/cpu";
+    fed.hub.create(&[&patching(&web, "requests", cpu, &json!("250m"))]);
+    until_eq("the refusal", "QuotaExceeded", || condition(&fed.binding(&web), "Scheduled")["reason"].take());
+    fed.settle(ns);
+    assert_eq!((fed.copies(&web, cpu), used()), (json!({"member1": "100m"}), json!("200m")));
+    fed.hub.delete(&doubling);
+    fed.until_copies(&web, cpu, &json!({"member1": "250m"}));
+    until_eq("the usage", "250m", used);
+}

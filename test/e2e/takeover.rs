@@ -124,6 +124,10 @@ fn a_hub_is_taken_over_with_no_write_to_its_objects_and_given_back() {
 
 fn gives_back(fed: &Federation, web: &Value, karmadas: &[Value; 4]) {
     let rule = policy(NS, "web", &[], &json!({}));
+    let expiring =
+        || crate::credentials::tokens(fed, "member1").map(|token| convoy_api::TokenClaims::of(&token).is_some());
+    fed.ctl(&["rotate", "member1"]).ok();
+    assert_eq!(expiring(), [true; 2]);
     fed.ctl(&["takeover", "--undo"]).fails_with(&["Convoy still runs"]);
     fed.hub.create(&[&stall(web, "member3")]);
     fed.hub.edit(&rule, &placed(&on(&["member3"])));
@@ -150,6 +154,7 @@ fn gives_back(fed: &Federation, web: &Value, karmadas: &[Value; 4]) {
     refused_start(fed).fails_with(&["--undo"]);
     fed.ctl(&["takeover", "--undo", "--force"]).ok();
     assert_eq!(replaceable(&fed.hub), *karmadas);
+    assert_eq!(expiring(), [false; 2]);
     assert_eq!(fed.hub.get(&named(WEBHOOKS, "MutatingWebhookConfiguration", "convoy-hub")), Value::Null);
     assert_mentions(&fed.ctl(&["takeover", "--undo"]).ok(), &["no take-over"]);
 

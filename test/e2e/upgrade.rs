@@ -65,5 +65,9 @@ fn format_1_opens_with_nothing_replaced_and_its_move_and_its_rollout_go_on() {
     fed.up(&[]);
     shop.until_taken_up(&fed, "upgraded");
     assert_eq!(shop.identities(&fed), before);
+    assert_mentions(
+        &fed.ctl(&["doctor"]).stdout,
+        &["propagationpolicies have no recorded author", &format!("{NAMESPACE}/")],
+    );
     shop.carry_on(&fed);
 }

@@ -58,6 +58,23 @@ impl Api {
         file
     }
 
+    /// The same server as another user, for `kubectl` and `convoyctl` too.
+    #[must_use]
+    pub fn as_user(&self, user: &str, groups: &[&str]) -> Self {
+        let mut config: Value =
+            self.kubectl(&["config", "view", "--raw", "--flatten", "-o", "json"]).ok().parse().unwrap();
+        let login = &mut config["users"][0]["user"];
+        (login["as"], login["as-groups"]) = (user.into(), groups.into());
+        let file = self.kubeconfig.with_extension(format!("{user}.kubeconfig"));
+        std::fs::write(&file, config.to_string()).unwrap();
+        Self::new(file)
+    }
+
+    /// Runs `convoyctl` with this kubeconfig.
+    pub fn ctl(&self, arguments: &[&str]) -> Outcome {
+        run(crate::convoyctl().arg("--kubeconfig").arg(&self.kubeconfig).args(arguments))
+    }
+
     /// Makes a role and its binding, which is returned. With no namespace they are the cluster's.
     pub fn grant(&self, user: &str, namespace: &str, name: &str, rules: &[Value]) -> Value {
         let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };

@@ -119,7 +119,7 @@ impl Federation {
 
     /// Runs `convoyctl` against the hub.
     pub fn ctl(&self, arguments: &[&str]) -> Outcome {
-        run(convoyctl().arg("--kubeconfig").arg(&self.hub.kubeconfig).args(arguments))
+        self.hub.ctl(arguments)
     }
 
     /// The body from a plain HTTP endpoint on loopback, or nothing.

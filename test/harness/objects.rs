@@ -194,3 +194,19 @@ pub fn database(namespace: &str, name: &str, replicas: i32) -> Value {
 pub fn leaving_data() -> Value {
     json!({"metadata": {"annotations": {"convoy.dev/data": "leave"}}})
 }
+
+pub fn secret(namespace: &str, name: &str, password: &str) -> Value {
+    object("v1", "Secret", namespace, name, &json!({"stringData": {"password": password}}))
+}
+
+/// A Tenant with the name of its one namespace, whose subject is the group of that name.
+pub fn tenant(namespace: &str, clusters: &[&str]) -> Value {
+    let spec = json!({"namespaces": [namespace], "clusters": {"clusterNames": clusters}, "subjects": [{"kind": "Group", "name": namespace}]});
+    object("tenancy.convoy.dev/v1alpha1", "Tenant", "", namespace, &json!({"spec": spec}))
+}
+
+/// Sets one field of the target in every cluster.
+pub fn patching(target: &Value, name: &str, path: &str, value: &Value) -> Value {
+    let patch = json!({"plaintext": [{"operator": "add", "path": path, "value": value}]});
+    override_policy(crate::text(&target["metadata"]["namespace"]), name, target, &json!({}), &patch)
+}

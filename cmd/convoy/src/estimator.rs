@@ -1,6 +1,6 @@
 //! `convoy estimator`: flags and wiring.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,9 +39,9 @@ pub struct Flags {
 #[derive(Args)]
 #[command(next_help_heading = "Serving")]
 struct ServingFlags {
-    /// The address for gRPC
-    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
-    bind_address: IpAddr,
+    /// The address for gRPC [default: 0.0.0.0 with --grpc-client-ca-file or --insecure-skip-grpc-client-verify, else 127.0.0.1]
+    #[arg(long, value_name = "IP")]
+    bind_address: Option<IpAddr>,
     /// Its port
     #[arg(long, default_value_t = convoy_estimator::DEFAULT_PORT, value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
     server_port: u16,
@@ -54,7 +54,7 @@ struct ServingFlags {
     /// Serve only clients that have a certificate from these authorities
     #[arg(long, value_name = "FILE")]
     grpc_client_ca_file: Option<PathBuf>,
-    /// Serve every client, despite --grpc-client-ca-file
+    /// Serve every client that reaches the port, with or without --grpc-client-ca-file
     #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     insecure_skip_grpc_client_verify: bool,
     #[command(flatten)]
@@ -64,6 +64,21 @@ struct ServingFlags {
 impl ServingFlags {
     fn client_ca_file(&self) -> Option<&std::path::Path> {
         if self.insecure_skip_grpc_client_verify { None } else { self.grpc_client_ca_file.as_deref() }
+    }
+
+    /// Estimates show the member's nodes and workloads, so they are not offered to a whole network by accident.
+    fn address(&self) -> anyhow::Result<SocketAddr> {
+        let may_be_public = self.grpc_client_ca_file.is_some() || self.insecure_skip_grpc_client_verify;
+        let host = match self.bind_address {
+            Some(host) if host.is_loopback() || may_be_public => host,
+            Some(host) => bail!(
+                "anyone who reaches {host} would be answered; add --grpc-client-ca-file, or --insecure-skip-grpc-client-verify \
+                 to allow that"
+            ),
+            None if may_be_public => Ipv4Addr::UNSPECIFIED.into(),
+            None => Ipv4Addr::LOCALHOST.into(),
+        };
+        Ok(SocketAddr::new(host, self.server_port))
     }
 
     fn tls(&self) -> anyhow::Result<Option<ServerTls>> {
@@ -89,17 +104,16 @@ pub fn identity(prefix: &str, cert: Option<PathBuf>, key: Option<PathBuf>) -> an
 
 pub async fn run(flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
     let serving = &flags.serving;
-    let tls = serving.tls()?;
+    let (tls, address) = (serving.tls()?, serving.address()?);
     let config = convoy_kubeconfig::load(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
     let gates = flags.feature_gates.into_iter().fold(Gates::default(), Gates::and);
 
     flags.log.start(inert.into_iter().chain(gates.without_effect()));
     if serving.client_ca_file().is_none() {
-        tracing::warn!("clients are not authenticated: whoever reaches the port is answered");
+        tracing::warn!(%address, "clients are not authenticated: whoever reaches this address is answered");
     }
 
     let shutdown = crate::shutdown::requested()?;
-    let address = SocketAddr::new(serving.bind_address, serving.server_port);
     let grpc = listen("--server-port", address).await?;
     let (health, mut tasks) = serving.endpoints.serve().await?;
     let member = Client::new(&config, &ClientOptions::default())?;

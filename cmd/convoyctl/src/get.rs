@@ -107,7 +107,7 @@ impl Flags {
         let wanted = Wanted::parse(&self.words)?;
         self.check(&wanted)?;
         let config = hub.config().await?;
-        let servers = self.members.servers(&config, self.operation_scope).await?;
+        let servers = self.members.servers(&config, self.operation_scope, &self.namespace.resolve(&config)).await?;
         let query = Query {
             wanted,
             namespace: self.namespace.resolve(&config),

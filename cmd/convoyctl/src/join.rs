@@ -25,6 +25,9 @@ pub struct Flags {
     cluster_namespace: String,
     #[command(flatten)]
     place: PlaceFlags,
+    /// Store tokens that never expire, for a member that caps their lifetime
+    #[arg(long)]
+    permanent_tokens: bool,
     /// Act on the hub as this user
     #[arg(long, value_name = "USER")]
     karmada_as: Option<String>,
@@ -57,10 +60,13 @@ impl Flags {
             region: self.place.region.unwrap_or_default(),
             zones: self.place.zones,
             proxy_url: convoy_kubeconfig::declared_proxy(file, context)?,
+            permanent_tokens: self.permanent_tokens,
             dry_run: self.dry_run,
             ..Join::new(&self.name)
         };
-        join.run(hub, member).await?;
+        if let Some(warning) = join.run(hub, member).await? {
+            output::note(format_args!("warning: {warning}"));
+        }
         let outcome = if join.dry_run { "can be joined (dry run)" } else { "is joined successfully" };
         output::print(format_args!("cluster({}) {outcome}", join.name))
     }

@@ -24,6 +24,7 @@ mod promote;
 mod pull;
 mod release;
 mod rollout;
+mod rotate;
 mod scope;
 mod taint;
 mod takeover;
@@ -76,6 +77,10 @@ enum Verb {
     Join(join::Flags),
     /// Take a cluster out of the federation
     Unjoin(unjoin::Flags),
+    /// Replace the hub's tokens for a push cluster, and revoke the old ones
+    Rotate(rotate::Flags),
+    /// Take all permissions from a pull cluster's agent
+    Revoke(rotate::RevokeFlags),
     #[command(flatten)]
     Pull(pull::Verb),
     /// Keep new workloads away from a cluster
@@ -170,6 +175,8 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Interpret(flags) => flags.run(),
         Verb::Join(flags) => flags.run(&hub).await,
         Verb::Unjoin(flags) => flags.run(&hub).await,
+        Verb::Rotate(flags) => flags.run(&hub).await,
+        Verb::Revoke(flags) => flags.run(&hub).await,
         Verb::Pull(verb) => verb.run(&hub).await,
         Verb::Local(verb) => verb.run(&hub).await,
         Verb::Completion { shell } => program::completion(shell),

@@ -43,6 +43,9 @@ pub struct Flags {
     /// Leave out the objects that no policy selects, instead of failing for them
     #[arg(long)]
     ignore_unselected: bool,
+    /// With -o json, print the values of Secrets in the manifests
+    #[arg(long)]
+    show_secrets: bool,
     #[command(flatten)]
     planning: PlanningFlags,
 }
@@ -58,6 +61,11 @@ impl Flags {
     async fn show(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
         let (mut preview, is_live) = self.preview(hub).await?;
         preview.workloads.retain(|workload| !(self.ignore_unselected && workload.is_unselected));
+        if !self.show_secrets {
+            preview.hide_secrets();
+        } else if matches!(self.output, Format::Table) {
+            output::note("warning: --show-secrets has no effect on this output; a diff never shows a Secret's values");
+        }
         for note in &preview.notes {
             output::note(format_args!("note: {note}"));
         }

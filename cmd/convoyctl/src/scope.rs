@@ -27,7 +27,12 @@ pub struct MemberFlags {
 }
 
 impl MemberFlags {
-    pub async fn servers(&self, config: &kube::Config, scope: Scope) -> anyhow::Result<Vec<ClusterClient>> {
+    pub async fn servers(
+        &self,
+        config: &kube::Config,
+        scope: Scope,
+        namespace: &str,
+    ) -> anyhow::Result<Vec<ClusterClient>> {
         let hub = ClusterClient::connect(config, None, self.request_timeout)?;
         if scope == Scope::Karmada {
             if !self.clusters.is_empty() {
@@ -35,7 +40,7 @@ impl MemberFlags {
             }
             return Ok(vec![hub]);
         }
-        let members = hub.members(&self.clusters).await?;
+        let members = hub.members(&self.clusters, namespace).await?;
         if members.is_empty() {
             output::note("warning: the hub has no members");
         }

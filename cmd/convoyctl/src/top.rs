@@ -63,7 +63,11 @@ impl Verb {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
         let (Self::Pod { shared, .. } | Self::Node { shared, .. }) = &self;
         let config = hub.config().await?;
-        let members = shared.members.servers(&config, Scope::Members).await?;
+        let namespace = match &self {
+            Self::Pod { namespace, .. } => namespace.resolve(&config),
+            Self::Node { .. } => String::new(),
+        };
+        let members = shared.members.servers(&config, Scope::Members, &namespace).await?;
         let query = UsageQuery {
             name: shared.name.clone(),
             labels: shared.selector.clone().unwrap_or_default(),

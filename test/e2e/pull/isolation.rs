@@ -11,7 +11,7 @@ use convoy_test::*;
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
 
 fn request(name: &str, user: &str, group: &str) -> Value {
-    let pem = BASE64_STANDARD.encode(SigningRequest::generate(user, group).unwrap().0);
+    let pem = BASE64_STANDARD.encode(SigningRequest::generate(user, group, None).unwrap().0);
     let spec = json!({"request": pem, "signerName": "kubernetes.io/kube-apiserver-client", "usages": ["digital signature", "client auth"]});
     object("certificates.k8s.io/v1", "CertificateSigningRequest", "", name, &json!({"spec": spec}))
 }

@@ -28,6 +28,9 @@ pub struct MemberFlags {
     /// The same, for a pull member that has never reported
     #[arg(long, default_value = "60s", value_parser = positive_duration, value_name = "TIME")]
     cluster_startup_grace_period: Duration,
+    /// The age at which a push member's expiring tokens are renewed, if a third of their lifetime has not passed before
+    #[arg(long, default_value = "168h", value_parser = positive_duration, value_name = "TIME")]
+    member_token_renewal_period: Duration,
     /// The kubeconfig of a Cluster API management cluster, whose provisioned clusters are joined
     #[arg(long, value_name = "FILE")]
     cluster_api_kubeconfig: Option<PathBuf>,
@@ -46,6 +49,7 @@ impl MemberFlags {
             follows_remedies: gates.is_on(Gate::Remedy) && controllers.runs("remedy"),
             manages_lifecycle: controllers.runs("cluster"),
             writes_status: controllers.runs("clusterStatus"),
+            token_renewal_period: self.member_token_renewal_period,
             applies_works: controllers.runs("execution"),
             ..self.probing.settings(gates, estimates)
         }

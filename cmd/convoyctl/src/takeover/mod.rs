@@ -39,7 +39,7 @@ impl Flags {
         let config = hub.config().await?;
         let client = Client::new(&config, &ClientOptions::default())?;
         if self.undo {
-            return self.undo(&client).await;
+            return self.undo(&client, &config).await;
         }
         if !convoy_takeover::is_karmadas(&client).await? {
             let hub = Hub::connect(&config).await?;
@@ -88,7 +88,7 @@ impl Flags {
         Ok(unsupported.is_empty() && !disturbs)
     }
 
-    async fn undo(&self, client: &Client) -> anyhow::Result<ExitCode> {
+    async fn undo(&self, client: &Client, config: &kube::Config) -> anyhow::Result<ExitCode> {
         let extra = convoy_takeover::extra_copies(client).await?;
         for copy in &extra {
             print(format_args!("Karmada would remove {copy}, which Convoy holds"))?;
@@ -100,6 +100,9 @@ impl Flags {
             extra.is_empty() || self.force,
             "nothing was changed; these are of moves under way, or of workloads scaled to zero. --force gives them up"
         );
+        if convoy_takeover::is_ready_to_undo(client).await? {
+            self.make_tokens_permanent(config).await?;
+        }
         let was_taken = convoy_takeover::undo(client).await?;
         print(if was_taken {
             "The hub is Karmada's again. Start its components."
@@ -107,6 +110,21 @@ impl Flags {
             "There is no take-over to undo"
         })?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Karmada renews no token, so it would lose each member whose token expires.
+    async fn make_tokens_permanent(&self, hub: &kube::Config) -> anyhow::Result<()> {
+        for (name, expires) in convoy_join::expiring_members(hub.clone()).await? {
+            let rotate = convoy_join::Rotate { name: name.clone(), permanent_tokens: true, force: false };
+            let Err(error) = Box::pin(rotate.run(hub.clone(), None)).await else { continue };
+            let problem = format!(
+                "the tokens of {name} expire at {expires}, and Karmada renews none; run `convoyctl rotate {name} --permanent-tokens`. \
+                 That failed here: {error}"
+            );
+            ensure!(self.force, "the hub is still Convoy's: {problem}. --force goes on without");
+            output::note(format_args!("warning: {problem}"));
+        }
+        Ok(())
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Account {
 }
 
 pub struct Access {
+    /// The member's name on the hub.
+    pub cluster: String,
     pub namespace: Object,
     /// The service account with which the hub manages the member.
     pub manager: Account,
@@ -43,6 +45,7 @@ impl Access {
         };
         let role = format!("karmada-controller-manager:karmada-{cluster}");
         Self {
+            cluster: cluster.to_owned(),
             namespace: member.object::<Namespace>("", namespace),
             manager: account(cluster),
             impersonator: account(IMPERSONATOR),

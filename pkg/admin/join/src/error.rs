@@ -82,6 +82,23 @@ pub enum Error {
         "the cluster is registered, but {deployment} has not become ready; see its pods, or undo with `convoyctl unregister {name}`"
     )]
     AgentNotReady { name: String, deployment: String },
+    #[error(
+        "cluster {0} is in pull mode, so the hub holds no token for it; to replace its agent's certificate, run \
+         `convoyctl revoke {0}` and register it again"
+    )]
+    HasNoTokens(String),
+    #[error("cluster {0} is in push mode, so it has no agent; `convoyctl rotate {0}` revokes the hub's tokens for it")]
+    HasNoAgent(String),
+    #[error("Cluster {0} lacks spec.secretRef or spec.impersonatorSecretRef; set both, and run this again")]
+    NotMadeByJoin(String),
+    #[error(
+        "the hub's own token for {name} cannot be used from here: {cause}; pass the member's kubeconfig with --cluster-kubeconfig"
+    )]
+    NeedsKubeconfig { name: String, cause: String },
+    #[error(
+        "{server} has neither the id nor the address of cluster {name}; if it has been rebuilt there, pass --force"
+    )]
+    MaybeRebuilt { server: String, name: String },
     #[error("cluster {0} is in push mode; use unjoin to take it out")]
     PushMode(String),
     #[error("the member has no Secret {0} with the agent's kubeconfig; pass the hub's with --karmada-config")]

@@ -2,20 +2,16 @@
 //!
 //! All that can be checked is checked before the first write. If a write fails, what this run created is deleted.
 
-use std::time::Duration;
-
 use convoy_api::{Cluster, ClusterSpec, Labels, Metadata, SecretReference, SyncMode, keys};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Config;
 use kube::api::{DynamicObject, PostParams};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::Error;
-use crate::access::{Access, Account, check_cluster_name, check_namespace_name};
-use crate::created::{Created, ensure_namespace, grant_administration};
+use crate::access::{Access, check_cluster_name, check_namespace_name};
+use crate::created::{Created, ensure_namespace};
 use crate::server::{Object, Server, endpoint, is_labelled};
-
-const TOKEN_WAIT: Duration = Duration::from_secs(30);
 
 /// A request to add a push member.
 #[derive(Clone, Debug)]
@@ -30,6 +26,8 @@ pub struct Join {
     pub proxy_url: Option<String>,
     /// Annotations to put on the Cluster object.
     pub annotations: Labels,
+    /// Stores tokens that never expire. A hub that Karmada runs always gets those, because it renews none.
+    pub permanent_tokens: bool,
     /// Makes every check and writes nothing.
     pub dry_run: bool,
 }
@@ -44,16 +42,18 @@ impl Join {
             zones: Vec::new(),
             proxy_url: None,
             annotations: Labels::new(),
+            permanent_tokens: false,
             dry_run: false,
         }
     }
 
-    pub async fn run(&self, hub: Config, member: Config) -> Result<(), Error> {
+    /// Returns a warning if the member caps the lifetime of tokens.
+    pub async fn run(&self, hub: Config, config: Config) -> Result<Option<String>, Error> {
         check_cluster_name(&self.name)?;
         check_namespace_name(&self.namespace)?;
-        let mut spec = self.spec(&member)?;
+        let mut spec = self.spec(&config)?;
         let hub = Server::new("hub", hub)?;
-        let member = Server::new("member", member)?;
+        let member = Server::new("member", config.clone())?;
         let clusters = hub.clusters().await?;
         spec.id = member.id().await?;
         self.check_unique(&spec.id, &clusters)?;
@@ -65,12 +65,12 @@ impl Join {
         body.metadata.annotations = Some(self.annotations.clone());
         cluster.create(&body, &PostParams { dry_run: true, ..PostParams::default() }).await?;
         if self.dry_run {
-            return Ok(());
+            return Ok(None);
         }
 
         let mut created = Created::default();
-        match self.write(&member, &cluster, &body, &mut created).await {
-            Ok(()) => Ok(()),
+        match self.write((&member, &config), &cluster, &body, &mut created).await {
+            Ok(warning) => Ok(warning),
             Err(cause) => Err(created.undo(cause).await),
         }
     }
@@ -87,6 +87,7 @@ impl Join {
             secret_ref,
             impersonator_secret_ref,
             insecure_skip_tls_verification: member.accept_invalid_certs,
+            tls_server_name: member.tls_server_name.clone().unwrap_or_default(),
             proxy_url: self.proxy_url.clone().unwrap_or_default(),
             provider: self.provider.clone(),
             region: self.region.clone(),
@@ -116,26 +117,20 @@ impl Join {
 
     async fn write(
         &self,
-        member: &Server,
+        (member, config): (&Server, &Config),
         cluster: &Object,
         body: &DynamicObject,
         created: &mut Created,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<String>, Error> {
         let access = Access::new(member, &self.namespace, &self.name);
-        ensure_namespace(&access.namespace, created).await?;
-        let manager = issue_token(&access.manager, created).await?;
-        let impersonator = issue_token(&access.impersonator, created).await?;
-        grant_administration(&access.manager.account, [&access.role, &access.binding], created).await?;
+        let is_permanent = self.permanent_tokens || !cluster.server.is_convoys().await?;
+        let credentials = access.issue(config, is_permanent, created).await?;
 
         // A failed join does not delete the namespace on the hub, because a concurrent join may have begun to use it.
         ensure_namespace(&cluster.server.object::<Namespace>("", &self.namespace), &mut Created::default()).await?;
         // The Secrets go first, so that the hub's first probe of the new Cluster succeeds.
         let secrets = self.hub_secrets(&cluster.server);
-        let contents = [
-            json!({"token": manager["token"], "caBundle": manager["ca.crt"]}),
-            json!({"token": impersonator["token"]}),
-        ];
-        for (secret, data) in secrets.iter().zip(contents) {
+        for (secret, data) in secrets.iter().zip(&credentials.data) {
             // A stale Secret is replaced, not edited: the garbage collector may be about to delete it.
             secret.delete().await?;
             created.create(secret, &secret.labelled(json!({"data": data}))).await?;
@@ -148,7 +143,7 @@ impl Join {
         for secret in &secrets {
             secret.patch(&json!({"metadata": {"ownerReferences": [owner]}})).await?;
         }
-        Ok(())
+        Ok(credentials.warning)
     }
 }
 
@@ -168,20 +163,6 @@ async fn check_replaceable(secret: &Object, clusters: &[DynamicObject]) -> Resul
         return Ok(());
     }
     in_use("something else".to_owned())
-}
-
-/// Returns the data of the account's token Secret, still in base64.
-async fn issue_token(Account { account, token }: &Account, created: &mut Created) -> Result<Value, Error> {
-    if created.create_if_absent(account, &account.labelled(json!({}))).await? {
-        // The service account is new, so a token that was issued to an earlier account of this name no longer works.
-        token.delete().await?;
-    }
-    let mut request = token.with(json!({"type": "kubernetes.io/service-account-token"}));
-    request.metadata.set_annotation("kubernetes.io/service-account.name", Some(&account.name));
-    created.create_if_absent(token, &request).await?;
-    let filled =
-        |live: Option<DynamicObject>| Some(live?.data["data"].clone()).filter(|data| data["token"].is_string());
-    token.wait_for(TOKEN_WAIT, filled).await?.ok_or_else(|| Error::NoToken { secret: token.path() })
 }
 
 #[cfg(test)]

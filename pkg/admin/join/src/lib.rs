@@ -8,14 +8,17 @@ mod error;
 mod join;
 mod pause;
 mod pull;
+mod rotate;
 mod server;
 mod stakes;
 mod taints;
+mod tokens;
 mod unjoin;
 
 pub use error::Error;
 pub use join::Join;
 pub use pause::{Pause, Resumed};
-pub use pull::{Bootstrap, NewToken, Register, Token, TokenRecord, Tokens, Unregister};
+pub use pull::{Bootstrap, NewToken, Register, Token, TokenRecord, Tokens, Unregister, revoke_agent};
+pub use rotate::{Rotate, expiring_members};
 pub use taints::{TaintEdit, Taints};
 pub use unjoin::{Departed, Unjoin};

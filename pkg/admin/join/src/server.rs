@@ -31,7 +31,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Server {
-    client: Client,
+    pub client: Client,
     config: Arc<Config>,
     /// How messages refer to this server, such as `the hub (https://...)`.
     pub title: String,
@@ -100,6 +100,11 @@ impl Server {
         Ok((!contents.is_empty()).then(|| contents.to_string()))
     }
 
+    pub fn failed(&self, action: &str) -> impl FnOnce(convoy_runtime::Error) -> Error {
+        let (server, action) = (self.title.clone(), action.to_owned());
+        move |error| Error::Request { server, action, reason: error.to_string(), code: error.code() }
+    }
+
     /// Returns the cluster's unique id, which is the uid of its kube-system namespace.
     pub async fn id(&self) -> Result<String, Error> {
         let system = self.object::<Namespace>("", "kube-system");
@@ -164,6 +169,16 @@ impl Object {
     pub async fn create(&self, object: &DynamicObject, params: &PostParams) -> Result<DynamicObject, Error> {
         let request = encode(object).and_then(|body| self.requests().create(params, body));
         self.server.send(request).await.map_err(|error| self.failure("create", &error))
+    }
+
+    pub async fn create_subresource(&self, subresource: &str, body: &Value) -> Result<Value, Error> {
+        let request = self.requests().create_subresource(
+            subresource,
+            &self.name,
+            &PostParams::default(),
+            body.to_string().into_bytes(),
+        );
+        self.server.send(request).await.map_err(|error| self.failure(&format!("get a {subresource} for"), &error))
     }
 
     pub async fn patch(&self, patch: &Value) -> Result<(), Error> {

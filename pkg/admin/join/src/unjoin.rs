@@ -229,8 +229,9 @@ pub(crate) async fn remove_secrets(hub: &Server, cluster: &DynamicObject) -> Res
 
 /// Removes the hub's accounts and RBAC objects from the member. Returns a warning if their namespace remains.
 async fn revoke(access: &Access, cluster: &str) -> Result<Option<String>, Error> {
-    let Access { namespace, manager, impersonator, role, binding } = access;
-    for object in [binding, role, &manager.token, &manager.account] {
+    let Access { namespace, manager, impersonator, role, binding, .. } = access;
+    access.revoke_tokens(None).await?;
+    for object in [binding, role, &manager.account] {
         object.delete().await?;
     }
     let accounts = namespace.server.list::<ServiceAccount>(&namespace.name).await?;
@@ -239,7 +240,6 @@ async fn revoke(access: &Access, cluster: &str) -> Result<Option<String>, Error>
     if let Some(other) = accounts.iter().find(is_another_hubs) {
         return Ok(Some(format!("{namespace} stays in the member, as account {} uses it", other.metadata.name())));
     }
-    impersonator.token.delete().await?;
     impersonator.account.delete().await?;
     if !namespace.get().await?.is_some_and(|live| is_labelled(&live)) {
         return Ok(None);

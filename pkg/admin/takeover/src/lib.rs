@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use self::arrival::Arrival;
 pub use self::leases::{KARMADAS_LEASES, holders};
 pub use self::record::{is_karmadas, prepare};
-pub use self::undo::{extra_copies, undo};
+pub use self::undo::{extra_copies, is_ready_to_undo, undo};
 
 /// The name of the hub's Lease, Service and webhook configurations.
 const CONVOY: &str = convoy_api::keys::HUB_NAME;

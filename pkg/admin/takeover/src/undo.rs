@@ -44,6 +44,11 @@ pub async fn extra_copies(hub: &Client) -> Result<Vec<String>, Error> {
     Ok(extra.collect())
 }
 
+/// Whether Convoy has taken the hub over and has been stopped, so that [`undo`] will give it back.
+pub async fn is_ready_to_undo(hub: &Client) -> Result<bool, Error> {
+    Ok(record::phase(hub).await? == Some(Phase::Replaced) && holders(hub, &[CONVOY]).await?.is_empty())
+}
+
 /// Restores the objects that the take-over replaced. Returns false if there was no take-over.
 pub async fn undo(hub: &Client) -> Result<bool, Error> {
     if record::phase(hub).await?.is_none() {

@@ -78,13 +78,14 @@ async fn create(hub: &Client, name: &str, spec: ClusterSpec) -> Result<ObjectMet
     Ok(created.map_err(doing(format!("create Cluster {name} on the hub")))?.meta)
 }
 
-/// Completes when the Cluster is deleted, or comes to stand for another member. The cache must not be loading yet.
+/// Completes when the Cluster is deleted, comes to stand for another member, or gets another agent. The cache must not be loading yet.
 pub fn until_gone(cache: &HubCache, own: ObjectMeta) -> impl Future<Output = ()> + use<> {
     let gone = Arc::new(Notify::new());
     let announce = gone.clone();
     cache.clusters.on_change(move |change| {
         let is_replaced = change.new.is_some_and(|new| {
             new.metadata.uid() != own.uid()
+                || new.agent_identity() != own.annotation(convoy_api::keys::AGENT_IDENTITY)
                 || change.old.is_some_and(|old| !old.spec.id.is_empty() && old.spec.id != new.spec.id)
         });
         if is_replaced || change.new.is_none() && change.unreadable.is_none() {

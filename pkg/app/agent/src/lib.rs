@@ -65,7 +65,9 @@ pub enum Error {
     NameInUse(String),
     #[error("this cluster has been registered as {0}; check --cluster-name")]
     AlreadyRegistered(String),
-    #[error("Cluster {0} is gone from the hub; register the member again to bring it back")]
+    #[error(
+        "Cluster {0} is gone from the hub, or this agent has been revoked; register the member again to bring it back"
+    )]
     Unregistered(String),
     #[error(transparent)]
     Kubeconfig(#[from] convoy_kubeconfig::Error),

@@ -49,7 +49,7 @@ impl Renewal {
             let check = async {
                 let left = current.expires.duration_since(Timestamp::now()).as_secs_f64();
                 if left <= self.threshold * current.lifetime.as_secs_f64() {
-                    let renewed = request(&hub.control, cluster, current.lifetime).await?;
+                    let renewed = request(&hub.control, cluster, &current).await?;
                     config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(&renewed.cert_pem));
                     config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(&renewed.key_pem).into());
                     hub.control
@@ -109,10 +109,16 @@ fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
     draft.persist(path).map(drop).map_err(Into::into)
 }
 
-async fn request(hub: &Client, cluster: &str, lifetime: Duration) -> Result<Credential, Error> {
+async fn request(hub: &Client, cluster: &str, current: &Facts) -> Result<Credential, Error> {
+    let lifetime = current.lifetime;
+    let identity = current
+        .organizations
+        .iter()
+        .map(String::as_str)
+        .find(|group| group.starts_with(&names::agent_identity_prefix(cluster)));
     let requests = Resource::of::<CertificateSigningRequest>();
     let key = Key::new("", &names::agent_renewal(cluster));
-    let (request_pem, key_pem) = SigningRequest::generate(&names::agent_user(cluster), keys::AGENT_GROUP)?;
+    let (request_pem, key_pem) = SigningRequest::generate(&names::agent_user(cluster), keys::AGENT_GROUP, identity)?;
     let spec = json!({
         "request": BASE64_STANDARD.encode(request_pem), "signerName": keys::CLIENT_SIGNER,
         "usages": ["digital signature", "client auth"], "expirationSeconds": lifetime.max(SHORTEST_LIFETIME).as_secs(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::GroupVersionKind;
-use convoy_auth_controller::{AgentRights, CsrApprover, UnifiedAuthController};
+use convoy_auth_controller::{AgentRights, CsrApprover, TenantController, UnifiedAuthController};
 use convoy_cluster_controller::cluster_api::Provisioned;
 use convoy_cluster_controller::cluster_profile::Profiles;
 use convoy_cluster_controller::{Estimators, Members};
@@ -84,6 +84,7 @@ pub(crate) async fn run(
     });
     let agent_rights = selected.runs("agentcsrapproving").then(|| AgentRights::new(&hub));
     let impersonation = selected.runs("unifiedAuth").then(|| UnifiedAuthController::new(&hub, recorder.clone()));
+    let tenants = selected.runs("tenant").then(|| TenantController::new(&hub));
     let provisioned = options.management.map(|it| Provisioned::new(&hub, config.clone(), it, outage_noticed_in));
     let propagation = Propagation::new(
         (hub.clone(), member_clients.clone()),
@@ -115,6 +116,7 @@ pub(crate) async fn run(
         OptionFuture::from(agent_rights.is_some().then(|| CsrApprover::run(hub.clone()))),
         OptionFuture::from(agent_rights.map(AgentRights::run)),
         OptionFuture::from(impersonation.map(UnifiedAuthController::run)),
+        OptionFuture::from(tenants.map(TenantController::run)),
         OptionFuture::from(provisioned.map(Provisioned::run)),
         OptionFuture::from(profiles.map(Profiles::run)),
         applications.run(),

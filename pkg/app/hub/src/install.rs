@@ -53,6 +53,7 @@ pub(crate) async fn install(
             .await
             .map_err(doing("install the roles for bootstrap tokens"))?;
     }
+    convoy_auth_controller::install_team_roles(client).await.map_err(doing("install the roles for teams"))?;
     let (host, port) = options.advertised.clone();
     Keeper::start(
         client,

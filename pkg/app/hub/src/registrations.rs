@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use convoy_api::{binding_v1alpha1, crds, keys};
-use convoy_apiserver::{CONVERT_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
+use convoy_apiserver::{CONVERT_PATH, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Service;
@@ -15,6 +15,12 @@ use crate::{Error, doing};
 
 /// The API server expects the name of this Service in the serving certificate.
 const NAME: &str = keys::HUB_NAME;
+
+const IS_FLEET_ADMINISTRATOR: &str =
+    "authorizer.group('policy.karmada.io').resource('clusterpropagationpolicies').check('create').allowed()";
+/// A finalizer can keep a deleted policy in effect, so an edit of it must still record its author.
+const LIVE_OR_EDITED: &str = "!has(object.metadata.deletionTimestamp) || oldObject == null || object.?spec != oldObject.?spec \
+                              || object.metadata.?annotations != oldObject.metadata.?annotations";
 
 pub(crate) struct Registration {
     pub host: String,
@@ -111,8 +117,10 @@ impl Registration {
             };
             let mut webhook = self.webhook(name, path, &rule, bundle);
             // Deletion must be able to finish while Convoy is down, and Convoy's own writes must be cheap.
-            let mut conditions =
-                vec![json!({"name": "not-terminating", "expression": "!has(object.metadata.deletionTimestamp)"})];
+            let is_authored =
+                convoy_admission::AUTHORED_KINDS.iter().any(|kind| names["kind"] == *kind) && path == MUTATE_PATH;
+            let expression = if is_authored { LIVE_OR_EDITED } else { "!has(object.metadata.deletionTimestamp)" };
+            let mut conditions = vec![json!({"name": "not-terminating", "expression": expression})];
             if group == "work.karmada.io" || group == "cluster.karmada.io" {
                 // The Clusters that Convoy creates for agents and for Cluster API must get their defaults like any
                 // other.
@@ -120,15 +128,27 @@ impl Registration {
                 let expression = format!("request.userInfo.username != {}{or_new}", json!(self.user));
                 conditions.push(json!({"name": "not-convoy", "expression": expression}));
             }
-            webhook["matchConditions"] = conditions.into();
-            webhook
+            webhook["matchConditions"] = conditions.clone().into();
+            if !is_authored {
+                return vec![webhook];
+            }
+            // The API server itself says whether the user is a fleet administrator, by the path that it calls. That costs
+            // no request, where a SubjectAccessReview would add one to every write of a policy.
+            let mut of_administrators =
+                self.webhook(&format!("administrator.{name}"), MUTATE_AS_ADMINISTRATOR_PATH, &rule, bundle);
+            for (webhook, negation) in [(&mut webhook, "!"), (&mut of_administrators, "")] {
+                let condition =
+                    json!({"name": "fleet-administrator", "expression": format!("{negation}{IS_FLEET_ADMINISTRATOR}")});
+                webhook["matchConditions"] = conditions.iter().cloned().chain([condition]).collect();
+            }
+            vec![webhook, of_administrators]
         };
-        crds::admitted().into_iter().map(for_kind).collect()
+        crds::admitted().into_iter().flat_map(for_kind).collect()
     }
 
     fn webhook(&self, name: &str, path: &str, rule: &Value, bundle: &str) -> Value {
         json!({
-            "name": format!("{name}.{}", if rule["apiGroups"][0] == "rollout.convoy.dev" { "convoy.dev" } else { "karmada.io" }),
+            "name": format!("{name}.{}", if convoy_api::loose::text(&rule["apiGroups"][0]).ends_with(".convoy.dev") { "convoy.dev" } else { "karmada.io" }),
             "rules": [rule],
             "clientConfig": {"service": self.service(path), "caBundle": bundle},
             "admissionReviewVersions": ["v1"],

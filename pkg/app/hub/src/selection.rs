@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-const KNOWN: [&str; 31] = [
+const KNOWN: [&str; 32] = [
     "agentcsrapproving",
     "applicationFailover",
     "binding",
@@ -32,13 +32,14 @@ const KNOWN: [&str; 31] = [
     "scheduler",
     "serviceExport",
     "serviceImport",
+    "tenant",
     "unifiedAuth",
     "workloadRebalancer",
     "workStatus",
 ];
 const OFF_UNLESS_NAMED: [&str; 2] = ["deploymentReplicasSyncer", "hpaScaleTargetMarker"];
 /// Karmada has no such names, so a list written for it leaves these on.
-const ON_UNLESS_REMOVED: [&str; 4] = ["clusterProfile", "descheduler", "policyStatus", "scheduler"];
+const ON_UNLESS_REMOVED: [&str; 5] = ["clusterProfile", "descheduler", "policyStatus", "scheduler", "tenant"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("unknown controller {0:?}; the known ones are {known}", known = KNOWN.join(", "))]

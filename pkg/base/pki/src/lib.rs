@@ -148,6 +148,7 @@ pub fn renewal_time(cert_pem: &str) -> Result<Timestamp, Error> {
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub common_name: String,
+    pub organizations: Vec<String>,
     /// The validity period without the backdating, which Kubernetes' signer also applies.
     pub lifetime: Duration,
     pub expires: Timestamp,
@@ -168,6 +169,11 @@ impl Facts {
                     .find_map(|it| it.as_str().ok())
                     .unwrap_or_default()
                     .into(),
+                organizations: cert
+                    .subject()
+                    .iter_organization()
+                    .filter_map(|it| Some(it.as_str().ok()?.to_owned()))
+                    .collect(),
                 lifetime: Duration::from_secs((end - start).try_into().unwrap_or(0)).saturating_sub(BACKDATING),
                 expires: Timestamp::from_second(end).map_err(|_| Error::UnreadableCertificate)?,
                 pin: hash.as_ref().iter().fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}")),

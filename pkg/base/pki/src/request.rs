@@ -18,12 +18,20 @@ pub struct SigningRequest {
 
 impl SigningRequest {
     /// A request and its new private key, both as PEM.
-    pub fn generate(common_name: &str, organization: &str) -> Result<(String, String), Error> {
+    pub fn generate(
+        common_name: &str,
+        organization: &str,
+        second_organization: Option<&str>,
+    ) -> Result<(String, String), Error> {
         let mut params = CertificateParams::default();
         let key = KeyPair::generate()?;
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::CommonName, common_name);
         params.distinguished_name.push(DnType::OrganizationName, organization);
+        if let Some(second) = second_organization {
+            // rcgen keeps one value for each type of name, so the second organization is added by its OID.
+            params.distinguished_name.push(DnType::CustomDnType(vec![2, 5, 4, 10]), second);
+        }
         Ok((params.serialize_request(&key)?.pem()?, key.serialize_pem()))
     }
 

@@ -70,6 +70,11 @@ pub fn matches_cluster(affinity: &ClusterAffinity, cluster: &Cluster) -> bool {
         && field_tests.all(|test| field_holds(test, cluster))
 }
 
+/// Whether a namespace may reach the cluster. One that no Tenant claims may reach any.
+pub fn is_within(tenancy: Option<&convoy_api::Tenancy>, cluster: &Cluster) -> bool {
+    tenancy.is_none_or(|tenancy| tenancy.clusters.iter().all(|affinity| matches_cluster(affinity, cluster)))
+}
+
 fn field_holds(test: &Requirement, cluster: &Cluster) -> bool {
     let scalar = |value: &str| holds(test, (!value.is_empty()).then_some(value));
     let mut zones = cluster.spec.zones.iter();

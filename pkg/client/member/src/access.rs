@@ -14,7 +14,7 @@ pub enum Account {
 }
 
 impl Account {
-    pub(crate) fn secret(self, spec: &ClusterSpec) -> Option<&SecretReference> {
+    pub fn secret(self, spec: &ClusterSpec) -> Option<&SecretReference> {
         if self == Self::Manager { &spec.secret_ref } else { &spec.impersonator_secret_ref }.as_ref()
     }
 
@@ -44,6 +44,7 @@ pub struct Access {
     token: String,
     /// The CA bundle as PEM. `None` if the Cluster turns TLS verification off.
     authorities: Option<Vec<u8>>,
+    tls_server_name: Option<String>,
     proxy: Option<Uri>,
     proxy_headers: Labels,
 }
@@ -66,19 +67,32 @@ impl Access {
             endpoint,
             token: String::from_utf8_lossy(&value("token")?).trim().to_owned(),
             authorities,
+            tls_server_name: Some(spec.tls_server_name.clone()).filter(|name| !name.is_empty()),
             proxy,
             proxy_headers: spec.proxy_header.clone(),
         })
     }
 
-    pub fn connect(&self, options: ClientOptions) -> Result<Client, Error> {
+    /// `None` unless Convoy requested the token.
+    pub fn claims(&self) -> Option<convoy_api::TokenClaims> {
+        convoy_api::TokenClaims::of(&self.token)
+    }
+
+    /// The settings, without the headers for a proxy.
+    pub fn config(&self) -> Result<kube::Config, Error> {
         let mut config = kube::Config::new(self.endpoint.clone());
         config.auth_info.token = Some(self.token.clone().into());
         config.accept_invalid_certs = self.authorities.is_none();
         config.root_cert = Some(self.authorities.as_deref().map(certificates).transpose()?.unwrap_or_default());
         config.proxy_url.clone_from(&self.proxy);
+        config.tls_server_name.clone_from(&self.tls_server_name);
         // kube panics on a token that is not a valid header value, so check it first.
         HeaderValue::from_str(&self.token).map_err(|_| fault("the token has characters that no header can hold"))?;
+        Ok(config)
+    }
+
+    pub fn connect(&self, options: ClientOptions) -> Result<Client, Error> {
+        let config = self.config()?;
         let mut proxy_headers = HeaderMap::new();
         for (name, values) in &self.proxy_headers {
             let malformed = || fault(format!("spec.proxyHeader[{name}] is not a valid HTTP header"));

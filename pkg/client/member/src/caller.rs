@@ -40,6 +40,10 @@ impl Caller {
         self.impersonation(|group| IMPLIED_GROUPS.iter().all(|implied| group != implied))
     }
 
+    pub(crate) fn has_own_groups(&self) -> bool {
+        self.groups.iter().any(|group| IMPLIED_GROUPS.iter().all(|implied| group != implied))
+    }
+
     fn impersonation(&self, is_sent: impl Fn(&HeaderValue) -> bool) -> HeaderMap {
         let groups = self.groups.iter().filter(|group| is_sent(group)).map(|group| ("impersonate-group", group));
         let named = [("impersonate-user", &self.user)].into_iter().chain(groups);

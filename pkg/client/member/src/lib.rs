@@ -7,6 +7,7 @@ mod access;
 mod caller;
 pub mod cluster_errors;
 mod failure;
+mod impersonation;
 mod relay;
 pub mod tunnel;
 
@@ -23,6 +24,7 @@ use http::{Request, StatusCode};
 pub use self::access::{Access, Account};
 pub use self::caller::Caller;
 pub use self::failure::Failure;
+use self::impersonation::ImpersonableGroups;
 pub use self::relay::{MAX_BODY_BYTES, relay};
 use self::tunnel::{Service, Tunnels};
 
@@ -47,6 +49,7 @@ struct Route {
     /// `None` if the member is reached through its agent's tunnel.
     access: Option<Access>,
     client: Client,
+    groups: Arc<ImpersonableGroups>,
     generation: i64,
     checked: Instant,
 }
@@ -91,12 +94,15 @@ impl MemberClients {
     /// A client with Convoy's own RBAC permissions in the member. Nothing that it reads may be shown to a user without
     /// checking that user's permissions.
     pub async fn client(&self, cluster: &Cluster) -> Result<Client, Error> {
-        self.route(cluster, Account::Manager).await
+        Ok(self.route(cluster, Account::Manager).await?.client)
     }
 
     /// A client that impersonates `caller`, so that the member authorises each request by the caller's permissions.
     pub async fn client_as(&self, cluster: &Cluster, caller: &Caller) -> Result<Client, Error> {
-        Ok(self.route(cluster, Account::Impersonator).await?.with_headers(caller.in_member()))
+        let Route { client, access, groups, .. } = self.route(cluster, Account::Impersonator).await?;
+        // An agent impersonates any group.
+        let caller = if access.is_some() { &groups.narrow(&client, caller).await? } else { caller };
+        Ok(client.with_headers(caller.in_member()))
     }
 
     /// Forwards a caller's request to the member, and streams the response back. The request's URI must already be a
@@ -124,14 +130,18 @@ impl MemberClients {
         Ok(has_uploaded && !self.tunnels.was_dialled(&cluster.metadata).await?)
     }
 
-    async fn route(&self, cluster: &Cluster, account: Account) -> Result<Client, Error> {
+    async fn route(&self, cluster: &Cluster, account: Account) -> Result<Route, Error> {
+        // A revoked agent may keep its tunnel open, and must get no more requests through it.
+        if cluster.is_agent_revoked() {
+            return Err(Error::blocked("its agent has been revoked"));
+        }
         let key = (cluster.metadata.uid().to_owned(), account);
         let generation = cluster.metadata.generation();
         let known = self.routes.get(&key).map(|route| route.clone());
         if let Some(route) =
             known.as_ref().filter(|it| it.generation == generation && it.checked.elapsed() < ACCESS_LIFETIME)
         {
-            return Ok(route.client.clone());
+            return Ok(route.clone());
         }
         let is_tunnelled = cluster.spec.sync_mode == SyncMode::Pull
             && (account.secret(&cluster.spec).is_none() || self.tunnels.was_dialled(&cluster.metadata).await?);
@@ -147,7 +157,8 @@ impl MemberClients {
                 Client::over(move || tunnels.clone().dial(uid.clone(), Service::Api), &options)
             }
         };
-        self.routes.insert(key, Route { access, client: client.clone(), generation, checked: Instant::now() });
-        Ok(client)
+        let route = Route { access, client, groups: Arc::default(), generation, checked: Instant::now() };
+        self.routes.insert(key, route.clone());
+        Ok(route)
     }
 }

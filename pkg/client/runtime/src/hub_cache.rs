@@ -10,7 +10,7 @@ use convoy_api::{
 };
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::{Client, DeliveryLatency, Error, Index, Key, Resource, Store, Task, Unstructured};
+use crate::{Client, DeliveryLatency, Error, Index, Key, Resource, Store, Task, Tenants, Unstructured};
 
 pub struct HubCache {
     pub client: Client,
@@ -20,6 +20,7 @@ pub struct HubCache {
     pub overrides: Arc<Store<OverridePolicy>>,
     pub bindings: Arc<Store<ResourceBinding>>,
     pub works: Arc<Store<Work>>,
+    pub tenants: Arc<Tenants>,
     /// By each name in `spec.clusters`.
     pub bindings_by_cluster: Index<String, ResourceBinding>,
     pub works_by_cluster: Index<String, Work>,
@@ -49,10 +50,12 @@ impl HubCache {
         let bindings: Arc<Store<ResourceBinding>> =
             Store::for_both_scopes(client, Resource::of::<ResourceBinding>(), Resource::of::<ClusterResourceBinding>());
         let works: Arc<Store<Work>> = Store::filtered(client, Resource::of::<Work>(), space);
+        let namespaces = Store::filtered(client, Resource::of::<Namespace>(), named(keys::SYSTEM_NAMESPACE));
         Arc::new(Self {
             client: client.clone(),
             clusters: Store::filtered(client, Resource::clusters(), named(agent.unwrap_or_default())),
-            namespaces: Store::filtered(client, Resource::of::<Namespace>(), named(keys::SYSTEM_NAMESPACE)),
+            tenants: Tenants::new(client, &namespaces),
+            namespaces,
             kube_system: agent.map(|_| Store::filtered(client, Resource::of::<Namespace>(), named(KUBE_SYSTEM))),
             policies: Store::for_both_scopes(client, policies.0, policies.1),
             overrides: Store::for_both_scopes(client, overrides.0, overrides.1),
@@ -109,8 +112,18 @@ impl HubCache {
             watches.push(kube_system.watch());
             kube_system.wait_for_sync().await;
         } else {
-            watches.extend([self.policies.watch(), self.overrides.watch(), self.bindings.watch()]);
-            tokio::join!(self.policies.wait_for_sync(), self.overrides.wait_for_sync(), self.bindings.wait_for_sync());
+            watches.extend([
+                self.policies.watch(),
+                self.overrides.watch(),
+                self.bindings.watch(),
+                self.tenants.store.watch(),
+            ]);
+            tokio::join!(
+                self.policies.wait_for_sync(),
+                self.overrides.wait_for_sync(),
+                self.bindings.wait_for_sync(),
+                self.tenants.store.wait_for_sync()
+            );
         }
         tokio::join!(self.clusters.wait_for_sync(), self.namespaces.wait_for_sync(), self.works.wait_for_sync());
         watches

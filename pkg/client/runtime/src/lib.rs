@@ -14,6 +14,7 @@ mod queue;
 mod resource;
 mod system_works;
 mod task;
+mod tenants;
 mod warnings;
 
 pub use blocking_pool::BlockingPool;
@@ -28,4 +29,5 @@ pub use priority::Priority;
 pub use queue::{Action, Queue, QueueKey, ReconcileError, release_worker_while};
 pub use resource::{Key, Resource, escape};
 pub use task::Task;
+pub use tenants::Tenants;
 pub use warnings::RecentWarnings;

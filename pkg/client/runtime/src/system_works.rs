@@ -11,12 +11,14 @@ use crate::{Delete, Error, HubCache, Key};
 
 impl HubCache {
     /// Writes the `wanted` Works, then deletes the Works in `own` that are not wanted. Returns whether anything was
-    /// written. A failure with one Work does not hold up the others.
+    /// written. A failure with one Work does not hold up the others. A Work is never wanted in a cluster outside the
+    /// Tenant of its object's namespace.
     ///
     /// Call this again when one of the Works has been deleted, or a cluster's execution namespace has been created.
     pub async fn ensure_works(&self, wanted: &[SystemWork], own: &[Arc<Work>]) -> Result<bool, Error> {
         let key_of = |work: &SystemWork| Key::new(&names::execution_namespace(&work.cluster), &work.name());
-        let wanted: Vec<_> = wanted.iter().map(|work| (key_of(work), work)).collect();
+        let is_allowed = |work: &&SystemWork| self.may_reach(&work.manifest.reference().namespace, &work.cluster);
+        let wanted: Vec<_> = wanted.iter().filter(is_allowed).map(|work| (key_of(work), work)).collect();
         let owned: BTreeSet<_> = own.iter().map(|work| Key::of(&work.metadata)).collect();
         let mut results =
             join_all(wanted.iter().map(|(key, work)| self.ensure_work(key, work, owned.contains(key)))).await;
@@ -62,12 +64,23 @@ impl HubCache {
         }
     }
 
-    /// Calls `handler` with the name of each cluster that can now take Works, or no longer can.
+    /// Calls `handler` with the name of each cluster that can now take Works, or no longer can, be it for one Tenant only.
     pub fn on_membership(&self, handler: impl Fn(&str) + Clone + Send + Sync + 'static) {
         let of_cluster = handler.clone();
+        let tenants = self.tenants.clone();
         self.clusters.on_change(move |change| {
-            if change.differs(|old, new| old.metadata.is_terminating() == new.metadata.is_terminating()) {
+            let is_edited =
+                || change.differs(|old, new| old.metadata.labels == new.metadata.labels && old.spec == new.spec);
+            if change.differs(|old, new| old.metadata.is_terminating() == new.metadata.is_terminating())
+                || is_edited() && !tenants.store.all().is_empty()
+            {
                 of_cluster(&change.key.name);
+            }
+        });
+        let (of_any, clusters) = (handler.clone(), self.clusters.clone());
+        self.tenants.on_change(move |_| {
+            for cluster in clusters.all() {
+                of_any(cluster.metadata.name());
             }
         });
         self.namespaces.on_change(move |change| {

@@ -59,7 +59,7 @@ impl CsrApprover {
         if is_answered {
             return Ok(());
         }
-        let Some(cluster) = cluster_asked_for(spec) else { return Ok(()) };
+        let Some((cluster, identity)) = cluster_asked_for(spec) else { return Ok(()) };
         let is_renewal = spec.username == Some(convoy_api::names::agent_user(&cluster));
         if !self.may_ask(spec, if is_renewal { "selfclusteragent" } else { "clusteragent" }).await? {
             return Ok(());
@@ -69,9 +69,18 @@ impl CsrApprover {
             _ if cluster == ALL_POWERFUL => {
                 Err("the hub issues the agents' rights itself; use `convoyctl register`".into())
             }
-            Some(existing) if is_renewal && existing.spec.sync_mode == SyncMode::Pull => Ok(()),
+            Some(existing) if is_renewal && existing.spec.sync_mode == SyncMode::Pull => {
+                // An earlier agent has the same user name, and must not renew its way into the present identity.
+                let is_holder =
+                    identity.as_ref().is_none_or(|group| spec.groups.iter().flatten().any(|held| held == group));
+                if is_holder && existing.agent_identity() == identity.as_deref() {
+                    Ok(())
+                } else {
+                    Err(format!("this agent of cluster {cluster} has been revoked or replaced; register it again"))
+                }
+            }
             _ if is_renewal => Err(format!("there is no pull cluster {cluster}; register it again")),
-            existing => self.admit(&cluster, existing, metadata, spec).await?,
+            existing => self.admit((&cluster, identity.as_deref()), existing, metadata, spec).await?,
         };
         tracing::info!(request = key.name, cluster, ?verdict, "answered an agent's certificate request");
         let (kind, reason, message) = match verdict {
@@ -97,7 +106,7 @@ impl CsrApprover {
 
     async fn admit(
         &self,
-        name: &str,
+        (name, identity): (&str, Option<&str>),
         existing: Option<&Cluster>,
         request: &ObjectMeta,
         asker: &CertificateSigningRequestSpec,
@@ -117,10 +126,14 @@ impl CsrApprover {
             Some(taken) if taken.metadata.annotation(keys::ADMITTED_REQUEST) == Some(request.uid()) => {
                 return Ok(Ok(()));
             }
+            // Permissions that are bound to the user name would also be those of the agent that is being replaced.
+            Some(taken) if may_replace && identity.is_none() && taken.agent_identity().is_some() => {
+                return Ok(Err("this request could not be told from the earlier agent's; use a current `convoyctl register`".into()));
+            }
             Some(taken)
                 if may_replace && taken.spec.sync_mode == SyncMode::Pull && !taken.metadata.is_terminating() =>
             {
-                self.hub.clusters.patch(&taken.metadata, json!({"spec": {"id": claim.id}})).await
+                self.hub.clusters.patch(&taken.metadata, json!({"metadata": {"annotations": {keys::AGENT_IDENTITY: identity}}, "spec": {"id": claim.id}})).await
             }
             Some(_) => {
                 return Ok(Err(format!(
@@ -141,6 +154,7 @@ impl CsrApprover {
                 };
                 let mut cluster = Cluster::new(name, spec);
                 cluster.metadata.set_annotation(keys::ADMITTED_REQUEST, Some(request.uid()));
+                cluster.metadata.set_annotation(keys::AGENT_IDENTITY, identity);
                 self.hub.clusters.create(&Key::new("", name), &cluster).await
             }
         };
@@ -151,17 +165,22 @@ impl CsrApprover {
     }
 }
 
-/// `None` unless the request is for an agent's client certificate and nothing more.
-fn cluster_asked_for(spec: &CertificateSigningRequestSpec) -> Option<String> {
+/// Returns the cluster's name, and the group that identifies this registration if the request has one. Returns `None`
+/// unless the request is for an agent's client certificate and nothing more.
+fn cluster_asked_for(spec: &CertificateSigningRequestSpec) -> Option<(String, Option<String>)> {
     let request = SigningRequest::read(&spec.request.0).ok()?;
     let usages = spec.usages.as_deref().unwrap_or_default();
     let is_plain = spec.signer_name == keys::CLIENT_SIGNER
-        && request.organizations == [keys::AGENT_GROUP]
         && !request.has_alternative_names
         && NEEDED_USAGES.iter().all(|needed| usages.iter().any(|usage| usage == needed))
         && usages.iter().all(|usage| NEEDED_USAGES.contains(&usage.as_str()) || usage == "key encipherment");
     let [name] = &request.common_names[..] else { return None };
-    name.strip_prefix(keys::AGENT_USER_PREFIX).filter(|name| is_plain && !name.is_empty()).map(str::to_owned)
+    let cluster = name.strip_prefix(keys::AGENT_USER_PREFIX).filter(|name| is_plain && !name.is_empty())?;
+    let (agents, others): (Vec<_>, Vec<_>) =
+        request.organizations.into_iter().partition(|group| group == keys::AGENT_GROUP);
+    let is_own = |group: &String| group.starts_with(&convoy_api::names::agent_identity_prefix(cluster));
+    (agents.len() == 1 && others.len() <= 1 && others.iter().all(is_own))
+        .then(|| (cluster.to_owned(), others.into_iter().next()))
 }
 
 #[cfg(test)]
@@ -172,7 +191,7 @@ mod tests {
 
     fn asking(user: &str, group: &str) -> CertificateSigningRequestSpec {
         CertificateSigningRequestSpec {
-            request: ByteString(SigningRequest::generate(user, group).unwrap().0.into()),
+            request: ByteString(SigningRequest::generate(user, group, None).unwrap().0.into()),
             signer_name: keys::CLIENT_SIGNER.into(),
             usages: Some(NEEDED_USAGES.map(str::to_owned).into()),
             ..CertificateSigningRequestSpec::default()
@@ -182,9 +201,18 @@ mod tests {
     #[test]
     fn only_a_plain_request_for_an_agent_is_answered() {
         let plain = || asking("system:karmada:agent:east", keys::AGENT_GROUP);
-        assert_eq!(cluster_asked_for(&plain()).as_deref(), Some("east"));
+        assert_eq!(cluster_asked_for(&plain()), Some(("east".into(), None)));
+        let identified = |group| {
+            let request =
+                SigningRequest::generate("system:karmada:agent:east", keys::AGENT_GROUP, Some(group)).unwrap().0;
+            CertificateSigningRequestSpec { request: ByteString(request.into()), ..plain() }
+        };
+        let own = "system:convoy:agent:east:1";
+        assert_eq!(cluster_asked_for(&identified(own)), Some(("east".into(), Some(own.into()))));
         let administrator = asking("admin", "system:masters").request.0;
         let others = [
+            identified("system:masters"),
+            identified("system:convoy:agent:west:1"),
             asking("system:karmada:agent:east", "system:masters"),
             asking("system:karmada:agent:", keys::AGENT_GROUP),
             asking("admin", keys::AGENT_GROUP),
@@ -199,6 +227,6 @@ mod tests {
                 ..plain()
             },
         ];
-        assert_eq!(others.iter().filter_map(cluster_asked_for).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(others.iter().filter_map(cluster_asked_for).collect::<Vec<_>>(), []);
     }
 }

@@ -35,9 +35,10 @@ impl AgentRights {
         let rights = Self { hub: hub.clone(), webhooks, queue: Queue::new("agentRights") };
         let queue = rights.queue.clone();
         hub.clusters.on_change(move |change| {
-            if change
-                .differs(|old, new| (&old.metadata.uid, old.spec.sync_mode) == (&new.metadata.uid, new.spec.sync_mode))
-            {
+            if change.differs(|old, new| {
+                (&old.metadata.uid, old.spec.sync_mode, old.agent_identity())
+                    == (&new.metadata.uid, new.spec.sync_mode, new.agent_identity())
+            }) {
                 queue.add(change.key.clone(), change.priority(Priority::Fresh));
             }
         });
@@ -71,8 +72,8 @@ impl AgentRights {
         let space = names::execution_namespace(&key.name);
         let Some(cluster) = self.hub.clusters.get(&key) else { return Ok(Action::await_change()) };
         let name = format!("convoy:agent:{}", key.name);
-        if cluster.spec.sync_mode != SyncMode::Pull {
-            self.revoke(&name, &space).await?;
+        if cluster.spec.sync_mode != SyncMode::Pull || cluster.is_agent_revoked() {
+            self.revoke(&name, &space, cluster.is_agent_revoked()).await?;
             return Ok(Action::await_change());
         }
         if self.hub.namespaces.get(&Key::new("", &space)).is_none_or(|space| space.meta.is_terminating()) {
@@ -87,6 +88,10 @@ impl AgentRights {
         ];
         // A cluster-wide rule would cover a Lease of that name in every namespace, such as a leader's.
         let lease = vec![rule("coordination.k8s.io", &["leases"], &["create", "patch"], &[&key.name])];
+        let agent = match cluster.agent_identity() {
+            Some(group) => subject("Group", group),
+            None => subject("User", &names::agent_user(&key.name)),
+        };
         // The agent starts as soon as it can read its Cluster, so the cluster-wide permissions are granted last.
         for (namespace, rules) in
             [(&*space, works), (keys::CLUSTER_NAMESPACE, lease), ("", self.cluster_wide(&key.name))]
@@ -94,7 +99,7 @@ impl AgentRights {
             let mut metadata = convoy_api::named(namespace, &name);
             metadata.set_label(keys::SYSTEM, Some("true"));
             metadata.owner_references = Some(vec![owner.clone()]);
-            grant(hub, &json!(metadata), subject("User", &names::agent_user(&key.name)), rules).await?;
+            grant(hub, &json!(metadata), agent.clone(), rules).await?;
         }
         Ok(Action::requeue(Priority::Resync, RECHECK))
     }
@@ -147,17 +152,24 @@ impl AgentRights {
         hub.ensure(&Resource::of::<ValidatingAdmissionPolicyBinding>(), binding).await
     }
 
-    /// Deletes the agent's role bindings, for a cluster that was changed to push mode.
-    async fn revoke(&self, name: &str, space: &str) -> Result<(), Error> {
+    /// Deletes the agent's role bindings, for a revoked agent or a cluster that was changed to push mode.
+    async fn revoke(&self, name: &str, space: &str, is_revoked: bool) -> Result<(), Error> {
         let hub = &self.hub.client;
         let wide = Resource::of::<ClusterRoleBinding>();
         let narrow = Resource::of::<RoleBinding>();
-        let Some(last) = hub.get(&wide, &Key::new("", name)).await? else { return Ok(()) };
+        let last = hub.get(&wide, &Key::new("", name)).await?;
+        // A push member that never had an agent costs one request. `convoyctl revoke` deletes the bindings in any order.
+        if last.is_none() && !is_revoked {
+            return Ok(());
+        }
         for namespace in [space, keys::CLUSTER_NAMESPACE] {
             if let Some(binding) = hub.get(&narrow, &Key::new(namespace, name)).await? {
                 hub.delete(&narrow, Delete::SameObject(&binding.meta)).await?;
             }
         }
-        hub.delete(&wide, Delete::SameObject(&last.meta)).await.map(drop)
+        if let Some(last) = last {
+            hub.delete(&wide, Delete::SameObject(&last.meta)).await?;
+        }
+        Ok(())
     }
 }

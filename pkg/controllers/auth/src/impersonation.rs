@@ -165,10 +165,23 @@ fn rules_for<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Vec<Value> {
     for subject in subjects {
         by_kind.entry(&subject.kind).or_default().insert(&subject.name);
     }
-    let kinds = [("User", "users"), ("ServiceAccount", "serviceaccounts"), ("Group", "groups")];
-    // A kind without subjects gets no rule, because a rule with no `resourceNames` would allow impersonating anyone.
-    let named = kinds.into_iter().filter_map(|(kind, resource)| Some((resource, by_kind.remove(kind)?)));
-    named.map(|(resource, names)| rule("", &[resource], &["impersonate"], &Vec::from_iter(names))).collect()
+    // Nobody can list the members of a group, so with a group among the subjects any user may be impersonated. The hub
+    // still forwards only the requests that it has authorised. `system:masters` is a subject on every hub, and is left out.
+    let groups = by_kind.get("Group").cloned().unwrap_or_default();
+    let has_any_user = groups.iter().any(|group| *group != "system:masters");
+    let has_any_account =
+        groups.iter().any(|group| group.starts_with("system:serviceaccounts") || *group == "system:authenticated");
+    let kinds = [
+        ("User", "users", has_any_user),
+        ("ServiceAccount", "serviceaccounts", has_any_account),
+        ("Group", "groups", false),
+    ];
+    // A rule with no `resourceNames` allows impersonating anyone, so a kind without subjects gets no rule.
+    let rules = kinds.into_iter().filter_map(|(kind, resource, is_open)| {
+        let names = if is_open { BTreeSet::new() } else { by_kind.remove(kind)? };
+        Some(rule("", &[resource], &["impersonate"], &Vec::from_iter(names)))
+    });
+    rules.collect()
 }
 
 #[cfg(test)]

@@ -11,13 +11,14 @@ pub fn rule(group: &str, resources: &[&str], verbs: &[&str], names: &[&str]) -> 
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs, "resourceNames": names})
 }
 
+/// A list of one user or group.
 pub fn subject(kind: &str, name: &str) -> Value {
-    json!({"apiGroup": RBAC, "kind": kind, "name": name})
+    json!([{"apiGroup": RBAC, "kind": kind, "name": name}])
 }
 
 /// Creates or updates a role and its binding, both with this metadata. If the metadata has no namespace, they are a
 /// ClusterRole and a ClusterRoleBinding.
-pub async fn grant(hub: &Client, metadata: &Value, subject: Value, rules: Vec<Value>) -> Result<(), Error> {
+pub async fn grant(hub: &Client, metadata: &Value, subjects: Value, rules: Vec<Value>) -> Result<(), Error> {
     let (role, binding) = if metadata["namespace"].is_null() {
         (Resource::of::<ClusterRole>(), Resource::of::<ClusterRoleBinding>())
     } else {
@@ -25,5 +26,5 @@ pub async fn grant(hub: &Client, metadata: &Value, subject: Value, rules: Vec<Va
     };
     let reference = json!({"apiGroup": RBAC, "kind": role.kind, "name": metadata["name"]});
     hub.ensure(&role, json!({"metadata": metadata, "rules": rules})).await?;
-    hub.ensure(&binding, json!({"metadata": metadata, "roleRef": reference, "subjects": [subject]})).await
+    hub.ensure(&binding, json!({"metadata": metadata, "roleRef": reference, "subjects": subjects})).await
 }

@@ -15,6 +15,7 @@ mod readiness;
 mod remedies;
 mod session;
 mod taints;
+mod tokens;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -55,6 +56,8 @@ pub struct Settings {
     /// How long probes must fail before a member is no longer Ready.
     pub failure_threshold: Duration,
     pub max_requests_per_member: usize,
+    /// The age at which a push member's expiring tokens are renewed.
+    pub token_renewal_period: Duration,
     /// Watch nodes and pods, and report their sums.
     pub collects_resources: bool,
     /// Also sort nodes into the grades of `spec.resourceModels`.

@@ -89,6 +89,9 @@ impl Prober {
                 tracing::debug!(cluster = self.key.name, ?probe, "the health probe failed");
             }
         }
+        if let Some(session) = session.as_ref().filter(|_| probe.passed()) {
+            self.renew_tokens(cluster, session).await;
+        }
         let ready = damper.observe(probe.passed(), started, Instant::now());
         // The executor is told only when this probe agrees with the damped readiness. Otherwise a new session that has
         // not passed a probe yet could be set to ready, and would report every Work as failed.
@@ -109,6 +112,21 @@ impl Prober {
         metrics.set(&status);
         metrics.probed(started.elapsed());
         self.publish(status).await
+    }
+
+    /// A failure is tried again at the next probe, and does not make the member unready.
+    async fn renew_tokens(&self, cluster: &Cluster, session: &Session) {
+        let Some(claims) = session.access.as_ref().and_then(Access::claims) else { return };
+        if !claims.is_due(self.settings.token_renewal_period, Timestamp::now()) {
+            return;
+        }
+        match crate::tokens::renew(&self.context.hub.client, &session.client, &cluster.spec).await {
+            Ok(()) => tracing::info!(cluster = self.key.name, "renewed the member's tokens"),
+            Err(error) if self.warnings.is_due(error.to_string(), Instant::now()) => {
+                tracing::warn!(cluster = self.key.name, %error, expires = %claims.expires, "cannot renew the member's tokens");
+            }
+            Err(error) => tracing::debug!(cluster = self.key.name, %error, "cannot renew the member's tokens"),
+        }
     }
 
     /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.

@@ -24,9 +24,10 @@ impl Probe {
             Self::Answered(StatusCode::OK) => {
                 ("ClusterReady", "cluster is healthy and ready to accept workloads".into())
             }
-            Self::Answered(StatusCode::UNAUTHORIZED) => {
-                ("ClusterUnauthorized", "cluster rejects the token of spec.secretRef; put a valid one there".into())
-            }
+            Self::Answered(StatusCode::UNAUTHORIZED) => (
+                "ClusterUnauthorized",
+                "cluster rejects the token of spec.secretRef; run `convoyctl rotate` with --cluster-kubeconfig".into(),
+            ),
             Self::Answered(StatusCode::FORBIDDEN) => {
                 ("ClusterForbidden", "cluster forbids the health check; restore the rights that join granted".into())
             }

@@ -25,7 +25,7 @@ pub(crate) struct Session {
     /// `None` in an agent.
     pub access: Option<Access>,
     pub executor: Option<Executor>,
-    client: Client,
+    pub client: Client,
     discovery: Arc<Discovery>,
     pub usage: Option<Arc<Usage>>,
 }

@@ -8,11 +8,13 @@
 //! | `cache` | Holds the templates, indexes and rollouts that every other part reads |
 //! | `triggers` | Turns each change in the cache into keys in the `queues` |
 //! | `reconciler` | Runs the planner's pipeline for one template, and makes its writes. Start reading here |
+//! | `authorizer` | Checks what a team's policies send against the permissions of their authors |
 //! | `scheduler` | Knows the capacity that was given out, and the bindings that wait for some |
 //! | `evictions`, `companions` | Limit the rate of evictions, and keep a moving workload's Services beside it |
 //! | `outcomes` | Passes the result of each reconcile on to `status` |
 //! | `status` | Writes the status of bindings, templates and policies |
 
+mod authorizer;
 mod cache;
 mod companions;
 mod events;
@@ -37,6 +39,7 @@ use convoy_quota_controller::QuotaUsage;
 use convoy_runtime::{BlockingPool, HubCache, Priority, Recorder, Store};
 use futures::FutureExt;
 
+use self::authorizer::Authorizer;
 use self::cache::Cache;
 use self::companions::Companions;
 use self::events::Events;
@@ -113,6 +116,7 @@ impl Propagation {
         });
         let reconciler = Arc::new(BindingReconciler {
             config,
+            authorizer: Authorizer::new(&cache.hub.client),
             events: Events::new(&cache, recorder),
             cache: cache.clone(),
             queues: queues.clone(),

@@ -3,6 +3,7 @@
 //! Call [`default`], then [`validate`]. Objects of other kinds pass through untouched. Error messages contain the
 //! phrases that tools written for Karmada match, followed by the fix.
 
+mod author;
 mod autoscaler;
 mod binding;
 mod cluster;
@@ -20,6 +21,7 @@ mod refusal;
 mod registry;
 mod rollout_policy;
 mod taint_policy;
+mod tenant;
 #[cfg(test)]
 mod tests;
 mod webhook_configuration;
@@ -31,6 +33,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use author::AUTHORED_KINDS;
 use refusal::Errors;
 pub use refusal::{AdmissionError, FieldError};
 
@@ -40,6 +43,7 @@ pub struct Context {
     allows_no_execute: bool,
     id: String,
     now: Timestamp,
+    requester: Option<convoy_api::Author>,
     customizations: Vec<ResourceInterpreterCustomization>,
 }
 
@@ -51,6 +55,7 @@ impl Context {
             allows_no_execute: gates.is_on(Gate::Failover),
             id,
             now,
+            requester: None,
             customizations: Vec::new(),
         }
     }
@@ -60,6 +65,12 @@ impl Context {
     #[must_use]
     pub fn allowing_no_execute(self, allowed: Option<bool>) -> Self {
         Self { allows_no_execute: allowed.unwrap_or(self.allows_no_execute), ..self }
+    }
+
+    /// The user who makes the request. Without one, no author is recorded.
+    #[must_use]
+    pub fn requested_by(self, user: convoy_api::Author) -> Self {
+        Self { requester: Some(user), ..self }
     }
 
     fn without_effect(&self, field: &str, gate: Gate) -> Option<String> {
@@ -104,6 +115,7 @@ fn rules(object: &Value) -> Option<&'static Rules> {
         ("rollout.convoy.dev", "RolloutPolicy" | "ClusterRolloutPolicy") => &rollout_policy::RULES,
         ("search.karmada.io", "ResourceRegistry") => &registry::RULES,
         ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
+        ("tenancy.convoy.dev", "Tenant") => &tenant::RULES,
         ("work.karmada.io", "Work") => &work::RULES,
         _ => return None,
     })
@@ -136,6 +148,20 @@ impl Request<'_> {
 /// Fills in defaults, and drops null fields as the API server does. A field of the wrong type is left for [`validate`]
 /// to reject. On an update, `old` is the stored object.
 pub fn default(object: &mut Value, old: Option<&Value>, context: &Context) {
+    fill_defaults(object, old, context);
+    author::record(object, old, context);
+}
+
+fn has_spec_changed(object: &Value, old: &Value, context: &Context) -> bool {
+    // The stored object may predate some of the defaults that the new object has been given. A difference in those
+    // defaults alone is not a change.
+    let mut defaulted = old.clone();
+    fill_defaults(&mut defaulted, Some(old), context);
+    // A webhook configuration has `webhooks` in place of a spec.
+    ["spec", "webhooks"].iter().any(|field| object[field] != old[field] && object[field] != defaulted[field])
+}
+
+fn fill_defaults(object: &mut Value, old: Option<&Value>, context: &Context) {
     if let Some(rules) = rules(object) {
         edit::drop_nulls(object);
         (rules.default)(object, old, context);
@@ -149,14 +175,7 @@ pub fn validate(object: &Value, old: Option<&Value>, context: &Context) -> Resul
     if old.is_some_and(edit::is_terminating) {
         return Ok(());
     }
-    let spec_changed = old.is_none_or(|old| {
-        // The stored object may predate some of the defaults that the new object has been given. A difference in those
-        // defaults alone is not a change.
-        let mut defaulted = old.clone();
-        default(&mut defaulted, Some(old), context);
-        // A webhook configuration has `webhooks` in place of a spec.
-        ["spec", "webhooks"].iter().any(|field| object[field] != old[field] && object[field] != defaulted[field])
-    });
+    let spec_changed = old.is_none_or(|old| has_spec_changed(object, old, context));
     let mut errors = Errors::default();
     (rules.validate)(&Request { object, old, context, spec_changed }, &mut errors)?;
     errors.verdict()

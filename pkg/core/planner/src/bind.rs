@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use convoy_api::{BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups, keys};
+use convoy_api::{
+    Author, BindingPriority, Metadata, Placement, ResourceBinding, TemplateId, WorkloadAffinityGroups, keys,
+};
 use convoy_features::Gate;
 use convoy_policy::{Claim, attach, copy_policy, edit_mark, follow_template, new_binding, record_dependencies};
 
@@ -31,6 +33,10 @@ pub(crate) fn withhold_edit(binding: &mut ResourceBinding, stored: &ResourceBind
     binding.spec.components.clone_from(&stored.spec.components);
 }
 
+fn record_author(binding: &mut ResourceBinding, author: Option<&Author>) {
+    binding.metadata.set_annotation(keys::AUTHOR, author.map(Author::to_annotation).as_deref());
+}
+
 impl Planner {
     /// Returns `None` if the template has no binding and needs none. `parents` are the bindings that depend on the
     /// template.
@@ -51,6 +57,7 @@ impl Planner {
         };
         if let Some(policy) = policy {
             copy_policy(&mut binding.spec, &policy.spec);
+            record_author(&mut binding, Author::restricted(&policy.metadata).as_ref());
             self.interpret(template, &mut binding)?;
             binding.spec.workload_affinity_groups = self.affinity_groups(template, &policy.spec.placement);
         }
@@ -58,11 +65,16 @@ impl Planner {
         let claim = claimed.claim().filter(|_| binding.spec.placement.is_some());
         Claim::mark(claim.as_ref(), &mut binding.metadata);
         if is_wanted || binding.is_managed() || claim.is_some() && !claimed.is_blocked() {
-            let holder = claimed.holder.as_ref().map(|holder| &*holder.policy);
-            let mark = edit_mark(&template.meta, &template.reference.kind, &template.user_hash, holder);
+            let mark = edit_mark(&template.meta, &template.reference.kind, &template.user_hash);
             follow_template(&mut binding, &template.reference, &mark);
         }
         let disagreements = attach(&mut binding, parents);
+        if binding.spec.placement.is_none() && !parents.is_empty() {
+            record_author(
+                &mut binding,
+                parents.iter().filter_map(|parent| Author::restricted(&parent.metadata)).min().as_ref(),
+            );
+        }
         Ok(Some(Bound { binding, disagreements }))
     }
 

@@ -87,7 +87,15 @@ impl Planner {
         if let Some(holder) = holder {
             let hash = user_hash(meta, content_hash);
             state = activation(&holder.policy, meta, &hash, binding);
-            marked.set_annotation(keys::DORMANT_HASH, (state == Activation::Dormant).then_some(&hash));
+            let needs_hash = match state {
+                Activation::Active => false,
+                Activation::Dormant => true,
+                Activation::Unchanged => {
+                    holder.selection.kind.kind == "Secret"
+                        && (claim != held_by || meta.annotation(keys::DORMANT_HASH).is_some())
+                }
+            };
+            marked.set_annotation(keys::DORMANT_HASH, needs_hash.then_some(&hash));
         }
         let was_marked = held_by.is_some();
         let preempted = held_by.filter(|before| incumbent.is_some() && Some(before) != claim.as_ref());

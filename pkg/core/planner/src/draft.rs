@@ -7,6 +7,7 @@ use convoy_api::{Cluster, DryRun, HeldCopy, Metadata, OnDrift, RemovalCause, Res
 use convoy_features::Gate;
 use convoy_policy::Claim;
 use convoy_safe_removal::{Action, Decision, Order, RemovalInputs, Step, decide, decide_unguarded, pin, runs_pods};
+use convoy_selector::is_within;
 use convoy_work::render::belongs_to_binding;
 use jiff::Timestamp;
 
@@ -71,11 +72,35 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         let bound = work_inputs.binding.map(|binding| self.follow(binding)).unwrap_or_default();
         if work_inputs.goes_everywhere {
             for cluster in observed.fleet.clusters().filter(|cluster| !bound.contains(cluster.metadata.name())) {
-                self.write(cluster, None, &AS_IT_IS);
+                self.copy_namespace(cluster);
             }
         }
         self.plan.removals.extend(abandoned_works(observed.works, observed.fleet, false));
         self.plan
+    }
+
+    /// A Namespace leaves a cluster outside its Tenant only after all of its objects have.
+    fn copy_namespace(&mut self, cluster: &Cluster) {
+        let name = cluster.metadata.name();
+        if is_within(self.work_inputs.limits.tenancy.as_ref(), cluster) {
+            self.write(cluster, None, &AS_IT_IS);
+        } else if let Some(work) = self.existing.get(name)
+            && !work.metadata.is_terminating()
+            && !cluster.is_leaving()
+            && !self.work_inputs.needed_in.contains(name)
+        {
+            self.plan.removals.push(with_removal_cause(work, None, None));
+        }
+    }
+
+    /// Whether the cluster's Tenant keeps new manifests and new replicas out of it. A stop-first move that fails may still
+    /// return to where it came from, or the workload would run nowhere.
+    fn is_outside_tenant(&self, cluster: &Cluster) -> bool {
+        let is_origin = || {
+            let record = self.work_inputs.binding.and_then(ResourceBinding::move_record);
+            record.is_some_and(|record| record.from.iter().any(|origin| origin.name == cluster.metadata.name()))
+        };
+        !is_within(self.work_inputs.limits.tenancy.as_ref(), cluster) && !is_origin()
     }
 
     /// Plans the binding's Works, and gives the clusters where it has one.
@@ -131,6 +156,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         {
             let replicas = member.share.filter(|_| binding.spec.is_counted());
             let from = self.ingredients(Some(binding), member.cluster);
+            member.can_start &= !self.work_inputs.limits.refused.contains_key(member.cluster);
             let renders = |cluster| self.planner.render(from, cluster, replicas, None, String::new).is_ok();
             member.can_start &=
                 !self.work_inputs.is_blocked && self.observed.fleet.get(member.cluster).is_some_and(|it| renders(it));
@@ -250,17 +276,23 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             Action::Remove | Action::Leave => step.dry_run,
         };
         let replicas = replicas.filter(|_| binding.is_some_and(|it| it.spec.is_counted()));
-        let is_frozen =
-            matches!(step.action, Action::Freeze(_)) || self.work_inputs.is_blocked || binding.is_some_and(is_released);
+        let (refusal, is_outside) = (self.work_inputs.limits.refused.get(name), self.is_outside_tenant(cluster));
+        if let Some(refusal) = refusal {
+            self.plan.failures.insert(name.to_owned(), refusal.message.clone());
+        } else if is_outside && matches!(step.action, Action::Run(_)) {
+            self.plan.failures.insert(name.to_owned(), "the namespace's Tenant does not allow this cluster".to_owned());
+        }
+        let is_blocked = self.work_inputs.is_blocked || refusal.is_some() || is_outside;
+        let is_frozen = matches!(step.action, Action::Freeze(_)) || is_blocked || binding.is_some_and(is_released);
         let leftover = write.is_leftover.then(|| self.observed.template.as_leftover());
         let from = self.ingredients(binding, name);
         let from = Ingredients { template: leftover.as_ref().unwrap_or(from.template), ..from };
         let source = self.planner.source(from);
         let made = match old.filter(|old| !old.is_only_dry_run()) {
-            Some(old) if is_frozen && !write.is_leftover => {
+            Some(old) if is_frozen && (!write.is_leftover || refusal.is_some()) => {
                 source.frozen(old, replicas.filter(|_| replicas < self.planner.replicas_in(old)))
             }
-            None if self.work_inputs.is_blocked => return None,
+            None if is_blocked => return None,
             Some(old) if self.work_inputs.pins.must_stay(name) => {
                 let of_template =
                     || Some(self.planner.interpreter.replicas(&self.observed.template.object).ok()??.count);

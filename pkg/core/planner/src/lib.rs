@@ -9,6 +9,7 @@
 //!
 //! [`binding_status`] gathers the members' reports on the way back.
 
+mod authors;
 mod bind;
 mod bound_volumes;
 mod claim;
@@ -19,6 +20,7 @@ mod fallback;
 mod kept_data;
 mod observations;
 mod observed_state;
+mod overridden_requests;
 mod pipeline;
 mod place;
 mod restarts;
@@ -41,6 +43,7 @@ use convoy_interpreter::Interpreter;
 use convoy_policy::Scope;
 use serde_json::Value;
 
+pub use self::authors::{Limits, Proposal, Refusal, override_authors, undone_by_admission};
 pub use self::bind::Bound;
 pub use self::claim::Claimed;
 pub use self::evict::{Cause, EvictionSettings, PendingEviction, drain, is_mostly_down};

@@ -10,13 +10,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use convoy_api::{Cluster, OverridePolicy, ResourceBinding, Work};
+use convoy_api::{Cluster, ResourceBinding, Tenancy, Work};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
 use crate::{
-    Bound, Claimed, ObservedState, PinnedRevisions, PlacedBinding, PlacementEnvironment, Planner, Recovery,
-    RolloutState, ScheduleResult, Search, Template, WorkInputs, WorkPlan, abandoned_works,
+    Bound, Claimed, Limits, ObservedState, PinnedRevisions, PlacedBinding, PlacementEnvironment, Planner, Proposal,
+    Recovery, Refusal, RolloutState, ScheduleResult, Search, Template, WorkInputs, WorkPlan, abandoned_works,
 };
 
 /// What the reconcile of one template reads and writes. The methods are in the order in which they are called.
@@ -33,9 +33,9 @@ pub trait Environment: PlacementEnvironment {
     /// The template's stored Works.
     fn works(&self) -> Vec<Arc<Work>>;
 
-    /// Runs a decision that may call a script or an interpreter webhook, and so may block.
-    async fn interpret<T>(&self, decision: impl FnOnce() -> T) -> T {
-        decision()
+    /// What the Tenant of the template's namespace allows.
+    fn tenancy(&self) -> Option<Tenancy> {
+        None
     }
 
     /// Runs [`Planner::claim`]. Returns `None` if the template is not at hand in the version that its policy names.
@@ -99,11 +99,6 @@ pub trait Environment: PlacementEnvironment {
         Search::default()
     }
 
-    /// The override policies that may select the template.
-    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
-        Vec::new()
-    }
-
     /// The clusters in which a workload that needs the template still has a Work.
     fn needed_in(
         &self,
@@ -112,6 +107,11 @@ pub trait Environment: PlacementEnvironment {
         _: &[Arc<Work>],
     ) -> BTreeSet<String> {
         BTreeSet::new()
+    }
+
+    /// Checks that the authors could have written the object on the hub, and that they may use its namespace in the cluster.
+    async fn authorize(&mut self, _cluster: &str, _: Proposal) -> Result<(), Refusal> {
+        Ok(())
     }
 
     async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), Self::Error>;
@@ -186,15 +186,32 @@ impl Planner {
                 observed.now = environment.now();
             }
         }
-        let inputs = WorkInputs {
+        let (overrides, needed_in) = (environment.overrides(), environment.needed_in(binding, &parents, &works));
+        let mut limits = Limits {
+            tenancy: binding.map_or_else(|| environment.tenancy(), |it| it.spec.tenancy.clone()),
+            ..Limits::default()
+        };
+        let unlimited = WorkInputs {
             binding,
-            overrides: &environment.overrides(),
-            needed_in: &environment.needed_in(binding, &parents, &works),
+            overrides: &overrides,
+            needed_in: &needed_in,
             goes_everywhere,
             is_blocked,
             pins: &pins,
+            limits: &Limits::default(),
         };
-        let plan = environment.interpret(|| self.next_works(&observed, &inputs, &search, E::new_id)).await;
+        // A cluster whose new manifest is more than its authors may write keeps what it has. That can change the steps of
+        // a move, so the Works are planned again.
+        let plan = loop {
+            let inputs = WorkInputs { limits: &limits, ..unlimited };
+            let plan = environment.interpret(|| self.next_works(&observed, &inputs, &search, E::new_id)).await;
+            let refused = self.authorize(&plan, &observed, &inputs, &parents, environment).await;
+            if refused.is_empty() {
+                break plan;
+            }
+            limits.refused.extend(refused);
+        };
+        let inputs = WorkInputs { limits: &limits, ..unlimited };
         let schedule_result = placed.schedule_result;
         let planned = PlannedWorks { plan, claimed: &claimed, schedule_result, observed: &observed, inputs: &inputs };
         environment.store_works(planned).await.and(staged)
@@ -226,6 +243,7 @@ impl Planner {
                 return Err(environment.report_failure(template, claimed, BindFailure::Uninterpretable(cause)).await);
             }
         };
+        crate::authors::confine(&mut bound.binding, environment.tenancy());
 
         let (works, fleet) = (environment.works(), environment.fleet());
         let is_refused = environment.was_refused();
@@ -236,6 +254,28 @@ impl Planner {
                 Err(environment.report_failure(template, claimed, BindFailure::MissingPriorityClass(cause)).await)
             }
         }
+    }
+
+    /// Returns the clusters that are newly refused their planned manifest.
+    async fn authorize<E: Environment>(
+        &self,
+        plan: &WorkPlan,
+        observed: &ObservedState<'_>,
+        inputs: &WorkInputs<'_>,
+        parents: &[Arc<ResourceBinding>],
+        environment: &mut E,
+    ) -> Vec<(String, Refusal)> {
+        let mut refused = Vec::new();
+        let Some(binding) = inputs.binding else { return refused };
+        for work in plan.writes.iter().filter(|work| !inputs.limits.refused.contains_key(work.cluster())) {
+            for proposal in environment.interpret(|| self.proposals(work, binding, parents, observed)).await {
+                if let Err(refusal) = environment.authorize(work.cluster(), proposal).await {
+                    refused.push((work.cluster().to_owned(), refusal));
+                    break;
+                }
+            }
+        }
+        refused
     }
 
     /// Adopting a forgotten copy, or allowing a restart, comes before any other step.

@@ -1,6 +1,10 @@
 //! The order in which a bound template gets its clusters: priority, evictions, scheduling, quota, and the move record.
 
-use convoy_api::{BindingSpec, ResourceBinding};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoy_api::{BindingSpec, OverridePolicy, ResourceBinding};
+use convoy_features::Gate;
 use jiff::Timestamp;
 
 use crate::bind::withhold_edit;
@@ -14,6 +18,16 @@ const QUOTA_DENIED: &str = r#"admission webhook "resourcebinding.karmada.io" den
 /// for a lock or an estimator. A preview answers at once from its snapshot.
 #[expect(async_fn_in_trait, reason = "each caller names its own type, so the compiler knows whether it is Send")]
 pub trait PlacementEnvironment {
+    /// Runs a decision that may call a script or an interpreter webhook, and so may block.
+    async fn interpret<T>(&self, decision: impl FnOnce() -> T) -> T {
+        decision()
+    }
+
+    /// The override policies that may select the template.
+    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        Vec::new()
+    }
+
     /// Runs [`Planner::schedule`] with the peers and the capacity that this environment knows of.
     async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult>;
 
@@ -83,8 +97,9 @@ impl Planner {
         }
         let unscheduled = environment.has_quota().then(|| binding.clone());
         placed.schedule_result = environment.schedule(binding).await;
+        self.measure_overrides(binding, observed, environment).await;
         if let Some(unscheduled) = unscheduled {
-            enforce_quota(binding, unscheduled, stored, observed, environment, &mut placed).await;
+            self.enforce_quota(binding, unscheduled, stored, observed, environment, &mut placed).await;
         }
         binding.spec.resource.uid = uid;
 
@@ -114,27 +129,45 @@ impl Planner {
         }
         placed.task_deadlines = self.task_deadlines(binding, observed);
     }
-}
 
-/// If the scheduled binding exceeds a quota, goes back to its `unscheduled` form, which may still shrink.
-async fn enforce_quota(
-    binding: &mut ResourceBinding,
-    unscheduled: ResourceBinding,
-    stored: Option<&ResourceBinding>,
-    observed: &ObservedState<'_>,
-    environment: &mut impl PlacementEnvironment,
-    placed: &mut PlacedBinding,
-) {
-    let old = stored.map(|stored| &stored.spec);
-    let Some(cause) = environment.exceeded_quota(old, &binding.spec).await else { return };
-    *binding = unscheduled;
-    only_shrink(binding, observed.fleet);
-    if let Some(stored) = stored
-        && environment.exceeded_quota(old, &binding.spec).await.is_some()
-    {
-        withhold_edit(binding, stored);
-        placed.withholds_edits = true;
+    async fn measure_overrides(
+        &self,
+        binding: &mut ResourceBinding,
+        observed: &ObservedState<'_>,
+        environment: &impl PlacementEnvironment,
+    ) {
+        let overrides =
+            if self.gates.is_on(Gate::FederatedQuotaEnforcement) { environment.overrides() } else { Vec::new() };
+        binding.spec.overridden_requests = if overrides.is_empty() {
+            BTreeMap::new()
+        } else {
+            environment.interpret(|| self.requests_after(&overrides, binding, observed)).await
+        };
     }
-    let message = format!("{QUOTA_DENIED}: {cause}");
-    placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, message });
+
+    /// If the scheduled binding exceeds a quota, goes back to its `unscheduled` form, which may still shrink.
+    async fn enforce_quota(
+        &self,
+        binding: &mut ResourceBinding,
+        unscheduled: ResourceBinding,
+        stored: Option<&ResourceBinding>,
+        observed: &ObservedState<'_>,
+        environment: &mut impl PlacementEnvironment,
+        placed: &mut PlacedBinding,
+    ) {
+        let old = stored.map(|stored| &stored.spec);
+        let Some(cause) = environment.exceeded_quota(old, &binding.spec).await else { return };
+        *binding = unscheduled;
+        only_shrink(binding, observed.fleet);
+        self.measure_overrides(binding, observed, environment).await;
+        if let Some(stored) = stored
+            && environment.exceeded_quota(old, &binding.spec).await.is_some()
+        {
+            withhold_edit(binding, stored);
+            binding.spec.overridden_requests = environment.interpret(|| self.requests_as_sent(binding, observed)).await;
+            placed.withholds_edits = true;
+        }
+        let message = format!("{QUOTA_DENIED}: {cause}");
+        placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, message });
+    }
 }

@@ -94,6 +94,10 @@ impl Planner {
         let from = Ingredients { template, binding: Some(binding), overrides, earlier: None, digest: None };
         for (name, copy) in &search.found {
             let Some(cluster) = observed.fleet.get(name) else { continue };
+            if let Some(refusal) = work_inputs.limits.refused.get(name) {
+                plan.failures.insert(name.clone(), refusal.message.clone());
+                continue;
+            }
             let replicas = self.interpreter.replicas(copy).ok().flatten().map(|replicas| replicas.count);
             let (replicas, dry_run) = (
                 replicas.filter(|_| binding.spec.is_counted()),

@@ -127,11 +127,17 @@ fn relevant(overrides: &[Arc<OverridePolicy>], subject: &Subject<'_>) -> Vec<Arc
     };
     let mut found: Vec<_> = overrides.iter().filter(|policy| selects(policy) || may_select(policy)).collect();
     found.sort_by_key(|policy| (policy.metadata.namespace(), policy.metadata.name()));
-    let bare = |it: &Arc<OverridePolicy>| OverridePolicy {
-        metadata: convoy_api::named(it.metadata.namespace(), it.metadata.name()),
-        spec: it.spec.clone(),
+    let bare = |it: &Arc<OverridePolicy>| {
+        let mut metadata = convoy_api::named(it.metadata.namespace(), it.metadata.name());
+        // Without its author, an override in an earlier revision would be sent unchecked.
+        metadata.set_annotation(keys::AUTHOR, it.metadata.annotation(keys::AUTHOR));
+        OverridePolicy { metadata, spec: it.spec.clone() }
     };
     found.into_iter().map(|policy| bare(policy).into()).collect()
+}
+
+fn rules_of(policy: &Arc<OverridePolicy>) -> (&str, &convoy_api::OverrideSpec) {
+    (policy.metadata.name(), &policy.spec)
 }
 
 fn changes_labels(policy: &OverridePolicy) -> bool {
@@ -141,13 +147,23 @@ fn changes_labels(policy: &OverridePolicy) -> bool {
     })
 }
 
+/// The value of the annotation that says which revision a Work has. The digest of a Secret would let anyone who sees the
+/// Work's annotations test guesses at the Secret's data, so it is salted with the template's uid, which they do not show.
+pub(crate) fn revision_mark(work: &Work, digest: &str) -> String {
+    let secret = work.spec.workload.manifests.first().filter(|manifest| manifest.reference().kind == "Secret");
+    match secret.and_then(convoy_work::render::origin_of) {
+        Some(origin) => fingerprint(&json!([digest, origin.uid])),
+        None => digest.to_owned(),
+    }
+}
+
 impl Part {
     pub fn id(&self) -> TemplateId {
         TemplateId::from(&self.object)
     }
 
     pub(crate) fn is_in(&self, work: &Work) -> bool {
-        work.metadata.annotation(keys::REVISION) == Some(&self.digest)
+        work.metadata.annotation(keys::REVISION) == Some(&revision_mark(work, &self.digest))
     }
 
     fn images(&self) -> Vec<String> {
@@ -179,7 +195,7 @@ impl Snapshot {
         let mut images = own.images();
         images.retain(|image| before.is_none_or(|before| !before.images().contains(image)));
         let mut changes: Vec<_> = images.iter().map(|image| format!("image {image}")).collect();
-        if before.is_some_and(|before| before.overrides != own.overrides) {
+        if before.is_some_and(|before| !before.overrides.iter().map(rules_of).eq(own.overrides.iter().map(rules_of))) {
             changes.push("overrides".to_owned());
         } else if changes.is_empty() && before.is_none_or(|before| before.digest != own.digest) {
             changes.push("template".to_owned());

@@ -110,7 +110,8 @@ impl Planner {
         let overrides = from.earlier.map_or(from.overrides, |part| &part.overrides);
         let source = Source { template: with_state.as_ref().unwrap_or(template), overrides, ..self.source(from) };
         let mut work = source.work(cluster, replicas, old, new_id)?;
-        work.metadata.set_annotation(keys::REVISION, from.digest);
+        let mark = from.digest.map(|digest| crate::revision::revision_mark(&work, digest));
+        work.metadata.set_annotation(keys::REVISION, mark.as_deref());
         Ok(work)
     }
 }

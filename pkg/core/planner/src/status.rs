@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoy_api::{
-    APPLIED, AggregatedStatusItem, BindingStatus, Condition, Conditions, DISPATCHING, FULLY_APPLIED, Health, HeldCopy,
-    INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
+    APPLIED, AUTHORIZED, AggregatedStatusItem, BindingStatus, Condition, Conditions, DISPATCHING, FULLY_APPLIED,
+    Health, HeldCopy, INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
 };
 use convoy_scheduler::Scheduled;
 use jiff::Timestamp;
@@ -21,6 +21,8 @@ pub struct ReconcileOutcome {
     pub failures: BTreeMap<String, String>,
     /// Why the template could not be interpreted, so that the binding or a Work is as it was.
     pub fault: Option<String>,
+    /// The first thing that a policy asks for and its author may not do.
+    pub refusal: Option<crate::Refusal>,
     pub held: Vec<HeldCopy>,
     /// One of the `held` copies has been held for too long.
     pub has_stalled: bool,
@@ -87,6 +89,12 @@ pub fn binding_status(
     }
 
     status.conditions.unset(READABLE);
+    match &outcome.refusal {
+        Some(refusal) => {
+            status.conditions.set(Condition::new(AUTHORIZED, false, refusal.reason, &refusal.message, now))
+        }
+        None => status.conditions.unset(AUTHORIZED),
+    }
     status.held_copies.clone_from(&outcome.held);
     match outcome.stall() {
         Some(message) => status.conditions.set(Condition::new(MOVE_STALLED, true, "HeldTooLong", message, now)),

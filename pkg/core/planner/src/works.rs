@@ -14,6 +14,7 @@ use crate::draft::{Draft, Mode};
 use crate::{ObservedState, PinnedRevisions, Planner, with_removal_cause};
 
 /// What the Works of one template depend on, besides its [`ObservedState`].
+#[derive(Clone, Copy)]
 pub struct WorkInputs<'a> {
     pub binding: Option<&'a ResourceBinding>,
     pub overrides: &'a [Arc<OverridePolicy>],
@@ -24,6 +25,7 @@ pub struct WorkInputs<'a> {
     /// The policy waits for something, or a quota is exceeded, so no edit may reach a member.
     pub is_blocked: bool,
     pub pins: &'a PinnedRevisions,
+    pub limits: &'a crate::Limits,
 }
 
 #[derive(Debug, Default)]

@@ -31,11 +31,9 @@ pub fn user_hash(meta: &ObjectMeta, content_hash: &str) -> String {
 /// The value that a binding records in order to detect the next edit of its template.
 ///
 /// This is normally the template's hash. But more people can read bindings than Secrets, and a hash would let them test
-/// guesses at a Secret's data. A Secret has no status, so its resource version is used instead. The exception is a Lazy
-/// policy: moving the claim changes the resource version, and that must not count as an edit.
-pub fn edit_mark(template: &ObjectMeta, kind: &str, user_hash: &str, holder: Option<&PropagationPolicy>) -> String {
-    let is_lazy = holder.is_some_and(|policy| policy.spec.activation_preference.is_some());
-    if kind == "Secret" && !is_lazy { version_mark(template) } else { user_hash.to_owned() }
+/// guesses at a Secret's data. A Secret has no status, so its resource version is used instead.
+pub fn edit_mark(template: &ObjectMeta, kind: &str, user_hash: &str) -> String {
+    if kind == "Secret" { version_mark(template) } else { user_hash.to_owned() }
 }
 
 /// Whether the template has been edited since the binding was last updated from it.
@@ -59,7 +57,10 @@ pub fn activation(
         return Activation::Active;
     }
     if let Some(binding) = binding.filter(|binding| Claim::on(&binding.metadata).is_some()) {
-        let edited = binding.metadata.annotation(keys::TEMPLATE_HASH).is_some_and(edited_since);
+        // Moving the claim changes a Secret's resource version, which is no edit. The claim's write therefore puts the
+        // hash on the Secret itself, where only the Secret's readers see it.
+        let edited = binding.metadata.annotation(keys::TEMPLATE_HASH).is_some_and(edited_since)
+            && template.annotation(keys::DORMANT_HASH) != Some(user_hash);
         return if edited { Activation::Active } else { Activation::Unchanged };
     }
     // Compare resource versions, because timestamps have whole seconds and so cannot order two objects that were

@@ -7,6 +7,7 @@ mod dependencies;
 pub mod overrides;
 mod scope;
 mod status;
+pub mod tenancy;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,7 @@ use regex::RegexSet;
 
 const ALWAYS_SKIPPED: &str = "cluster.karmada.io;policy.karmada.io;work.karmada.io;config.karmada.io;\
     networking.karmada.io;autoscaling.karmada.io;remedy.karmada.io;apps.karmada.io;events.k8s.io;v1/Event;\
-    coordination.k8s.io/v1;rollout.convoy.dev";
+    coordination.k8s.io/v1;rollout.convoy.dev;tenancy.convoy.dev";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScopeError {

@@ -104,8 +104,8 @@ fn a_lazy_policy_waits_for_an_edit_by_the_user() {
 fn a_secrets_binding_says_nothing_of_its_contents_and_still_tells_an_edit() {
     let lazy = policy("shop", "lazy", &json!({}), json!({"activationPreference": "Lazy"}));
     let at = |version: &str| ObjectMeta { resource_version: Some(version.into()), ..ObjectMeta::default() };
-    let mark = edit_mark(&at("7"), "Secret", "one", None);
-    assert_eq!(mark, edit_mark(&at("7"), "Secret", "another", None));
+    let mark = edit_mark(&at("7"), "Secret", "one");
+    assert_eq!(mark, edit_mark(&at("7"), "Secret", "another"));
 
     let mut binding = ResourceBinding::default();
     Claim::mark(Some(&Claim::by(&lazy)), &mut binding.metadata);

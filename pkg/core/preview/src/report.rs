@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use crate::ClusterReason;
 
+const HIDDEN: &str = "(hidden)";
+
 #[derive(Default, Serialize)]
 pub struct Preview {
     /// Sorted by namespace, kind and name.
@@ -20,6 +22,29 @@ pub struct Preview {
     /// The objects that the workloads depend on, before or after the change, whether or not the snapshot has them.
     #[serde(skip)]
     pub dependencies: Vec<DependentObjectReference>,
+}
+
+impl Preview {
+    /// Replaces each value of a Secret, and drops the annotations that hold a copy of them.
+    pub fn hide_secrets(&mut self) {
+        let secrets = self.workloads.iter_mut().filter(|it| it.api_version == "v1" && it.kind == "Secret");
+        for manifest in secrets.flat_map(|secret| &mut secret.clusters).map(|placed| &mut placed.manifest) {
+            for field in ["data", "stringData"] {
+                match manifest.get_mut(field) {
+                    Some(Value::Object(values)) => {
+                        for value in values.values_mut() {
+                            *value = HIDDEN.into();
+                        }
+                    }
+                    Some(malformed) => *malformed = HIDDEN.into(),
+                    None => {}
+                }
+            }
+            if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") {
+                annotations.retain(|key, _| !convoy_work::render::COPIES_OF_THE_MANIFEST.contains(&key.as_str()));
+            }
+        }
+    }
 }
 
 #[derive(Default, Serialize)]

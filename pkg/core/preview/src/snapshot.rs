@@ -21,6 +21,7 @@ pub enum Role {
     Binding,
     Work,
     Rollout,
+    Tenant,
     Template,
 }
 
@@ -33,6 +34,7 @@ impl Role {
             ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => Self::Binding,
             ("work.karmada.io", "Work") => Self::Work,
             ("rollout.convoy.dev", "StagedRollout" | "ClusterStagedRollout") => Self::Rollout,
+            ("tenancy.convoy.dev", "Tenant") => Self::Tenant,
             _ => Self::Template,
         }
     }
@@ -62,6 +64,9 @@ pub struct HubSnapshot {
     pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
     rollouts: Vec<Arc<StagedRollout>>,
+    /// `None` if the hub's Tenants could not be read.
+    tenants: Option<BTreeMap<String, convoy_api::Tenant>>,
+    namespace_labels: BTreeMap<String, convoy_api::Labels>,
     pub(crate) served: BTreeSet<GroupVersionKind>,
     pub(crate) priority_classes: BTreeMap<String, i32>,
     /// By namespace, then by name.
@@ -101,6 +106,7 @@ impl HubSnapshot {
                 }
             }
             Role::Rollout => self.rollouts.push(decode(&object, "")?),
+            Role::Tenant => drop(self.tenants.get_or_insert_default().insert(id.name, decode(&object, "")?)),
             Role::Template => self.insert_template(id, object)?,
         }
         Ok(())
@@ -119,13 +125,18 @@ impl HubSnapshot {
         Ok(())
     }
 
-    /// Reads an object that affects how others are placed: a customization, a CRD, a PriorityClass or a quota. It does
+    /// Reads an object that affects how others are placed: a customization, a CRD, a PriorityClass, a quota or a Namespace. It does
     /// not become a template, and objects of other kinds are ignored.
     pub fn learn(&mut self, object: &Value) -> Result<(), Unreadable> {
         let id = TemplateId::of(object);
         if id.group == "scheduling.k8s.io" && id.kind == "PriorityClass" {
             let value: Option<i32> = decode(&object["value"], "value")?;
             self.priority_classes.insert(id.name, value.unwrap_or(0));
+        } else if is_namespace(&id) {
+            let labels: Option<_> = decode(&object["metadata"]["labels"], "metadata.labels.")?;
+            let mut labels: convoy_api::Labels = labels.unwrap_or_default();
+            labels.insert("kubernetes.io/metadata.name".to_owned(), id.name.clone());
+            self.namespace_labels.insert(id.name, labels);
         } else if id.group == "policy.karmada.io" && id.kind == "FederatedResourceQuota" {
             self.quotas.entry(id.namespace).or_default().insert(id.name, decode(object, "")?);
         } else if ["CustomResourceDefinition", "ResourceInterpreterCustomization"].contains(&id.kind.as_str()) {
@@ -150,6 +161,18 @@ impl HubSnapshot {
     /// Records that the hub serves a kind, as it does that of each template.
     pub fn serve(&mut self, kind: GroupVersionKind) {
         self.served.insert(kind);
+    }
+
+    /// What the Tenant of the template's namespace allows. If no Tenant is known, the stored binding says.
+    pub fn tenancy_of(&self, id: &TemplateId) -> Option<convoy_api::Tenancy> {
+        let Some(tenants) = &self.tenants else { return self.bindings.get(id)?.spec.tenancy.clone() };
+        let namespace = convoy_policy::tenancy::governing_namespace(id);
+        let labels = self.namespace_labels.get(namespace).cloned().unwrap_or_default();
+        convoy_policy::tenancy::tenancy_of(tenants.values(), namespace, Some(&labels))
+    }
+
+    pub fn selects_namespaces_by_label(&self) -> bool {
+        self.tenants.iter().flatten().any(|(_, tenant)| tenant.spec.namespace_selector.is_some())
     }
 
     pub fn policies(&self) -> impl Iterator<Item = &Arc<PropagationPolicy>> {

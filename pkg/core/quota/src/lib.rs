@@ -9,10 +9,14 @@ pub use self::assignments::{status, works};
 /// The reason of a refusal, in a Status and in the condition `Scheduled`.
 pub const EXCEEDED: &str = "QuotaExceeded";
 
-/// The total requests of the replicas in `spec.clusters`. Old copies that are held during a move are not charged.
+/// The total requests of the replicas in `spec.clusters`, after overrides. Old copies that are held during a move are not charged.
 pub fn usage(spec: &BindingSpec) -> ResourceList {
     let mut total = ResourceList::new();
     for target in &spec.clusters {
+        if let Some(requests) = spec.overridden_requests.get(&target.name) {
+            add(&mut total, requests, 1);
+            continue;
+        }
         let mut charge = |each: &Option<ReplicaRequirements>, replicas: i32| {
             if let Some(each) = each {
                 add(&mut total, &each.resource_request, replicas.into());

@@ -40,6 +40,7 @@ pub enum Standing {
 #[serde(rename_all = "camelCase")]
 pub enum FilterFailure {
     Terminating,
+    OutsideTenant,
     MissingApi,
     Taint(Box<Taint>),
     Affinity,
@@ -108,6 +109,7 @@ impl fmt::Display for FilterFailure {
             }
             Self::NoSpreadLabel(key) => return write!(f, "cluster(s) did not have label {key}"),
             Self::Terminating => "cluster(s) is being deleted",
+            Self::OutsideTenant => "cluster(s) is not among the clusters of the namespace's Tenant",
             Self::MissingApi => "cluster(s) did not have the API resource",
             Self::Affinity => "cluster(s) did not match the placement cluster affinity constraint",
             Self::NoProvider => "cluster(s) did not have provider property",

@@ -132,7 +132,11 @@ impl<'a> Scheduler<'a> {
             let cluster = &member.outline;
             let held = self.held[position];
             let prospect = Prospect { cluster, position, is_current: held.is_some(), matches_affinity: tier.is_some() };
-            let refusal = if cluster.metadata.is_terminating() {
+            // A Tenant's limit is not a plugin, so that it cannot be switched off. It comes first, so that the message
+            // tells a team nothing about the clusters of others.
+            let refusal = if !convoy_selector::is_within(self.request.spec.tenancy.as_ref(), cluster) {
+                Some(FilterFailure::OutsideTenant)
+            } else if cluster.metadata.is_terminating() {
                 Some(FilterFailure::Terminating)
             } else {
                 self.filters.iter().find_map(|filter| filter.refusal(&prospect))

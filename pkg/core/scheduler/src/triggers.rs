@@ -1,7 +1,7 @@
 //! Decides which bindings to check after a change, and which of those must be scheduled again.
 
 use convoy_api::{BindingSpec, Cluster, DEFAULT_SCHEDULER, Metadata, Placement, ResourceBinding, keys};
-use convoy_selector::matches_cluster;
+use convoy_selector::{is_within, matches_cluster};
 use jiff::Timestamp;
 
 use crate::Fleet;
@@ -53,12 +53,16 @@ pub fn may_matter(spec: &BindingSpec, cluster: &Cluster) -> bool {
 /// every cluster.
 pub fn affinity_key(spec: &BindingSpec) -> String {
     let placement = placement_of(spec);
-    serde_json::to_string(&(&placement.cluster_affinity, &placement.cluster_affinities)).unwrap_or_default()
+    serde_json::to_string(&(&placement.cluster_affinity, &placement.cluster_affinities, &spec.tenancy))
+        .unwrap_or_default()
 }
 
 pub fn is_in_affinity(spec: &BindingSpec, cluster: &Cluster) -> bool {
     let placement = placement_of(spec);
     let matches = |affinity| matches_cluster(affinity, cluster);
+    if !is_within(spec.tenancy.as_ref(), cluster) {
+        return false;
+    }
     match placement.cluster_affinities.as_slice() {
         [] => placement.cluster_affinity.as_ref().is_none_or(matches),
         terms => terms.iter().any(|term| {
@@ -77,9 +81,10 @@ pub fn applied_placement(spec: &BindingSpec) -> String {
 pub fn trigger(spec: &BindingSpec, last: &LastDecision<'_>, fleet: &Fleet) -> Option<Trigger> {
     let placement = placement_of(spec);
     let is_gone_or_being_deleted = |name| fleet.get(name).is_none_or(|cluster| cluster.metadata.is_terminating());
+    let is_outside_tenant = |name| fleet.get(name).is_some_and(|cluster| !is_within(spec.tenancy.as_ref(), cluster));
     if spec.reschedule_triggered_at.zip(last.time).is_some_and(|(asked, decided)| asked > decided) {
         Some(Trigger::Explicit)
-    } else if placement_changed(placement, last) {
+    } else if placement_changed(placement, last) || spec.clusters.iter().any(|target| is_outside_tenant(&target.name)) {
         Some(Trigger::PlacementChanged)
     } else if spec.clusters.iter().any(|target| is_gone_or_being_deleted(&target.name)) {
         Some(Trigger::TerminatingTarget)

@@ -10,12 +10,13 @@ use convoy_api::{
 use convoy_features::Gate;
 use convoy_planner::Planner;
 use convoy_preview::HubSnapshot;
-use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Key, Resource};
+use convoy_runtime::{Catalog, Client, ClientOptions, Discovery, Key, Resource, escape};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use crate::Error;
 use crate::get::cluster_client::objects_of;
+use crate::namespace_views::{list_or_view, read_view};
 
 /// Works are asked for one by one if that takes few requests, or if the templates are few. Otherwise all are listed.
 const FEW_REQUESTS: usize = 1000;
@@ -97,13 +98,14 @@ impl Hub {
         let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.gvk()).is_some());
         let clusters = clusters.ok_or(Error::NotAHub)?;
         let (clusters, policies, overrides) = futures::try_join!(
-            self.list(&clusters, "", ""),
+            self.list_visible(&clusters, namespaces),
             self.list_both_scopes::<PropagationPolicy, ClusterPropagationPolicy>(namespaces),
             self.list_both_scopes::<OverridePolicy, ClusterOverridePolicy>(namespaces),
         )?;
         insert(&mut snapshot, clusters.into_iter().chain(policies).chain(overrides))?;
         self.note_served_kinds(&mut snapshot);
-        self.load_customizations(&mut snapshot).await?;
+        self.load_customizations(namespaces, &mut snapshot).await?;
+        self.load_tenants(namespaces, &mut snapshot).await?;
         Ok(snapshot)
     }
 
@@ -115,18 +117,44 @@ impl Hub {
         let resource = Resource::of::<Namespaced>();
         let cluster_scoped = Resource::of::<ClusterScoped>();
         let distinct = namespaces.iter().filter(|namespace| namespace.is_empty() || !namespaces.contains(""));
-        let mut lists: Vec<_> = distinct.map(|namespace| self.list(&resource, namespace, "")).collect();
-        lists.push(self.list(&cluster_scoped, "", ""));
-        in_parallel(lists).try_concat().await
+        let lists: Vec<_> = distinct.map(|namespace| self.list(&resource, namespace, "")).collect();
+        let mut objects = in_parallel(lists).try_concat().await?;
+        objects.extend(self.list_visible(&cluster_scoped, namespaces).await?);
+        Ok(objects)
     }
 
-    async fn load_customizations(&self, snapshot: &mut HubSnapshot) -> Result<(), Error> {
+    async fn list_visible(&self, resource: &Resource, namespaces: &BTreeSet<&str>) -> Result<Vec<Value>, Error> {
+        list_or_view(&self.client, resource, namespaces).await.map_err(failed(format!("list {}", resource.plural)))
+    }
+
+    /// A user who may not read Tenants still gets an answer, from the limits that the bindings have recorded.
+    async fn load_tenants(&self, namespaces: &BTreeSet<&str>, snapshot: &mut HubSnapshot) -> Result<(), Error> {
+        match self.list_visible(&Resource::of::<convoy_api::Tenant>(), namespaces).await {
+            Err(Error::Request { cause, .. }) if matches!(cause.code(), Some(403 | 404)) => return Ok(()),
+            tenants => insert(snapshot, tenants?)?,
+        }
+        self.load_namespace_labels(snapshot).await
+    }
+
+    pub(crate) async fn load_namespace_labels(&self, snapshot: &mut HubSnapshot) -> Result<(), Error> {
+        if let Some(resource) =
+            self.catalog.any_version("", "Namespace").filter(|_| snapshot.selects_namespaces_by_label())
+        {
+            let mut namespaces = self.list(resource, "", "").await?;
+            // The labels in a user's files stand.
+            namespaces.retain(|namespace| !snapshot.has_template(&TemplateId::of(namespace)));
+            learn(snapshot, namespaces)?;
+        }
+        Ok(())
+    }
+
+    async fn load_customizations(&self, namespaces: &BTreeSet<&str>, snapshot: &mut HubSnapshot) -> Result<(), Error> {
         let kinds = [
             GroupVersionKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
             GroupVersionKind::new("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization"),
         ];
         for resource in kinds.iter().filter_map(|kind| self.catalog.resource(kind)) {
-            learn(snapshot, self.list(resource, "", "").await?)?;
+            learn(snapshot, self.list_visible(resource, namespaces).await?)?;
         }
         Ok(())
     }
@@ -143,7 +171,7 @@ impl Hub {
         if planner.gates.is_on(Gate::PriorityBasedScheduling)
             && let Some(classes) = served("scheduling.k8s.io/v1", "PriorityClass")
         {
-            learn(snapshot, self.list(classes, "", "").await?)?;
+            learn(snapshot, self.list_visible(classes, namespaces).await?)?;
         }
         if planner.gates.is_on(Gate::FederatedQuotaEnforcement)
             && let Some(quotas) = served("policy.karmada.io/v1alpha1", "FederatedResourceQuota")
@@ -175,9 +203,32 @@ impl Hub {
             snapshot.places_of(id).into_iter().map(move |cluster| Key::new(&names::execution_namespace(cluster), &name))
         };
         let is_few = templates.len() <= FEW_TEMPLATES || templates.iter().flat_map(keys_of).nth(FEW_REQUESTS).is_none();
-        let keys: Vec<_> = if is_few { templates.iter().flat_map(keys_of).collect() } else { vec![Key::default()] };
-        let lists: Vec<_> = keys.iter().map(|key| self.list(&works, &key.namespace, &key.name)).collect();
+        if !is_few {
+            match self.list(&works, "", "").await {
+                Err(Error::Request { cause, .. }) if cause.code() == Some(403) => {}
+                all => return insert(snapshot, all?),
+            }
+        }
+        let keys: Vec<_> = templates.iter().flat_map(|id| keys_of(id).map(move |key| (id, key))).collect();
+        let lists: Vec<_> = keys.iter().map(|(id, key)| self.read_work(&id.namespace, key)).collect();
         insert(snapshot, in_parallel(lists).try_concat().await?)
+    }
+
+    /// `namespace` is that of the Work's template.
+    async fn read_work(&self, namespace: &str, key: &Key) -> Result<Vec<Value>, Error> {
+        let works = Resource::of::<Work>();
+        match self.list(&works, &key.namespace, &key.name).await {
+            Err(Error::Request { action, cause }) if cause.code() == Some(403) && !namespace.is_empty() => {
+                let cluster = names::cluster_of(&key.namespace).unwrap_or_default();
+                let query = format!("?cluster={}&name={}", escape(cluster), escape(&key.name));
+                let view = read_view(&self.client, namespace, &works, &query).await;
+                view.map_err(|error| Error::Request {
+                    action,
+                    cause: if error.code() == Some(403) { cause } else { error },
+                })
+            }
+            listed => listed,
+        }
     }
 
     pub(crate) async fn get(&self, resource: &Resource, id: &TemplateId) -> Result<Option<Value>, Error> {

@@ -16,6 +16,7 @@ mod dry_run;
 pub mod get;
 mod hub;
 mod leftovers;
+mod namespace_views;
 mod plan;
 pub mod printers;
 pub mod promote;
@@ -27,6 +28,7 @@ mod why;
 pub use drift::Drift;
 pub use hub::Hub;
 pub use leftovers::{Doomed, MemberLeftovers};
+pub use namespace_views::read_view;
 pub use rollouts::Progress;
 
 #[derive(Debug, thiserror::Error)]

@@ -31,6 +31,9 @@ impl Hub {
         in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;
         let reached_before = affected_selectors(&snapshot, &given);
         let notes = input.lay_over(&mut snapshot)?;
+        if given.iter().any(|id| Role::of(id) == Role::Tenant) {
+            self.load_namespace_labels(&mut snapshot).await?;
+        }
         snapshot.configure_interpreter(planner);
         self.note_served_kinds(&mut snapshot);
 
@@ -86,7 +89,10 @@ fn affected_selectors(snapshot: &HubSnapshot, given: &BTreeSet<TemplateId>) -> V
     let is_everything = whole_namespaces.contains("");
     for (id, binding) in snapshot.bindings() {
         let is_overridden = is_everything || whole_namespaces.contains(id.namespace.as_str());
-        if is_overridden || is_given("work", "ResourceBinding", &binding.metadata) {
+        if is_overridden
+            || binding.spec.tenancy != snapshot.tenancy_of(id)
+            || is_given("work", "ResourceBinding", &binding.metadata)
+        {
             selectors.push(naming(&binding.spec.resource));
         }
     }

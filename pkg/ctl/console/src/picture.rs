@@ -6,6 +6,7 @@ use std::time::Duration;
 use convoy_api::{Cluster, ClusterResourceBinding, ClusterStagedRollout, ResourceBinding, StagedRollout};
 use convoy_runtime::{Cached, Client, ClientOptions, Error, Key, Resource, Store};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 /// A watch retries without reporting errors, and one that hangs looks like one with no changes. To notice that the data
@@ -27,6 +28,8 @@ pub(crate) struct Feed<T> {
     pub store: Arc<Store<T>>,
     collections: Vec<String>,
     problem: watch::Sender<Option<String>>,
+    /// What the namespace's view last showed, for a user who may not watch the resource itself.
+    viewed: watch::Sender<Option<Vec<Arc<T>>>>,
 }
 
 #[derive(Serialize)]
@@ -36,7 +39,7 @@ pub(crate) struct Freshness {
     problem: Option<String>,
 }
 
-impl<T: Cached> Feed<T> {
+impl<T: Cached + DeserializeOwned + PartialEq> Feed<T> {
     /// Watches a resource and its cluster-scoped variant. The variant is left out if the console shows only one
     /// namespace.
     fn new(
@@ -54,11 +57,19 @@ impl<T: Cached> Feed<T> {
         };
         let version = version.clone();
         store.on_change(move |_| version.send_modify(|version| *version += 1));
-        Self { store, collections, problem: watch::Sender::default() }
+        Self { store, collections, problem: watch::Sender::default(), viewed: watch::Sender::new(None) }
     }
 
     pub fn freshness(&self) -> Freshness {
-        Freshness { is_loaded: self.store.is_loaded(), problem: self.problem.borrow().clone() }
+        Freshness { is_loaded: self.is_loaded(), problem: self.problem.borrow().clone() }
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.store.is_loaded() || self.viewed.borrow().is_some()
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.viewed.borrow().clone().unwrap_or_else(|| self.store.all())
     }
 
     async fn follow(&self, picture: &Picture) {
@@ -70,7 +81,15 @@ impl<T: Cached> Feed<T> {
         };
         let probing = async {
             loop {
-                let problem = self.probe(&picture.prober).await.err().map(|error| explain(&error));
+                let mut problem = self.probe(&picture.prober).await.err();
+                let is_refused = problem.as_ref().is_some_and(|error| error.code() == Some(403));
+                let viewed = if is_refused { self.view(picture).await } else { None };
+                problem = problem.filter(|_| viewed.is_none());
+                // What was last seen stays on the page while the hub does not answer.
+                if problem.is_none() && self.viewed.send_replace(viewed.clone()) != viewed {
+                    changed();
+                }
+                let problem = problem.map(|error| explain(&error));
                 if self.problem.send_replace(problem.clone()) != problem {
                     changed();
                 }
@@ -78,6 +97,13 @@ impl<T: Cached> Feed<T> {
             }
         };
         tokio::join!(loading, probing);
+    }
+
+    /// A view cannot be watched, so it is read at each probe.
+    async fn view(&self, picture: &Picture) -> Option<Vec<Arc<T>>> {
+        let resource = Some(self.store.resource("")).filter(|it| !it.namespaced && !picture.namespace.is_empty())?;
+        let objects = convoy_ctl::read_view(&picture.prober, &picture.namespace, resource, "").await.ok()?;
+        serde_json::from_value(objects.into()).ok()
     }
 
     async fn probe(&self, client: &Client) -> Result<(), Error> {

@@ -88,7 +88,7 @@ pub(crate) fn rollout(rollout: &StagedRollout) -> Value {
 pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
     // Read the version before the data. If a change arrives in between, the browser sees an old version and asks again.
     let version = *picture.version.borrow();
-    let mut clusters = picture.clusters.store.all();
+    let mut clusters = picture.clusters.all();
     let mut bindings = picture.bindings.store.all();
     let mut rollouts = picture.rollouts.store.all();
     clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
@@ -96,7 +96,7 @@ pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
     let count =
         |is_known: bool, all: usize, troubled: usize| is_known.then(|| json!({"all": all, "troubled": troubled}));
     let counts = json!({
-        "fleet": count(picture.clusters.store.is_loaded(), clusters.len(), clusters.iter().filter(|it| !it.is_ready()).count()),
+        "fleet": count(picture.clusters.is_loaded(), clusters.len(), clusters.iter().filter(|it| !it.is_ready()).count()),
         "workloads": count(picture.bindings.store.is_loaded(), bindings.len(), bindings.iter().filter(|it| workloads::is_troubled(it)).count()),
         "moves": count(picture.bindings.store.is_loaded(), bindings.iter().filter(|it| is_moving(it)).count(), bindings.iter().filter(|it| has_stalled(it)).count()),
         "rollouts": count(picture.rollouts.store.is_loaded(), rollouts.len(), rollouts.iter().filter(|it| needs_a_person(it)).count()),

@@ -47,14 +47,33 @@ pub async fn enroll<'a>(
         let config = credentials::config(directory, &member.name).await?;
         let failed = |cause| Error::Join { member: member.name.clone(), cause };
         if !pulled.contains(&member) {
-            return Join::new(&member.name).run(hub, config).await.map_err(failed);
+            return Join::new(&member.name).run(hub, config).await.map(drop).map_err(failed);
         }
         let login = register(&member.name, hub, config).await.map_err(failed)?;
         write_private(&directory.pki(&member.name, AGENT_KUBECONFIG), &login)
     }))
     .await?;
+    replace_expired_tokens(directory, state).await?;
     let enrolled = state.members.iter().map(|member| member.name.clone()).collect();
     directory.save_state(&State { enrolled, ..state.clone() }).map(|()| pulled)
+}
+
+/// A federation may have been stopped for longer than its tokens last.
+async fn replace_expired_tokens(directory: &Directory, state: &State) -> Result<(), Error> {
+    let hub = credentials::config(directory, HUB).await?;
+    let expiring = convoy_join::expiring_members(hub.clone())
+        .await
+        .map_err(|cause| Error::Join { member: "the members".into(), cause })?;
+    for (name, expires) in expiring {
+        if expires <= jiff::Timestamp::now() + PATIENCE && state.members.iter().any(|member| member.name == name) {
+            let member = credentials::config(directory, &name).await?;
+            let rotate = convoy_join::Rotate { name: name.clone(), ..Default::default() };
+            Box::pin(rotate.run(hub.clone(), Some(member)))
+                .await
+                .map_err(|cause| Error::Join { member: name, cause })?;
+        }
+    }
+    Ok(())
 }
 
 async fn register(name: &str, hub: Config, member: Config) -> Result<String, convoy_join::Error> {

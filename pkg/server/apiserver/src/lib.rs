@@ -7,6 +7,7 @@
 mod aggregated;
 mod caller;
 mod conversion;
+mod namespace_views;
 mod proxy;
 mod quota;
 mod tls;
@@ -23,7 +24,7 @@ use tokio::net::TcpListener;
 pub use self::caller::FrontProxy;
 pub use self::conversion::CONVERT_PATH;
 pub use self::tls::{Trust, TrustError, accept};
-pub use self::webhook::{Admission, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
+pub use self::webhook::{Admission, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
 /// The clients and settings that the request handlers use.
 pub struct Backends {
@@ -42,6 +43,7 @@ pub async fn serve(
     let routes = webhook::routes(admission, hub.clone())
         .merge(conversion::routes())
         .merge(aggregated::routes(&hub))
+        .merge(namespace_views::routes(hub.clone()))
         .merge(search.routes())
         .merge(convoy_metrics_adapter::routes(member_clients.clone()))
         .merge(proxy::routes(member_clients, search))

@@ -7,6 +7,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use base64::Engine;
 use convoy_admission::{AdmissionError, Context};
+use convoy_api::Author;
 use convoy_api::ResourceInterpreterCustomization;
 use convoy_features::Gates;
 use convoy_runtime::{Client, Resource, metrics};
@@ -19,6 +20,8 @@ use serde_json::{Value, json};
 use crate::aggregated::is_aggregated;
 
 pub const MUTATE_PATH: &str = "/admission/mutate";
+/// The API server calls this path in place of [`MUTATE_PATH`] when a fleet administrator writes a namespaced policy.
+pub const MUTATE_AS_ADMINISTRATOR_PATH: &str = "/admission/mutate-as-administrator";
 pub const VALIDATE_PATH: &str = "/admission/validate";
 pub const PROTECT_PATH: &str = "/admission/protect";
 
@@ -40,6 +43,8 @@ struct Request {
     #[serde(default)]
     object: Value,
     old_object: Option<Value>,
+    #[serde(default)]
+    user_info: Author,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +62,10 @@ pub struct Admission {
 
 pub(crate) fn routes(settings: Admission, hub: Client) -> Router {
     let validate = move |settings, review| validate(hub.clone(), settings, review);
-    let routes = Router::new().route(MUTATE_PATH, post(mutate)).route(VALIDATE_PATH, post(validate));
+    let routes = Router::new()
+        .route(MUTATE_PATH, post(|settings, review| mutate(settings, review, false)))
+        .route(MUTATE_AS_ADMINISTRATOR_PATH, post(|settings, review| mutate(settings, review, true)))
+        .route(VALIDATE_PATH, post(validate));
     routes.route(PROTECT_PATH, post(protect)).with_state(Arc::new(settings))
 }
 
@@ -66,9 +74,14 @@ fn context(settings: &Admission) -> Context {
         .allowing_no_execute(settings.allows_no_execute)
 }
 
-async fn mutate(State(settings): State<Arc<Admission>>, Json(Review { request }): Json<Review>) -> Json<Value> {
+async fn mutate(
+    State(settings): State<Arc<Admission>>,
+    Json(Review { request }): Json<Review>,
+    is_fleet_administrator: bool,
+) -> Json<Value> {
+    let context = context(&settings).requested_by(Author { is_fleet_administrator, ..request.user_info.clone() });
     let mut defaulted = request.object.clone();
-    convoy_admission::default(&mut defaulted, request.old_object.as_ref(), &context(&settings));
+    convoy_admission::default(&mut defaulted, request.old_object.as_ref(), &context);
     let patch = json_patch::diff(&request.object, &defaulted);
     let encoded = base64::engine::general_purpose::STANDARD.encode(json!(patch).to_string());
     answer(MUTATE_PATH, &request, Ok(json!({"patchType": "JSONPatch", "patch": encoded})))

@@ -54,6 +54,10 @@ impl Question {
     /// Sends this request to one member. A member that lacks the API or the metric gives a "not found" error. Custom
     /// metrics are returned in the form of `v1beta2`, whichever version the member serves.
     pub async fn send_to(&self, member_clients: &MemberClients, cluster: &str) -> Result<Value, Error> {
+        // An autoscaler's spec supplies some segments, and the member is asked with Convoy's own permissions.
+        if let Some(segment) = self.segments.iter().find(|segment| !question::is_plain(segment)) {
+            return Err(Error::Blocked(format!("{segment:?} is not a valid name of a metric or an object")));
+        }
         let ask = async |client: Client| match self.api {
             Api::Custom => match client.get_path(&self.path("v1beta2")).await {
                 Err(error) if error.is_not_found() => {

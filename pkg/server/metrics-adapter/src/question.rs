@@ -32,6 +32,11 @@ pub struct Question {
     pub selectors: Vec<(String, String)>,
 }
 
+/// Whether a server reads the text as one segment of a path. It decodes the path before it resolves `..`.
+pub(crate) fn is_plain(segment: &str) -> bool {
+    !["", ".", ".."].contains(&segment) && !segment.contains(['/', '%'])
+}
+
 impl Question {
     /// Parses a request's URI. Also returns the API version that was requested.
     pub fn parse(uri: &Uri) -> Result<(Self, String), Failure> {
@@ -41,9 +46,8 @@ impl Question {
         let segments: Vec<_> = segments.collect();
         // The hub has authorised the path exactly as written. Reject segments that a member could resolve to a
         // different path.
-        let is_plain = |segment: &String| !["", ".", ".."].contains(&segment.as_str()) && !segment.contains('/');
         let api = [Api::Resource, Api::Custom, Api::External].into_iter().find(|api| api.group() == group);
-        let api = if segments.iter().all(is_plain) { api } else { None };
+        let api = if segments.iter().all(|segment| is_plain(segment)) { api } else { None };
         let api = api
             .ok_or_else(|| Failure(StatusCode::NOT_FOUND, "the server could not find the requested resource".into()))?;
 

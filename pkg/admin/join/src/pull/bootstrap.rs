@@ -64,10 +64,13 @@ impl Bootstrap {
     }
 
     pub(super) async fn certify(&self, (hub, authorities): (Config, String), id: String) -> Result<String, Error> {
-        let (request_pem, key_pem) = SigningRequest::generate(&names::agent_user(&self.name), keys::AGENT_GROUP)?;
-        let server = endpoint(&hub);
+        // Karmada approves only a request that has the agents' group alone.
+        let server = Server::new("hub", hub.clone())?;
+        let identity = server.is_convoys().await?.then(|| names::agent_identity_prefix(&self.name) + &random_text(16));
+        let (request_pem, key_pem) =
+            SigningRequest::generate(&names::agent_user(&self.name), keys::AGENT_GROUP, identity.as_deref())?;
         let name = format!("{}-{}", self.name, random_text(5));
-        let request = Server::new("hub", hub)?.object::<CertificateSigningRequest>("", &name);
+        let request = server.object::<CertificateSigningRequest>("", &name);
         let mut body = request.with(json!({"spec": {
             "request": BASE64_STANDARD.encode(request_pem), "signerName": keys::CLIENT_SIGNER,
             "usages": ["digital signature", "client auth"], "expirationSeconds": self.certificate_lifetime.as_secs(),
@@ -88,6 +91,6 @@ impl Bootstrap {
             || Err("it must be approved by `convoy hub`, and signed by the hub's csrsigning controller".to_owned());
         let certificate = request.wait_for(self.timeout, answer).await?.unwrap_or_else(unanswered);
         let certificate = certificate.map_err(|reason| Error::NoCertificate { request: name, reason })?;
-        Ok(convoy_kubeconfig::for_server(&server, &authorities, Some((&certificate, &key_pem))))
+        Ok(convoy_kubeconfig::for_server(&endpoint(&hub), &authorities, Some((&certificate, &key_pem))))
     }
 }

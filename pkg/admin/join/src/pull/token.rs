@@ -49,7 +49,7 @@ impl FromStr for Token {
 }
 
 /// Lower-case letters and digits, each equally likely.
-pub(super) fn random_text(length: usize) -> String {
+pub(crate) fn random_text(length: usize) -> String {
     let bytes = std::iter::repeat_with(|| ring::rand::generate::<[u8; 1]>(&SystemRandom::new()));
     let bytes = bytes.map(|byte| byte.expect("the system has a source of randomness").expose()[0]);
     bytes.filter_map(|byte| char::from_digit((byte % 64).into(), 36)).take(length).collect()

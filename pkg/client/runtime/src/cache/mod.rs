@@ -15,7 +15,7 @@ use std::sync::Arc;
 use convoy_api::{
     BindingSpec, BindingStatus, Cluster, ClusterProfile, ClusterTaintPolicy, CronFederatedHPA, FederatedHPA,
     FederatedResourceQuota, MultiClusterService, ObjectMeta, OverridePolicy, PropagationPolicy, RawJson, Remedy,
-    ResourceBinding, RolloutPolicy, ServiceImport, StagedRollout, Work, WorkSpec, WorkStatus, Workload,
+    ResourceBinding, RolloutPolicy, ServiceImport, StagedRollout, Tenant, Work, WorkSpec, WorkStatus, Workload,
     WorkloadRebalancer,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -48,7 +48,7 @@ macro_rules! cached_as_typed {
         }
     )*};
 }
-cached_as_typed!(Cluster, ClusterProfile, PropagationPolicy, StagedRollout, WorkloadRebalancer);
+cached_as_typed!(Cluster, ClusterProfile, PropagationPolicy, StagedRollout, Tenant, WorkloadRebalancer);
 cached_as_typed!(CronFederatedHPA, FederatedHPA, FederatedResourceQuota, MultiClusterService, ServiceImport);
 
 // A hub has many bindings and Works, so both are cloned after parsing. A clone drops the spare capacity that parsing

@@ -7,7 +7,7 @@ mod transport;
 mod verbs;
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
@@ -32,6 +32,9 @@ static REQUESTS: LazyLock<IntCounterVec> =
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
 /// After this many 429 answers, the last is returned to the caller, so that a reconcile is requeued with backoff.
 const MAX_THROTTLED_TRIES: u32 = 4;
+
+/// An exec plugin is not run more often than this, although the server goes on refusing what it gives.
+const PLUGIN_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
@@ -71,12 +74,15 @@ struct Pools {
     /// Long-lived streams such as watches have a pool of their own. A server limits the HTTP/2 streams of one
     /// connection, so they could otherwise leave none for ordinary requests.
     streams: Transport,
+    /// The configuration, if an exec plugin supplies its credentials, and when the plugin was last run.
+    plugin: Option<(Arc<kube::Config>, Instant)>,
 }
 
 impl Pools {
     fn new(config: &kube::Config, options: &ClientOptions) -> Result<Self, Error> {
         let pool = || transport::build(config, options).map_err(options.transport_error);
-        Ok(Self { requests: pool()?, streams: pool()? })
+        let plugin = config.auth_info.exec.as_ref().map(|_| (Arc::new(config.clone()), Instant::now()));
+        Ok(Self { requests: pool()?, streams: pool()?, plugin })
     }
 }
 
@@ -84,6 +90,7 @@ struct Connections {
     options: ClientOptions,
     pools: RwLock<Pools>,
     limiter: Limiter,
+    renewing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone)]
@@ -104,12 +111,16 @@ impl Client {
         F: Future<Output = Result<Upgraded, Error>> + Send + 'static,
     {
         let transport = transport::over(dial);
-        Self::with_pools(Pools { requests: transport.clone(), streams: transport }, options)
+        Self::with_pools(Pools { requests: transport.clone(), streams: transport, plugin: None }, options)
     }
 
     fn with_pools(pools: Pools, options: &ClientOptions) -> Self {
-        let connections =
-            Connections { options: options.clone(), pools: pools.into(), limiter: Limiter::new(options.max_in_flight) };
+        let connections = Connections {
+            options: options.clone(),
+            pools: pools.into(),
+            limiter: Limiter::new(options.max_in_flight),
+            renewing: tokio::sync::Mutex::default(),
+        };
         Self { connections: Arc::new(connections), fence: Fence::open(), headers: None }
     }
 
@@ -184,16 +195,44 @@ impl Client {
     /// Sends a request once, bypassing the concurrency limit, and returns when the response headers have arrived.
     /// Reading the body has no deadline.
     pub async fn open_stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
-        let streams = self.connections.pools.read().streams.clone();
-        within(self.connections.options.timeout, self.call(streams, request)).await
+        within(self.connections.options.timeout, self.call_logged_in(|pools| &pools.streams, request)).await
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
-        let requests = self.connections.pools.read().requests.clone();
-        let (head, body) = self.call(requests, request).await?.into_parts();
+        let (head, body) = self.call_logged_in(|pools| &pools.requests, request).await?.into_parts();
         let body =
             Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(self.connections.options.transport_error)?;
         Ok(Response::from_parts(head, body.to_bytes()))
+    }
+
+    /// If the server refuses the credentials of an exec plugin, runs the plugin again and repeats the request. kube renews
+    /// a plugin's token when its stated expiry comes, but never a client certificate, or a token that states none.
+    async fn call_logged_in(
+        &self,
+        pool: fn(&Pools) -> &Transport,
+        request: Request<Bytes>,
+    ) -> Result<Response<Incoming>, Error> {
+        let current = || {
+            let pools = self.connections.pools.read();
+            (pool(&pools).clone(), pools.plugin.clone())
+        };
+        let (transport, plugin) = current();
+        let Some((config, last_run)) = plugin else { return self.call(transport, request).await };
+        let response = self.call(transport, request.clone()).await?;
+        if response.status() != StatusCode::UNAUTHORIZED || last_run.elapsed() < PLUGIN_PAUSE {
+            return Ok(response);
+        }
+        {
+            let _renewing = self.connections.renewing.lock().await;
+            // Another request may have run the plugin while this one waited.
+            if current().1.is_some_and(|(_, latest)| latest == last_run) {
+                self.connections.pools.write().plugin = Some((config.clone(), Instant::now()));
+                let client = self.clone();
+                let renewal = tokio::task::spawn_blocking(move || client.reconfigure(&config));
+                renewal.await.map_err(|error| Error::transport(&error))??;
+            }
+        }
+        self.call(current().0, request).await
     }
 
     async fn call(&self, transport: Transport, mut request: Request<Bytes>) -> Result<Response<Incoming>, Error> {

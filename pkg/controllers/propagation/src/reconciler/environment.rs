@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use convoy_api::{Cluster, Labels, Metadata, OverridePolicy, ResourceBinding, TemplateId, Work};
+use convoy_api::{Cluster, Labels, Metadata, ResourceBinding, TemplateId, Tenancy, Work};
 use convoy_planner::{
-    BindFailure, Bound, Claimed, Environment, ObservedState, PinnedRevisions, PlacedBinding, PlannedWorks,
-    ReconcileOutcome, RolloutState, ScheduleResult, Search, Template,
+    BindFailure, Bound, Claimed, Environment, ObservedState, PinnedRevisions, PlacedBinding, PlannedWorks, Proposal,
+    ReconcileOutcome, Refusal, RolloutState, ScheduleResult, Search, Template,
 };
 use convoy_runtime::{Action, Error, Key, Priority, ReconcileError, Regarding, Unstructured};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::authors::Checks;
 use super::placement::PlacementState;
 use super::{BindingReconciler, new_id, restarts};
 use crate::cache::{Kind, binding_key};
@@ -28,6 +29,7 @@ pub(super) struct HubEnvironment<'a> {
     /// The binding as it was stored when the reconcile began.
     pub binding: Option<Arc<ResourceBinding>>,
     pub placement: PlacementState<'a>,
+    pub checks: Checks,
     /// The earliest requeue that a step has asked for.
     pub action: Action,
 }
@@ -47,6 +49,7 @@ impl<'a> HubEnvironment<'a> {
             document,
             binding,
             placement: PlacementState::new(),
+            checks: Checks::default(),
             action: Action::await_change(),
         }
     }
@@ -65,7 +68,8 @@ impl<'a> HubEnvironment<'a> {
 
     fn claim(&self) -> Claimed {
         let (started, cache, template) = (Instant::now(), &self.reconciler.cache, &self.document);
-        let policies = cache.indexes.policies_for(self.id);
+        let mut policies = cache.indexes.policies_for(self.id);
+        policies.retain(|policy| !self.checks.ignores(&policy.metadata));
         let candidates =
             cache.planner.candidates(self.id, &template.meta, &policies, |kind| cache.templates.serves(kind));
         let find_override = |namespace: &str, name: &str| cache.hub.overrides.get(&Key::new(namespace, name));
@@ -134,8 +138,8 @@ impl Environment for HubEnvironment<'_> {
         self.reconciler.cache.indexes.works.get(self.id)
     }
 
-    async fn interpret<T>(&self, decision: impl FnOnce() -> T) -> T {
-        self.reconciler.blocking_pool.run(&self.kind.name, decision).await
+    fn tenancy(&self) -> Option<Tenancy> {
+        self.reconciler.cache.hub.tenants.tenancy_of(convoy_policy::tenancy::governing_namespace(self.id))
     }
 
     fn choose_policy(&mut self) -> Option<Claimed> {
@@ -179,6 +183,9 @@ impl Environment for HubEnvironment<'_> {
     async fn leave_unpropagated(&mut self, claimed: &Claimed, removals: Vec<Arc<Work>>) -> Result<(), ReconcileError> {
         tracing::debug!("no policy selects the template, and no workload needs it");
         self.report_waiting_policy(claimed);
+        for (_, refusal) in &self.checks.ignored {
+            self.reconciler.events.recorder.warning(&self.regarding(), "ApplyPolicyFailed", &refusal.message);
+        }
         Ok(self.reconciler.remove_works(&removals).await?)
     }
 
@@ -231,7 +238,7 @@ impl Environment for HubEnvironment<'_> {
         observed: &ObservedState<'_>,
     ) -> Result<(), ReconcileError> {
         if self.reconciler.config.binding {
-            let action = self.reconciler.advance_rollout(self.id, binding, observed).await?;
+            let action = self.reconciler.advance_rollout(self.id, binding, observed, &self.checks).await?;
             self.requeue(action);
         }
         Ok(())
@@ -256,10 +263,6 @@ impl Environment for HubEnvironment<'_> {
         search
     }
 
-    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
-        self.reconciler.cache.indexes.overrides_for(self.id)
-    }
-
     fn needed_in(
         &self,
         binding: Option<&ResourceBinding>,
@@ -270,11 +273,26 @@ impl Environment for HubEnvironment<'_> {
         if let Some(binding) = binding {
             clusters.extend(self.reconciler.companions.accompanied_in(self.id, binding, works));
         }
+        if self.id.namespace.is_empty() && self.tenancy().is_some() {
+            let objects = &self.reconciler.cache.hub.works_by_destination;
+            let has_objects =
+                |work: &&Arc<Work>| objects.contains(&[work.metadata.namespace().to_owned(), self.id.name.clone()]);
+            clusters.extend(works.iter().filter(has_objects).map(|work| work.cluster().to_owned()));
+        }
         clusters
     }
 
+    async fn authorize(&mut self, cluster: &str, proposal: Proposal) -> Result<(), Refusal> {
+        Box::pin(self.check(cluster, proposal)).await
+    }
+
     async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), ReconcileError> {
-        self.report_waiting_policy(planned.claimed);
+        match planned.inputs.limits.refused.values().next().zip(planned.claimed.claim()) {
+            Some((refusal, policy)) => {
+                self.reconciler.outcomes.set_problem(self.id, Some((policy, refusal.message.clone())))
+            }
+            None => self.report_waiting_policy(planned.claimed),
+        }
         self.write_works(planned).await
     }
 }

@@ -3,6 +3,7 @@
 //! This file sorts out the templates that are deleted, unreadable or restored. Any other goes through
 //! [`convoy_planner::Planner::reconcile`], which has the order of the steps, and [`environment`] makes each step's writes.
 
+mod authors;
 mod bindings;
 mod deletion;
 mod environment;
@@ -25,6 +26,7 @@ use jiff::Timestamp;
 
 use self::environment::HubEnvironment;
 use crate::Config;
+use crate::authorizer::Authorizer;
 use crate::cache::{Cache, Kind, binding_key};
 use crate::companions::Companions;
 use crate::events::Events;
@@ -39,6 +41,7 @@ pub(crate) struct BindingReconciler {
     pub cache: Arc<Cache>,
     pub queues: Queues,
     pub events: Events,
+    pub authorizer: Authorizer,
     pub outcomes: Arc<Outcomes>,
     pub scheduler: Arc<Scheduler>,
     pub eviction_limiter: Arc<EvictionRateLimiter>,
@@ -93,6 +96,7 @@ impl BindingReconciler {
         }
 
         let mut environment = HubEnvironment::new(self, id, kind, document, binding);
+        Box::pin(environment.screen_policies()).await?;
         let result = Box::pin(self.cache.planner.reconcile(&mut environment)).await;
         if result.is_err() {
             // A deadline, such as that of an eviction, must not wait for the backoff or the edit that a failure needs.

@@ -1,8 +1,9 @@
 //! Answers the planner's questions while it places one binding, from the hub's scheduler, quotas and rate limits.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{BindingSpec, ResourceBinding};
+use convoy_api::{BindingSpec, OverridePolicy, ResourceBinding};
 use convoy_planner::{Cause, ObservedState, PendingEviction, PlacementEnvironment, ScheduleResult, is_mostly_down};
 use convoy_quota_controller::QuotaReservation;
 use convoy_runtime::{Action, Priority};
@@ -39,6 +40,16 @@ impl PlacementEnvironment for HubEnvironment<'_> {
         let (result, lock) = self.reconciler.scheduler.schedule(binding, self.last_schedule_result()).await;
         self.placement.scheduling_lock = lock;
         result
+    }
+
+    async fn interpret<T>(&self, decision: impl FnOnce() -> T) -> T {
+        self.reconciler.blocking_pool.run(&self.kind.name, decision).await
+    }
+
+    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        let mut overrides = self.reconciler.cache.indexes.overrides_for(self.id);
+        overrides.retain(|policy| !self.checks.ignores(&policy.metadata));
+        overrides
     }
 
     fn priority_class(&self, name: &str) -> Option<i32> {

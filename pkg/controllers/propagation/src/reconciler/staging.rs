@@ -19,10 +19,12 @@ impl BindingReconciler {
         id: &TemplateId,
         binding: &ResourceBinding,
         observed: &ObservedState<'_>,
+        checks: &super::authors::Checks,
     ) -> Result<Action, Error> {
         let template = observed.template;
         let (rollouts, mut stored) = (&self.cache.rollouts, self.cache.rollouts.of(id));
-        let policies = matching(&rollouts.policies_by_pattern, id, false);
+        let mut policies = matching(&rollouts.policies_by_pattern, id, false);
+        policies.retain(|policy| !checks.ignores(&policy.metadata));
         let policy = convoy_rollout::choose(&policies, &template.subject());
         if let Some(old) = stored.take_if(|old| policy.is_none() || old.spec.resource.uid != template.reference.uid) {
             if policy.is_none() && self.has_unreadable_policy(&old) {

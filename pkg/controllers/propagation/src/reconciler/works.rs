@@ -61,8 +61,10 @@ impl HubEnvironment<'_> {
         reconciler.events.record_works_event(planned.observed.template, binding, &writes, &failures);
         if let Some(binding) = binding {
             let schedule_result = planned.schedule_result;
+            let ignored = self.checks.ignored.iter().map(|(_, refusal)| refusal);
+            let refusal = planned.inputs.limits.refused.values().chain(ignored).next().cloned();
             let outcome =
-                ReconcileOutcome { schedule_result, failures, fault: fault.clone(), held, has_stalled: false };
+                ReconcileOutcome { refusal, schedule_result, failures, fault: fault.clone(), held, has_stalled: false };
             self.requeue(reconciler.record_outcome(id, binding, outcome));
         }
         result?;

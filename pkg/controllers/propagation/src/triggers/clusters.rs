@@ -23,7 +23,11 @@ impl Triggers {
             let is_membership = change.differs(|old, new| membership(old) == membership(new));
             let namespaces =
                 self.cache.hub.namespaces.all().into_iter().map(|it| self.cache.templates.namespaces.id_of(&it));
-            let namespaces = namespaces.filter(|id| is_membership || !self.cache.indexes.overrides_for(id).is_empty());
+            let namespaces = namespaces.filter(|id| {
+                is_membership
+                    || !self.cache.indexes.overrides_for(id).is_empty()
+                    || self.cache.hub.tenants.tenancy_of(&id.name).is_some()
+            });
             let present = self.rendered_in(name).filter(|id| is_membership || self.cache.binding_of(id).is_some());
             for id in namespaces.chain(bound).chain(present) {
                 self.queues.templates.add(id, Priority::Fresh);

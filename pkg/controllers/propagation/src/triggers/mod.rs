@@ -6,6 +6,7 @@
 mod backfill;
 mod clusters;
 mod rollouts;
+mod tenants;
 mod watches;
 
 use std::sync::Arc;
@@ -60,6 +61,7 @@ impl Triggers {
         triggers.on(&cache.rollouts.records, Self::rollout_changed);
         triggers.on(&cache.rollouts.snapshots.store, Self::snapshot_changed);
         triggers.subscribe_to_templates(&cache.templates.namespaces);
+        triggers.subscribe_to_tenants();
         triggers
     }
 
@@ -137,7 +139,9 @@ impl Triggers {
         if change.cause != Cause::OwnWrite {
             self.queues.enqueue_policy(change.key.clone());
         }
-        if change.cause != Cause::InitialList && change.differs(|old, new| stage(old) == stage(new)) {
+        if change.cause != Cause::InitialList
+            && change.differs(|old, new| stage(old) == stage(new) && has_same_author(&old.metadata, &new.metadata))
+        {
             self.cache.templates.want(&change.new.map(|policy| kinds_of_policy(policy)).unwrap_or_default());
             for policy in change.sides() {
                 self.enqueue_selected_by(policy);
@@ -158,7 +162,10 @@ impl Triggers {
     }
 
     fn override_changed(&self, change: &Change<'_, OverridePolicy>) {
-        if change.cause == Cause::InitialList || !change.differs(|old, new| old.spec == new.spec) {
+        let is_same = |old: &OverridePolicy, new: &OverridePolicy| {
+            old.spec == new.spec && has_same_author(&old.metadata, &new.metadata)
+        };
+        if change.cause == Cause::InitialList || !change.differs(is_same) {
             return;
         }
         let patterns = change.sides().flat_map(|policy| override_patterns(policy));
@@ -249,6 +256,7 @@ impl Triggers {
         }
         if change.cause != Cause::InitialList {
             self.enqueue_rollouts_of(&id);
+            self.follow_namespace_of(&id, change);
         }
         self.queues.enqueue_status(id);
     }
@@ -270,6 +278,10 @@ impl Triggers {
                     || self.cache.indexes.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()
             })
     }
+}
+
+fn has_same_author(old: &convoy_api::ObjectMeta, new: &convoy_api::ObjectMeta) -> bool {
+    old.annotation(keys::AUTHOR) == new.annotation(keys::AUTHOR)
 }
 
 fn has_same_companions(old: &ResourceBinding, new: &ResourceBinding) -> bool {

@@ -192,6 +192,7 @@ impl Hub {
 
     pub fn recover(&self, search: &Search) -> Recovery {
         let inputs = WorkInputs {
+            limits: &crate::Limits::default(),
             binding: self.binding.as_ref(),
             overrides: &[],
             needed_in: &BTreeSet::new(),

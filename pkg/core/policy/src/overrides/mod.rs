@@ -10,9 +10,10 @@ mod patch;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoy_api::{Cluster, ClusterAffinity, Labels, Metadata, OverridePolicy, Overriders};
+use convoy_api::{Author, Cluster, ClusterAffinity, Labels, Metadata, OverridePolicy, Overriders};
 use convoy_selector::{Rank, Subject, best_rank, matches_cluster};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,18 +23,24 @@ pub use error::{Error, Fault};
 /// The fields that say which object a manifest is.
 pub const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
 
+/// An object's annotations may have 256 KiB in all, and a Work has two such records.
+const LONGEST_RECORD: usize = 100_000;
+
 /// The rules that were applied, as the JSON texts of a Work's two annotations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Applied {
     pub cluster_scoped: Option<String>,
     pub namespaced: Option<String>,
+    /// The restricted authors of the policies that those rules are from.
+    pub authors: BTreeSet<Author>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct AppliedRule<'a> {
     policy_name: &'a str,
-    overriders: &'a Overriders,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overriders: Option<&'a Overriders>,
 }
 
 struct Rule<'a> {
@@ -51,10 +58,10 @@ pub fn apply(manifest: &mut Value, policies: &[Arc<OverridePolicy>], cluster: &C
     let of_scope = |cluster_scoped: bool| {
         policies.iter().map(Arc::as_ref).filter(move |policy| policy.metadata.namespace().is_empty() == cluster_scoped)
     };
-    Ok(Applied {
-        cluster_scoped: apply_scope(manifest, of_scope(true), cluster)?,
-        namespaced: apply_scope(manifest, of_scope(false), cluster)?,
-    })
+    let mut authors = BTreeSet::new();
+    let cluster_scoped = apply_scope(manifest, of_scope(true), cluster, &mut authors)?;
+    let namespaced = apply_scope(manifest, of_scope(false), cluster, &mut authors)?;
+    Ok(Applied { cluster_scoped, namespaced, authors })
 }
 
 /// Whether a policy selects an object, whichever clusters its rules target.
@@ -74,17 +81,32 @@ fn apply_scope<'a>(
     manifest: &mut Value,
     policies: impl Iterator<Item = &'a OverridePolicy>,
     cluster: &Cluster,
+    authors: &mut BTreeSet<Author>,
 ) -> Result<Option<String>, Error> {
     let mut applied = Vec::new();
     for policy in selecting(manifest, policies) {
         for rule in rules(policy).iter().filter(|rule| rule.target.is_none_or(|to| matches_cluster(to, cluster))) {
             overriders::apply(manifest, rule.overriders)
                 .map_err(|(field, fault)| Error::new(policy, format!("{}.overriders.{field}", rule.field), fault))?;
-            applied.push(AppliedRule { policy_name: policy.metadata.name(), overriders: rule.overriders });
+            applied.push(AppliedRule { policy_name: policy.metadata.name(), overriders: Some(rule.overriders) });
+            authors.extend(Author::restricted(&policy.metadata));
         }
     }
     applied.sort_by_key(|rule| rule.policy_name);
-    Ok((!applied.is_empty()).then(|| serde_json::to_string(&applied).expect("overriders serialize")))
+    if applied.is_empty() {
+        return Ok(None);
+    }
+    let as_json = |rules: &[AppliedRule<'_>]| serde_json::to_string(rules).expect("overriders serialize");
+    let in_full = as_json(&applied);
+    // Tools treat annotations as harmless, and log them. So the record of a Secret's overrides names only the policies.
+    let is_secret = manifest["apiVersion"] == "v1" && manifest["kind"] == "Secret";
+    if !is_secret && in_full.len() <= LONGEST_RECORD {
+        return Ok(Some(in_full));
+    }
+    for rule in &mut applied {
+        rule.overriders = None;
+    }
+    Ok(Some(as_json(&applied)))
 }
 
 /// Returns the policies that select the manifest, in the order in which they apply. The most specific policy comes

@@ -121,8 +121,8 @@ impl<'a> Environment for SnapshotEnvironment<'a> {
         Ok(binding)
     }
 
-    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
-        self.run.overrides.covering(self.id)
+    fn tenancy(&self) -> Option<convoy_api::Tenancy> {
+        self.run.snapshot.tenancy_of(self.id)
     }
 
     /// Once a move is over, only a parent that rests at zero replicas has Works beyond its clusters.
@@ -140,6 +140,10 @@ impl<'a> Environment for SnapshotEnvironment<'a> {
     /// The hub would take the planned step and reconcile again. A preview skips to where those steps end.
     async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), String> {
         self.result.held = planned.plan.held;
+        let binding = planned.inputs.binding;
+        if let Some(author) = binding.and_then(|binding| convoy_api::Author::restricted(&binding.metadata)) {
+            self.result.notes.push(format!("a change is sent only if {} could write it on the hub", author.username));
+        }
         self.result.plan = self.run.planner.final_works(planned.observed, planned.inputs, Self::new_id);
         Ok(())
     }
@@ -175,6 +179,10 @@ impl PlacementEnvironment for SnapshotEnvironment<'_> {
             }
         }
         Some(result)
+    }
+
+    fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        self.run.overrides.covering(self.id)
     }
 
     fn priority_class(&self, name: &str) -> Option<i32> {

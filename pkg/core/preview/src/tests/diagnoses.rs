@@ -28,6 +28,7 @@ fn delivered(spec: Value, others: &[Value]) -> HubSnapshot {
     let (mut binding, fleet) = (bound.binding, snapshot.clusters.values().cloned().collect());
     let verdict = planner.schedule(&mut binding, &ScheduleInputs::new(&fleet, NOW));
     let around = WorkInputs {
+        limits: &convoy_planner::Limits::default(),
         pins: &convoy_planner::PinnedRevisions::default(),
         binding: Some(&binding),
         overrides: &snapshot.overrides().cloned().collect::<Vec<_>>(),

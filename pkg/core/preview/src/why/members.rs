@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{
-    ACCEPTED, APPLIED, AggregatedStatusItem, DISPATCHING, Health, Metadata, READY, ResourceBinding, TemplateId, Work,
-    keys,
+    ACCEPTED, APPLIED, AUTHORIZED, AggregatedStatusItem, Conditions, DISPATCHING, Health, Metadata, READY,
+    ResourceBinding, TemplateId, Work, keys,
 };
 use convoy_planner::{WorkInputs, WorkPlan, targets};
 use serde_json::Value;
@@ -18,7 +18,10 @@ impl Case<'_> {
             self.parents.iter().flat_map(|parent| self.snapshot.works_of(&TemplateId::from(&parent.spec.resource)));
         let mut needed_in: BTreeSet<_> = parents_works.map(|work| work.cluster().to_owned()).collect();
         needed_in.extend(self.accompanied_in());
+        let tenancy =
+            self.binding.map_or_else(|| self.snapshot.tenancy_of(self.id), |binding| binding.spec.tenancy.clone());
         let around = WorkInputs {
+            limits: &convoy_planner::Limits { tenancy, ..Default::default() },
             binding: self.binding,
             overrides: &self.snapshot.overrides().cloned().collect::<Vec<_>>(),
             needed_in: &needed_in,
@@ -27,6 +30,12 @@ impl Case<'_> {
             pins: &convoy_planner::PinnedRevisions::default(),
         };
         let plan = self.planner.works(&self.observed_state(), &around, String::new);
+
+        let status = self.binding.and_then(|binding| binding.status.as_ref());
+        if let Some(refusal) = status.and_then(|status| status.conditions.find(AUTHORIZED)) {
+            let state = if refusal.reason == "PolicyIgnored" { State::Note } else { State::Blocked };
+            diagnosis.add(Stage::Policy, state, &refusal.message);
+        }
 
         let mut clusters: BTreeSet<_> = self.binding.map(targets).unwrap_or_default().into_keys().collect();
         clusters.extend(existing.iter().map(|work| &**work).chain(&plan.writes).map(Work::cluster));
@@ -96,6 +105,11 @@ impl Case<'_> {
         if let Some(written) =
             plan.writes.iter().find(|written| written.cluster() == name).filter(|it| differs(work, it))
         {
+            let authorized = self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(AUTHORIZED));
+            if authorized.is_some_and(|refusal| refusal.reason == "PolicyIgnored") {
+                // This plan has applied the override that the hub ignores.
+                return reported(work);
+            }
             let behind = self.behind_in(name).filter(|_| written.spec.workload != work.spec.workload);
             if let Some(behind) = behind {
                 return (State::Note, format!("{behind}: {}", reported(work).1));

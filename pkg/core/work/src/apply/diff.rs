@@ -1,6 +1,6 @@
 //! Unified diffs of objects, which never show a Secret's values.
 
-use convoy_api::{TemplateId, keys};
+use convoy_api::TemplateId;
 use serde_json::{Map, Value};
 use similar::TextDiff;
 
@@ -13,7 +13,7 @@ const KEPT_METADATA: [&str; 4] = ["name", "namespace", "labels", "annotations"];
 pub fn diff(id: &TemplateId, titles: [&str; 2], [mut before, mut after]: [Option<Value>; 2]) -> String {
     for object in before.iter_mut().chain(&mut after) {
         if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-            annotations.remove(keys::LAST_APPLIED);
+            annotations.retain(|key, _| !crate::render::COPIES_OF_THE_MANIFEST.contains(&key.as_str()));
         }
     }
     if id.group.is_empty() && id.kind == "Secret" {

@@ -31,7 +31,7 @@ pub enum ApplyError {
     Unreadable(String),
     #[error(
         "it already exists in the cluster and is not Convoy's; remove it there, or adopt it with \
-         conflictResolution: Overwrite in the policy"
+         conflictResolution: Overwrite in the policy, which takes a fleet administrator or a Tenant with allowOverwrite"
     )]
     NotOurs,
     #[error("it already exists in the cluster and belongs to Work {0}")]

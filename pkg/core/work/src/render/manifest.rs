@@ -7,6 +7,15 @@ use convoy_interpreter::{Interpreter, prune};
 use convoy_policy::overrides::Applied;
 use serde_json::Value;
 
+/// The annotations in which kubectl, kapp, Rancher and Banzai's operators keep the object as they applied it. They would
+/// show a member the values that an override has replaced.
+pub const COPIES_OF_THE_MANIFEST: [&str; 4] = [
+    convoy_api::keys::LAST_APPLIED,
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+    "banzaicloud.com/last-applied",
+];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -31,13 +40,18 @@ pub struct Source<'a> {
 impl Source<'_> {
     /// Renders the manifest for one cluster, without the bookkeeping labels and annotations. If `replicas` is `None`,
     /// the template's replica count is kept.
-    pub(crate) fn manifest(&self, cluster: &Cluster, replicas: Option<i32>) -> Result<(Value, Applied), Error> {
+    pub fn manifest(&self, cluster: &Cluster, replicas: Option<i32>) -> Result<(Value, Applied), Error> {
         let mut manifest = self.template.clone();
         if let (Some(replicas), Some(binding)) = (replicas, self.binding) {
             self.interpreter.revise_replicas(&mut manifest, replicas)?;
             split_completions(&mut manifest, &binding.spec, cluster.metadata.name());
         }
         let applied = convoy_policy::overrides::apply(&mut manifest, self.overrides, cluster)?;
+        if (applied.cluster_scoped.is_some() || applied.namespaced.is_some())
+            && let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations")
+        {
+            annotations.retain(|key, _| !COPIES_OF_THE_MANIFEST.contains(&key.as_str()));
+        }
         let chosen = self.ports_chosen_by_overrides(&manifest);
         prune(&mut manifest);
         for (parent, field, value) in chosen {

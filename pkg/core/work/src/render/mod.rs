@@ -7,5 +7,5 @@ mod tests;
 mod work;
 
 pub use bookkeeping::{KEY_RECORDS, metadata_map, name_work, record_managed_keys, remove_bookkeeping};
-pub use manifest::{Error, Source};
+pub use manifest::{COPIES_OF_THE_MANIFEST, Error, Source};
 pub use work::{belongs_to_binding, origin_of, template_of};

@@ -4,6 +4,7 @@ use convoy_api::{
     Cluster, ConflictResolution, Labels, Metadata, ObjectMeta, RawJson, ResourceBinding, TemplateReference, Work,
     WorkSpec, Workload, keys, names,
 };
+use convoy_policy::overrides::Applied;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -63,7 +64,12 @@ impl Source<'_> {
         metadata.set_finalizer(keys::WORK_FINALIZER, true);
         metadata.set_annotation(keys::APPLIED_OVERRIDES, applied.namespaced.as_deref());
         metadata.set_annotation(keys::APPLIED_CLUSTER_OVERRIDES, applied.cluster_scoped.as_deref());
-        metadata.set_annotation(keys::CONFLICT_RESOLUTION, self.binding.map(|binding| resolution(binding, &manifest)));
+        metadata.set_annotation(
+            keys::CONFLICT_RESOLUTION,
+            self.binding.map(|binding| resolution(binding, &manifest, &applied)),
+        );
+        let authors = (!applied.authors.is_empty()).then(|| serde_json::json!(applied.authors).to_string());
+        metadata.set_annotation(keys::OVERRIDE_AUTHORS, authors.as_deref());
         metadata.owner_references = self.binding.is_none().then(|| vec![template.as_controller()]);
         metadata.set_annotation(keys::REPLICAS, replicas.map(|count| count.to_string()).as_deref());
         name_binding(&mut metadata, self.binding, &template.namespace);
@@ -139,11 +145,17 @@ fn name_binding(work: &mut ObjectMeta, binding: Option<&ResourceBinding>, namesp
     }
 }
 
-/// The conflict resolution for a manifest. An annotation on the template takes precedence over the policy.
-fn resolution(binding: &ResourceBinding, manifest: &Value) -> &'static str {
+/// The conflict resolution for a manifest. An annotation on the template takes precedence over the policy. But anyone who
+/// can edit the template can set it, so in a team's hands it asks for an overwrite only if their Tenant allows that.
+fn resolution(binding: &ResourceBinding, manifest: &Value, applied: &Applied) -> &'static str {
+    let may_ask = match &binding.spec.tenancy {
+        Some(tenancy) => tenancy.allow_overwrite,
+        None => binding.metadata.annotation(keys::AUTHOR).is_none() && applied.authors.is_empty(),
+    };
     match (manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str(), binding.spec.conflict_resolution) {
         (Some("abort"), _) => "abort",
-        (Some("overwrite"), _) | (_, ConflictResolution::Overwrite) => "overwrite",
+        (Some("overwrite"), _) if may_ask => "overwrite",
+        (_, ConflictResolution::Overwrite) => "overwrite",
         (_, ConflictResolution::Abort) => "abort",
     }
 }

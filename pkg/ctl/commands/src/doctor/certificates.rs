@@ -57,7 +57,7 @@ pub(crate) async fn all(hub: &Client, config: &kube::Config, problems: &mut Prob
         let name = text(&cluster["metadata"]["name"]);
         let secret = &cluster["spec"]["secretRef"];
         let pem = entry(text(&secret["namespace"]), text(&secret["name"]), "caBundle").await?;
-        let fix = "renew it, and give the hub the new one, as docs/backup.md shows";
+        let fix = "renew it, and give the hub the new one with `convoyctl rotate CLUSTER --cluster-kubeconfig FILE`";
         judge(&format!("the authority of {name}"), &pem, fix, now, problems);
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Checks of each member: its readiness, the proxy, and what Convoy's token may do there.
 
-use convoy_api::keys;
+use convoy_api::{TokenClaims, keys};
 use convoy_runtime::{Client, Error, escape};
 use futures::StreamExt;
 use http::Method;
@@ -31,6 +31,33 @@ pub(crate) async fn all(hub: &Client, problems: &mut Problems) -> Result<(), Err
     Ok(())
 }
 
+/// The hub renews a token within the first third of its lifetime, so an older one shows that renewal fails.
+pub(crate) async fn tokens(hub: &Client, problems: &mut Problems) -> Result<(), Error> {
+    let now = jiff::Timestamp::now();
+    for cluster in crate::doctor::hub::clusters(hub).await?.iter().filter(|it| it["spec"]["secretRef"].is_object()) {
+        let name = text(&cluster["metadata"]["name"]);
+        let Some(claims) = TokenClaims::of(&token_of(hub, cluster).await?) else { continue };
+        if claims.expires <= now {
+            let fix = format!("run `convoyctl rotate {name} --cluster-kubeconfig FILE`");
+            problems.fault(format!("the token for {name} expired at {}", claims.expires), fix);
+        } else if claims.expires.duration_since(now) < claims.lifetime() / 2 {
+            let fix = format!("read the log of `convoy hub`, or run `convoyctl rotate {name}`");
+            problems
+                .warning(format!("the token for {name} has not been renewed, and expires at {}", claims.expires), fix);
+        }
+        if let Some((problem, fix)) = claims.cap_warning(name) {
+            problems.warning(problem, fix);
+        }
+    }
+    Ok(())
+}
+
+async fn token_of(hub: &Client, cluster: &Value) -> Result<String, Error> {
+    let [namespace, name] = ["namespace", "name"].map(|part| escape(text(&cluster["spec"]["secretRef"][part])));
+    let secret = hub.find::<Value>(&format!("/api/v1/namespaces/{namespace}/secrets/{name}")).await?;
+    Ok(decoded(text(&secret.unwrap_or_default()["data"]["token"])))
+}
+
 async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(), Error> {
     let name = text(&cluster["metadata"]["name"]);
     let is_pull = cluster["spec"]["syncMode"] == "Pull";
@@ -40,7 +67,7 @@ async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(
     } else {
         format!("see that the hub reaches {}", text(&cluster["spec"]["apiEndpoint"]))
     };
-    let rejoin = "give the hub new credentials for it, as docs/backup.md shows";
+    let rejoin = &format!("run `convoyctl rotate {name} --cluster-kubeconfig FILE`");
     if !cluster["metadata"]["annotations"][keys::PAUSED].is_null() {
         problems.warning(format!("writes to {name} are paused"), format!("run `convoyctl resume {name}`"));
     }
@@ -62,16 +89,13 @@ async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(
     if is_pull {
         return Ok(());
     }
-    let [namespace, secret] = ["namespace", "name"].map(|part| escape(text(&cluster["spec"]["secretRef"][part])));
-    let secret =
-        hub.find::<Value>(&format!("/api/v1/namespaces/{namespace}/secrets/{secret}")).await?.unwrap_or_default();
     let review = async |group: &str, kind: &str, spec: Value| {
         let body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
         let path = format!("{proxy}/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase());
         let answer = Client::successful(hub.send(Client::request(Method::POST, &path, &body)?).await?)?;
         Ok::<_, Error>(serde_json::from_slice::<Value>(&answer)?["status"].take())
     };
-    let token = decoded(text(&secret["data"]["token"]));
+    let token = token_of(hub, cluster).await?;
     let login = if token.is_empty() {
         Value::Null
     } else {

@@ -5,6 +5,7 @@ mod deletions;
 mod hub;
 mod leftovers;
 mod members;
+mod policies;
 
 use std::time::Duration;
 
@@ -93,8 +94,11 @@ pub async fn examine(config: &kube::Config, stuck_after: Duration) -> Result<Vec
         .await),
         check("finalizers", "no deletion is stuck", async |it| deletions::stuck(hub, stuck_after, it).await),
         check("leftovers", "no member has any", async |it| leftovers::all(hub, it).await),
+        check("policies", "each has a recorded author, and every Tenant is Ready", async |it| policies::all(hub, it)
+            .await),
+        check("tokens", "none is near its end, or capped by its member", async |it| members::tokens(hub, it).await),
     );
-    Ok(<[_; 8]>::from(found).into_iter().flatten().collect())
+    Ok(<[_; 10]>::from(found).into_iter().flatten().collect())
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {

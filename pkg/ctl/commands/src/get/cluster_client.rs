@@ -86,12 +86,14 @@ impl ClusterClient {
         }
     }
 
-    /// These members of this hub, or all if none is named. Sorted by name.
-    pub async fn members(&self, names: &[String]) -> Result<Vec<Self>, Error> {
+    /// These members of this hub, or all if none is named. Sorted by name. A user who may not list Clusters gets those of
+    /// the namespace's Tenant.
+    pub async fn members(&self, names: &[String], namespace: &str) -> Result<Vec<Self>, Error> {
         if !names.is_empty() {
             return try_join_all(BTreeSet::from_iter(names).into_iter().map(|name| self.member(name))).await;
         }
-        match self.list(&Resource::of::<Cluster>(), "").await {
+        match crate::namespace_views::list_or_view(&self.client, &Resource::of::<Cluster>(), &[namespace].into()).await
+        {
             Ok(clusters) => Ok(clusters.iter().map(|it| self.through_proxy(text(&it["metadata"]["name"]))).collect()),
             Err(cause) if cause.is_not_found() => Err(Error::NotAHub),
             Err(cause) => Err(self.failed("list the clusters")(cause)),

@@ -94,6 +94,7 @@ impl History {
         let at = ObservedState { template: &template, works, fleet: &hub.fleet, is_refused: false, now: hub.now };
         let (binding, pins) = (binding.as_ref(), &PinnedRevisions::default());
         let work_inputs = WorkInputs {
+            limits: &crate::Limits::default(),
             binding,
             overrides: &[],
             needed_in: &needed_in,
