@@ -110,10 +110,8 @@ fn custom_and_external_metrics_are_served_and_scale_a_duplicated_workload() {
     fed.hub.delete(&rival);
     // A member would resolve this name to a metric of another namespace.
     let elsewhere = json!({"type": "External", "external": source("../kube-system/queue", 10)});
-    fed.hub.edit(&autoscaler, &json!({"spec": {"metrics": [elsewhere]}}));
-    until("the name to be refused", || {
-        text(&condition(&fed.hub.get(&autoscaler), "ScalingActive")["message"]).contains("is not a valid name")
-    });
+    let refusal = fed.hub.try_edit(&autoscaler, &json!({"spec": {"metrics": [elsewhere]}})).unwrap_err().to_string();
+    assert_mentions(&refusal, &["spec.metrics[0].external.metric.name", "nor contain '/'"]);
     fed.hub.delete(&autoscaler);
 }
 

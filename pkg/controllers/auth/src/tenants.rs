@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use convoy_api::loose::text;
 use convoy_api::{
     Condition, Conditions, Metadata, READY, RawJson, SystemWork, TemplateReference, Tenant, TenantStatus, Work, keys,
 };
@@ -14,6 +15,7 @@ use convoy_policy::tenancy::claims;
 use convoy_runtime::{Cause, Delete, Error, HubCache, Index, Key, Priority, Queue, Resource, Store, Task, Typed};
 use futures::future::join_all;
 use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, RoleBinding};
 use serde_json::{Value, json};
@@ -121,7 +123,10 @@ impl TenantController {
             self.open_proxies(&tenant, &clusters),
             self.bind_in_members(&tenant, &namespaces, &clusters),
         );
-        let result: Result<(), Error> = <[_; 4]>::from(results).into_iter().collect();
+        let mut result: Result<(), Error> = <[_; 4]>::from(results).into_iter().collect();
+        if result.is_ok() {
+            result = self.confirm_access(&tenant, &namespaces).await;
+        }
 
         let (reason, message) = match &result {
             Err(error) if error.is_stale() => return result,
@@ -148,6 +153,42 @@ impl TenantController {
             self.hub.tenants.store.set_status(&tenant.metadata, &status).await?;
         }
         result
+    }
+
+    /// A binding grants nothing until the API server has seen it, and `admin` is empty until the hub's controller manager
+    /// has aggregated it. Whoever waits for `Ready` must be able to deploy at once, so the API server is asked first.
+    async fn confirm_access(&self, tenant: &Tenant, namespaces: &[String]) -> Result<(), Error> {
+        let was_ready = tenant.status.as_ref().is_some_and(|status| {
+            let is_current = status.observed_generation == tenant.metadata.generation();
+            is_current
+                && status.namespaces == namespaces
+                && status.conditions.find(READY).is_some_and(Condition::is_true)
+        });
+        let Some((subject, namespace)) = tenant.spec.subjects.last().zip(namespaces.last()).filter(|_| !was_ready)
+        else {
+            return Ok(());
+        };
+        let subject = json!(subject);
+        let name = text(&subject["name"]);
+        let mut spec = match text(&subject["kind"]) {
+            "Group" => json!({"groups": [name]}),
+            "User" => json!({"user": name}),
+            _ => json!({"user": format!("system:serviceaccount:{}:{name}", text(&subject["namespace"]))}),
+        };
+        for (group, resource) in [("apps", "deployments"), ("policy.karmada.io", "propagationpolicies")] {
+            spec["resourceAttributes"] =
+                json!({"namespace": namespace, "verb": "create", "group": group, "resource": resource});
+            let review = json!({"spec": spec});
+            let answer =
+                self.hub.client.create(&Resource::of::<SubjectAccessReview>(), &Key::default(), &review).await?;
+            if answer.decode::<Value>()?["status"]["allowed"] != true {
+                return Err(Error::blocked(format!(
+                    "{name} may not yet create {resource} in {namespace}; if this lasts, see that the hub's controller \
+                     manager runs clusterrole-aggregation"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the namespaces that the subjects administer, and those that another Tenant claims too. The subjects keep a
