@@ -9,12 +9,15 @@ mod files;
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod yaml_editor;
+mod yaml_layout;
 mod yaml_reader;
 mod yaml_writer;
 
 pub use documents::{Document, from_yaml, parse, parse_values};
 pub use error::{Error, Fault};
 pub use files::read;
+pub use yaml_editor::edit_yaml;
 pub use yaml_writer::to_yaml;
 
 /// Room for 10,000 Deployments as an API server returns them, with status and managed fields.

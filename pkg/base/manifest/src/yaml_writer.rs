@@ -1,7 +1,4 @@
 //! Writes YAML as Kubernetes' tools do: block style, sorted keys, unindented lists, and long strings folded.
-//!
-//! Field overriders write this text into objects in members. If the same value were formatted differently, that would
-//! count as a change to the object.
 
 use std::cmp::Ordering;
 use std::fmt::Write;
