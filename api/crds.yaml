@@ -844,6 +844,13 @@ spec:
                         type: integer
                     type: object
                 type: object
+              ignoreFields:
+                description: |-
+                  JSON pointers to fields that are set when a copy is created, and belong to the member from then on. `*` stands for
+                  every item of a list.
+                items:
+                  type: string
+                type: array
               onDrift:
                 description: What to do when an object is changed or deleted in a
                   member. Absent means Repair.
@@ -1597,6 +1604,13 @@ spec:
                         type: integer
                     type: object
                 type: object
+              ignoreFields:
+                description: |-
+                  JSON pointers to fields that are set when a copy is created, and belong to the member from then on. `*` stands for
+                  every item of a list.
+                items:
+                  type: string
+                type: array
               onDrift:
                 description: What to do when an object is changed or deleted in a
                   member. Absent means Repair.
@@ -3680,6 +3694,15 @@ spec:
                   - reason
                   type: object
                 type: array
+              ignoreFields:
+                description: The fields that an update leaves as the member has them.
+                items:
+                  type: string
+                type: array
+              indivisible:
+                description: All replicas go to one cluster, even if the placement
+                  divides them.
+                type: boolean
               onDrift:
                 description: What to do when an object is changed or deleted in a
                   member. Absent means Repair.
@@ -4761,6 +4784,15 @@ spec:
                   - reason
                   type: object
                 type: array
+              ignoreFields:
+                description: The fields that an update leaves as the member has them.
+                items:
+                  type: string
+                type: array
+              indivisible:
+                description: All replicas go to one cluster, even if the placement
+                  divides them.
+                type: boolean
               onDrift:
                 description: What to do when an object is changed or deleted in a
                   member. Absent means Repair.
@@ -5586,6 +5618,11 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              ignoreFields:
+                description: The fields that an update leaves as the member has them.
+                items:
+                  type: string
+                type: array
               onDrift:
                 description: What to do when an object is changed or deleted in a
                   member. Absent means Repair.
@@ -5664,6 +5701,10 @@ spec:
                       description: How the member's object differs from what was applied,
                         as a unified diff with a Secret's values hidden.
                       type: string
+                    finishedFor:
+                      description: Once the object has run to its end, the uid of
+                        its template. It is not created again for that template.
+                      type: string
                     health:
                       enum:
                       - Healthy
@@ -5720,7 +5761,7 @@ spec:
                       type: object
                     receipt:
                       description: What the last apply sent and what came of it. While
-                        all three hold, nothing is written again.
+                        both hashes and the uid hold, nothing is written again.
                       properties:
                         contentHash:
                           description: Of the member object, apart from its status
@@ -5728,6 +5769,18 @@ spec:
                           type: string
                         manifestHash:
                           type: string
+                        replicas:
+                          description: The manifest's spec.replicas. While the hub
+                            sends the same number, a member's autoscaler keeps its
+                            own.
+                          format: int64
+                          type: integer
+                        secrets:
+                          description: The Secrets that a ServiceAccount's manifest
+                            named, to tell them from those that the member added.
+                          items:
+                            type: string
+                          type: array
                         uid:
                           description: Of the member object.
                           type: string

@@ -66,6 +66,12 @@ pub struct BindingSpec {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(transform = crate::crds::without_default)]
     pub on_drift: crate::OnDrift,
+    /// The fields that an update leaves as the member has them.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub ignore_fields: Vec<String>,
+    /// All replicas go to one cluster, even if the placement divides them.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub indivisible: bool,
     /// What the Tenant of the namespace allows. Absent if no Tenant claims it.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub tenancy: Option<crate::Tenancy>,

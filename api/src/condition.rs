@@ -26,6 +26,9 @@ pub const MOVE_STALLED: &str = "MoveStalled";
 /// Present, and true, on a binding whose object has drifted in a member and is not being repaired.
 pub const DRIFTED: &str = "Drifted";
 
+/// Present, and true, on a Work and its binding while something in the member keeps changing a field back.
+pub const CONTESTED: &str = "Contested";
+
 /// Kubernetes' limit for a condition's message.
 const MAX_MESSAGE_BYTES: usize = 32_768;
 

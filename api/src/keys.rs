@@ -57,6 +57,12 @@ pub const MANAGED_LABELS: &str = "resourcetemplate.karmada.io/managed-labels";
 pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annotations";
 /// On a binding: the hash of the template as the user had written it when the binding was last refreshed.
 pub const TEMPLATE_HASH: &str = "convoy.dev/template-hash";
+/// On a binding: the version of the rules by which manifests were rendered when its template was last edited.
+pub const RENDERING: &str = "convoy.dev/rendering";
+/// The present value of [`RENDERING`]. Raise it with each fix that changes what is rendered from the same inputs.
+pub const CURRENT_RENDERING: &str = "2";
+/// On a binding: the uid of its template, if that has run to its end and a finished copy has been removed.
+pub const FINISHED_FOR: &str = "convoy.dev/finished-for";
 /// On a template that a Lazy policy has claimed and not yet acted on: its hash at the time of the claim.
 pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
 /// On a binding: the entry of `clusterAffinities` in use. It is written together with `spec.clusters`, because the

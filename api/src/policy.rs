@@ -61,6 +61,10 @@ pub struct PropagationSpec {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(transform = crate::crds::without_default)]
     pub on_drift: OnDrift,
+    /// JSON pointers to fields that are set when a copy is created, and belong to the member from then on. `*` stands for
+    /// every item of a list.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub ignore_fields: Vec<String>,
 }
 
 /// Which objects to propagate, and where to.

@@ -34,6 +34,9 @@ pub struct WorkSpec {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(transform = crate::crds::without_default)]
     pub on_drift: crate::OnDrift,
+    /// The fields that an update leaves as the member has them.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub ignore_fields: Vec<String>,
     /// Asks whether the member would accept the manifest. The condition Accepted has the answer.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub dry_run: Option<crate::DryRun>,
@@ -42,7 +45,17 @@ pub struct WorkSpec {
     pub allowed_restart: String,
 }
 
+/// Whether a field manager in a member is Convoy's, or that of the Karmada which it has taken over from.
+pub fn is_hubs_manager(name: &str) -> bool {
+    name.starts_with("convoy") || name.starts_with("karmada")
+}
+
 impl Work {
+    /// Whether the member's object has run to its end, for the template with this uid.
+    pub fn has_finished(&self, template_uid: &str) -> bool {
+        self.reported().is_some_and(|reported| reported.finished_for.as_deref() == Some(template_uid))
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend_dispatching == Some(true)
             || self.metadata.label(crate::keys::INSTRUCTION) == Some("suppressed")
@@ -119,6 +132,9 @@ pub struct ManifestStatus {
     /// Present while replicas that must not run twice are missing, and the hub has yet to allow their start.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub pending_restart: Option<crate::PendingRestart>,
+    /// Once the object has run to its end, the uid of its template. It is not created again for that template.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub finished_for: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -136,7 +152,7 @@ pub struct ManifestIdentifier {
     pub name: String,
 }
 
-/// What the last apply sent and what came of it. While all three hold, nothing is written again.
+/// What the last apply sent and what came of it. While both hashes and the uid hold, nothing is written again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
@@ -145,6 +161,12 @@ pub struct Receipt {
     pub uid: String,
     /// Of the member object, apart from its status and the metadata that Convoy does not set.
     pub content_hash: String,
+    /// The manifest's spec.replicas. While the hub sends the same number, a member's autoscaler keeps its own.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub replicas: Option<i64>,
+    /// The Secrets that a ServiceAccount's manifest named, to tell them from those that the member added.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub secrets: Vec<String>,
 }
 
 // Ordered from best to least known.

@@ -227,3 +227,19 @@ fn suspended_dispatching_holds_back_writes_but_not_deletion() {
     fed.hub.delete(&prices);
     fed.until_in(&prices, &[]);
 }
+
+#[test]
+fn an_object_that_is_taken_out_of_a_work_leaves_the_member() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("taken-out");
+    let [dropped, kept] = ["dropped", "kept"].map(|name| config_map(ns, name));
+    let holding = |manifests: &[&Value]| json!({"spec": {"workload": {"manifests": manifests}}});
+    let work = object("work.karmada.io/v1alpha1", "Work", "karmada-es-member1", ns, &holding(&[&dropped, &kept]));
+    fed.hub.create(&[&work]);
+    until("both to be reported", || fed.hub.get(&work)["status"]["manifestStatuses"][1].is_object());
+    let before = fed.uids(&kept);
+    fed.hub.edit(&work, &holding(&[&kept]));
+    fed.until_in(&dropped, &[]);
+    assert_eq!(fed.uids(&kept), before);
+    fed.hub.delete(&work);
+}

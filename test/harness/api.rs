@@ -122,8 +122,8 @@ impl Api {
         headers: &[(&'static str, &str)],
     ) -> Result<String, Error> {
         let mut request = Client::request(method, path, body)?;
-        // Tests write under a field manager of their own.
-        for (name, value) in [("user-agent", "e2e")].iter().chain(headers) {
+        // Tests write as people do, so what they change in a member is drift unless they name another field manager.
+        for (name, value) in [("user-agent", "kubectl-e2e")].iter().chain(headers) {
             request.headers_mut().insert(*name, value.parse().unwrap());
         }
         let body = Client::successful(RUNTIME.block_on(self.client.send(request))?)?;

@@ -86,7 +86,7 @@ apiserver:
       - --authorization-mode=RBAC
       - --allow-privileged
       - --enable-bootstrap-token-auth
-      - --disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount
+      - --disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount,PersistentVolumeClaimResize
       - --token-auth-file=/etc/convoy/tokens.csv
       - --encryption-provider-config=/etc/convoy/encryption.json
       - --client-ca-file=/etc/convoy/ca.crt

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use convoy_api::{Metadata, OnDrift, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
 use convoy_runtime::{Error, Key, Priority, Regarding, Unstructured, metrics};
-use convoy_work::apply::{Live, Manifest, Outcome, Progress, Restart, Step};
+use convoy_work::apply::{Live, Manifest, Outcome, Progress, Restart, Step, contested};
 use prometheus::{HistogramVec, IntCounterVec};
 use serde_json::json;
 use tracing::debug;
@@ -27,6 +27,7 @@ const MAX_REREADS: usize = 2;
 /// The Work's status waits this long, so that the other members are written first, and so that this member's
 /// controllers have time to act on the object.
 const FIRST_REPORT_DELAY: Duration = Duration::from_millis(50);
+const DROPPED_RECHECK: Duration = Duration::from_secs(5);
 
 pub(crate) fn write_counter(name: &str, detail: Option<&str>) -> IntCounterVec {
     let labels: Vec<_> = ["result", "apiversion", "kind", "member_cluster"].into_iter().chain(detail).collect();
@@ -76,7 +77,7 @@ impl Member {
         }
         let before = self.apply_state(&work);
         let mut outcomes = Vec::new();
-        let mut repairs = before.repairs;
+        let mut repairs = before.repairs.clone();
         let mut result = Ok(());
         for (ordinal, json) in work.spec.workload.manifests.iter().enumerate() {
             let mut receipt = before.receipt(&work, ordinal);
@@ -89,6 +90,20 @@ impl Member {
         }
         if outcomes.iter().all(|outcome| matches!(outcome.progress, Progress::Applied | Progress::Drifted(_))) {
             self.context.hub.delivery_latency.observe(&work);
+        }
+        // The stored status is the only record of a dropped object, so no new status is written until that object is gone.
+        // A manifest that fails may be a mistyped form of that object, and so it drops nothing.
+        if before.generation != work.metadata.generation()
+            && !convoy_work::render::belongs_to_binding(&work)
+            && outcomes.iter().all(|outcome| outcome.progress == Progress::Applied)
+            && !work.is_suspended()
+            && !Box::pin(self.remove_dropped(&work)).await?
+        {
+            self.queues.apply.add_after(key, Priority::Resync, DROPPED_RECHECK);
+            return result;
+        }
+        if let Some(delay) = repairs.settle(Instant::now()) {
+            self.queues.apply.add_after(key.clone(), Priority::Resync, delay);
         }
         outcomes.shrink_to_fit();
         let work_uid = work.metadata.uid().to_owned();
@@ -114,7 +129,7 @@ impl Member {
         receipt: &mut Option<Receipt>,
         repairs: &mut Repairs,
     ) -> Result<Progress, Error> {
-        let manifest = Manifest::new(work, json).map_err(Error::blocked)?;
+        let manifest = Manifest::new(work, json).map_err(Error::blocked)?.after(receipt.as_ref());
         let object = TemplateId::from(&manifest.reference);
         let works = &self.context.hub.works;
         let Some(slot) = self.objects.slot(&manifest.reference).await? else {
@@ -127,6 +142,13 @@ impl Member {
             let step = manifest.step(live.map(view), receipt.as_ref(), work_exists);
             if step == Ok(Step::Nothing) {
                 debug!(%object, "nothing to write: the object is up to date");
+                if let Some(receipt) = receipt {
+                    receipt.secrets = manifest.secrets();
+                }
+                return Ok(Progress::Applied);
+            }
+            if step == Ok(Step::Create) && manifest.has_finished(work) {
+                debug!(%object, "not created again: it has run to its end, and the member has deleted it");
                 return Ok(Progress::Applied);
             }
             let is_drift = matches!(step, Ok(Step::Repair | Step::Create)) && manifest.was_applied(receipt.as_ref());
@@ -169,6 +191,10 @@ impl Member {
             {
                 debug!(%object, ?delay, "repair postponed: something in the member keeps changing the object");
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, delay);
+                if let Some(present) = live.map(Unstructured::value) {
+                    let found = contested(&self.merge(&manifest, &present).await?, &present);
+                    repairs.contested = found.or(repairs.contested.take());
+                }
                 // This manifest has been applied before, so the Work's status goes on saying so.
                 return Ok(Progress::Applied);
             }
@@ -222,7 +248,7 @@ impl Member {
                 slot.store.create(&slot.key, &manifest.desired).await,
             ),
             Some(live) => {
-                let present = live.value();
+                let present = self.with_all_managers(slot, live).await?;
                 let merged = self.merge(manifest, &present).await?;
                 // Skip a write that changes nothing only if there is no receipt. With a receipt, the cached object may
                 // be out of date, and only a conflict on the write would reveal that.
@@ -241,6 +267,16 @@ impl Member {
             self.inventory.wake();
         }
         result.map(|stored| manifest.receipt(view(&stored.open())))
+    }
+
+    /// The cache drops most field managers of an object that is not yet Convoy's, and an adoption needs them.
+    async fn with_all_managers(&self, slot: &Slot, live: &Unstructured) -> Result<serde_json::Value, Error> {
+        if live.meta.label(keys::MANAGED).is_some() {
+            return Ok(live.value());
+        }
+        let whole = self.objects.client.get(slot.store.resource(""), &slot.key).await?;
+        let same = whole.filter(|whole| whole.meta.resource_version == live.meta.resource_version);
+        same.map_or_else(|| Ok(live.value()), |whole| whole.decode())
     }
 
     pub(crate) async fn merge(

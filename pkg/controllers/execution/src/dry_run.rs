@@ -27,7 +27,8 @@ impl Member {
 
     async fn dry_run(&self, work: &Work, replicas: Option<i32>, outcome: Option<&Outcome>) -> Result<(), Error> {
         let Some(json) = work.spec.workload.manifests.first() else { return Ok(()) };
-        let mut manifest = Manifest::new(work, json).map_err(Error::blocked)?;
+        let receipt = outcome.and_then(|outcome| outcome.receipt.as_ref());
+        let mut manifest = Manifest::new(work, json).map_err(Error::blocked)?.after(receipt);
         let kind = manifest.reference.gvk();
         if let Some(replicas) = replicas {
             let revise = || self.context.interpreter.revise_replicas(&mut manifest.desired, replicas);
@@ -36,7 +37,6 @@ impl Member {
         let slot = self.objects.slot(&manifest.reference).await?;
         let slot = slot.ok_or_else(|| Error::blocked(format!("the cluster does not serve {kind}")))?;
         let live = slot.fetch().await?;
-        let receipt = outcome.and_then(|outcome| outcome.receipt.as_ref());
         let work_exists = |name: &str| self.context.hub.works.get(&Key::new(work.metadata.namespace(), name)).is_some();
         manifest.step(live.as_ref().map(view), receipt, work_exists).map_err(Error::blocked)?;
         let client = &self.objects.client;

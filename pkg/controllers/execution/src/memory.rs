@@ -55,8 +55,10 @@ impl Member {
 
 /// Slows the repair of an object that something in the member keeps changing back. Otherwise Convoy and that writer
 /// would overwrite each other in a tight loop.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Repairs {
+    /// Who keeps changing which field, once repairs are being slowed.
+    pub contested: Option<String>,
     in_a_row: usize,
     last: Option<Instant>,
 }
@@ -75,8 +77,15 @@ impl Repairs {
         if let Some(rest) = delay.checked_sub(since).filter(|rest| !rest.is_zero()) {
             return Err(rest);
         }
-        *self = Self { in_a_row: self.in_a_row.saturating_add(1), last: Some(now) };
+        (self.in_a_row, self.last) = (self.in_a_row.saturating_add(1), Some(now));
         Ok(())
+    }
+
+    /// Forgets a fight that is over. Returns when to look again at one that is not.
+    pub fn settle(&mut self, now: Instant) -> Option<Duration> {
+        let rest = self.last.and_then(|last| BACKOFF_RESET.checked_sub(now - last)).filter(|rest| !rest.is_zero());
+        self.contested.take_if(|_| rest.is_none());
+        rest.filter(|_| self.contested.is_some())
     }
 }
 
@@ -95,6 +104,9 @@ mod tests {
             pauses.push(pause.as_secs());
         }
         assert_eq!(pauses, [0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 30, 30]);
+        repairs.contested = Some("a controller".into());
+        assert_eq!([repairs.settle(now), repairs.settle(now + BACKOFF_RESET)], [Some(BACKOFF_RESET), None]);
+        assert_eq!(repairs.contested, None);
         assert!(repairs.admit(now + BACKOFF_RESET).is_ok() && repairs.admit(now + BACKOFF_RESET).is_ok());
     }
 }

@@ -76,6 +76,28 @@ impl Member {
         Ok(Action::await_change())
     }
 
+    /// Removes the objects that the Work's status lists and its spec no longer has. Returns false if one of them cannot
+    /// go yet.
+    pub(crate) async fn remove_dropped(&self, work: &Arc<Work>) -> Result<bool, Error> {
+        let is_wanted =
+            |id: &TemplateId| work.spec.workload.manifests.iter().any(|it| TemplateId::from(&it.reference()) == *id);
+        for reported in work.status.iter().flat_map(|status| &status.manifest_statuses) {
+            let it = &reported.identifier;
+            let api_version =
+                if it.group.is_empty() { it.version.clone() } else { format!("{}/{}", it.group, it.version) };
+            if is_wanted(&TemplateId::new(&api_version, &it.kind, &it.namespace, &it.name)) {
+                continue;
+            }
+            let stub = json!({"apiVersion": api_version, "kind": it.kind, "metadata": {"namespace": it.namespace, "name": it.name}});
+            let removal =
+                self.remove_object(&mut work.clone(), &RawJson::from(&stub), reported.receipt.as_ref()).await?;
+            if matches!(removal, Removal::Waiting(_)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     async fn remove_object(
         &self,
         work: &mut Arc<Work>,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    ACCEPTED, APPLIED, Condition, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work, WorkStatus,
+    ACCEPTED, APPLIED, CONTESTED, Condition, Conditions, DISPATCHING, Metadata, RawJson, TemplateReference, Work,
+    WorkStatus,
 };
 use convoy_runtime::{Action, Change, Error, Key, Priority, Regarding};
 use convoy_work::apply::{owns, work_status};
@@ -84,6 +85,12 @@ impl Member {
             .run(&slowest, || work_status(&work, &manifests, &self.context.interpreter, Timestamp::now()))
             .await;
         note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
+        match memory.repairs.contested {
+            Some(fight) => {
+                status.conditions.set(Condition::new(CONTESTED, true, "ChangedBack", fight, Timestamp::now()))
+            }
+            None => status.conditions.unset(CONTESTED),
+        }
         let live = manifests.into_iter().next().and_then(|(_, live)| live);
         Box::pin(self.note_claims(&work, &mut status, live)).await?;
         if work.status.as_ref() == Some(&status) {

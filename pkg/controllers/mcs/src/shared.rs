@@ -82,6 +82,7 @@ impl Services {
                     &mut new,
                     &TemplateReference::new(&self.on_hub.resource("").gvk(), &service.meta),
                     "",
+                    false,
                 );
                 new
             }

@@ -115,6 +115,21 @@ fn check_spec(errors: &mut Errors, spec: &PropagationSpec) {
             errors.invalid(format!("{field}.name"), "", detail);
         }
     }
+    for (field, pointer) in indexed("spec.ignoreFields", &spec.ignore_fields) {
+        let steps: Vec<_> = pointer.split('/').collect();
+        match steps[..] {
+            ["", "metadata", "labels" | "annotations", key] if !key.contains("karmada.io") && key != "*" => {}
+            ["", "apiVersion" | "kind" | "metadata", ..] => {
+                errors.invalid(
+                    field,
+                    pointer,
+                    "Convoy needs this field; of the metadata, name one label or annotation",
+                );
+            }
+            ["", first, ..] if !first.is_empty() && first != "*" => {}
+            _ => errors.invalid(field, pointer, "must be a JSON pointer to a field, such as /spec/replicas"),
+        }
+    }
     placement::check(errors, &spec.placement);
     if let Some(failover) = &spec.failover {
         check_failover(errors, failover, spec.propagate_deps);

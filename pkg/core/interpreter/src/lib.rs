@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use convoy_api::{
     AggregatedStatusItem, Component, DependentObjectReference, Health, InterpreterOperation as Operation,
-    ReplicaRequirements, TemplateId,
+    ReplicaRequirements, TemplateId, keys,
 };
 use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
@@ -34,7 +34,7 @@ use answer::Response;
 pub use configuration::{Affected, Configuration};
 use configuration::{Source, Sources};
 use native::{Reports, Rules};
-pub use native::{prune, reflect_rollout_in_status};
+pub use native::{has_finished, is_indexed_job, other_manager, prune, reflect_rollout_in_status};
 pub use pod_counts::PodCounts;
 use question::{Request, kind_of, status_items};
 pub use scale::Scale;
@@ -150,6 +150,12 @@ impl Interpreter {
         match ask(&self.sources(), &request, |answer| answer.object(desired))?.pop() {
             Some(retained) => *desired = retained,
             None => (Rules::of(desired).retain)(desired, observed),
+        }
+        native::kueue::retain(desired, observed);
+        if desired["metadata"]["labels"][keys::RETAIN_REPLICAS] == "true"
+            && let Some(replicas) = self.replicas(observed)?
+        {
+            self.revise_replicas(desired, replicas.count)?;
         }
         Ok(())
     }

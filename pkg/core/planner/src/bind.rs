@@ -20,7 +20,7 @@ impl Template {
     /// A binding with no placement, to carry the condition of a template that cannot be interpreted.
     pub fn empty_binding(&self, permanent_id: &str) -> ResourceBinding {
         let mut binding = new_binding(&TemplateId::from(&self.reference), permanent_id);
-        follow_template(&mut binding, &self.reference, "");
+        follow_template(&mut binding, &self.reference, "", false);
         binding
     }
 }
@@ -66,7 +66,7 @@ impl Planner {
         Claim::mark(claim.as_ref(), &mut binding.metadata);
         if is_wanted || binding.is_managed() || claim.is_some() && !claimed.is_blocked() {
             let mark = edit_mark(&template.meta, &template.reference.kind, &template.user_hash);
-            follow_template(&mut binding, &template.reference, &mark);
+            follow_template(&mut binding, &template.reference, &mark, template.meta.generation() > 0);
         }
         let disagreements = attach(&mut binding, parents);
         if binding.spec.placement.is_none() && !parents.is_empty() {
@@ -125,6 +125,11 @@ impl Planner {
         let is_counted = binding.spec.components.is_empty() && !stays_uncounted;
         let replicas = if is_counted { self.interpreter.replicas(&template.object)? } else { None };
         binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);
+        // Each Job numbers its own indexes from 0, so two shares would run the same ones. A Job that Karmada has
+        // divided already is left where it runs.
+        binding.spec.indivisible = convoy_interpreter::is_indexed_job(&template.object)
+            && binding.spec.is_divided()
+            && binding.spec.clusters.len() <= 1;
         binding.spec.replica_requirements = replicas.and_then(|replicas| replicas.requirements);
         if let Some(requirements) = &mut binding.spec.replica_requirements {
             if !self.gates.is_on(Gate::ResourceQuotaEstimate) {

@@ -11,6 +11,7 @@ use convoy_selector::is_within;
 use convoy_work::render::belongs_to_binding;
 use jiff::Timestamp;
 
+use crate::finished;
 use crate::kept_data::{is_placed_claim, is_users_scaling, resting_places, scaling_mark};
 use crate::observed_state::{held_since, is_overdue};
 use crate::revision_pins::Ingredients;
@@ -163,8 +164,9 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
     }
 
-    fn decide(&self, removal: &RemovalInputs<'_>) -> Decision {
+    fn decide(&self, binding: &ResourceBinding, removal: &RemovalInputs<'_>) -> Decision {
         match self.mode {
+            _ if finished::has_finished(binding, self.observed) => finished::steps(removal),
             Mode::NextStep if self.is_guarded => decide(removal),
             Mode::NextStep => decide_unguarded(removal),
             Mode::Final => {
@@ -181,7 +183,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
     }
 
     fn take_steps(&mut self, binding: &ResourceBinding, removal: &RemovalInputs<'_>) {
-        let (observed, Decision { steps, is_move }) = (self.observed, self.decide(removal));
+        let (observed, Decision { steps, is_move }) = (self.observed, self.decide(binding, removal));
         let confirms = is_move || is_overdue(binding) || self.planner.has_failed_somewhere(binding, observed);
         let confirm = confirms.then(|| confirmation(binding));
         let pinned = pin(removal);

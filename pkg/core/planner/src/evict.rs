@@ -247,11 +247,10 @@ impl Planner {
     }
 }
 
-/// A Job that has completed would only run again elsewhere.
+/// Work that has ended would only run again elsewhere. The status is read here because Karmada's agents do not say so.
 fn has_finished(binding: &ResourceBinding, work: &Work) -> bool {
     let kind = &binding.spec.resource;
-    (kind.api_version.as_str(), kind.kind.as_str()) == ("batch/v1", "Job")
-        && reflected(work)["completionTime"].is_string()
+    convoy_interpreter::has_finished(&kind.api_version, &kind.kind, &reflected(work))
 }
 
 fn preserve(preservation: &StatePreservation, status: &Value) -> Result<Labels, String> {

@@ -17,6 +17,7 @@ mod draft;
 mod evict;
 mod failback;
 mod fallback;
+mod finished;
 mod kept_data;
 mod observations;
 mod observed_state;

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{BindingSpec, OverridePolicy, ResourceBinding};
+use convoy_api::{BindingSpec, Metadata, OverridePolicy, ResourceBinding, keys};
 use convoy_features::Gate;
 use jiff::Timestamp;
 
 use crate::bind::withhold_edit;
-use crate::schedule::only_shrink;
+use crate::finished;
+use crate::schedule::{only_shrink, standing_result};
 use crate::{Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult};
 
 /// Tools that were written for Karmada look for these words.
@@ -85,6 +86,23 @@ impl Planner {
     ) -> Result<PlacedBinding, String> {
         let mut placed = PlacedBinding::default();
         self.prioritize(claimed, binding, |name| environment.priority_class(name))?;
+        if stored.is_some() && finished::has_finished(binding, observed) {
+            finished::stay(binding, observed);
+            placed.schedule_result = Some(standing_result(binding, observed.now));
+            if binding.move_record().is_some() {
+                placed.move_progress = self.track_move(binding, observed);
+            }
+            return Ok(placed);
+        }
+        binding.metadata.set_annotation(keys::FINISHED_FOR, None);
+        if let Some(manager) = convoy_interpreter::other_manager(&observed.template.object)
+            && binding.spec.clusters.is_empty()
+        {
+            let message =
+                format!("spec.managedBy leaves this Job to {manager}; create it without that field to have it sent");
+            placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: "ManagedElsewhere", message });
+            return Ok(placed);
+        }
         self.run_evictions(binding, observed, environment, &mut placed);
 
         // After a restore the Works are older than the binding. The scheduler settles ties by uid, so it is given the

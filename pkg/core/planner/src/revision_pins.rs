@@ -112,6 +112,23 @@ impl Planner {
         let mut work = source.work(cluster, replicas, old, new_id)?;
         let mark = from.digest.map(|digest| crate::revision::revision_mark(&work, digest));
         work.metadata.set_annotation(keys::REVISION, mark.as_deref());
+        let is_unedited = |old: &&Work| match old.metadata.annotation(keys::REVISION) {
+            // A cluster that waits for its stage has yet to get the edit.
+            revision if from.earlier.is_some() => revision == mark.as_deref(),
+            Some(revision) if mark.as_deref().is_some_and(|mark| mark != revision) => false,
+            _ => {
+                from.binding.is_some_and(|it| it.metadata.annotation(keys::RENDERING) != Some(keys::CURRENT_RENDERING))
+            }
+        };
+        if let Some(old) = old.filter(is_unedited)
+            && let Some(kept) = source.as_rendered_earlier(
+                [old, &work],
+                cluster,
+                [replicas.and_then(|_| self.replicas_in(old)), replicas],
+            )
+        {
+            work.spec.workload.manifests = vec![kept];
+        }
         Ok(work)
     }
 }

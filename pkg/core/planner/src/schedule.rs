@@ -170,6 +170,15 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, flee
     true
 }
 
+/// The result to report for a binding that keeps its clusters without being scheduled.
+pub(crate) fn standing_result(binding: &ResourceBinding, now: Timestamp) -> ScheduleResult {
+    let last = binding.status.as_ref().and_then(|status| status.last_scheduled_time);
+    ScheduleResult::Scheduled {
+        affinity: affinity_in_use(binding).to_owned(),
+        time: last.unwrap_or(whole_seconds(now)),
+    }
+}
+
 fn serves(cluster: &Cluster, spec: &BindingSpec) -> bool {
     cluster.serves(&spec.resource.api_version, &spec.resource.kind)
 }
@@ -178,7 +187,7 @@ fn record_placement(binding: &mut ResourceBinding) {
     binding.metadata.set_annotation(keys::APPLIED_PLACEMENT, Some(&applied_placement(&binding.spec)));
 }
 
-fn keep_lasting(binding: &mut ResourceBinding, fleet: &Fleet) {
+pub(crate) fn keep_lasting(binding: &mut ResourceBinding, fleet: &Fleet) {
     binding.spec.clusters.retain(|target| fleet.get(&target.name).is_some());
     leave_departing(binding, fleet);
 }

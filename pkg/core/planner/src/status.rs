@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoy_api::{
-    APPLIED, AUTHORIZED, AggregatedStatusItem, BindingStatus, Condition, Conditions, DISPATCHING, FULLY_APPLIED,
-    Health, HeldCopy, INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
+    APPLIED, AUTHORIZED, AggregatedStatusItem, BindingStatus, CONTESTED, Condition, Conditions, DISPATCHING,
+    FULLY_APPLIED, Health, HeldCopy, INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
 };
 use convoy_scheduler::Scheduled;
 use jiff::Timestamp;
@@ -73,7 +73,10 @@ pub fn binding_status(
 
     let mut status = binding.status.clone().unwrap_or_default();
     let (mut reports, mut awaits_report) = (Vec::new(), false);
-    status.aggregated_status.clear();
+    // The outcome of a finished copy still counts after that copy has been removed.
+    let has_ended = crate::finished::is_marked(binding);
+    status.aggregated_status.retain(|old| has_ended && !by_cluster.contains_key(old.cluster_name.as_str()));
+    reports.extend(status.aggregated_status.iter().cloned());
     for (name, work) in by_cluster {
         let mut report = work.map(|work| report_of(work, is_ready(name))).unwrap_or_default();
         name.clone_into(&mut report.cluster_name);
@@ -107,6 +110,16 @@ pub fn binding_status(
             let message = format!("Changed in {}; `convoyctl diff` shows how", Vec::from_iter(clusters).join(", "));
             status.conditions.set(Condition::new(convoy_api::DRIFTED, true, "ChangedInMember", message, now));
         }
+    }
+    let fights =
+        works.iter().filter_map(|work| Some((work.cluster(), work.status.as_ref()?.conditions.find(CONTESTED)?)));
+    match fights.min_by_key(|(cluster, _)| *cluster) {
+        Some((cluster, fight)) => {
+            let fix = "take the field out of the template, or add it to the policy's ignoreFields";
+            let message = format!("In {cluster}, {}; {fix}", fight.message);
+            status.conditions.set(Condition::new(CONTESTED, true, &fight.reason, message, now));
+        }
+        None => status.conditions.unset(CONTESTED),
     }
     if let Some(schedule_result) = &outcome.schedule_result {
         record_schedule_result(&mut status, schedule_result, binding, now);

@@ -18,7 +18,12 @@ pub fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
 
 /// Points the binding at the template. The template's resource version is copied only after an edit; otherwise every
 /// status update of the template would rewrite the binding.
-pub fn follow_template(binding: &mut ResourceBinding, template: &TemplateReference, edit_mark: &str) {
+pub fn follow_template(
+    binding: &mut ResourceBinding,
+    template: &TemplateReference,
+    edit_mark: &str,
+    has_generation: bool,
+) {
     let meta = &mut binding.metadata;
     let known = &binding.spec.resource;
     meta.set_finalizer(keys::of_binding(&template.namespace).finalizer, true);
@@ -26,6 +31,14 @@ pub fn follow_template(binding: &mut ResourceBinding, template: &TemplateReferen
         && (&known.uid, &known.api_version) == (&template.uid, &template.api_version)
     {
         return;
+    }
+    // Karmada's bindings have no hash. Where a kind has a generation, each Work says for itself whether it is behind.
+    let is_adopted_unedited = meta.annotation(keys::TEMPLATE_HASH).is_none()
+        && known.uid == template.uid
+        && !known.uid.is_empty()
+        && (has_generation || known.resource_version == template.resource_version);
+    if !is_adopted_unedited {
+        meta.set_annotation(keys::RENDERING, Some(keys::CURRENT_RENDERING));
     }
     meta.set_annotation(keys::TEMPLATE_HASH, Some(edit_mark));
     let owners = meta.owner_references.get_or_insert_default();
@@ -41,6 +54,7 @@ pub fn copy_policy(binding: &mut BindingSpec, policy: &PropagationSpec) {
     binding.failover.clone_from(&policy.failover);
     binding.conflict_resolution = policy.conflict_resolution;
     binding.on_drift = policy.on_drift;
+    binding.ignore_fields.clone_from(&policy.ignore_fields);
     binding.preserve_resources_on_deletion = policy.preserve_resources_on_deletion;
     let wanted = policy.suspension.clone().unwrap_or_default();
     let suspension = BindingSuspension {

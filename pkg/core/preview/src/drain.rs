@@ -70,6 +70,14 @@ pub fn departures(
         }
         let mut evicted = binding.clone();
         convoy_planner::drain(&mut evicted, cluster);
+        if let Some(work) = work_of(id).filter(|work| work.has_finished(&binding.spec.resource.uid)) {
+            return if has_finished_everywhere(binding) {
+                let claims = work.reported().and_then(|it| it.claims.clone()).filter(|claims| claims.count > 0);
+                Departure::Begin { binding: Box::new(evicted), hold: None, claims }
+            } else {
+                Departure::UnderWay("it has finished here, and leaves when its other clusters have too".to_owned())
+            };
+        }
         groups.leave(id, binding);
         let mut placed = evicted.clone();
         let verdict = planner.schedule(&mut placed, &groups.peers_of(binding).inputs(&fleet, now));
@@ -113,6 +121,14 @@ pub fn departures(
         found.push((id.clone(), departure));
     }
     found
+}
+
+fn has_finished_everywhere(binding: &ResourceBinding) -> bool {
+    let kind = &binding.spec.resource;
+    binding.status.iter().flat_map(|status| &status.aggregated_status).all(|report| {
+        let status = report.status.as_ref().and_then(|status| status.parse().ok()).unwrap_or_default();
+        convoy_interpreter::has_finished(&kind.api_version, &kind.kind, &status)
+    })
 }
 
 fn is_target(binding: &ResourceBinding, cluster: &str) -> bool {

@@ -33,6 +33,7 @@ pub(crate) fn assign(
     let by_capacity = ByCapacity { request, aggregated: strategy == Strategy::Aggregated };
     let shares = match strategy {
         Strategy::Duplicated => vec![replicas; selected.len()],
+        _ if spec.indivisible => in_one_cluster(request, strategy, selected, replicas)?,
         Strategy::Static(list) => by_static_weight(request, list.unwrap_or_default(), selected, replicas),
         Strategy::Dynamic | Strategy::Aggregated if overflows => by_capacity.fill_tiers(selected, replicas)?,
         Strategy::Dynamic | Strategy::Aggregated => by_capacity.divide_by_capacity(selected, replicas)?,
@@ -41,15 +42,54 @@ pub(crate) fn assign(
     Ok(shares.into_iter().map(|share| i32::try_from(share).ok().filter(is_listed)).collect())
 }
 
-fn by_static_weight(request: &Request<'_>, list: &[StaticWeight], selected: &[Candidate], replicas: i64) -> Vec<i64> {
+fn party<'a>(request: &Request<'a>, candidate: &Candidate, weight: i64) -> Party<'a> {
+    Party { name: &request.fleet.members[candidate.position].name, weight, held: candidate.kept() }
+}
+
+/// Gives all replicas to the current cluster if it may keep them, and otherwise to the best one.
+fn in_one_cluster(
+    request: &Request<'_>,
+    strategy: Strategy<'_>,
+    selected: &[Candidate],
+    replicas: i64,
+) -> Result<Vec<i64>, Shortage> {
+    let chosen = if let Strategy::Static(list) = strategy {
+        let parties = weighted(request, list.unwrap_or_default(), selected);
+        let current = parties.iter().position(|party| party.held > 0 && party.weight > 0);
+        current.or_else(|| seats(1, &parties, &request.spec.resource.uid).iter().position(|seats| *seats > 0))
+    } else {
+        selected.iter().position(|candidate| candidate.available() >= replicas)
+    };
+    let available = selected.iter().map(Candidate::available).max().unwrap_or(0);
+    let chosen = chosen.ok_or(Shortage::InClusters { step: "place it whole", available })?;
+    Ok((0..selected.len()).map(|index| if index == chosen { replicas } else { 0 }).collect())
+}
+
+/// If no selected cluster has a weight, all weigh the same.
+fn weighted<'a>(request: &Request<'a>, list: &[StaticWeight], selected: &[Candidate]) -> Vec<Party<'a>> {
     let mut weights = vec![0; request.fleet.members.len()];
     for entry in list {
         for position in request.fleet.matching(&entry.target_cluster) {
             weights[position] = entry.weight.max(weights[position]);
         }
     }
-    let party = |candidate: &Candidate| Party { weight: weights[candidate.position], name_order: candidate.position };
-    seats(replicas, &selected.iter().map(party).collect::<Vec<_>>(), &request.spec.resource.uid)
+    let least = i64::from(selected.iter().all(|candidate| weights[candidate.position] <= 0));
+    selected.iter().map(|candidate| party(request, candidate, weights[candidate.position].max(least))).collect()
+}
+
+/// A tainted cluster gets no more than it has, as long as some other cluster can take the rest.
+fn by_static_weight(request: &Request<'_>, list: &[StaticWeight], selected: &[Candidate], replicas: i64) -> Vec<i64> {
+    let mut parties = weighted(request, list, selected);
+    let has_choice = selected.iter().zip(&parties).any(|(candidate, party)| !candidate.is_tainted && party.weight > 0);
+    let mut capped = vec![0; selected.len()];
+    loop {
+        let shares = seats(replicas - capped.iter().sum::<i64>(), &parties, &request.spec.resource.uid);
+        let would_grow = |index: &usize| selected[*index].is_tainted && shares[*index] > selected[*index].kept();
+        match (0..selected.len()).find(would_grow).filter(|_| has_choice) {
+            Some(index) => (capped[index], parties[index].weight) = (selected[index].kept(), 0),
+            None => return shares.iter().zip(capped).map(|(share, capped)| share + capped).collect(),
+        }
+    }
 }
 
 /// Divides replicas by the clusters' capacity, for the dynamic weight and Aggregated strategies.
@@ -84,7 +124,9 @@ impl ByCapacity<'_> {
             }
             Ordering::Greater => {
                 let order = |it: &Candidate| (it.kept() == 0, Reverse(it.free));
-                let added = self.weigh("scale up", clusters, replicas - kept, |it| it.free, order)?;
+                let add = |free: fn(&Candidate) -> i64| self.weigh("scale up", clusters, replicas - kept, free, order);
+                // A tainted cluster gets new replicas only if the others have too little room.
+                let added = add(|it| if it.is_tainted { 0 } else { it.free }).or_else(|_| add(|it| it.free))?;
                 Ok(clusters.iter().zip(added).map(|(cluster, added)| cluster.kept() + added).collect())
             }
         }
@@ -103,8 +145,7 @@ impl ByCapacity<'_> {
         if available < replicas {
             return Err(Shortage::InClusters { step, available });
         }
-        let mut parties: Vec<_> =
-            clusters.iter().map(|it| Party { weight: weight(it), name_order: it.position }).collect();
+        let mut parties: Vec<_> = clusters.iter().map(|it| party(self.request, it, weight(it))).collect();
         if self.aggregated {
             let mut ordered: Vec<_> = (0..clusters.len()).collect();
             ordered.sort_by_key(|index| order(&clusters[*index]));

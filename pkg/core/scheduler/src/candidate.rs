@@ -27,6 +27,8 @@ pub(crate) struct Candidate {
     pub free: i64,
     /// The replicas that the previous result gave this cluster, or `None` if the cluster was not in that result.
     pub held: Option<i64>,
+    /// It has a taint that the placement does not tolerate, and passed the filters only because it is current.
+    pub is_tainted: bool,
 }
 
 impl Candidate {

@@ -1,4 +1,4 @@
-//! The free capacity of each cluster: the lower of the general and the accurate estimate.
+//! The free capacity of each cluster: the accurate estimate where there is one, and otherwise the general one.
 
 use convoy_capacity::{Demand, Estimate};
 
@@ -56,10 +56,14 @@ impl<'a> FreeCapacity<'a> {
         if let Some(estimator) = estimator
             && decisive
             && !known.refined
-            && known.estimate.count > 0
         {
-            let accurate = estimator.estimate(&member.cluster, unit, assumed).filter(|answer| answer.count >= 0);
-            *known = Known { estimate: known.estimate.clone().capped_by(accurate), refined: true };
+            // The sums are a true upper bound. The grades round each node down, so they must not overrule an exact count.
+            let by_sums = member.summary.estimate(unit, assumed, false);
+            let accurate = (by_sums.count > 0).then(|| estimator.estimate(&member.cluster, unit, assumed)).flatten();
+            if let Some(accurate) = accurate.filter(|answer| answer.count >= 0) {
+                known.estimate = by_sums.capped_by(Some(accurate));
+            }
+            known.refined = true;
         }
         Some(known.estimate.clone())
     }

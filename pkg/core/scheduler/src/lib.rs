@@ -37,4 +37,4 @@ pub use settings::{Plugins, Settings, UnknownPlugin};
 pub use triggers::{
     LastDecision, Trigger, affinity_key, applied_placement, is_handled, is_in_affinity, may_matter, trigger,
 };
-pub use webster::apportion;
+pub use webster::{LAST_NAME_WINS, apportion};

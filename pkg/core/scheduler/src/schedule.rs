@@ -143,7 +143,19 @@ impl<'a> Scheduler<'a> {
             };
             if refusal.is_none() {
                 let score = self.scorers.iter().map(|scorer| scorer.score(&prospect)).sum();
-                candidates.push(Candidate { position, tier: tier.unwrap_or(last_tier), score, free: 0, held });
+                let as_newcomer = Prospect { is_current: false, ..prospect };
+                let is_taint = |refusal| matches!(refusal, FilterFailure::Taint(_));
+                let is_tainted = held.is_some()
+                    && !cluster.spec.taints.is_empty()
+                    && self.filters.iter().filter_map(|filter| filter.refusal(&as_newcomer)).any(is_taint);
+                candidates.push(Candidate {
+                    position,
+                    tier: tier.unwrap_or(last_tier),
+                    score,
+                    free: 0,
+                    held,
+                    is_tainted,
+                });
             }
             let passed = Standing::Candidate { free: None, selected: false, share: None };
             verdicts

@@ -17,7 +17,13 @@ fn reports(binding: &ResourceBinding) -> &[AggregatedStatusItem] {
 /// Returns the message of a problem with the workload as a whole, as opposed to one in a single cluster.
 fn problem(binding: &ResourceBinding) -> Option<&str> {
     let conditions = &binding.status.as_ref()?.conditions;
-    let bad = [(INTERPRETED, false), (SCHEDULED, false), (MOVE_STALLED, true), (DRIFTED, true)];
+    let bad = [
+        (INTERPRETED, false),
+        (SCHEDULED, false),
+        (MOVE_STALLED, true),
+        (DRIFTED, true),
+        (convoy_api::CONTESTED, true),
+    ];
     bad.into_iter()
         .find_map(|(kind, holds)| conditions.find(kind).filter(|it| it.is_true() == holds))
         .map(|it| it.message.as_str())

@@ -87,8 +87,11 @@ impl Commands<'_> {
     pub fn api_server(self, plane: &Plane) -> Command {
         let pki = |file| self.directory.pki(&plane.name, file);
         // Each of these admission plugins depends on a controller that does not run in that control plane.
-        let disabled =
-            if plane.name == HUB { "StorageObjectInUseProtection,ServiceAccount" } else { "TaintNodesByCondition" };
+        let disabled = if plane.name == HUB {
+            "StorageObjectInUseProtection,ServiceAccount,PersistentVolumeClaimResize"
+        } else {
+            "TaintNodesByCondition"
+        };
         let server = Command::new(format!("{}-apiserver", plane.name), Program::ApiServer, &[plane.api_port]);
         let server = if plane.name == HUB { server.flag("token-auth-file", pki(TOKENS)) } else { server };
         server

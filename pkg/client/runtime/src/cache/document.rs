@@ -23,7 +23,7 @@ impl Unstructured {
         self.json.parse().unwrap_or_default()
     }
 
-    /// The object in a form to edit and send back. `managedFields` is removed, because the cached list is partial, and
+    /// The object in a form to edit and send back. `managedFields` is removed, because the cached list may be partial, and
     /// the API server keeps its own list when a request has none.
     pub fn to_replace(&self) -> Value {
         let mut object = self.value();
@@ -66,11 +66,12 @@ impl PackedUnstructured {
 
 impl Cached for PackedUnstructured {
     fn decode(raw: &RawObject, resource: &Resource) -> Result<Self, Error> {
-        // Most of `managedFields` is dropped to save memory. Applying needs only the managers that use server-side
-        // apply. A Service keeps all its managers, because rendering needs to know who set its node ports.
+        // Most of `managedFields` is dropped to save memory. A Service keeps all its managers, because rendering needs
+        // to know who set its node ports.
         let text = raw.json.text();
         let is_service = resource.api_version == "v1" && resource.kind == "Service";
-        let text = if is_service { text } else { with_appliers_only(&text)?.into() };
+        let is_copy = raw.meta.labels.as_ref().is_some_and(|labels| labels.contains_key(convoy_api::keys::MANAGED));
+        let text = if is_service { text } else { with_fewer_managers(&text, is_copy)?.into() };
         let mut fields: serde_json::Map<String, Value> = serde_json::from_str(&text)?;
         let (metadata, status) = (fields.remove("metadata").unwrap_or_default(), fields.remove("status"));
         // The items of a list of a built-in kind come without these two.
@@ -86,9 +87,11 @@ impl Cached for PackedUnstructured {
     }
 }
 
-/// Removes the field managers that do not use server-side apply. This works on the text, because as a parsed tree those
-/// entries would be the greater part of most objects.
-fn with_appliers_only(text: &str) -> serde_json::Result<String> {
+/// Removes the field managers that do not use server-side apply. A copy that something in its member has written to keeps
+/// them all, because an update must tell who wrote what.
+///
+/// This works on the text, because as a parsed tree those entries would be the greater part of most objects.
+fn with_fewer_managers(text: &str, is_copy: bool) -> serde_json::Result<String> {
     #[derive(Deserialize)]
     struct Head<'a> {
         #[serde(borrow)]
@@ -102,10 +105,21 @@ fn with_appliers_only(text: &str) -> serde_json::Result<String> {
     #[derive(Deserialize)]
     struct Manager {
         operation: String,
+        #[serde(default, rename = "manager")]
+        name: String,
+        subresource: Option<String>,
     }
     let Some(all) = serde_json::from_str::<Head<'_>>(text)?.metadata.managers else { return Ok(text.to_owned()) };
-    let mut kept: Vec<&RawValue> = serde_json::from_str(all.get())?;
-    kept.retain(|manager| serde_json::from_str::<Manager>(manager.get()).is_ok_and(|it| it.operation == "Apply"));
+    let entries: Vec<&RawValue> = serde_json::from_str(all.get())?;
+    let read =
+        entries.into_iter().filter_map(|entry| Some((entry, serde_json::from_str::<Manager>(entry.get()).ok()?)));
+    let managers: Vec<_> = read.collect();
+    let is_members =
+        |it: &Manager| it.subresource.as_deref() != Some("status") && !convoy_api::is_hubs_manager(&it.name);
+    if is_copy && managers.iter().any(|(_, manager)| is_members(manager)) {
+        return Ok(text.to_owned());
+    }
+    let kept: Vec<_> = managers.iter().filter(|(_, it)| it.operation == "Apply").map(|(entry, _)| entry).collect();
     let start = all.get().as_ptr().addr() - text.as_ptr().addr();
     Ok([&text[..start], &serde_json::to_string(&kept)?, &text[start + all.get().len()..]].concat())
 }
@@ -125,5 +139,18 @@ mod tests {
         let document = PackedUnstructured::decode(&raw, &Resource::of::<ConfigMap>()).unwrap().open();
         assert_eq!(document.value()["metadata"]["managedFields"], json!([managers[1]]));
         assert_eq!((&document.value()["data"], &document.meta), (&object["data"], &raw.meta));
+    }
+
+    #[test]
+    fn a_copy_keeps_all_its_managers_once_its_member_has_written_to_it() {
+        for (subresource, expected) in [(json!("status"), 0), (json!("scale"), 2), (Value::Null, 2)] {
+            let other = json!({"manager": "controller", "operation": "Update", "subresource": subresource});
+            let managers = json!([{"manager": "convoy", "operation": "Update"}, other]);
+            let object =
+                json!({"metadata": {"labels": {convoy_api::keys::MANAGED: "true"}, "managedFields": managers}});
+            let raw = RawObject::new(RawJson::from(&object)).unwrap();
+            let document = PackedUnstructured::decode(&raw, &Resource::of::<ConfigMap>()).unwrap().open();
+            assert_eq!(document.value()["metadata"]["managedFields"].as_array().unwrap().len(), expected);
+        }
     }
 }

@@ -1,6 +1,7 @@
 -- What the Flux kinds have in common.
 local conditions = require("convoy.conditions")
 local fields = require("convoy.fields")
+local managers = require("convoy.managers")
 local merge = require("convoy.merge")
 local references = require("convoy.references")
 local status = require("convoy.status")
@@ -23,11 +24,7 @@ function flux.status(sampled, shape)
 end
 
 -- `flux suspend` and `flux resume`, run against a member, outlast an update from the hub.
-function flux.retain(desired, observed)
-  local suspend = fields.get(observed, "spec", "suspend")
-  if suspend ~= nil then fields.ensure(desired, "spec").suspend = suspend end
-  return desired
-end
+flux.retain = managers.keep_suspension
 
 -- Returns GetDependencies. Each of `needs.secrets` and `needs.config_maps` is a path from the spec to a reference by
 -- name, and `needs.either` is the path to a list of references that give their own kind.

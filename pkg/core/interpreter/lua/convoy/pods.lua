@@ -74,7 +74,8 @@ function pods.scaled_by(key, template_of)
   end
   local function revise(object, replicas)
     local spec = fields.ensure(object, "spec")
-    if spec[key] == nil or tonumber(spec[key]) then spec[key] = replicas end
+    -- An unset count is counted as 1, but may mean no limit, so it stays unset unless the share differs.
+    if spec[key] == nil and replicas ~= 1 or tonumber(spec[key]) then spec[key] = replicas end
     return object
   end
   return count, revise

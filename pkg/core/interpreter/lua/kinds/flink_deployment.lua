@@ -6,9 +6,7 @@ local merge = require("convoy.merge")
 local pods = require("convoy.pods")
 local status = require("convoy.status")
 
--- Karmada reads a bare "m" as Kubernetes' thousandths, and quotas and placements that it made rest on that.
 local function memory(size, field)
-  if type(size) == "string" and string.match(size, "^%d+m$") then return size end
   return jvm.quantity(jvm.mebibytes(size, "b", field))
 end
 

@@ -14,6 +14,37 @@ function GetComponents(object)
   return list
 end
 
+local JOB_DEFAULTS = { "queue", "schedulerName", "maxRetry", "minAvailable", "plugins" }
+local TASK_DEFAULTS = { "name", "minAvailable", "maxRetry" }
+
+local function fill(ours, theirs, keys)
+  for _, key in ipairs(keys) do
+    if ours[key] == nil then ours[key] = theirs[key] end
+  end
+end
+
+-- Volcano's webhook fills these in only at creation, and refuses an update that lacks them.
+function Retain(desired, observed)
+  local spec, running = fields.ensure(desired, "spec"), fields.table(observed, "spec")
+  fill(spec, running, JOB_DEFAULTS)
+  for name, arguments in pairs(running.plugins or {}) do
+    if spec.plugins[name] == nil then spec.plugins[name] = arguments end
+  end
+  for index, task in ipairs(spec.tasks or {}) do
+    local theirs = fields.table(running, "tasks", index)
+    fill(task, theirs, TASK_DEFAULTS)
+    fill(fields.table(task, "template", "spec"), fields.table(theirs, "template", "spec"), { "dnsPolicy" })
+    -- A minimum that was defaulted from more replicas than are now wanted would be refused.
+    if task.minAvailable and task.replicas then task.minAvailable = math.min(task.minAvailable, task.replicas) end
+  end
+  local total = 0
+  for _, task in ipairs(spec.tasks or {}) do total = total + (task.replicas or 0) end
+  if spec.minAvailable and spec.minAvailable == running.minAvailable then
+    spec.minAvailable = math.min(spec.minAvailable, total)
+  end
+  return desired
+end
+
 local SECONDS = { h = 3600, m = 60, s = 1, ms = 1e-3 }
 
 -- Of a duration such as "1h2m3.5s".

@@ -27,8 +27,8 @@ pub const DAEMON_SET: Rules = Rules {
 fn is_healthy(observed: &Value) -> bool {
     let count = |field| number(&observed["status"][field]);
     rollout::is_observed(observed)
-        && count("updatedNumberScheduled") >= count("desiredNumberScheduled")
-        && count("numberAvailable") >= count("updatedNumberScheduled")
+        && (rollout::is_on_delete(observed) || count("updatedNumberScheduled") >= count("desiredNumberScheduled"))
+        && count("numberAvailable") >= count("updatedNumberScheduled").max(count("desiredNumberScheduled"))
 }
 
 fn aggregate(template: &Value, reports: &Reports) -> Status {

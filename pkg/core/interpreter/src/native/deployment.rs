@@ -1,10 +1,9 @@
 //! Deployment.
 
-use convoy_api::keys;
 use serde_json::Value;
 
 use super::Rules;
-use super::fields::{condition, holds, items, number, pick, remove, set};
+use super::fields::{condition, holds, items, number, pick, remove};
 use super::reports::{Report, Reports};
 use super::rollout::{self, everywhere, is_current, wanted_replicas};
 use super::status::{Condition, Status};
@@ -14,7 +13,6 @@ const REPLICA_FAILURE: &str = "ReplicaFailure";
 
 pub const DEPLOYMENT: Rules = Rules {
     prune,
-    retain,
     reflect: |observed| Some(reflect(observed)),
     is_healthy,
     aggregate: Some(aggregate),
@@ -24,13 +22,6 @@ pub const DEPLOYMENT: Rules = Rules {
 fn prune(object: &mut Value) {
     let revisions = ["deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history"];
     remove(object, "/metadata/annotations", &revisions);
-}
-
-fn retain(desired: &mut Value, observed: &Value) {
-    let replicas = &observed["spec"]["replicas"];
-    if desired["metadata"]["labels"][keys::RETAIN_REPLICAS] == "true" && replicas.is_number() {
-        set(desired, "/spec/replicas", replicas.clone());
-    }
 }
 
 fn reflect(observed: &Value) -> Value {

@@ -30,6 +30,19 @@ pub const JOB: Rules = Rules {
 pub const CRON_JOB: Rules =
     Rules { pod_spec: Some("/spec/jobTemplate/spec/template/spec"), aggregate: Some(aggregate_runs), ..Rules::PLAIN };
 
+fn is_job(object: &Value) -> bool {
+    object["apiVersion"] == "batch/v1" && object["kind"] == "Job"
+}
+
+pub fn is_indexed_job(object: &Value) -> bool {
+    is_job(object) && object["spec"]["completionMode"] == "Indexed"
+}
+
+/// The controller that a Job's `managedBy` names, unless that is Kubernetes' own. No member would run such a Job.
+pub fn other_manager(object: &Value) -> Option<&str> {
+    object["spec"]["managedBy"].as_str().filter(|name| is_job(object) && *name != "kubernetes.io/job-controller")
+}
+
 fn pods_at_once(job: &Value) -> Result<i32, Error> {
     let parallelism = count(job, "/spec/parallelism")?.unwrap_or(1);
     Ok(parallelism.min(count(job, "/spec/completions")?.unwrap_or(parallelism)))
@@ -66,7 +79,7 @@ fn times<'a>(reports: &'a Reports, field: &'a str) -> impl Iterator<Item = &'a s
 fn aggregate(template: &Value, reports: &Reports) -> Status {
     let old = &template["status"];
     let mut status = Status::of(template);
-    if holds(old, "Complete") || holds(old, "Failed") {
+    if holds(old, "Complete") || holds(old, "Failed") || reports.is_empty() && other_manager(template).is_some() {
         return status;
     }
     let failed_in =

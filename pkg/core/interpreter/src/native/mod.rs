@@ -6,7 +6,9 @@ mod daemon_set;
 mod deployment;
 mod disruption;
 pub mod fields;
+mod finished;
 mod job;
+pub mod kueue;
 mod network;
 mod pod;
 pub mod pod_spec;
@@ -23,6 +25,8 @@ use convoy_api::{DependentObjectReference, split_api_version};
 use serde_json::Value;
 
 use self::fields::{remove, text};
+pub use self::finished::has_finished;
+pub use self::job::{is_indexed_job, other_manager};
 pub use self::reports::Reports;
 pub use self::stages::reflect_rollout_in_status;
 use self::status::Status;

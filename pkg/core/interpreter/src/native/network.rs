@@ -66,6 +66,8 @@ fn retain_service(desired: &mut Value, observed: &Value) {
     if desired["spec"]["type"] == "ExternalName" {
         return;
     }
+    // A selector has one manager for all its keys, so the managed fields cannot tell that Argo Rollouts added this one.
+    fill(desired, observed, "/spec/selector/rollouts-pod-template-hash");
     keep(desired, observed, "/spec/clusterIP");
     keep(desired, observed, "/spec/clusterIPs");
     fill(desired, observed, "/spec/ipFamilies");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Rules;
-use super::fields::{at, condition, holds, items, items_mut, keep, number, set, text, unite};
+use super::fields::{at, condition, holds, items, items_mut, keep, number, remove, set, text, unite};
 use super::reports::{Report, Reports};
 use super::status::{Condition, Status};
 
@@ -22,6 +22,8 @@ const MEMBER_FIELDS: [&str; 6] = [
 pub const POD: Rules = Rules {
     pod_spec: Some("/spec"),
     count: Some(|_| Ok(1)),
+    // A member refuses a priority other than the one that it computes from its own PriorityClasses.
+    prune: |pod| remove(pod, "/spec", &["priority", "preemptionPolicy"]),
     retain,
     is_healthy,
     aggregate: Some(aggregate),

@@ -30,6 +30,11 @@ pub fn is_observed(observed: &Value) -> bool {
     number(&observed["status"]["observedGeneration"]) == generation(observed)
 }
 
+/// Whether pods are updated only when someone deletes them, so that old ones are no sign of trouble.
+pub fn is_on_delete(object: &Value) -> bool {
+    object["spec"]["updateStrategy"]["type"] == "OnDelete"
+}
+
 pub fn wanted_replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(1).max(0)
 }

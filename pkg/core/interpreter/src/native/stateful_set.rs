@@ -40,6 +40,9 @@ fn rolling_update(object: &Value) -> &Value {
 
 /// The number of pods that a rollout updates. Pods with an ordinal below the partition stay at the old revision.
 fn replicas_to_update(object: &Value) -> i64 {
+    if rollout::is_on_delete(object) {
+        return 0;
+    }
     wanted_replicas(object) - number(&rolling_update(object)["partition"]).max(0)
 }
 

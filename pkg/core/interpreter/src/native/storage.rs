@@ -32,6 +32,11 @@ fn retain_volume(desired: &mut Value, observed: &Value) {
 fn aggregate_claim(template: &Value, reports: &Reports) -> Status {
     let mut status = Status::of(template);
     status.set("phase", reports.first_phase(&["Lost", "Pending", "Bound"]));
+    for field in ["capacity", "accessModes"] {
+        let first = reports.iter().next().map(|report| &report.status[field]);
+        let agreed = first.filter(|first| reports.unanimous(|report| report.status[field] == **first));
+        status.set(field, agreed.cloned());
+    }
     status
 }
 

@@ -127,9 +127,14 @@ fn a_bound_claim_keeps_its_volume_and_defaulted_class() {
 
 #[test]
 fn replicas_are_retained_only_on_request_and_even_at_zero() {
-    let observed = object("apps/v1", "Deployment", json!({"replicas": 0}));
-    for (label, expected) in [("true", 0), ("false", 3)] {
-        let mut desired = object("apps/v1", "Deployment", json!({"replicas": 3}));
+    for (api_version, kind, label, expected) in [
+        ("apps/v1", "Deployment", "true", 0),
+        ("apps/v1", "Deployment", "false", 3),
+        ("apps/v1", "StatefulSet", "true", 0),
+        ("argoproj.io/v1alpha1", "Rollout", "true", 0),
+    ] {
+        let observed = object(api_version, kind, json!({"replicas": 0}));
+        let mut desired = object(api_version, kind, json!({"replicas": 3}));
         desired["metadata"]["labels"][convoy_api::keys::RETAIN_REPLICAS] = label.into();
         Interpreter::default().retain(&mut desired, &observed).unwrap();
         assert_eq!(desired["spec"]["replicas"], expected);
@@ -144,4 +149,69 @@ fn a_misshapen_object_is_left_as_it_is() {
         assert_eq!(pruned(object(kind.0, kind.1, json!([1])))["spec"], json!([1]));
     }
     assert!(Interpreter::default().revise_replicas(&mut object("apps/v1", "Deployment", json!(1)), 1).is_err());
+}
+
+#[test]
+fn a_job_that_kueue_has_admitted_keeps_its_flavor_and_one_that_waits_takes_edits() {
+    let job = |suspend: bool, pool: &str| {
+        let pod = json!({"spec": {"containers": [], "nodeSelector": {"pool": pool}}});
+        let mut job = object("batch/v1", "Job", json!({"suspend": suspend, "template": pod}));
+        job["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "team"});
+        job
+    };
+    for (mut desired, observed, expected) in [
+        (job(true, "any"), job(false, "spot"), job(false, "spot")),
+        (job(false, "edited"), job(true, "any"), job(true, "edited")),
+    ] {
+        Interpreter::default().retain(&mut desired, &observed).unwrap();
+        assert_eq!(desired, expected);
+    }
+}
+
+#[test]
+fn a_service_keeps_the_selector_key_of_argo_rollouts_and_no_other() {
+    let member = json!({"selector": {"app": "web", "tier": "old", "rollouts-pod-template-hash": "5d"}});
+    let sent = retained(("v1", "Service"), json!({"selector": {"app": "web"}}), member);
+    assert_eq!(sent["selector"], json!({"app": "web", "rollouts-pod-template-hash": "5d"}));
+}
+
+#[test]
+fn a_pod_is_sent_without_the_priority_that_the_hub_computed() {
+    let spec = json!({"priority": 0, "preemptionPolicy": "Never", "priorityClassName": "low"});
+    assert_eq!(pruned(object("v1", "Pod", spec))["spec"], json!({"priorityClassName": "low"}));
+}
+
+#[test]
+fn on_delete_workloads_are_healthy_exactly_while_their_pods_are() {
+    for (kind, available) in [("StatefulSet", "availableReplicas"), ("DaemonSet", "numberAvailable")] {
+        for (strategy, count, expected) in [("OnDelete", 2, true), ("OnDelete", 1, false), ("RollingUpdate", 2, false)]
+        {
+            let mut observed = object("apps/v1", kind, json!({"replicas": 2, "updateStrategy": {"type": strategy}}));
+            observed["status"] = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, available: count});
+            assert_eq!(Interpreter::default().health(&observed).unwrap() == convoy_api::Health::Healthy, expected);
+        }
+    }
+}
+
+#[test]
+fn work_has_finished_only_in_a_state_that_its_controller_never_leaves() {
+    let condition = |kind: &str| json!({"conditions": [{"type": kind, "status": "True"}]});
+    for (api_version, kind, ended, running) in [
+        ("batch/v1", "Job", condition("Failed"), condition("FailureTarget")),
+        ("kubeflow.org/v1", "TFJob", condition("Succeeded"), condition("Restarting")),
+        ("argoproj.io/v1alpha1", "Workflow", json!({"phase": "Error"}), json!({"phase": "Running"})),
+        (
+            "batch.volcano.sh/v1alpha1",
+            "Job",
+            json!({"state": {"phase": "Completed"}}),
+            json!({"state": {"phase": "Aborted"}}),
+        ),
+        ("ray.io/v1", "RayJob", json!({"jobDeploymentStatus": "Complete"}), json!({"jobDeploymentStatus": "Retrying"})),
+    ] {
+        assert_eq!(
+            [ended, running].map(|status| crate::has_finished(api_version, kind, &status)),
+            [true, false],
+            "{kind}"
+        );
+    }
 }

@@ -43,7 +43,10 @@ pub fn overridden(reference: &str, overrider: &ImageOverrider, path: &str) -> Re
         ImageComponent::Registry => image.registry = edited(&image.registry),
         ImageComponent::Repository => image.repository = edited(&image.repository),
         ImageComponent::Tag if overrider.operator == Operator::Remove => (image.tag, image.digest) = Default::default(),
-        ImageComponent::Tag => image.set_version(edited(if image.tag.is_empty() { &image.digest } else { &image.tag })),
+        ImageComponent::Tag => {
+            let version = edited(if image.tag.is_empty() { &image.digest } else { &image.tag });
+            image.set_version(version).ok_or_else(|| Fault::MalformedResult(path.to_owned()))?;
+        }
     }
     Some(image.text()).filter(|text| REFERENCE.is_match(text)).ok_or_else(|| Fault::MalformedResult(path.to_owned()))
 }
@@ -57,15 +60,19 @@ impl Image {
         Some(Self { registry: registry.into(), repository: repository.into(), tag: tag.into(), digest: digest.into() })
     }
 
-    /// A new tag drops the digest, which would otherwise go on pinning the old image.
-    fn set_version(&mut self, version: String) {
+    /// A new tag drops the digest, which would otherwise go on pinning the old image. Returns `None` for a version
+    /// that is neither a tag nor a digest.
+    fn set_version(&mut self, version: String) -> Option<()> {
         if WHOLE_TAG.is_match(&version) {
             self.tag = version;
             self.digest = String::new();
         } else if WHOLE_DIGEST.is_match(&version) {
             self.tag = String::new();
             self.digest = version;
+        } else {
+            return None;
         }
+        Some(())
     }
 
     fn text(&self) -> String {

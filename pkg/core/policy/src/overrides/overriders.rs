@@ -1,8 +1,8 @@
 //! The overriders of one rule, in their fixed order.
 
 use convoy_api::{
-    ArgumentsOverrider, FieldOverrider, ImageOverrider, ListOperator, MetadataOverrider, Operator, Overriders,
-    PlaintextOverrider, TemplateId,
+    ArgumentsOverrider, FieldOverrider, ImageComponent, ImageOverrider, ListOperator, MetadataOverrider, Operator,
+    Overriders, PlaintextOverrider,
 };
 use serde_json::Value;
 
@@ -49,17 +49,39 @@ fn check(manifest: &Value, identity: &[Option<Value>]) -> Result<(), Fault> {
     malformed.map_or(Ok(()), |map| Err(Fault::MalformedMetadata(map)))
 }
 
-/// The containers that overriders reach without a path, and a pointer to their list. Init containers are not among them.
-fn containers(manifest: &mut Value) -> (&'static str, &mut [Value]) {
-    let id = TemplateId::of(manifest);
-    let pointer = match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Pod") => "/spec/containers",
-        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet") | ("batch", "Job") => {
-            "/spec/template/spec/containers"
+/// Pointers to the containers of these `lists` in each of the manifest's pod specs.
+fn containers(manifest: &Value, lists: &[&str]) -> Vec<String> {
+    let mut specs = Vec::new();
+    if manifest["apiVersion"] == "v1" && manifest["kind"] == "Pod" {
+        specs.push("/spec".to_owned());
+    } else {
+        find_pod_specs(&manifest["spec"], "/spec", &mut specs);
+    }
+    let lists = specs.iter().flat_map(|spec| lists.iter().map(move |list| format!("{spec}/{list}")));
+    let length = |list: &str| manifest.pointer(list).and_then(Value::as_array).map_or(0, Vec::len);
+    lists.flat_map(|list| (0..length(&list)).map(move |index| format!("{list}/{index}"))).collect()
+}
+
+/// Kinds keep their pod templates in many places, but all under a name such as `template` or `workerTemplate`.
+fn find_pod_specs(value: &Value, pointer: &str, found: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => {
+            for (name, child) in fields.iter().filter(|(_, child)| child.is_object() || child.is_array()) {
+                let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
+                if (name == "template" || name.ends_with("Template")) && child["spec"]["containers"].is_array() {
+                    found.push(pointer + "/spec");
+                } else {
+                    find_pod_specs(child, &pointer, found);
+                }
+            }
         }
-        _ => return ("", &mut []),
-    };
-    (pointer, manifest.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice))
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                find_pod_specs(item, &format!("{pointer}/{index}"), found);
+            }
+        }
+        _ => {}
+    }
 }
 
 fn text_at<'a>(manifest: &'a mut Value, path: &str) -> Result<&'a mut String, Fault> {
@@ -75,8 +97,14 @@ fn images(manifest: &mut Value, overrider: &ImageOverrider) -> Result<(), Fault>
     let paths = if let Some(predicate) = &overrider.predicate {
         vec![predicate.path.clone()]
     } else {
-        let (list, containers) = containers(manifest);
-        (0..containers.len()).map(|index| format!("{list}/{index}/image")).collect()
+        // A mirror serves every image, but an init container is seldom the application, with its repository and tag.
+        let lists: &[&str] = if overrider.component == ImageComponent::Registry {
+            &["containers", "initContainers"]
+        } else {
+            &["containers"]
+        };
+        let images = containers(manifest, lists).into_iter().map(|container| container + "/image");
+        images.filter(|image| manifest.pointer(image).is_some()).collect()
     };
     for path in paths {
         let reference = text_at(manifest, &path)?;
@@ -87,7 +115,8 @@ fn images(manifest: &mut Value, overrider: &ImageOverrider) -> Result<(), Fault>
 
 fn arguments(manifest: &mut Value, field: &'static str, overrider: &ArgumentsOverrider) -> Result<(), Fault> {
     let name = &overrider.container_name;
-    for container in containers(manifest).1.iter_mut().filter(|container| container["name"] == *name) {
+    for pointer in containers(manifest, &["containers"]) {
+        let Some(container) = manifest.pointer_mut(&pointer).filter(|it| it["name"] == *name) else { continue };
         let mut words = match container[field].take() {
             Value::Array(words) => words,
             Value::Null => Vec::new(),
@@ -137,7 +166,7 @@ fn embedded(manifest: &mut Value, overrider: &FieldOverrider) -> Result<(), Faul
     *text = if overrider.yaml.is_empty() {
         document.to_compact_text()
     } else {
-        convoy_manifest::to_yaml(&document.to_value()?)
+        convoy_manifest::edit_yaml(text, &document.to_value()?)
     };
     Ok(())
 }

@@ -80,7 +80,7 @@ fn images_change_in_one_component() {
         ("a.io/web:1@D", "Repository", "add", "-fips", Some("a.io/web-fips:1@D")),
         ("a.io/web:1@D", "Tag", "replace", "2", Some("a.io/web:2")),
         ("web:1", "Tag", "replace", "D", Some("web@D")),
-        ("web:1", "Tag", "replace", "not a tag", Some("web:1")),
+        ("web:1", "Tag", "replace", "not a tag", None),
         ("localhost:5000/web:1", "Tag", "remove", "", Some("localhost:5000/web")),
         ("team/web", "Registry", "remove", "", Some("team/web")),
         ("a.io/web:1", "Repository", "remove", "", None),
@@ -90,11 +90,23 @@ fn images_change_in_one_component() {
         let overrider = json!({"component": component, "operator": operator, "value": expand(value)});
         let result = overridden(pod(&expand(before)), &json!({"imageOverrider": [overrider]})).ok();
         let mut expected = after.map(|after| pod(&expand(after)));
-        if let Some(pod) = &mut expected {
+        if let Some(pod) = expected.as_mut().filter(|_| component != "Registry") {
             pod["spec"]["initContainers"][0]["image"] = expand(before).into();
         }
         assert_eq!(result, expected, "{overrider}");
     }
+}
+
+#[test]
+fn images_are_found_in_the_pod_templates_of_any_kind() {
+    let spec = |host: &str| {
+        let pod = json!({"spec": {"containers": [{"image": format!("{host}/web")}, {"name": "no-image"}]}});
+        json!({"jobTemplate": {"spec": {"template": pod}}, "groups": [{"workerTemplate": pod}], "other": {"spec": {"containers": [{"image": "a.io/x"}]}}})
+    };
+    let job =
+        json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"namespace": "shop"}, "spec": spec("a.io")});
+    let mirror = json!({"imageOverrider": [{"component": "Registry", "operator": "replace", "value": "b.io"}]});
+    assert_eq!(overridden(job, &mirror).unwrap()["spec"], spec("b.io"));
 }
 
 #[test]
@@ -135,9 +147,9 @@ fn embedded_json_keeps_its_order_and_spelling() {
 }
 
 #[test]
-fn embedded_yaml_is_rewritten_with_sorted_keys() {
+fn embedded_yaml_keeps_its_order_and_comments() {
     let patches = json!([{"operator": "add", "subPath": "/build", "value": "35"}]);
-    assert_eq!(embedded("yaml", "# note\npeers: [a]\n", &patches).unwrap(), "build: \"35\"\npeers:\n- a\n");
+    assert_eq!(embedded("yaml", "# note\npeers: [a]\n", &patches).unwrap(), "# note\npeers: [a]\nbuild: \"35\"\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoy_api::{BindingSpec, OverridePolicy, READY, ResourceBinding, ResourceList, TemplateId, Work, names};
+use convoy_api::{BindingSpec, OverridePolicy, READY, ResourceBinding, ResourceList, TemplateId, Work};
 use convoy_features::Gate;
 use convoy_planner::{
     BindFailure, Bound, Cause, Claimed, Environment, ObservedState, PendingEviction, PlacedBinding,
@@ -230,14 +230,12 @@ impl PlacementEnvironment for SnapshotEnvironment<'_> {
     }
 }
 
-/// Ties are settled by whether the hash of the template's uid is odd. A template with no uid yet counts as even, so this
-/// gives the binding as it would be with an odd one.
+/// Ties are settled by the template's uid. For a template that has none yet, this gives the binding with its ties reversed.
 fn with_other_tie_order(binding: &ResourceBinding) -> Option<ResourceBinding> {
     if !binding.spec.resource.uid.is_empty() || !binding.spec.is_divided() {
         return None;
     }
     let mut twin = binding.clone();
-    let other = ["0", "1"].into_iter().find(|uid| names::fnv1a(uid) % 2 == 1)?;
-    other.clone_into(&mut twin.spec.resource.uid);
+    convoy_scheduler::LAST_NAME_WINS.clone_into(&mut twin.spec.resource.uid);
     Some(twin)
 }

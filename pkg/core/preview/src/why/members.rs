@@ -96,6 +96,10 @@ impl Case<'_> {
         if let Some(paused) = work.current_condition(DISPATCHING).filter(|dispatching| !dispatching.is_true()) {
             return (State::Blocked, paused.message.clone());
         }
+        if let Some(fight) = work.status.as_ref().and_then(|status| status.conditions.find(convoy_api::CONTESTED)) {
+            let fix = "take the field out of the template, or add it to the policy's ignoreFields";
+            return (State::Blocked, format!("{}; {fix}", fight.message));
+        }
         if work.has_drifted() {
             return (
                 State::Blocked,

@@ -120,3 +120,56 @@ fn components_go_whole_to_a_cluster_with_room_for_a_set_and_stay_there() {
     spec.clusters = targets(&[("b", 0)]);
     assert_eq!(run(&spec, 60, 0), "b:0");
 }
+
+fn equal_weights() -> Value {
+    json!({"replicaScheduling": {"replicaDivisionPreference": "Weighted"}})
+}
+
+#[test]
+fn a_tie_keeps_what_is_placed_whatever_the_uid() {
+    let fleet = rooms(&[("a", 9), ("b", 9), ("c", 9)]);
+    for (uid, kept) in (0..20).flat_map(|uid| ["a", "b", "c"].map(|kept| (uid, kept))) {
+        let mut spec = binding(1, equal_weights(), &[(kept, 1)]);
+        spec.resource.uid = uid.to_string();
+        assert_eq!(result(&spec, &fleet), format!("{kept}:1"));
+    }
+}
+
+#[test]
+fn added_replicas_avoid_a_tainted_cluster_while_there_is_another() {
+    let tainted = || cluster("a", 50, json!({"taints": [{"key": "down", "effect": "NoSchedule"}]}));
+    let (both, alone) = (fleet([tainted(), cluster("b", 10, json!({}))]), fleet([tainted()]));
+    for placement in [equal_weights(), dynamic(), aggregated()] {
+        assert_eq!(result(&binding(8, placement.clone(), &[("a", 2), ("b", 2)]), &both), "a:2 b:6");
+        assert_eq!(result(&binding(8, placement, &[("a", 2)]), &alone), "a:8");
+    }
+    let tolerant = with(equal_weights(), "clusterTolerations", json!([{"operator": "Exists"}]));
+    assert_eq!(result(&binding(8, tolerant, &[("a", 2), ("b", 2)]), &both), "a:4 b:4");
+}
+
+#[test]
+fn an_indivisible_workload_goes_to_one_cluster_and_stays_there() {
+    let fleet = rooms(&[("a", 4), ("b", 7)]);
+    let whole = |replicas, placement, previous| {
+        result(&BindingSpec { indivisible: true, ..binding(replicas, placement, previous) }, &fleet)
+    };
+    assert_eq!([whole(6, equal_weights(), &[]), whole(6, equal_weights(), &[("b", 2)])], ["a:6", "b:6"]);
+    assert_eq!([whole(6, dynamic(), &[]), whole(6, dynamic(), &[("a", 3)])], ["b:6", "a:6"]);
+    assert!(whole(9, aggregated(), &[]).contains("failed to place it whole"));
+}
+
+#[test]
+fn grades_do_not_overrule_an_exact_estimate() {
+    let grade =
+        |grade: i32, min: i32, max: i32| json!({"grade": grade, "ranges": [{"name": "cpu", "min": min, "max": max}]});
+    let mut member = cluster("a", 16, json!({"resourceModels": [grade(0, 0, 4), grade(1, 4, 99)]}));
+    let summary = member.status.as_mut().unwrap().resource_summary.as_mut().unwrap();
+    summary.allocatable_modelings = from_value(json!([{"grade": 1, "count": 2}])).unwrap();
+    let mut spec = binding(2, dynamic(), &[]);
+    spec.replica_requirements = from_value(json!({"resourceRequest": {"cpu": 5}})).unwrap();
+    let (fleet, settings) = (fleet([member]), Settings { resource_modeling: true, ..Settings::default() });
+    let estimator = |_: &Cluster, _: &Demand, _: &[Demand]| Some(Estimate { count: 2, limit: Limit::Unstated });
+    let request = Request::new(&spec, &fleet, &settings);
+    assert!(schedule(&request).outcome.is_err());
+    assert_eq!(brief(&schedule(&Request { estimator: Some(&estimator), ..request })), "a:2");
+}

@@ -10,7 +10,7 @@ fn a_taint_bars_newcomers_but_takes_no_replica_away() {
     let fleet = fleet([tainted("a"), cluster("b", 10, json!({}))]);
     let even = json!({"replicaScheduling": {}});
     assert_eq!(result(&binding(8, even.clone(), &[]), &fleet), "b:8");
-    assert_eq!(result(&binding(8, even.clone(), &[("a", 2), ("b", 2)]), &fleet), "a:4 b:4");
+    assert_eq!(result(&binding(8, even.clone(), &[("a", 2), ("b", 2)]), &fleet), "a:2 b:6");
     let tolerant = with(even, "clusterTolerations", json!([{"key": "repair", "operator": "Exists"}]));
     assert_eq!(result(&binding(8, tolerant, &[]), &fleet), "a:4 b:4");
 }

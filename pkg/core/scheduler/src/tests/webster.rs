@@ -11,13 +11,22 @@ fn seat_by_seat(total: i32, weights: &[(&str, i64)], uid: &str) -> Vec<i32> {
     for _ in 0..total {
         let quotient = |at: usize| weights[at].1 as f64 / f64::from(2 * seats[at] + 1);
         let winner = (0..weights.len()).max_by(|&a, &b| {
-            let by_name = weights[a].0.cmp(weights[b].0);
-            let by_name = if !uid.is_empty() && fnv1a(uid) % 2 == 1 { by_name } else { by_name.reverse() };
+            let lot = |at: usize| crate::webster::lot(weights[at].0, (!uid.is_empty()).then(|| fnv1a(uid)));
+            let by_name = lot(a).cmp(&lot(b));
             quotient(a).total_cmp(&quotient(b)).then(Reverse(seats[a]).cmp(&Reverse(seats[b]))).then(by_name)
         });
         seats[winner.unwrap()] += 1;
     }
     seats
+}
+
+#[test]
+fn a_tie_favours_no_name() {
+    let (names, mut wins) = (["member1", "member2", "member3", "member4"].map(|name| (name, 1)), [0; 4]);
+    for uid in 0..2000 {
+        wins[apportion(1, &names, &format!("uid-{uid}")).iter().position(|share| *share == 1).unwrap()] += 1;
+    }
+    assert!(wins.iter().all(|count| (430..570).contains(count)), "{wins:?}");
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! One manifest of a Work, and the decision whether to create, update or repair its object in the member.
 
 use crate::render::{KEY_RECORDS, name_work};
+use convoy_api::loose::{items, text};
 use convoy_api::{
     ManifestIdentifier, Metadata, ObjectMeta, RawJson, Receipt, TemplateReference, Work, fingerprint, keys,
     split_api_version,
 };
 use serde_json::{Value, json};
+
+pub(super) const SECRET_LISTS: [&str; 2] = ["secrets", "imagePullSecrets"];
 
 /// The member's object, without its body.
 #[derive(Clone, Copy)]
@@ -46,6 +49,9 @@ pub struct Manifest<'a> {
     /// The object as it should be in the member.
     pub desired: Value,
     hash: String,
+    pub(super) ignored: &'a [String],
+    /// The receipt of the last apply.
+    pub(super) last: Option<Receipt>,
 }
 
 /// Whether the Work owns the live object. It does if the object's annotations or labels name that Work, or if they name
@@ -68,7 +74,31 @@ impl<'a> Manifest<'a> {
             return Err(ApplyError::Unreadable("it needs apiVersion, kind and metadata.name".into()));
         }
         name_work(&mut desired, &work.metadata, false);
-        Ok(Self { work: &work.metadata, reference, hash: fingerprint(&desired), desired })
+        Ok(Self {
+            work: &work.metadata,
+            reference,
+            hash: fingerprint(&desired),
+            desired,
+            ignored: &work.spec.ignore_fields,
+            last: None,
+        })
+    }
+
+    /// Lets an update tell what the hub has changed since the apply that gave this receipt.
+    #[must_use]
+    pub fn after(self, receipt: Option<&Receipt>) -> Self {
+        Self { last: receipt.cloned(), ..self }
+    }
+
+    /// Whether the object has run to its end, so that it must not be created again once the member has deleted it.
+    pub fn has_finished(&self, work: &Work) -> bool {
+        work.spec.workload.manifests.len() == 1 && work.has_finished(template_uid(&self.desired))
+    }
+
+    /// The Secrets that the manifest of a ServiceAccount names.
+    pub fn secrets(&self) -> Vec<String> {
+        let lists = SECRET_LISTS.iter().filter(|_| self.reference.kind == "ServiceAccount");
+        lists.flat_map(|list| items(&self.desired[list])).map(|entry| text(&entry["name"]).to_owned()).collect()
     }
 
     /// Decides what to do with the member's object. `work_exists` says whether another Work of this cluster, given by
@@ -94,7 +124,13 @@ impl<'a> Manifest<'a> {
         }
         match receipt {
             _ if live.meta.is_terminating() => Err(ApplyError::Terminating),
-            Some(receipt) if *receipt == self.receipt(live) => Ok(Step::Nothing),
+            Some(last)
+                if self.was_applied(receipt)
+                    && last.uid == live.meta.uid()
+                    && last.content_hash == self.content_hash(live) =>
+            {
+                Ok(Step::Nothing)
+            }
             _ if self.was_applied(receipt) => Ok(Step::Repair),
             _ => Ok(Step::Update),
         }
@@ -110,14 +146,28 @@ impl<'a> Manifest<'a> {
     /// The receipt holds a content hash, not the generation or resource version. Those also change when the status
     /// changes or the member's controllers add annotations, and neither is drift.
     pub fn receipt(&self, live: Live<'_>) -> Receipt {
+        Receipt {
+            manifest_hash: self.hash.clone(),
+            uid: live.meta.uid().to_owned(),
+            content_hash: self.content_hash(live),
+            replicas: self.desired["spec"]["replicas"].as_i64(),
+            secrets: self.secrets(),
+        }
+    }
+
+    fn content_hash(&self, live: Live<'_>) -> String {
         let ours =
             KEY_RECORDS.iter().zip([live.meta.labels(), live.meta.annotations()]).flat_map(|((map, _), stored)| {
                 let set_by_us = self.desired["metadata"][map].as_object().into_iter().flat_map(serde_json::Map::keys);
                 set_by_us.map(|key| stored.get(key))
             });
-        let content_hash = fingerprint(&json!([live.content_hash, ours.collect::<Vec<_>>()]));
-        Receipt { manifest_hash: self.hash.clone(), uid: live.meta.uid().to_owned(), content_hash }
+        fingerprint(&json!([live.content_hash, ours.collect::<Vec<_>>()]))
     }
+}
+
+/// Empty for an object of a Work that was written by hand.
+pub(super) fn template_uid(object: &Value) -> &str {
+    text(&object["metadata"]["annotations"][keys::TEMPLATE_UID])
 }
 
 pub(crate) fn identifier(ordinal: usize, reference: TemplateReference) -> ManifestIdentifier {

@@ -1,11 +1,14 @@
 //! The object that an update sends: the manifest, plus what the member may keep.
 
+use std::borrow::Cow;
+
 use crate::render::{KEY_RECORDS, metadata_map};
 use convoy_api::keys;
 use convoy_interpreter::Interpreter;
 use serde_json::Value;
 
-use crate::apply::{Manifest, field_sets};
+use crate::apply::manifest::SECRET_LISTS;
+use crate::apply::{Manifest, ignored, managers};
 
 /// Metadata fields that are kept from the member's object. Keeping `resourceVersion` makes the update fail if the
 /// object has changed since it was read.
@@ -39,13 +42,37 @@ impl Manifest<'_> {
                 }
             }
         }
-        let managers = metadata["managedFields"].as_array().into_iter().flatten();
-        for manager in managers.filter(|manager| manager["operation"] == "Apply" && manager["subresource"] != "status")
-        {
-            field_sets::fill_in(&mut merged, live, &manager["fieldsV1"]);
+        let live = &*self.without_dropped_secrets(live);
+        let is_adoption = self.last.is_none() && metadata["labels"][keys::MANAGED].is_null();
+        managers::keep_controllers_fields(&mut merged, live, is_adoption);
+        managers::keep_restart(&mut merged, live);
+        if self.has_same_replicas() && managers::is_autoscaled(live) && merged["spec"].is_object() {
+            merged["spec"]["replicas"] = live["spec"]["replicas"].clone();
         }
         interpreter.retain(&mut merged, live)?;
+        for pointer in self.ignored {
+            ignored::keep(&mut merged, live, pointer);
+        }
         Ok(merged)
+    }
+
+    fn has_same_replicas(&self) -> bool {
+        let replicas = self.desired["spec"]["replicas"].as_i64();
+        self.was_applied(self.last.as_ref()) || self.last.as_ref().is_some_and(|last| last.replicas == replicas)
+    }
+
+    /// A ServiceAccount keeps the Secrets that its member added. The lists have one manager, so only the receipt can tell
+    /// those from the ones that an earlier manifest named.
+    fn without_dropped_secrets<'a>(&self, live: &'a Value) -> Cow<'a, Value> {
+        let mut live = Cow::Borrowed(live);
+        for name in self.last.iter().flat_map(|last| &last.secrets) {
+            for list in SECRET_LISTS {
+                if let Some(Value::Array(entries)) = live.to_mut().get_mut(list) {
+                    entries.retain(|entry| entry["name"] != *name);
+                }
+            }
+        }
+        live
     }
 }
 

@@ -2,12 +2,17 @@
 
 mod diff;
 mod field_sets;
+mod ignored;
+mod managers;
 mod manifest;
 mod merge;
 mod restart;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use diff::{diff, drift};
+pub use managers::contested;
 pub use manifest::{ApplyError, Live, Manifest, Step, owns};
 pub use merge::changes_nothing;
 pub use restart::Restart;

@@ -1,15 +1,16 @@
 //! A Work's status, from the outcome of applying it and the member's objects.
 
+use convoy_api::loose::text;
 use convoy_api::{
     APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, PendingRestart,
     READABLE, RawJson, Receipt, Work, WorkStatus, keys, whole_seconds_up,
 };
-use convoy_interpreter::Interpreter;
+use convoy_interpreter::{Interpreter, has_finished};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::apply::Restart;
-use crate::apply::manifest::identifier;
+use crate::apply::manifest::{identifier, template_uid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
@@ -44,6 +45,7 @@ pub fn work_status(
 ) -> (WorkStatus, Vec<(&'static str, String)>) {
     let mut conditions = work.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
     conditions.unset(READABLE);
+    conditions.unset(convoy_api::REMOVABLE);
     let dispatching = if work.is_suspended() {
         Condition::new(DISPATCHING, false, "SuspendDispatching", "Work dispatching is in a suspended state.", now)
     } else if manifests.iter().any(|(outcome, _)| outcome.progress == Progress::Paused) {
@@ -78,7 +80,9 @@ pub fn work_status(
         let Some(live) = live else {
             // Keep reporting a deleted object that is deliberately not recreated. Without its stored receipt, the
             // executor would create the object again after a restart.
-            if !head.drift.is_empty() || head.pending_restart.is_some() {
+            if crate::apply::Manifest::new(work, json).is_ok_and(|manifest| manifest.has_finished(work)) {
+                manifest_statuses.extend(work.reported().cloned());
+            } else if !head.drift.is_empty() || head.pending_restart.is_some() {
                 let unhealthy_since = Some(unhealthy_since(work, ordinal, now));
                 manifest_statuses.push(ManifestStatus { health: Health::Unhealthy, unhealthy_since, ..head });
             }
@@ -96,6 +100,9 @@ pub fn work_status(
             status: status.filter(Value::is_object).as_ref().map(RawJson::from),
             health,
             unhealthy_since: (health == Health::Unhealthy).then(|| unhealthy_since(work, ordinal, now)),
+            finished_for: has_finished(text(&live["apiVersion"]), text(&live["kind"]), &live["status"])
+                .then(|| template_uid(live).to_owned())
+                .filter(|uid| !uid.is_empty()),
             held: live["metadata"]["labels"][keys::HOLD].is_string(),
             ..head
         });

@@ -1,6 +1,7 @@
 //! Turns a template and its binding into a Work per cluster.
 
 mod bookkeeping;
+mod earlier;
 mod manifest;
 #[cfg(test)]
 mod tests;

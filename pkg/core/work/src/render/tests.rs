@@ -67,3 +67,51 @@ fn a_node_port_is_sent_if_an_override_chose_it_and_not_if_the_hub_did() {
         (&Value::Null, &json!(31000))
     );
 }
+
+/// What a Work gets whose manifest an earlier release rendered with `was` at `pointer`.
+fn after_upgrade(before: &Value, now: &Value, overriders: [&Value; 2], (pointer, was): (&str, &str)) -> Value {
+    let share = |replicas: i32| json!({"clusters": [{"name": "east", "replicas": replicas}]});
+    let mut old = render(before, share(2), overriders[0], "east", None);
+    let mut sent = manifest(&old);
+    *sent.pointer_mut(pointer).unwrap() = was.into();
+    old.spec.workload.manifests = vec![(&sent).into()];
+    let new = render(now, share(5), overriders[1], "east", Some(&old));
+    let reference = convoy_api::RawJson::from(now).reference();
+    let rules = [Arc::new(OverridePolicy::new("o", from_value(json!({"overriders": overriders[1]})).unwrap()))];
+    let (interpreter, binding) = (&Interpreter::default(), Some(&ResourceBinding::default()));
+    let source = Source { template: now, reference: &reference, binding, overrides: &rules, interpreter };
+    let cluster = Cluster::new("east", convoy_api::ClusterSpec::default());
+    let kept = source.as_rendered_earlier([&old, &new], &cluster, [Some(2), Some(5)]);
+    kept.map_or_else(|| manifest(&new), |kept| kept.parse().unwrap())
+}
+
+#[test]
+fn a_fix_waits_for_an_edit_while_replicas_still_follow() {
+    let web = |generation: i32| {
+        let pod = json!({"containers": [{"image": "a.io/web"}], "initContainers": [{"image": "a.io/init"}]});
+        let metadata = json!({"name": "web", "namespace": "shop", "uid": "u", "generation": generation});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": {"spec": pod}}})
+    };
+    let [b, c] = ["b.io", "c.io"]
+        .map(|to| json!({"imageOverrider": [{"component": "Registry", "operator": "replace", "value": to}]}));
+    let init = ("/spec/template/spec/initContainers/0/image", "a.io/init");
+    for (generation, overriders, expected) in [(1, &b, "a.io/init"), (2, &b, "b.io/init"), (1, &c, "c.io/init")] {
+        let sent = after_upgrade(&web(1), &web(generation), [&b, overriders], init);
+        assert_eq!((sent.pointer(init.0).unwrap(), &sent["spec"]["replicas"]), (&json!(expected), &json!(5)));
+    }
+}
+
+#[test]
+fn with_no_generation_only_an_overridden_value_is_kept() {
+    let metadata = json!({"name": "conf", "namespace": "shop", "uid": "u"});
+    let conf = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"doc": "b: 1.10\na: 1\n", "plain": "new"}});
+    let edit = json!({"fieldOverrider": [{"fieldPath": "/data/doc", "yaml": [{"subPath": "/a", "operator": "replace", "value": 2}]}]});
+    assert_eq!(
+        after_upgrade(&conf, &conf, [&edit; 2], ("/data/doc", "a: 2\nb: 1.1\n"))["data"]["doc"],
+        "a: 2\nb: 1.1\n"
+    );
+    assert_eq!(
+        after_upgrade(&conf, &conf, [&edit; 2], ("/data/plain", "old"))["data"],
+        json!({"doc": "b: 1.10\na: 2\n", "plain": "new"})
+    );
+}

@@ -14,6 +14,11 @@ use crate::render::{Error, Source, metadata_map, name_work};
 /// Secret still fits.
 pub(crate) const MAX_MANIFEST_BYTES: usize = 1_500_000;
 
+/// The API server stores a Work as Go writes JSON, in which each of these characters is an escape of six bytes.
+fn stored_size(json: &str) -> usize {
+    json.len() + json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).map(|found| 6 - found.len()).sum::<usize>()
+}
+
 pub fn belongs_to_binding(work: &Work) -> bool {
     keys::BINDING_KEYS.iter().any(|keys| work.metadata.annotation(keys.name).is_some())
 }
@@ -76,8 +81,9 @@ impl Source<'_> {
         self.stamp(&mut manifest, &metadata);
         name_work(&mut manifest, &metadata, in_labels);
         let manifest = RawJson::from(&manifest);
-        if manifest.text().len() > MAX_MANIFEST_BYTES {
-            return Err(Error::TooLarge(manifest.text().len()));
+        let size = stored_size(&manifest.text());
+        if size > MAX_MANIFEST_BYTES {
+            return Err(Error::TooLarge(size));
         }
 
         let spec = WorkSpec { workload: Workload { manifests: vec![manifest] }, ..self.switches(cluster, existing) };
@@ -105,6 +111,7 @@ impl Source<'_> {
             suspend_dispatching: spec.map(|spec| spec.suspends_dispatching_in(cluster)),
             preserve_resources_on_deletion: spec.map(|spec| spec.preserve_resources_on_deletion == Some(true)),
             on_drift: spec.map(|spec| spec.on_drift).unwrap_or_default(),
+            ignore_fields: spec.map(|spec| spec.ignore_fields.clone()).unwrap_or_default(),
             confirm: existing.map(|work| work.spec.confirm.clone()).unwrap_or_default(),
             allowed_restart: existing.map(|work| work.spec.allowed_restart.clone()).unwrap_or_default(),
             ..WorkSpec::default()

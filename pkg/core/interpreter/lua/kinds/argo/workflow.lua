@@ -1,5 +1,6 @@
 -- Argo Workflow.
 local fields = require("convoy.fields")
+local managers = require("convoy.managers")
 local pods = require("convoy.pods")
 local references = require("convoy.references")
 
@@ -10,8 +11,7 @@ end)
 
 -- The kind has no status subresource, so an update without the member's status would start the workflow again.
 function Retain(desired, observed)
-  local suspend = fields.get(observed, "spec", "suspend")
-  if suspend ~= nil then fields.ensure(desired, "spec").suspend = suspend end
+  managers.keep_suspension(desired, observed)
   desired.status = observed.status or desired.status
   return desired
 end

@@ -8,6 +8,19 @@ function GetComponents(object)
   return ray.components(object.spec)
 end
 
+-- Ray's autoscaler sizes each worker group within its bounds, and names the workers to remove.
+function Retain(desired, observed)
+  if not fields.get(desired, "spec", "enableInTreeAutoscaling") then return desired end
+  for _, group in ipairs(fields.table(desired, "spec", "workerGroupSpecs")) do
+    for _, running in ipairs(fields.table(observed, "spec", "workerGroupSpecs")) do
+      if running.groupName == group.groupName then
+        group.replicas, group.scaleStrategy = running.replicas, running.scaleStrategy
+      end
+    end
+  end
+  return desired
+end
+
 function GetDependencies(object)
   return ray.references(object, object.spec).list
 end

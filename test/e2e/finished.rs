@@ -1,0 +1,74 @@
+//! Work runs once.
+
+use convoy_test::objects::*;
+use convoy_test::*;
+
+fn job(namespace: &str, spec: &Value) -> Value {
+    let body = with(&json!({"spec": {"template": pod_template("count")}}), &pods(&json!({"restartPolicy": "Never"})));
+    with(&object("batch/v1", "Job", namespace, "count", &body), &json!({"spec": spec}))
+}
+
+fn until_finished(fed: &Federation, job: &Value) {
+    until_eq("the Job", "True", || condition(&fed.hub.get(job), "Complete")["status"].take());
+}
+
+fn until_reconciled(fed: &Federation, job: &Value, round: &str) {
+    fed.hub.label(job, "round", Some(round));
+    until("the edit to be applied", || {
+        let work = fed.hub.get(&work_of(job, "member1"));
+        work["spec"]["workload"]["manifests"][0]["metadata"]["labels"]["round"] == round
+            && condition(&work, "Applied")["observedGeneration"] == work["metadata"]["generation"]
+    });
+}
+
+#[test]
+fn a_finished_job_takes_edits_and_is_not_run_again_by_a_policy_edit_or_a_clean_up() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("finished");
+    let job = job(ns, &json!({}));
+    let rule = policy(ns, "one", &[&job], &on(&["member1"]));
+    fed.hub.create(&[&rule, &job]);
+    until_finished(&fed, &job);
+    let ran = fed.uids(&job);
+
+    fed.hub.edit(&rule, &placed(&on(&["member2"])));
+    until_eq("the new placement", "member2", || {
+        fed.binding(&job)["spec"]["placement"]["clusterAffinity"]["clusterNames"][0].take()
+    });
+    until_reconciled(&fed, &job, "1");
+    assert_eq!((fed.uids(&job), fed.copies(&job, "/metadata/labels/round")), (ran, json!({"member1": "1"})));
+    assert_eq!(fed.hub.get(&work_of(&job, "member2")), Value::Null);
+
+    fed.members[0].kubectl(&["delete", "job/count", "-n", ns]).ok();
+    until_reconciled(&fed, &job, "2");
+    assert_eq!(fed.uids(&job), json!({}));
+    assert_eq!(fed.binding(&job)["status"]["aggregatedStatus"][0]["status"]["succeeded"], 1);
+
+    // This is what `convoyctl drain` stores.
+    let task = json!({"fromCluster": "member1", "producer": "convoyctl", "reason": "Drain"});
+    fed.hub.edit(&binding_of(&job), &json!({"spec": {"clusters": null, "gracefulEvictionTasks": [task]}}));
+    fed.hub.until_gone(&work_of(&job, "member1"));
+    fed.hub.label(&job, "round", Some("3"));
+    fed.settle(ns);
+    assert_eq!((fed.uids(&job), fed.binding(&job)["spec"]["clusters"].take()), (json!({}), Value::Null));
+}
+
+#[test]
+fn an_indexed_job_is_placed_whole() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("indexed");
+    let job = job(ns, &json!({"completionMode": "Indexed", "completions": 4, "parallelism": 4}));
+    fed.hub.create(&[&policy(ns, "both", &[&job], &weighted(&[("member1", 1), ("member2", 2)])), &job]);
+    until_finished(&fed, &job);
+    assert_eq!(fed.copies(&job, "/status/completedIndexes"), json!({"member2": "0-3"}));
+}
+
+#[test]
+fn a_job_of_another_manager_is_left_to_it() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("managed");
+    let job = job(ns, &json!({"managedBy": "example.test/dispatcher"}));
+    fed.hub.create(&[&policy(ns, "all", &[&job], &json!({})), &job]);
+    until_eq("the reason", "ManagedElsewhere", || condition(&fed.binding(&job), "Scheduled")["reason"].take());
+    assert_eq!((fed.uids(&job), fed.hub.get(&job)["status"].take()), (json!({}), json!({})));
+}
