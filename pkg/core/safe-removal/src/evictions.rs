@@ -27,6 +27,8 @@ pub fn fate<'a>(removal: &RemovalInputs<'a>, member: &MemberState<'a>, is_guarde
                 .map_or(Fate::GoesOn, Fate::CalledOff);
         }
         Some(copy) if copy.is_going && removal.order == Order::StopFirst => member.is_vouched_for,
+        // With its copy gone, the task only keeps the scheduler from a cluster, and the scheduler has found no other.
+        None if removal.is_stranded => true,
         _ => is_due(all_run && !removal.is_short()) || eviction.cause_has_cleared && removal.is_short(),
     };
     if is_over { Fate::Ended } else { Fate::GoesOn }

@@ -198,3 +198,18 @@ fn the_brake_needs_more_than_half_of_the_fleet_and_two_clusters() {
     verdicts.push(is_mostly_down(&hub.fleet.clusters().take(1).map(Arc::clone).collect()));
     assert_eq!(verdicts, [false, true, false]);
 }
+
+#[test]
+fn an_eviction_whose_copy_is_gone_does_not_bar_the_only_cluster_left() {
+    let application = json!({"decisionConditions": {"tolerationSeconds": 10}, "purgeMode": "Directly"});
+    let mut hub = with_failover("", json!({"application": application}));
+    hub.member("west").is_broken = true;
+    fail(&mut hub, "east");
+    hub.wait(11);
+    hub.settle();
+    assert_eq!((hub.running(), hub.evicting()), (json!({"west": 2}), vec!["east"]));
+    hub.member("east").is_broken = false;
+    hub.set(2, &["east"], false);
+    hub.settle();
+    assert_eq!((hub.running(), hub.evicting()), (json!({"east": 2}), vec![]));
+}
