@@ -109,6 +109,8 @@ impl TenantController {
         let Some(tenant) = self.hub.tenants.store.get(&key).filter(|it| !it.metadata.is_terminating()) else {
             return self.revoke(&key.name).await;
         };
+        let lacks_namespace =
+            tenant.spec.namespaces.iter().any(|name| self.hub.namespaces.get(&Key::new("", name)).is_none());
         let (namespaces, disputed) = self.namespaces_of(&tenant);
         let mut clusters = self.hub.clusters.all();
         clusters.retain(|cluster| {
@@ -125,6 +127,10 @@ impl TenantController {
         );
         let mut result: Result<(), Error> = <[_; 4]>::from(results).into_iter().collect();
         if result.is_ok() {
+            if lacks_namespace {
+                // The new Namespace enqueues the Tenant again. Until its roles are bound, the Tenant is not Ready.
+                return Ok(());
+            }
             result = self.confirm_access(&tenant, &namespaces).await;
         }
 
@@ -295,7 +301,7 @@ impl TenantController {
                 "cluster.karmada.io",
                 &["clusters/proxy"],
                 &["get"],
-                &Vec::from_iter(clusters.iter().copied()),
+                &clusters.iter().copied().collect::<Vec<_>>(),
             ));
         }
         let metadata = json!({"name": proxy_role(tenant.metadata.name()), "labels": {CLAIMED.0: CLAIMED.1}, "ownerReferences": [owner(tenant)]});
