@@ -6,8 +6,8 @@ use convoy_test::objects::*;
 use convoy_test::*;
 
 fn edit_as(member: &Api, manager: &str, object: &Value, subresource: &str, patch: &Value) {
-    let path = format!("{}{subresource}?fieldManager={manager}", member.path(object));
-    member.send(Method::PATCH, &path, patch, &[("content-type", "application/merge-patch+json")]).unwrap();
+    let url = format!("{}{subresource}?fieldManager={manager}", member.path(object));
+    member.send(Method::PATCH, &url, patch, &[("content-type", "application/merge-patch+json")]).unwrap();
 }
 
 /// Edits the template, and returns member1's copy once that has the edit.

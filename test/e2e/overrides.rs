@@ -103,3 +103,32 @@ fn a_policy_waits_for_its_dependent_overrides() {
     fed.settle(ns);
     assert_eq!(fed.copies(&prices, "/data/currency"), json!({"member1": "NOK"}));
 }
+
+#[test]
+fn a_manifest_that_an_earlier_release_rendered_stays_until_the_template_is_edited() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("earlier");
+    let (unmirrored, init) = ("registry.example/shop/setup:1", "/spec/template/spec/initContainers/0/image");
+    let web =
+        with(&deployment(ns, "web", 2), &pods(&json!({"initContainers": [{"name": "setup", "image": unmirrored}]})));
+    let mirror =
+        json!({"imageOverrider": [{"component": "Registry", "operator": "replace", "value": "mirror.example"}]});
+    let rule = policy(ns, "web", &[&web], &weighted(&[("member1", 1), ("member2", 1)]));
+    fed.hub.create(&[&override_policy(ns, "mirror", &web, &json!({}), &mirror), &rule, &web]);
+    let mirrored = "mirror.example/shop/setup:1";
+    fed.until_copies(&web, init, &json!({"member1": mirrored, "member2": mirrored}));
+
+    // This puts the binding and one Work as an earlier release left them. The hub may restore the Work until it has seen
+    // the binding's change.
+    fed.hub.edit(&binding_of(&web), &json!({"metadata": {"annotations": {convoy_api::keys::RENDERING: null}}}));
+    fed.settle(ns);
+    let mut workload = fed.hub.get(&work_of(&web, "member1"))["spec"]["workload"].take();
+    *workload["manifests"][0].pointer_mut(init).unwrap() = unmirrored.into();
+    fed.hub.edit(&work_of(&web, "member1"), &json!({"spec": {"workload": workload}}));
+
+    fed.hub.edit(&rule, &placed(&weighted(&[("member1", 1)])));
+    fed.until_copies(&web, "/status/readyReplicas", &json!({"member1": 2}));
+    assert_eq!(fed.copies(&web, init), json!({"member1": unmirrored}));
+    fed.hub.edit(&web, &image("registry.example/shop/web:2"));
+    fed.until_copies(&web, init, &json!({"member1": mirrored}));
+}

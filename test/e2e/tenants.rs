@@ -284,12 +284,16 @@ fn a_tenant_gets_nothing_of_another_from_any_verb_the_console_the_proxy_or_searc
     }
     let work = format!("works?cluster=member1&name={}", text(&work_of(&login, "member1")["metadata"]["name"]));
     for view in [&*work, "clusters", "tenants", "clusterpropagationpolicies", "clusteroverridepolicies"] {
-        let read = |user: &Api, ns| {
+        let view_as = |user: &Api, ns| {
             user.send(Method::GET, &format!("{views}/{ns}/namespaceviews/{view}"), &Value::Null, &[]).unwrap()
         };
-        let shown = read(&red, "red");
+        let shown = view_as(&red, "red");
         assert!([PRIVATE, "gold", "member3", "secretRef"].iter().all(|word| !shown.contains(word)), "{view}: {shown}");
-        assert_eq!(read(&gold, "gold").contains(PRIVATE), view == work || view == "clusteroverridepolicies", "{view}");
+        assert_eq!(
+            view_as(&gold, "gold").contains(PRIVATE),
+            view == work || view == "clusteroverridepolicies",
+            "{view}"
+        );
     }
 
     for flags in [&["-n", "gold"][..], &["-n", "red"], &[]] {

@@ -207,6 +207,6 @@ pub fn tenant(namespace: &str, clusters: &[&str]) -> Value {
 
 /// Sets one field of the target in every cluster.
 pub fn patching(target: &Value, name: &str, path: &str, value: &Value) -> Value {
-    let patch = json!({"plaintext": [{"operator": "add", "path": path, "value": value}]});
-    override_policy(crate::text(&target["metadata"]["namespace"]), name, target, &json!({}), &patch)
+    let overriders = json!({"plaintext": [{"operator": "add", "path": path, "value": value}]});
+    override_policy(crate::text(&target["metadata"]["namespace"]), name, target, &json!({}), &overriders)
 }

@@ -141,7 +141,7 @@ fn parse(words: Vec<std::ffi::OsString>) -> Result<(Cli, String), clap::Error> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     match parse(std::env::args_os().skip(1).collect()) {
-        Ok((cli, verb_name)) => run(cli, &verb_name).await.unwrap_or_else(|error| {
+        Ok((cli, verb_name)) => Box::pin(run(cli, &verb_name)).await.unwrap_or_else(|error| {
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }),
@@ -177,7 +177,7 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Unjoin(flags) => flags.run(&hub).await,
         Verb::Rotate(flags) => flags.run(&hub).await,
         Verb::Revoke(flags) => flags.run(&hub).await,
-        Verb::Pull(verb) => verb.run(&hub).await,
+        Verb::Pull(verb) => Box::pin(verb.run(&hub)).await,
         Verb::Local(verb) => verb.run(&hub).await,
         Verb::Completion { shell } => program::completion(shell),
         Verb::Options => program::options(),

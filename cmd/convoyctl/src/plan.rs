@@ -21,6 +21,7 @@ const BAD_INPUT: u8 = 2;
 #[command(after_help = "With a Cluster among the files, no server is needed. With none, the files are laid over the \
     hub's objects, and a diff shows what would change. Nothing is written.\n\n\
     Exits with 0 if every object is placed, 1 if not, and 2 if no plan can be made.")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Flags {
     /// Files or directories of manifests; - is standard input
     #[arg(short, long, value_name = "PATH", num_args = 1.., required_unless_present = "without_cluster")]

@@ -87,7 +87,7 @@ impl Editor<'_> {
                 // The key `<<` merges others in, and is not among the fields itself.
                 (None, _) => {}
                 (Some(_), None) => {
-                    self.remove(key.span.start..end, children.get(2 * index + 2).map(|it| it.span.start))?
+                    self.remove(key.span.start..end, children.get(2 * index + 2).map(|it| it.span.start))?;
                 }
                 (Some(old), Some(new)) => {
                     if self.node(value, old, new).is_none() {
@@ -124,7 +124,7 @@ impl Editor<'_> {
                     }
                 }
                 (Some(item), None) => {
-                    self.remove(start(item)?..item.span.end, items.get(before? + 1).and_then(start))?
+                    self.remove(start(item)?..item.span.end, items.get(before? + 1).and_then(start))?;
                 }
                 (None, after) => {
                     // Insertions are consecutive, and everything before them is paired.

@@ -27,8 +27,8 @@ async fn renew_one(hub: &Client, member: &Client, spec: &ClusterSpec, account: A
     let token = BASE64_STANDARD.decode(text(&secret.decode::<Value>()?["data"]["token"])).unwrap_or_default();
     let Some(claims) = TokenClaims::of(&String::from_utf8_lossy(&token)) else { return Ok(()) };
 
-    let path = Resource::of::<ServiceAccount>().path(&Key::new(&claims.namespace, &claims.account)) + "/token";
-    let answer = member.send(Client::request(Method::POST, &path, &token_request(&claims.anchor))?).await?;
+    let url = Resource::of::<ServiceAccount>().path(&Key::new(&claims.namespace, &claims.account)) + "/token";
+    let answer = member.send(Client::request(Method::POST, &url, &token_request(&claims.anchor))?).await?;
     let answer: Value = serde_json::from_slice(&Client::successful(answer)?)?;
     let token = answer["status"]["token"].as_str().ok_or_else(|| Error::blocked("the member's answer has no token"))?;
     // The resource version keeps this write from undoing a `convoyctl rotate` that ran in the meantime.

@@ -87,7 +87,7 @@ impl Member {
         note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
         match memory.repairs.contested {
             Some(fight) => {
-                status.conditions.set(Condition::new(CONTESTED, true, "ChangedBack", fight, Timestamp::now()))
+                status.conditions.set(Condition::new(CONTESTED, true, "ChangedBack", fight, Timestamp::now()));
             }
             None => status.conditions.unset(CONTESTED),
         }

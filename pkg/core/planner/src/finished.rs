@@ -23,10 +23,15 @@ pub(crate) fn has_finished(binding: &ResourceBinding, observed: &ObservedState<'
         && binding.spec.clusters.iter().all(|target| copies(observed).any(|work| work.cluster() == target.name))
 }
 
-/// Leaves a finished workload where it ran, except in the clusters that are being drained or deleted.
+/// Leaves a finished workload where it ran, except in the clusters that are being drained or deleted, or that its
+/// Tenant no longer allows.
 pub(crate) fn stay(binding: &mut ResourceBinding, observed: &ObservedState<'_>) {
     crate::schedule::keep_lasting(binding, observed.fleet);
-    binding.spec.graceful_eviction_tasks.clear();
+    let spec = &mut binding.spec;
+    let is_allowed =
+        |name: &str| observed.fleet.get(name).is_some_and(|it| convoy_selector::is_within(spec.tenancy.as_ref(), it));
+    spec.clusters.retain(|target| is_allowed(&target.name));
+    spec.graceful_eviction_tasks.clear();
     let is_target = |work: &Work| binding.spec.clusters.iter().any(|target| target.name == work.cluster());
     if !copies(observed).all(is_target) {
         binding.metadata.set_annotation(keys::FINISHED_FOR, Some(&observed.template.reference.uid));

@@ -114,7 +114,7 @@ impl Planner {
         work.metadata.set_annotation(keys::REVISION, mark.as_deref());
         let is_unedited = |old: &&Work| match old.metadata.annotation(keys::REVISION) {
             // A cluster that waits for its stage has yet to get the edit.
-            revision if from.earlier.is_some() => revision == mark.as_deref(),
+            Some(_) if from.earlier.is_some() => from.earlier.is_some_and(|part| part.is_in(old)),
             Some(revision) if mark.as_deref().is_some_and(|mark| mark != revision) => false,
             _ => {
                 from.binding.is_some_and(|it| it.metadata.annotation(keys::RENDERING) != Some(keys::CURRENT_RENDERING))

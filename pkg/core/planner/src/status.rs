@@ -94,7 +94,7 @@ pub fn binding_status(
     status.conditions.unset(READABLE);
     match &outcome.refusal {
         Some(refusal) => {
-            status.conditions.set(Condition::new(AUTHORIZED, false, refusal.reason, &refusal.message, now))
+            status.conditions.set(Condition::new(AUTHORIZED, false, refusal.reason, &refusal.message, now));
         }
         None => status.conditions.unset(AUTHORIZED),
     }

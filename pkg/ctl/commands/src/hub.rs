@@ -98,9 +98,9 @@ impl Hub {
         let clusters = clusters.into_iter().find(|resource| self.catalog.resource(&resource.gvk()).is_some());
         let clusters = clusters.ok_or(Error::NotAHub)?;
         let (clusters, policies, overrides) = futures::try_join!(
-            self.list_visible(&clusters, namespaces),
-            self.list_both_scopes::<PropagationPolicy, ClusterPropagationPolicy>(namespaces),
-            self.list_both_scopes::<OverridePolicy, ClusterOverridePolicy>(namespaces),
+            Box::pin(self.list_visible(&clusters, namespaces)),
+            Box::pin(self.list_both_scopes::<PropagationPolicy, ClusterPropagationPolicy>(namespaces)),
+            Box::pin(self.list_both_scopes::<OverridePolicy, ClusterOverridePolicy>(namespaces)),
         )?;
         insert(&mut snapshot, clusters.into_iter().chain(policies).chain(overrides))?;
         self.note_served_kinds(&mut snapshot);

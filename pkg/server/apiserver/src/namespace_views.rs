@@ -56,7 +56,7 @@ async fn answer(
         "clusters" => view.clusters().await?.iter().map(|cluster| json!(cluster)).collect(),
         "tenants" => view.anonymous_tenants().await?,
         "clusterpropagationpolicies" => view.policies(&Resource::of::<ClusterPropagationPolicy>()).await?,
-        "clusteroverridepolicies" => view.overrides().await?,
+        "clusteroverridepolicies" => Box::pin(view.overrides()).await?,
         "works" => view.work(&work).await?,
         "customresourcedefinitions" => {
             view.list(&Resource::of::<CustomResourceDefinition>()).await?.iter().map(scale_of).collect()

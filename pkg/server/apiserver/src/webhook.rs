@@ -63,8 +63,8 @@ pub struct Admission {
 pub(crate) fn routes(settings: Admission, hub: Client) -> Router {
     let validate = move |settings, review| validate(hub.clone(), settings, review);
     let routes = Router::new()
-        .route(MUTATE_PATH, post(|settings, review| mutate(settings, review, false)))
-        .route(MUTATE_AS_ADMINISTRATOR_PATH, post(|settings, review| mutate(settings, review, true)))
+        .route(MUTATE_PATH, post(|settings, review| async { mutate(settings, review, false) }))
+        .route(MUTATE_AS_ADMINISTRATOR_PATH, post(|settings, review| async { mutate(settings, review, true) }))
         .route(VALIDATE_PATH, post(validate));
     routes.route(PROTECT_PATH, post(protect)).with_state(Arc::new(settings))
 }
@@ -74,7 +74,7 @@ fn context(settings: &Admission) -> Context {
         .allowing_no_execute(settings.allows_no_execute)
 }
 
-async fn mutate(
+fn mutate(
     State(settings): State<Arc<Admission>>,
     Json(Review { request }): Json<Review>,
     is_fleet_administrator: bool,

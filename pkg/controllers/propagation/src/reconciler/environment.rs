@@ -289,7 +289,7 @@ impl Environment for HubEnvironment<'_> {
     async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), ReconcileError> {
         match planned.inputs.limits.refused.values().next().zip(planned.claimed.claim()) {
             Some((refusal, policy)) => {
-                self.reconciler.outcomes.set_problem(self.id, Some((policy, refusal.message.clone())))
+                self.reconciler.outcomes.set_problem(self.id, Some((policy, refusal.message.clone())));
             }
             None => self.report_waiting_policy(planned.claimed),
         }

@@ -34,7 +34,7 @@ fn keep_in_pod_templates(desired: &mut Value, observed: &Value) {
     }
     match desired {
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(name, ours)| keep_in_pod_templates(ours, &observed[name]))
+            fields.iter_mut().for_each(|(name, ours)| keep_in_pod_templates(ours, &observed[name]));
         }
         Value::Array(items) => {
             items.iter_mut().enumerate().for_each(|(index, ours)| keep_in_pod_templates(ours, &observed[index]));
