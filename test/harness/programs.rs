@@ -58,10 +58,11 @@ pub(crate) fn kubectl() -> Command {
     isolated(tools().join("kubectl"))
 }
 
-/// A script that can call `kubectl`, and stops at its first failure.
+/// A script that can call `kubectl` and `convoyctl`, and stops at its first failure.
 pub fn shell(script: &str) -> Command {
     let mut command = isolated("bash".into());
-    command.args(["-euo", "pipefail", "-c", &format!("PATH=$0:$PATH\n{script}")]).arg(tools());
+    command.args(["-euo", "pipefail", "-c", &format!("PATH=$0:$PATH\n{script}")]);
+    command.arg(std::env::join_paths([built(""), tools()]).unwrap());
     command
 }
 
