@@ -5705,6 +5705,11 @@ spec:
                       description: Once the object has run to its end, the uid of
                         its template. It is not created again for that template.
                       type: string
+                    generation:
+                      description: The generation of the member's object, for a custom
+                        kind whose status is shown on the hub as it is.
+                      format: int64
+                      type: integer
                     health:
                       enum:
                       - Healthy
@@ -8931,6 +8936,11 @@ spec:
                 description: The generation of the object that was last looked at.
                 format: int64
                 type: integer
+              withheldRevision:
+                description: The failed revision whose changes the object on the hub
+                  still has, and the latest revision leaves out.
+                format: int64
+                type: integer
             required:
             - attempt
             - goodRevision
@@ -9199,6 +9209,11 @@ spec:
                 type: array
               templateGeneration:
                 description: The generation of the object that was last looked at.
+                format: int64
+                type: integer
+              withheldRevision:
+                description: The failed revision whose changes the object on the hub
+                  still has, and the latest revision leaves out.
                 format: int64
                 type: integer
             required:

@@ -63,6 +63,13 @@ pub const RENDERING: &str = "convoy.dev/rendering";
 pub const CURRENT_RENDERING: &str = "2";
 /// On a binding: the uid of its template, if that has run to its end and a finished copy has been removed.
 pub const FINISHED_FOR: &str = "convoy.dev/finished-for";
+/// On the binding of work that runs once: see [`crate::RunRecord`].
+pub const RUN_RECORD: &str = "convoy.dev/run-record";
+/// On the binding of an object with no pods: the clusters that it has only because its policy's workloads run there,
+/// comma-separated.
+pub const FOLLOWED_TO: &str = "convoy.dev/followed-to";
+/// On the binding of a PodDisruptionBudget: the replicas of the divided workloads that it covers, by cluster, as JSON.
+pub const COVERED_REPLICAS: &str = "convoy.dev/covered-replicas";
 /// On a template that a Lazy policy has claimed and not yet acted on: its hash at the time of the claim.
 pub const DORMANT_HASH: &str = "convoy.dev/dormant-hash";
 /// On a binding: the entry of `clusterAffinities` in use. It is written together with `spec.clusters`, because the
@@ -88,6 +95,8 @@ pub const LEFTOVER_REASON: &str = "convoy.dev/leftover-reason";
 pub const LEFT_BY: &str = "convoy.dev/left-by";
 /// On a Work that is about to be deleted: see [`crate::RemovalCause`].
 pub const REMOVAL_CAUSE: &str = "convoy.dev/removal-cause";
+/// On a Work that is about to be deleted: it remains until its object and that object's dependents are gone.
+pub const FOREGROUND: &str = "convoy.dev/foreground";
 /// On a Work whose object has `volumeClaimTemplates`: see [`crate::ScalingMark`].
 pub const SCALING: &str = "convoy.dev/scaling";
 /// On a binding during a stop-first move, until the new copy is healthy: see [`crate::MoveRecord`].
@@ -96,6 +105,8 @@ pub const MOVE_RECORD: &str = "convoy.dev/move-record";
 pub const REPLICAS: &str = "convoy.dev/replicas";
 /// On a Work whose object is rolled out in stages: a hash of what it was rendered from.
 pub const REVISION: &str = "convoy.dev/revision";
+/// On a Work: the value that [`REVISION`] would have for the template as it is, while that version is one that failed.
+pub const FAILED_REVISION: &str = "convoy.dev/failed-revision";
 /// On a Secret that stores a revision: the object that the revision belongs to, as JSON.
 pub const REVISION_OF: &str = "convoy.dev/revision-of";
 /// On a binding: the clusters that it may fail back to, as JSON.

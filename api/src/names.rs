@@ -1,6 +1,6 @@
 //! The names of bindings, Works and execution namespaces. Tools that know Karmada compute the same ones.
 
-use crate::keys;
+use crate::{TemplateId, keys};
 
 /// Kubernetes' limit for the name of a custom object.
 const MAX_NAME: usize = 253;
@@ -39,6 +39,27 @@ pub fn work(kind: &str, namespace: &str, name: &str) -> String {
     let separator = if namespace.is_empty() { "" } else { "-" };
     let identity = format!("{namespace}{separator}{name}-{kind}").to_lowercase();
     storable(format!("{name}-{}", suffix(&identity)))
+}
+
+/// The names that a template's binding may have. The usual name leaves out the API group, so if a kind of the same name in
+/// another group has taken it, the group is added.
+pub fn bindings(id: &TemplateId) -> impl Iterator<Item = String> {
+    let usual = || binding(&id.kind, &id.name);
+    std::iter::once(usual()).chain(std::iter::once_with(move || with_group(&usual(), id)))
+}
+
+/// The name of a template's Works. It has the API group if the name of its binding has.
+pub fn work_of(id: &TemplateId, binding_name: Option<&str>) -> String {
+    let usual = work(&id.kind, &id.namespace, &id.name);
+    if binding_name.is_some() && binding_name == bindings(id).nth(1).as_deref() {
+        with_group(&usual, id)
+    } else {
+        usual
+    }
+}
+
+fn with_group(name: &str, id: &TemplateId) -> String {
+    storable(format!("{name}.{}", if id.group.is_empty() { "core" } else { &id.group }))
 }
 
 /// The label by which the binding of a dependency names one parent.

@@ -84,6 +84,9 @@ pub struct RolloutStatus {
     pub revision: i64,
     /// What a cluster runs unless a stage says otherwise.
     pub good_revision: i64,
+    /// The failed revision whose changes the object on the hub still has, and the latest revision leaves out.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub withheld_revision: i64,
     /// The generation of the object that was last looked at.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub template_generation: i64,
@@ -212,6 +215,11 @@ pub enum RevisionOutcome {
 impl RolloutStatus {
     pub fn clusters(&self) -> impl Iterator<Item = &ClusterProgress> {
         self.stages.iter().flat_map(|stage| &stage.clusters)
+    }
+
+    /// Whether the object on the hub has changes that failed or were undone.
+    pub fn has_failed_changes(&self) -> bool {
+        self.phase.is_given_up() || self.withheld_revision > 0
     }
 
     pub fn numbered(&self, number: i64) -> Option<&Revision> {

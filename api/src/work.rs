@@ -135,6 +135,9 @@ pub struct ManifestStatus {
     /// Once the object has run to its end, the uid of its template. It is not created again for that template.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub finished_for: Option<String>,
+    /// The generation of the member's object, for a custom kind whose status is shown on the hub as it is.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub generation: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

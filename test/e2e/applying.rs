@@ -238,6 +238,10 @@ fn an_object_that_is_taken_out_of_a_work_leaves_the_member() {
     fed.hub.create(&[&work]);
     until("both to be reported", || fed.hub.get(&work)["status"]["manifestStatuses"][1].is_object());
     let before = fed.uids(&kept);
+    // A manifest that fails may be the same object mistyped, so nothing goes until it is corrected.
+    fed.hub.edit(&work, &holding(&[&kept, &with(&dropped, &json!({"kind": "ConfigMop"}))]));
+    until_eq("the failure", "False", || condition(&fed.hub.get(&work), "Applied")["status"].take());
+    fed.until_in(&dropped, &["member1"]);
     fed.hub.edit(&work, &holding(&[&kept]));
     fed.until_in(&dropped, &[]);
     assert_eq!(fed.uids(&kept), before);

@@ -88,6 +88,11 @@ fn a_drain_moves_what_it_can_and_names_the_rest() {
         [&web, &pinned].map(|it| fed.hub.get(it)["status"]["readyReplicas"].clone())
     });
     fed.until_in(&prices, &["member1", "member3"]);
+    let job = crate::finished::job(ns, &json!({}));
+    let first =
+        json!({"clusterAffinities": [{"affinityName": "a", "clusterNames": ["member3"]}, {"affinityName": "b"}]});
+    fed.hub.create(&[&policy(ns, "job", &[&job], &first), &job]);
+    crate::finished::until_finished(fed, &job);
     let refusal = fed.ctl(&["unjoin", "member3"]);
     assert!(!refusal.stderr.contains("/web"), "{refusal:?}");
     refusal.fails_with(&["last copy", "pinned", "--force"]);
@@ -103,4 +108,5 @@ fn a_drain_moves_what_it_can_and_names_the_rest() {
     fed.hub.until_gone(&binding_of(&pinned));
     assert_mentions(&fed.ctl(&["drain", "member3"]).ok(), &["drained"]);
     fed.until_in(&prices, &["member1"]);
+    assert_eq!(fed.uids(&job), json!({}));
 }

@@ -134,22 +134,57 @@ fn a_namespace_is_copied_unless_exempt_and_goes_with_its_original() {
 }
 
 #[test]
-fn of_two_kinds_with_one_name_the_later_is_reported_and_the_earlier_untouched() {
+fn two_kinds_of_one_name_are_both_delivered_and_removed_apart() {
     let fed = Federation::shared();
     let ns = &fed.namespace("collision");
-    let group = format!("{ns}.example.test");
-    let (earlier, later) =
-        (config_map(ns, "prices"), object(&format!("{group}/v1"), "ConfigMap", ns, "prices", &json!({})));
-    let rule = policy(ns, "both", &[&earlier, &later], &on(&["member1"]));
-    fed.hub.create(&[&custom_kind(&group, "ConfigMap"), &rule, &earlier]);
+    let later = crate::scripts::install(&fed, ns, (&format!("{ns}.example.test"), "ConfigMap"), &json!({}));
+    let earlier = config_map(ns, "web");
+    fed.hub.create(&[&policy(ns, "both", &[&earlier, &later], &on(&["member1"])), &earlier]);
     fed.until_in(&earlier, &["member1"]);
-    let before = fed.uids(&earlier);
-
     fed.hub.create(&[&later]);
-    until("the condition", || {
-        text(&condition(&fed.hub.get(&rule), "Propagating")["message"]).contains("belongs to v1 ConfigMap prices")
-    });
+    fed.until_in(&later, &["member1"]);
+    let (before, kind) = (fed.uids(&later), format!("configmaps.{ns}.example.test/web"));
+    until_eq("why", Some(0), || fed.ctl(&["why", &kind, "-n", ns]).code);
+
+    fed.hub.delete(&earlier);
+    fed.until_in(&earlier, &[]);
+    fed.hub.label(&later, "edited", Some("yes"));
+    fed.until_copies(&later, "/metadata/labels/edited", &json!({"member1": "yes"}));
+    assert_eq!(fed.uids(&later), before);
     fed.hub.delete(&later);
-    until_eq("the condition to clear", "True", || condition(&fed.hub.get(&rule), "Propagating")["status"].clone());
-    assert_eq!(fed.uids(&earlier), before);
+    fed.until_in(&later, &[]);
+}
+
+#[test]
+fn a_deletion_in_the_foreground_waits_for_the_members() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("foreground");
+    let (prices, member) = (config_map(ns, "prices"), &fed.members[0]);
+    fed.hub.create(&[&policy(ns, "one", &[&prices], &on(&["member1"])), &prices]);
+    fed.until_in(&prices, &["member1"]);
+    member.edit(&prices, &json!({"metadata": {"finalizers": ["example.test/tidy-up"]}}));
+    fed.hub.kubectl(&["delete", "configmap/prices", "-n", ns, "--cascade=foreground", "--wait=false"]).ok();
+    until("the member's deletion to begin", || fed.alive(0, &prices).is_null());
+    fed.settle(ns);
+    assert!(fed.hub.get(&prices).is_object() && fed.hub.get(&work_of(&prices, "member1")).is_object());
+    member.edit(&prices, &json!({"metadata": {"finalizers": null}}));
+    fed.hub.until_gone(&prices);
+}
+
+#[test]
+fn an_orphaned_stateful_set_takes_new_claim_templates_and_keeps_its_pods() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("orphaned");
+    let (mut books, pod) = (database(ns, "db", 1), object("v1", "Pod", ns, "db-0", &json!({})));
+    let claim = volume_claim(ns, "books-db-0");
+    fed.hub.create(&[&policy(ns, "one", &[&books], &on(&["member1"])), &books]);
+    fed.until_in(&pod, &["member1"]);
+    let before = [fed.alive(0, &pod), fed.alive(0, &claim)];
+    fed.hub.kubectl(&["delete", "statefulset/db", "-n", ns, "--cascade=orphan"]).ok();
+    let size = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
+    *books.pointer_mut(size).unwrap() = "2Gi".into();
+    fed.hub.create(&[&books]);
+    fed.until_copies(&books, size, &json!({"member1": "2Gi"}));
+    fed.until_copies(&pod, "/metadata/ownerReferences/0/uid", &fed.uids(&books));
+    assert_eq!([fed.alive(0, &pod), fed.alive(0, &claim)], before);
 }

@@ -3,12 +3,12 @@
 use convoy_test::objects::*;
 use convoy_test::*;
 
-fn job(namespace: &str, spec: &Value) -> Value {
+pub fn job(namespace: &str, spec: &Value) -> Value {
     let body = with(&json!({"spec": {"template": pod_template("count")}}), &pods(&json!({"restartPolicy": "Never"})));
     with(&object("batch/v1", "Job", namespace, "count", &body), &json!({"spec": spec}))
 }
 
-fn until_finished(fed: &Federation, job: &Value) {
+pub fn until_finished(fed: &Federation, job: &Value) {
     until_eq("the Job", "True", || condition(&fed.hub.get(job), "Complete")["status"].take());
 }
 
@@ -51,6 +51,50 @@ fn a_finished_job_takes_edits_and_is_not_run_again_by_a_policy_edit_or_a_clean_u
     fed.hub.label(&job, "round", Some("3"));
     fed.settle(ns);
     assert_eq!((fed.uids(&job), fed.binding(&job)["spec"]["clusters"].take()), (json!({}), Value::Null));
+}
+
+#[test]
+fn a_divided_job_runs_exactly_its_completions_after_edits() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("completions");
+    let job = job(ns, &json!({"completions": 6, "parallelism": 2, "suspend": true}));
+    let rule = policy(ns, "spread", &[&job], &weighted(&[("member1", 1), ("member2", 1)]));
+    fed.hub.create(&[&rule, &job]);
+    fed.until_copies(&job, "/spec/completions", &json!({"member1": 3, "member2": 3}));
+    fed.hub.edit(&rule, &placed(&weighted(&MEMBERS.map(|member| (member, 1)))));
+    fed.hub.edit(&job, &json!({"spec": {"parallelism": 6}}));
+    fed.until_copies(&job, "/spec/parallelism", &json!({"member1": 3, "member2": 3}));
+    fed.hub.edit(&rule, &placed(&weighted(&[("member1", 1), ("member3", 1)])));
+    fed.until_copies(&job, "/spec/completions", &json!({"member1": 3, "member3": 3}));
+    fed.hub.edit(&job, &json!({"spec": {"parallelism": 1, "suspend": false}}));
+    until_finished(&fed, &job);
+    assert_eq!(fed.hub.get(&job)["status"]["succeeded"], 6);
+    assert_eq!(fed.copies(&job, "/status/succeeded"), json!({"member1": 3, "member3": 3}));
+}
+
+#[test]
+fn a_workflow_that_its_time_to_live_deletes_is_not_run_again() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("expiring");
+    let mut crd = custom_kind("argoproj.io", "Workflow");
+    crd["spec"]["versions"][0]["name"] = "v1alpha1".into();
+    let member = &fed.members[0];
+    member.create(&[&crd]);
+    fed.hub.create(&[&crd]);
+    let spec = json!({"spec": {"ttlStrategy": {"secondsAfterCompletion": 0}}});
+    let flows = ["seen", "unseen"].map(|name| object("argoproj.io/v1alpha1", "Workflow", ns, name, &spec));
+    fed.hub.create(&[&policy(ns, "one", &flows.each_ref(), &on(&["member1"])), &flows[0], &flows[1]]);
+    for flow in &flows {
+        until_eq("its report", "True", || condition(&fed.binding(flow), "FullyApplied")["status"].take());
+    }
+    member.edit(&flows[0], &json!({"status": {"phase": "Succeeded"}}));
+    for flow in &flows {
+        member.delete(flow);
+    }
+    let report = |flow| fed.binding(flow)["status"]["aggregatedStatus"][0].take();
+    until_eq("its last status", "Succeeded", || report(&flows[0])["status"]["phase"].take());
+    until("the reason", || text(&report(&flows[1])["appliedMessage"]).contains("may have run to its end"));
+    assert_eq!(flows.each_ref().map(|flow| fed.uids(flow)), [json!({}), json!({})]);
 }
 
 #[test]

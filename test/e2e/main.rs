@@ -13,6 +13,7 @@ mod charts;
 mod claims;
 mod cluster_api;
 mod command_line;
+mod companions;
 mod console;
 mod credentials;
 mod data;

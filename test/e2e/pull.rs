@@ -183,6 +183,11 @@ fn a_second_replica_reaches_the_tunnel() {
     let passed_on = || total(&fed.http_get(metrics, "/metrics"), "rest_client_requests_total{code=\"101\"");
     until("the second replica to pass a request on", || ask().is_ok() && passed_on() > 0);
     assert_mentions(&ask().unwrap(), &["member3-node1"]);
+    // The standby answers for estimates too, from lists of its own.
+    let view = "/apis/cluster.karmada.io/v1alpha1/namespaces/default/namespaceviews/estimates?question=";
+    let question = convoy_runtime::escape(r#"[["default", [[1, {"resourceRequest": {"cpu": "5"}}]]], {}]"#);
+    let estimates = fed.hub.call(Method::GET, &format!("{view}{question}"), &Value::Null).unwrap();
+    assert_eq!(estimates["items"][2], json!(["member3", {"count": 2, "limit": {"resource": "cpu"}}]));
     assert!(fed.metrics().contains(tunnels) && !fed.http_get(metrics, "/metrics").contains(tunnels));
 
     fed.stop("convoy-hub", Signal::KILL);

@@ -145,10 +145,15 @@ fn people_approve_pause_and_undo_while_scaling_and_new_clusters_go_on() {
         (by_member([IMAGE; 3]), by_member([2; 3]))
     );
 
-    // Without its policy it is an ordinary workload again, and leaves nothing behind.
+    // Without its policy the rollback stands. After an edit it is an ordinary workload again, and leaves nothing behind.
     assert_eq!(snapshots(&fed, ns), 2);
     fed.hub.delete(&rollout_policy(ns, "web", &web, &json!({}), &json!({})));
-    fed.until_copies(&web, IN_USE, &by_member([NEXT; 3]));
+    fed.hub.edit(&web, &json!({"spec": {"replicas": 1}}));
+    fed.until_copies(&web, "/spec/replicas", &by_member([1; 3]));
+    fed.settle(ns);
+    assert_eq!(fed.copies(&web, IN_USE), by_member([IMAGE; 3]));
+    fed.hub.edit(&web, &image("registry.example/shop/web:3"));
+    fed.until_copies(&web, IN_USE, &by_member(["registry.example/shop/web:3"; 3]));
     until_eq("the revisions to go", 0, || snapshots(&fed, ns));
     rollout(&fed, ns, &["history"]).fails_with(&["has no staged rollout", "RolloutPolicy"]);
 }
@@ -210,6 +215,94 @@ fn overrides_and_dependencies_are_staged_too_and_secrets_stay_in_secrets() {
 
     fed.hub.delete(&web);
     until_eq("the revisions to go", 0, || snapshots(&fed, ns));
+}
+
+#[test]
+fn a_secret_rotates_after_a_rollback_and_a_lost_record_sends_nothing() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("rotated");
+    let login = object("v1", "Secret", ns, "login", &json!({"data": {"word": "b25l"}}));
+    let web =
+        with(&deployment(ns, "web", 1), &pods(&json!({"volumes": [{"name": "a", "secret": {"secretName": "login"}}]})));
+    fed.hub.create(&[&login]);
+    staged(&fed, &web, &json!({}), &json!({}));
+    let record = || fed.hub.get(&rollout_of(&web))["status"].take();
+    until("the Secret to be recorded", || record()["revisions"][0]["dependencies"].is_array());
+    fed.hub.edit(&web, &image("fake/web"));
+    fed.until_copies(&web, IN_USE, &by_member(["fake/web", IMAGE, IMAGE]));
+    rollout(&fed, ns, &["undo"]).ok();
+    fed.until_phase(&web, "RolledBack", 2);
+
+    for (revision, word) in [(3, "dHdv"), (4, "c2l4")] {
+        fed.hub.edit(&login, &json!({"data": {"word": word}}));
+        fed.until_phase(&web, "Complete", revision);
+        assert_eq!(
+            [fed.copies(&login, "/data/word"), fed.copies(&web, IN_USE)],
+            [by_member([word; 3]), by_member([IMAGE; 3])]
+        );
+    }
+    assert_mentions(text(&record()["message"]), &["without the changes of revision 2"]);
+    kubectl_status(&fed, ns, "2m").fails_with(&["exceeded its progress deadline"]);
+    assert_mentions(&rollout(&fed, ns, &["resume"]).ok(), &["changes of revision 2 are tried again"]);
+    fed.until_copies(&web, IN_USE, &by_member(["fake/web", IMAGE, IMAGE]));
+    rollout(&fed, ns, &["undo"]).ok();
+    fed.until_phase(&web, "RolledBack", 5);
+
+    fed.hub.delete(&rollout_of(&web));
+    fed.until_phase(&web, "Failed", 2);
+    assert_mentions(text(&record()["message"]), &["before its record was lost"]);
+    fed.hub.delete(&rollout_policy(ns, "web", &web, &json!({}), &json!({})));
+    fed.settle(ns);
+    fed.hub.delete(&rollout_of(&web));
+    fed.hub.edit(&web, &json!({"spec": {"replicas": 2}}));
+    fed.until_copies(&web, "/spec/replicas", &by_member([2; 3]));
+    assert_eq!(fed.copies(&web, IN_USE), by_member([IMAGE; 3]));
+    fed.hub.edit(&web, &image(NEXT));
+    fed.until_copies(&web, IN_USE, &by_member([NEXT; 3]));
+}
+
+#[test]
+fn a_stateful_set_serves_again_after_a_rollback() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("unstuck");
+    let (set, pod) = (workload("StatefulSet", ns, "web", Some(1)), object("v1", "Pod", ns, "web-0", &json!({})));
+    fed.hub.create(&[
+        &rollout_policy(ns, "web", &set, &json!({}), &json!({})),
+        &policy(ns, "web", &[&set], &on(&["member1"])),
+        &set,
+    ]);
+    until_eq("its pod", 1, || fed.hub.get(&set)["status"]["readyReplicas"].take());
+    fed.hub.edit(&set, &image("fake/web"));
+    fed.until_copies(&pod, "/spec/containers/0/image", &json!({"member1": "fake/web"}));
+    fed.ctl(&["rollout", "undo", "statefulset/web", "-n", ns]).ok();
+    fed.until_phase(&set, "RolledBack", 2);
+    assert_eq!(fed.copies(&pod, "/spec/containers/0/image"), json!({"member1": IMAGE}));
+}
+
+#[test]
+fn workloads_with_opposite_stages_both_get_a_dependency_that_they_share() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("opposite");
+    let prices = config_map(ns, "prices");
+    fed.hub.create(&[&prices]);
+    let apps = ["member1", "member2"].map(|canary| {
+        let app = with(
+            &deployment(ns, canary, 1),
+            &pods(&json!({"volumes": [{"name": "a", "configMap": {"name": "prices"}}]})),
+        );
+        let stages = json!({"stages": [{"name": "canary", "targetCluster": {"clusterNames": [canary]}}]});
+        let spread = policy_with(ns, canary, &[&app], &on(&["member1", "member2"]), &json!({"propagateDeps": true}));
+        fed.hub.create(&[&rollout_policy(ns, canary, &app, &json!({}), &stages), &spread, &app]);
+        until("the dependency to be recorded", || {
+            fed.hub.get(&rollout_of(&app))["status"]["revisions"][0]["dependencies"].is_array()
+        });
+        app
+    });
+    fed.hub.edit(&prices, &json!({"data": {"currency": "CHF"}}));
+    for app in &apps {
+        fed.until_phase(app, "Complete", 2);
+    }
+    fed.until_copies(&prices, "/data/currency", &json!({"member1": "CHF", "member2": "CHF"}));
 }
 
 #[test]

@@ -59,6 +59,52 @@ fn dynamic_weights_follow_free_capacity_and_too_much_waits_for_room() {
 }
 
 #[test]
+fn room_is_counted_node_by_node_and_given_out_once_and_why_and_plan_agree() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("counted");
+    // member1 has enough in all for one pod of 4, but on no one node.
+    offer(&fed, ns, 0, [3, 3]);
+    offer(&fed, ns, 1, [4, 4]);
+    let apps = ["a", "b", "c"].map(|name| needing(ns, name, 1, 4));
+    // Dispatching is suspended, so no pod ever shows in a member's figures.
+    let held = json!({"suspension": {"dispatching": true}});
+    fed.hub.create(&[&policy_with(ns, "room", &apps.each_ref(), &dynamic(&["member1", "member2"]), &held)]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": apps}).to_string()).unwrap();
+    let plan: Value = fed.ctl(&["plan", "-f", file.path().to_str().unwrap(), "-o", "json"]).stdout.parse().unwrap();
+    let planned = [0, 1, 2].map(|index| plan["workloads"][index]["clusters"][0]["name"].clone());
+    assert_eq!(planned, [json!("member2"), json!("member2"), Value::Null]);
+
+    fed.hub.create(&apps.each_ref());
+    let homes = || apps.each_ref().map(|app| text(&fed.binding(app)["spec"]["clusters"][0]["name"]).to_owned());
+    until("every decision", || apps.iter().all(|app| condition(&fed.binding(app), "Scheduled").is_object()));
+    let mut sorted = homes();
+    sorted.sort();
+    assert_eq!(sorted, ["", "member2", "member2"]);
+    let why: Value = fed.ctl(&["why", "deploy/a", "-n", ns, "-o", "json"]).stdout.parse().unwrap();
+    assert_eq!(
+        json!([why["estimate"], why["clusters"][0]["free"], why["clusters"][1]["free"]]),
+        json!(["accurate", 0, 0])
+    );
+    for app in &apps {
+        fed.hub.delete(app);
+    }
+}
+
+#[test]
+fn static_weights_beside_spread_constraints_get_a_condition() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("contradiction");
+    let placement =
+        with(&weighted(&[("member1", 1), ("member2", 1)]), &json!({"spreadConstraints": [{"maxGroups": 1}]}));
+    let rule = policy(ns, "both", &[&deployment(ns, "web", 1)], &placement);
+    fed.hub.create(&[&rule]);
+    until_eq("the condition", "StaticWeights", || condition(&fed.hub.get(&rule), "SpreadHonoured")["reason"].take());
+    fed.hub.edit(&rule, &placed(&json!({"spreadConstraints": null})));
+    until_eq("it to go", Value::Null, || condition(&fed.hub.get(&rule), "SpreadHonoured"));
+}
+
+#[test]
 fn copies_follow_cluster_labels_and_fall_back_through_the_affinities() {
     let fed = Federation::shared();
     let ns = &fed.namespace("labels");
@@ -163,7 +209,7 @@ fn the_accurate_estimator_sees_fragments_and_quotas_and_the_descheduler_moves_st
 fn room_is_not_promised_twice_and_goes_to_the_highest_priority() {
     let fed = Federation::exclusive();
     let ns = &fed.namespace("priority");
-    fed.up(&["--feature-gates=PriorityBasedScheduling=true,SchedulingOvercommitProtection=true"]);
+    fed.up(&["--feature-gates=PriorityBasedScheduling=true"]);
     // Dispatching is suspended, so no pod ever shows in the member's figures: only the assumption holds the room.
     let workloads = [("low", 1), ("high", 1000), ("middle", 50)].map(|(name, value)| {
         let (web, class) = (needing(ns, name, 2, 1), format!("{ns}-{name}"));

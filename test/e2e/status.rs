@@ -147,3 +147,43 @@ fn with_all_events_each_step_has_karmadas() {
         fed.hub.until_event(&web, &[&format!("{step}Succeed:")]);
     }
 }
+
+#[test]
+fn kubectl_sees_a_rollout_end_when_an_override_has_lowered_the_count() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("fewer");
+    let web = deployment(ns, "web", 3);
+    fed.hub.create(&[
+        &patching(&web, "fewer", "/spec/replicas", &json!(1)),
+        &policy(ns, "one", &[&web], &on(&["member1"])),
+        &web,
+    ]);
+    fed.hub.kubectl(&["rollout", "status", "deploy/web", "-n", ns, "--timeout=2m"]).ok();
+    assert_eq!(fed.copies(&web, "/status/readyReplicas"), json!({"member1": 1}));
+}
+
+#[test]
+fn a_custom_object_has_its_only_members_status_unless_a_controller_on_the_hub_writes_one() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("mirrored");
+    let (widget, member) = (crate::scripts::widget(&fed, ns), &fed.members[0]);
+    let rule = policy(ns, "one", &[&widget], &on(&["member1"]));
+    let on_the_hub = || fed.hub.get(&widget)["status"].take();
+    fed.hub.create(&[&widget]);
+    fed.hub.edit(&widget, &json!({"spec": {"size": 9}}));
+    fed.hub.create(&[&rule]);
+    fed.until_in(&widget, &["member1"]);
+    // The member's first generation is the hub's second.
+    crate::scripts::report(member, &widget, &json!({"phase": "Counting", "observedGeneration": 1}));
+    until_eq("the status", json!({"phase": "Counting", "observedGeneration": 2}), on_the_hub);
+
+    fed.hub.edit(&rule, &placed(&on(&["member1", "member2"])));
+    until_eq("one member's status to go", Value::Null, on_the_hub);
+    crate::scripts::report(&fed.hub, &widget, &json!({"phase": "Own"}));
+    fed.hub.edit(&rule, &placed(&on(&["member1"])));
+    fed.until_in(&widget, &["member1"]);
+    crate::scripts::report(member, &widget, &json!({"phase": "Done"}));
+    until_eq("the report", "Done", || fed.binding(&widget)["status"]["aggregatedStatus"][0]["status"]["phase"].take());
+    fed.settle(ns);
+    assert_eq!(on_the_hub(), json!({"phase": "Own"}));
+}

@@ -35,7 +35,7 @@ fn why_names_each_obstacle_in_turn_until_the_object_is_healthy() {
     until_says(1, &["0 of 2 pods are ready"]);
 
     fed.hub.edit(&web, &image(IMAGE));
-    until_says(0, &["is delivered and healthy", "2 of 2 pods are ready", "general estimate"]);
+    until_says(0, &["is delivered and healthy", "2 of 2 pods are ready"]);
     for kind in ["Deployment", "deployments", "deployments.apps", "deployment.v1.apps"] {
         let found: Value = fed.ctl(&["why", kind, "web", "-n", ns, "-o", "json"]).ok().parse().unwrap();
         let first = &found["clusters"][0];

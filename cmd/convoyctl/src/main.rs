@@ -138,7 +138,8 @@ fn parse(words: Vec<std::ffi::OsString>) -> Result<(Cli, String), clap::Error> {
     Ok((Cli::from_arg_matches(&matches)?, matches.subcommand_name().unwrap_or_default().to_owned()))
 }
 
-#[tokio::main(flavor = "current_thread")]
+// A preview blocks while it asks the hub for estimates, so the connections need a thread of their own.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     match parse(std::env::args_os().skip(1).collect()) {
         Ok((cli, verb_name)) => Box::pin(run(cli, &verb_name)).await.unwrap_or_else(|error| {

@@ -70,7 +70,7 @@ impl Flags {
         for note in &preview.notes {
             output::note(format_args!("note: {note}"));
         }
-        self.output.print(&preview, || text(&preview.workloads, is_live))?;
+        self.output.print(&preview, || text(&preview, is_live))?;
         let is_placed = preview.workloads.iter().all(|workload| workload.error.is_none());
         Ok(if is_placed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -114,13 +114,14 @@ impl Flags {
     }
 }
 
-fn text(workloads: &[Workload], is_live: bool) -> String {
+fn text(preview: &Preview, is_live: bool) -> String {
+    let workloads = &preview.workloads;
     if workloads.is_empty() {
         return "There is nothing to place.".to_owned();
     }
     let mut parts = vec![placements(workloads)];
     parts.extend(workloads.iter().filter_map(remarks));
-    if workloads.iter().flat_map(|workload| &workload.explanation).any(|reason| reason.free.is_some()) {
+    if preview.has_general_estimates {
         parts.push("Room is the general estimate, from each cluster's totals.".to_owned());
     }
     let diffs: String = workloads.iter().flat_map(|workload| &workload.changes).map(|it| it.diff.as_str()).collect();

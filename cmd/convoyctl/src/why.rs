@@ -52,9 +52,8 @@ fn text(diagnosis: &Diagnosis) -> String {
         });
         parts.push(output::table(["CLUSTER", "REPLICAS", "FREE", "LIMITED BY", "STANDING"], rows));
     }
-    if diagnosis.estimate.is_some() {
-        let caveat = "FREE is the general estimate, from each cluster's totals as they are now. A hub with \
-                      --enable-scheduler-estimator counts node by node, and may find less.";
+    if diagnosis.estimate == Some("general") {
+        let caveat = "FREE is the general estimate, from a cluster's totals, where the hub gave no count by node.";
         parts.push(caveat.to_owned());
     }
     parts.join("\n\n")

@@ -13,9 +13,9 @@ use crate::estimator::identity;
 #[derive(Args)]
 #[command(next_help_heading = "Estimators")]
 pub struct EstimatorFlags {
-    /// Estimate room node by node. Members need nothing deployed for it
-    #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
-    enable_scheduler_estimator: bool,
+    /// Estimate room node by node. Giving it also runs the descheduler, and tries in-cluster DNS names [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
+    enable_scheduler_estimator: Option<bool>,
     /// Ask neither a pull member's agent nor the in-cluster DNS names
     #[arg(long, default_value = "false", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set)]
     disable_scheduler_estimator_in_pull_mode: bool,
@@ -46,7 +46,7 @@ pub struct EstimatorFlags {
 }
 
 impl EstimatorFlags {
-    /// `None` without `--enable-scheduler-estimator`. The certificate files are checked either way.
+    /// `None` with `--enable-scheduler-estimator=false`. The certificate files are checked either way.
     pub fn remote(&self) -> anyhow::Result<Option<RemoteOptions>> {
         let options = RemoteOptions {
             service_prefix: self.scheduler_estimator_service_prefix.clone(),
@@ -54,8 +54,14 @@ impl EstimatorFlags {
             port: self.scheduler_estimator_port,
             timeout: self.scheduler_estimator_timeout,
             tls: self.tls()?,
+            tries_dns_names: self.is_asked_for(),
         };
-        Ok(self.enable_scheduler_estimator.then_some(options))
+        Ok(self.enable_scheduler_estimator.unwrap_or(true).then_some(options))
+    }
+
+    /// What moves running replicas, or dials an address that nobody has declared, happens only on request.
+    pub fn is_asked_for(&self) -> bool {
+        self.enable_scheduler_estimator == Some(true)
     }
 
     pub fn asks_pull_members(&self) -> bool {
@@ -96,8 +102,9 @@ mod tests {
     }
 
     #[test]
-    fn estimators_are_off_until_enabled() {
-        assert!(parse("--scheduler-estimator-port=1").remote().unwrap().is_none());
+    fn estimators_are_on_unless_disabled() {
+        assert!(parse("--enable-scheduler-estimator=false").remote().unwrap().is_none());
+        assert!(!parse("").remote().unwrap().unwrap().tries_dns_names && !parse("").is_asked_for());
         let options = parse("--enable-scheduler-estimator --insecure-skip-estimator-verify").remote().unwrap().unwrap();
         assert!(options.port == 10352 && options.tls.is_some());
         assert!(parse("").asks_pull_members());

@@ -97,7 +97,7 @@ pub async fn run(mut flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
     let election = flags.election.election()?;
     let remote = flags.estimators.remote()?;
     flags.log.start(inert.into_iter().chain(planner.gates.without_effect()));
-    if flags.disable_descheduler {
+    if flags.disable_descheduler || !flags.estimators.is_asked_for() {
         flags.controllers.remove("descheduler");
     }
     if flags.check {

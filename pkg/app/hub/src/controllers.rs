@@ -18,6 +18,7 @@ use convoy_search::Search;
 use futures::future::OptionFuture;
 
 use crate::applications::Applications;
+use crate::estimates::EstimateSource;
 use crate::health::{Health, Stage};
 use crate::{Options, unreadable};
 
@@ -29,6 +30,7 @@ pub(crate) async fn run(
     health: &Health,
     member_clients: &Arc<MemberClients>,
     search: Arc<Search>,
+    estimates: &EstimateSource,
 ) {
     let (hub, selected) = (HubCache::new(&client), &options.controllers);
     let (recorder, _events) = Recorder::start(&client, options.events);
@@ -95,6 +97,7 @@ pub(crate) async fn run(
         estimators,
         applications.ledger(),
     );
+    *estimates.leader.lock() = Arc::downgrade(&propagation);
     let _reporter = unreadable::report(propagation.rollout_policies(), &client, &recorder);
     let profiles = selected.runs("clusterProfile").then(|| Profiles::new(&hub));
 

@@ -3,6 +3,7 @@
 mod applications;
 mod certificates;
 mod controllers;
+mod estimates;
 mod health;
 mod install;
 mod registrations;
@@ -140,8 +141,14 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         enforces_quota: options.enforces_quota(),
     };
     let search = Search::start(&serving_client, member_clients.clone(), options.search);
-    let backends =
-        Backends { hub: serving_client, admission, member_clients: member_clients.clone(), search: search.clone() };
+    let estimates = estimates::EstimateSource::new(member_clients.clone(), options.members.estimates);
+    let backends = Backends {
+        hub: serving_client,
+        admission,
+        member_clients: member_clients.clone(),
+        search: search.clone(),
+        estimates: estimates.clone(),
+    };
     tasks.push(Task::spawn(convoy_apiserver::serve(secure, keeper.trust.clone(), backends)));
     keeper.register().await?;
     if let Some(arrival) = arrival {
@@ -154,7 +161,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
     let control = |fence| {
         health.set(Stage::Serving);
-        Box::pin(controllers::run(config, client.fenced(fence), options, &health, &member_clients, search))
+        Box::pin(controllers::run(config, client.fenced(fence), options, &health, &member_clients, search, &estimates))
     };
     lead(&client, lease, || health.set(Stage::Standby), shutdown, control).await?;
     Ok(())

@@ -1,4 +1,4 @@
-//! Feature gates, with Karmada's names and defaults.
+//! Feature gates, with Karmada's names.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -49,7 +49,7 @@ gates! {
     Remedy: Beta, true, None;
     ResourceQuotaEstimate: Alpha, false, None;
     SafeRemoval: Beta, true, None;
-    SchedulingOvercommitProtection: Alpha, false, None;
+    SchedulingOvercommitProtection: Beta, true, None;
     StatefulFailoverInjection: Alpha, false, None;
     WorkloadAffinity: Alpha, false, None;
 }

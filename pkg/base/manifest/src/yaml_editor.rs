@@ -22,7 +22,8 @@ pub fn edit_yaml(text: &str, new: &Value) -> String {
     let (Ok(old), Some(root)) = (from_yaml(text), layout(&lines)) else { return to_yaml(new) };
     let mut editor = Editor { text: &lines, edits: Vec::new() };
     let in_place = editor.node(&root, &old, new).and_then(|()| editor.result()).map(|edited| {
-        let edited = if ends_line { &edited } else { edited.strip_suffix('\n').unwrap_or(&edited) };
+        let is_rewritten = matches!(root.shape, Shape::Collection { is_block: false, .. }) && old != *new;
+        let edited = if ends_line || is_rewritten { &edited } else { edited.strip_suffix('\n').unwrap_or(&edited) };
         format!("{}{edited}", &text[..text.len() - body.len()])
     });
     let is_right = |candidate: &String| from_yaml(candidate).is_ok_and(|read| read == *new);

@@ -47,12 +47,13 @@ impl Catalog {
         self.0.iter().flat_map(|listing| &listing.stale).map(String::as_str)
     }
 
-    /// A kind at whatever version it is served.
+    /// A kind at the most stable and recent version at which it is served.
     pub fn any_version(&self, group: &str, kind: &str) -> Option<&Resource> {
         let served = self.0.iter().flat_map(|listing| listing.by_version.values()).flatten();
-        let mut resources = served.filter(|served| served.manageable).map(|served| &served.resource);
+        let resources = served.filter(|served| served.manageable).map(|served| &served.resource);
         resources
-            .find(|resource| resource.kind == kind && convoy_api::split_api_version(&resource.api_version).0 == group)
+            .filter(|resource| resource.kind == kind && convoy_api::split_api_version(&resource.api_version).0 == group)
+            .max_by_key(|it| kube::core::Version::parse(convoy_api::split_api_version(&it.api_version).1).priority())
     }
 
     /// Each kind that lives in namespaces, at one of its versions.

@@ -34,6 +34,22 @@ pub struct HubCache {
 const KUBE_SYSTEM: &str = "kube-system";
 
 impl HubCache {
+    pub fn binding_of(&self, id: &convoy_api::TemplateId) -> Option<Arc<ResourceBinding>> {
+        let mut named =
+            convoy_api::names::bindings(id).filter_map(|name| self.bindings.get(&Key::new(&id.namespace, &name)));
+        named.find(|binding| convoy_api::TemplateId::from(&binding.spec.resource) == *id)
+    }
+
+    /// Where the template's binding is, or else the first of its names that no other template's binding has.
+    pub fn binding_key(&self, id: &convoy_api::TemplateId) -> Result<Key, Error> {
+        let mut keys = convoy_api::names::bindings(id).map(|name| Key::new(&id.namespace, &name));
+        let stored = self.binding_of(id).map(|binding| Key::of(&binding.metadata));
+        let key = stored.or_else(|| keys.find(|key| self.bindings.get(key).is_none()));
+        key.ok_or_else(|| {
+            Error::blocked("the bindings of other objects have both names that its own could have; rename it")
+        })
+    }
+
     pub fn new(client: &Client) -> Arc<Self> {
         Self::build(client, None)
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use convoy_api::{
     ABLE_TO_SCALE, Condition, Conditions, FederatedHPA, FederatedHpaSpec, FederatedHpaStatus, LabelSelector, Metadata,
-    READABLE, ResourceBinding, SCALING_ACTIVE, names, whole_seconds,
+    READABLE, ResourceBinding, SCALING_ACTIVE, whole_seconds,
 };
 use convoy_autoscaling::{Decision, History, Load, Settings, Verdict};
 use convoy_member_client::MemberClients;
@@ -189,7 +189,12 @@ impl FederatedHpaController {
     }
 
     fn binding(&self, (resource, key): &(Resource, Key)) -> Result<Arc<ResourceBinding>, Verdict> {
-        let found = self.hub.bindings.get(&Key::new(&key.namespace, &names::binding(&resource.kind, &key.name)));
+        let found = self.hub.binding_of(&convoy_api::TemplateId::new(
+            &resource.api_version,
+            &resource.kind,
+            &key.namespace,
+            &key.name,
+        ));
         let found = found.ok_or_else(|| unable("FailedGetBinding", "no policy propagates the target; write one"))?;
         let placed = Some(found).filter(|binding| !binding.spec.clusters.is_empty());
         placed

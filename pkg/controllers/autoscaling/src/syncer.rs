@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoy_api::{keys, names};
+use convoy_api::keys;
 use convoy_runtime::{Error, HubCache, Key, Priority, Queue, Resource, Store, Unstructured};
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::json;
@@ -42,7 +42,7 @@ impl DeploymentReplicasSyncer {
     }
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<(), Error> {
-        let binding = self.hub.bindings.get(&Key::new(&key.namespace, &names::binding(KIND, &key.name)));
+        let binding = self.hub.binding_of(&convoy_api::TemplateId::new("apps/v1", KIND, &key.namespace, &key.name));
         if let Some((deployment, binding)) = self.deployments.get(&key).zip(binding)
             && let Some(replicas) = convoy_autoscaling::replicas_to_follow(&deployment.value(), &binding)
         {

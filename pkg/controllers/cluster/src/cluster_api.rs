@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 
 const GROUP: &str = "cluster.x-k8s.io";
 const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+const VERSION_CHECK: Duration = Duration::from_mins(1);
 const WORKERS: usize = 4;
 const RETRY: Duration = Duration::from_secs(10);
 const RECHECK: Duration = Duration::from_secs(2);
@@ -76,6 +77,31 @@ impl Provisioned {
 
     /// To be called once the hub's cache is loaded.
     pub async fn run(self: Arc<Self>) {
+        let (management, mut watch) = self.follow().await;
+        let (recorder, _events) = Recorder::start(&management.client, EventLevel::Changes);
+        let current = parking_lot::Mutex::new(management);
+        // An upgrade of Cluster API adds a version, and a later one stops serving the version that is being watched.
+        let follow_upgrades = async {
+            loop {
+                tokio::time::sleep(VERSION_CHECK).await;
+                let watched = current.lock().clusters.resource("").clone();
+                if self.connect().await.is_ok_and(|now| *now.clusters.resource("") != watched) {
+                    let (next, next_watch) = self.follow().await;
+                    drop(std::mem::replace(&mut watch, next_watch));
+                    let earlier = std::mem::replace(&mut *current.lock(), next.clone());
+                    for cluster in earlier.clusters.all().into_iter().chain(next.clusters.all()) {
+                        self.queue
+                            .add(Key::new(&cluster.regarding.0.namespace, &cluster.regarding.0.name), Priority::Resync);
+                    }
+                }
+            }
+        };
+        let reconcile = |key| self.clone().reconcile(current.lock().clone(), recorder.clone(), key);
+        tokio::join!(follow_upgrades, self.queue.run(WORKERS, reconcile));
+    }
+
+    /// Watches the management cluster, and returns once its clusters have been listed.
+    async fn follow(&self) -> (Arc<Management>, convoy_runtime::Task) {
         let management = loop {
             match self.connect().await {
                 Ok(management) => break Arc::new(management),
@@ -91,10 +117,9 @@ impl Provisioned {
                 adding.add(change.key.clone(), Priority::Fresh);
             }
         });
-        let _watch = management.clusters.watch();
-        let (recorder, _events) = Recorder::start(&management.client, EventLevel::Changes);
+        let watch = management.clusters.watch();
         management.clusters.wait_for_sync().await;
-        self.queue.run(WORKERS, |key| self.clone().reconcile(management.clone(), recorder.clone(), key)).await;
+        (management, watch)
     }
 
     async fn connect(&self) -> Result<Management, Error> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use convoy_api::{Metadata, OnDrift, RawJson, Receipt, TemplateId, TemplateReference, Work, keys};
 use convoy_runtime::{Error, Key, Priority, Regarding, Unstructured, metrics};
-use convoy_work::apply::{Live, Manifest, Outcome, Progress, Restart, Step, contested};
+use convoy_work::apply::{ApplyError, Live, Manifest, Outcome, Progress, Restart, Step, contested};
 use prometheus::{HistogramVec, IntCounterVec};
 use serde_json::json;
 use tracing::debug;
@@ -93,9 +93,7 @@ impl Member {
         }
         // The stored status is the only record of a dropped object, so no new status is written until that object is gone.
         // A manifest that fails may be a mistyped form of that object, and so it drops nothing.
-        if before.generation != work.metadata.generation()
-            && !convoy_work::render::belongs_to_binding(&work)
-            && outcomes.iter().all(|outcome| outcome.progress == Progress::Applied)
+        if outcomes.iter().all(|outcome| outcome.progress == Progress::Applied)
             && !work.is_suspended()
             && !Box::pin(self.remove_dropped(&work)).await?
         {
@@ -147,7 +145,7 @@ impl Member {
                 }
                 return Ok(Progress::Applied);
             }
-            if step == Ok(Step::Create) && manifest.has_finished(work) {
+            if live.is_none() && (manifest.has_finished(work) || self.objects.last_state(work, &manifest).is_some()) {
                 debug!(%object, "not created again: it has run to its end, and the member has deleted it");
                 return Ok(Progress::Applied);
             }
@@ -172,6 +170,10 @@ impl Member {
                 debug!(%object, "write withheld: writes to the cluster are paused");
                 return Ok(Progress::Paused);
             }
+            if step == Err(ApplyError::Expired) && observed.may_be_from_cache {
+                observed.reread(&slot).await?;
+                continue;
+            }
             let step = step.map_err(Error::blocked)?;
             if let Some(restart) = self.pending_restart(work, &manifest, receipt.as_ref(), live).await? {
                 if observed.may_be_from_cache {
@@ -191,9 +193,8 @@ impl Member {
             {
                 debug!(%object, ?delay, "repair postponed: something in the member keeps changing the object");
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, delay);
-                if let Some(present) = live.map(Unstructured::value) {
-                    let found = contested(&self.merge(&manifest, &present).await?, &present);
-                    repairs.contested = found.or(repairs.contested.take());
+                if let Some(present) = live.filter(|_| repairs.contested.is_none()).map(Unstructured::value) {
+                    repairs.contested = contested(&self.merge(&manifest, &present).await?, &present);
                 }
                 // This manifest has been applied before, so the Work's status goes on saying so.
                 return Ok(Progress::Applied);
@@ -258,7 +259,12 @@ impl Member {
                 }
                 Box::pin(self.keep_claims_of_leaving_replicas(work, &present, &merged, manifest.was_applied(receipt)))
                     .await?;
-                (&UPDATES, "updated", slot.store.replace(&slot.key, &merged).await)
+                let updated = slot.store.replace(&slot.key, &merged).await;
+                if updated.as_ref().is_err_and(|error| error.code() == Some(422)) && manifest.succeeds_orphan(&present)
+                {
+                    Box::pin(self.make_way(manifest, slot, live)).await?;
+                }
+                (&UPDATES, "updated", updated)
             }
         };
         self.count(counter, Some(detail), &manifest.reference, &result);

@@ -14,6 +14,7 @@ mod objects;
 mod remove;
 mod report;
 mod restraints;
+mod stateful_sets;
 mod volume_claims;
 
 use std::sync::Arc;
@@ -146,6 +147,7 @@ impl Member {
             debug!("the Work is gone; forgetting its state");
             self.memory.remove(&key);
             self.claims_read.remove(&key);
+            self.objects.forget(&key);
             return Ok(Action::await_change());
         };
         if !self.ready.load(Ordering::Relaxed) {

@@ -4,11 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{GroupVersionKind, Metadata, TemplateReference, keys};
+use convoy_api::{GroupVersionKind, Metadata, TemplateReference, Work, keys};
+use convoy_interpreter::{has_finished, runs_once};
 use convoy_runtime::{
     Cause, Change, Client, Discovery, Error, Key, PackedUnstructured, Priority, Resource, Store, Task, Unstructured,
 };
+use convoy_work::apply::Manifest;
+use convoy_work::render::belongs_to_binding;
+use dashmap::DashMap;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::Queues;
@@ -67,11 +72,33 @@ pub(crate) struct MemberObjects {
     work_namespace: String,
     queues: Queues,
     kinds: Mutex<HashMap<GroupVersionKind, Watched>>,
+    /// By Work: an object that had run to its end when the member deleted it. A short time to live ends before the Work's
+    /// status has been written.
+    collected: Arc<DashMap<Key, Arc<PackedUnstructured>>>,
 }
 
 impl MemberObjects {
     pub fn new(client: &Client, discovery: Arc<Discovery>, work_namespace: String, queues: Queues) -> Self {
-        Self { client: client.clone(), discovery, work_namespace, queues, kinds: Mutex::default() }
+        Self {
+            client: client.clone(),
+            discovery,
+            work_namespace,
+            queues,
+            kinds: Mutex::default(),
+            collected: Arc::default(),
+        }
+    }
+
+    /// The Work's only object as it was last seen, if it had run to its end and the member has deleted it.
+    pub fn last_state(&self, work: &Work, manifest: &Manifest<'_>) -> Option<Value> {
+        let object = self.collected.get(&Key::of(&work.metadata))?.open().value();
+        let is_its_own =
+            work.spec.workload.manifests.len() == 1 && belongs_to_binding(work) && manifest.has_template_of(&object);
+        is_its_own.then_some(object)
+    }
+
+    pub fn forget(&self, work: &Key) {
+        self.collected.remove(work);
     }
 
     /// `None` if the member does not serve the kind at that version.
@@ -140,6 +167,7 @@ impl MemberObjects {
         let store = Store::of_labelled(&self.client, resource.clone(), (keys::MANAGED, "true"));
         let queues = self.queues.clone();
         let work_namespace = self.work_namespace.clone();
+        let (collected, kind) = (self.collected.clone(), resource.gvk());
         store.on_change(move |change: &Change<'_, PackedUnstructured>| {
             // The reconcile that made this write enqueues the Work's status itself.
             if change.cause == Cause::OwnWrite {
@@ -150,6 +178,12 @@ impl MemberObjects {
             let ours = sides.iter().filter(|it| it.meta.annotation(keys::WORK_NAMESPACE) == Some(&work_namespace));
             for name in ours.filter_map(|object| object.meta.annotation(keys::WORK_NAME)) {
                 let work = Key::new(&work_namespace, name);
+                if let (Some(last), None) = (change.old, change.new)
+                    && runs_once(&kind.api_version, &kind.kind)
+                    && has_finished(&kind.api_version, &kind.kind, &last.open().value()["status"])
+                {
+                    collected.insert(work.clone(), last.clone());
+                }
                 if is_status_only {
                     queues.report_soon(work);
                 } else {

@@ -79,15 +79,10 @@ impl Member {
     /// Removes the objects that the Work's status lists and its spec no longer has. Returns false if one of them cannot
     /// go yet.
     pub(crate) async fn remove_dropped(&self, work: &Arc<Work>) -> Result<bool, Error> {
-        let is_wanted =
-            |id: &TemplateId| work.spec.workload.manifests.iter().any(|it| TemplateId::from(&it.reference()) == *id);
-        for reported in work.status.iter().flat_map(|status| &status.manifest_statuses) {
+        for reported in convoy_work::apply::dropped(work) {
             let it = &reported.identifier;
             let api_version =
                 if it.group.is_empty() { it.version.clone() } else { format!("{}/{}", it.group, it.version) };
-            if is_wanted(&TemplateId::new(&api_version, &it.kind, &it.namespace, &it.name)) {
-                continue;
-            }
             let stub = json!({"apiVersion": api_version, "kind": it.kind, "metadata": {"namespace": it.namespace, "name": it.name}});
             let removal =
                 self.remove_object(&mut work.clone(), &RawJson::from(&stub), reported.receipt.as_ref()).await?;
@@ -154,8 +149,9 @@ impl Member {
             debug!(object = %id, "kept: the object, or an object in it, is preserved on deletion");
             return self.leave_behind(&slot, &live).await.map(|()| Removal::Done);
         }
-        let waits_for_pods =
-            work.hold_mark().is_some_and(|mark| mark.stop_first) && self.cluster_unless_leaving().is_some();
+        let is_awaited = work.hold_mark().is_some_and(|mark| mark.stop_first)
+            || work.metadata.annotation(keys::FOREGROUND).is_some();
+        let waits_for_pods = is_awaited && self.cluster_unless_leaving().is_some();
         if !live.meta.is_terminating() {
             if self.is_guarded()
                 && let Some(reason) = release_worker_while(Box::pin(self.protect(work, &live))).await?
@@ -177,7 +173,7 @@ impl Member {
             }
         }
         if waits_for_pods {
-            debug!(object = %id, "removal waits: in a stop-first move, the object's pods must be gone first");
+            debug!(object = %id, "removal waits: the object and its dependents must be gone first");
             // If the object still has Convoy's label, the watch reports its deletion before this requeue is due.
             return Ok(Removal::Waiting(Action::requeue(Priority::Fresh, POD_RECHECK)));
         }

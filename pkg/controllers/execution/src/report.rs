@@ -7,7 +7,7 @@ use convoy_api::{
     WorkStatus,
 };
 use convoy_runtime::{Action, Change, Error, Key, Priority, Regarding};
-use convoy_work::apply::{owns, work_status};
+use convoy_work::apply::{Manifest, Progress, may_have_stuck_pods, owns, work_status};
 use jiff::Timestamp;
 use serde_json::Value;
 use tracing::debug;
@@ -76,7 +76,9 @@ impl Member {
                 }
                 live = slot.read().await?.filter(|live| owns(&work.metadata, &live.meta, outcome.receipt.as_ref()));
             }
-            manifests.push((outcome, live.map(|live| live.value())));
+            let last_state =
+                || self.objects.last_state(&work, &Manifest::new(&work, work.spec.workload.manifests.first()?).ok()?);
+            manifests.push((outcome, live.map(|live| live.value()).or_else(last_state)));
         }
         let blocking_pool = &self.context.blocking_pool;
         let mut kinds = objects.iter().map(TemplateReference::gvk);
@@ -87,9 +89,18 @@ impl Member {
         note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
         match memory.repairs.contested {
             Some(fight) => {
-                status.conditions.set(Condition::new(CONTESTED, true, "ChangedBack", fight, Timestamp::now()));
+                let message =
+                    format!("{fight}; take the field out of the template, or add it to the policy's ignoreFields");
+                status.conditions.set(Condition::new(CONTESTED, true, "ChangedBack", message, Timestamp::now()));
             }
             None => status.conditions.unset(CONTESTED),
+        }
+        let mut unstuck = Ok(());
+        if let [(outcome, Some(set))] = &manifests[..]
+            && outcome.progress == Progress::Applied
+            && may_have_stuck_pods(&work, set)
+        {
+            unstuck = Box::pin(self.delete_stuck_pods(&work, set)).await;
         }
         let live = manifests.into_iter().next().and_then(|(_, live)| live);
         Box::pin(self.note_claims(&work, &mut status, live)).await?;
@@ -100,6 +111,7 @@ impl Member {
             self.context.hub.works.set_status(&work.metadata, &status).await?;
             self.record_status_event(&work, &status, &faults);
         }
+        unstuck?;
         match faults.into_iter().next() {
             Some((_, fault)) => Err(Error::Blocked(fault)),
             None => Ok(Action::await_change()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use convoy_api::{
     Cluster, Condition, Conditions, Metadata, MultiClusterService, READABLE, SERVICE_APPLIED, SLICES_DISPATCHED,
-    TemplateId, TemplateReference, keys, names,
+    TemplateId, TemplateReference, keys,
 };
 use convoy_mcs::{CLAIMANT, Role, SLICE_KIND, SLICE_VERSION};
 use convoy_runtime::{Error, Key, ListFilter, Regarding, Unstructured};
@@ -64,20 +64,15 @@ impl Services {
     async fn bind(&self, key: &Key, claim: Option<(&MultiClusterService, &Unstructured)>) -> Result<bool, Error> {
         let id = TemplateId::new("v1", "Service", &key.namespace, &key.name);
         let bindings = &self.hub.bindings;
-        let binding_key = Key::new(&key.namespace, &names::binding(&id.kind, &id.name));
+        let binding_key = self.hub.binding_key(&id)?;
         let stored = bindings.get(&binding_key);
-        if let Some(other) = stored.as_ref().filter(|it| claim.is_some() && TemplateId::from(&it.spec.resource) != id) {
-            return Err(Error::Blocked(format!(
-                "binding {binding_key} belongs to a {}; rename one of the two",
-                other.spec.resource.gvk()
-            )));
-        }
         let mut binding = match (stored.as_deref(), claim) {
             (Some(stored), _) if stored.metadata.is_terminating() => return Ok(false),
             (Some(stored), Some(_)) => stored.clone(),
             (Some(stored), None) if stored.metadata.label(keys::BINDING_MANAGED_BY) == Some(CLAIMANT) => stored.clone(),
             (None, Some((_, service))) => {
                 let mut new = convoy_policy::new_binding(&id, &uuid::Uuid::new_v4().to_string());
+                new.metadata.name = Some(binding_key.name.clone());
                 convoy_policy::follow_template(
                     &mut new,
                     &TemplateReference::new(&self.on_hub.resource("").gvk(), &service.meta),

@@ -37,6 +37,7 @@ use convoy_member_client::MemberClients;
 use convoy_planner::Planner;
 use convoy_quota_controller::QuotaUsage;
 use convoy_runtime::{BlockingPool, HubCache, Priority, Recorder, Store};
+use convoy_scheduler::{Demand, Estimate};
 use futures::FutureExt;
 
 use self::authorizer::Authorizer;
@@ -142,6 +143,11 @@ impl Propagation {
 
     pub fn rollout_policies(&self) -> &Arc<Store<RolloutPolicy>> {
         &self.cache.rollouts.policies
+    }
+
+    /// The accurate estimate that the scheduler would get now, if the `planned` pods had been placed as well.
+    pub async fn estimate(&self, cluster: &str, demand: &Demand, planned: &[Demand]) -> Option<Estimate> {
+        self.scheduler.estimate(cluster, demand, planned).await
     }
 
     /// Enqueues every template of these kinds, because the way in which they are interpreted has changed.

@@ -1,11 +1,13 @@
 //! The pods that an estimate is asked about.
 
 use convoy_api::{BindingSpec, Component, ReplicaRequirements, ResourceList};
+use serde::{Deserialize, Serialize};
 
 use crate::amounts::{Amounts, Needs};
 
 /// Pods that are placed together: one replica, one set of components, or all the assumed pods of a workload.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Pods", into = "Pods")]
 pub struct Demand {
     pub(crate) namespace: String,
     pub(crate) parts: Vec<Part>,
@@ -20,6 +22,21 @@ pub(crate) struct Part {
     pub requirements: Option<ReplicaRequirements>,
     pub each: Amounts,
     pub needs: Needs,
+}
+
+/// A demand as JSON: its namespace, and the count and requirements of each pod template.
+type Pods = (String, Vec<(i32, Option<ReplicaRequirements>)>);
+
+impl From<Pods> for Demand {
+    fn from((namespace, pods): Pods) -> Self {
+        Self::new(&namespace, pods.iter().map(|(count, requirements)| (*count, requirements.as_ref())))
+    }
+}
+
+impl From<Demand> for Pods {
+    fn from(demand: Demand) -> Self {
+        (demand.namespace.clone(), demand.pods().map(|(count, requirements)| (count, requirements.cloned())).collect())
+    }
 }
 
 impl Demand {
@@ -50,6 +67,18 @@ impl Demand {
     /// For each pod template, the number of pods and the requirements of each pod.
     pub fn pods(&self) -> impl Iterator<Item = (i32, Option<&ReplicaRequirements>)> {
         self.parts.iter().map(|part| (part.count.try_into().unwrap_or(i32::MAX), part.requirements.as_ref()))
+    }
+
+    /// Adds the pods to a list with one entry for each kind of pod, or with a `sign` of -1 takes them out. The cost of an
+    /// estimate then follows the kinds of pods that are assumed, and not the number of workloads.
+    pub fn add_to(&self, totals: &mut Vec<Self>, sign: i32) {
+        for (count, requirements) in self.pods() {
+            let is_alike = |it: &Self| it.namespace == self.namespace && it.pods().all(|pods| pods.1 == requirements);
+            let alike = totals.iter().position(is_alike).map(|position| totals.swap_remove(position));
+            let had: i32 = alike.iter().flat_map(Self::pods).map(|(count, _)| count).sum();
+            let sum = Self::new(&self.namespace, [(had.saturating_add(count * sign), requirements)]);
+            totals.extend((!sum.parts.is_empty()).then_some(sum));
+        }
     }
 
     fn new<'a>(namespace: &str, pods: impl IntoIterator<Item = (i32, Option<&'a ReplicaRequirements>)>) -> Self {

@@ -34,12 +34,25 @@ use answer::Response;
 pub use configuration::{Affected, Configuration};
 use configuration::{Source, Sources};
 use native::{Reports, Rules};
-pub use native::{has_finished, is_indexed_job, other_manager, prune, reflect_rollout_in_status};
+pub use native::{expires, has_finished, is_indexed_job, other_manager, prune, reflect_rollout_in_status, runs_once};
 pub use pod_counts::PodCounts;
 use question::{Request, kind_of, status_items};
 pub use scale::Scale;
 pub use script::check_script;
 pub use webhook::WebhookTransport;
+
+/// The API groups with a dot in their name whose statuses Kubernetes or Convoy writes on the hub.
+const HUB_GROUPS: [&str; 9] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "certificates.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "multicluster.x-k8s.io",
+    "networking.k8s.io",
+    "resource.k8s.io",
+    "storage.k8s.io",
+];
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -177,6 +190,15 @@ impl Interpreter {
         Rules::of_kind(api_version, kind).aggregate.is_some()
             || sources.has(api_version, kind, Operation::AggregateStatus)
             || sources.scale(api_version, kind).is_some_and(Scale::has_status)
+    }
+
+    /// Whether the kind is a custom one with no rule to merge statuses, so that the hub can show only one member's.
+    pub fn mirrors_status(&self, api_version: &str, kind: &str) -> bool {
+        let group = convoy_api::split_api_version(api_version).0;
+        group.contains('.')
+            && !HUB_GROUPS.contains(&group)
+            && !group.ends_with(".karmada.io")
+            && !self.sources().has(api_version, kind, Operation::AggregateStatus)
     }
 
     /// The template's new status, exactly as the API server will store it, or `None` if there is none to store.

@@ -14,7 +14,8 @@ use jiff::Timestamp;
 use crate::finished;
 use crate::kept_data::{is_placed_claim, is_users_scaling, resting_places, scaling_mark};
 use crate::observed_state::{held_since, is_overdue};
-use crate::revision_pins::Ingredients;
+use crate::revision::revision_mark;
+use crate::revision_pins::{FailedVersion, Ingredients};
 use crate::rollout::question;
 use crate::{ObservedState, Planner, WorkInputs, WorkPlan, abandoned_works, confirmation, with_removal_cause};
 
@@ -51,6 +52,7 @@ pub(crate) struct Draft<'a, F> {
     mode: Mode,
     is_guarded: bool,
     existing: BTreeMap<&'a str, &'a Arc<Work>>,
+    failed: Option<FailedVersion<'a>>,
     new_id: F,
     plan: WorkPlan,
 }
@@ -65,7 +67,8 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
     ) -> Self {
         let existing = observed.works.iter().map(|work| (work.cluster(), work)).collect();
         let is_guarded = planner.gates.is_on(Gate::SafeRemoval);
-        Self { planner, observed, work_inputs, mode, is_guarded, existing, new_id, plan: WorkPlan::default() }
+        let failed = work_inputs.pins.failed_version(observed.works);
+        Self { planner, observed, work_inputs, mode, is_guarded, existing, failed, new_id, plan: WorkPlan::default() }
     }
 
     pub fn finish(mut self) -> WorkPlan {
@@ -158,15 +161,22 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             let replicas = member.share.filter(|_| binding.spec.is_counted());
             let from = self.ingredients(Some(binding), member.cluster);
             member.can_start &= !self.work_inputs.limits.refused.contains_key(member.cluster);
+            member.can_start &= member.deployed.is_some() || !self.has_nothing_to_send();
             let renders = |cluster| self.planner.render(from, cluster, replicas, None, String::new).is_ok();
             member.can_start &=
                 !self.work_inputs.is_blocked && self.observed.fleet.get(member.cluster).is_some_and(|it| renders(it));
         }
     }
 
+    fn has_nothing_to_send(&self) -> bool {
+        self.failed.is_some_and(|failed| failed.has_no_fallback)
+    }
+
     fn decide(&self, binding: &ResourceBinding, removal: &RemovalInputs<'_>) -> Decision {
+        if let Some(decision) = finished::steps(binding, self.observed, removal) {
+            return decision;
+        }
         match self.mode {
-            _ if finished::has_finished(binding, self.observed) => finished::steps(removal),
             Mode::NextStep if self.is_guarded => decide(removal),
             Mode::NextStep => decide_unguarded(removal),
             Mode::Final => {
@@ -253,6 +263,8 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             self.plan.continues |= step.mark.is_some() && step.mark != old.and_then(Work::hold_mark);
         }
         self.protect_data(&mut new, old, cluster, write);
+        let failed = self.failed.map(|failed| revision_mark(&new, failed.digest));
+        new.metadata.set_annotation(keys::FAILED_REVISION, failed.as_deref());
         let for_rollout =
             binding.zip(self.work_inputs.pins.asked_in(name)).map(|(it, asked)| confirmation(it) + &question(asked));
         let asked = for_rollout.as_deref().or(write.confirm);
@@ -295,7 +307,12 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
                 source.frozen(old, replicas.filter(|_| replicas < self.planner.replicas_in(old)))
             }
             None if is_blocked => return None,
-            Some(old) if self.work_inputs.pins.must_stay(name) => {
+            None if self.has_nothing_to_send() => {
+                let why = "this version of the object failed in a rollout, and no earlier one is kept; edit the object";
+                self.plan.failures.insert(name.to_owned(), why.to_owned());
+                return None;
+            }
+            Some(old) if self.work_inputs.pins.must_stay(name) || self.has_nothing_to_send() => {
                 let of_template =
                     || Some(self.planner.interpreter.replicas(&self.observed.template.object).ok()??.count);
                 source.frozen(
@@ -317,6 +334,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
     fn protect_data(&self, new: &mut Work, old: Option<&Work>, cluster: &Cluster, write: &Write<'_>) {
         // The hub may have died between storing a cause and deleting the Work.
         new.metadata.set_annotation(keys::REMOVAL_CAUSE, None);
+        new.metadata.set_annotation(keys::FOREGROUND, None);
         let (template, total) =
             (self.observed.template, self.work_inputs.binding.map_or(0, |binding| binding.spec.replicas));
         let mark = self.is_guarded.then(|| scaling_mark(template, total, old, new, write.is_users_scaling));

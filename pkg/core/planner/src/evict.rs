@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::observed_state::{purge_of, reflected};
-use crate::{ObservedState, Planner, confirmation};
+use crate::{ObservedState, Planner, confirmation, has_run_to_end};
 
 const TAINT_UNTOLERATED: &str = "TaintUntolerated";
 const APPLICATION_FAILURE: &str = "ApplicationFailure";
@@ -135,7 +135,7 @@ impl Planner {
                 work.and_then(|work| Some((Cause::Application, failure_deadline(binding, cluster, work)?)));
             let found = by_taint.into_iter().chain(by_failure).filter(|_| {
                 let has_task = spec.graceful_eviction_tasks.iter().any(|task| task.from_cluster == name);
-                !has_task && !work.is_some_and(|work| has_finished(binding, work))
+                !has_task && !work.is_some_and(|work| has_run_to_end(work, &spec.resource))
             });
             pending_evictions.extend(found.map(|(cause, due)| PendingEviction {
                 cluster: name.to_owned(),
@@ -245,12 +245,6 @@ impl Planner {
             object
         })
     }
-}
-
-/// Work that has ended would only run again elsewhere. The status is read here because Karmada's agents do not say so.
-fn has_finished(binding: &ResourceBinding, work: &Work) -> bool {
-    let kind = &binding.spec.resource;
-    convoy_interpreter::has_finished(&kind.api_version, &kind.kind, &reflected(work))
 }
 
 fn preserve(preservation: &StatePreservation, status: &Value) -> Result<Labels, String> {

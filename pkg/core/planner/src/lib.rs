@@ -13,9 +13,11 @@ mod authors;
 mod bind;
 mod bound_volumes;
 mod claim;
+mod companions;
 mod draft;
 mod evict;
 mod failback;
+mod failed_revisions;
 mod fallback;
 mod finished;
 mod kept_data;
@@ -29,9 +31,11 @@ mod restore;
 mod revision;
 mod revision_pins;
 mod rollout;
+mod run_once;
 mod schedule;
 mod status;
 mod tasks;
+mod template_status;
 #[cfg(test)]
 mod tests;
 mod works;
@@ -47,9 +51,11 @@ use serde_json::Value;
 pub use self::authors::{Limits, Proposal, Refusal, override_authors, undone_by_admission};
 pub use self::bind::Bound;
 pub use self::claim::Claimed;
+pub use self::companions::{accompanies, follows_workloads, is_disruption_budget, pod_labels};
 pub use self::evict::{Cause, EvictionSettings, PendingEviction, drain, is_mostly_down};
 pub use self::failback::FailbackCandidate;
 pub use self::fallback::MoveProgress;
+pub use self::finished::has_run_to_end;
 pub use self::kept_data::with_removal_cause;
 pub use self::observed_state::{ObservedState, confirmation};
 pub use self::pipeline::{BindFailure, Environment, PlannedWorks, without_waiting};
@@ -61,7 +67,8 @@ pub use self::rollout::{Staged, Staging};
 pub use self::schedule::{ScheduleInputs, ScheduleResult, leave_departing, unscheduled_if_suspended};
 pub use self::status::{AggregatedStatus, ReconcileOutcome, binding_status};
 pub use self::tasks::EvictionOutcome;
-pub use self::works::{WorkInputs, WorkPlan, abandoned_works, accompanies, targets};
+pub use self::template_status::mirrored_status;
+pub use self::works::{WorkInputs, WorkPlan, abandoned_works, targets};
 
 /// The settings that decisions depend on.
 pub struct Planner {

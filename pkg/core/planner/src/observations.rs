@@ -1,6 +1,7 @@
 //! Turns a cluster and its Works into the observation from which a rollout decides its next step.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use convoy_api::{
     APPLIED, Cluster, ClusterProgress, Conditions, DISPATCHING, Metadata, READY, ResourceBinding, RolloutStage, Work,
@@ -11,10 +12,24 @@ use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
 use crate::failback::is_sound;
-use crate::{ObservedState, Planner, Snapshot};
-
-use crate::Staging;
+use crate::failed_revisions::is_marked;
 use crate::rollout::{ingredients, question};
+use crate::{ObservedState, Part, Planner, Snapshot, Staging};
+
+/// Ends the message of a cluster that waits for a dependency.
+const HELD_BACK: &str = "is still at another revision there";
+
+/// Whether another workload's rollout keeps a shared dependency out of the cluster, and will not get there by itself: the
+/// dependency has failed for it, or it waits for a dependency in turn. Of two rollouts that wait for each other only one
+/// goes on, so that the change is still tried in the first stage of the other.
+fn is_waiting_futile(part: &Part, works: &[Arc<Work>], cluster: &str, staging: &Staging<'_>) -> bool {
+    (staging.sharers_of)(&part.id()).iter().any(|(other, status)| {
+        let has_yet_to_come = status.clusters().any(|it| it.name == cluster && it.revision != status.revision);
+        let waits = status.clusters().any(|it| it.message.ends_with(HELD_BACK)) && !status.phase.has_ended();
+        status.has_failed_changes() && is_marked(works, &part.digest)
+            || has_yet_to_come && waits && *other < staging.live.workload.id()
+    })
+}
 
 impl Planner {
     pub(crate) fn observe_cluster(
@@ -61,9 +76,8 @@ impl Planner {
             let is_changed =
                 snapshots.get(&good).and_then(|good| good.part(&id)).is_some_and(|it| it.digest != part.digest);
             match theirs.current_condition(APPLIED) {
-                _ if !part.is_in(theirs) => {
-                    return ClusterObservation::Unsent(format!("{id} is still at another revision there"));
-                }
+                _ if !part.is_in(theirs) && is_waiting_futile(part, &works, name, staging) => {}
+                _ if !part.is_in(theirs) => return ClusterObservation::Unsent(format!("{id} {HELD_BACK}")),
                 None if is_changed => return ClusterObservation::Unreported,
                 Some(failed) if is_changed && !failed.is_true() => return unhealthy(failed.message.clone()),
                 _ => {}

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use convoy_api::{BindingSpec, Metadata, OverridePolicy, ResourceBinding, keys};
 use convoy_features::Gate;
+use convoy_policy::Claim;
 use jiff::Timestamp;
 
 use crate::bind::withhold_edit;
-use crate::finished;
 use crate::schedule::{only_shrink, standing_result};
-use crate::{Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult};
+use crate::{
+    Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult, companions,
+    finished, run_once,
+};
 
 /// Tools that were written for Karmada look for these words.
 const QUOTA_DENIED: &str = r#"admission webhook "resourcebinding.karmada.io" denied the request"#;
@@ -31,6 +34,16 @@ pub trait PlacementEnvironment {
 
     /// Runs [`Planner::schedule`] with the peers and the capacity that this environment knows of.
     async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult>;
+
+    /// The bindings of the workloads in the template's namespace.
+    fn workloads(&self) -> Vec<Arc<ResourceBinding>> {
+        Vec::new()
+    }
+
+    /// Runs [`crate::pod_labels`] on a workload's template, if that is at hand.
+    fn pod_labels(&self, _workload: &ResourceBinding) -> Option<convoy_api::Labels> {
+        None
+    }
 
     /// The value of a PriorityClass, if it exists.
     fn priority_class(&self, _name: &str) -> Option<i32> {
@@ -114,7 +127,7 @@ impl Planner {
             binding.spec.resource.uid = earlier_uid;
         }
         let unscheduled = environment.has_quota().then(|| binding.clone());
-        placed.schedule_result = environment.schedule(binding).await;
+        placed.schedule_result = schedule(binding, observed, environment).await;
         self.measure_overrides(binding, observed, environment).await;
         if let Some(unscheduled) = unscheduled {
             self.enforce_quota(binding, unscheduled, stored, observed, environment, &mut placed).await;
@@ -122,7 +135,10 @@ impl Planner {
         binding.spec.resource.uid = uid;
 
         let is_refused = placed.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal);
-        placed.move_progress = self.track_move(binding, &ObservedState { is_refused, ..*observed });
+        // Work with a run record never returns from a move, because its record has given its share to the new cluster.
+        if binding.metadata.annotation(keys::RUN_RECORD).is_none() || binding.move_record().is_some() {
+            placed.move_progress = self.track_move(binding, &ObservedState { is_refused, ..*observed });
+        }
         Ok(placed)
     }
 
@@ -188,4 +204,28 @@ impl Planner {
         let message = format!("{QUOTA_DENIED}: {cause}");
         placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, message });
     }
+}
+
+/// Schedules the binding, and then applies what the scheduler does not know of: work that has run, and other workloads.
+async fn schedule(
+    binding: &mut ResourceBinding,
+    observed: &ObservedState<'_>,
+    environment: &mut impl PlacementEnvironment,
+) -> Option<ScheduleResult> {
+    let kind = &observed.template.reference;
+    let before = convoy_interpreter::runs_once(&kind.api_version, &kind.kind).then(|| binding.spec.clusters.clone());
+    companions::unfollow(binding);
+    let result = environment.schedule(binding).await;
+    if let Some(before) = before.filter(|_| result.is_some()) {
+        run_once::correct(binding, &before, observed);
+    }
+    if companions::follows_workloads(binding) && Claim::on(&binding.metadata).is_some() {
+        companions::follow(binding, &environment.workloads(), observed);
+    }
+    if companions::is_disruption_budget(binding) {
+        let labelled = |workload: Arc<ResourceBinding>| (workload.clone(), environment.pod_labels(&workload));
+        let workloads: Vec<_> = environment.workloads().into_iter().map(labelled).collect();
+        companions::record_covered(binding, &observed.template.object, &workloads);
+    }
+    result
 }

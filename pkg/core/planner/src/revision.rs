@@ -24,6 +24,9 @@ pub struct Snapshot {
     /// The objects among `needs` that existed when the snapshot was taken.
     pub dependencies: Vec<Part>,
     pub needs: Vec<DependentObjectReference>,
+    /// The versions that the hub's objects had, and that were left out because they had failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) withheld: Vec<crate::failed_revisions::Version>,
 }
 
 /// Everything that one object's manifests are rendered from, apart from its replicas and its cluster.
@@ -174,11 +177,15 @@ impl Part {
 }
 
 impl Snapshot {
+    pub fn new(workload: Part, dependencies: Vec<Part>, needs: Vec<DependentObjectReference>) -> Self {
+        Self { workload, dependencies, needs, withheld: Vec::new() }
+    }
+
     pub fn part(&self, id: &TemplateId) -> Option<&Part> {
         self.parts().find(|part| part.id() == *id)
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
         std::iter::once(&self.workload).chain(&self.dependencies)
     }
 

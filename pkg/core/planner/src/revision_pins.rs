@@ -23,6 +23,18 @@ pub struct PinnedRevisions {
     /// `None` where the revision cannot be read, so that the Work's manifest must stay.
     earlier: BTreeMap<String, (Timestamp, Option<Part>)>,
     asked: BTreeMap<String, Timestamp>,
+    /// A rollout says that the object as it now is has failed.
+    has_failed: bool,
+    /// A rollout can say what the clusters are to run, whether or not the object has failed.
+    is_recorded: bool,
+}
+
+/// The object as it now is has failed in a rollout.
+#[derive(Clone, Copy)]
+pub(crate) struct FailedVersion<'a> {
+    pub digest: &'a str,
+    /// No earlier revision is known, so each Work keeps its manifest and no other cluster gets one.
+    pub has_no_fallback: bool,
 }
 
 impl PinnedRevisions {
@@ -34,6 +46,8 @@ impl PinnedRevisions {
     /// Where several disagree the oldest revision stands, so that none is overtaken.
     pub fn add(&mut self, id: &TemplateId, rollout_state: &RolloutState, binding: &ResourceBinding) {
         let (status, is_own) = (&rollout_state.status, TemplateId::from(&binding.spec.resource) == *id);
+        self.has_failed |= self.digest.as_ref().is_some_and(|digest| rollout_state.has_failed(digest));
+        self.is_recorded |= !status.phase.is_given_up() || rollout_state.snapshots.contains_key(&status.good_revision);
         let mut revisions: BTreeMap<_, _> =
             targets(binding).into_keys().map(|name| (name, status.good_revision)).collect();
         // A stop-first move that fails makes a dry run in the clusters that it came from, which neither the binding nor
@@ -55,6 +69,13 @@ impl PinnedRevisions {
         }
         let asked = status.clusters().filter(|_| is_own && !status.phase.has_ended());
         self.asked.extend(asked.filter_map(|cluster| Some((cluster.name.clone(), cluster.asked?))));
+    }
+
+    /// Without a record, the marks on the object's `works` decide.
+    pub(crate) fn failed_version(&self, works: &[std::sync::Arc<Work>]) -> Option<FailedVersion<'_>> {
+        let digest = self.digest.as_deref()?;
+        let has_failed = self.has_failed || !self.is_recorded && crate::failed_revisions::is_marked(works, digest);
+        has_failed.then_some(FailedVersion { digest, has_no_fallback: !self.is_recorded })
     }
 
     pub(crate) fn must_stay(&self, cluster: &str) -> bool {

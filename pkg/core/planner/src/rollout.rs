@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    Metadata, ResourceBinding, Revision, RolloutPolicy, RolloutSpec, TemplateId, Work, keys, whole_seconds,
+    Metadata, ResourceBinding, Revision, RolloutPhase, RolloutPolicy, RolloutPolicySpec, RolloutSpec, RolloutStatus,
+    TemplateId, Work, keys, whole_seconds,
 };
 use convoy_rollout::{RolloutInputs, RolloutTarget};
 use jiff::Timestamp;
@@ -14,13 +15,16 @@ use crate::revision_pins::Ingredients;
 use crate::{ObservedState, Planner, RolloutState, Snapshot};
 
 pub struct Staging<'a> {
-    pub policy: &'a RolloutPolicy,
+    /// `None` if the policy has gone, and the rollout stays only to withhold a revision that failed.
+    pub policy: Option<&'a RolloutPolicy>,
     pub spec: &'a RolloutSpec,
     pub binding: &'a ResourceBinding,
     /// The object, its overrides and its dependencies as they now are.
     pub live: &'a Snapshot,
     /// The Works of a dependency.
     pub works_of: &'a dyn Fn(&TemplateId) -> Vec<Arc<Work>>,
+    /// The rollouts of the other workloads that have a dependency.
+    pub sharers_of: &'a dyn Fn(&TemplateId) -> Vec<(TemplateId, RolloutStatus)>,
     /// Reads a stored revision.
     pub read: &'a dyn Fn(&Revision) -> Option<Snapshot>,
     /// The name under which to store the live snapshot, should it be new.
@@ -28,7 +32,7 @@ pub struct Staging<'a> {
 }
 
 pub struct Staged {
-    /// If a revision has the new name, the live snapshot must be stored before this status.
+    /// If the latest revision has the new name, its snapshot must be stored before this status.
     pub rollout_state: RolloutState,
     pub recheck_at: Option<Timestamp>,
 }
@@ -41,6 +45,9 @@ pub(crate) fn question(asked: Timestamp) -> String {
 impl Planner {
     pub fn stage(&self, stored: Option<RolloutState>, staging: &Staging<'_>, observed: &ObservedState<'_>) -> Staged {
         let RolloutState { mut status, mut snapshots } = self.record(stored, staging, observed);
+        if !status.phase.has_ended() && !staging.knows_of_failure(&status) && staging.is_marked_as_failed(observed) {
+            convoy_rollout::give_up(&mut status, observed.now);
+        }
         let wanted = self.present_targets(staging.binding, observed);
         let copies: BTreeSet<_> =
             observed.copies().filter(|work| !work.metadata.is_terminating()).map(Work::cluster).collect();
@@ -59,8 +66,9 @@ impl Planner {
         // The target of an undo is not in use yet.
         let target = staging.spec.request.as_ref().filter(|it| it.attempt == status.attempt).and_then(|it| it.undo_to);
         snapshots.extend(target.and_then(|number| Some((number, (staging.read)(status.numbered(number)?)?))));
+        let all_at_once = RolloutPolicySpec { progress_deadline_seconds: i32::MAX, ..RolloutPolicySpec::default() };
         let inputs = RolloutInputs {
-            policy: &staging.policy.spec,
+            policy: staging.policy.map_or(&all_at_once, |policy| &policy.spec),
             spec: staging.spec,
             targets: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
             observe: &|cluster| self.observe_cluster(cluster, &snapshots, good, staging, observed),
@@ -69,7 +77,9 @@ impl Planner {
             now: observed.now,
         };
         let recheck_at = convoy_rollout::advance(&mut status, &inputs);
-        status.policy = convoy_rollout::title(staging.policy.metadata.namespace(), staging.policy.metadata.name());
+        if let Some(policy) = staging.policy {
+            status.policy = convoy_rollout::title(policy.metadata.namespace(), policy.metadata.name());
+        }
         status.template_generation = observed.template.meta.generation();
         snapshots.retain(|number, _| status.in_use().any(|revision| revision.number == *number));
         Staged { rollout_state: RolloutState { status, snapshots }, recheck_at }
@@ -82,7 +92,9 @@ impl Planner {
         staging: &Staging<'_>,
         observed: &ObservedState<'_>,
     ) -> RolloutState {
-        let (live, created) = (staging.live, whole_seconds(observed.now));
+        let partial =
+            stored.as_ref().filter(|it| withholds(&it.status, staging)).and_then(|it| it.without_failed(staging.live));
+        let (live, created) = (partial.as_ref().unwrap_or(staging.live), whole_seconds(observed.now));
         let revision = |earlier: Option<&Snapshot>| Revision {
             created,
             change: live.change_from(earlier),
@@ -92,7 +104,7 @@ impl Planner {
         };
         let RolloutState { mut status, mut snapshots } = match stored {
             Some(rollout_state) => rollout_state,
-            None if self.members_differ(staging, observed) => {
+            None if self.members_differ(staging, observed) || staging.is_marked_as_failed(observed) => {
                 let found = Revision { created, change: "what the clusters ran before".into(), ..Revision::default() };
                 RolloutState { status: convoy_rollout::first(found, observed.now), snapshots: BTreeMap::new() }
             }
@@ -103,10 +115,17 @@ impl Planner {
                 };
             }
         };
-        let (latest, good) = (snapshots.get(&status.revision), snapshots.get(&status.good_revision));
+        status.withheld_revision = match status.withheld_revision {
+            _ if partial.is_none() => 0,
+            0 => status.revision,
+            earlier => earlier,
+        };
+        let latest = snapshots.get(&status.revision);
+        let good =
+            snapshots.get(&status.good_revision).filter(|good| partial.is_none() || good.withheld == live.withheld);
         if latest.is_some_and(|latest| live.includes(latest) && latest.includes(live)) {
             return RolloutState { status, snapshots };
-        } else if latest.is_some_and(|latest| live.includes(latest)) {
+        } else if partial.is_none() && latest.is_some_and(|latest| live.includes(latest)) {
             // A dependency that was missing has appeared. That is its first placement, and no change.
             let Revision { snapshot, dependencies, .. } = revision(latest);
             if let Some(stored) = status.revisions.iter_mut().find(|it| it.number == status.revision) {
@@ -145,6 +164,17 @@ impl Planner {
             );
             rendered.ok().is_none_or(|new| content(&new) != content(work))
         })
+    }
+}
+
+/// Whether a new revision is to leave out the changes that failed. A rollout that has paused on its failure still runs
+/// them somewhere, so its next revision tries them again, in stages.
+fn withholds(status: &RolloutStatus, staging: &Staging<'_>) -> bool {
+    let request = staging.spec.request.as_ref().filter(|request| request.attempt == status.attempt);
+    match status.phase {
+        RolloutPhase::Failed => status.withheld_revision > 0 || staging.policy.is_none(),
+        RolloutPhase::RollingBack | RolloutPhase::RolledBack => true,
+        _ => status.withheld_revision > 0 && request.is_none_or(|request| request.undo_to.is_some()),
     }
 }
 

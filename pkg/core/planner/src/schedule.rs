@@ -81,7 +81,7 @@ impl Planner {
 
     /// The decision that scheduling the binding now would give, with its reasons. It changes nothing.
     pub fn explain(&self, binding: &ResourceBinding, inputs: &ScheduleInputs<'_>) -> Decision {
-        convoy_scheduler::schedule(&self.request(binding, inputs))
+        convoy_scheduler::schedule(&Request { estimates_all: true, ..self.request(binding, inputs) })
     }
 
     /// As [`Self::explain`], without the reasons, which cost something for every cluster.

@@ -10,7 +10,7 @@ use convoy_api::{
 use convoy_scheduler::Scheduled;
 use jiff::Timestamp;
 
-use crate::{ScheduleResult, targets};
+use crate::{ScheduleResult, targets, template_status};
 
 /// What the last reconcile of a binding found, for the binding's status to report.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,7 +75,11 @@ pub fn binding_status(
     let (mut reports, mut awaits_report) = (Vec::new(), false);
     // The outcome of a finished copy still counts after that copy has been removed.
     let has_ended = crate::finished::is_marked(binding);
-    status.aggregated_status.retain(|old| has_ended && !by_cluster.contains_key(old.cluster_name.as_str()));
+    let is_final = |old: &AggregatedStatusItem| {
+        let (kind, reported) = (&binding.spec.resource, old.status.as_ref().and_then(|status| status.parse().ok()));
+        convoy_interpreter::has_finished(&kind.api_version, &kind.kind, &reported.unwrap_or_default())
+    };
+    status.aggregated_status.retain(|old| has_ended && !by_cluster.contains_key(old.cluster_name.as_str()) && is_final(old));
     reports.extend(status.aggregated_status.iter().cloned());
     for (name, work) in by_cluster {
         let mut report = work.map(|work| report_of(work, is_ready(name))).unwrap_or_default();
@@ -88,6 +92,9 @@ pub fn binding_status(
             && is_ready(name)
             && work.is_none_or(|work| work.current_condition(DISPATCHING).is_none());
         status.aggregated_status.extend((work.is_some() || failure.is_some()).then(|| report.clone()));
+        if let Some(work) = work {
+            template_status::count_overridden_replicas(&mut report, work);
+        }
         reports.push(report);
     }
 
@@ -115,8 +122,7 @@ pub fn binding_status(
         works.iter().filter_map(|work| Some((work.cluster(), work.status.as_ref()?.conditions.find(CONTESTED)?)));
     match fights.min_by_key(|(cluster, _)| *cluster) {
         Some((cluster, fight)) => {
-            let fix = "take the field out of the template, or add it to the policy's ignoreFields";
-            let message = format!("In {cluster}, {}; {fix}", fight.message);
+            let message = format!("In {cluster}, {}", fight.message);
             status.conditions.set(Condition::new(CONTESTED, true, &fight.reason, message, now));
         }
         None => status.conditions.unset(CONTESTED),
@@ -131,6 +137,7 @@ pub fn binding_status(
         let message = "Failed to apply all works, see status.aggregatedStatus for details";
         status.conditions.set(Condition::new(FULLY_APPLIED, false, "FullyAppliedFailed", message, now));
     }
+    template_status::count_other_completions(&mut reports, binding);
     let in_works =
         || works.iter().find_map(|work| Some(work.status.as_ref()?.conditions.find(INTERPRETED)?.message.clone()));
     AggregatedStatus { status, reports, awaits_report, fault: outcome.fault.clone().or_else(in_works) }

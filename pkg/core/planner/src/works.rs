@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use convoy_api::{HeldCopy, Metadata, OverridePolicy, ResourceBinding, Work};
 use convoy_features::Gate;
-use convoy_policy::Claim;
 use convoy_safe_removal::pin;
 use convoy_scheduler::Fleet;
 use convoy_work::render::belongs_to_binding;
@@ -54,15 +53,6 @@ pub fn targets(binding: &ResourceBinding) -> BTreeMap<&str, Option<i32>> {
     required
         .chain(spec.clusters.iter().map(|target| (target.name.as_str(), spec.is_counted().then_some(target.replicas))))
         .collect()
-}
-
-/// Whether `binding` is to stay wherever `workload` has a Work, as a Service does with the Deployment that the same
-/// policy sends. It is healthy elsewhere at once, and the pods that are held would be cut off without it.
-pub fn accompanies(binding: &ResourceBinding, workload: &ResourceBinding) -> bool {
-    !binding.spec.is_workload()
-        && workload.spec.is_workload()
-        && binding.metadata.namespace == workload.metadata.namespace
-        && Claim::on(&binding.metadata).is_some_and(|claim| Claim::on(&workload.metadata) == Some(claim))
 }
 
 /// Returns the Works to remove when there is no template to follow. These are the Works in clusters that are leaving

@@ -10,6 +10,8 @@ use jiff::Timestamp;
 
 use crate::activation::spec_version;
 
+const SPREAD_HONOURED: &str = "SpreadHonoured";
+
 /// The counts and problems that were collected for one policy.
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -20,6 +22,8 @@ pub struct Tally {
     pub dead_selectors: BTreeSet<String>,
     /// One line for each selected object that cannot be propagated.
     pub problems: BTreeSet<String>,
+    /// The placement has spread constraints that its static weights overrule.
+    pub ignores_spread: bool,
     applied: i64,
     healthy: i64,
 }
@@ -63,7 +67,15 @@ pub fn policy_status(
     };
     let mut conditions = policy.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
     conditions.unset(READABLE);
-    for condition in [selects, knows, propagates] {
+    let contradiction = tally.ignores_spread.then(|| {
+        let message = "Static weights give replicas to every cluster that has a weight, so spreadConstraints, with their \
+                       minGroups and maxGroups, have no effect; remove them, or use dynamicWeight in place of staticWeightList";
+        Condition::new(SPREAD_HONOURED, false, "StaticWeights", message, now)
+    });
+    if contradiction.is_none() {
+        conditions.unset(SPREAD_HONOURED);
+    }
+    for condition in [selects, knows, propagates].into_iter().chain(contradiction) {
         conditions.set(condition.at_generation(policy.metadata.generation()));
     }
     PolicyStatus {

@@ -70,17 +70,16 @@ pub fn departures(
         }
         let mut evicted = binding.clone();
         convoy_planner::drain(&mut evicted, cluster);
-        if let Some(work) = work_of(id).filter(|work| work.has_finished(&binding.spec.resource.uid)) {
-            return if has_finished_everywhere(binding) {
-                let claims = work.reported().and_then(|it| it.claims.clone()).filter(|claims| claims.count > 0);
-                Departure::Begin { binding: Box::new(evicted), hold: None, claims }
-            } else {
-                Departure::UnderWay("it has finished here, and leaves when its other clusters have too".to_owned())
-            };
+        if let Some(work) = work_of(id).filter(|work| convoy_planner::has_run_to_end(work, &binding.spec.resource)) {
+            let claims = work.reported().and_then(|it| it.claims.clone()).filter(|claims| claims.count > 0);
+            return Departure::Begin { binding: Box::new(evicted), hold: None, claims };
         }
         groups.leave(id, binding);
         let mut placed = evicted.clone();
-        let verdict = planner.schedule(&mut placed, &groups.peers_of(binding).inputs(&fleet, now));
+        let (peers, nothing_planned) = (groups.peers_of(binding), convoy_scheduler::Assumed::new());
+        let estimator = crate::estimates::HubEstimator::new(snapshot, &nothing_planned);
+        let inputs = convoy_planner::ScheduleInputs { estimator: Some(&estimator), ..peers.inputs(&fleet, now) };
+        let verdict = planner.schedule(&mut placed, &inputs);
         groups.join(id, binding);
         match verdict {
             Some(ScheduleResult::Scheduled { .. }) => {
@@ -121,14 +120,6 @@ pub fn departures(
         found.push((id.clone(), departure));
     }
     found
-}
-
-fn has_finished_everywhere(binding: &ResourceBinding) -> bool {
-    let kind = &binding.spec.resource;
-    binding.status.iter().flat_map(|status| &status.aggregated_status).all(|report| {
-        let status = report.status.as_ref().and_then(|status| status.parse().ok()).unwrap_or_default();
-        convoy_interpreter::has_finished(&kind.api_version, &kind.kind, &status)
-    })
 }
 
 fn is_target(binding: &ResourceBinding, cluster: &str) -> bool {

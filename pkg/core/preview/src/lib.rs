@@ -5,6 +5,7 @@
 
 mod diff;
 mod drain;
+mod estimates;
 mod index;
 mod input;
 mod misses;
@@ -20,6 +21,7 @@ mod tests;
 mod why;
 
 pub use drain::{Departure, departures};
+pub use estimates::AskHub;
 pub use input::{Input, InputError, InputObject, has_clusters};
 pub use preview::{Options, UnknownCluster, preview};
 pub use reasons::ClusterReason;

@@ -22,6 +22,9 @@ pub struct Preview {
     /// The objects that the workloads depend on, before or after the change, whether or not the snapshot has them.
     #[serde(skip)]
     pub dependencies: Vec<DependentObjectReference>,
+    /// Some room in the explanations comes from a cluster's totals, and was not counted node by node.
+    #[serde(skip)]
+    pub has_general_estimates: bool,
 }
 
 impl Preview {

@@ -73,6 +73,8 @@ pub struct HubSnapshot {
     pub(crate) quotas: BTreeMap<String, BTreeMap<String, FederatedResourceQuota>>,
     /// What each customization and CRD tells the interpreter.
     lessons: BTreeMap<TemplateId, Configuration>,
+    /// `None` for a snapshot that is made from files.
+    pub ask_hub: Option<crate::AskHub>,
 }
 
 impl HubSnapshot {

@@ -10,7 +10,7 @@ use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
 use crate::cluster::{ClusterObservation, observe};
-use crate::history::{can_return_to, complete, enter, reset, roll_back, set_outcome};
+use crate::history::{can_return_to, complete, completion_message, enter, reset, roll_back, set_outcome};
 use crate::requests::apply_request;
 use crate::step::Step;
 
@@ -42,6 +42,9 @@ pub struct RolloutInputs<'a> {
 /// if no cluster reports a change.
 pub fn advance(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Option<Timestamp> {
     apply_request(status, inputs.spec, inputs.now);
+    if status.phase == RolloutPhase::Complete {
+        status.message = completion_message(status);
+    }
     if matches!(status.phase, RolloutPhase::Complete | RolloutPhase::RolledBack) {
         return None;
     }

@@ -63,7 +63,31 @@ pub(crate) fn complete(status: &mut RolloutStatus, now: Timestamp) {
     for cluster in status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
         cluster.revision = status.revision;
     }
-    enter(status, RolloutPhase::Complete, format!("Revision {} is rolled out", status.revision), now);
+    enter(status, RolloutPhase::Complete, completion_message(status), now);
+}
+
+pub(crate) fn completion_message(status: &RolloutStatus) -> String {
+    let rolled_out = format!("Revision {} is rolled out", status.revision);
+    match status.withheld_revision {
+        0 => rolled_out,
+        failed => format!(
+            "{rolled_out}, without the changes of revision {failed}, which was given up; edit the object, or try them \
+             again with `convoyctl rollout resume`"
+        ),
+    }
+}
+
+/// Stops the latest revision, which failed at a time that this record does not cover.
+pub fn give_up(status: &mut RolloutStatus, now: Timestamp) {
+    set_outcome(status, RevisionOutcome::Failed);
+    for cluster in status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
+        reset(cluster, status.good_revision, ClusterState::Pending);
+    }
+    let message = format!(
+        "Revision {} failed before its record was lost; edit the object, or try it again with `convoyctl rollout resume`",
+        status.revision
+    );
+    enter(status, RolloutPhase::Failed, message, now);
 }
 
 /// Rolls all clusters back at once. Going stage by stage would only keep a bad revision running for longer.

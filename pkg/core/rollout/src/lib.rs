@@ -15,5 +15,5 @@ mod tests;
 pub use self::advance::{RolloutInputs, RolloutTarget, advance};
 pub use self::choice::{choose, title};
 pub use self::cluster::ClusterObservation;
-pub use self::history::{HISTORY_LIMIT, begin, first, return_to_good};
+pub use self::history::{HISTORY_LIMIT, begin, first, give_up, return_to_good};
 pub use self::requests::{RolloutAction, RolloutActionError, spec_requesting};

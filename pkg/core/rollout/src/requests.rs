@@ -67,6 +67,10 @@ pub fn spec_requesting(
             spec.request = request(None);
             format!("revision {latest} is tried again")
         }
+        RolloutAction::Resume if status.withheld_revision > 0 => {
+            spec.request = request(None);
+            format!("the changes of revision {} are tried again", status.withheld_revision)
+        }
         RolloutAction::Resume => return Err(RolloutActionError::NothingToResume(status.message.clone())),
         RolloutAction::Undo { to } => {
             let to = undo_target(status, *to)?;

@@ -57,11 +57,11 @@ impl<'a> FreeCapacity<'a> {
             && decisive
             && !known.refined
         {
-            // The sums are a true upper bound. The grades round each node down, so they must not overrule an exact count.
-            let by_sums = member.summary.estimate(unit, assumed, false);
-            let accurate = (by_sums.count > 0).then(|| estimator.estimate(&member.cluster, unit, assumed)).flatten();
-            if let Some(accurate) = accurate.filter(|answer| answer.count >= 0) {
-                known.estimate = by_sums.capped_by(Some(accurate));
+            // The general estimate does not cap this one. Its figures are older, its grades round each node down, and its
+            // sums count pending pods that fit on no node.
+            let accurate = estimator.estimate(&member.cluster, unit, assumed).filter(|answer| answer.count >= 0);
+            if let Some(accurate) = accurate {
+                known.estimate = accurate;
             }
             known.refined = true;
         }

@@ -31,9 +31,10 @@ pub use decision::{Decision, FailedTerm, Failure, Reason, Scheduled};
 pub use deschedule::{Descheduled, deschedule, is_deschedulable};
 pub use explanation::{Explanation, FilterFailure, Standing, Verdict};
 pub use fleet::Fleet;
-pub use request::{Assumed, Estimator, Peers, Request};
+pub use request::{Assumed, Estimator, Peers, Request, gains};
 pub use schedule::{outcome, schedule};
 pub use settings::{Plugins, Settings, UnknownPlugin};
+pub use strategy::{depends_on_capacity, ignores_spread};
 pub use triggers::{
     LastDecision, Trigger, affinity_key, applied_placement, is_handled, is_in_affinity, may_matter, trigger,
 };

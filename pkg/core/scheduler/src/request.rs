@@ -10,6 +10,15 @@ use crate::{Fleet, Settings};
 /// The workloads that were just scheduled to each cluster and may have no pods there yet, keyed by cluster name.
 pub type Assumed = HashMap<String, Vec<Demand>>;
 
+/// The clusters in which `new` has more to run than in the `old` result, each with the replicas that it gains.
+pub fn gains<'a>(old: &'a [TargetCluster], new: &'a BindingSpec) -> impl Iterator<Item = (&'a str, i32)> {
+    new.clusters.iter().filter_map(|target| {
+        let had = old.iter().find(|other| other.name == target.name);
+        let gained = target.replicas.saturating_sub(had.map_or(0, |had| had.replicas));
+        (gained > 0 || had.is_none() && !new.components.is_empty()).then_some((target.name.as_str(), gained))
+    })
+}
+
 /// Start from [`Request::new`], and set the fields that apply.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -22,6 +31,8 @@ pub struct Request<'a> {
     /// Divide all replicas anew, instead of only the difference.
     pub fresh: bool,
     pub estimator: Option<&'a dyn Estimator>,
+    /// Ask the estimator about every candidate, even if its answer cannot change the decision.
+    pub estimates_all: bool,
     /// Used with [`Settings::overcommit_protection`].
     pub assumed: Option<&'a Assumed>,
     /// Used with [`Settings::workload_affinity`].
@@ -62,6 +73,7 @@ impl<'a> Request<'a> {
             affinity_in_use: "",
             fresh: false,
             estimator: None,
+            estimates_all: false,
             assumed: None,
             peers,
             evicting_at: None,

@@ -79,7 +79,7 @@ impl<'a> Scheduler<'a> {
 
     fn attempt(&mut self, term: Option<&AffinityTerm>) -> Decision {
         let (mut candidates, mut explanation) = self.filter(term);
-        let decisive = self.is_capacity_decisive(&candidates);
+        let decisive = self.request.estimates_all || self.is_capacity_decisive(&candidates);
         for candidate in &mut candidates {
             let estimate = self.capacity.free(candidate.position, decisive);
             candidate.free = estimate.as_ref().map_or(i32::MAX, |estimate| estimate.count).into();

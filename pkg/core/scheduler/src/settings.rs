@@ -31,7 +31,7 @@ impl Default for Settings {
             resource_modeling: true,
             multiple_pod_templates: false,
             workload_affinity: false,
-            overcommit_protection: false,
+            overcommit_protection: true,
         }
     }
 }

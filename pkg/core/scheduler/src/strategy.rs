@@ -1,6 +1,18 @@
 //! How a placement shares out replicas, with absent values read as their defaults.
 
-use convoy_api::{DivisionPreference, Placement, SchedulingType, StaticWeight};
+use convoy_api::{BindingSpec, DivisionPreference, Placement, SchedulingType, StaticWeight};
+
+/// Whether the clusters' free capacity can change where a binding goes.
+pub fn depends_on_capacity(spec: &BindingSpec) -> bool {
+    let placement = crate::request::placement_of(spec);
+    let is_spread = !placement.spread_constraints.is_empty() && !ignores_spread(placement);
+    spec.is_workload() && (is_spread || Strategy::of(placement).follows_capacity())
+}
+
+/// Whether the placement has spread constraints that its static weights overrule.
+pub fn ignores_spread(placement: &Placement) -> bool {
+    !placement.spread_constraints.is_empty() && !Strategy::of(placement).honours_spread()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strategy<'a> {

@@ -17,7 +17,9 @@ pub fn is_convoys(kind: &str, object: &Value, cluster: &str) -> bool {
     let meta = &object["metadata"];
     let mark = |key: &str| meta["annotations"][key].as_str().or(meta["labels"][key].as_str());
     mark(keys::WORK_NAMESPACE).and_then(names::cluster_of) == Some(cluster)
-        && mark(keys::WORK_NAME) == Some(&names::work(kind, text(&meta["namespace"]), text(&meta["name"])))
+        && mark(keys::WORK_NAME)
+            .and_then(|name| name.strip_prefix(&names::work(kind, text(&meta["namespace"]), text(&meta["name"]))))
+            .is_some_and(|group| group.is_empty() || group.starts_with('.'))
 }
 
 /// The objects that keep a Namespace or a CRD in its member.

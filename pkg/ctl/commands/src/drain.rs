@@ -24,6 +24,7 @@ impl Hub {
     ) -> Result<Vec<(TemplateId, Departure)>, Error> {
         let mut snapshot = self.federation(&BTreeSet::from([""])).await?;
         insert(&mut snapshot, self.list(&Resource::of::<Work>(), &names::execution_namespace(cluster), "").await?)?;
+        snapshot.ask_hub = Some(self.estimates());
         let found = departures(planner, &snapshot, cluster, Timestamp::now());
         if dry_run {
             return Ok(found);

@@ -199,7 +199,8 @@ impl Hub {
         // Give each Work's namespace too. Selecting by name alone would make the server read the Works of every
         // namespace.
         let keys_of = |id: &TemplateId| {
-            let name = names::work(&id.kind, &id.namespace, &id.name);
+            let name =
+                names::work_of(id, snapshot.bindings().get(id).and_then(|binding| binding.metadata.name.as_deref()));
             snapshot.places_of(id).into_iter().map(move |cluster| Key::new(&names::execution_namespace(cluster), &name))
         };
         let is_few = templates.len() <= FEW_TEMPLATES || templates.iter().flat_map(keys_of).nth(FEW_REQUESTS).is_none();

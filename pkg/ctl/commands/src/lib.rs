@@ -13,6 +13,7 @@ pub mod doctor;
 mod drain;
 mod drift;
 mod dry_run;
+mod estimates;
 pub mod get;
 mod hub;
 mod leftovers;

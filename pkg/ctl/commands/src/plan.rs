@@ -25,6 +25,7 @@ impl Hub {
             namespaces.insert("");
         }
         let mut snapshot = self.federation(&namespaces).await?;
+        snapshot.ask_hub = Some(self.estimates());
         self.load_priorities_and_quotas(planner, &namespaces, &mut snapshot).await?;
 
         let dry_runs = input.objects.iter_mut().filter(|entry| Role::of(&entry.id) == Role::Template);

@@ -31,14 +31,22 @@ impl Hub {
         resource: &Resource,
         id: &TemplateId,
     ) -> Result<Option<T>, Error> {
-        let key = Key::new(&id.namespace, &names::binding(&id.kind, &id.name));
-        let read = async { self.client.get(resource, &key).await?.map(|raw| raw.decode()).transpose() };
+        let read = async {
+            for name in names::bindings(id) {
+                let Some(raw) = self.client.get(resource, &Key::new(&id.namespace, &name)).await? else { continue };
+                let subject: convoy_api::TemplateReference =
+                    serde_json::from_value(raw.decode::<serde_json::Value>()?["spec"]["resource"].take())?;
+                if TemplateId::from(&subject) == *id {
+                    return raw.decode().map(Some);
+                }
+            }
+            Ok(None)
+        };
         read.await.map_err(failed(format!("read the {} of {id}", resource.kind)))
     }
 
     pub async fn rollout(&self, id: &TemplateId) -> Result<(StagedRollout, RolloutStatus), Error> {
-        let found: Option<StagedRollout> = self.companion(&rollouts_in(&id.namespace), id).await?;
-        let mut found = found.filter(|rollout| TemplateId::from(&rollout.spec.resource) == *id);
+        let mut found: Option<StagedRollout> = self.companion(&rollouts_in(&id.namespace), id).await?;
         let status = found.as_mut().and_then(|rollout| rollout.status.take());
         found.zip(status).ok_or_else(|| Error::NotStaged(id.to_string()))
     }

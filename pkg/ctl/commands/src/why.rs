@@ -34,6 +34,7 @@ impl Hub {
             None => self.federation(&namespaces).await?,
         };
         snapshot.configure_interpreter(planner);
+        snapshot.ask_hub = Some(self.estimates());
         let binding = snapshot.bindings().get(&id).cloned();
         let sent_as = binding.as_ref().and_then(|binding| self.catalog.resource(&binding.spec.resource.gvk()));
         let template = self.get(sent_as.unwrap_or(named), &id).await?;

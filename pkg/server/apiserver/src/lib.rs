@@ -7,6 +7,7 @@
 mod aggregated;
 mod caller;
 mod conversion;
+mod estimates;
 mod namespace_views;
 mod proxy;
 mod quota;
@@ -23,6 +24,7 @@ use tokio::net::TcpListener;
 
 pub use self::caller::FrontProxy;
 pub use self::conversion::CONVERT_PATH;
+pub use self::estimates::Estimates;
 pub use self::tls::{Trust, TrustError, accept};
 pub use self::webhook::{Admission, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
@@ -32,18 +34,19 @@ pub struct Backends {
     pub admission: Admission,
     pub member_clients: Arc<MemberClients>,
     pub search: Arc<Search>,
+    pub estimates: Arc<dyn Estimates>,
 }
 
 /// Serves until dropped.
 pub async fn serve(
     listener: TcpListener,
     trust: Arc<Trust>,
-    Backends { hub, admission, member_clients, search }: Backends,
+    Backends { hub, admission, member_clients, search, estimates }: Backends,
 ) {
     let routes = webhook::routes(admission, hub.clone())
         .merge(conversion::routes())
         .merge(aggregated::routes(&hub))
-        .merge(namespace_views::routes(hub.clone()))
+        .merge(namespace_views::routes(hub.clone(), estimates))
         .merge(search.routes())
         .merge(convoy_metrics_adapter::routes(member_clients.clone()))
         .merge(proxy::routes(member_clients, search))

@@ -5,6 +5,7 @@
 //! Convoy's own permissions and leaves out whatever concerns anyone else. Each answer is a list.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::routing::get;
@@ -23,12 +24,15 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// Which Work is asked for.
+use crate::{Estimates, estimates};
+
+/// Which Work, or which estimate, is asked for.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WorkQuery {
+struct Parameters {
     cluster: String,
     name: String,
+    question: String,
 }
 
 struct View {
@@ -36,16 +40,16 @@ struct View {
     namespace: ObjectMeta,
 }
 
-pub(crate) fn routes(hub: Client) -> Router {
+pub(crate) fn routes(hub: Client, source: Arc<dyn Estimates>) -> Router {
     let path = "/apis/cluster.karmada.io/v1alpha1/namespaces/{namespace}/namespaceviews/{resource}";
-    Router::new().route(path, get(answer)).with_state(hub)
+    Router::new().route(path, get(answer)).with_state((hub, source))
 }
 
 async fn answer(
-    State(hub): State<Client>,
+    State((hub, source)): State<(Client, Arc<dyn Estimates>)>,
     _: Caller,
     Path((namespace, resource)): Path<(String, String)>,
-    Query(work): Query<WorkQuery>,
+    Query(parameters): Query<Parameters>,
 ) -> Result<Json<Value>, Failure> {
     let found = hub.get(&Resource::of::<Namespace>(), &Key::new("", &namespace)).await?;
     let found = found.filter(|found| found.meta.name() == namespace);
@@ -57,7 +61,10 @@ async fn answer(
         "tenants" => view.anonymous_tenants().await?,
         "clusterpropagationpolicies" => view.policies(&Resource::of::<ClusterPropagationPolicy>()).await?,
         "clusteroverridepolicies" => Box::pin(view.overrides()).await?,
-        "works" => view.work(&work).await?,
+        "works" => view.work(&parameters).await?,
+        "estimates" => {
+            estimates::answer(source, &parameters.question, view.namespace.name(), &view.clusters().await?).await?
+        }
         "customresourcedefinitions" => {
             view.list(&Resource::of::<CustomResourceDefinition>()).await?.iter().map(scale_of).collect()
         }
@@ -174,7 +181,7 @@ impl View {
     }
 
     /// A Work of another namespace's object is answered as one that does not exist.
-    async fn work(&self, WorkQuery { cluster, name }: &WorkQuery) -> Result<Vec<Value>, Error> {
+    async fn work(&self, Parameters { cluster, name, .. }: &Parameters) -> Result<Vec<Value>, Error> {
         if [cluster, name].iter().any(|part| part.is_empty() || part.contains(['/', '%']) || part.starts_with('.')) {
             return Ok(Vec::new());
         }

@@ -75,7 +75,11 @@ pub(super) fn addresses(options: &RemoteOptions, services: &Services, cluster: &
     let (name, namespace, port) = (options.service_name(cluster), &options.service_namespace, options.port);
     let Some(service) = services.get(&name) else {
         let in_cluster = |suffix| Address { host: format!("{name}.{namespace}.{suffix}"), port };
-        return Ok(["svc.cluster.local", "svc"].map(in_cluster).into());
+        return Ok(["svc.cluster.local", "svc"]
+            .into_iter()
+            .filter(|_| options.tries_dns_names)
+            .map(in_cluster)
+            .collect());
     };
     let host = service.external_name.clone().filter(|_| is_external(service));
     let host = host.ok_or_else(|| format!("Service {namespace}/{name} must be of type ExternalName"))?;

@@ -38,6 +38,8 @@ pub struct RemoteOptions {
     pub timeout: Duration,
     /// If `None`, connections are not encrypted.
     pub tls: Option<ClientTls>,
+    /// Try the in-cluster DNS names for a cluster that has no Service on the hub.
+    pub tries_dns_names: bool,
 }
 
 impl RemoteOptions {
@@ -56,6 +58,7 @@ impl Default for RemoteOptions {
             port: crate::DEFAULT_PORT,
             timeout: Duration::from_secs(3),
             tls: None,
+            tries_dns_names: true,
         }
     }
 }

@@ -64,7 +64,8 @@ impl<T: Cached> Store<T> {
     }
 
     pub async fn delete(&self, guard: Delete<'_>) -> Result<(), Error> {
-        let (Delete::SameObject(meta) | Delete::Unchanged(meta) | Delete::InForeground(meta)) = guard;
+        let (Delete::SameObject(meta) | Delete::Unchanged(meta) | Delete::InForeground(meta) | Delete::Orphaning(meta)) =
+            guard;
         if let Some(terminating) = self.client.delete(self.resource(meta.namespace()), guard).await? {
             self.remember(&terminating)?;
         }

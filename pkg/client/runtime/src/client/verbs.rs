@@ -59,6 +59,8 @@ pub enum Delete<'a> {
     Unchanged(&'a ObjectMeta),
     /// As `SameObject`, with foreground deletion: the object remains until its dependents are gone.
     InForeground(&'a ObjectMeta),
+    /// As `SameObject`, and the object's dependents stay.
+    Orphaning(&'a ObjectMeta),
 }
 
 impl Client {
@@ -186,10 +188,16 @@ impl Client {
     /// Returns the object if finalizers keep it for now.
     pub async fn delete(&self, resource: &Resource, guard: Delete<'_>) -> Result<Option<RawObject>, Error> {
         let (meta, preconditions) = match guard {
-            Delete::SameObject(meta) | Delete::InForeground(meta) => (meta, json!({"uid": meta.uid})),
+            Delete::SameObject(meta) | Delete::InForeground(meta) | Delete::Orphaning(meta) => {
+                (meta, json!({"uid": meta.uid}))
+            }
             Delete::Unchanged(meta) => (meta, json!({"uid": meta.uid, "resourceVersion": meta.resource_version})),
         };
-        let policy = if matches!(guard, Delete::InForeground(_)) { "Foreground" } else { "Background" };
+        let policy = match guard {
+            Delete::InForeground(_) => "Foreground",
+            Delete::Orphaning(_) => "Orphan",
+            Delete::SameObject(_) | Delete::Unchanged(_) => "Background",
+        };
         let options = json!({"propagationPolicy": policy, "preconditions": preconditions});
         match self.write(Self::request(Method::DELETE, &resource.path(&Key::of(meta)), &options)?).await {
             Ok(answer) => Ok(answer.meta.deletion_timestamp.is_some().then_some(answer)),

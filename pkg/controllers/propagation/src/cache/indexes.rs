@@ -19,6 +19,9 @@ pub(crate) struct Indexes {
     pub bindings_by_claim: Index<Claim, ResourceBinding>,
     /// Filed under their policy and their namespace.
     pub workloads_by_claim: Index<(Claim, String), ResourceBinding>,
+    pub workloads_by_namespace: Index<String, ResourceBinding>,
+    /// The objects that follow their policy's workloads, filed as those are.
+    pub followers_by_claim: Index<(Claim, String), ResourceBinding>,
     pub bindings_by_kind: Index<GroupVersionKind, ResourceBinding>,
     pub peers: Index<Group, ResourceBinding>,
     policies_by_kind: Index<GroupVersionKind, PropagationPolicy>,
@@ -78,8 +81,9 @@ pub(crate) fn groups_of(binding: &ResourceBinding) -> Vec<Group> {
     named.filter(|(name, _)| !name.is_empty()).map(group).collect()
 }
 
-pub(crate) fn binding_key(id: &TemplateId) -> Key {
-    Key::new(&id.namespace, &names::binding(&id.kind, &id.name))
+/// The keys that a template's binding may have. Its rollout has the same key.
+pub(crate) fn binding_keys(id: &TemplateId) -> impl Iterator<Item = Key> {
+    names::bindings(id).map(|name| Key::new(&id.namespace, &name))
 }
 
 impl Indexes {
@@ -97,6 +101,13 @@ impl Indexes {
             bindings_by_claim: hub.bindings.index(|binding| Claim::on(&binding.metadata)),
             workloads_by_claim: hub.bindings.index(|binding| {
                 let claim = Claim::on(&binding.metadata).filter(|_| binding.spec.is_workload());
+                claim.map(|claim| (claim, binding.metadata.namespace().to_owned()))
+            }),
+            workloads_by_namespace: hub
+                .bindings
+                .index(|binding| binding.spec.is_workload().then(|| binding.metadata.namespace().to_owned())),
+            followers_by_claim: hub.bindings.index(|binding| {
+                let claim = convoy_planner::follows_workloads(binding).then(|| Claim::on(&binding.metadata)).flatten();
                 claim.map(|claim| (claim, binding.metadata.namespace().to_owned()))
             }),
             bindings_by_kind: hub.bindings.index(kinds_of_binding),

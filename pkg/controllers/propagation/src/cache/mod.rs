@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use self::indexes::Indexes;
 pub(crate) use self::indexes::{
-    binding_key, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, matching, override_patterns,
+    binding_keys, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, matching, override_patterns,
     selector_pattern,
 };
 use self::rollouts::Rollouts;
@@ -63,10 +63,8 @@ impl Cache {
         self.hub.clusters.get(&Key::new("", cluster)).is_some_and(|cluster| cluster.is_ready())
     }
 
-    /// A binding's name leaves out the API group, so the binding of that name may belong to another template. It is
-    /// then not returned.
     pub fn binding_of(&self, id: &TemplateId) -> Option<Arc<ResourceBinding>> {
-        self.hub.bindings.get(&binding_key(id)).filter(|binding| TemplateId::from(&binding.spec.resource) == *id)
+        self.hub.binding_of(id)
     }
 
     pub fn regarding(&self, binding: &ResourceBinding) -> Regarding {

@@ -9,7 +9,7 @@ use convoy_planner::RolloutState;
 use convoy_runtime::{Change, Client, Index, Resource, Store, Task, metrics};
 use prometheus::GaugeVec;
 
-use super::indexes::{binding_key, selector_pattern};
+use super::indexes::{binding_keys, selector_pattern};
 use super::snapshots::Snapshots;
 
 static PHASES: LazyLock<GaugeVec> =
@@ -66,10 +66,18 @@ impl Rollouts {
 
     /// A rollout has the same name as its object's binding.
     pub fn of(&self, id: &TemplateId) -> Option<Arc<StagedRollout>> {
-        self.by_object
-            .contains(id)
-            .then(|| self.records.get(&binding_key(id)))?
-            .filter(|found| subject_of(found) == *id)
+        let keys = self.by_object.contains(id).then(|| binding_keys(id))?;
+        keys.filter_map(|key| self.records.get(&key)).find(|found| subject_of(found) == *id)
+    }
+
+    /// The rollouts of the workloads other than `asker` that have the dependency.
+    pub fn sharers_of(
+        &self,
+        dependency: &TemplateId,
+        asker: &TemplateId,
+    ) -> Vec<(TemplateId, convoy_api::RolloutStatus)> {
+        let others = self.by_object.get(dependency).into_iter().filter(|rollout| subject_of(rollout) != *asker);
+        others.filter_map(|rollout| Some((subject_of(&rollout), rollout.status.clone()?))).collect()
     }
 
     pub fn rollout_state(&self, rollout: &StagedRollout) -> Option<RolloutState> {

@@ -16,10 +16,11 @@ impl HubEnvironment<'_> {
         placed: &mut PlacedBinding,
     ) -> Result<Arc<ResourceBinding>, Error> {
         let (reconciler, existing) = (self.reconciler, self.binding.clone());
-        let (cache, key) = (&reconciler.cache, Key::of(&binding.metadata));
+        let cache = &reconciler.cache;
         if existing.is_none() {
-            self.check_name_is_free(&key)?;
+            binding.metadata.name = Some(cache.hub.binding_key(self.id)?.name);
         }
+        let key = Key::of(&binding.metadata);
         cache.hub.mark_as_own(&mut binding.metadata);
         tracing::debug!(result = ?placed.schedule_result, clusters = ?binding.spec.clusters, "placed the binding");
         // No watch event announces that a deadline has passed.
@@ -61,16 +62,5 @@ impl HubEnvironment<'_> {
         let started = std::mem::take(&mut self.placement.started_evictions);
         events.record_eviction_events(&regarding, &stored, &placed.closed_evictions, started);
         Ok(stored)
-    }
-
-    /// A binding's name leaves out the API group, so two templates can ask for the same name.
-    fn check_name_is_free(&self, key: &Key) -> Result<(), Error> {
-        match self.reconciler.cache.hub.bindings.get(key) {
-            Some(other) if self.reconciler.cache.binding_of(self.id).is_none() => {
-                let (kind, name) = (other.spec.resource.gvk(), &other.spec.resource.name);
-                Err(Error::Blocked(format!("binding {key} belongs to {kind} {name}; rename one of the two")))
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -27,7 +27,7 @@ impl BindingReconciler {
         let owner = binding.as_ref().map(|binding| controller_of(&binding.metadata));
         // A binding with no owner was orphaned on purpose, by `kubectl delete --cascade=orphan`.
         if matches!(owner, Some(None)) || binding.is_none() && works.is_empty() {
-            return self.leave_departing_clusters(id, binding).await;
+            return self.leave_departing_clusters(binding).await;
         }
         let live = kind.store.fetch(&Key::new(&id.namespace, &id.name)).await?;
         match (&binding, owner.flatten()) {
@@ -50,8 +50,13 @@ impl BindingReconciler {
         if self.config.binding {
             let works = self.cache.indexes.works.get(id);
             let stay = self.is_copied_everywhere(id) || self.is_kept_for_a_rollout(id);
-            self.remove_works_of_deleted(id, &abandoned_works(&works, &self.cache.fleet(), !stay), Some(binding))
-                .await?;
+            let mut going = abandoned_works(&works, &self.cache.fleet(), !stay);
+            if !going.is_empty() && self.is_deleted_in_foreground(id, binding).await? {
+                for work in &mut going {
+                    Arc::make_mut(work).metadata.set_annotation(keys::FOREGROUND, Some("true"));
+                }
+            }
+            self.remove_works_of_deleted(id, &going, Some(binding)).await?;
         }
         let is_awaited = |work: &Arc<Work>| {
             work.metadata.is_terminating() && self.cache.is_ready(work.cluster()) && work.withheld_removal().is_none()
@@ -60,6 +65,17 @@ impl BindingReconciler {
             return Ok(());
         }
         self.remove_finalizers(binding).await
+    }
+
+    /// Such a template waits for its binding, which waits for its Works. A template that the cache still has is read live,
+    /// because the cache may not have seen its deletion yet.
+    async fn is_deleted_in_foreground(&self, id: &TemplateId, binding: &ResourceBinding) -> Result<bool, Error> {
+        let (key, wanted) = (Key::new(&id.namespace, &id.name), binding.spec.resource.gvk());
+        let is_gone = self.cache.templates.loaded(&wanted).is_some_and(|kind| kind.store.get(&key).is_none());
+        let catalog = self.cache.templates.discovery.catalog();
+        let Some(resource) = catalog.resource(&wanted).filter(|_| !is_gone) else { return Ok(false) };
+        let template = self.cache.hub.client.get(resource, &key).await?;
+        Ok(template.is_some_and(|live| live.meta.is_terminating() && live.meta.has_finalizer("foregroundDeletion")))
     }
 
     /// Tells each member whether the user deleted the template itself, which alone may delete stored data there.

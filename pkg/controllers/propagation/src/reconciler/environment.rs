@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::authors::Checks;
 use super::placement::PlacementState;
 use super::{BindingReconciler, new_id, restarts};
-use crate::cache::{Kind, binding_key};
+use crate::cache::Kind;
 use crate::metrics;
 
 /// The state of one reconcile.
@@ -101,7 +101,11 @@ impl<'a> HubEnvironment<'a> {
         let (reconciler, id) = (self.reconciler, self.id);
         let binding = match self.binding.clone() {
             Some(binding) => binding,
-            None => reconciler.cache.hub.bindings.create(&binding_key(id), &template.empty_binding(&new_id())).await?,
+            None => {
+                let (key, mut empty) = (reconciler.cache.hub.binding_key(id)?, template.empty_binding(&new_id()));
+                empty.metadata.name = Some(key.name.clone());
+                reconciler.cache.hub.bindings.create(&key, &empty).await?
+            }
         };
         let outcome = ReconcileOutcome {
             schedule_result: self.last_schedule_result(),
@@ -110,7 +114,7 @@ impl<'a> HubEnvironment<'a> {
             ..ReconcileOutcome::default()
         };
         self.requeue(reconciler.record_outcome(id, &binding, outcome));
-        reconciler.leave_departing_clusters(id, Some(binding)).await
+        reconciler.leave_departing_clusters(Some(binding)).await
     }
 }
 

@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use self::environment::HubEnvironment;
 use crate::Config;
 use crate::authorizer::Authorizer;
-use crate::cache::{Cache, Kind, binding_key};
+use crate::cache::{Cache, Kind, binding_keys};
 use crate::companions::Companions;
 use crate::events::Events;
 use crate::evictions::EvictionRateLimiter;
@@ -65,7 +65,7 @@ impl BindingReconciler {
     }
 
     async fn reconcile_template(&self, id: &TemplateId) -> Result<Action, ReconcileError> {
-        if self.cache.hub.bindings.unreadable(&binding_key(id)).is_some() {
+        if binding_keys(id).any(|key| self.cache.hub.bindings.unreadable(&key).is_some()) {
             return Ok(Action::await_change());
         }
         let binding = self.cache.binding_of(id);
@@ -86,13 +86,13 @@ impl BindingReconciler {
             .templates
             .loaded_for(id, preferred.as_ref())
             .filter(|kind| kind.store.unreadable(&key).is_none());
-        let Some(kind) = kind else { return Ok(self.leave_departing_clusters(id, binding).await?.into()) };
+        let Some(kind) = kind else { return Ok(self.leave_departing_clusters(binding).await?.into()) };
         let owner = binding.as_ref().and_then(|binding| controller_of(&binding.metadata));
         let document =
             kind.store.get(&key).filter(|document| owner.is_none_or(|owner| owner.uid == document.meta.uid()));
         let Some(document) = document else { return Ok(self.collect_garbage(id, &kind, binding).await?.into()) };
         if document.meta.is_terminating() || self.has_unreadable_holder(&document.meta) {
-            return Ok(self.leave_departing_clusters(id, binding).await?.into());
+            return Ok(self.leave_departing_clusters(binding).await?.into());
         }
 
         let mut environment = HubEnvironment::new(self, id, kind, document, binding);
@@ -118,16 +118,12 @@ impl BindingReconciler {
 
     /// Removes departing clusters from a binding whose template cannot be read or interpreted. Without this, one bad
     /// template would keep a cluster from ever being unjoined.
-    async fn leave_departing_clusters(
-        &self,
-        id: &TemplateId,
-        binding: Option<Arc<ResourceBinding>>,
-    ) -> Result<(), Error> {
+    async fn leave_departing_clusters(&self, binding: Option<Arc<ResourceBinding>>) -> Result<(), Error> {
         let Some(old) = binding else { return Ok(()) };
         let mut binding = (*old).clone();
         convoy_planner::leave_departing(&mut binding, &self.cache.fleet());
         if binding.spec != old.spec {
-            self.cache.hub.bindings.replace(&binding_key(id), &binding).await?;
+            self.cache.hub.bindings.replace(&Key::of(&binding.metadata), &binding).await?;
         }
         Ok(())
     }

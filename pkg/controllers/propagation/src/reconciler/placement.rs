@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{BindingSpec, OverridePolicy, ResourceBinding};
+use convoy_api::{BindingSpec, Labels, OverridePolicy, ResourceBinding};
 use convoy_planner::{Cause, ObservedState, PendingEviction, PlacementEnvironment, ScheduleResult, is_mostly_down};
 use convoy_quota_controller::QuotaReservation;
-use convoy_runtime::{Action, Priority};
+use convoy_runtime::{Action, Key, Priority};
 use tokio::sync::MutexGuard;
 
 use super::environment::HubEnvironment;
@@ -14,8 +14,8 @@ use crate::metrics;
 
 const EVICTION_RETRY: Duration = Duration::from_secs(10);
 
-/// What placing a binding has acquired. The locks stop two bindings from taking the same capacity or the same quota, so
-/// they are held until the binding is stored.
+/// What placing a binding has acquired. The locks stop two bindings from breaking an affinity rule or taking the same
+/// quota, so they are held until the binding is stored.
 pub(super) struct PlacementState<'a> {
     pub started: Instant,
     scheduling_lock: Option<MutexGuard<'a, ()>>,
@@ -37,7 +37,7 @@ impl PlacementState<'_> {
 
 impl PlacementEnvironment for HubEnvironment<'_> {
     async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult> {
-        let (result, lock) = self.reconciler.scheduler.schedule(binding, self.last_schedule_result()).await;
+        let (result, lock) = self.reconciler.scheduler.schedule(self.id, binding, self.last_schedule_result()).await;
         self.placement.scheduling_lock = lock;
         result
     }
@@ -50,6 +50,17 @@ impl PlacementEnvironment for HubEnvironment<'_> {
         let mut overrides = self.reconciler.cache.indexes.overrides_for(self.id);
         overrides.retain(|policy| !self.checks.ignores(&policy.metadata));
         overrides
+    }
+
+    fn workloads(&self) -> Vec<Arc<ResourceBinding>> {
+        self.reconciler.cache.indexes.workloads_by_namespace.get(&self.id.namespace)
+    }
+
+    fn pod_labels(&self, workload: &ResourceBinding) -> Option<Labels> {
+        let template = &workload.spec.resource;
+        let kind = self.reconciler.cache.templates.loaded(&template.gvk())?;
+        let found = kind.store.get(&Key::new(&template.namespace, &template.name));
+        Some(found.map(|found| convoy_planner::pod_labels(&found.value())).unwrap_or_default())
     }
 
     fn priority_class(&self, name: &str) -> Option<i32> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{DependentObjectReference, GroupVersionKind, Metadata, ResourceBinding, TemplateId};
+use convoy_api::{DependentObjectReference, GroupVersionKind, Metadata, ResourceBinding, TemplateId, Work, keys};
 use convoy_planner::{Part, PinnedRevisions, Snapshot, Template};
 use convoy_runtime::{Error, Key, Priority};
 
 use super::BindingReconciler;
-use crate::cache::{binding_key, dependency_pattern, subject_of};
+use crate::cache::{binding_keys, dependency_pattern, subject_of};
 
 impl BindingReconciler {
     /// Deletes the snapshots that no rollout names, which a failed write or a pruned history leaves behind.
@@ -19,11 +19,13 @@ impl BindingReconciler {
                 rollout.as_ref().and_then(|it| it.status.as_ref()).map_or(&[][..], |status| &status.revisions);
             self.cache.rollouts.snapshots.other_than(id, revisions)
         };
-        if unused().is_empty() || self.cache.rollouts.records.unreadable(&binding_key(id)).is_some() {
+        if unused().is_empty() || binding_keys(id).any(|key| self.cache.rollouts.records.unreadable(&key).is_some()) {
             return Ok(());
         }
         // A write whose answer was lost may have been stored.
-        self.cache.rollouts.records.refresh(&binding_key(id)).await?;
+        for key in binding_keys(id) {
+            self.cache.rollouts.records.refresh(&key).await?;
+        }
         self.cache.rollouts.snapshots.delete(&unused()).await
     }
 
@@ -70,7 +72,7 @@ impl BindingReconciler {
                 }
             }
         }
-        Ok(Snapshot { workload: self.part(id, template).await?, dependencies: parts.into_values().collect(), needs })
+        Ok(Snapshot::new(self.part(id, template).await?, parts.into_values().collect(), needs))
     }
 
     /// Also enqueues each parent whose latest revision lacks the present version of the template, because that parent
@@ -85,7 +87,8 @@ impl BindingReconciler {
         let mut stale: Vec<_> = parents.iter().map(|parent| TemplateId::from(&parent.spec.resource)).collect();
         stale.retain(|parent| self.cache.rollouts.of(parent).is_some());
         let mut pins = PinnedRevisions::default();
-        if !listing.is_empty() {
+        let has_failed = |work: &Arc<Work>| work.metadata.annotation(keys::FAILED_REVISION).is_some();
+        if !listing.is_empty() || self.cache.indexes.works.get(id).iter().any(has_failed) {
             let live = self.part(id, template).await?;
             pins = PinnedRevisions::of(&live);
             for rollout in listing {

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    Metadata, OwnerReference, ResourceBinding, RolloutPolicy, RolloutSpec, StagedRollout, TemplateId, TemplateReference,
+    Metadata, OwnerReference, ResourceBinding, RolloutPolicy, RolloutSpec, RolloutStatus, StagedRollout, TemplateId,
+    TemplateReference,
 };
 use convoy_planner::{ObservedState, Staged, Staging};
 use convoy_runtime::{Action, Delete, Error, Key, Regarding};
 
 use super::BindingReconciler;
 use super::new_id;
-use crate::cache::{binding_key, matching};
+use crate::cache::matching;
 
 impl BindingReconciler {
-    /// Deletes the stored rollout if no rollout policy selects the template any more.
+    /// Deletes the stored rollout if no rollout policy selects the template any more, unless the template still has changes
+    /// that failed.
     pub(super) async fn advance_rollout(
         &self,
         id: &TemplateId,
@@ -26,13 +28,19 @@ impl BindingReconciler {
         let mut policies = matching(&rollouts.policies_by_pattern, id, false);
         policies.retain(|policy| !checks.ignores(&policy.metadata));
         let policy = convoy_rollout::choose(&policies, &template.subject());
-        if let Some(old) = stored.take_if(|old| policy.is_none() || old.spec.resource.uid != template.reference.uid) {
-            if policy.is_none() && self.has_unreadable_policy(&old) {
-                return Err(Error::blocked("its rollout policy cannot be read"));
-            }
+        if policy.is_none() && stored.as_ref().is_some_and(|old| self.has_unreadable_policy(old)) {
+            return Err(Error::blocked("its rollout policy cannot be read"));
+        }
+        let is_needed = |old: &StagedRollout| {
+            policy.is_some() || old.status.as_ref().is_some_and(RolloutStatus::has_failed_changes)
+        };
+        if let Some(old) = stored.take_if(|old| !is_needed(old) || old.spec.resource.uid != template.reference.uid) {
             rollouts.records.delete(Delete::SameObject(&old.metadata)).await?;
         }
-        let Some(policy) = policy else { return Ok(Action::await_change()) };
+        if policy.is_none() && stored.is_none() {
+            return Ok(Action::await_change());
+        }
+        let policy = policy.map(Arc::as_ref);
         let staged = Box::pin(self.take_step(id, observed, binding, policy, stored)).await;
         staged.inspect_err(|error| {
             if !error.is_stale() {
@@ -58,7 +66,7 @@ impl BindingReconciler {
         id: &TemplateId,
         observed: &ObservedState<'_>,
         binding: &ResourceBinding,
-        policy: &RolloutPolicy,
+        policy: Option<&RolloutPolicy>,
         stored: Option<Arc<StagedRollout>>,
     ) -> Result<Action, Error> {
         let (rollouts, template, new_name) = (&self.cache.rollouts, observed.template, new_id());
@@ -73,7 +81,9 @@ impl BindingReconciler {
             .await?;
         let rollout = match stored {
             Some(rollout) => rollout,
-            None => rollouts.records.create(&binding_key(id), &new_rollout(&template.reference, binding)).await?,
+            None => {
+                rollouts.records.create(&Key::of(&binding.metadata), &new_rollout(&template.reference, binding)).await?
+            }
         };
         let stage = || {
             let (works, fleet) = (self.cache.indexes.works.get(id), self.cache.fleet());
@@ -83,6 +93,7 @@ impl BindingReconciler {
                 binding,
                 live: &live,
                 works_of: &|other| self.cache.indexes.works.get(other),
+                sharers_of: &|dependency| rollouts.sharers_of(dependency, id),
                 read: &|revision| rollouts.snapshots.read(id, revision),
                 new_name: &new_name,
             };
@@ -91,8 +102,12 @@ impl BindingReconciler {
             self.cache.planner.stage(rollout_state, &staging, &observed)
         };
         let Staged { rollout_state, recheck_at } = self.blocking_pool.run(&template.reference.gvk(), stage).await;
-        if rollout_state.status.revisions.iter().any(|revision| revision.snapshot == new_name) {
-            rollouts.snapshots.write(id, &new_name, &live).await?;
+        if policy.is_none() && !rollout_state.status.has_failed_changes() {
+            return rollouts.records.delete(Delete::Unchanged(&rollout.metadata)).await.map(Action::from);
+        }
+        let new = rollout_state.status.revisions.iter().find(|revision| revision.snapshot == new_name);
+        if let Some(snapshot) = new.and_then(|revision| rollout_state.snapshots.get(&revision.number)) {
+            rollouts.snapshots.write(id, &new_name, snapshot).await?;
         }
         if rollout.status.as_ref() != Some(&rollout_state.status) {
             rollouts.records.set_status(&rollout.metadata, &rollout_state.status).await?;

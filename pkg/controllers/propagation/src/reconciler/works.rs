@@ -53,7 +53,7 @@ impl HubEnvironment<'_> {
         if !writes.is_empty() {
             SYNC_SECONDS.with_label_values(&[metrics::outcome(&result)]).observe(started.elapsed().as_secs_f64());
         }
-        // Convoy's own writes enqueue nothing, so a plan with a next step enqueues the template itreconciler. A dry-run Work
+        // Convoy's own writes enqueue nothing, so a plan with a next step enqueues the template itself. A dry-run Work
         // is the exception: it has no finalizer and is gone at once, and that watch event does enqueue it.
         if result.is_ok() && (continues || removals.iter().any(|work| !work.is_only_dry_run())) {
             self.requeue(Action::requeue(Priority::Fresh, Duration::ZERO));
@@ -110,10 +110,14 @@ impl BindingReconciler {
     /// The member's executor decides by what the deleted Work says, so the cause of the removal is stored first.
     async fn remove_work(&self, work: &Work) -> Result<(), Error> {
         let works = &self.cache.hub.works;
-        let terms = |work: &Work| (work.removal_cause(), work.spec.preserve_resources_on_deletion);
+        let terms = |work: &Work| {
+            let is_awaited = work.metadata.annotation(keys::FOREGROUND).is_some();
+            (work.removal_cause(), is_awaited, work.spec.preserve_resources_on_deletion)
+        };
         if works.get(&Key::of(&work.metadata)).is_some_and(|stored| terms(&stored) != terms(work)) {
+            let marks = [keys::REMOVAL_CAUSE, keys::FOREGROUND].map(|key| (key, work.metadata.annotation(key)));
             let patch = json!({
-                "metadata": {"annotations": {keys::REMOVAL_CAUSE: work.metadata.annotation(keys::REMOVAL_CAUSE)}},
+                "metadata": {"annotations": std::collections::BTreeMap::from(marks)},
                 "spec": {"preserveResourcesOnDeletion": work.spec.preserve_resources_on_deletion},
             });
             works.patch(&work.metadata, patch).await?;

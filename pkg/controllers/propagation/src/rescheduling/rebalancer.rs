@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use convoy_api::{
-    Metadata, ObservedWorkload, RebalancerStatus, WorkloadRebalancer, WorkloadReference, names, whole_seconds,
-};
+use convoy_api::{Metadata, ObservedWorkload, RebalancerStatus, WorkloadRebalancer, WorkloadReference, whole_seconds};
 use convoy_runtime::{Delete, Error, HubCache, Key, Priority, Queue, Resource, Store};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -61,7 +59,7 @@ impl Rebalancer {
 
     /// Returns whether the workload has a binding. It is read live, since "no" is final.
     async fn ask(&self, workload: &WorkloadReference, asked_at: Timestamp) -> Result<bool, Error> {
-        let key = Key::new(&workload.namespace, &names::binding(&workload.kind, &workload.name));
+        let key = self.hub.binding_key(&workload.into())?;
         let Some(binding) = self.hub.bindings.fetch(&key).await? else { return Ok(false) };
         if binding.spec.reschedule_triggered_at < Some(asked_at) {
             let patch = json!({"metadata": {"resourceVersion": binding.metadata.resource_version}, "spec": {"rescheduleTriggeredAt": asked_at}});

@@ -1,88 +1,162 @@
 //! Overcommit protection: replicas that were just placed count against a cluster until their pods show there.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{BindingSpec, TemplateId};
-use convoy_scheduler::{Assumed, Demand};
+use convoy_api::{BindingSpec, TargetCluster, TemplateId};
+use convoy_scheduler::{Assumed, Demand, gains};
 use parking_lot::Mutex;
 
-/// An assumption expires, so that a workload which never becomes healthy does not hold capacity for ever.
+/// An assumption expires, so that a workload whose pods are never created does not hold capacity for ever.
 const LIFETIME: Duration = Duration::from_mins(5);
+/// Pods that exist are in their cluster's own figures as soon as they have a node, and until the assumption ends they are
+/// counted twice. This is the time that kube-scheduler is given to find those nodes.
+const TIME_TO_BIND: Duration = Duration::from_secs(15);
+
+/// How far the pods of a workload have come in one cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pods {
+    Missing,
+    Created,
+    Running,
+}
 
 struct Assumption {
     cluster: String,
     replicas: i32,
     demand: Demand,
-    since: Instant,
+    until: Instant,
 }
 
 #[derive(Default)]
-pub(super) struct AssumeCache(Mutex<HashMap<TemplateId, Vec<Assumption>>>);
+struct State {
+    stored: HashMap<TemplateId, Vec<Assumption>>,
+    /// For the decisions whose bindings are being written.
+    reserved: HashMap<TemplateId, Vec<Assumption>>,
+    /// The sum of both, which a decision reads without a copy.
+    totals: Arc<Assumed>,
+}
+
+fn count(totals: &mut Arc<Assumed>, assumptions: &[Assumption], sign: i32) {
+    for Assumption { cluster, demand, .. } in assumptions {
+        demand.add_to(Arc::make_mut(totals).entry(cluster.clone()).or_default(), sign);
+    }
+}
+
+fn assumption(cluster: &str, replicas: i32, spec: &BindingSpec, now: Instant) -> Assumption {
+    Assumption { cluster: cluster.to_owned(), replicas, demand: Demand::assumed(spec, replicas), until: now + LIFETIME }
+}
+
+#[derive(Default)]
+pub(super) struct AssumeCache(Mutex<State>);
 
 impl AssumeCache {
+    /// Holds what a decision gave out until [`Self::release`], so that the next decision need not wait for its write.
+    pub fn reserve(&self, id: &TemplateId, old: &[TargetCluster], new: &BindingSpec, now: Instant) {
+        let gained: Vec<_> =
+            gains(old, new).map(|(cluster, replicas)| assumption(cluster, replicas, new, now)).collect();
+        let state = &mut *self.0.lock();
+        count(&mut state.totals, &gained, 1);
+        let earlier = state.reserved.insert(id.clone(), gained);
+        count(&mut state.totals, &earlier.unwrap_or_default(), -1);
+    }
+
+    pub fn release(&self, id: &TemplateId) {
+        let state = &mut *self.0.lock();
+        count(&mut state.totals, &state.reserved.remove(id).unwrap_or_default(), -1);
+    }
+
     /// Only what a cluster gained is assumed, since the replicas that already run there are in its figures.
-    pub fn record(&self, id: &TemplateId, old: Option<&BindingSpec>, new: &BindingSpec, now: Instant) {
-        let mut all = self.0.lock();
-        let earlier = all.remove(id).unwrap_or_default();
+    pub fn record(&self, id: &TemplateId, old: &[TargetCluster], new: &BindingSpec, now: Instant) {
+        let gained: HashMap<_, _> = gains(old, new).collect();
+        let state = &mut *self.0.lock();
+        let earlier = state.stored.remove(id).unwrap_or_default();
         let assumptions = new.clusters.iter().filter_map(|target| {
-            let had = old.and_then(|old| old.clusters.iter().find(|other| other.name == target.name));
-            let pending = earlier.iter().find(|assumption| assumption.cluster == target.name);
-            let gained = target.replicas.saturating_sub(had.map_or(0, |had| had.replicas));
-            let replicas = gained.saturating_add(pending.map_or(0, |pending| pending.replicas)).min(target.replicas);
-            let has_new_components = !new.components.is_empty() && (had.is_none() || pending.is_some());
-            let assume = || Assumption {
-                cluster: target.name.clone(),
-                replicas,
-                demand: Demand::assumed(new, replicas),
-                since: now,
-            };
-            (replicas > 0 || has_new_components).then(assume)
+            let pending = earlier.iter().find(|it| it.cluster == target.name).map(|it| it.replicas);
+            let replicas =
+                pending.into_iter().chain(gained.get(target.name.as_str()).copied()).reduce(i32::saturating_add)?;
+            Some(assumption(&target.name, replicas.min(target.replicas), new, now))
         });
-        all.extend(Some((id.clone(), assumptions.collect::<Vec<_>>())).filter(|(_, found)| !found.is_empty()));
+        let assumptions: Vec<_> = assumptions.collect();
+        count(&mut state.totals, &earlier, -1);
+        count(&mut state.totals, &state.reserved.remove(id).unwrap_or_default(), -1);
+        count(&mut state.totals, &assumptions, 1);
+        state.stored.extend((!assumptions.is_empty()).then(|| (id.clone(), assumptions)));
     }
 
-    /// Ends a workload's assumptions in the clusters that `ends` names. Returns whether there were any.
-    pub fn end(&self, id: &TemplateId, ends: impl Fn(&str) -> bool) -> bool {
-        let mut all = self.0.lock();
-        let Some(assumptions) = all.get_mut(id) else { return false };
-        let ended = assumptions.extract_if(.., |assumption| ends(&assumption.cluster)).count() > 0;
+    /// Ends or shortens a workload's assumptions, by the state of its pods in each cluster. Returns whether any ended.
+    pub fn observe(&self, id: &TemplateId, pods_in: impl Fn(&str) -> Pods, now: Instant) -> bool {
+        let state = &mut *self.0.lock();
+        let Some(assumptions) = state.stored.get_mut(id) else { return false };
+        let has_ended = |assumption: &mut Assumption| {
+            let pods = pods_in(&assumption.cluster);
+            if pods == Pods::Created {
+                assumption.until = assumption.until.min(now + TIME_TO_BIND);
+            }
+            pods == Pods::Running
+        };
+        let ended: Vec<_> = assumptions.extract_if(.., has_ended).collect();
         if assumptions.is_empty() {
-            all.remove(id);
+            state.stored.remove(id);
         }
-        ended
+        count(&mut state.totals, &ended, -1);
+        !ended.is_empty()
     }
 
-    pub fn current(&self, now: Instant) -> Assumed {
-        let (mut all, mut assumed) = (self.0.lock(), Assumed::new());
-        all.retain(|_, assumptions| assumptions.iter().any(|assumption| now - assumption.since < LIFETIME));
-        for assumption in all.values().flatten() {
-            assumed.entry(assumption.cluster.clone()).or_default().push(assumption.demand.clone());
-        }
-        assumed
+    /// Returns whether any assumption had expired.
+    pub fn expire(&self, now: Instant) -> bool {
+        let (state, mut expired) = (&mut *self.0.lock(), Vec::new());
+        state.stored.retain(|_, assumptions| {
+            expired.extend(assumptions.extract_if(.., |assumption| assumption.until <= now));
+            !assumptions.is_empty()
+        });
+        count(&mut state.totals, &expired, -1);
+        !expired.is_empty()
+    }
+
+    pub fn current(&self) -> Arc<Assumed> {
+        self.0.lock().totals.clone()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use convoy_api::TargetCluster;
-
     use super::*;
 
+    fn spec(replicas: i32) -> BindingSpec {
+        BindingSpec { clusters: vec![TargetCluster { name: "east".into(), replicas }], ..BindingSpec::default() }
+    }
+
+    fn assumed(cache: &AssumeCache) -> Vec<i32> {
+        cache.current()["east"].iter().flat_map(Demand::pods).map(|(count, _)| count).collect()
+    }
+
     #[test]
-    fn only_growth_is_assumed_until_it_is_healthy_or_old() {
-        let spec = |replicas| BindingSpec {
-            clusters: vec![TargetCluster { name: "east".into(), replicas }],
-            ..BindingSpec::default()
-        };
-        let (assumptions, id, now) = (AssumeCache::default(), TemplateId::default(), Instant::now());
-        let assumed = |at| assumptions.current(at).remove("east").unwrap_or_default();
-        assumptions.record(&id, None, &spec(3), now);
-        assumptions.record(&id, Some(&spec(3)), &spec(5), now);
-        assert_eq!(assumed(now), [Demand::assumed(&spec(5), 5)]);
-        assert!(assumptions.end(&id, |_| true) && assumed(now).is_empty());
-        assumptions.record(&id, Some(&spec(5)), &spec(7), now);
-        assert_eq!(assumed(now), [Demand::assumed(&spec(7), 2)]);
-        assert!(assumed(now + LIFETIME).is_empty());
+    fn only_growth_is_assumed_until_its_pods_run_or_have_had_their_time() {
+        let (cache, id, now) = (AssumeCache::default(), TemplateId::default(), Instant::now());
+        cache.record(&id, &[], &spec(3), now);
+        cache.record(&id, &spec(3).clusters, &spec(5), now);
+        assert_eq!(assumed(&cache), [5]);
+        assert!(cache.observe(&id, |_| Pods::Running, now) && assumed(&cache).is_empty());
+        for (pods, lasts) in [(Pods::Missing, LIFETIME), (Pods::Created, TIME_TO_BIND)] {
+            cache.record(&id, &spec(5).clusters, &spec(7), now);
+            assert!(!cache.observe(&id, |_| pods, now) && !cache.expire(now + lasts / 2));
+            assert_eq!(assumed(&cache), [2]);
+            assert!(cache.expire(now + lasts) && assumed(&cache).is_empty());
+        }
+    }
+
+    #[test]
+    fn a_reservation_counts_once_and_like_pods_are_one_entry() {
+        let (cache, now) = (AssumeCache::default(), Instant::now());
+        let [stored, failed] = ["stored", "failed"].map(|name| TemplateId::new("v1", "Pod", "shop", name));
+        cache.reserve(&stored, &[], &spec(3), now);
+        cache.reserve(&failed, &[], &spec(4), now);
+        cache.record(&stored, &[], &spec(3), now);
+        assert_eq!(assumed(&cache), [7]);
+        cache.release(&stored);
+        cache.release(&failed);
+        assert_eq!(assumed(&cache), [3]);
     }
 }

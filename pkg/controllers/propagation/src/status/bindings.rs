@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{AggregatedStatusItem, Health, Metadata, ResourceBinding, TemplateId};
-use convoy_planner::binding_status;
+use convoy_api::loose::{items, text};
+use convoy_api::{AggregatedStatusItem, Metadata, ResourceBinding, TemplateId, Work};
+use convoy_planner::{binding_status, mirrored_status};
 use convoy_runtime::{Action, BlockingPool, Error, Key, Priority, Recorder, Regarding};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -43,12 +44,10 @@ impl StatusAggregator {
             tracing::debug!("waits for the other members to report");
             return Ok(Action::requeue(Priority::Status, PATIENCE));
         }
-        let is_up = |report: &AggregatedStatusItem| report.applied && report.health == Health::Healthy;
-        self.scheduler.end_assumptions(&id, |name| {
-            delivery.reports.iter().any(|report| report.cluster_name == name && is_up(report))
-        });
-        let template = self.aggregate(&binding, &delivery.reports).await;
-        let status = delivery.finish(template.as_ref().err().map(ToString::to_string), Timestamp::now());
+        self.scheduler.note_reports(&id, &binding, &works);
+        let template = self.aggregate(&binding, &delivery.reports, &works).await;
+        let fault = template.as_ref().err().filter(|error| matches!(error, Error::Blocked(_)));
+        let status = delivery.finish(fault.map(ToString::to_string), Timestamp::now());
         let event_targets = [self.cache.regarding(&binding), Regarding(binding.spec.resource.clone())];
         if binding.status.as_ref() != Some(&status) {
             self.cache.hub.bindings.set_status(&binding.metadata, &status).await?;
@@ -75,10 +74,14 @@ impl StatusAggregator {
         &self,
         binding: &ResourceBinding,
         reports: &[AggregatedStatusItem],
+        works: &[Arc<Work>],
     ) -> Result<Option<(Arc<Kind>, Value)>, Error> {
         let (wanted, interpreter) = (&binding.spec.resource, &self.cache.planner.interpreter);
         let kind = self.cache.templates.loaded(&wanted.gvk());
-        let Some(kind) = kind.filter(|_| interpreter.has_status_rule(&wanted.api_version, &wanted.kind)) else {
+        let is_mirrored = interpreter.mirrors_status(&wanted.api_version, &wanted.kind)
+            && self.cache.templates.discovery.catalog().has_status(&wanted.gvk());
+        let Some(kind) = kind.filter(|_| is_mirrored || interpreter.has_status_rule(&wanted.api_version, &wanted.kind))
+        else {
             return Ok(None);
         };
         let template = kind.store.get(&Key::new(&wanted.namespace, &wanted.name));
@@ -91,6 +94,9 @@ impl StatusAggregator {
             .run(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now()))
             .await;
         let mut status = status.map_err(Error::blocked)?;
+        if is_mirrored {
+            status = Box::pin(self.mirror(&kind, &object, reports, works)).await?.or(status);
+        }
         let rollout = self.cache.rollouts.of(&TemplateId::from(wanted));
         if let Some((status, rollout)) = status.as_mut().zip(rollout.as_ref().and_then(|it| it.status.as_ref())) {
             convoy_interpreter::reflect_rollout_in_status(&object, status, rollout);
@@ -106,6 +112,32 @@ impl StatusAggregator {
         }
         object["status"] = status;
         Ok(Some((kind, object)))
+    }
+
+    /// The status of a custom object that is in one member. In several, it is only what its `scale` subresource counts, so
+    /// that no member's earlier status remains. Returns `None` to leave a status that a controller on the hub writes.
+    async fn mirror(
+        &self,
+        kind: &Kind,
+        object: &Value,
+        reports: &[AggregatedStatusItem],
+        works: &[Arc<Work>],
+    ) -> Result<Option<Value>, Error> {
+        let generation = object["metadata"]["generation"].as_i64().unwrap_or(1);
+        let only = if reports.len() == 1 { mirrored_status(works, generation) } else { None };
+        let bare = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
+        let counted = self.cache.planner.interpreter.aggregate_status(&bare, reports, Timestamp::now());
+        let wanted = only.or(counted.map_err(Error::blocked)?).unwrap_or_default();
+        if wanted == object["status"] {
+            return Ok(Some(wanted).filter(Value::is_object));
+        }
+        // The cache keeps no managers of a status.
+        let live = self.cache.hub.client.get(kind.store.resource(""), &Key::in_json(object)).await?;
+        let live: Value = live.map(|live| live.decode()).transpose()?.unwrap_or_default();
+        let writers = items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"] == "status");
+        let are_hubs: Vec<_> = writers.map(|entry| convoy_api::is_hubs_manager(text(&entry["manager"]))).collect();
+        let may_write = !are_hubs.contains(&false) && (wanted.is_object() || !are_hubs.is_empty());
+        Ok(may_write.then_some(wanted))
     }
 }
 

@@ -111,6 +111,7 @@ impl PolicyStatusReconciler {
         for binding in bindings.iter().filter(|binding| !binding.metadata.is_terminating()) {
             tally.count_binding(binding);
         }
+        tally.ignores_spread = convoy_scheduler::ignores_spread(&policy.spec.placement);
         tally.problems.extend(self.outcomes.problems_of(&claim));
         tally
     }

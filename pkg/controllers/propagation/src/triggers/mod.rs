@@ -12,7 +12,7 @@ mod watches;
 use std::sync::Arc;
 
 use convoy_api::{LabelSelector, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, keys};
-use convoy_planner::confirmation;
+use convoy_planner::{confirmation, has_run_to_end};
 use convoy_policy::{Claim, dependencies_of};
 use convoy_runtime::{Cached, Cause, Change, Key, Priority, Recorder, Regarding, Store, Unstructured};
 
@@ -214,9 +214,31 @@ impl Triggers {
                 self.companions.release(old, cluster);
             }
         }
+        let is_placed_alike = |old: &ResourceBinding, new: &ResourceBinding| {
+            (&old.spec.clusters, old.spec.is_divided(), &old.metadata.labels)
+                == (&new.spec.clusters, new.spec.is_divided(), &new.metadata.labels)
+        };
+        if change.cause != Cause::InitialList && change.differs(is_placed_alike) {
+            for workload in change.sides().filter(|binding| binding.spec.is_workload()) {
+                self.enqueue_companions_of(workload);
+            }
+        }
         // A peer that has moved or gone may have been what kept another workload out.
         if change.old.is_some_and(|old| !groups_of(old).is_empty()) && change.differs(|old, new| old.spec == new.spec) {
             self.scheduler.retry_unschedulable();
+        }
+    }
+
+    /// Enqueues the objects that follow the workload to its clusters, and the disruption budgets that may cover it.
+    fn enqueue_companions_of(&self, workload: &ResourceBinding) {
+        let namespace = workload.metadata.namespace();
+        let Some(claim) = Claim::on(&workload.metadata).filter(|_| !namespace.is_empty()) else { return };
+        let followers = self.cache.indexes.followers_by_claim.get(&(claim, namespace.to_owned()));
+        let followers = followers.iter().map(|follower| TemplateId::from(&follower.spec.resource));
+        let budgets =
+            self.cache.templates.covered_by(&TemplateId::new("policy/v1", "PodDisruptionBudget", namespace, ""), None);
+        for id in followers.chain(budgets.into_iter().map(|(id, _)| id)) {
+            self.queues.templates.add(id, Priority::Fresh);
         }
     }
 
@@ -273,6 +295,7 @@ impl Triggers {
                 let spec = &binding.spec;
                 !spec.graceful_eviction_tasks.is_empty()
                     || binding.metadata.annotation(keys::MOVE_RECORD).is_some()
+                    || binding.metadata.annotation(keys::RUN_RECORD).is_some() && has_run_to_end(work, &spec.resource)
                     || spec.failover.as_ref().is_some_and(|failover| failover.application.is_some())
                     || !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(&binding))
                     || self.cache.indexes.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()

@@ -27,6 +27,8 @@ impl Triggers {
             return;
         }
         for id in change.sides().flat_map(|rollout| objects_of(rollout)) {
+            // A rollout that shares the dependency may be waiting for this one.
+            self.enqueue_rollouts_of(&id);
             self.queues.templates.add(id, Priority::Fresh);
         }
     }

@@ -13,6 +13,12 @@ function health.is_observed(observed)
   return health.count(observed, "observedGeneration") >= (fields.number(observed, "metadata", "generation") or 0)
 end
 
+-- How many of the wanted pods the update strategy leaves at an old revision.
+function health.held_back(observed, wanted)
+  if fields.get(observed, "spec", "updateStrategy", "type") == "OnDelete" then return wanted end
+  return fields.number(observed, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
+end
+
 function health.condition(observed, name)
   for _, condition in ipairs(fields.table(observed, "status", "conditions")) do
     if fields.get(condition, "type") == name then return condition end

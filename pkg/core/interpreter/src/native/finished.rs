@@ -5,9 +5,34 @@ use serde_json::Value;
 
 use super::fields::{at, holds, text};
 
+/// The fields by which a member's controller is told to delete a finished object.
+const TIMES_TO_LIVE: [&str; 5] = [
+    "/spec/completionPolicy/ttlSecondsAfterFinished",
+    "/spec/runPolicy/ttlSecondsAfterFinished",
+    "/spec/timeToLiveSeconds",
+    "/spec/ttlSecondsAfterFinished",
+    "/spec/ttlStrategy",
+];
+
+/// Whether objects of the kind run to an end, and are not meant to run again.
+pub fn runs_once(api_version: &str, kind: &str) -> bool {
+    has_ended(api_version, kind, &Value::Null).is_some()
+}
+
 pub fn has_finished(api_version: &str, kind: &str, status: &Value) -> bool {
+    has_ended(api_version, kind, status) == Some(true)
+}
+
+/// Whether the member deletes this object by itself once it has finished.
+pub fn expires(manifest: &Value) -> bool {
+    runs_once(text(&manifest["apiVersion"]), text(&manifest["kind"]))
+        && TIMES_TO_LIVE.iter().any(|pointer| !at(manifest, pointer).is_null())
+}
+
+/// `None` for a kind that has no end.
+fn has_ended(api_version: &str, kind: &str, status: &Value) -> Option<bool> {
     let is_among = |pointer, endings: &[&str]| endings.contains(&text(at(status, pointer)));
-    match (split_api_version(api_version).0, kind) {
+    Some(match (split_api_version(api_version).0, kind) {
         ("batch", "Job") => {
             holds(status, "Complete") || holds(status, "Failed") || status["completionTime"].is_string()
         }
@@ -19,6 +44,6 @@ pub fn has_finished(api_version: &str, kind: &str, status: &Value) -> bool {
         ("kubeflow.org", "MPIJob" | "PyTorchJob" | "TFJob") => holds(status, "Succeeded") || holds(status, "Failed"),
         ("ray.io", "RayJob") => is_among("/jobDeploymentStatus", &["Complete", "Failed"]),
         ("sparkoperator.k8s.io", "SparkApplication") => is_among("/applicationState/state", &["COMPLETED", "FAILED"]),
-        _ => false,
-    }
+        _ => return None,
+    })
 }

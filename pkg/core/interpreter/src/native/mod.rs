@@ -25,7 +25,7 @@ use convoy_api::{DependentObjectReference, split_api_version};
 use serde_json::Value;
 
 use self::fields::{remove, text};
-pub use self::finished::has_finished;
+pub use self::finished::{expires, has_finished, runs_once};
 pub use self::job::{is_indexed_job, other_manager};
 pub use self::reports::Reports;
 pub use self::stages::reflect_rollout_in_status;

@@ -37,6 +37,10 @@ const POD_REFERENCES: [(&str, &str); 15] = [
     (SECRET, "volumes.*.secret.secretName"),
     (SECRET, "volumes.*.storageos.secretRef.name"),
 ];
+const DEVICE_REFERENCES: [(&str, &str); 2] = [
+    ("ResourceClaim", "resourceClaims.*.resourceClaimName"),
+    ("ResourceClaimTemplate", "resourceClaims.*.resourceClaimTemplateName"),
+];
 
 pub fn requirements(template: &Value, pointer: &str) -> Result<Option<ReplicaRequirements>, Error> {
     let spec = at(template, pointer);
@@ -70,6 +74,11 @@ pub fn dependencies(spec: &Value) -> Vec<DependentObjectReference> {
         containers.flat_map(|container| CONTAINER_REFERENCES.map(|(kind, path)| (container, kind, path)));
     let references = of_containers.chain(POD_REFERENCES.map(|(kind, path)| (spec, kind, path)));
     let mut dependencies: Vec<_> = references.flat_map(|(root, kind, path)| named_at(root, kind, path)).collect();
+    for (kind, path) in DEVICE_REFERENCES {
+        let claims = named_at(spec, kind, path).into_iter();
+        dependencies
+            .extend(claims.map(|it| DependentObjectReference { api_version: "resource.k8s.io/v1".into(), ..it }));
+    }
 
     let account = ["serviceAccountName", "serviceAccount"].iter().map(|f| text(&spec[f])).find(|name| !name.is_empty());
     // The `default` ServiceAccount is not a dependency, since every namespace in a member has its own.

@@ -12,11 +12,11 @@ use super::rollout::generation;
 /// would look current.
 pub fn reflect_rollout_in_status(template: &Value, status: &mut Value, rollout: &RolloutStatus) {
     let latest = generation(template);
-    if rollout.phase == RolloutPhase::Complete || !status.is_object() {
+    if rollout.phase == RolloutPhase::Complete && !rollout.has_failed_changes() || !status.is_object() {
         return;
     }
     let is_deployment = template["apiVersion"] == "apps/v1" && template["kind"] == "Deployment";
-    if is_deployment && rollout.phase.is_given_up() && rollout.template_generation == latest {
+    if is_deployment && rollout.has_failed_changes() && rollout.template_generation == latest {
         let mut conditions = status["conditions"].as_array().cloned().unwrap_or_default();
         conditions.retain(|condition| condition["type"] != "Progressing");
         conditions.push(json!({

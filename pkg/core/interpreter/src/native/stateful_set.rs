@@ -55,9 +55,18 @@ fn is_healthy(observed: &Value) -> bool {
 
 fn aggregate(template: &Value, reports: &Reports) -> Status {
     let replicas = reports.sum("replicas");
-    let updated = reports.sum("updatedReplicas").min(replicas);
+    let mut updated = reports.sum("updatedReplicas").min(replicas);
     let (ready, available) = rollout::ready_and_available(reports);
-    let (current_revision, update_revision) = revisions(reports);
+    let (mut current_revision, update_revision) = revisions(reports);
+    let done = rollout::everywhere(template, reports, |report| rollout::is_healthy_and_current(template, report));
+    // A partition holds pods back in every member, and an override may set another. kubectl knows only the template's, so
+    // it would wait for pods that no member is going to update.
+    if done && !rollout::is_on_delete(template) {
+        updated = updated.max(replicas_to_update(template)).min(replicas);
+        if rolling_update(template).is_null() {
+            current_revision = update_revision;
+        }
+    }
 
     let mut status = Status::of(template);
     status.set_required_count("replicas", replicas);
@@ -74,7 +83,6 @@ fn aggregate(template: &Value, reports: &Reports) -> Status {
         updated >= replicas_to_update(template)
     };
     let looks_done = looks_updated && ready >= wanted_replicas(template);
-    let done = rollout::everywhere(template, reports, |report| rollout::is_healthy_and_current(template, report));
     rollout::observe(&mut status, template, reports, looks_done && !done);
     status
 }

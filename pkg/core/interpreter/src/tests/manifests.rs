@@ -182,11 +182,23 @@ fn a_pod_is_sent_without_the_priority_that_the_hub_computed() {
 }
 
 #[test]
+fn a_pods_device_claims_are_dependencies() {
+    let claims =
+        json!([{"name": "a", "resourceClaimName": "shared"}, {"name": "b", "resourceClaimTemplateName": "gpu"}]);
+    let found = Interpreter::default().dependencies(&object("v1", "Pod", json!({"resourceClaims": claims}))).unwrap();
+    let names: Vec<_> = found.iter().map(|it| format!("{} {} {}", it.api_version, it.kind, it.name)).collect();
+    assert_eq!(names, ["resource.k8s.io/v1 ResourceClaim shared", "resource.k8s.io/v1 ResourceClaimTemplate gpu"]);
+}
+
+#[test]
 fn on_delete_workloads_are_healthy_exactly_while_their_pods_are() {
-    for (kind, available) in [("StatefulSet", "availableReplicas"), ("DaemonSet", "numberAvailable")] {
+    let kinds = [("StatefulSet", "availableReplicas"), ("DaemonSet", "numberAvailable")];
+    for (version, (kind, available)) in
+        ["apps/v1", "apps.kruise.io/v1beta1"].into_iter().flat_map(|it| kinds.map(|kind| (it, kind)))
+    {
         for (strategy, count, expected) in [("OnDelete", 2, true), ("OnDelete", 1, false), ("RollingUpdate", 2, false)]
         {
-            let mut observed = object("apps/v1", kind, json!({"replicas": 2, "updateStrategy": {"type": strategy}}));
+            let mut observed = object(version, kind, json!({"replicas": 2, "updateStrategy": {"type": strategy}}));
             observed["status"] = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, available: count});
             assert_eq!(Interpreter::default().health(&observed).unwrap() == convoy_api::Health::Healthy, expected);
         }

@@ -113,6 +113,9 @@ fn a_partitioned_rollout_finishes_at_its_partition() {
     template["spec"]["updateStrategy"]["rollingUpdate"]["partition"] = 2.into();
     let reports = ["east", "west"].map(|name| report(name, &template, pods(3, 3, 1, 3)));
     assert_eq!(settle(&mut template, &reports)["observedGeneration"], 2);
+    // Each member holds two pods back, and kubectl waits for all but two.
+    template["spec"]["replicas"] = 6.into();
+    assert_eq!(settle(&mut template, &reports)["updatedReplicas"], 4);
 }
 
 proptest! {

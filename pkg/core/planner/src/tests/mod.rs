@@ -8,6 +8,7 @@ mod hub;
 mod member;
 mod moves;
 mod rollouts;
+mod run_once;
 mod simulation;
 mod staging;
 mod steps;

@@ -70,7 +70,7 @@ impl Hub {
 
     fn live(&self) -> Snapshot {
         let workload = self.planner.part(self.observed_state().template, &[]).unwrap();
-        Snapshot { workload, dependencies: Vec::new(), needs: Vec::new() }
+        Snapshot::new(workload, Vec::new(), Vec::new())
     }
 
     /// Returns whether the status was written. A hub that `dies` stores only the snapshot.
@@ -78,11 +78,12 @@ impl Hub {
         let Some(policy) = &self.rollout.policy else { return false };
         let (live, new_name) = (self.live(), self.rollout.names.to_string());
         let staging = Staging {
-            policy,
+            policy: Some(policy),
             spec: &self.rollout.spec,
             binding: self.binding.as_ref().unwrap(),
             live: &live,
             works_of: &|_| Vec::new(),
+            sharers_of: &|_| Vec::new(),
             read: &|revision| self.rollout.read(revision),
             new_name: &new_name,
         };

@@ -7,13 +7,14 @@ use convoy_api::{BindingSpec, OverridePolicy, READY, ResourceBinding, ResourceLi
 use convoy_features::Gate;
 use convoy_planner::{
     BindFailure, Bound, Cause, Claimed, Environment, ObservedState, PendingEviction, PlacedBinding,
-    PlacementEnvironment, PlannedWorks, ScheduleResult, Template, is_mostly_down,
+    PlacementEnvironment, PlannedWorks, ScheduleInputs, ScheduleResult, Template, is_mostly_down,
 };
-use convoy_scheduler::Fleet;
+use convoy_scheduler::{Assumed, Demand, Fleet, gains};
 use jiff::Timestamp;
 
 use super::reconcile::Reconciled;
 use super::{Bindings, Run};
+use crate::estimates::HubEstimator;
 use crate::index::Groups;
 use crate::reasons::{failed_terms, reasons};
 use crate::snapshot::is_namespace;
@@ -25,6 +26,8 @@ pub(super) struct SnapshotEnvironment<'a> {
     /// The bindings as the preview has placed them so far.
     pub bindings: &'a mut Bindings,
     pub groups: &'a Groups,
+    /// The pods that the preview has added to each cluster so far.
+    pub planned: &'a mut Assumed,
     pub result: Reconciled,
 }
 
@@ -116,6 +119,12 @@ impl<'a> Environment for SnapshotEnvironment<'a> {
             }
             None => result.error = Some(not_scheduled_here(&binding, self.run.planner)),
         }
+        let before = self.bindings.get(self.id).map_or(&[][..], |old| &old.spec.clusters);
+        for (cluster, replicas) in
+            gains(before, &binding.spec).filter(|_| self.run.planner.scheduling.overcommit_protection)
+        {
+            Demand::assumed(&binding.spec, replicas).add_to(self.planned.entry(cluster.to_owned()).or_default(), 1);
+        }
         let binding = Arc::new(binding);
         self.bindings.insert(self.id.clone(), binding.clone());
         Ok(binding)
@@ -160,12 +169,16 @@ impl PlacementEnvironment for SnapshotEnvironment<'_> {
     async fn schedule(&mut self, binding: &mut ResourceBinding) -> Option<ScheduleResult> {
         let planner = self.run.planner;
         let peers = self.groups.peers_of(binding);
-        let inputs = peers.inputs(&self.run.fleet, self.run.now);
+        let estimator = HubEstimator::new(self.run.snapshot, self.planned);
+        let assumed = Some(&*self.planned);
+        let inputs =
+            ScheduleInputs { estimator: Some(&estimator), assumed, ..peers.inputs(&self.run.fleet, self.run.now) };
         let decision = self.run.options.explain.then(|| planner.explain(binding, &inputs));
         let twin = with_other_tie_order(binding);
         let result = planner.schedule(binding, &inputs)?;
         if let Some(decision) = decision {
             self.result.notes.extend(failed_terms(&decision));
+            self.result.is_accurate = estimator.is_accurate();
             self.result.explanation = reasons(decision, if result.is_refusal() { &[] } else { &binding.spec.clusters });
         }
         if let Some(mut twin) = twin
@@ -183,6 +196,16 @@ impl PlacementEnvironment for SnapshotEnvironment<'_> {
 
     fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
         self.run.overrides.covering(self.id)
+    }
+
+    fn workloads(&self) -> Vec<Arc<ResourceBinding>> {
+        let neighbours = self.bindings.iter().filter(|(id, _)| id.namespace == self.id.namespace);
+        neighbours.map(|(_, binding)| binding).filter(|binding| binding.spec.is_workload()).cloned().collect()
+    }
+
+    fn pod_labels(&self, workload: &ResourceBinding) -> Option<convoy_api::Labels> {
+        let stored = self.run.snapshot.templates.get(&TemplateId::from(&workload.spec.resource))?;
+        Some(convoy_planner::pod_labels(&stored.template.object))
     }
 
     fn priority_class(&self, name: &str) -> Option<i32> {

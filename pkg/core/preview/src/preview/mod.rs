@@ -10,8 +10,8 @@ use std::sync::Arc;
 use convoy_api::{
     Cluster, Condition, Metadata, OverridePolicy, PropagationPolicy, REMOVABLE, ResourceBinding, TemplateId, Work, keys,
 };
-use convoy_planner::Planner;
-use convoy_scheduler::Fleet;
+use convoy_planner::{Planner, follows_workloads, is_disruption_budget};
+use convoy_scheduler::{Assumed, Fleet};
 use jiff::Timestamp;
 
 use self::reconcile::Reconciled;
@@ -75,9 +75,9 @@ pub fn preview(
         }),
         overrides: Index::new(snapshot.overrides().cloned(), |it| patterns(&it.metadata, &it.spec.resource_selectors)),
     };
-    let mut before = snapshot.bindings.clone();
+    let (mut before, mut planned) = (snapshot.bindings.clone(), Assumed::new());
     if !options.without.is_empty() {
-        run.reconcile_all(&mut before);
+        run.reconcile_all(&mut before, &mut planned);
         let lost: BTreeSet<_> = options.without.iter().collect();
         let fate = |(name, cluster): (_, &Arc<Cluster>)| {
             if lost.contains(name) { departing(cluster, now) } else { Arc::clone(cluster) }
@@ -85,12 +85,14 @@ pub fn preview(
         run.fleet = Arc::new(snapshot.clusters.iter().map(fate).collect());
     }
     let mut after = before.clone();
-    let results = run.reconcile_all(&mut after);
+    let results = run.reconcile_all(&mut after, &mut planned);
 
     let mut preview = Preview::default();
     for (id, reconciled) in results {
         let bindings = [before.get(id), after.get(id)].map(|binding| binding.map(Arc::as_ref));
         preview.dependencies.extend(bindings.into_iter().flatten().flat_map(convoy_policy::dependencies_of));
+        let has_room = reconciled.explanation.iter().any(|reason| reason.free.is_some());
+        preview.has_general_estimates |= has_room && !reconciled.is_accurate;
         run.report(id, reconciled, bindings, &mut preview);
     }
     preview.workloads.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
@@ -99,30 +101,31 @@ pub fn preview(
 
 impl<'a> Run<'a> {
     /// Reconciles every template, and then reconciles again those that the hub would enqueue again.
-    fn reconcile_all(&self, bindings: &mut Bindings) -> Vec<(&'a TemplateId, Reconciled)> {
+    fn reconcile_all(&self, bindings: &mut Bindings, planned: &mut Assumed) -> Vec<(&'a TemplateId, Reconciled)> {
         let stored = bindings.clone();
         let mut groups = Groups::of(bindings);
         let mut ids: Vec<_> = self.snapshot.templates.keys().collect();
         ids.sort_by_cached_key(|id| std::cmp::Reverse(self.priority_of(id)));
         let mut results: Vec<_> =
-            ids.into_iter().map(|id| (id, self.reconcile(id, Vec::new(), bindings, &mut groups))).collect();
+            ids.into_iter().map(|id| (id, self.reconcile(id, Vec::new(), bindings, &mut groups, planned))).collect();
         // A workload that came later may have shrunk, and the hub would then retry those that a quota had refused.
         for (id, result) in results.iter_mut().filter(|(_, result)| result.exceeds_quota) {
-            *result = self.reconcile(id, Vec::new(), bindings, &mut groups);
+            *result = self.reconcile(id, Vec::new(), bindings, &mut groups, planned);
         }
-        // Dependencies follow the clusters that their parents were given. Each starts again from its stored binding,
-        // because its first reconcile knew of no parent.
+        // Dependencies and companions follow the clusters that workloads were given. Each starts again from its stored
+        // binding, because its first reconcile did not know of those.
         let by_dependency = Index::by_dependency(bindings);
         for (id, result) in &mut results {
             let parents = by_dependency.parents_of(id, self.snapshot.templates[*id].template.meta.labels());
-            if parents.is_empty() {
+            let is_companion = bindings.get(*id).is_some_and(|it| follows_workloads(it) || is_disruption_budget(it));
+            if parents.is_empty() && !is_companion {
                 continue;
             }
             if let Some(first) = bindings.remove(*id) {
                 groups.leave(id, &first);
             }
             bindings.extend(stored.get(*id).map(|binding| ((*id).clone(), binding.clone())));
-            *result = self.reconcile(id, parents, bindings, &mut groups);
+            *result = self.reconcile(id, parents, bindings, &mut groups, planned);
         }
         results
     }

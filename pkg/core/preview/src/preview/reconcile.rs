@@ -23,6 +23,8 @@ pub(super) struct Reconciled {
     pub exceeds_quota: bool,
     pub notes: Vec<String>,
     pub explanation: Vec<ClusterReason>,
+    /// The room in `explanation` was counted node by node.
+    pub is_accurate: bool,
 }
 
 impl Run<'_> {
@@ -33,6 +35,7 @@ impl Run<'_> {
         parents: Vec<Arc<ResourceBinding>>,
         bindings: &mut Bindings,
         groups: &mut Groups,
+        planned: &mut convoy_scheduler::Assumed,
     ) -> Reconciled {
         if let Some(old) = bindings.get(id) {
             groups.leave(id, old);
@@ -46,8 +49,9 @@ impl Run<'_> {
             exceeds_quota: false,
             notes: Vec::new(),
             explanation: Vec::new(),
+            is_accurate: false,
         };
-        let mut environment = SnapshotEnvironment { run: self, id, bindings, groups, result };
+        let mut environment = SnapshotEnvironment { run: self, id, bindings, groups, planned, result };
         let failure = without_waiting(self.planner.reconcile(&mut environment)).err();
         let mut result = environment.result;
         result.error = failure.or(result.error);

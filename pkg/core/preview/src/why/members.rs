@@ -97,8 +97,7 @@ impl Case<'_> {
             return (State::Blocked, paused.message.clone());
         }
         if let Some(fight) = work.status.as_ref().and_then(|status| status.conditions.find(convoy_api::CONTESTED)) {
-            let fix = "take the field out of the template, or add it to the policy's ignoreFields";
-            return (State::Blocked, format!("{}; {fix}", fight.message));
+            return (State::Blocked, fight.message.clone());
         }
         if work.has_drifted() {
             return (

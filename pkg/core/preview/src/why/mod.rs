@@ -32,7 +32,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// How each cluster stands if the object were scheduled now.
     pub clusters: Vec<ClusterReason>,
-    /// `general` if `clusters` gives any free replicas. A hub that uses the accurate estimator may count fewer.
+    /// How the free replicas in `clusters` were counted: `accurate` if node by node, and `general` if some come from a
+    /// cluster's totals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimate: Option<&'static str>,
 }
@@ -110,6 +111,5 @@ pub fn diagnose(planner: &Planner, snapshot: &HubSnapshot, id: &TemplateId, now:
     case.examine_rollouts(&mut diagnosis);
     case.examine_members(&mut diagnosis);
     diagnosis.healthy = diagnosis.findings.iter().all(|finding| matches!(finding.state, State::Ok | State::Note));
-    diagnosis.estimate = diagnosis.clusters.iter().any(|reason| reason.free.is_some()).then_some("general");
     Some(diagnosis)
 }

@@ -1,11 +1,12 @@
 //! Whether the object is scheduled, and how each cluster stands.
 
 use convoy_api::{Conditions, INTERPRETED, Metadata, ResourceBinding, SCHEDULED};
-use convoy_planner::Planner;
+use convoy_planner::{Planner, ScheduleInputs};
 use convoy_policy::Claim;
-use convoy_scheduler::is_handled;
+use convoy_scheduler::{Assumed, is_handled};
 
 use super::{Case, Diagnosis, Stage, State};
+use crate::estimates::HubEstimator;
 use crate::index::Groups;
 use crate::reasons::{failed_terms, reasons};
 
@@ -43,7 +44,10 @@ impl Case<'_> {
         }
         let mut groups = Groups::of(&self.snapshot.bindings);
         groups.leave(self.id, binding);
-        let decision = self.planner.explain(binding, &groups.peers_of(binding).inputs(&self.fleet, self.now));
+        let (peers, nothing_planned) = (groups.peers_of(binding), Assumed::new());
+        let estimator = HubEstimator::new(self.snapshot, &nothing_planned);
+        let inputs = ScheduleInputs { estimator: Some(&estimator), ..peers.inputs(&self.fleet, self.now) };
+        let decision = self.planner.explain(binding, &inputs);
 
         let scheduled = binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED));
         let (state, message) = match scheduled {
@@ -66,12 +70,24 @@ impl Case<'_> {
             let note = "it goes ahead once the quota is raised, or other workloads of the namespace shrink";
             diagnosis.add(Stage::Placement, State::Note, note);
         } else if state == State::Blocked && decision.outcome.is_ok() {
-            let note = "by the general estimate it fits now, so the hub is about to retry, or counts node by node";
+            let note = if estimator.is_accurate() {
+                "it fits now, so the hub is about to place it"
+            } else {
+                "by the general estimate it fits now, so the hub is about to retry, or counts node by node"
+            };
             diagnosis.add(Stage::Placement, State::Note, note);
+        }
+        if spec.is_workload() && spec.placement.as_ref().is_some_and(convoy_scheduler::ignores_spread) {
+            diagnosis.add(Stage::Placement, State::Note, "its spreadConstraints have no effect beside static weights");
+        }
+        if let Some(clusters) = binding.metadata.annotation(convoy_api::keys::FOLLOWED_TO) {
+            diagnosis.add(Stage::Placement, State::Note, format!("it follows its policy's workloads to {clusters}"));
         }
         for line in failed_terms(&decision) {
             diagnosis.add(Stage::Placement, State::Note, line);
         }
         diagnosis.clusters = reasons(decision, &spec.clusters);
+        let estimate = if estimator.is_accurate() { "accurate" } else { "general" };
+        diagnosis.estimate = diagnosis.clusters.iter().any(|reason| reason.free.is_some()).then_some(estimate);
     }
 }

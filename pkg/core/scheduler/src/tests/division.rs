@@ -90,7 +90,7 @@ fn a_silent_estimator_costs_only_its_own_cluster_and_none_is_asked_in_vain() {
     let run =
         |spec| brief(&schedule(&Request { estimator: Some(&estimator), ..Request::new(&spec, &fleet, &settings) }));
     assert_eq!(run(binding(12, dynamic(), &[])), "a:2 b:10");
-    assert_eq!(asked.take(), ["a", "b"]);
+    assert_eq!(asked.take(), ["a", "b", "full"]);
     assert_eq!(run(binding(3, dynamic(), &[("a", 5)])), "a:3");
     assert_eq!(run(binding(3, json!({}), &[])), "a:3 b:3 full:3");
     assert!(asked.take().is_empty());

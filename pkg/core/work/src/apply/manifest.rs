@@ -41,6 +41,11 @@ pub enum ApplyError {
     OtherWork(String),
     #[error("it is being deleted in the cluster, and will be created again once it is gone")]
     Terminating,
+    #[error(
+        "it has a time to live and is gone from the cluster, so it may have run to its end and is not created again; \
+         to run it again, delete it on the hub and create it anew"
+    )]
+    Expired,
 }
 
 pub struct Manifest<'a> {
@@ -95,6 +100,20 @@ impl<'a> Manifest<'a> {
         work.spec.workload.manifests.len() == 1 && work.has_finished(template_uid(&self.desired))
     }
 
+    /// Whether `live` was made from the same template as this manifest, and not from an earlier one of the same name.
+    pub fn has_template_of(&self, live: &Value) -> bool {
+        template_uid(live) == template_uid(&self.desired)
+    }
+
+    /// Whether `live` must be orphaned and created again, because that was done to its template. It is the only way to
+    /// change a StatefulSet's claim templates, and the new StatefulSet adopts the pods.
+    pub fn succeeds_orphan(&self, live: &Value) -> bool {
+        (self.reference.api_version.as_str(), self.reference.kind.as_str()) == ("apps/v1", "StatefulSet")
+            && !template_uid(live).is_empty()
+            && !self.has_template_of(live)
+            && live["spec"]["selector"] == self.desired["spec"]["selector"]
+    }
+
     /// The Secrets that the manifest of a ServiceAccount names.
     pub fn secrets(&self) -> Vec<String> {
         let lists = SECRET_LISTS.iter().filter(|_| self.reference.kind == "ServiceAccount");
@@ -109,7 +128,10 @@ impl<'a> Manifest<'a> {
         receipt: Option<&Receipt>,
         work_exists: impl Fn(&str) -> bool,
     ) -> Result<Step, ApplyError> {
-        let Some(live) = live else { return Ok(Step::Create) };
+        let Some(live) = live else {
+            let may_have_finished = receipt.is_some() && convoy_interpreter::expires(&self.desired);
+            return if may_have_finished { Err(ApplyError::Expired) } else { Ok(Step::Create) };
+        };
         if !owns(self.work, live.meta, receipt) {
             let of_this_cluster = live.meta.annotation(keys::WORK_NAMESPACE) == Some(self.work.namespace());
             if let Some(other) =

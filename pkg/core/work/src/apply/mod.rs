@@ -8,6 +8,7 @@ mod manifest;
 mod merge;
 mod restart;
 mod status;
+mod stuck_pods;
 #[cfg(test)]
 mod tests;
 
@@ -16,4 +17,5 @@ pub use managers::contested;
 pub use manifest::{ApplyError, Live, Manifest, Step, owns};
 pub use merge::changes_nothing;
 pub use restart::Restart;
-pub use status::{Outcome, Progress, work_status};
+pub use status::{Outcome, Progress, dropped, work_status};
+pub use stuck_pods::{is_stuck, may_have_stuck_pods};

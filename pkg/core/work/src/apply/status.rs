@@ -2,10 +2,10 @@
 
 use convoy_api::loose::text;
 use convoy_api::{
-    APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestStatus, Metadata, PendingRestart,
-    READABLE, RawJson, Receipt, Work, WorkStatus, keys, whole_seconds_up,
+    APPLIED, Condition, Conditions, DISPATCHING, Health, INTERPRETED, ManifestIdentifier, ManifestStatus, Metadata,
+    PendingRestart, READABLE, RawJson, Receipt, Work, WorkStatus, keys, whole_seconds_up,
 };
-use convoy_interpreter::{Interpreter, has_finished};
+use convoy_interpreter::{Interpreter, expires, has_finished};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -82,7 +82,10 @@ pub fn work_status(
             // executor would create the object again after a restart.
             if crate::apply::Manifest::new(work, json).is_ok_and(|manifest| manifest.has_finished(work)) {
                 manifest_statuses.extend(work.reported().cloned());
-            } else if !head.drift.is_empty() || head.pending_restart.is_some() {
+            } else if !head.drift.is_empty()
+                || head.pending_restart.is_some()
+                || head.receipt.is_some() && json.parse().is_ok_and(|manifest| expires(&manifest))
+            {
                 let unhealthy_since = Some(unhealthy_since(work, ordinal, now));
                 manifest_statuses.push(ManifestStatus { health: Health::Unhealthy, unhealthy_since, ..head });
             }
@@ -96,7 +99,10 @@ pub fn work_status(
             faults.push(("InterpretHealthFailed", error.to_string()));
             Health::Unknown
         });
+        let is_mirrored =
+            status.is_some() && interpreter.mirrors_status(text(&live["apiVersion"]), text(&live["kind"]));
         manifest_statuses.push(ManifestStatus {
+            generation: live["metadata"]["generation"].as_i64().filter(|_| is_mirrored).unwrap_or(0),
             status: status.filter(Value::is_object).as_ref().map(RawJson::from),
             health,
             unhealthy_since: (health == Health::Unhealthy).then(|| unhealthy_since(work, ordinal, now)),
@@ -107,11 +113,30 @@ pub fn work_status(
             ..head
         });
     }
+    if work.is_suspended() || manifests.iter().any(|(outcome, _)| outcome.progress != Progress::Applied) {
+        // The status is the only record of a dropped object, and none is removed until all the others are applied.
+        manifest_statuses.extend(dropped(work).map(|reported| ManifestStatus {
+            identifier: ManifestIdentifier { ordinal: -1, ..reported.identifier.clone() },
+            ..reported.clone()
+        }));
+    }
     match faults.first() {
         Some((reason, message)) => conditions.set(Condition::new(INTERPRETED, false, reason, message, now)),
         None => conditions.unset(INTERPRETED),
     }
     (WorkStatus { conditions, manifest_statuses }, faults)
+}
+
+/// The objects that the status of a hand-written Work lists, and that its spec no longer has.
+pub fn dropped(work: &Work) -> impl Iterator<Item = &ManifestStatus> {
+    let status = work.status.iter().filter(|_| !crate::render::belongs_to_binding(work));
+    status.flat_map(|status| &status.manifest_statuses).filter(|reported| {
+        let mut wanted = work.spec.workload.manifests.iter().map(|json| identifier(0, json.reference()));
+        let it = &reported.identifier;
+        !wanted.any(|kept| {
+            (&kept.group, &kept.kind, &kept.namespace, &kept.name) == (&it.group, &it.kind, &it.namespace, &it.name)
+        })
+    })
 }
 
 fn pending_restart(work: &Work, progress: &Progress, now: Timestamp) -> Option<PendingRestart> {

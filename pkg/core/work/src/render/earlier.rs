@@ -44,7 +44,10 @@ impl Source<'_> {
         let (sent, mut fresh) = (manifest_of(old)?, manifest_of(new)?);
         let is_same = |key| sent["metadata"]["annotations"][key] == fresh["metadata"]["annotations"][key];
         let rules = overriders(new)?;
-        if !is_same(keys::TEMPLATE_UID) || !is_same(keys::TEMPLATE_GENERATION) || overriders(old)? != rules {
+        // Karmada 1.9 records no generation, and some kinds have none.
+        let has_generation = sent["metadata"]["annotations"][keys::TEMPLATE_GENERATION].is_string();
+        let is_edited = has_generation && !is_same(keys::TEMPLATE_GENERATION);
+        if !is_same(keys::TEMPLATE_UID) || is_edited || overriders(old)? != rules {
             return None;
         }
         let metadata = fresh["metadata"].take();
@@ -57,7 +60,6 @@ impl Source<'_> {
         // With no generation, a Work that missed an edit looks the same as one that was rendered otherwise. So only a
         // value that an override has changed is kept.
         let is_overridden = |path: &str| !rules.is_empty() && self.template.pointer(path) != unscaled.pointer(path);
-        let has_generation = metadata["annotations"][keys::TEMPLATE_GENERATION].is_string();
         if differences.is_empty() || !has_generation && !differences.iter().all(|it| is_overridden(it.path().as_str()))
         {
             return None;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use convoy_api::{BindingSpec, Cluster, Metadata, OverridePolicy, ResourceBinding, TemplateReference};
+use convoy_api::{Cluster, Metadata, OverridePolicy, ResourceBinding, TemplateReference};
 use convoy_interpreter::{Interpreter, prune};
 use convoy_policy::overrides::Applied;
 use serde_json::Value;
+
+use crate::render::shares::{divide_budget, divide_completions};
 
 /// The annotations in which kubectl, kapp, Rancher and Banzai's operators keep the object as they applied it. They would
 /// show a member the values that an override has replaced.
@@ -42,9 +44,12 @@ impl Source<'_> {
     /// the template's replica count is kept.
     pub fn manifest(&self, cluster: &Cluster, replicas: Option<i32>) -> Result<(Value, Applied), Error> {
         let mut manifest = self.template.clone();
-        if let (Some(replicas), Some(binding)) = (replicas, self.binding) {
-            self.interpreter.revise_replicas(&mut manifest, replicas)?;
-            split_completions(&mut manifest, &binding.spec, cluster.metadata.name());
+        if let Some(binding) = self.binding {
+            if let Some(replicas) = replicas {
+                self.interpreter.revise_replicas(&mut manifest, replicas)?;
+            }
+            divide_completions(&mut manifest, binding, cluster.metadata.name());
+            divide_budget(&mut manifest, binding, cluster.metadata.name());
         }
         let applied = convoy_policy::overrides::apply(&mut manifest, self.overrides, cluster)?;
         if (applied.cluster_scoped.is_some() || applied.namespaced.is_some())
@@ -80,20 +85,5 @@ impl Source<'_> {
             .filter(|(.., value)| !value.is_null())
             .map(|(parent, field, value)| (parent, field, value.clone()))
             .collect()
-    }
-}
-
-/// Splits a divided Job's completions between the clusters in the same proportions as its parallelism.
-fn split_completions(manifest: &mut Value, binding: &BindingSpec, cluster: &str) {
-    let is_divided_job = (binding.resource.api_version.as_str(), binding.resource.kind.as_str()) == ("batch/v1", "Job")
-        && binding.replicas > 0
-        && binding.is_divided();
-    let completions = manifest["spec"]["completions"].as_i64().and_then(|total| i32::try_from(total).ok());
-    let position = binding.clusters.iter().position(|target| target.name == cluster);
-    if let (true, Some(total), Some(position)) = (is_divided_job, completions, position) {
-        let weights: Vec<_> =
-            binding.clusters.iter().map(|target| (target.name.as_str(), target.replicas.into())).collect();
-        manifest["spec"]["completions"] =
-            convoy_scheduler::apportion(total, &weights, &binding.resource.uid)[position].into();
     }
 }

@@ -3,6 +3,7 @@
 mod bookkeeping;
 mod earlier;
 mod manifest;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod work;

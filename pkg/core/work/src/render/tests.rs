@@ -95,6 +95,8 @@ fn a_fix_waits_for_an_edit_while_replicas_still_follow() {
     let [b, c] = ["b.io", "c.io"]
         .map(|to| json!({"imageOverrider": [{"component": "Registry", "operator": "replace", "value": to}]}));
     let init = ("/spec/template/spec/initContainers/0/image", "a.io/init");
+    // Karmada 1.9 records no generation.
+    assert_eq!(after_upgrade(&web(0), &web(1), [&b; 2], init).pointer(init.0).unwrap(), "a.io/init");
     for (generation, overriders, expected) in [(1, &b, "a.io/init"), (2, &b, "b.io/init"), (1, &c, "c.io/init")] {
         let sent = after_upgrade(&web(1), &web(generation), [&b, overriders], init);
         assert_eq!((sent.pointer(init.0).unwrap(), &sent["spec"]["replicas"]), (&json!(expected), &json!(5)));

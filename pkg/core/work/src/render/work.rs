@@ -58,7 +58,7 @@ impl Source<'_> {
         let in_labels = cluster.needs_work_labels();
         let template = self.reference;
         let cluster = cluster.metadata.name();
-        let name = || names::work(&template.kind, &template.namespace, &template.name);
+        let name = || names::work_of(&template.into(), self.binding.map(|binding| binding.metadata.name()));
         let mut metadata = existing.map_or_else(
             || convoy_api::named(&names::execution_namespace(cluster), &name()),
             |work| work.metadata.clone(),

@@ -1,5 +1,4 @@
 -- OpenKruise Advanced DaemonSet.
-local fields = require("convoy.fields")
 local health = require("convoy.health")
 local merge = require("convoy.merge")
 local pods = require("convoy.pods")
@@ -32,7 +31,7 @@ ReflectStatus, AggregateStatus = status.rules({
 
 function InterpretHealth(observed)
   local wanted = health.count(observed, "desiredNumberScheduled")
-  local held_back = fields.number(observed, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
+  local held_back = health.held_back(observed, wanted)
   return health.is_observed(observed)
     and health.count(observed, "updatedNumberScheduled") >= wanted - held_back
     and health.count(observed, "numberAvailable") >= wanted

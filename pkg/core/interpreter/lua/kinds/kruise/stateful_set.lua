@@ -1,5 +1,4 @@
 -- OpenKruise Advanced StatefulSet.
-local fields = require("convoy.fields")
 local health = require("convoy.health")
 local merge = require("convoy.merge")
 local pods = require("convoy.pods")
@@ -31,7 +30,7 @@ ReflectStatus, AggregateStatus = status.rules({
 
 function InterpretHealth(observed)
   local wanted = pods.wanted(observed, "replicas")
-  local held_back = fields.number(observed, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
+  local held_back = health.held_back(observed, wanted)
   return health.is_observed(observed)
     and health.count(observed, "updatedReplicas") >= wanted - held_back
     and health.count(observed, "availableReplicas") >= wanted
