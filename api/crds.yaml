@@ -9256,6 +9256,10 @@ spec:
         description: Offers the endpoints of the Service of the same name, in each
           cluster that this object is sent to.
         properties:
+          spec:
+            description: 'Has no effect: Convoy exports no labels or annotations.'
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: For other implementations of this API.
             type: object
@@ -9264,6 +9268,26 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Offers the endpoints of the Service of the same name, in each
+          cluster that this object is sent to.
+        properties:
+          spec:
+            description: 'Has no effect: Convoy exports no labels or annotations.'
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: For other implementations of this API.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        title: ServiceExport
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}
 ---
@@ -9300,6 +9324,14 @@ spec:
           spec:
             description: The ports of the Service derived-NAME.
             properties:
+              internalTrafficPolicy:
+                description: Has no effect.
+                type: string
+              ipFamilies:
+                description: Has no effect.
+                items:
+                  type: string
+                type: array
               ips:
                 description: Has no effect.
                 items:
@@ -9329,6 +9361,9 @@ spec:
                 description: Has no effect.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              trafficDistribution:
+                description: Has no effect.
+                type: string
               type:
                 description: Headless has no effect.
                 enum:
@@ -9347,6 +9382,11 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              conditions:
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
             type: object
         required:
         - spec
@@ -9354,6 +9394,97 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.ips
+      name: IP
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Makes an exported Service callable as derived-NAME, in each cluster
+          that this object is sent to.
+        properties:
+          spec:
+            description: The ports of the Service derived-NAME.
+            properties:
+              internalTrafficPolicy:
+                description: Has no effect.
+                type: string
+              ipFamilies:
+                description: Has no effect.
+                items:
+                  type: string
+                type: array
+              ips:
+                description: Has no effect.
+                items:
+                  type: string
+                type: array
+              ports:
+                items:
+                  properties:
+                    appProtocol:
+                      type: string
+                    name:
+                      description: As in the exported Service.
+                      type: string
+                    port:
+                      format: int32
+                      type: integer
+                    protocol:
+                      type: string
+                  required:
+                  - port
+                  type: object
+                type: array
+              sessionAffinity:
+                description: Has no effect.
+                type: string
+              sessionAffinityConfig:
+                description: Has no effect.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              trafficDistribution:
+                description: Has no effect.
+                type: string
+              type:
+                description: Headless has no effect.
+                enum:
+                - ClusterSetIP
+                - Headless
+                type: string
+            required:
+            - ports
+            - type
+            type: object
+          status:
+            description: For other implementations of this API.
+            properties:
+              clusters:
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              conditions:
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            type: object
+        required:
+        - spec
+        title: ServiceImport
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}
 ---
@@ -9468,5 +9599,106 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.version.kubernetes
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ControlPlaneHealthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: Describes one cluster to tools that work across many.
+        properties:
+          spec:
+            description: What a cluster is called, and who manages it.
+            properties:
+              clusterManager:
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              displayName:
+                type: string
+            required:
+            - clusterManager
+            type: object
+          status:
+            properties:
+              accessProviders:
+                description: Ways to reach the cluster. Convoy writes none, and keeps
+                  those of others.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              credentialProviders:
+                description: The earlier name of accessProviders.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              properties:
+                items:
+                  properties:
+                    lastObservedTime:
+                      format: date-time
+                      type: string
+                    name:
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                type: array
+              version:
+                properties:
+                  kubernetes:
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: ClusterProfile
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}

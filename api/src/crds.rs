@@ -60,7 +60,20 @@ pub fn multicluster() -> Vec<Value> {
     spec["names"]["categories"] = json!([]);
     spec["names"]["shortNames"] = json!(["svcex"]);
     spec["versions"][0]["subresources"] = json!({"status": {}});
-    vec![export, generate::<crate::ServiceImport>(), generate::<crate::ClusterProfile>()]
+    vec![
+        also_served_as(export, "v1beta1"),
+        also_served_as(generate::<crate::ServiceImport>(), "v1beta1"),
+        also_served_as(generate::<crate::ClusterProfile>(), "v1alpha2"),
+    ]
+}
+
+/// Adds a version that has the same fields as the stored one, so that the API server needs no conversion.
+fn also_served_as(mut crd: Value, version: &str) -> Value {
+    let stored = crd["spec"]["versions"][0].take();
+    let mut added = stored.clone();
+    (added["name"], added["storage"]) = (version.into(), false.into());
+    crd["spec"]["versions"] = json!([stored, added]);
+    crd
 }
 
 /// Removes `default` from a field's schema. The field still deserializes to its default when absent, but the API server

@@ -122,6 +122,9 @@ pub struct LoadBalancerPort {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceExport {
+    /// Has no effect: Convoy exports no labels or annotations.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub spec: Option<RawJson>,
     /// For other implementations of this API.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub status: Option<RawJson>,
@@ -160,6 +163,15 @@ pub struct ImportSpec {
     /// Has no effect.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub session_affinity_config: Option<RawJson>,
+    /// Has no effect.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub ip_families: Vec<String>,
+    /// Has no effect.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub internal_traffic_policy: String,
+    /// Has no effect.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub traffic_distribution: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -189,4 +201,6 @@ pub struct ImportedPort {
 pub struct ImportStatus {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub clusters: Vec<RawJson>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub conditions: Vec<RawJson>,
 }

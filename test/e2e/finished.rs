@@ -94,7 +94,7 @@ fn a_workflow_that_its_time_to_live_deletes_is_not_run_again() {
     let report = |flow| fed.binding(flow)["status"]["aggregatedStatus"][0].take();
     until_eq("its last status", "Succeeded", || report(&flows[0])["status"]["phase"].take());
     until("the reason", || text(&report(&flows[1])["appliedMessage"]).contains("may have run to its end"));
-    assert_eq!(flows.each_ref().map(|flow| fed.uids(flow)), [json!({}), json!({})]);
+    assert_eq!(flows.each_ref().map(|flow| member.get(flow)), [Value::Null, Value::Null]);
 }
 
 #[test]

@@ -22,6 +22,8 @@ fn each_member_has_a_profile_that_follows_it_and_another_managers_is_left_alone(
         published["metadata"]["labels"]["x-k8s.io/cluster-manager"],
         published["spec"]["clusterManager"]["name"]
     );
+    let newer = with(&profile("member1"), &json!({"apiVersion": "multicluster.x-k8s.io/v1alpha2"}));
+    assert_eq!(fed.hub.get(&newer)["status"]["properties"], published["status"]["properties"]);
     fed.hub.delete(&published);
     until_eq("it to be published again", json!("True"), || healthy("member1"));
 

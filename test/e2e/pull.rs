@@ -187,7 +187,7 @@ fn a_second_replica_reaches_the_tunnel() {
     let view = "/apis/cluster.karmada.io/v1alpha1/namespaces/default/namespaceviews/estimates?question=";
     let question = convoy_runtime::escape(r#"[["default", [[1, {"resourceRequest": {"cpu": "5"}}]]], {}]"#);
     let estimates = fed.hub.call(Method::GET, &format!("{view}{question}"), &Value::Null).unwrap();
-    assert_eq!(estimates["items"][2], json!(["member3", {"count": 2, "limit": {"resource": "cpu"}}]));
+    assert_eq!(estimates["items"][2], json!(["member3", {"count": 2, "limit": {"resource": "cpu"}}]), "{estimates}");
     assert!(fed.metrics().contains(tunnels) && !fed.http_get(metrics, "/metrics").contains(tunnels));
 
     fed.stop("convoy-hub", Signal::KILL);

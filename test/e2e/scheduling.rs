@@ -92,6 +92,22 @@ fn room_is_counted_node_by_node_and_given_out_once_and_why_and_plan_agree() {
 }
 
 #[test]
+fn a_resource_that_a_device_class_serves_does_not_rule_its_cluster_out() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("devices");
+    fed.members[1].create(&[&object("resource.k8s.io/v1", "DeviceClass", "", ns, &json!({"spec": {}}))]);
+    let limits = json!({format!("deviceclass.resource.kubernetes.io/{ns}"): 1});
+    let container = json!({"name": "web", "image": IMAGE, "resources": {"limits": limits}});
+    let web = with(&deployment(ns, "web", 2), &pods(&json!({"containers": [container]})));
+    let held = json!({"suspension": {"dispatching": true}});
+    fed.hub.create(&[&web, &policy_with(ns, "room", &[&web], &dynamic(&["member1", "member2"]), &held)]);
+    until_eq("its cluster", json!([{"name": "member2", "replicas": 2}]), || {
+        fed.binding(&web)["spec"]["clusters"].take()
+    });
+    fed.hub.delete(&web);
+}
+
+#[test]
 fn static_weights_beside_spread_constraints_get_a_condition() {
     let fed = Federation::shared();
     let ns = &fed.namespace("contradiction");

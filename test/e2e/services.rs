@@ -95,7 +95,9 @@ fn an_export_backs_the_derived_service_of_an_import() {
     let fed = &*Federation::shared();
     let ns = &fed.namespace("exported");
     install_mcs_api(fed);
-    let (stock, import) = (deployment(ns, "stock", 2), import(ns, "stock"));
+    // Both versions of the API are served, so this import is of the newer and the export of the older.
+    let import = with(&import(ns, "stock"), &json!({"apiVersion": "multicluster.x-k8s.io/v1beta1"}));
+    let stock = deployment(ns, "stock", 2);
     let service =
         object("v1", "Service", ns, "stock", &json!({"spec": {"selector": {"app": "stock"}, "ports": [{"port": 80}]}}));
     let export = object(MCS_API, "ServiceExport", ns, "stock", &json!({}));
@@ -105,6 +107,9 @@ fn an_export_backs_the_derived_service_of_an_import() {
         &policy(ns, "in", &[&import], &on(&["member3"])),
     ]);
     until_mirrored(&fed.members[0], &fed.members[2], ns, "derived-stock", 2);
+    for name in ["serviceexport/stock", "serviceimport/stock"] {
+        until("why", || fed.ctl(&["why", "-n", ns, name]).stdout.contains("holds it"));
+    }
     fed.hub.edit(&stock, &json!({"spec": {"replicas": 1}}));
     until_mirrored(&fed.members[0], &fed.members[2], ns, "derived-stock", 1);
 

@@ -1,16 +1,17 @@
 //! Watches a member's nodes, pods and quotas, and keeps only the totals that estimates need.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use convoy_api::TemplateReference;
-use convoy_capacity::{Demand, Estimate, NodeCache, NodeFacts, PodFacts, QuotaFacts, quota_estimate};
+use convoy_capacity::{Demand, Estimate, Limit, NodeCache, NodeFacts, PodFacts, QuotaFacts, quota_estimate};
 use convoy_runtime::{Cached, Client, Error, Index, Key, RawObject, Resource, Store, Task};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use parking_lot::RwLock;
 
+use crate::device_classes::DeviceClasses;
 use crate::rollout::newest_replica_set;
 
 struct Node(NodeFacts);
@@ -62,6 +63,8 @@ pub struct Usage {
     nodes: Arc<Store<Node>>,
     pods: Arc<Store<Pod>>,
     quotas: Option<Quotas>,
+    /// Read only once a pod has asked for an extended resource that the nodes lack.
+    device_classes: OnceLock<DeviceClasses>,
     _watches: [Task; 2],
 }
 
@@ -115,6 +118,7 @@ impl Usage {
             nodes,
             pods,
             quotas,
+            device_classes: OnceLock::new(),
         }
     }
 
@@ -140,7 +144,18 @@ impl Usage {
             Some(quotas) => quotas.by_namespace.get(&demand.namespace().to_owned()),
             None => Vec::new(),
         };
-        let on_nodes = self.read(|node_cache| node_cache.estimate(demand, assumed))?;
+        let mut on_nodes = self.read(|node_cache| node_cache.estimate(demand, assumed))?;
+        if on_nodes.count == 0 && matches!(&on_nodes.limit, Limit::Resource(lacking) if lacking.name().contains('/')) {
+            let classes =
+                self.device_classes.get_or_init(|| DeviceClasses::start(self.client.clone(), self.growth.clone()));
+            let mut dynamic = classes.resources.read().clone();
+            // Where nodes list the resource too, their figures stand.
+            on_nodes = self.read(|node_cache| {
+                dynamic.retain(|name| !node_cache.offers(name));
+                let assumed: Vec<_> = assumed.iter().map(|it| it.without(&dynamic)).collect();
+                node_cache.estimate(&demand.without(&dynamic), &assumed)
+            })?;
+        }
         Some(on_nodes.capped_by(quota_estimate(quotas.iter().map(|quota| &quota.facts), demand, assumed)))
     }
 

@@ -87,6 +87,9 @@ impl Services {
             ("type: Headless", spec.kind == ImportKind::Headless),
             ("ips", !spec.ips.is_empty()),
             ("sessionAffinity", spec.session_affinity == "ClientIP"),
+            ("ipFamilies", !spec.ip_families.is_empty()),
+            ("internalTrafficPolicy", spec.internal_traffic_policy == "Local"),
+            ("trafficDistribution", !spec.traffic_distribution.is_empty()),
         ];
         let unused: Vec<_> = fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect();
         if !unused.is_empty() {

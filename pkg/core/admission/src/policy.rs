@@ -54,7 +54,9 @@ fn default_spec(spec: &mut Value) {
     fill(spec, "schedulerName", DEFAULT_SCHEDULER);
     let mut selectors = spec["resourceSelectors"].as_array().into_iter().flatten();
     // A ServiceImport is useless without the Service that is derived from it, which is propagated as a dependency.
-    if selectors.any(|one| one["apiVersion"] == "multicluster.x-k8s.io/v1alpha1" && one["kind"] == "ServiceImport") {
+    let is_multicluster =
+        |one: &Value| one["apiVersion"].as_str().is_some_and(|it| it.starts_with("multicluster.x-k8s.io/"));
+    if selectors.any(|one| is_multicluster(one) && one["kind"] == "ServiceImport") {
         edit::set(spec, "propagateDeps", true);
     }
     if let Some(placement) = spec.get_mut("placement") {

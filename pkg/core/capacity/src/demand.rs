@@ -1,5 +1,7 @@
 //! The pods that an estimate is asked about.
 
+use std::collections::BTreeSet;
+
 use convoy_api::{BindingSpec, Component, ReplicaRequirements, ResourceList};
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +69,16 @@ impl Demand {
     /// For each pod template, the number of pods and the requirements of each pod.
     pub fn pods(&self) -> impl Iterator<Item = (i32, Option<&ReplicaRequirements>)> {
         self.parts.iter().map(|part| (part.count.try_into().unwrap_or(i32::MAX), part.requirements.as_ref()))
+    }
+
+    /// The same pods, with no request for any of the `resources`.
+    #[must_use]
+    pub fn without(&self, resources: &BTreeSet<String>) -> Self {
+        let (namespace, mut pods) = Pods::from(self.clone());
+        for requirements in pods.iter_mut().filter_map(|(_, requirements)| requirements.as_mut()) {
+            requirements.resource_request.retain(|name, _| !resources.contains(name));
+        }
+        (namespace, pods).into()
     }
 
     /// Adds the pods to a list with one entry for each kind of pod, or with a `sign` of -1 takes them out. The cost of an

@@ -64,6 +64,11 @@ impl NodeCache {
         }
     }
 
+    /// Whether any usable node lists the resource as allocatable.
+    pub fn offers(&self, resource: &str) -> bool {
+        self.allocatable.get(&crate::Resource::named(resource)) > 0
+    }
+
     /// All nodes, and the Ready ones among them.
     pub fn node_summary(&self) -> NodeSummary {
         self.nodes.clone()

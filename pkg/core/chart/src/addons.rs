@@ -8,6 +8,7 @@ pub struct Addon {
     switches: &'static [(&'static str, bool)],
 }
 
+/// Estimates are on without this flag, but the descheduler runs only with it.
 const ESTIMATOR: (&str, bool) = ("--enable-scheduler-estimator", true);
 
 pub const ALL: [Addon; 4] = [
@@ -23,9 +24,10 @@ impl Addon {
     }
 
     pub fn is_enabled(&self, flags: &[Value]) -> bool {
+        let is_default = self.switches == [ESTIMATOR];
         self.switches
             .iter()
-            .all(|(name, on)| flags.iter().rev().find_map(|it| setting(it, name)).unwrap_or(false) == *on)
+            .all(|(name, on)| flags.iter().rev().find_map(|it| setting(it, name)).unwrap_or(is_default) == *on)
     }
 
     /// Edits the hub's flags to enable or disable the addon. Disabling another addon leaves the estimator on.
@@ -35,6 +37,8 @@ impl Addon {
             flags.retain(|flag| setting(flag, name).is_none());
             if *on == enabled {
                 flags.push(Value::from(*name));
+            } else if *on {
+                flags.push(format!("{name}=false").into());
             }
         }
     }

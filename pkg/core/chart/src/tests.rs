@@ -107,7 +107,9 @@ fn a_change_that_loses_data_or_skips_a_version_is_refused() {
 fn addons_are_switched_apart() {
     let [descheduler, _, estimator, search] = &addons::ALL;
     let mut flags = vec![json!("--v=4"), json!("--disable-search=true")];
-    assert!(!descheduler.is_enabled(&flags) && !search.is_enabled(&flags));
+    assert!(!descheduler.is_enabled(&flags) && !search.is_enabled(&flags) && estimator.is_enabled(&flags));
+    estimator.switch(&mut flags, false);
+    assert!(flags[2] == "--enable-scheduler-estimator=false" && !estimator.is_enabled(&flags));
     descheduler.switch(&mut flags, true);
     search.switch(&mut flags, true);
     assert_eq!(flags, ["--v=4", "--enable-scheduler-estimator"]);

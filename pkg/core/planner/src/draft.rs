@@ -177,7 +177,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             return decision;
         }
         match self.mode {
-            Mode::NextStep if self.is_guarded => decide(removal),
+            Mode::NextStep if self.is_guarded => finished::await_leavers(binding, removal, decide(removal)),
             Mode::NextStep => decide_unguarded(removal),
             Mode::Final => {
                 let rests = self.is_guarded && removal.members.iter().all(|member| member.share.is_none());

@@ -2,7 +2,7 @@
 
 use convoy_api::{Metadata, ResourceBinding, TemplateReference, Work, keys};
 use convoy_interpreter::runs_once;
-use convoy_safe_removal::{Action, Decision, RemovalInputs};
+use convoy_safe_removal::{Action, Decision, MemberState, Order, RemovalInputs};
 use convoy_work::render::{belongs_to_binding, origin_of};
 
 use crate::ObservedState;
@@ -91,4 +91,27 @@ pub(crate) fn steps(
         _ => Action::Leave.into(),
     });
     applies.then(|| Decision { steps: steps.collect(), is_move: false })
+}
+
+/// A Job's completions are fixed when it is created, and what a leaving copy has left undone is known only once it has
+/// stopped. So no new copy starts before that, even if the parallelism leaves room for one.
+pub(crate) fn await_leavers(
+    binding: &ResourceBinding,
+    removal: &RemovalInputs<'_>,
+    mut decision: Decision,
+) -> Decision {
+    let may_still_run = |member: &MemberState<'_>| {
+        member.share.is_none()
+            && !member.is_vouched_for
+            && member.deployed.is_some_and(|it| it.replicas > 0 || it.is_going)
+    };
+    if removal.order == Order::StopFirst
+        && removal.members.iter().any(may_still_run)
+        && binding.run_record().is_some_and(|record| record.counts_completions)
+    {
+        for (member, step) in removal.members.iter().zip(&mut decision.steps).filter(|(it, _)| it.deployed.is_none()) {
+            (step.action, step.dry_run) = (Action::Leave, member.share);
+        }
+    }
+    decision
 }

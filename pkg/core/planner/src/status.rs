@@ -79,7 +79,9 @@ pub fn binding_status(
         let (kind, reported) = (&binding.spec.resource, old.status.as_ref().and_then(|status| status.parse().ok()));
         convoy_interpreter::has_finished(&kind.api_version, &kind.kind, &reported.unwrap_or_default())
     };
-    status.aggregated_status.retain(|old| has_ended && !by_cluster.contains_key(old.cluster_name.as_str()) && is_final(old));
+    status
+        .aggregated_status
+        .retain(|old| has_ended && !by_cluster.contains_key(old.cluster_name.as_str()) && is_final(old));
     reports.extend(status.aggregated_status.iter().cloned());
     for (name, work) in by_cluster {
         let mut report = work.map(|work| report_of(work, is_ready(name))).unwrap_or_default();
