@@ -57,7 +57,7 @@ async fn answer(
         found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("namespaces {namespace:?} not found")))?.meta;
     let view = View { hub, namespace };
     let items = match resource.as_str() {
-        "clusters" => view.clusters().await?.iter().map(|cluster| json!(cluster)).collect(),
+        "clusters" => view.redacted_clusters().await?.iter().map(|cluster| json!(cluster)).collect(),
         "tenants" => view.anonymous_tenants().await?,
         "clusterpropagationpolicies" => view.policies(&Resource::of::<ClusterPropagationPolicy>()).await?,
         "clusteroverridepolicies" => Box::pin(view.overrides()).await?,
@@ -125,6 +125,12 @@ impl View {
         clusters.retain(|cluster| {
             convoy_selector::is_within(tenancy.as_ref(), cluster) || in_use.contains(cluster.metadata.name())
         });
+        Ok(clusters)
+    }
+
+    /// The clusters, without the means of reaching them.
+    async fn redacted_clusters(&self) -> Result<Vec<Cluster>, Error> {
+        let mut clusters = self.clusters().await?;
         for Cluster { spec, status, .. } in &mut clusters {
             (spec.api_endpoint, spec.proxy_url, spec.proxy_header) = Default::default();
             (spec.secret_ref, spec.impersonator_secret_ref) = (None, None);

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::fields::{at, keep};
 
 const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+const MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
 const SUSPEND: [&str; 2] = ["/spec/suspend", "/spec/runPolicy/suspend"];
 const FROM_THE_FLAVOR: [&str; 5] =
     ["/spec/nodeSelector", "/spec/tolerations", "/spec/schedulingGates", "/metadata/labels", "/metadata/annotations"];
@@ -18,9 +19,15 @@ pub fn retain(desired: &mut Value, observed: &Value) {
     let Some(pointer) = SUSPEND.into_iter().find(|pointer| at(observed, pointer).is_boolean()) else { return };
     keep(desired, observed, pointer);
     // While the workload waits in its queue, its pod templates are the user's and still take edits.
-    if at(observed, pointer) == false
-        && let Some(spec) = desired.get_mut("spec")
-    {
+    if at(observed, pointer) == true {
+        return;
+    }
+    // With this annotation, Kueue may admit a Job with fewer pods than it asks for.
+    if observed["metadata"]["annotations"][MIN_PARALLELISM].is_string() {
+        keep(desired, observed, "/spec/parallelism");
+        keep(desired, observed, "/spec/completions");
+    }
+    if let Some(spec) = desired.get_mut("spec") {
         keep_in_pod_templates(spec, &observed["spec"]);
     }
 }

@@ -159,7 +159,13 @@ fn a_job_that_kueue_has_admitted_keeps_its_flavor_and_one_that_waits_takes_edits
         job["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "team"});
         job
     };
+    let partial = |mut job: Value, parallelism: i32| {
+        job["metadata"]["annotations"] = json!({"kueue.x-k8s.io/job-min-parallelism": "2"});
+        job["spec"]["parallelism"] = parallelism.into();
+        job
+    };
     for (mut desired, observed, expected) in [
+        (partial(job(true, "any"), 9), partial(job(false, "spot"), 4), partial(job(false, "spot"), 4)),
         (job(true, "any"), job(false, "spot"), job(false, "spot")),
         (job(false, "edited"), job(true, "any"), job(true, "edited")),
     ] {
