@@ -11,6 +11,18 @@ fn interpret(arguments: &str) -> Outcome {
 }
 
 #[test]
+fn with_no_scripts_it_gives_the_hubs_verdict_on_health() {
+    let verdict = |status: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, format!("apiVersion: example.com/v1\nkind: Store\nstatus: {status}")).unwrap();
+        interpret(&format!("--operation InterpretHealth --observed-file {}", file.path().display())).ok()
+    };
+    assert_eq!(verdict("{phase: Failed}"), "false because status.phase is Failed\n");
+    assert_eq!(verdict("{phase: Running}"), "true because nothing in its status tells of trouble\n");
+    interpret("--operation Retain").fails_with(&["give -f"]);
+}
+
+#[test]
 fn interpret_checks_and_runs_scripts_with_no_hub() {
     let checked = interpret("-f scripts.yaml --check").ok();
     assert_mentions(

@@ -25,6 +25,7 @@ mod drift;
 mod estimator;
 mod failover;
 mod finished;
+mod helm;
 mod hub_faults;
 mod init;
 mod interpret;

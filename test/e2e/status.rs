@@ -6,6 +6,31 @@ use convoy_test::*;
 const TWO: [&str; 2] = ["member1", "member2"];
 
 #[test]
+fn a_custom_object_is_judged_by_its_status_and_waits_for_a_first_one() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("judged");
+    let mut crd = custom_kind("judged.example.test", "Store");
+    crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    fed.hub.create(&[&crd, &policy("", "stores", &[&crd], &on(&["member1"]))]);
+    let [store, silent] =
+        ["store", "silent"].map(|name| object("judged.example.test/v1", "Store", ns, name, &json!({})));
+    fed.hub.create(&[&store, &silent, &policy(ns, "one", &[&store, &silent], &on(&["member1"]))]);
+    let until_why = |name: &str, said: &str| until(said, || fed.ctl(&["why", "-n", ns, name]).stdout.contains(said));
+    until_why("store/store", "no controller has given it a status yet");
+    let member = &fed.members[0];
+    for (phase, said) in [("Provisioning", "status.phase is Provisioning"), ("Running", "applied and healthy")] {
+        member
+            .call(http::Method::PATCH, &(member.path(&store) + "/status"), &json!({"status": {"phase": phase}}))
+            .unwrap();
+        until_why("store/store", said);
+    }
+    until_eq("the end of the wait", "Healthy", || {
+        fed.binding(&silent)["status"]["aggregatedStatus"][0]["health"].take()
+    });
+    until_why("store/silent", "taken to be healthy, as it has no status");
+}
+
+#[test]
 fn rollout_status_waits_for_every_cluster() {
     let fed = Federation::shared();
     let ns = &fed.namespace("rollout");

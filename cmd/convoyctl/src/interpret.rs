@@ -30,8 +30,8 @@ const OPERATIONS: [Operation; 8] = [
 #[command(group = ArgGroup::new("mode").args(["check", "edit", "operation"]).required(true))]
 #[expect(clippy::struct_excessive_bools, reason = "each is one of karmadactl's switches")]
 pub struct Flags {
-    /// Files or directories of customizations; - is standard input
-    #[arg(short, long, value_name = "PATH", required = true, value_delimiter = ',')]
+    /// Files or directories of customizations; - is standard input. Without it, InterpretHealth gives the hub's own verdict
+    #[arg(short, long, value_name = "PATH", required_unless_present = "operation", value_delimiter = ',')]
     filename: Vec<PathBuf>,
     /// Also read the directories below those given
     #[arg(short = 'R', long)]
@@ -59,6 +59,13 @@ fn operation(name: &str) -> Result<Operation, String> {
 
 impl Flags {
     pub fn run(self) -> anyhow::Result<()> {
+        if self.filename.is_empty() {
+            ensure!(
+                self.operation == Some(Operation::InterpretHealth),
+                "only InterpretHealth runs with no scripts; give -f"
+            );
+            return self.arguments.print_verdict();
+        }
         let documents = read(&self.filename, self.recursive)?;
         ensure!(!documents.is_empty(), "the files hold no objects; give -f a ResourceInterpreterCustomization");
         match (self.operation, &self.filename[..]) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use convoy_api::{AggregatedStatusItem, GroupVersionKind, Health, InterpreterOperation as Operation};
-use convoy_interpreter::{Configuration, Interpreter};
+use convoy_interpreter::{Configuration, Interpreter, convention_fault};
 use convoy_manifest::Document;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -48,6 +48,21 @@ impl Arguments {
             output::print(format_args!("---\n# [{position}/{}] {name}:\n{}", results.len(), yaml.trim_end()))?;
         }
         Ok(())
+    }
+
+    /// Prints the health that a hub with no customizations would report, and the reason.
+    pub fn print_verdict(&self) -> anyhow::Result<()> {
+        let (interpreter, (object, _)) = (Interpreter::default(), self.objects(Operation::InterpretHealth)?);
+        let is_healthy = interpreter.health(&object)? == Health::Healthy;
+        let reason = match convention_fault(&object) {
+            Some(fault) if !is_healthy => format!("because {fault}"),
+            _ if !interpreter.judges_by_convention(&object) => "by Convoy's rule for this kind".to_owned(),
+            _ if object["status"].is_null() => {
+                "because it has no status; if its CRD declares one, the hub first waits 30 s for it".to_owned()
+            }
+            _ => "because nothing in its status tells of trouble".to_owned(),
+        };
+        output::print(format_args!("{is_healthy} {reason}"))
     }
 
     /// Reads the operation's first argument, and its second if the operation is Retain.

@@ -51,6 +51,7 @@ gates! {
     SafeRemoval: Beta, true, None;
     SchedulingOvercommitProtection: Beta, true, None;
     StatefulFailoverInjection: Alpha, false, None;
+    TemplateRelativeStatus: Beta, true, None;
     WorkloadAffinity: Alpha, false, None;
 }
 

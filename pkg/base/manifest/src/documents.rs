@@ -52,7 +52,8 @@ fn values(source_name: &str, text: &str, repeated_keys: RepeatedKeys) -> Result<
     if text.len() > MAX_BYTES {
         return Err(Fault::TooLarge.at(source_name));
     }
-    let text = text.trim_start_matches('\u{feff}');
+    // Where files were concatenated, each may have brought its own byte order mark.
+    let text = &text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
     let as_yaml = || yaml_reader::documents(text, repeated_keys);
     let values = if text.trim_start().starts_with('{') {
         // YAML may start with a brace too. If both parsers fail, report the error of the parser that got further, since

@@ -19,6 +19,8 @@ pub enum Fault {
     Unreadable(io::Error),
     #[error("is not UTF-8 text; save it as UTF-8")]
     NotUtf8,
+    #[error("is for kustomize; run `kubectl kustomize` on its directory, and pipe the result to `-f -`")]
+    Kustomization,
     #[error("holds no .yaml, .yml or .json file; name a file, or add -R to look in subdirectories")]
     EmptyDirectory,
     #[error("is larger than {} MiB; split it into several files", MAX_BYTES >> 20)]

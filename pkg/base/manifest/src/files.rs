@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 use crate::{Document, Error, Fault, MAX_BYTES, parse};
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Reads files, directories and `-` (standard input), in the order given.
 ///
@@ -37,6 +38,9 @@ fn manifest_files(directory: &Path, recursive: bool) -> Result<Vec<PathBuf>, Err
             Fault::Unreadable(error.into()).at(place)
         })?;
         let path = entry.into_path();
+        if path.file_name().is_some_and(|name| KUSTOMIZATIONS.iter().any(|known| name == *known)) {
+            return Err(Fault::Kustomization.at(path.display().to_string()));
+        }
         if path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known)) && !path.is_dir() {
             files.push(path);
         }
@@ -59,5 +63,8 @@ fn read_source(name: &str, source: impl Read) -> Result<Vec<Document>, Error> {
     if bytes.len() > MAX_BYTES {
         return Err(Fault::TooLarge.at(name));
     }
-    parse(name, str::from_utf8(&bytes).map_err(|_| Fault::NotUtf8.at(name))?)
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => parse(name, &text),
+        (_, _, true) => Err(Fault::NotUtf8.at(name)),
+    }
 }

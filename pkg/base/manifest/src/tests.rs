@@ -117,9 +117,11 @@ fn directories_give_their_manifests_in_order() {
     assert_eq!(names(false), ["a.yaml, document 1", "b.yml, document 1"]);
     assert_eq!(names(true).len(), 3);
 
-    fs::write(root.path().join("wide.txt"), b"\xff\xfea\0").unwrap();
+    fs::write(root.path().join("wide.txt"), b"name: caf\xe9").unwrap();
+    fs::write(root.path().join("sub/kustomization.yaml"), "resources: []").unwrap();
     let fault = |name| read(&[root.path().join(name)], false).unwrap_err().fault;
     assert!(matches!(fault("wide.txt"), Fault::NotUtf8));
+    assert!(matches!(fault("sub"), Fault::Kustomization));
     assert!(matches!(fault("sub/empty"), Fault::EmptyDirectory));
     assert!(matches!(fault("absent.yaml"), Fault::Unreadable(_)));
 }
@@ -149,5 +151,17 @@ proptest! {
     ) {
         let value = json!({key: {"list": [text, {"text": text}], "text": text}});
         prop_assert_eq!(from_yaml(&to_yaml(&value)).unwrap(), value);
+    }
+}
+
+#[test]
+fn byte_order_marks_are_read_as_kubectl_reads_them() {
+    let marked = format!("\u{feff}{CLEAN}---\n\u{feff}{CLEAN}");
+    let wide = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect::<Vec<_>>();
+    for bytes in [marked.clone().into_bytes(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        let found: Vec<_> = read(&[file.path()], false).unwrap().into_iter().map(|it| it.object).collect();
+        assert_eq!(found, [objects(CLEAN), objects(CLEAN)].concat());
     }
 }

@@ -101,11 +101,13 @@ impl Catalog {
 pub struct Discovery {
     client: Client,
     catalog: RwLock<Arc<Catalog>>,
+    /// Signalled by whoever has had the server serve a new kind, for whoever publishes the catalog.
+    pub gained_kinds: tokio::sync::Notify,
 }
 
 impl Discovery {
     pub fn new(client: &Client) -> Self {
-        Self { client: client.clone(), catalog: RwLock::default() }
+        Self { client: client.clone(), catalog: RwLock::default(), gained_kinds: tokio::sync::Notify::new() }
     }
 
     /// The last answer, which is empty before the first [`Discovery::refresh`].

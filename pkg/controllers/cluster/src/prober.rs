@@ -70,7 +70,15 @@ impl Prober {
                 Err(error) => tracing::warn!(cluster = self.key.name, %error, "cannot update the cluster's status"),
                 Ok(()) => {}
             }
-            let _ = tokio::time::timeout(self.settings.probe_period, self.wake.notified()).await;
+            let discovery = self.session.read().as_ref().map(|session| session.discovery.clone());
+            let gained_kinds = async {
+                discovery?.gained_kinds.notified().await;
+                Some(())
+            };
+            tokio::select! {
+                _ = tokio::time::timeout(self.settings.probe_period, self.wake.notified()) => {}
+                Some(()) = gained_kinds => {}
+            }
         }
     }
 

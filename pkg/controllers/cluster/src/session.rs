@@ -26,7 +26,7 @@ pub(crate) struct Session {
     pub access: Option<Access>,
     pub executor: Option<Executor>,
     pub client: Client,
-    discovery: Arc<Discovery>,
+    pub discovery: Arc<Discovery>,
     pub usage: Option<Arc<Usage>>,
 }
 

@@ -10,6 +10,7 @@ mod drift;
 mod dry_run;
 mod leftovers;
 mod memory;
+mod new_objects;
 mod objects;
 mod remove;
 mod report;

@@ -95,6 +95,11 @@ impl Member {
             }
             None => status.conditions.unset(CONTESTED),
         }
+        let mut waits = Vec::new();
+        for (ordinal, live) in manifests.iter().enumerate().filter_map(|(at, (_, live))| Some((at, live.as_ref()?))) {
+            waits.extend(self.await_first_status(&mut status, ordinal, live));
+            waits.extend(Box::pin(self.await_discovery(live)).await);
+        }
         let mut unstuck = Ok(());
         if let [(outcome, Some(set))] = &manifests[..]
             && outcome.progress == Progress::Applied
@@ -114,7 +119,9 @@ impl Member {
         unstuck?;
         match faults.into_iter().next() {
             Some((_, fault)) => Err(Error::Blocked(fault)),
-            None => Ok(Action::await_change()),
+            None => {
+                Ok(waits.into_iter().min().map_or(Action::await_change(), |it| Action::requeue(Priority::Status, it)))
+            }
         }
     }
 

@@ -150,9 +150,12 @@ impl Sources {
 
     /// Whether [`Self::find`] would find a source. Unlike that method, this compiles no bundled script.
     pub fn has(&self, api_version: &str, kind: &str, operation: InterpreterOperation) -> bool {
-        self.scripts(api_version, kind, operation).is_some()
-            || self.hook(api_version, kind, operation).is_some()
-            || bundled::find(api_version, kind, operation).is_some()
+        self.is_configured(api_version, kind, operation) || bundled::find(api_version, kind, operation).is_some()
+    }
+
+    /// Whether a customization or a webhook handles the operation.
+    pub fn is_configured(&self, api_version: &str, kind: &str, operation: InterpreterOperation) -> bool {
+        self.scripts(api_version, kind, operation).is_some() || self.hook(api_version, kind, operation).is_some()
     }
 
     pub fn scale(&self, api_version: &str, kind: &str) -> Option<&Scale> {

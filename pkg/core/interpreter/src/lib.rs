@@ -5,7 +5,7 @@
 //! for one member, and *observed* is the object as that member has it.
 //!
 //! Each operation on a kind is handled by the first of these sources that defines it: a customization, a webhook, a
-//! bundled script, a native rule, and last the kind's `scale` subresource or `Ready` condition. If that source fails,
+//! bundled script, a native rule, and last the kind's `scale` subresource or the usual conventions. If that source fails,
 //! the operation fails, and later sources are not tried.
 
 mod answer;
@@ -33,6 +33,7 @@ use serde_json::Value;
 use answer::Response;
 pub use configuration::{Affected, Configuration};
 use configuration::{Source, Sources};
+pub use native::conventions::fault as convention_fault;
 use native::{Reports, Rules};
 pub use native::{expires, has_finished, is_indexed_job, other_manager, prune, reflect_rollout_in_status, runs_once};
 pub use pod_counts::PodCounts;
@@ -181,8 +182,27 @@ impl Interpreter {
 
     pub fn health(&self, observed: &Value) -> Result<Health, Error> {
         let request = Request::about(observed, Operation::InterpretHealth);
-        let native = || if (Rules::of(observed).is_healthy)(observed) { Health::Healthy } else { Health::Unhealthy };
-        Ok(ask(&self.sources(), &request, Response::health)?.pop().unwrap_or_else(native))
+        if let Some(answer) = ask(&self.sources(), &request, Response::health)?.pop() {
+            return Ok(answer);
+        }
+        let is_healthy = if self.judges_by_convention(observed) {
+            convention_fault(observed).is_none()
+        } else {
+            (Rules::of(observed).is_healthy)(observed)
+        };
+        Ok(if is_healthy { Health::Healthy } else { Health::Unhealthy })
+    }
+
+    /// Whether no script, webhook or native rule judges the object's health, so that [`convention_fault`] does.
+    pub fn judges_by_convention(&self, object: &Value) -> bool {
+        let (api_version, kind) = kind_of(object);
+        (is_custom(api_version) || ["APIService", "CustomResourceDefinition"].contains(&kind))
+            && !self.sources().has(api_version, kind, Operation::InterpretHealth)
+    }
+
+    /// Whether a user's script or webhook makes the kind's status, which is then stored as it is.
+    pub fn has_own_aggregation(&self, api_version: &str, kind: &str) -> bool {
+        self.sources().is_configured(api_version, kind, Operation::AggregateStatus)
     }
 
     pub fn has_status_rule(&self, api_version: &str, kind: &str) -> bool {
@@ -194,11 +214,7 @@ impl Interpreter {
 
     /// Whether the kind is a custom one with no rule to merge statuses, so that the hub can show only one member's.
     pub fn mirrors_status(&self, api_version: &str, kind: &str) -> bool {
-        let group = convoy_api::split_api_version(api_version).0;
-        group.contains('.')
-            && !HUB_GROUPS.contains(&group)
-            && !group.ends_with(".karmada.io")
-            && !self.sources().has(api_version, kind, Operation::AggregateStatus)
+        is_custom(api_version) && !self.sources().has(api_version, kind, Operation::AggregateStatus)
     }
 
     /// The template's new status, exactly as the API server will store it, or `None` if there is none to store.
@@ -245,6 +261,11 @@ impl Interpreter {
     fn sources(&self) -> Arc<Sources> {
         self.sources.read().clone()
     }
+}
+
+fn is_custom(api_version: &str) -> bool {
+    let group = convoy_api::split_api_version(api_version).0;
+    group.contains('.') && !HUB_GROUPS.contains(&group) && !group.ends_with(".karmada.io")
 }
 
 /// Runs the scripts or the webhook that handle the request, and returns the result of each. The list is empty if there

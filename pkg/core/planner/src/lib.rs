@@ -67,7 +67,7 @@ pub use self::rollout::{Staged, Staging};
 pub use self::schedule::{ScheduleInputs, ScheduleResult, leave_departing, unscheduled_if_suspended};
 pub use self::status::{AggregatedStatus, ReconcileOutcome, binding_status};
 pub use self::tasks::EvictionOutcome;
-pub use self::template_status::mirrored_status;
+pub use self::template_status::{count_as_one_copy, discount_added_replicas, mirrored_status};
 pub use self::works::{WorkInputs, WorkPlan, abandoned_works, targets};
 
 /// The settings that decisions depend on.

@@ -91,11 +91,8 @@ impl Planner {
         if self.present_targets(binding, observed).get(name).is_some_and(|share| *share > Some(replicas)) {
             return ClusterObservation::Unreported;
         }
-        let expects_ready = observed
-            .works
-            .iter()
-            .any(|work| crate::observed_state::has_ready_condition(&crate::observed_state::reflected(work)));
-        match self.report_on(binding, work, replicas, expects_ready) {
+        let expected = crate::observed_state::Evidence::expected(observed.works.iter().map(AsRef::as_ref));
+        match self.report_on(binding, work, replicas, expected) {
             Some(report) if report.is_healthy && report.proven >= replicas => ClusterObservation::Healthy { is_fresh },
             Some(report) if report.ready.is_some() => {
                 unhealthy(format!("{} of {replicas} pods are available at this revision", report.proven))

@@ -110,12 +110,12 @@ impl Planner {
             members.entry(&target.name).or_default().share = Some(if is_counted { target.replicas } else { 1 });
         }
         let works = || observed.copies().filter(|work| convoy_work::render::belongs_to_binding(work));
-        let expects_ready = works().any(|work| has_ready_condition(&reflected(work)));
+        let expected = Evidence::expected(works());
         for work in works() {
             let member = members.entry(work.cluster()).or_default();
             let replicas = if is_counted { self.replicas_in(work).unwrap_or(spec.replicas) } else { 1 };
             let is_reachable = observed.lasting(work.cluster()).is_some_and(Cluster::is_ready);
-            let report = self.report_on(binding, work, replicas, expects_ready).filter(|_| is_reachable);
+            let report = self.report_on(binding, work, replicas, expected).filter(|_| is_reachable);
             let (is_going, mark) = (work.metadata.is_terminating(), work.hold_mark());
             member.deployed = Some(Deployed { replicas, is_going, mark, report });
             member.has_hold_label = work.reported().is_some_and(|reported| reported.held);
@@ -179,13 +179,12 @@ impl Planner {
     }
 
     /// Returns `None` unless the member has applied the present version of the Work, which gives it these `replicas`.
-    /// `expects_ready` says that some cluster's status has a `Ready` condition.
     pub(crate) fn report_on(
         &self,
         binding: &ResourceBinding,
         work: &Work,
         replicas: i32,
-        expects_ready: bool,
+        expected: Evidence,
     ) -> Option<Report> {
         let reported = work.reported().filter(|_| work.is_applied())?;
         let (kind, is_counted, status) = (&binding.spec.resource, binding.spec.is_counted(), reflected(work));
@@ -194,7 +193,7 @@ impl Planner {
         let has_none = reported.receipt.is_none() && !self.interpreter.has_status_rule(&kind.api_version, &kind.kind);
         let is_well = reported.health == Health::Healthy || reported.health == Health::Unknown && has_none;
         // A kind with no rule of its own reads as healthy until its controller has said anything.
-        let is_healthy = is_well && (!expects_ready || has_ready_condition(&status));
+        let is_healthy = is_well && Evidence::of(&status) >= expected;
         // A copy that has drifted may be healthy with fewer replicas than it was given.
         let runs_all = is_healthy && !pods.is_rolling && !(is_counted && work.has_drifted());
         Some(Report {
@@ -227,6 +226,29 @@ fn acceptance(cluster: &Cluster, observed: &ObservedState<'_>) -> Acceptance {
     }
 }
 
-pub(crate) fn has_ready_condition(status: &Value) -> bool {
-    status["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == READY)
+/// How much a copy's controller has said. A copy that says less than another has not been seen by its controller yet.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Evidence {
+    #[default]
+    Nothing,
+    Status,
+    ReadyCondition,
+}
+
+impl Evidence {
+    fn of(status: &Value) -> Self {
+        match status["conditions"].as_array() {
+            Some(conditions) if conditions.iter().any(|condition| condition["type"] == READY) => Self::ReadyCondition,
+            _ if status.is_object() => Self::Status,
+            _ => Self::Nothing,
+        }
+    }
+
+    pub fn expected<'a>(works: impl Iterator<Item = &'a Work>) -> Self {
+        // Only a custom kind's report has a generation. What a native kind reports may differ with its overrides.
+        let is_custom = |work: &Work| work.reported().is_some_and(|reported| reported.generation > 0);
+        let shown = works.map(|work| (Self::of(&reflected(work)), is_custom(work)));
+        let telling = shown.filter(|(evidence, is_custom)| *is_custom || *evidence == Self::ReadyCondition);
+        telling.map(|(evidence, _)| evidence).max().unwrap_or_default()
+    }
 }

@@ -87,7 +87,13 @@ impl Input {
         let scopes = Scopes::of(documents.iter().map(|document| &document.object));
         let (mut objects, mut notes) = (Vec::<InputObject>::new(), BTreeSet::new());
         let mut positions = HashMap::new();
-        for Document { source, object } in documents {
+        for (index, Document { source, mut object }) in documents.into_iter().enumerate() {
+            if let (None, Some(prefix)) = (object["metadata"].get("name"), object["metadata"]["generateName"].as_str())
+            {
+                let name = format!("{prefix}{index:05}");
+                notes.insert(format!("{name} stands for the name that the hub will generate"));
+                object["metadata"]["name"] = name.into();
+            }
             let id = TemplateId::of(&object);
             let mut entry = InputObject { is_of_new_kind: scopes.defines(&id).is_some(), id, object, source };
             let known = is_namespaced(&entry.id).or_else(|| scopes.is_namespaced(&entry.id));

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use convoy_api::loose::{items, text};
 use convoy_api::{AggregatedStatusItem, Metadata, ResourceBinding, TemplateId, Work};
-use convoy_planner::{binding_status, mirrored_status};
+use convoy_features::Gate;
+use convoy_planner::{binding_status, count_as_one_copy, discount_added_replicas, mirrored_status};
 use convoy_runtime::{Action, BlockingPool, Error, Key, Priority, Recorder, Regarding};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::helm;
 use crate::cache::{Cache, Kind};
 use crate::outcomes::Outcomes;
 use crate::scheduler::Scheduler;
@@ -89,6 +91,13 @@ impl StatusAggregator {
         else {
             return Ok(None);
         };
+        let is_relative = self.cache.planner.gates.is_on(Gate::TemplateRelativeStatus)
+            && !interpreter.has_own_aggregation(&wanted.api_version, &wanted.kind);
+        let mut reports = reports.to_vec();
+        if is_relative {
+            discount_added_replicas(&mut reports, works);
+        }
+        let reports = &reports[..];
         let status = self
             .blocking_pool
             .run(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now()))
@@ -97,9 +106,23 @@ impl StatusAggregator {
         if is_mirrored {
             status = Box::pin(self.mirror(&kind, &object, reports, works)).await?.or(status);
         }
+        let are_whole_copies = reports.len() > 1 && !(binding.spec.is_divided() && binding.spec.is_counted());
+        if let Some(status) = status.as_mut().filter(|_| is_relative && are_whole_copies && binding.spec.is_workload())
+        {
+            count_as_one_copy(status, &object, reports);
+        }
         let rollout = self.cache.rollouts.of(&TemplateId::from(wanted));
         if let Some((status, rollout)) = status.as_mut().zip(rollout.as_ref().and_then(|it| it.status.as_ref())) {
             convoy_interpreter::reflect_rollout_in_status(&object, status, rollout);
+        }
+        if let Some(status) = status.as_ref().filter(|_| is_relative && helm::is_released_deployment(&object))
+            && let Err(error) = Box::pin(helm::keep_replica_set(&self.cache.hub.client, &object, status)).await
+        {
+            if error.code() != Some(403) {
+                return Err(error);
+            }
+            // A quota or an admission rule that refuses the ReplicaSet must not keep the Deployment's status back.
+            self.recorder.warning(&Regarding(wanted.clone()), "ReplicaSetRefused", error.to_string());
         }
         let Some(status) = status.filter(|status| status != object.get("status").unwrap_or(&json!({}))) else {
             return Ok(None);

@@ -2,6 +2,7 @@
 
 mod access;
 mod autoscaling;
+pub mod conventions;
 mod daemon_set;
 mod deployment;
 mod disruption;

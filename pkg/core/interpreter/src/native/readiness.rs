@@ -1,4 +1,4 @@
-//! The health of a kind with no rule of its own.
+//! The health of one of Kubernetes' own kinds that has no rule of its own.
 
 use serde_json::Value;
 

@@ -22,6 +22,8 @@ fn aggregate(template: &Value, reports: &Reports) -> Status {
     let (ready, available) = rollout::ready_and_available(reports);
     let mut status = Status::of(template);
     status.set_required_count("replicas", reports.sum("replicas"));
+    // kstatus waits for this count too.
+    status.set_count("fullyLabeledReplicas", reports.sum("replicas"));
     status.set_count("readyReplicas", ready);
     status.set_count("availableReplicas", available);
     rollout::observe(&mut status, template, reports, false);

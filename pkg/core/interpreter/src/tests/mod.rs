@@ -1,3 +1,4 @@
+mod conventions;
 mod manifests;
 mod rollouts;
 mod scripts;

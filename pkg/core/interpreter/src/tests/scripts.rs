@@ -213,7 +213,7 @@ fn a_ready_condition_counts_only_at_the_current_generation() {
     let ready = |status, seen: Option<i64>| json!([{"type": "Ready", "status": status, "observedGeneration": seen}]);
     for (status, health) in [
         (Value::Null, Health::Healthy),
-        (json!({"conditions": [{"type": "Synced", "status": "False"}]}), Health::Healthy),
+        (json!({"conditions": [{"type": "Synced", "status": "False"}]}), Health::Unhealthy),
         (json!({"conditions": ready("True", None)}), Health::Healthy),
         (json!({"conditions": ready("True", Some(2)), "observedGeneration": 1}), Health::Healthy),
         (json!({"conditions": ready("True", Some(1))}), Health::Unhealthy),

@@ -6,6 +6,7 @@ use convoy_api::{
     ACCEPTED, APPLIED, AUTHORIZED, AggregatedStatusItem, Conditions, DISPATCHING, Health, Metadata, READY,
     ResourceBinding, TemplateId, Work, keys,
 };
+use convoy_interpreter::{Interpreter, convention_fault};
 use convoy_planner::{WorkInputs, WorkPlan, targets};
 use serde_json::Value;
 
@@ -111,15 +112,15 @@ impl Case<'_> {
             let authorized = self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(AUTHORIZED));
             if authorized.is_some_and(|refusal| refusal.reason == "PolicyIgnored") {
                 // This plan has applied the override that the hub ignores.
-                return reported(work);
+                return reported(work, &self.planner.interpreter);
             }
             let behind = self.behind_in(name).filter(|_| written.spec.workload != work.spec.workload);
             if let Some(behind) = behind {
-                return (State::Note, format!("{behind}: {}", reported(work).1));
+                return (State::Note, format!("{behind}: {}", reported(work, &self.planner.interpreter).1));
             }
             return (State::Waiting, "its Work does not have the last change yet".to_owned());
         }
-        reported(work)
+        reported(work, &self.planner.interpreter)
     }
 }
 
@@ -134,7 +135,7 @@ fn report_from<'a>(binding: &'a ResourceBinding, cluster: &str) -> Option<&'a Ag
     binding.status.as_ref()?.aggregated_status.iter().find(|report| report.cluster_name == cluster && !report.applied)
 }
 
-fn reported(work: &Work) -> (State, String) {
+fn reported(work: &Work, interpreter: &Interpreter) -> (State, String) {
     match work.current_condition(APPLIED) {
         None => return (State::Waiting, "the member has not reported yet".to_owned()),
         Some(failed) if !failed.is_true() => {
@@ -145,14 +146,26 @@ fn reported(work: &Work) -> (State, String) {
     let collected = work.reported();
     let reflected = collected.and_then(|collected| collected.status.as_ref()?.parse().ok()).unwrap_or_default();
     let pods = ready_pods(work, &reflected);
+    let manifest = work.spec.workload.manifests.first().and_then(|manifest| manifest.parse().ok());
+    let copy = manifest.filter(|manifest| interpreter.judges_by_convention(manifest)).map(|mut copy| {
+        copy["metadata"]["generation"] = collected.map_or(0, |collected| collected.generation).into();
+        copy["status"] = reflected.clone();
+        copy
+    });
+    let is_silent = copy.is_some() && reflected.is_null();
     match collected.map(|collected| collected.health).unwrap_or_default() {
+        Health::Healthy if is_silent => (State::Ok, "applied, and taken to be healthy, as it has no status".to_owned()),
+        Health::Unknown if is_silent => {
+            (State::Waiting, "applied, but no controller has given it a status yet".to_owned())
+        }
         Health::Healthy => (State::Ok, sentence("applied and healthy", pods)),
         Health::Unknown => (State::Waiting, "applied, but its health is not known yet".to_owned()),
         Health::Unhealthy => {
             let conditions = reflected["conditions"].as_array().into_iter().flatten();
             let faults =
                 conditions.filter(|condition| is_fault(condition)).filter_map(|fault| fault["message"].as_str());
-            (State::Blocked, sentence("applied, but not healthy", pods.into_iter().chain(faults.map(str::to_owned))))
+            let cause = pods.or_else(|| convention_fault(copy.as_ref()?));
+            (State::Blocked, sentence("applied, but not healthy", cause.into_iter().chain(faults.map(str::to_owned))))
         }
     }
 }
