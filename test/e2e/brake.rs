@@ -52,7 +52,7 @@ fn a_pause_stops_writes_and_not_status() {
     let (web, old) = (deployment(ns, "web", 1), config_map(ns, "old"));
     fed.hub.create(&[&policy(ns, "two", &[&web, &old], &on(&["member1", "member2"])), &web, &old]);
     fed.until_in(&old, &["member1", "member2"]);
-    until_eq("both to run", 2, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
+    until_eq("both to run", 2, || fed.ready_in_all(&web));
     let dispatching = |member| condition(&fed.hub.get(&work_of(&web, member)), "Dispatching")["reason"].clone();
 
     fed.ctl(&["pause", "absent"]).fails_with(&["absent"]);
@@ -67,7 +67,7 @@ fn a_pause_stops_writes_and_not_status() {
 
     fed.ctl(&["pause"]).ok();
     fed.members[1].edit(&web, &json!({"spec": {"replicas": 5}}));
-    until_eq("the member's own change to show", 7, || fed.hub.get(&web)["status"]["readyReplicas"].clone());
+    until_eq("the member's own change to show", 7, || fed.ready_in_all(&web));
     fed.hub.edit(&web, &json!({"spec": {"replicas": 1}}));
     until_eq("the pause of all", "Paused", || dispatching("member1"));
     assert_mentions(&fed.ctl(&["resume"]).stderr, &["still paused by name: member2"]);

@@ -20,7 +20,7 @@ pub fn a_namespace_stays_for_claims_and_for_what_others_made(fed: &Federation) {
         [policy(ns, "data", &[&set, &books], &on(&["member2"])), policy(ns, "web", &[&web, &service], &json!({}))];
     fed.hub.create(&[&rules[0], &rules[1], &set, &books, &web, &service]);
     let uids = [&books, &templated].map(|claim| fed.until_bound(1, claim));
-    until_eq("the pods", 3, || fed.hub.get(&web)["status"]["readyReplicas"].take());
+    until_eq("the pods", 3, || fed.ready_in_all(&web));
     let local = config_map(ns, "local-prices");
     fed.members[2].create(&[&local]);
 

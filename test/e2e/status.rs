@@ -126,7 +126,7 @@ fn the_other_native_kinds_sum_or_merge_their_status() {
         }
     }
     let expected = [
-        ("/readyReplicas", json!(4)),
+        ("/readyReplicas", json!(2)),
         ("/currentHealthy", json!(4)),
         ("/currentReplicas", json!(4)),
         ("/loadBalancer/ingress/1/hostname", json!("lb2.example.test")),

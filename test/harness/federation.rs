@@ -205,6 +205,12 @@ impl Federation {
         self.hub.get(&binding_of(template))
     }
 
+    /// The ready replicas that the hub has heard of, over all the template's clusters.
+    pub fn ready_in_all(&self, template: &Value) -> i64 {
+        let reports = self.binding(template)["status"]["aggregatedStatus"].take();
+        reports.as_array().into_iter().flatten().filter_map(|report| report["status"]["readyReplicas"].as_i64()).sum()
+    }
+
     /// The reason for each copy that the binding holds, by member name.
     #[track_caller]
     pub fn until_held(&self, template: &Value, reasons: &Value) {

@@ -55,8 +55,8 @@ impl Arguments {
         let (interpreter, (object, _)) = (Interpreter::default(), self.objects(Operation::InterpretHealth)?);
         let is_healthy = interpreter.health(&object)? == Health::Healthy;
         let reason = match convention_fault(&object) {
-            Some(fault) if !is_healthy => format!("because {fault}"),
             _ if !interpreter.judges_by_convention(&object) => "by Convoy's rule for this kind".to_owned(),
+            Some(fault) => format!("because {fault}"),
             _ if object["status"].is_null() => {
                 "because it has no status; if its CRD declares one, the hub first waits 30 s for it".to_owned()
             }

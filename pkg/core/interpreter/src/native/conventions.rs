@@ -57,7 +57,7 @@ const BAD_CONDITIONS: [&str; 14] = [
 ];
 /// A field whose name ends in one of these words holds a state.
 const STATE_FIELDS: [&str; 5] = ["compliant", "health", "phase", "state", "status"];
-const BAD_STATES: [&str; 24] = [
+const BAD_STATES: [&str; 25] = [
     "aborted",
     "canceled",
     "cancelled",
@@ -81,10 +81,38 @@ const BAD_STATES: [&str; 24] = [
     "unhealthy",
     "unknown",
     "warn",
+    "warning",
     "yellow",
 ];
-/// Any other word that ends in "ing" says that something is under way.
-const STEADY_STATES: [&str; 6] = ["listening", "replicating", "running", "serving", "streaming", "working"];
+/// States that pass. A word that neither list has is taken for a steady state, so that it holds nothing up.
+const PASSING_STATES: [&str; 26] = [
+    "applying",
+    "bootstrapping",
+    "building",
+    "configuring",
+    "creating",
+    "deleting",
+    "deploying",
+    "initializing",
+    "installing",
+    "migrating",
+    "pending",
+    "preparing",
+    "progressing",
+    "provisioning",
+    "queued",
+    "reconciling",
+    "recovering",
+    "restarting",
+    "restoring",
+    "scaling",
+    "starting",
+    "stopping",
+    "terminating",
+    "updating",
+    "upgrading",
+    "waiting",
+];
 /// Fields that start with these words speak of another time than the present.
 const OTHER_TIMES: [&str; 4] = ["desired", "history", "last", "previous"];
 /// A longer value is a message, and not a state.
@@ -147,9 +175,7 @@ fn fault_within(status: &Value, path: &str, generation: i64, depth: usize) -> Op
 
 fn is_bad_state(field: &[String], state: &str) -> bool {
     let is_bad = |word: &String| {
-        BAD_STATES.contains(&word.as_str())
-            || word.starts_with("fail")
-            || word.ends_with("ing") && !STEADY_STATES.contains(&word.as_str())
+        BAD_STATES.contains(&word.as_str()) || word.starts_with("fail") || PASSING_STATES.contains(&word.as_str())
     };
     field.last().is_some_and(|word| STATE_FIELDS.contains(&word.as_str()))
         && state.len() <= MAX_STATE_BYTES

@@ -20,7 +20,7 @@ fn a_status_that_tells_of_no_trouble_is_healthy() {
         Value::Null,
         json!({"size": 0}),
         json!({"phase": "RUNNING", "observedGeneration": "3", "readyReplicas": 2}),
-        json!({"state": "Active", "lastRun": {"phase": "Failed"}, "desiredState": "Pending"}),
+        json!({"state": "Watching", "lastRun": {"phase": "Failed"}, "desiredState": "Pending"}),
         json!({"message": "failed once", "status": "A long sentence that mentions an error is a message, and no state."}),
         conditions("Ready=True BackupReady=False Degraded=False"),
         conditions("Available=True Progressing=True"),

@@ -36,8 +36,19 @@ function AggregateStatus(template, items)
   return template
 end
 
+-- Before version 1.0 the controller wrote no phase, and a hash in place of the generation.
+local function has_rolled_out(observed)
+  local wanted, updated = pods.wanted(observed, "replicas"), health.count(observed, "updatedReplicas")
+  return fields.get(observed, "status", "observedGeneration") ~= nil
+    and updated >= math.max(wanted, health.count(observed, "replicas"))
+    and health.count(observed, "availableReplicas") >= wanted
+    and fields.get(health.condition(observed, "Progressing"), "status") ~= "False"
+    and not health.is_true(observed, "InvalidSpec")
+end
+
 function InterpretHealth(observed)
   local phase = fields.get(observed, "status", "phase")
+  if phase == nil then return has_rolled_out(observed) end
   -- A canary may wait at a step for days, and serves all the while.
   local serving = phase == "Paused" and health.count(observed, "availableReplicas") >= pods.wanted(observed, "replicas")
   return health.is_observed(observed) and (phase == "Healthy" or serving)
