@@ -9,7 +9,7 @@ use convoy_runtime::{Client, Task};
 use parking_lot::RwLock;
 
 const COLLECTION: &str = "/apis/resource.k8s.io/v1/deviceclasses";
-const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
+const REFRESH_INTERVAL: Duration = Duration::from_mins(1);
 
 pub(crate) struct DeviceClasses {
     pub resources: Arc<RwLock<BTreeSet<String>>>,

@@ -99,13 +99,12 @@ impl<'a> HubEnvironment<'a> {
     /// Reports in the binding's status that the template cannot be interpreted. A binding is created for that if need be.
     async fn record_fault(&mut self, template: &Template, fault: String) -> Result<(), Error> {
         let (reconciler, id) = (self.reconciler, self.id);
-        let binding = match self.binding.clone() {
-            Some(binding) => binding,
-            None => {
-                let (key, mut empty) = (reconciler.cache.hub.binding_key(id)?, template.empty_binding(&new_id()));
-                empty.metadata.name = Some(key.name.clone());
-                reconciler.cache.hub.bindings.create(&key, &empty).await?
-            }
+        let binding = if let Some(binding) = self.binding.clone() {
+            binding
+        } else {
+            let (key, mut empty) = (reconciler.cache.hub.binding_key(id)?, template.empty_binding(&new_id()));
+            empty.metadata.name = Some(key.name.clone());
+            reconciler.cache.hub.bindings.create(&key, &empty).await?
         };
         let outcome = ReconcileOutcome {
             schedule_result: self.last_schedule_result(),

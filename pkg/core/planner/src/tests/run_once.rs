@@ -27,7 +27,7 @@ impl Batch {
         let apis = json!([{"groupVersion": "batch/v1", "resources": [{"name": "jobs", "kind": "Job"}]}]);
         for name in CLUSTERS {
             hub.edit_cluster(name, |it| {
-                it.status.as_mut().unwrap().api_enablements = from_value(apis.clone()).unwrap()
+                it.status.as_mut().unwrap().api_enablements = from_value(apis.clone()).unwrap();
             });
         }
         Self { hub, jobs: BTreeMap::new(), succeeded: 0 }

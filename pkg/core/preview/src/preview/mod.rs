@@ -75,9 +75,9 @@ pub fn preview(
         }),
         overrides: Index::new(snapshot.overrides().cloned(), |it| patterns(&it.metadata, &it.spec.resource_selectors)),
     };
-    let (mut before, mut planned) = (snapshot.bindings.clone(), Assumed::new());
+    let (mut before, mut assumed) = (snapshot.bindings.clone(), Assumed::new());
     if !options.without.is_empty() {
-        run.reconcile_all(&mut before, &mut planned);
+        run.reconcile_all(&mut before, &mut assumed);
         let lost: BTreeSet<_> = options.without.iter().collect();
         let fate = |(name, cluster): (_, &Arc<Cluster>)| {
             if lost.contains(name) { departing(cluster, now) } else { Arc::clone(cluster) }
@@ -85,7 +85,7 @@ pub fn preview(
         run.fleet = Arc::new(snapshot.clusters.iter().map(fate).collect());
     }
     let mut after = before.clone();
-    let results = run.reconcile_all(&mut after, &mut planned);
+    let results = run.reconcile_all(&mut after, &mut assumed);
 
     let mut preview = Preview::default();
     for (id, reconciled) in results {
