@@ -96,6 +96,30 @@ pub struct ResourceSelector {
     pub label_selector: Option<LabelSelector>,
 }
 
+impl ResourceSelector {
+    /// As both `apiVersion` and `kind`, this selects objects of every kind.
+    pub const ANY: &str = "*";
+
+    pub fn is_wildcard(&self) -> bool {
+        self.api_version == Self::ANY && self.kind == Self::ANY
+    }
+
+    /// Whether the selector asks for a name or for some label.
+    pub fn is_narrowed(&self) -> bool {
+        !self.name.is_empty() || self.label_selector.as_ref().is_some_and(|labels| *labels != LabelSelector::default())
+    }
+
+    /// What the selector may match, as an id in which an empty namespace, name or kind stands for any. A namespaced
+    /// `policy` never reaches outside its namespace.
+    pub fn pattern(&self, policy: &crate::ObjectMeta) -> crate::TemplateId {
+        let namespace = policy.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or(&self.namespace);
+        if self.is_wildcard() {
+            return crate::TemplateId::new("", "", namespace, "");
+        }
+        crate::TemplateId::new(&self.api_version, &self.kind, namespace, &self.name)
+    }
+}
+
 /// Whether to take objects that a policy of lower priority has claimed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Preemption {

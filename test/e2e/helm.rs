@@ -18,15 +18,8 @@ fn a_chart_is_installed_upgraded_and_rolled_back_under_both_of_helms_waits() {
             let mut command = shell(&format!("helm {arguments} --namespace {ns}"));
             run(command.env("KUBECONFIG", &fed.hub.kubeconfig))
         };
-        let kinds = [
-            ("apps/v1", "Deployment"),
-            ("apps/v1", "ReplicaSet"),
-            ("apps/v1", "StatefulSet"),
-            ("batch/v1", "Job"),
-            ("shop.example.test/v1", "Shelf"),
-        ];
-        let selectors = kinds.map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind}));
-        fed.hub.create(&[&policy_with(ns, "shop", &[], &on(&TWO), &json!({"resourceSelectors": selectors}))]);
+        let selectors = json!({"resourceSelectors": [{"apiVersion": "*", "kind": "*"}]});
+        fed.hub.create(&[&policy_with(ns, "shop", &[], &on(&TWO), &selectors)]);
         let web = deployment(ns, "web", 3);
         let in_both = |value: Value| json!({"member1": value, "member2": value});
 
@@ -38,6 +31,7 @@ fn a_chart_is_installed_upgraded_and_rolled_back_under_both_of_helms_waits() {
         let shelf = object("shop.example.test/v1", "Shelf", ns, "front", &json!({}));
         until("the shelves", || fed.members[..2].iter().all(|member| !member.get(&shelf).is_null()));
         assert_eq!(fed.members[0].list("apps/v1", "ReplicaSet", ns).len(), 1, "the hub's stand-in goes nowhere");
+        assert!(fed.members[0].list("v1", "Secret", ns).is_empty(), "Helm's records stay on the hub");
         helm("test shop").ok();
 
         helm(&format!("upgrade shop e2e/shop --set image=shop:2 --wait={wait} --timeout 2m")).ok();

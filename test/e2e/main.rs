@@ -62,4 +62,5 @@ mod tenants;
 mod upgrade;
 mod verbs;
 mod why;
+mod wildcards;
 mod write_budget;

@@ -21,6 +21,9 @@ pub struct Subject<'a> {
 /// How specifically a selector names an object: a policy's implicit priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
+    AnyKind,
+    /// A wildcard with a name or labels.
+    NarrowedAnyKind,
     Kind,
     Labels,
     Name,
@@ -32,15 +35,20 @@ pub fn best_rank(selectors: &[ResourceSelector], subject: &Subject<'_>) -> Optio
 }
 
 pub fn rank(selector: &ResourceSelector, subject: &Subject<'_>) -> Option<Rank> {
-    let in_scope = selector.kind == subject.kind
-        && selector.api_version == subject.api_version
+    let is_of_kind = selector.kind == subject.kind && selector.api_version == subject.api_version;
+    let in_scope = (is_of_kind || selector.is_wildcard())
         && (selector.namespace.is_empty() || selector.namespace == subject.namespace);
-    match &selector.label_selector {
+    let rank = match &selector.label_selector {
         _ if !in_scope => None,
         _ if !selector.name.is_empty() => (selector.name == subject.name).then_some(Rank::Name),
         Some(labels) => matches_labels(labels, subject.labels).then_some(Rank::Labels),
         None => Some(Rank::Kind),
-    }
+    }?;
+    Some(match () {
+        () if !selector.is_wildcard() => rank,
+        () if selector.is_narrowed() => Rank::NarrowedAnyKind,
+        () => Rank::AnyKind,
+    })
 }
 
 pub fn matches_labels(selector: &LabelSelector, labels: &Labels) -> bool {

@@ -53,15 +53,22 @@ impl Catalog {
         let resources = served.filter(|served| served.manageable).map(|served| &served.resource);
         resources
             .filter(|resource| resource.kind == kind && convoy_api::split_api_version(&resource.api_version).0 == group)
-            .max_by_key(|it| kube::core::Version::parse(convoy_api::split_api_version(&it.api_version).1).priority())
+            .max_by_key(|it| maturity(it))
+    }
+
+    /// Each kind that can be watched, at the version that [`Self::any_version`] gives.
+    pub fn preferred(&self) -> impl Iterator<Item = &Resource> {
+        let served = self.0.iter().flat_map(|listing| listing.by_version.values()).flatten();
+        let mut resources: Vec<_> = served.filter(|served| served.manageable).map(|served| &served.resource).collect();
+        resources.sort_by_cached_key(|it| maturity(it));
+        let by_kind =
+            resources.into_iter().map(|it| ((convoy_api::split_api_version(&it.api_version).0, &it.kind), it));
+        by_kind.collect::<BTreeMap<_, _>>().into_values()
     }
 
     /// Each kind that lives in namespaces, at one of its versions.
     pub fn namespaced(&self) -> Vec<&Resource> {
-        let served = self.0.iter().flat_map(|listing| listing.by_version.values()).flatten();
-        let resources = served.filter(|it| it.manageable && it.resource.namespaced).map(|served| &served.resource);
-        let by_kind = resources.map(|it| ((convoy_api::split_api_version(&it.api_version).0, &it.kind), it));
-        by_kind.collect::<BTreeMap<_, _>>().into_values().collect()
+        self.preferred().filter(|resource| resource.namespaced).collect()
     }
 
     /// The resource that a person means by a kind, a plural or a short name, with or without `.VERSION` and `.GROUP`.
@@ -96,6 +103,10 @@ impl Catalog {
         let served = self.0.iter().filter_map(|listing| listing.by_version.get(&kind.api_version)).flatten();
         served.filter(|served| served.manageable).find(|served| served.resource.kind == kind.kind)
     }
+}
+
+fn maturity(resource: &Resource) -> impl Ord + use<> {
+    kube::core::Version::parse(convoy_api::split_api_version(&resource.api_version).1).priority()
 }
 
 pub struct Discovery {

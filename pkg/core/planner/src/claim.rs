@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use convoy_api::{
-    GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, keys,
+    GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding, ResourceSelector,
+    TemplateId, keys,
 };
 use convoy_features::Gate;
-use convoy_policy::{Activation, Candidate, Claim, activation, choose_policy, missing_override, selection, user_hash};
+use convoy_policy::{
+    Activation, Candidate, Claim, Scope, activation, choose_policy, missing_override, selection, user_hash,
+};
 
 use crate::Planner;
 
@@ -42,17 +45,29 @@ impl Claimed {
 }
 
 impl Planner {
-    /// Returns the policies that select the template at a version which the hub `serves`.
+    /// Returns the policies that select the template at a version which the hub `serves`. A wildcard selects it at
+    /// `preferred_version`.
     pub fn candidates(
         &self,
         id: &TemplateId,
         meta: &ObjectMeta,
         policies: &[Arc<PropagationPolicy>],
+        preferred_version: &str,
         serves: impl Fn(&GroupVersionKind) -> bool,
     ) -> Vec<Candidate> {
-        let usable = |kind: &GroupVersionKind| serves(kind) && !self.scope.skips(kind, meta);
-        let candidate = |policy: &Arc<_>| {
-            Some(Candidate { selection: selection(policy, id, meta, usable)?, policy: policy.clone() })
+        let candidate = |policy: &Arc<PropagationPolicy>| {
+            let usable = |selector: &ResourceSelector, kind: &GroupVersionKind| {
+                let is_skipped = if Scope::names_an_add_on(&policy.metadata, selector) {
+                    self.scope.skips_in_any_namespace(kind, meta)
+                } else {
+                    self.scope.skips(kind, meta)
+                };
+                !is_skipped && (selector.is_wildcard() || serves(kind))
+            };
+            Some(Candidate {
+                selection: selection(policy, id, meta, preferred_version, usable)?,
+                policy: policy.clone(),
+            })
         };
         policies.iter().filter_map(candidate).collect()
     }

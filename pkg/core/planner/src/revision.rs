@@ -126,7 +126,7 @@ fn relevant(overrides: &[Arc<OverridePolicy>], subject: &Subject<'_>) -> Vec<Arc
         let mut selectors = policy.spec.resource_selectors.iter();
         relabels
             && policy.metadata.namespace() == subject.namespace
-            && selectors.any(|it| it.kind == subject.kind && it.name.is_empty())
+            && selectors.any(|it| (it.kind == subject.kind || it.is_wildcard()) && it.name.is_empty())
     };
     let mut found: Vec<_> = overrides.iter().filter(|policy| selects(policy) || may_select(policy)).collect();
     found.sort_by_key(|policy| (policy.metadata.namespace(), policy.metadata.name()));

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use convoy_api::{
-    GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, Preemption, PropagationPolicy, TemplateId, keys,
+    GroupVersionKind, Metadata, ObjectMeta, OverridePolicy, Preemption, PropagationPolicy, ResourceSelector,
+    TemplateId, keys,
 };
 use convoy_selector::{Rank, Subject};
 
@@ -77,29 +78,30 @@ pub struct Candidate {
     pub selection: Selection,
 }
 
-/// Returns the policy's most specific match for the template, if there is one. `usable` says whether templates can be
-/// read, and may be propagated, at an API version.
+/// Returns the policy's most specific match for the template, if there is one. A wildcard reads the template at
+/// `preferred_version`. `usable` says whether a selector can take the template at an API version.
 pub fn selection(
     policy: &PropagationPolicy,
     id: &TemplateId,
     meta: &ObjectMeta,
-    usable: impl Fn(&GroupVersionKind) -> bool,
+    preferred_version: &str,
+    usable: impl Fn(&ResourceSelector, &GroupVersionKind) -> bool,
 ) -> Option<Selection> {
     if !["", &id.namespace].contains(&policy.metadata.namespace()) {
         return None;
     }
-    let of_kind = policy.spec.resource_selectors.iter().filter(|selector| {
-        selector.kind == id.kind && convoy_api::split_api_version(&selector.api_version).0 == id.group
-    });
-    let selections = of_kind.filter_map(|selector| {
-        let (api_version, labels) = (&selector.api_version, meta.labels());
+    let selections = policy.spec.resource_selectors.iter().filter_map(|selector| {
+        let api_version = if selector.is_wildcard() { preferred_version } else { &selector.api_version };
+        if api_version.is_empty() || convoy_api::split_api_version(api_version).0 != id.group {
+            return None;
+        }
+        let labels = meta.labels();
         let subject = Subject { api_version, kind: &id.kind, namespace: &id.namespace, name: &id.name, labels };
-        Some(Selection {
-            rank: convoy_selector::rank(selector, &subject)?,
-            kind: GroupVersionKind::new(api_version, &id.kind),
-        })
+        let (rank, kind) = (convoy_selector::rank(selector, &subject)?, GroupVersionKind::new(api_version, &id.kind));
+        let is_taken = !selector.is_wildcard() || crate::wildcard::takes(&kind, meta, selector.is_narrowed());
+        (is_taken && usable(selector, &kind)).then_some(Selection { rank, kind })
     });
-    selections.filter(|selection| usable(&selection.kind)).min_by_key(|selection| Reverse(selection.rank))
+    selections.min_by_key(|selection| Reverse(selection.rank))
 }
 
 /// Chooses the policy that claims a template. The policy that holds the claim keeps it for as long as it selects the

@@ -10,6 +10,7 @@ mod status;
 pub mod tenancy;
 #[cfg(test)]
 mod tests;
+pub mod wildcard;
 
 pub use activation::{Activation, activation, edit_mark, is_edited, user_hash};
 pub use binding::{controller_of, copy_policy, follow_template, new_binding};

@@ -1,6 +1,6 @@
 //! Which objects can be templates at all.
 
-use convoy_api::{GroupVersionKind, Metadata, ObjectMeta, keys, split_api_version};
+use convoy_api::{GroupVersionKind, Metadata, ObjectMeta, ResourceSelector, keys, split_api_version};
 use regex::RegexSet;
 
 const ALWAYS_SKIPPED: &str = "cluster.karmada.io;policy.karmada.io;work.karmada.io;config.karmada.io;\
@@ -73,7 +73,17 @@ impl Scope {
             || !namespace.is_empty() && self.namespaces.is_match(namespace)
     }
 
+    /// Whether a selector of a ClusterPropagationPolicy names one object in `kube-system`, where add-ons live. The pattern
+    /// of skipped namespaces does not apply to it.
+    pub fn names_an_add_on(policy: &ObjectMeta, selector: &ResourceSelector) -> bool {
+        policy.namespace().is_empty() && selector.namespace == "kube-system" && !selector.name.is_empty()
+    }
+
     pub fn skips(&self, kind: &GroupVersionKind, meta: &ObjectMeta) -> bool {
+        self.skips_namespace(meta.namespace()) || self.skips_in_any_namespace(kind, meta)
+    }
+
+    pub fn skips_in_any_namespace(&self, kind: &GroupVersionKind, meta: &ObjectMeta) -> bool {
         let is_api_servers_own = kind.kind == "ConfigMap"
             && (meta.namespace(), meta.name()) == ("kube-system", "extension-apiserver-authentication");
         // Deleting the copy of a reserved Namespace would cut the hub off from the member.
@@ -82,7 +92,6 @@ impl Scope {
         is_api_servers_own
             || is_skipped_namespace
             || self.skips_kind(kind)
-            || self.skips_namespace(meta.namespace())
             || meta.label(keys::CLAIMED_BY).is_some_and(|by| !by.is_empty())
     }
 

@@ -31,7 +31,7 @@ fn winner(
 ) -> Option<String> {
     let candidate = |policy: &Arc<PropagationPolicy>| {
         Some(Candidate {
-            selection: selection(policy, &web(), &ObjectMeta::default(), |_| true)?,
+            selection: selection(policy, &web(), &ObjectMeta::default(), "apps/v1", |_, _| true)?,
             policy: policy.clone(),
         })
     };
@@ -175,5 +175,35 @@ proptest! {
         prop_assert_eq!(&winner(&reversed, policies.get(held), true), &chosen);
         let holder = policies.iter().find(|policy| policy.metadata.name == chosen);
         prop_assert_eq!(winner(&policies, holder, true), chosen);
+    }
+}
+
+#[test]
+fn a_wildcard_is_the_least_specific_match_and_leaves_out_what_belongs_to_the_hub() {
+    use convoy_selector::Rank;
+    let rank = |narrowing: &serde_json::Value, api_version: &str, kind: &str, metadata: serde_json::Value| {
+        let selector = json!({"apiVersion": "*", "kind": "*", "labelSelector": narrowing});
+        let spec = from_value(json!({"resourceSelectors": [selector], "placement": {}})).unwrap();
+        let meta: ObjectMeta = from_value(metadata).unwrap();
+        let id = convoy_api::TemplateId::new(api_version, kind, meta.namespace(), meta.name());
+        selection(&PropagationPolicy::new("all", spec), &id, &meta, api_version, |_, _| true).map(|it| it.rank)
+    };
+    let (none, by_app) = (json!({}), json!({"matchLabels": {"app": "web"}}));
+    let web = || json!({"name": "web", "labels": {"app": "web"}});
+    assert_eq!(rank(&none, "example.test/v1", "Store", web()), Some(Rank::AnyKind));
+    assert!(Rank::AnyKind < Rank::NarrowedAnyKind && Rank::NarrowedAnyKind < Rank::Kind);
+    let hook = |narrowing| rank(narrowing, "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", web());
+    assert_eq!([hook(&none), hook(&by_app)], [None, Some(Rank::NarrowedAnyKind)]);
+    let release = json!({"namespace": "shop", "name": "sh.helm.release.v1.shop.v1", "labels": {"owner": "helm"}});
+    for (api_version, kind, metadata) in [
+        ("v1", "Secret", release),
+        ("v1", "Service", json!({"namespace": "default", "name": "kubernetes"})),
+        ("v1", "Namespace", web()),
+        ("search.karmada.io/v1alpha1", "ResourceRegistry", web()),
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition", json!({"name": "works.work.karmada.io"})),
+        ("scheduling.k8s.io/v1", "PriorityClass", json!({"name": "system-node-critical"})),
+        ("rbac.authorization.k8s.io/v1", "RoleBinding", json!({"name": "a", "labels": {"convoy.dev/tenant": "shop"}})),
+    ] {
+        assert_eq!(rank(&none, api_version, kind, metadata), None, "{kind}");
     }
 }

@@ -40,10 +40,7 @@ impl<T> Index<T> {
 
 /// A policy with no selectors, as an override policy may be, covers every kind.
 pub(crate) fn patterns(policy: &ObjectMeta, selectors: &[ResourceSelector]) -> Vec<TemplateId> {
-    let pattern = |selector: &ResourceSelector| {
-        let namespace = if policy.namespace().is_empty() { &selector.namespace } else { policy.namespace() };
-        TemplateId::new(&selector.api_version, &selector.kind, namespace, &selector.name)
-    };
+    let pattern = |selector: &ResourceSelector| selector.pattern(policy);
     if selectors.is_empty() {
         vec![pattern(&ResourceSelector::default())]
     } else {

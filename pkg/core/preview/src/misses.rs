@@ -19,7 +19,8 @@ pub(crate) fn skipped(planner: &Planner, template: &Template) -> Option<String> 
     planner.scope.skips(&kind, meta).then(|| match meta.label(keys::CLAIMED_BY) {
         _ if planner.scope.skips_kind(&kind) => format!("{kind} is a skipped API, and is never propagated"),
         _ if planner.scope.skips_namespace(namespace) => {
-            format!("{namespace} is a skipped namespace, and nothing in it is propagated")
+            let but = if namespace == "kube-system" { " unless a ClusterPropagationPolicy names it" } else { "" };
+            format!("{namespace} is a skipped namespace, and nothing in it is propagated{but}")
         }
         Some(owner) => format!("its label {} leaves it to {owner}", keys::CLAIMED_BY),
         None => "it is the API server's own, and is never propagated".to_owned(),
@@ -50,7 +51,7 @@ pub(crate) fn near_misses(snapshot: &HubSnapshot, template: &Template) -> Vec<St
 fn faults(policy: &PropagationPolicy, selector: &ResourceSelector, template: &Template) -> Option<Vec<String>> {
     let (subject, labels) = (&template.reference, template.meta.labels());
     let has_its_name = selector.name == subject.name;
-    if !has_its_name && !selector.kind.eq_ignore_ascii_case(&subject.kind) {
+    if !has_its_name && !selector.is_wildcard() && !selector.kind.eq_ignore_ascii_case(&subject.kind) {
         return None;
     }
     let mut faults = Vec::new();
@@ -60,8 +61,10 @@ fn faults(policy: &PropagationPolicy, selector: &ResourceSelector, template: &Te
         }
     };
     let namespace = policy.metadata.namespace.as_ref().unwrap_or(&selector.namespace);
-    compare("kind", &selector.kind, &subject.kind);
-    compare("apiVersion", &selector.api_version, &subject.api_version);
+    if !selector.is_wildcard() {
+        compare("kind", &selector.kind, &subject.kind);
+        compare("apiVersion", &selector.api_version, &subject.api_version);
+    }
     compare("namespace", namespace, &subject.namespace);
     compare("name", &selector.name, &subject.name);
     if let Some(wanted) = selector.label_selector.as_ref().filter(|_| selector.name.is_empty()) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use convoy_api::{DependentObjectReference, GroupVersionKind, Labels, ResourceSelector, TemplateId, TemplateReference};
+use convoy_policy::wildcard;
 use convoy_preview::{HubSnapshot, Role};
 use convoy_selector::Subject;
 use futures::TryStreamExt;
@@ -31,16 +32,29 @@ impl Hub {
     ) -> Result<Vec<TemplateId>, Error> {
         // One list serves all the selectors of a kind in a namespace.
         let mut lists = BTreeMap::<_, (usize, Vec<_>)>::new();
-        for (order, selector) in selectors.iter().enumerate() {
+        let selectors: Vec<_> = selectors.iter().flat_map(|selector| self.for_each_kind(selector)).collect();
+        for (order, (selector, is_wildcard)) in selectors.iter().enumerate() {
             let named = TemplateId::new(&selector.api_version, &selector.kind, &selector.namespace, &selector.name);
             let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
             if Role::of(&named) == Role::Template && !snapshot.has_template(&named) {
-                lists.entry((kind, named.namespace)).or_insert((order, Vec::new())).1.push(selector);
+                lists.entry((kind, named.namespace, *is_wildcard)).or_insert((order, Vec::new())).1.push(selector);
             }
         }
         let mut lists = Vec::from_iter(lists);
         lists.sort_by_key(|(_, (order, _))| *order);
-        let reads = lists.iter().map(|((kind, namespace), (_, selectors))| self.selected(kind, namespace, selectors));
+        let reads = lists.iter().map(|((kind, namespace, is_wildcard), (_, selectors))| async move {
+            let mut objects = match self.selected(kind, namespace, selectors).await {
+                // Few users may list every kind, and a team's policy sends only what its author could have written.
+                Err(Error::Request { cause, .. }) if *is_wildcard && cause.code() == Some(403) => Vec::new(),
+                objects => objects?,
+            };
+            let is_taken = |object: &Value| {
+                let meta = serde_json::from_value(object["metadata"].clone()).unwrap_or_default();
+                selectors.iter().any(|it| wildcard::takes(kind, &meta, it.is_narrowed()))
+            };
+            objects.retain(|object| !is_wildcard || is_taken(object));
+            Ok::<_, Error>(objects)
+        });
         let mut added = Vec::new();
         for object in in_parallel(reads).try_concat().await? {
             let id = TemplateId::of(&object);
@@ -50,6 +64,17 @@ impl Hub {
             }
         }
         Ok(added)
+    }
+
+    /// A wildcard gives one selector for each kind that it may take, each with `true`.
+    fn for_each_kind(&self, selector: &ResourceSelector) -> Vec<(ResourceSelector, bool)> {
+        if !selector.is_wildcard() {
+            return vec![(selector.clone(), false)];
+        }
+        let kinds = self.catalog.preferred().filter(|it| it.namespaced || selector.namespace.is_empty());
+        let of_kind =
+            |GroupVersionKind { api_version, kind }| (ResourceSelector { api_version, kind, ..selector.clone() }, true);
+        kinds.map(convoy_runtime::Resource::gvk).filter(wildcard::may_take_kind).map(of_kind).collect()
     }
 
     async fn selected(

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{
-    DependentObjectReference, GroupVersionKind, Labels, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy,
-    ResourceBinding, ResourceSelector, TemplateId, Work, names,
+    DependentObjectReference, GroupVersionKind, Labels, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding,
+    ResourceSelector, TemplateId, Work, names,
 };
 use convoy_policy::{Claim, dependencies_of, requires};
 use convoy_runtime::{HubCache, Index, Key};
@@ -28,17 +28,11 @@ pub(crate) struct Indexes {
     pub bindings_by_affinity: Index<String, ResourceBinding>,
 }
 
-/// A namespaced policy never reaches outside its namespace.
-pub(crate) fn selector_pattern(policy: &ObjectMeta, selector: &ResourceSelector) -> TemplateId {
-    let namespace = if policy.namespace().is_empty() { &selector.namespace } else { policy.namespace() };
-    TemplateId::new(&selector.api_version, &selector.kind, namespace, &selector.name)
-}
-
 pub(crate) fn override_patterns(policy: &OverridePolicy) -> Vec<TemplateId> {
     let everything = [ResourceSelector::default()];
     let selectors =
         if policy.spec.resource_selectors.is_empty() { &everything[..] } else { &policy.spec.resource_selectors };
-    selectors.iter().map(|selector| selector_pattern(&policy.metadata, selector)).collect()
+    selectors.iter().map(|selector| selector.pattern(&policy.metadata)).collect()
 }
 
 pub(crate) fn dependency_pattern(dependency: &DependentObjectReference) -> TemplateId {
@@ -89,7 +83,7 @@ pub(crate) fn binding_keys(id: &TemplateId) -> impl Iterator<Item = Key> {
 impl Indexes {
     pub fn new(hub: &HubCache) -> Self {
         let selected = |policy: &PropagationPolicy| -> Vec<_> {
-            policy.spec.resource_selectors.iter().map(|selector| selector_pattern(&policy.metadata, selector)).collect()
+            policy.spec.resource_selectors.iter().map(|selector| selector.pattern(&policy.metadata)).collect()
         };
         Self {
             policies: hub.policies.index(selected),
@@ -119,7 +113,7 @@ impl Indexes {
 
     /// The policies that may select the template.
     pub fn policies_for(&self, id: &TemplateId) -> Vec<Arc<PropagationPolicy>> {
-        matching(&self.policies, id, false)
+        matching(&self.policies, id, true)
     }
 
     /// The override policies that may select the template.

@@ -7,10 +7,12 @@ mod templates;
 
 use std::sync::Arc;
 
-use convoy_api::{Cluster, GroupVersionKind, Metadata, ObjectMeta, ResourceBinding, TemplateId};
+use convoy_api::{
+    Cluster, GroupVersionKind, Metadata, ObjectMeta, PropagationPolicy, ResourceBinding, ResourceSelector, TemplateId,
+};
 use convoy_features::Gate;
 use convoy_planner::Planner;
-use convoy_policy::Claim;
+use convoy_policy::{Candidate, Claim};
 use convoy_runtime::{HubCache, Key, Regarding};
 use convoy_scheduler::Fleet;
 use parking_lot::Mutex;
@@ -18,7 +20,6 @@ use parking_lot::Mutex;
 use self::indexes::Indexes;
 pub(crate) use self::indexes::{
     binding_keys, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, matching, override_patterns,
-    selector_pattern,
 };
 use self::rollouts::Rollouts;
 pub(crate) use self::rollouts::{objects_of, subject_of};
@@ -76,10 +77,28 @@ impl Cache {
     pub fn is_wanted(&self, kind: &GroupVersionKind, meta: &ObjectMeta) -> bool {
         let id = TemplateId::new(&kind.api_version, &kind.kind, meta.namespace(), meta.name());
         Claim::on(meta).is_some()
-            || !self.planner.candidates(&id, meta, &self.indexes.policies_for(&id), |_| true).is_empty()
+            || !self
+                .planner
+                .candidates(&id, meta, &self.indexes.policies_for(&id), &kind.api_version, |_| true)
+                .is_empty()
             || !self.indexes.parents_of(&id, meta.labels()).is_empty()
             || self.binding_of(&id).is_some()
             || *kind == priority_classes()
+    }
+
+    /// Those of the `policies` that select the template at a version which the hub serves.
+    pub fn candidates(
+        &self,
+        id: &TemplateId,
+        meta: &ObjectMeta,
+        policies: &[Arc<PropagationPolicy>],
+    ) -> Vec<Candidate> {
+        let catalog = self.templates.discovery.catalog();
+        let has_wildcard =
+            policies.iter().flat_map(|it| &it.spec.resource_selectors).any(ResourceSelector::is_wildcard);
+        let preferred = has_wildcard.then(|| catalog.any_version(&id.group, &id.kind)).flatten();
+        let version = preferred.map_or("", |resource| &resource.api_version);
+        self.planner.candidates(id, meta, policies, version, |kind| catalog.resource(kind).is_some())
     }
 
     pub fn uses_priorities(&self) -> bool {

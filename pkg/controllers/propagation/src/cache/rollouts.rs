@@ -9,7 +9,7 @@ use convoy_planner::RolloutState;
 use convoy_runtime::{Change, Client, Index, Resource, Store, Task, metrics};
 use prometheus::GaugeVec;
 
-use super::indexes::{binding_keys, selector_pattern};
+use super::indexes::binding_keys;
 use super::snapshots::Snapshots;
 
 static PHASES: LazyLock<GaugeVec> =
@@ -42,7 +42,7 @@ impl Rollouts {
         let records =
             Store::for_both_scopes(client, Resource::of::<StagedRollout>(), Resource::of::<ClusterStagedRollout>());
         let patterns = |it: &RolloutPolicy| -> Vec<_> {
-            it.spec.resource_selectors.iter().map(|selector| selector_pattern(&it.metadata, selector)).collect()
+            it.spec.resource_selectors.iter().map(|selector| selector.pattern(&it.metadata)).collect()
         };
         records.on_change(count_phases);
         Self {

@@ -53,8 +53,7 @@ impl HubEnvironment<'_> {
         // A policy that has no rival stays, so that the refusal of its Works shows in a binding.
         let policies = cache.indexes.policies_for(id);
         if policies.len() > 1 && policies.iter().any(|policy| Author::restricted(&policy.metadata).is_some()) {
-            let candidates =
-                cache.planner.candidates(id, &document.meta, &policies, |kind| cache.templates.serves(kind));
+            let candidates = cache.candidates(id, &document.meta, &policies);
             for candidate in candidates.iter().filter(|_| candidates.len() > 1) {
                 if Claim::on(&document.meta) != Some(Claim::by(&candidate.policy)) || works().is_empty() {
                     suspects.push((Resource::of::<PropagationPolicy>(), candidate.policy.metadata.clone()));
@@ -69,7 +68,7 @@ impl HubEnvironment<'_> {
                 suspects.push((Resource::of::<OverridePolicy>(), policy.metadata.clone()));
             }
         }
-        for policy in matching(&cache.rollouts.policies_by_pattern, id, false) {
+        for policy in matching(&cache.rollouts.policies_by_pattern, id, true) {
             let title = convoy_rollout::title(policy.metadata.namespace(), policy.metadata.name());
             let is_in_effect =
                 cache.rollouts.of(id).is_some_and(|it| it.status.as_ref().is_some_and(|status| status.policy == title));

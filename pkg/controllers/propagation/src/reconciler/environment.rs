@@ -70,8 +70,7 @@ impl<'a> HubEnvironment<'a> {
         let (started, cache, template) = (Instant::now(), &self.reconciler.cache, &self.document);
         let mut policies = cache.indexes.policies_for(self.id);
         policies.retain(|policy| !self.checks.ignores(&policy.metadata));
-        let candidates =
-            cache.planner.candidates(self.id, &template.meta, &policies, |kind| cache.templates.serves(kind));
+        let candidates = cache.candidates(self.id, &template.meta, &policies);
         let find_override = |namespace: &str, name: &str| cache.hub.overrides.get(&Key::new(namespace, name));
         let binding = self.binding.as_deref();
         let claimed = cache.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override);

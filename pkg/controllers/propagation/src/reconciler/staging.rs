@@ -25,7 +25,7 @@ impl BindingReconciler {
     ) -> Result<Action, Error> {
         let template = observed.template;
         let (rollouts, mut stored) = (&self.cache.rollouts, self.cache.rollouts.of(id));
-        let mut policies = matching(&rollouts.policies_by_pattern, id, false);
+        let mut policies = matching(&rollouts.policies_by_pattern, id, true);
         policies.retain(|policy| !checks.ignores(&policy.metadata));
         let policy = convoy_rollout::choose(&policies, &template.subject());
         if policy.is_none() && stored.as_ref().is_some_and(|old| self.has_unreadable_policy(old)) {

@@ -10,7 +10,7 @@ use convoy_runtime::{Action, Error, Key, Priority};
 use dashmap::DashMap;
 use jiff::Timestamp;
 
-use crate::cache::{Cache, kinds_of_policy, selector_pattern};
+use crate::cache::{Cache, kinds_of_policy};
 use crate::outcomes::Outcomes;
 use crate::queues::POLICY_PERIOD;
 
@@ -79,23 +79,19 @@ impl PolicyStatusReconciler {
         let (mut matched, mut claimed) = (HashSet::new(), HashSet::new());
         for selector in &policy.spec.resource_selectors {
             let kind = GroupVersionKind::new(&selector.api_version, &selector.kind);
-            if !self.cache.templates.serves(&kind) {
+            if !selector.is_wildcard() && !self.cache.templates.serves(&kind) {
                 tally.dead_selectors.insert(format!("the hub does not serve {kind}"));
             } else if self.cache.planner.scope.skips_kind(&kind) {
                 tally.dead_selectors.insert(format!("{kind} is never propagated"));
             }
-            let pattern = selector_pattern(&policy.metadata, selector);
-            if self.cache.planner.scope.skips_namespace(&pattern.namespace) {
+            let pattern = selector.pattern(&policy.metadata);
+            if self.cache.planner.scope.skips_namespace(&pattern.namespace)
+                && !convoy_policy::Scope::names_an_add_on(&policy.metadata, selector)
+            {
                 tally.dead_selectors.insert(format!("namespace {} is never propagated", pattern.namespace));
             }
             for (id, template) in self.cache.templates.covered_by(&pattern, selector.label_selector.as_ref()) {
-                let policies = std::slice::from_ref(policy);
-                if !self
-                    .cache
-                    .planner
-                    .candidates(&id, &template.meta, policies, |kind| self.cache.templates.serves(kind))
-                    .is_empty()
-                {
+                if !self.cache.candidates(&id, &template.meta, std::slice::from_ref(policy)).is_empty() {
                     matched.insert(id);
                 }
             }

@@ -5,14 +5,14 @@ use convoy_policy::dependencies_of;
 use convoy_runtime::{Cause, Change, Key, ListFilter};
 
 use super::Triggers;
-use crate::cache::{dependency_pattern, selector_pattern};
+use crate::cache::{Kind, dependency_pattern};
 
 impl Triggers {
     pub(super) fn backfill_selected(&self, change: &Change<'_, PropagationPolicy>) {
         let Some(policy) = change.new else { return };
         let earlier = change.old.map_or(&[][..], |old| &old.spec.resource_selectors);
         for selector in policy.spec.resource_selectors.iter().filter(|selector| !earlier.contains(selector)) {
-            self.backfill(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
+            self.backfill(&selector.pattern(&policy.metadata), selector.label_selector.as_ref());
         }
     }
 
@@ -31,7 +31,10 @@ impl Triggers {
     fn backfill(&self, pattern: &TemplateId, selector: Option<&LabelSelector>) {
         let labels = selector.filter(|_| pattern.name.is_empty()).map(|it| it.match_labels.clone()).unwrap_or_default();
         let sought = ListFilter { key: Key::new(&pattern.namespace, &pattern.name), labels };
-        for kind in self.cache.templates.all().iter().filter(|kind| kind.is(pattern)) {
+        let is_any_kind = |kind: &Kind| {
+            pattern.kind.is_empty() && (pattern.namespace.is_empty() || kind.store.resource("").namespaced)
+        };
+        for kind in self.cache.templates.all().iter().filter(|kind| kind.is(pattern) || is_any_kind(kind)) {
             kind.store.backfill(sought.clone());
         }
     }

@@ -18,7 +18,6 @@ use convoy_runtime::{Cached, Cause, Change, Key, Priority, Recorder, Regarding, 
 
 use crate::cache::{
     Cache, Kind, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, override_patterns, priority_classes,
-    selector_pattern,
 };
 use crate::companions::Companions;
 use crate::outcomes::Outcomes;
@@ -111,7 +110,7 @@ impl Triggers {
         }) {
             let policies = self.cache.indexes.policies_for(&id);
             for template in change.sides() {
-                let selecting = self.cache.planner.candidates(&id, &template.meta, &policies, |_| true);
+                let selecting = self.cache.candidates(&id, &template.meta, &policies);
                 for it in &selecting {
                     self.queues.enqueue_policy(Key::of(&it.policy.metadata));
                 }
@@ -151,7 +150,7 @@ impl Triggers {
 
     fn enqueue_selected_by(&self, policy: &PropagationPolicy) {
         for selector in &policy.spec.resource_selectors {
-            self.enqueue_covered_by(&selector_pattern(&policy.metadata, selector), selector.label_selector.as_ref());
+            self.enqueue_covered_by(&selector.pattern(&policy.metadata), selector.label_selector.as_ref());
         }
     }
 

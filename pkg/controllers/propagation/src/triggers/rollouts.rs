@@ -4,7 +4,7 @@ use convoy_api::{RolloutPolicy, StagedRollout, TemplateId};
 use convoy_runtime::{Cause, Change, Priority};
 
 use super::Triggers;
-use crate::cache::{Piece, objects_of, selector_pattern, subject_of};
+use crate::cache::{Piece, objects_of, subject_of};
 
 impl Triggers {
     pub(super) fn rollout_policy_changed(&self, change: &Change<'_, RolloutPolicy>) {
@@ -13,10 +13,7 @@ impl Triggers {
         }
         for policy in change.sides() {
             for selector in &policy.spec.resource_selectors {
-                self.enqueue_covered_by(
-                    &selector_pattern(&policy.metadata, selector),
-                    selector.label_selector.as_ref(),
-                );
+                self.enqueue_covered_by(&selector.pattern(&policy.metadata), selector.label_selector.as_ref());
             }
         }
     }

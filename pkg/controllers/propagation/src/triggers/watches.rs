@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use convoy_api::{ObjectMeta, TemplateId};
-use convoy_policy::is_edited;
-use convoy_runtime::{Key, Priority, Store, Task};
+use convoy_api::{GroupVersionKind, ObjectMeta, ResourceSelector, TemplateId};
+use convoy_policy::{is_edited, wildcard};
+use convoy_runtime::{Key, Priority, Resource, Store, Task};
 
 use super::Triggers;
 use crate::cache::{Kind, priority_classes};
@@ -45,18 +45,24 @@ impl Triggers {
         }
     }
 
-    /// Returns whether the hub serves every wanted kind.
+    /// Returns whether the hub serves every wanted kind. A wildcard also wants the kinds that are yet to come.
     fn adjust_watches(self: &Arc<Self>) -> bool {
         let mut wanted = self.cache.indexes.wanted_kinds();
+        let has_wildcard = wanted.remove(&GroupVersionKind::new(ResourceSelector::ANY, ResourceSelector::ANY));
+        if has_wildcard {
+            let catalog = self.cache.templates.discovery.catalog();
+            wanted.extend(catalog.preferred().map(Resource::gvk).filter(wildcard::may_take_kind));
+        }
         wanted.retain(|kind| !self.cache.planner.scope.skips_kind(kind));
         wanted.extend(self.cache.uses_priorities().then(priority_classes));
-        self.cache.templates.watch_only(&wanted, |resource| {
+        let serves_all = self.cache.templates.watch_only(&wanted, |resource| {
             let (cache, name) = (Arc::downgrade(&self.cache), resource.gvk());
             let is_wanted = move |meta: &ObjectMeta| cache.upgrade().is_some_and(|cache| cache.is_wanted(&name, meta));
             let kind = Kind::new(Store::of_wanted(&self.cache.hub.client, resource.clone(), is_wanted));
             self.subscribe_to_templates(&kind);
             (kind.clone(), Task::spawn(watch(Arc::downgrade(self), kind)))
-        })
+        });
+        serves_all && !has_wildcard
     }
 
     /// Enqueues everything that had to wait for the kind's first list.

@@ -163,7 +163,7 @@ impl Hub {
         let meta: ObjectMeta = from_value(self.template["metadata"].clone()).unwrap();
         let policies = [Arc::new(from_value::<PropagationPolicy>(self.policy.clone()).unwrap())];
         let (hash, candidates) =
-            (fingerprint(&self.template["spec"]), planner.candidates(&id, &meta, &policies, |_| true));
+            (fingerprint(&self.template["spec"]), planner.candidates(&id, &meta, &policies, "", |_| true));
         let claimed = planner.claim(&meta, &hash, &candidates, self.binding.as_ref(), |_, _| None);
         self.template["metadata"] = json!(claimed.marked);
         let kind = GroupVersionKind::new(self.template["apiVersion"].as_str().unwrap(), &id.kind);

@@ -74,7 +74,9 @@ impl Run<'_> {
         let stored = &self.snapshot.templates[id];
         let meta = &stored.template.meta;
         let policies = self.policies.covering(id);
-        let candidates = self.planner.candidates(id, meta, &policies, |kind| self.snapshot.served.contains(kind));
+        let version = &stored.template.reference.api_version;
+        let candidates =
+            self.planner.candidates(id, meta, &policies, version, |kind| self.snapshot.served.contains(kind));
         let find_override = |namespace: &str, name: &str| self.snapshot.find_override(namespace, name);
         self.planner.claim(meta, &stored.content_hash, &candidates, binding, find_override)
     }

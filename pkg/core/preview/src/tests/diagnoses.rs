@@ -20,7 +20,7 @@ fn delivered(spec: Value, others: &[Value]) -> HubSnapshot {
         cluster.status.as_mut().unwrap().conditions.push(Condition::new(READY, true, "", "", NOW));
     }
     let (stored, policies) = (&snapshot.templates[&id], snapshot.policies().cloned().collect::<Vec<_>>());
-    let candidates = planner.candidates(&id, &stored.template.meta, &policies, |_| true);
+    let candidates = planner.candidates(&id, &stored.template.meta, &policies, "", |_| true);
     let claimed = planner.claim(&stored.template.meta, &stored.content_hash, &candidates, None, |_, _| None);
     snapshot.templates.get_mut(&id).unwrap().template.meta = claimed.marked.clone();
     let template = &snapshot.templates[&id].template;

@@ -15,7 +15,8 @@ impl Case<'_> {
             add(State::Blocked, "it is being deleted".to_owned());
         }
         let policies: Vec<_> = snapshot.policies().cloned().collect();
-        let candidates = planner.candidates(self.id, meta, &policies, |kind| snapshot.served.contains(kind));
+        let version = &self.template.reference.api_version;
+        let candidates = planner.candidates(self.id, meta, &policies, version, |kind| snapshot.served.contains(kind));
         let find_override = |namespace: &str, name: &str| snapshot.find_override(namespace, name);
         let claimed =
             planner.claim(meta, &snapshot.templates[self.id].content_hash, &candidates, self.binding, find_override);

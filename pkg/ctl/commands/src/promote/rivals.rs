@@ -39,7 +39,10 @@ pub(crate) async fn ensure_claim(hub: &ClusterClient, template: &Value, generate
             .await?;
     policies.extend(serde_json::from_value::<Arc<PropagationPolicy>>(generated.clone()));
     let candidate = |policy: Arc<PropagationPolicy>| {
-        Some(Candidate { selection: selection(&policy, &id, &meta, |_| true)?, policy })
+        Some(Candidate {
+            selection: selection(&policy, &id, &meta, template["apiVersion"].as_str()?, |_, _| true)?,
+            policy,
+        })
     };
     let candidates: Vec<_> = policies.into_iter().filter_map(candidate).collect();
     match choose_policy(&candidates, None, false).map(|winner| &winner.policy.metadata) {
