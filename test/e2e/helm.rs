@@ -19,7 +19,8 @@ fn a_chart_is_installed_upgraded_and_rolled_back_under_both_of_helms_waits() {
             run(command.env("KUBECONFIG", &fed.hub.kubeconfig))
         };
         let selectors = json!({"resourceSelectors": [{"apiVersion": "*", "kind": "*"}]});
-        fed.hub.create(&[&policy_with(ns, "shop", &[], &on(&TWO), &selectors)]);
+        let everything = policy_with(ns, "shop", &[], &on(&TWO), &selectors);
+        fed.hub.create(&[&everything]);
         let web = deployment(ns, "web", 3);
         let in_both = |value: Value| json!({"member1": value, "member2": value});
 
@@ -50,5 +51,7 @@ fn a_chart_is_installed_upgraded_and_rolled_back_under_both_of_helms_waits() {
         helm(&format!("uninstall shop --wait={wait}")).ok();
         fed.until_in(&web, &[]);
         until("the stand-in to go", || fed.hub.list("apps/v1", "ReplicaSet", ns).is_empty());
+        // It would keep the hub watching every kind during later tests.
+        fed.hub.delete(&everything);
     }
 }
