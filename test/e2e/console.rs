@@ -51,7 +51,9 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
     browser.until_shown(&["member2 (2)", "until its replacement is healthy in member3", "Stalled"]);
     browser.photograph("moves");
 
-    browser.press("2/zzz");
+    // Both keys arrive before the browser does anything else, as they can on a busy machine.
+    browser.evaluate("['2', '/'].forEach((key) => dispatchEvent(new KeyboardEvent('keydown', {key})))");
+    browser.press("zzz");
     browser.until_shown(&["Nothing matches the filter"]);
     browser.press(&format!("{}web", BACKSPACE.repeat(3)));
     browser.until_shown(&["1–1 of 1"]);

@@ -159,6 +159,17 @@ function open() {
   void follow();
 }
 
+/**
+ * The browser announces a new address only later, when opening it would take the focus from what was typed next.
+ * @param {string} hash
+ */
+function go(hash) {
+  if (hash !== location.hash) {
+    history.pushState(null, "", hash);
+    open();
+  }
+}
+
 function narrow() {
   const parameters = new URLSearchParams({ filter: filter.value, troubled: String(troubled.checked) });
   history.replaceState(null, "", `#/${address().list}?${parameters}`);
@@ -185,11 +196,11 @@ function press(event) {
   } else if (event.key === "Escape" && isTyping) {
     byId("title").focus();
   } else if (event.key === "Escape" && !address().list) {
-    location.hash = lastList;
+    go(lastList);
   } else if (event.key === "/" && !isTyping) {
     filter.focus();
   } else if (list && !isTyping) {
-    location.hash = `#/${list}`;
+    go(`#/${list}`);
   } else {
     return;
   }
