@@ -2227,6 +2227,11 @@ spec:
                 description: Every rule that targets the cluster applies, in order.
                 items:
                   properties:
+                    expand:
+                      description: In the values of the overriders, `${...}` is a
+                        CEL expression over `cluster` and `replicas`, and `$${` is
+                        `${`.
+                      type: boolean
                     overriders:
                       description: 'Changes, applied in this order: image, command,
                         args, labels, annotations, field, plaintext.'
@@ -2820,6 +2825,11 @@ spec:
                 description: Every rule that targets the cluster applies, in order.
                 items:
                   properties:
+                    expand:
+                      description: In the values of the overriders, `${...}` is a
+                        CEL expression over `cluster` and `replicas`, and `$${` is
+                        `${`.
+                      type: boolean
                     overriders:
                       description: 'Changes, applied in this order: image, command,
                         args, labels, annotations, field, plaintext.'

@@ -32,8 +32,17 @@ pub const HOLD: &str = "convoy.dev/hold";
 pub const LEFTOVER: &str = "convoy.dev/leftover";
 /// On the RoleBindings and Works that give a Tenant's subjects their access: the Tenant's name.
 pub const TENANT: &str = "convoy.dev/tenant";
+/// On a webhook configuration, an admission policy, an APIService or a CRD: with `false` it acts only in the members while a
+/// policy claims it, and with any other value on the hub too.
+pub const ENFORCE_ON_HUB: &str = "convoy.dev/enforce-on-hub";
 
 // Annotations.
+/// On the system Namespace: the objects that acted on the hub when Convoy first looked, as a JSON list of `KIND/NAME`.
+pub const HUB_GUARDS: &str = "convoy.dev/hub-guards";
+/// On an APIService or a CRD: the server that its author named, as JSON, where the hub uses another.
+pub const IN_MEMBERS: &str = "convoy.dev/in-members";
+/// On a custom object: by version, the fields that the version in which it is read has no place for, as JSON.
+pub const UNCONVERTED: &str = "convoy.dev/unconverted";
 /// On a namespaced policy: see [`crate::Author`]. A binding has it too if its policy's author is restricted.
 pub const AUTHOR: &str = "convoy.dev/author";
 /// On a Work: the restricted authors of the overrides in its manifest, as a JSON list.

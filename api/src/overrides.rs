@@ -42,6 +42,9 @@ pub struct OverrideRule {
     /// Absent means every cluster.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub target_cluster: Option<ClusterAffinity>,
+    /// In the values of the overriders, `${...}` is a CEL expression over `cluster` and `replicas`, and `$${` is `${`.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub expand: bool,
     pub overriders: Overriders,
 }
 

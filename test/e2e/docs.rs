@@ -56,3 +56,25 @@ fn the_hand_written_cluster_takes_a_workload() {
     let table = plan_text(&format!("{cluster}---\n{web}\n---\n{policy}"), &["--explain"]).ok();
     assert_mentions(&table, &["east: gets 1; had room for 220 more, limited by pods"]);
 }
+
+#[test]
+fn the_recipes_give_each_cluster_its_values_and_the_cron_job_one_cluster() {
+    let (recipes, fleet) = (blocks(include_str!("../../docs/recipes.md"), "yaml"), clusters(&["member1", "member2"]));
+    let planned = |recipe: &str| {
+        let plan: Value = plan_text(&format!("{fleet}\n---\n{recipe}"), &["-o", "json"]).ok().parse().unwrap();
+        plan["workloads"][0]["clusters"].as_array().unwrap().clone()
+    };
+    let arguments = |placed: &Value| placed["manifest"]["spec"]["template"]["spec"]["containers"][0]["args"].clone();
+    let expected = ["member1", "member2"].map(|name| json!([format!("--cluster={name}"), "--tier=standard"]));
+    assert_eq!(planned(recipes[2]).iter().map(arguments).collect::<Vec<_>>(), expected);
+    assert_eq!(planned(recipes[3]).len(), 1);
+}
+
+#[test]
+fn plan_takes_an_object_that_has_only_a_generate_name() {
+    let mut settings = objects::config_map("shop", "");
+    settings["metadata"] = json!({"namespace": "shop", "generateName": "settings-"});
+    let policy = objects::policy("shop", "all", &[&json!({"apiVersion": "v1", "kind": "ConfigMap"})], &json!({}));
+    let table = plan_text(&format!("{}\n{settings}\n{policy}", clusters(&["east"])), &[]).ok();
+    assert_mentions(&table, &["settings-", "east"]);
+}

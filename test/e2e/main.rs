@@ -34,6 +34,7 @@ mod leaving;
 mod limits;
 mod member_controllers;
 mod member_faults;
+mod members_only;
 mod membership;
 mod monitoring;
 mod moves;

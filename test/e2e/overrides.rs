@@ -132,3 +132,33 @@ fn a_manifest_that_an_earlier_release_rendered_stays_until_the_template_is_edite
     fed.hub.edit(&web, &image("registry.example/shop/web:2"));
     fed.until_copies(&web, init, &json!({"member1": mirrored}));
 }
+
+#[test]
+fn variables_follow_the_cluster_and_a_missing_one_stops_only_that_cluster() {
+    let fed = Federation::shared();
+    let ns = &fed.namespace("variables");
+    let web = deployment(ns, "web", 3);
+    let expanding = |site: &str| {
+        let overriders = json!({
+            "labelsOverrider": [{"operator": "add", "value": {"site": site}}],
+            "plaintext": [{"path": "/spec/revisionHistoryLimit", "operator": "add", "value": "${replicas * 10}"}],
+        });
+        let mut policy = override_policy(ns, "site", &web, &json!({}), &overriders);
+        policy["spec"]["overrideRules"][0]["expand"] = true.into();
+        policy
+    };
+    let refusal = fed.hub.try_create(&expanding("${cluster.nmae}")).unwrap_err().to_string();
+    assert_mentions(&refusal, &["spec.overrideRules[0].overriders.labelsOverrider[0]", "has no field nmae"]);
+
+    let annotate =
+        |member: &str, tier: &str| fed.hub.edit(&cluster(member), &json!({"metadata": {"annotations": {ns: tier}}}));
+    annotate("member1", "gold");
+    let site = expanding(&format!("${{cluster.name}}-${{cluster.annotations['{ns}']}}"));
+    fed.hub.create(&[&site, &policy(ns, "web", &[&web], &weighted(&[("member1", 2), ("member2", 1)])), &web]);
+    fed.until_copies(&web, "/metadata/labels/site", &json!({"member1": "member1-gold"}));
+    until("the cause", || fed.binding(&web)["status"].to_string().contains("the cluster has no"));
+    annotate("member2", "tin");
+    annotate("member1", "iron");
+    fed.until_copies(&web, "/metadata/labels/site", &json!({"member1": "member1-iron", "member2": "member2-tin"}));
+    assert_eq!(fed.copies(&web, "/spec/revisionHistoryLimit"), json!({"member1": 20, "member2": 10}));
+}

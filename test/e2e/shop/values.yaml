@@ -1,1 +1,3 @@
 image: shop:1
+apiPort: 443
+checked: [secrets]

@@ -14,12 +14,15 @@ use convoy_runtime::{Client, Key, Resource, metrics};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
+use tokio::sync::Notify;
 
 use crate::registrations::Registration;
-use crate::{Error, doing};
+use crate::{Error, doing, members_only};
 
 const AUTHORITY_OUTLIVES: u32 = 10;
 const LONGEST_CHECK_PERIOD: Duration = Duration::from_secs(30);
+/// Whoever deletes an object may wait to see it gone, so it does not come back at once.
+const REGISTER_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) fn secret() -> Key {
     Key::new(keys::SYSTEM_NAMESPACE, "convoy-hub-authority")
@@ -36,6 +39,7 @@ pub(crate) async fn front_proxy(client: &Client) -> Result<FrontProxy, Error> {
 
 pub(crate) struct Keeper {
     pub trust: Arc<Trust>,
+    pub registration_deleted: Arc<Notify>,
     tunnels: Arc<Tunnels>,
     client: Client,
     registration: Registration,
@@ -43,6 +47,8 @@ pub(crate) struct Keeper {
     authority: Authority,
     serving: Credential,
     front_proxy: FrontProxy,
+    must_register: bool,
+    has_stale_stand_ins: bool,
 }
 
 impl Keeper {
@@ -55,8 +61,19 @@ impl Keeper {
         let authority = shared_authority(client, lifetime).await?;
         let (trust, serving) = (Arc::new(Trust::default()), issue(&authority, lifetime)?);
         let front_proxy = front_proxy(client).await?;
-        let keeper =
-            Self { trust, tunnels, client: client.clone(), registration, lifetime, authority, serving, front_proxy };
+        let keeper = Self {
+            trust,
+            registration_deleted: Arc::default(),
+            must_register: false,
+            has_stale_stand_ins: true,
+            tunnels,
+            client: client.clone(),
+            registration,
+            lifetime,
+            authority,
+            serving,
+            front_proxy,
+        };
         keeper.put_in_force().map(|()| keeper)
     }
 
@@ -66,7 +83,16 @@ impl Keeper {
 
     pub async fn keep_renewing(mut self) {
         loop {
-            tokio::time::sleep((self.lifetime / 10).min(LONGEST_CHECK_PERIOD)).await;
+            if self.has_stale_stand_ins {
+                let refreshed = members_only::refresh_stand_ins(&self.client).await;
+                let warn = |error: &_| tracing::warn!(%error, "cannot update the conversion of the claimed CRDs");
+                self.has_stale_stand_ins = refreshed.inspect_err(warn).is_err();
+            }
+            let period = (self.lifetime / 10).min(LONGEST_CHECK_PERIOD);
+            if tokio::time::timeout(period, self.registration_deleted.notified()).await.is_ok() {
+                self.must_register = true;
+                tokio::time::sleep(REGISTER_AGAIN_AFTER).await;
+            }
             if let Err(error) = self.renew().await {
                 tracing::warn!(%error, "cannot check the certificates");
             }
@@ -80,8 +106,9 @@ impl Keeper {
             self.reissue()?;
         }
         let authority = shared_authority(&self.client, self.lifetime).await?;
-        if authority.credential() != self.authority.credential() {
+        if self.must_register || authority.credential() != self.authority.credential() {
             self.registration.publish(&self.client, &authority.credential().cert_pem).await?;
+            (self.must_register, self.has_stale_stand_ins) = (false, true);
             self.authority = authority;
             self.reissue()?;
         }

@@ -40,6 +40,7 @@ pub(crate) async fn install(
         let namespace = json!({"metadata": {"name": name, "labels": {keys::SYSTEM: "true"}}});
         ensure(client, &Resource::of::<Namespace>(), namespace).await?;
     }
+    crate::members_only::record_guards(client).await.map_err(doing("record the webhooks and APIServices"))?;
     let mut own = [crds::admitted(), crds::rollouts()].concat();
     own.retain(|crd| !is_binding(crd));
     for crd in crds::multicluster() {

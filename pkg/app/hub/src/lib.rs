@@ -6,6 +6,7 @@ mod controllers;
 mod estimates;
 mod health;
 mod install;
+mod members_only;
 mod registrations;
 mod selection;
 mod unreadable;
@@ -148,6 +149,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         member_clients: member_clients.clone(),
         search: search.clone(),
         estimates: estimates.clone(),
+        registration_deleted: keeper.registration_deleted.clone(),
     };
     tasks.push(Task::spawn(convoy_apiserver::serve(secure, keeper.trust.clone(), backends)));
     keeper.register().await?;

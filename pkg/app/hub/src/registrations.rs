@@ -2,7 +2,9 @@
 
 use base64::Engine;
 use convoy_api::{binding_v1alpha1, crds, keys};
-use convoy_apiserver::{CONVERT_PATH, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
+use convoy_apiserver::{
+    CONVERT_PATH, MEMBERS_ONLY_PATH, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH,
+};
 use convoy_runtime::{Client, Key, Resource};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Service;
@@ -11,7 +13,7 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::{Value, json};
 
 use crate::install::{ensure, establish};
-use crate::{Error, doing};
+use crate::{Error, doing, members_only};
 
 /// The API server expects the name of this Service in the serving certificate.
 const NAME: &str = keys::HUB_NAME;
@@ -45,7 +47,8 @@ impl Registration {
             self.install_converted(client, crd, &bundle).await?;
         }
         let configuration = |webhooks: Vec<Value>| json!({"metadata": {"name": NAME}, "webhooks": webhooks});
-        let mutating = self.webhooks_by_kind(MUTATE_PATH, &bundle);
+        let mut mutating = self.webhooks_by_kind(MUTATE_PATH, &bundle);
+        mutating.extend(members_only::webhooks(|name, rule| self.webhook(name, MEMBERS_ONLY_PATH, rule, &bundle)));
         ensure(client, &Resource::of::<MutatingWebhookConfiguration>(), configuration(mutating)).await?;
         let mut validating = self.webhooks_by_kind(VALIDATE_PATH, &bundle);
         let deletes = json!({"operations": ["DELETE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]});

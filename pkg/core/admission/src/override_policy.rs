@@ -3,7 +3,7 @@
 use convoy_api::{
     FieldOverrider, Metadata, Operator, OverridePolicy, OverrideSpec, Overriders, PlaintextOverrider, ResourceSelector,
 };
-use convoy_policy::overrides::IDENTITY;
+use convoy_policy::overrides::{IDENTITY, faulty_expressions};
 use serde_json::Value;
 
 use crate::refusal::{Errors, indexed};
@@ -48,10 +48,26 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
             placement::check_affinity(errors, &format!("{field}.targetCluster"), target);
         }
         let field = format!("{field}.overriders");
-        check_overriders(errors, &field, &rule.overriders);
+        if rule.expand {
+            for (overrider, error) in faulty_expressions(&rule.overriders) {
+                errors.unacceptable(format!("{field}.{overrider}"), error);
+            }
+            check_overriders(errors, &field, &with_sample_labels(&rule.overriders));
+        } else {
+            check_overriders(errors, &field, &rule.overriders);
+        }
         check_identity(errors, &field, &rule.overriders, &selected);
     }
     Ok(())
+}
+
+/// Only the text around an expression can be held to the syntax of a label before a cluster is known.
+fn with_sample_labels(overriders: &Overriders) -> Overriders {
+    let mut sample = overriders.clone();
+    for value in sample.labels_overrider.iter_mut().flat_map(|overrider| overrider.value.values_mut()) {
+        *value = convoy_expression::with_stand_in(value, "x").unwrap_or_default();
+    }
+    sample
 }
 
 fn check_overriders(errors: &mut Errors, field: &str, overriders: &Overriders) {

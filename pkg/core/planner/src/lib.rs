@@ -89,8 +89,10 @@ pub struct Template {
 
 impl Template {
     /// `content_hash` changes with everything but the object's metadata and status.
-    pub fn new(kind: &GroupVersionKind, meta: &ObjectMeta, content_hash: &str, object: Value) -> Self {
+    pub fn new(kind: &GroupVersionKind, meta: &ObjectMeta, content_hash: &str, mut object: Value) -> Self {
         let user_hash = convoy_policy::user_hash(meta, content_hash);
-        Self { object, meta: meta.clone(), reference: TemplateReference::new(kind, meta), user_hash }
+        let (reference, mut meta) = (TemplateReference::new(kind, meta), meta.clone());
+        convoy_policy::members_only::as_written(&mut object, &mut meta);
+        Self { object, meta, reference, user_hash }
     }
 }

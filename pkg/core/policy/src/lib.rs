@@ -4,6 +4,7 @@ mod activation;
 mod binding;
 mod claim;
 mod dependencies;
+pub mod members_only;
 pub mod overrides;
 mod scope;
 mod status;

@@ -26,7 +26,9 @@ const HUB_LABELS: [&str; 7] = [
     "kube-aggregator.kubernetes.io/automanaged",
     "kubernetes.io/bootstrapping",
 ];
-const HUB_NAME_PREFIXES: [&str; 6] = ["cluster-proxy-admin", "convoy:", "karmada-", "karmada:", "system-", "system:"];
+const HUB_NAME_PREFIXES: [&str; 4] = ["cluster-proxy-admin", "convoy:", "karmada-", "karmada:"];
+/// Kubernetes names its own objects so, but so do add-ons such as metrics-server. A label tells them apart.
+const SYSTEM_NAME_PREFIXES: [&str; 2] = ["system-", "system:"];
 
 pub fn may_take_kind(kind: &GroupVersionKind) -> bool {
     let group = split_api_version(&kind.api_version).0;
@@ -35,7 +37,8 @@ pub fn may_take_kind(kind: &GroupVersionKind) -> bool {
 
 pub fn takes(kind: &GroupVersionKind, meta: &ObjectMeta, is_narrowed: bool) -> bool {
     let is_guard = GUARD_GROUPS.contains(&split_api_version(&kind.api_version).0);
-    may_take_kind(kind) && !is_made_for_the_hub(&kind.kind, meta) && (!is_guard || is_narrowed)
+    let is_systems = meta.namespace().is_empty() && SYSTEM_NAME_PREFIXES.iter().any(|it| meta.name().starts_with(it));
+    may_take_kind(kind) && !is_made_for_the_hub(&kind.kind, meta) && (is_narrowed || !is_guard && !is_systems)
 }
 
 fn is_made_for_the_hub(kind: &str, meta: &ObjectMeta) -> bool {
@@ -53,6 +56,6 @@ fn is_made_for_the_hub(kind: &str, meta: &ObjectMeta) -> bool {
         _ => false,
     };
     is_by_name
-        || meta.annotation(keys::INSTALLED_HASH).is_some()
+        || meta.annotation(keys::INSTALLED_HASH).is_some() && meta.annotation(keys::IN_MEMBERS).is_none()
         || HUB_LABELS.iter().any(|label| meta.label(label).is_some())
 }

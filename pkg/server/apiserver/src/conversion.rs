@@ -1,4 +1,4 @@
-//! The conversion webhook for bindings.
+//! The protocol of conversion webhooks, and the one for bindings.
 
 use axum::routing::post;
 use axum::{Json, Router};
@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 pub const CONVERT_PATH: &str = "/convert";
 
 #[derive(Deserialize)]
-struct Review {
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Review {
+    api_version: String,
     request: Request,
 }
 
@@ -22,16 +24,19 @@ struct Request {
 }
 
 pub(crate) fn routes() -> Router {
-    let answer = post(async |Json(review): Json<Review>| Json(convert(review.request)));
+    let answer = post(async |Json(review): Json<Review>| Json(review.answer(binding_v1alpha1::convert)));
     Router::new().route(CONVERT_PATH, answer)
 }
 
-fn convert(Request { uid, version, mut objects }: Request) -> Value {
-    for binding in &mut objects {
-        binding_v1alpha1::convert(binding, &version);
+impl Review {
+    pub fn answer(self, convert: impl Fn(&mut Value, &str)) -> Value {
+        let Request { uid, version, mut objects } = self.request;
+        for object in &mut objects {
+            convert(object, &version);
+        }
+        let mut review = json!({"apiVersion": self.api_version, "kind": "ConversionReview"});
+        review["response"] = json!({"uid": uid, "result": {"status": "Success"}});
+        review["response"]["convertedObjects"] = objects.into();
+        review
     }
-    let mut review = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
-    review["response"] = json!({"uid": uid, "result": {"status": "Success"}});
-    review["response"]["convertedObjects"] = objects.into();
-    review
 }

@@ -8,6 +8,7 @@ mod aggregated;
 mod caller;
 mod conversion;
 mod estimates;
+mod members_only;
 mod namespace_views;
 mod proxy;
 mod quota;
@@ -21,10 +22,12 @@ use convoy_member_client::{MAX_BODY_BYTES, MemberClients};
 use convoy_runtime::Client;
 use convoy_search::Search;
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 
 pub use self::caller::FrontProxy;
 pub use self::conversion::CONVERT_PATH;
 pub use self::estimates::Estimates;
+pub use self::members_only::MEMBERS_ONLY_PATH;
 pub use self::tls::{Trust, TrustError, accept};
 pub use self::webhook::{Admission, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
@@ -35,16 +38,19 @@ pub struct Backends {
     pub member_clients: Arc<MemberClients>,
     pub search: Arc<Search>,
     pub estimates: Arc<dyn Estimates>,
+    /// Told when a chart is uninstalled that had taken over one of Convoy's APIServices.
+    pub registration_deleted: Arc<Notify>,
 }
 
 /// Serves until dropped.
 pub async fn serve(
     listener: TcpListener,
     trust: Arc<Trust>,
-    Backends { hub, admission, member_clients, search, estimates }: Backends,
+    Backends { hub, admission, member_clients, search, estimates, registration_deleted }: Backends,
 ) {
     let routes = webhook::routes(admission, hub.clone())
         .merge(conversion::routes())
+        .merge(members_only::routes(hub.clone(), registration_deleted))
         .merge(aggregated::routes(&hub))
         .merge(namespace_views::routes(hub.clone(), estimates))
         .merge(search.routes())

@@ -32,17 +32,19 @@ static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 });
 
 #[derive(Deserialize)]
-struct Review {
-    request: Request,
+pub(crate) struct Review {
+    pub request: Request,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request {
+pub(crate) struct Request {
     uid: String,
     #[serde(default)]
-    object: Value,
-    old_object: Option<Value>,
+    pub object: Value,
+    pub old_object: Option<Value>,
+    #[serde(default)]
+    pub options: Value,
     #[serde(default)]
     user_info: Author,
 }
@@ -82,9 +84,14 @@ fn mutate(
     let context = context(&settings).requested_by(Author { is_fleet_administrator, ..request.user_info.clone() });
     let mut defaulted = request.object.clone();
     convoy_admission::default(&mut defaulted, request.old_object.as_ref(), &context);
-    let patch = json_patch::diff(&request.object, &defaulted);
+    patched(MUTATE_PATH, &request, &defaulted)
+}
+
+/// Allows the request, with `object` in place of its own.
+pub(crate) fn patched(webhook: &str, request: &Request, object: &Value) -> Json<Value> {
+    let patch = json_patch::diff(&request.object, object);
     let encoded = base64::engine::general_purpose::STANDARD.encode(json!(patch).to_string());
-    answer(MUTATE_PATH, &request, Ok(json!({"patchType": "JSONPatch", "patch": encoded})))
+    answer(webhook, request, Ok(json!({"patchType": "JSONPatch", "patch": encoded})))
 }
 
 async fn validate(
@@ -116,7 +123,7 @@ fn judge(request: &Request, context: &Context) -> Json<Value> {
     answer(VALIDATE_PATH, request, verdict.map(warnings))
 }
 
-fn unavailable(error: impl std::fmt::Display) -> (StatusCode, String) {
+pub(crate) fn unavailable(error: impl std::fmt::Display) -> (StatusCode, String) {
     (StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the object against the stored ones: {error}"))
 }
 

@@ -30,3 +30,13 @@ apiVersion: shop.example.test/v1
 kind: Shelf
 metadata:
   name: front
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: warm-{{ .Values.image | replace ":" "-" }}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: task, image: "warm:1"}]

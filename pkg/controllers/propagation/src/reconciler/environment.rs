@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use convoy_api::{Cluster, Labels, Metadata, ResourceBinding, TemplateId, Tenancy, Work};
+use convoy_api::{Cluster, Labels, Metadata, ResourceBinding, TemplateId, Tenancy, Work, keys};
 use convoy_planner::{
     BindFailure, Bound, Claimed, Environment, ObservedState, PinnedRevisions, PlacedBinding, PlannedWorks, Proposal,
     ReconcileOutcome, Refusal, RolloutState, ScheduleResult, Search, Template,
 };
+use convoy_policy::members_only;
 use convoy_runtime::{Action, Error, Key, Priority, ReconcileError, Regarding, Unstructured};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
@@ -76,6 +77,16 @@ impl<'a> HubEnvironment<'a> {
         let claimed = cache.planner.claim(&template.meta, &template.content_hash, &candidates, binding, find_override);
         metrics::matched(started);
         claimed
+    }
+
+    /// The patch that keeps a claimed webhook configuration or admission policy from acting on the hub, or lets it again.
+    /// Kubernetes calls no admission webhook for these kinds, so it is written with the claim.
+    fn switch_on_hub(&self, claimed: &Claimed) -> Option<Value> {
+        let object = (self.id.group == "admissionregistration.k8s.io").then(|| self.document.value());
+        let object = object.filter(members_only::has_match_conditions)?;
+        let system = self.reconciler.cache.hub.namespaces.get(&Key::new("", keys::SYSTEM_NAMESPACE))?;
+        let is_off = members_only::is_for_members_only(&object, &claimed.marked, &system.meta);
+        members_only::match_conditions_patch(&object, is_off)
     }
 
     /// Shows a failure as an event on the template, and in the status of its policy.
@@ -158,14 +169,16 @@ impl Environment for HubEnvironment<'_> {
 
     async fn store_claim(&mut self, claimed: &Claimed) -> Result<(), ReconcileError> {
         let meta = &self.document.meta;
-        if claimed.marked == *meta {
+        let switch = self.switch_on_hub(claimed);
+        if claimed.marked == *meta && switch.is_none() {
             return Ok(());
         }
-        let marks = json!({
+        let mut patch = switch.unwrap_or_default();
+        patch["metadata"] = json!({
             "labels": changes(meta.labels(), claimed.marked.labels()),
             "annotations": changes(meta.annotations(), claimed.marked.annotations()),
         });
-        let written = self.kind.store.patch(meta, json!({"metadata": marks})).await.map_err(ReconcileError::from);
+        let written = self.kind.store.patch(meta, patch).await.map_err(ReconcileError::from);
         // Claiming a Deployment changes its annotations, which increments `metadata.generation`. The binding and the
         // Works are built from the object that the patch returned, so that they record the new generation.
         self.document = written.inspect_err(|error| self.report_problem(claimed, "ApplyPolicyFailed", error))?;

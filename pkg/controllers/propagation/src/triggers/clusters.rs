@@ -1,6 +1,8 @@
 //! Turns a change of one Cluster into the keys that it affects, without looking at what it cannot affect.
 
 use convoy_api::{Cluster, Metadata, ResourceBinding, TemplateId};
+use convoy_expression::Variables;
+use convoy_policy::overrides::uses_variables;
 use convoy_runtime::{Cause, Change, Priority};
 use convoy_scheduler::is_in_affinity;
 
@@ -34,6 +36,11 @@ impl Triggers {
             }
         } else if change.differs(same_capacity) {
             self.scheduler.capacity_changed();
+        }
+        if change.differs(Variables::are_alike) {
+            for policy in self.cache.hub.overrides.all().iter().filter(|policy| uses_variables(policy)) {
+                self.enqueue_overridden_by(policy);
+            }
         }
         if change.differs(|old, new| old.is_ready() == new.is_ready()) {
             for id in self.rendered_in(name) {

@@ -167,18 +167,25 @@ impl Triggers {
         if change.cause == Cause::InitialList || !change.differs(is_same) {
             return;
         }
-        let patterns = change.sides().flat_map(|policy| override_patterns(policy));
-        for (id, _) in patterns.flat_map(|pattern| self.cache.templates.covered_by(&pattern, None)) {
-            // A template with no Work yet may have failed to render, and this edit may be the fix.
-            if self.cache.indexes.works.contains(&id) || self.outcomes.contains(&id) || id.kind == "Namespace" {
-                self.queues.templates.add(id, Priority::Fresh);
-            }
+        for policy in change.sides() {
+            self.enqueue_overridden_by(policy);
         }
         for policy in self.cache.hub.policies.all() {
             if policy.metadata.namespace() == change.key.namespace
                 && policy.spec.dependent_overrides.contains(&change.key.name)
             {
                 self.enqueue_selected_by(&policy);
+            }
+        }
+    }
+
+    fn enqueue_overridden_by(&self, policy: &OverridePolicy) {
+        for (id, _) in
+            override_patterns(policy).iter().flat_map(|pattern| self.cache.templates.covered_by(pattern, None))
+        {
+            // A template with no Work yet may have failed to render, and this change may be the fix.
+            if self.cache.indexes.works.contains(&id) || self.outcomes.contains(&id) || id.kind == "Namespace" {
+                self.queues.templates.add(id, Priority::Fresh);
             }
         }
     }

@@ -53,4 +53,6 @@ pub enum Fault {
     IdentityChanged(&'static str),
     #[error("metadata.{0} would not be a map of strings; quote numbers and booleans")]
     MalformedMetadata(&'static str),
+    #[error(transparent)]
+    Expression(Box<convoy_expression::Error>),
 }

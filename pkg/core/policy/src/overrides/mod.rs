@@ -9,16 +9,19 @@ mod overriders;
 mod patch;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoy_api::{Author, Cluster, ClusterAffinity, Labels, Metadata, OverridePolicy, Overriders};
+use convoy_expression::Variables;
 use convoy_selector::{Rank, Subject, best_rank, matches_cluster};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use error::{Error, Fault};
+pub use variables::{faulty_expressions, uses_variables};
 
 /// The fields that say which object a manifest is.
 pub const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
@@ -47,20 +50,27 @@ struct Rule<'a> {
     /// The rule's path in its policy.
     field: String,
     target: Option<&'a ClusterAffinity>,
+    expands: bool,
     overriders: &'a Overriders,
 }
 
 /// Applies the policies that select the manifest. `policies` may be in any order. A policy with no namespace is a
 /// ClusterOverridePolicy.
 ///
-/// After an error the manifest is partly changed, and must not be used.
-pub fn apply(manifest: &mut Value, policies: &[Arc<OverridePolicy>], cluster: &Cluster) -> Result<Applied, Error> {
+/// `replicas` gives the cluster's share, and is called only for a rule with `expand`. After an error the manifest is
+/// partly changed, and must not be used.
+pub fn apply(
+    manifest: &mut Value,
+    policies: &[Arc<OverridePolicy>],
+    cluster: &Cluster,
+    replicas: &dyn Fn() -> Option<i32>,
+) -> Result<Applied, Error> {
     let of_scope = |cluster_scoped: bool| {
         policies.iter().map(Arc::as_ref).filter(move |policy| policy.metadata.namespace().is_empty() == cluster_scoped)
     };
     let mut authors = BTreeSet::new();
-    let cluster_scoped = apply_scope(manifest, of_scope(true), cluster, &mut authors)?;
-    let namespaced = apply_scope(manifest, of_scope(false), cluster, &mut authors)?;
+    let cluster_scoped = apply_scope(manifest, of_scope(true), cluster, replicas, &mut authors)?;
+    let namespaced = apply_scope(manifest, of_scope(false), cluster, replicas, &mut authors)?;
     Ok(Applied { cluster_scoped, namespaced, authors })
 }
 
@@ -81,13 +91,19 @@ fn apply_scope<'a>(
     manifest: &mut Value,
     policies: impl Iterator<Item = &'a OverridePolicy>,
     cluster: &Cluster,
+    replicas: &dyn Fn() -> Option<i32>,
     authors: &mut BTreeSet<Author>,
 ) -> Result<Option<String>, Error> {
     let mut applied = Vec::new();
     for policy in selecting(manifest, policies) {
         for rule in rules(policy).iter().filter(|rule| rule.target.is_none_or(|to| matches_cluster(to, cluster))) {
-            overriders::apply(manifest, rule.overriders)
-                .map_err(|(field, fault)| Error::new(policy, format!("{}.overriders.{field}", rule.field), fault))?;
+            let result = if rule.expands {
+                variables::expanded(rule.overriders, &Variables::new(cluster, replicas()))
+                    .and_then(|expanded| overriders::apply(manifest, &expanded))
+            } else {
+                overriders::apply(manifest, rule.overriders)
+            };
+            result.map_err(|(field, fault)| Error::new(policy, format!("{}.overriders.{field}", rule.field), fault))?;
             applied.push(AppliedRule { policy_name: policy.metadata.name(), overriders: Some(rule.overriders) });
             authors.extend(Author::restricted(&policy.metadata));
         }
@@ -127,12 +143,14 @@ fn rules(policy: &OverridePolicy) -> Vec<Rule<'_>> {
         return vec![Rule {
             field: "spec".to_owned(),
             target: spec.target_cluster.as_ref(),
+            expands: false,
             overriders: &spec.overriders,
         }];
     }
     let rules = spec.override_rules.iter().enumerate().map(|(index, rule)| Rule {
         field: format!("spec.overrideRules[{index}]"),
         target: rule.target_cluster.as_ref(),
+        expands: rule.expand,
         overriders: &rule.overriders,
     });
     rules.collect()

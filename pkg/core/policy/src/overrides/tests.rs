@@ -19,7 +19,7 @@ fn policy(namespace: &str, name: &str, spec: Value) -> Arc<OverridePolicy> {
 }
 
 fn run(mut manifest: Value, policies: &[Arc<OverridePolicy>]) -> Result<(Value, Applied), Error> {
-    let applied = apply(&mut manifest, policies, &Cluster::new("east", ClusterSpec::default()))?;
+    let applied = apply(&mut manifest, policies, &Cluster::new("east", ClusterSpec::default()), &|| Some(3))?;
     Ok((manifest, applied))
 }
 
@@ -175,4 +175,35 @@ proptest! {
             prop_assert_eq!(crate::overrides::IDENTITY.map(|at| result.pointer(at).and_then(Value::as_str)), ["v1", "Pod", "shop", "web"].map(Some));
         }
     }
+}
+
+#[test]
+fn only_a_rule_with_expand_has_variables_and_their_results_stay_values() {
+    let patches = json!([
+        {"subPath": "/name", "operator": "add", "value": "${cluster.name + '\\nadmin: true'}"},
+        {"subPath": "/text", "operator": "add", "value": "${string(replicas)}"},
+        {"subPath": "/count", "operator": "add", "value": "${replicas}"},
+    ]);
+    let overriders = json!({
+        "imageOverrider": [{"component": "Registry", "operator": "replace", "value": "${cluster.name}.test"}],
+        "argsOverrider": [{"containerName": "web", "operator": "add", "value": ["${replicas}", "$${HOME}"]}],
+        "labelsOverrider": [{"operator": "add", "value": {"site": "${cluster.name}"}}],
+        "fieldOverrider": [{"fieldPath": "/yaml", "yaml": patches}, {"fieldPath": "/json", "json": patches}],
+        "plaintext": [{"operator": "add", "path": "/extra", "value": {"${key}": ["${replicas * 2}"]}}],
+    });
+    let mut template = pod("web");
+    (template["yaml"], template["json"]) = ("port: 80\n".into(), r#"{"port": 80}"#.into());
+    let expanding = policy("shop", "site", json!({"overrideRules": [{"expand": true, "overriders": overriders}]}));
+    let manifest = run(template, &[expanding]).unwrap().0;
+    let container = json!({"name": "web", "image": "east.test/web", "args": ["a", "b", "3", "${HOME}"]});
+    assert_eq!(manifest["spec"]["containers"][0], container);
+    assert_eq!(
+        (&manifest["metadata"]["labels"], &manifest["extra"]),
+        (&json!({"site": "east"}), &json!({"${key}": [6]}))
+    );
+    for format in ["yaml", "json"] {
+        let document = convoy_manifest::from_yaml(manifest[format].as_str().unwrap()).unwrap();
+        assert_eq!(document, json!({"port": 80, "name": "east\nadmin: true", "text": "3", "count": 3}));
+    }
+    assert_eq!(plaintext("add", "/extra", &json!("$${a} ${b")).unwrap()["extra"], "$${a} ${b");
 }

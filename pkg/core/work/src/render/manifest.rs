@@ -24,6 +24,8 @@ pub enum Error {
     Interpreter(#[from] convoy_interpreter::Error),
     #[error(transparent)]
     Override(#[from] convoy_policy::overrides::Error),
+    #[error(transparent)]
+    Unconverted(#[from] convoy_policy::members_only::Unconverted),
     #[error("as JSON the object has {0} bytes, and a Work holds {limit}; split it", limit = crate::render::work::MAX_MANIFEST_BYTES)]
     TooLarge(usize),
 }
@@ -43,6 +45,7 @@ impl Source<'_> {
     /// Renders the manifest for one cluster, without the bookkeeping labels and annotations. If `replicas` is `None`,
     /// the template's replica count is kept.
     pub fn manifest(&self, cluster: &Cluster, replicas: Option<i32>) -> Result<(Value, Applied), Error> {
+        convoy_policy::members_only::check_whole(self.template)?;
         let mut manifest = self.template.clone();
         if let Some(binding) = self.binding {
             if let Some(replicas) = replicas {
@@ -51,7 +54,8 @@ impl Source<'_> {
             divide_completions(&mut manifest, binding, cluster.metadata.name());
             divide_budget(&mut manifest, binding, cluster.metadata.name());
         }
-        let applied = convoy_policy::overrides::apply(&mut manifest, self.overrides, cluster)?;
+        let share = || replicas.or_else(|| Some(self.interpreter.replicas(self.template).ok()??.count));
+        let applied = convoy_policy::overrides::apply(&mut manifest, self.overrides, cluster, &share)?;
         if (applied.cluster_scoped.is_some() || applied.namespaced.is_some())
             && let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations")
         {

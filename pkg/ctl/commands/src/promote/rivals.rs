@@ -66,7 +66,8 @@ pub(crate) async fn overridden(hub: &ClusterClient, cluster: &str, templates: &[
     let target = stored.unwrap_or_else(|| Cluster { metadata: convoy_api::named("", cluster), ..Cluster::default() });
     let is_changed = |template: &&Value| {
         let mut manifest = (*template).clone();
-        convoy_policy::overrides::apply(&mut manifest, &policies, &target).is_err() || manifest != **template
+        let replicas = || template["spec"]["replicas"].as_i64()?.try_into().ok();
+        convoy_policy::overrides::apply(&mut manifest, &policies, &target, &replicas).is_err() || manifest != **template
     };
     let warning = |template| {
         format!("an override policy changes {} in cluster {cluster}, which may restart pods", TemplateId::of(template))
