@@ -8106,6 +8106,12 @@ spec:
     - jsonPath: .spec.onFailure
       name: On-Failure
       type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -8180,6 +8186,17 @@ spec:
                   type: object
                 minItems: 1
                 type: array
+              restartOnConfigChange:
+                description: Restart a workload's pods, stage by stage, when a ConfigMap
+                  or a Secret that it uses changes.
+                type: boolean
+              settleSeconds:
+                description: 'For a Release: how long nothing must have changed before
+                  a revision is cut. Absent means 10.'
+                format: int32
+                maximum: 3600
+                minimum: 0
+                type: integer
               stages:
                 description: In order. A cluster is in the first stage that selects
                   it. Those that are left over come last.
@@ -8189,6 +8206,44 @@ spec:
                     approval:
                       description: Start only once a person has approved the revision.
                       type: boolean
+                    checks:
+                      description: Evaluated for each cluster through the soak, and
+                        at least once.
+                      items:
+                        description: A query whose result must stay within bounds
+                          in each cluster of a stage.
+                        properties:
+                          intervalSeconds:
+                            default: 30
+                            description: The time between two queries.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          max:
+                            description: The highest value that passes, as a decimal
+                              number.
+                            type: string
+                          min:
+                            description: The lowest value that passes, as a decimal
+                              number.
+                            type: string
+                          name:
+                            type: string
+                          provider:
+                            description: The name of a MetricProvider.
+                            type: string
+                          query:
+                            description: PromQL, with the variables of overrides,
+                              such as `${cluster.name}`.
+                            maxLength: 4096
+                            type: string
+                        required:
+                        - name
+                        - provider
+                        - query
+                        type: object
+                      maxItems: 16
+                      type: array
                     maxConcurrency:
                       description: 'How many of its clusters change at once: a number,
                         or a percentage. Absent means all.'
@@ -8266,15 +8321,138 @@ spec:
                               type: object
                           type: object
                       type: object
+                    windows:
+                      description: Its Allow windows replace the policy's. The policy's
+                        Deny windows hold in every stage.
+                      items:
+                        description: A time that recurs.
+                        properties:
+                          durationSeconds:
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          kind:
+                            description: If there are Allow windows, a cluster starts
+                              a revision only inside one. It never does inside a Deny
+                              window.
+                            enum:
+                            - Allow
+                            - Deny
+                            type: string
+                          schedule:
+                            description: When it opens, in cron format.
+                            type: string
+                          timeZone:
+                            description: An IANA name, such as Europe/Zurich. Absent
+                              means UTC.
+                            type: string
+                        required:
+                        - durationSeconds
+                        - kind
+                        - schedule
+                        type: object
+                      maxItems: 32
+                      type: array
                   required:
                   - name
                   type: object
                 maxItems: 32
                 minItems: 1
                 type: array
+              unit:
+                description: With Object, each selected object has revisions of its
+                  own. With Release, they have one revision together.
+                enum:
+                - Object
+                - Release
+                type: string
+              windows:
+                description: When a cluster may start a revision. Absent means at
+                  any time.
+                items:
+                  description: A time that recurs.
+                  properties:
+                    durationSeconds:
+                      format: int32
+                      minimum: 1
+                      type: integer
+                    kind:
+                      description: If there are Allow windows, a cluster starts a
+                        revision only inside one. It never does inside a Deny window.
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    schedule:
+                      description: When it opens, in cron format.
+                      type: string
+                    timeZone:
+                      description: An IANA name, such as Europe/Zurich. Absent means
+                        UTC.
+                      type: string
+                  required:
+                  - durationSeconds
+                  - kind
+                  - schedule
+                  type: object
+                maxItems: 32
+                type: array
             required:
             - resourceSelectors
             - stages
+            type: object
+          status:
+            description: Written only for a Release. Its StagedRollout has the details.
+            properties:
+              conditions:
+                description: Ready is true while every cluster runs what the hub has.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              goodRevision:
+                format: int64
+                type: integer
+              message:
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                enum:
+                - Progressing
+                - AwaitingApproval
+                - Paused
+                - Failed
+                - RollingBack
+                - RolledBack
+                - Complete
+                type: string
+              revision:
+                format: int64
+                type: integer
             type: object
         required:
         - spec
@@ -8282,6 +8460,8 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -8301,6 +8481,12 @@ spec:
     - jsonPath: .spec.onFailure
       name: On-Failure
       type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -8375,6 +8561,17 @@ spec:
                   type: object
                 minItems: 1
                 type: array
+              restartOnConfigChange:
+                description: Restart a workload's pods, stage by stage, when a ConfigMap
+                  or a Secret that it uses changes.
+                type: boolean
+              settleSeconds:
+                description: 'For a Release: how long nothing must have changed before
+                  a revision is cut. Absent means 10.'
+                format: int32
+                maximum: 3600
+                minimum: 0
+                type: integer
               stages:
                 description: In order. A cluster is in the first stage that selects
                   it. Those that are left over come last.
@@ -8384,6 +8581,44 @@ spec:
                     approval:
                       description: Start only once a person has approved the revision.
                       type: boolean
+                    checks:
+                      description: Evaluated for each cluster through the soak, and
+                        at least once.
+                      items:
+                        description: A query whose result must stay within bounds
+                          in each cluster of a stage.
+                        properties:
+                          intervalSeconds:
+                            default: 30
+                            description: The time between two queries.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          max:
+                            description: The highest value that passes, as a decimal
+                              number.
+                            type: string
+                          min:
+                            description: The lowest value that passes, as a decimal
+                              number.
+                            type: string
+                          name:
+                            type: string
+                          provider:
+                            description: The name of a MetricProvider.
+                            type: string
+                          query:
+                            description: PromQL, with the variables of overrides,
+                              such as `${cluster.name}`.
+                            maxLength: 4096
+                            type: string
+                        required:
+                        - name
+                        - provider
+                        - query
+                        type: object
+                      maxItems: 16
+                      type: array
                     maxConcurrency:
                       description: 'How many of its clusters change at once: a number,
                         or a percentage. Absent means all.'
@@ -8461,15 +8696,138 @@ spec:
                               type: object
                           type: object
                       type: object
+                    windows:
+                      description: Its Allow windows replace the policy's. The policy's
+                        Deny windows hold in every stage.
+                      items:
+                        description: A time that recurs.
+                        properties:
+                          durationSeconds:
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          kind:
+                            description: If there are Allow windows, a cluster starts
+                              a revision only inside one. It never does inside a Deny
+                              window.
+                            enum:
+                            - Allow
+                            - Deny
+                            type: string
+                          schedule:
+                            description: When it opens, in cron format.
+                            type: string
+                          timeZone:
+                            description: An IANA name, such as Europe/Zurich. Absent
+                              means UTC.
+                            type: string
+                        required:
+                        - durationSeconds
+                        - kind
+                        - schedule
+                        type: object
+                      maxItems: 32
+                      type: array
                   required:
                   - name
                   type: object
                 maxItems: 32
                 minItems: 1
                 type: array
+              unit:
+                description: With Object, each selected object has revisions of its
+                  own. With Release, they have one revision together.
+                enum:
+                - Object
+                - Release
+                type: string
+              windows:
+                description: When a cluster may start a revision. Absent means at
+                  any time.
+                items:
+                  description: A time that recurs.
+                  properties:
+                    durationSeconds:
+                      format: int32
+                      minimum: 1
+                      type: integer
+                    kind:
+                      description: If there are Allow windows, a cluster starts a
+                        revision only inside one. It never does inside a Deny window.
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    schedule:
+                      description: When it opens, in cron format.
+                      type: string
+                    timeZone:
+                      description: An IANA name, such as Europe/Zurich. Absent means
+                        UTC.
+                      type: string
+                  required:
+                  - durationSeconds
+                  - kind
+                  - schedule
+                  type: object
+                maxItems: 32
+                type: array
             required:
             - resourceSelectors
             - stages
+            type: object
+          status:
+            description: Written only for a Release. Its StagedRollout has the details.
+            properties:
+              conditions:
+                description: Ready is true while every cluster runs what the hub has.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              goodRevision:
+                format: int64
+                type: integer
+              message:
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                enum:
+                - Progressing
+                - AwaitingApproval
+                - Paused
+                - Failed
+                - RollingBack
+                - RolledBack
+                - Complete
+                type: string
+              revision:
+                format: int64
+                type: integer
             type: object
         required:
         - spec
@@ -8477,6 +8835,8 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -8725,8 +9085,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Records the revisions of one namespaced object, and which cluster
-          has which.
+        description: Records the revisions of one namespaced object or release, and
+          which cluster has which.
         properties:
           spec:
             description: The object, and what people have asked of its rollout.
@@ -8735,6 +9095,37 @@ spec:
                 description: What has been approved for one revision. It counts for
                   no other.
                 properties:
+                  by:
+                    description: Who asked for each of these. Admission writes it.
+                    items:
+                      properties:
+                        kind:
+                          description: Start lets a stage start, Skip passes over
+                            one that has no cluster, and Now overrides its windows.
+                          enum:
+                          - Start
+                          - Skip
+                          - Now
+                          type: string
+                        stage:
+                          type: string
+                        time:
+                          format: date-time
+                          type: string
+                        user:
+                          type: string
+                      required:
+                      - kind
+                      - stage
+                      - time
+                      - user
+                      type: object
+                    type: array
+                  now:
+                    description: The stages that may start outside their windows.
+                    items:
+                      type: string
+                    type: array
                   revision:
                     format: int64
                     type: integer
@@ -8810,6 +9201,10 @@ spec:
                 type: integer
               message:
                 type: string
+              pending:
+                description: 'For a release: why changes on the hub are in no revision
+                  yet.'
+                type: string
               phase:
                 enum:
                 - Progressing
@@ -8832,6 +9227,31 @@ spec:
                 items:
                   description: One state of the object, its overrides and its dependencies.
                   properties:
+                    approvals:
+                      items:
+                        properties:
+                          kind:
+                            description: Start lets a stage start, Skip passes over
+                              one that has no cluster, and Now overrides its windows.
+                            enum:
+                            - Start
+                            - Skip
+                            - Now
+                            type: string
+                          stage:
+                            type: string
+                          time:
+                            format: date-time
+                            type: string
+                          user:
+                            type: string
+                        required:
+                        - kind
+                        - stage
+                        - time
+                        - user
+                        type: object
+                      type: array
                     change:
                       description: What set it apart from the revision before.
                       type: string
@@ -8884,6 +9304,36 @@ spec:
               stages:
                 items:
                   properties:
+                    checks:
+                      description: The last result of each check in each cluster.
+                      items:
+                        properties:
+                          cluster:
+                            type: string
+                          message:
+                            type: string
+                          name:
+                            type: string
+                          since:
+                            description: Since when there has been no data.
+                            format: date-time
+                            type: string
+                          state:
+                            enum:
+                            - NoData
+                            - Passed
+                            - Failed
+                            type: string
+                          value:
+                            description: Of several series, the one that is nearest
+                              to its bound, or furthest beyond it.
+                            type: string
+                        required:
+                        - cluster
+                        - name
+                        - state
+                        type: object
+                      type: array
                     clusters:
                       items:
                         properties:
@@ -8916,6 +9366,44 @@ spec:
                             - Unreachable
                             - Leaving
                             type: string
+                          step:
+                            description: 'For a release: how far through the revision''s
+                              objects it is. Absent means that it is to run them all.'
+                            properties:
+                              tier:
+                                description: The kinds that go together within a wave.
+                                enum:
+                                - Start
+                                - Namespaces
+                                - Definitions
+                                - Configuration
+                                - Workloads
+                                - Webhooks
+                                type: string
+                              wave:
+                                format: int32
+                                type: integer
+                            required:
+                            - tier
+                            - wave
+                            type: object
+                          waitsFor:
+                            description: 'For a release: the object whose report it
+                              waits for.'
+                            properties:
+                              apiVersion:
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
                         required:
                         - name
                         - revision
@@ -8924,12 +9412,18 @@ spec:
                       type: array
                     name:
                       type: string
+                    opensAt:
+                      description: When its clusters may next start, while a window
+                        holds them back.
+                      format: date-time
+                      type: string
                     state:
                       description: A Skipped stage has none of the object's clusters.
                         A Deserted one should have had some, and waits for approval.
                       enum:
                       - Pending
                       - AwaitingApproval
+                      - AwaitingWindow
                       - Progressing
                       - Soaking
                       - Passed
@@ -9000,8 +9494,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Records the revisions of one cluster-scoped object, and which
-          cluster has which.
+        description: Records the revisions of one cluster-scoped object or release,
+          and which cluster has which.
         properties:
           spec:
             description: The object, and what people have asked of its rollout.
@@ -9010,6 +9504,37 @@ spec:
                 description: What has been approved for one revision. It counts for
                   no other.
                 properties:
+                  by:
+                    description: Who asked for each of these. Admission writes it.
+                    items:
+                      properties:
+                        kind:
+                          description: Start lets a stage start, Skip passes over
+                            one that has no cluster, and Now overrides its windows.
+                          enum:
+                          - Start
+                          - Skip
+                          - Now
+                          type: string
+                        stage:
+                          type: string
+                        time:
+                          format: date-time
+                          type: string
+                        user:
+                          type: string
+                      required:
+                      - kind
+                      - stage
+                      - time
+                      - user
+                      type: object
+                    type: array
+                  now:
+                    description: The stages that may start outside their windows.
+                    items:
+                      type: string
+                    type: array
                   revision:
                     format: int64
                     type: integer
@@ -9085,6 +9610,10 @@ spec:
                 type: integer
               message:
                 type: string
+              pending:
+                description: 'For a release: why changes on the hub are in no revision
+                  yet.'
+                type: string
               phase:
                 enum:
                 - Progressing
@@ -9107,6 +9636,31 @@ spec:
                 items:
                   description: One state of the object, its overrides and its dependencies.
                   properties:
+                    approvals:
+                      items:
+                        properties:
+                          kind:
+                            description: Start lets a stage start, Skip passes over
+                              one that has no cluster, and Now overrides its windows.
+                            enum:
+                            - Start
+                            - Skip
+                            - Now
+                            type: string
+                          stage:
+                            type: string
+                          time:
+                            format: date-time
+                            type: string
+                          user:
+                            type: string
+                        required:
+                        - kind
+                        - stage
+                        - time
+                        - user
+                        type: object
+                      type: array
                     change:
                       description: What set it apart from the revision before.
                       type: string
@@ -9159,6 +9713,36 @@ spec:
               stages:
                 items:
                   properties:
+                    checks:
+                      description: The last result of each check in each cluster.
+                      items:
+                        properties:
+                          cluster:
+                            type: string
+                          message:
+                            type: string
+                          name:
+                            type: string
+                          since:
+                            description: Since when there has been no data.
+                            format: date-time
+                            type: string
+                          state:
+                            enum:
+                            - NoData
+                            - Passed
+                            - Failed
+                            type: string
+                          value:
+                            description: Of several series, the one that is nearest
+                              to its bound, or furthest beyond it.
+                            type: string
+                        required:
+                        - cluster
+                        - name
+                        - state
+                        type: object
+                      type: array
                     clusters:
                       items:
                         properties:
@@ -9191,6 +9775,44 @@ spec:
                             - Unreachable
                             - Leaving
                             type: string
+                          step:
+                            description: 'For a release: how far through the revision''s
+                              objects it is. Absent means that it is to run them all.'
+                            properties:
+                              tier:
+                                description: The kinds that go together within a wave.
+                                enum:
+                                - Start
+                                - Namespaces
+                                - Definitions
+                                - Configuration
+                                - Workloads
+                                - Webhooks
+                                type: string
+                              wave:
+                                format: int32
+                                type: integer
+                            required:
+                            - tier
+                            - wave
+                            type: object
+                          waitsFor:
+                            description: 'For a release: the object whose report it
+                              waits for.'
+                            properties:
+                              apiVersion:
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
                         required:
                         - name
                         - revision
@@ -9199,12 +9821,18 @@ spec:
                       type: array
                     name:
                       type: string
+                    opensAt:
+                      description: When its clusters may next start, while a window
+                        holds them back.
+                      format: date-time
+                      type: string
                     state:
                       description: A Skipped stage has none of the object's clusters.
                         A Deserted one should have had some, and waits for approval.
                       enum:
                       - Pending
                       - AwaitingApproval
+                      - AwaitingWindow
                       - Progressing
                       - Soaking
                       - Passed
@@ -9244,6 +9872,102 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: metricproviders.rollout.convoy.dev
+spec:
+  group: rollout.convoy.dev
+  names:
+    categories:
+    - convoy
+    kind: MetricProvider
+    plural: metricproviders
+    singular: metricprovider
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A server that answers the queries of rollout checks.
+        properties:
+          spec:
+            description: The server, and who may use it.
+            properties:
+              namespaces:
+                description: The namespaces whose RolloutPolicies may use it. Absent
+                  means all. A ClusterRolloutPolicy always may.
+                items:
+                  type: string
+                type: array
+              prometheus:
+                properties:
+                  caBundle:
+                    description: The authority of the server's certificate, as PEM
+                      in base64. Absent means the system's.
+                    format: byte
+                    type: string
+                  secretRef:
+                    description: A Secret on the hub with the key token, or with the
+                      keys username and password.
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  service:
+                    description: A Service in each member, which is reached through
+                      the member's API server.
+                    properties:
+                      name:
+                        pattern: ^[a-z0-9][-a-z0-9]*$
+                        type: string
+                      namespace:
+                        pattern: ^[a-z0-9][-a-z0-9]*$
+                        type: string
+                      path:
+                        description: What comes before /api/v1/query.
+                        pattern: ^(/[-_A-Za-z0-9]+)*$
+                        type: string
+                      port:
+                        default: 9090
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      scheme:
+                        description: http or https. Absent means http.
+                        pattern: ^https?$
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  url:
+                    description: One server for the whole fleet, which the hub dials,
+                      such as `https://prometheus.example/prefix`.
+                    pattern: ^https?://[^/?#@ ]+(/[^?# ]*)?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set either url or service
+                  rule: has(self.url) != has(self.service)
+                - message: secretRef and caBundle apply only to a url; remove them
+                  rule: has(self.url) || !has(self.secretRef) && !has(self.caBundle)
+            required:
+            - prometheus
+            type: object
+        required:
+        - spec
+        title: MetricProvider
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -16,7 +16,7 @@ const LABEL_KEY: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[
                          [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 
 pub fn all() -> Vec<Value> {
-    [admitted(), rollouts(), multicluster()].concat()
+    [admitted(), vec![metric_provider()], multicluster()].concat()
 }
 
 /// The CRDs of the kinds that Convoy's admission webhooks handle.
@@ -44,12 +44,14 @@ pub fn admitted() -> Vec<Value> {
         generate::<crate::RolloutPolicy>(),
         generate::<crate::ClusterRolloutPolicy>(),
         generate::<crate::Tenant>(),
+        generate::<crate::StagedRollout>(),
+        generate::<crate::ClusterStagedRollout>(),
     ]
 }
 
-/// The kinds in which Convoy records rollouts. They have no webhooks.
-pub fn rollouts() -> Vec<Value> {
-    vec![generate::<crate::StagedRollout>(), generate::<crate::ClusterStagedRollout>()]
+/// Its schema has all of its rules, so it has no webhook.
+pub fn metric_provider() -> Value {
+    generate::<crate::MetricProvider>()
 }
 
 /// SIG Multicluster's kinds. They have no webhooks, and a hub may have them from elsewhere.

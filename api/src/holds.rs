@@ -86,3 +86,9 @@ impl Cluster {
 pub fn has_hold_label(meta: &ObjectMeta) -> bool {
     meta.label(keys::HOLD).is_some()
 }
+
+/// What follows the word "paused" for a Cluster or the system Namespace with these annotations.
+pub fn pause_details<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> String {
+    let until = annotation(keys::PAUSED_UNTIL).map(|time| format!(" until {time}"));
+    until.into_iter().chain(annotation(keys::PAUSE_REASON).map(|reason| format!(": {reason}"))).collect()
+}

@@ -116,6 +116,12 @@ pub const REPLICAS: &str = "convoy.dev/replicas";
 pub const REVISION: &str = "convoy.dev/revision";
 /// On a Work: the value that [`REVISION`] would have for the template as it is, while that version is one that failed.
 pub const FAILED_REVISION: &str = "convoy.dev/failed-revision";
+/// On a binding: the kind and name of the rollout policy whose release its template belongs to.
+pub const RELEASE: &str = "convoy.dev/release";
+/// On a template of a release: an integer. In each cluster, lower waves go first.
+pub const WAVE: &str = "convoy.dev/wave";
+/// On a Work and on its pod template: a token that changes when the pods are to restart for new configuration.
+pub const CONFIG_REVISION: &str = "convoy.dev/config-revision";
 /// On a Secret that stores a revision: the object that the revision belongs to, as JSON.
 pub const REVISION_OF: &str = "convoy.dev/revision-of";
 /// On a binding: the clusters that it may fail back to, as JSON.
@@ -138,6 +144,10 @@ pub const WORK_LABELS: &str = "convoy.dev/work-labels";
 pub const INSTALLED_HASH: &str = "convoy.dev/installed-hash";
 /// On a Cluster: nothing is written to that member. On the system Namespace: nothing is written to any member.
 pub const PAUSED: &str = "convoy.dev/paused";
+/// Beside [`PAUSED`]: the time at which the hub ends the pause.
+pub const PAUSED_UNTIL: &str = "convoy.dev/paused-until";
+/// Beside [`PAUSED`]: the user's words.
+pub const PAUSE_REASON: &str = "convoy.dev/pause-reason";
 /// On the system Namespace: why the brake on mass removal has engaged.
 pub const BRAKE: &str = "convoy.dev/brake";
 

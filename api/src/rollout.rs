@@ -1,4 +1,4 @@
-//! StagedRollout and ClusterStagedRollout: how far the revisions of one object have got.
+//! StagedRollout and ClusterStagedRollout: how far the revisions of one object, or of a release, have got.
 //!
 //! The kind is not called Rollout, so that `kubectl get rollouts` keeps meaning Argo's on a hub that has them.
 
@@ -7,13 +7,13 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::TemplateReference;
+use crate::{TemplateReference, WorkloadReference};
 
 /// The object, and what people have asked of its rollout.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "rollout.convoy.dev", version = "v1alpha1", category = "convoy")]
 #[kube(kind = "StagedRollout", namespaced, status = "RolloutStatus")]
-#[kube(doc = "Records the revisions of one namespaced object, and which cluster has which.")]
+#[kube(doc = "Records the revisions of one namespaced object or release, and which cluster has which.")]
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Revision","type":"integer","jsonPath":".status.revision"}"#)]
 #[kube(printcolumn = r#"{"name":"Good","type":"integer","jsonPath":".status.goodRevision"}"#)]
@@ -36,7 +36,7 @@ pub struct RolloutSpec {
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "rollout.convoy.dev", version = "v1alpha1", category = "convoy")]
 #[kube(kind = "ClusterStagedRollout", status = "RolloutStatus")]
-#[kube(doc = "Records the revisions of one cluster-scoped object, and which cluster has which.")]
+#[kube(doc = "Records the revisions of one cluster-scoped object or release, and which cluster has which.")]
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Revision","type":"integer","jsonPath":".status.revision"}"#)]
 #[kube(printcolumn = r#"{"name":"Good","type":"integer","jsonPath":".status.goodRevision"}"#)]
@@ -55,6 +55,31 @@ pub struct Approvals {
     /// The stages that may be passed over while they have no cluster.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub skipped: Vec<String>,
+    /// The stages that may start outside their windows.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub now: Vec<String>,
+    /// Who asked for each of these. Admission writes it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub by: Vec<Approval>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    pub stage: String,
+    pub kind: ApprovalKind,
+    pub user: String,
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+}
+
+/// Start lets a stage start, Skip passes over one that has no cluster, and Now overrides its windows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ApprovalKind {
+    #[default]
+    Start,
+    Skip,
+    Now,
 }
 
 /// Asks, once, to go back or to try again.
@@ -90,6 +115,9 @@ pub struct RolloutStatus {
     /// The generation of the object that was last looked at.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub template_generation: i64,
+    /// For a release: why changes on the hub are in no revision yet.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub pending: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub stages: Vec<StageProgress>,
     /// Oldest first.
@@ -137,6 +165,62 @@ pub struct StageProgress {
     pub state: StageState,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub clusters: Vec<ClusterProgress>,
+    /// When its clusters may next start, while a window holds them back.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub opens_at: Option<Timestamp>,
+    /// The last result of each check in each cluster.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub checks: Vec<CheckResult>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckResult {
+    pub name: String,
+    pub cluster: String,
+    pub state: CheckState,
+    /// Of several series, the one that is nearest to its bound, or furthest beyond it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub value: String,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub message: String,
+    /// Since when there has been no data.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CheckState {
+    #[default]
+    NoData,
+    Passed,
+    Failed,
+}
+
+/// A place in the order in which a cluster gets the objects of a release.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseStep {
+    pub wave: i32,
+    pub tier: Tier,
+}
+
+impl ReleaseStep {
+    /// Comes before every object.
+    pub const START: Self = Self { wave: i32::MIN, tier: Tier::Start };
+}
+
+/// The kinds that go together within a wave.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Tier {
+    #[default]
+    Start,
+    Namespaces,
+    Definitions,
+    Configuration,
+    Workloads,
+    Webhooks,
 }
 
 /// A Skipped stage has none of the object's clusters. A Deserted one should have had some, and waits for approval.
@@ -145,6 +229,7 @@ pub enum StageState {
     #[default]
     Pending,
     AwaitingApproval,
+    AwaitingWindow,
     Progressing,
     Soaking,
     Passed,
@@ -168,6 +253,12 @@ pub struct ClusterProgress {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub asked: Option<Timestamp>,
+    /// For a release: how far through the revision's objects it is. Absent means that it is to run them all.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub step: Option<ReleaseStep>,
+    /// For a release: the object whose report it waits for.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub waits_for: Option<WorkloadReference>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub message: String,
 }
@@ -199,7 +290,9 @@ pub struct Revision {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub snapshot: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub dependencies: Vec<crate::WorkloadReference>,
+    pub dependencies: Vec<WorkloadReference>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub approvals: Vec<Approval>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ mod console;
 mod fleet;
 mod meter;
 mod pods;
+mod releases;
 mod report;
 mod simulated;
 mod soak;
@@ -29,6 +30,8 @@ enum Part {
     Fleet,
     /// 500 and 5,000 simulated nodes with 20 pods each
     Pods,
+    /// A release of 50 and of 500 objects, and 10 and 100 releases at once, on simulated clusters
+    Releases,
     /// Random faults on real servers. Fails if memory or open files grow
     Soak,
 }
@@ -37,7 +40,7 @@ enum Part {
 #[derive(Parser)]
 #[command(bin_name = "hack/bench.sh")]
 struct Arguments {
-    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods"])]
+    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods", "releases"])]
     parts: Vec<Part>,
     /// Divides every size by this, for a quick look
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=10))]
@@ -60,6 +63,10 @@ fn main() {
             Part::Unrelated => unrelated::run(sizes(100_000)[1]),
             Part::Fleet => report::compare("Clusters, simulated", sizes(1_000), fleet::measure),
             Part::Pods => report::compare("Nodes, simulated", sizes(5_000), pods::measure),
+            Part::Releases => {
+                report::compare("Objects in a release, simulated", sizes(500), releases::measure_one);
+                report::compare("Releases at once, simulated", sizes(100), releases::measure_many);
+            }
             Part::Soak => soak::run(soak_for, seed),
         }
     }

@@ -98,6 +98,22 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
 }
 
 #[test]
+fn a_release_has_a_page_with_its_waves_and_its_history() {
+    let fed = &*Federation::shared();
+    let (shop, browser) = (crate::releases::Shop::new(fed, "page", &json!({}), &json!({})), Browser::start(fed));
+    fed.hub.create(&[&shop.migration("fake/migrate")]);
+    let (_process, link) = console(&fed.hub.kubeconfig, &["-n", &shop.ns]);
+    browser.open(&link);
+    browser.until_shown(&[&format!("Namespace {}", shop.ns)]);
+    browser.press("4");
+    browser.until_shown(&["member1, revision 1, wave -1", "it has not completed"]);
+    browser.press(&format!("{DOWN}{ENTER}"));
+    browser.until_shown(&[&format!("Release {}/shop", shop.ns), "Approvals", "added Job migrate"]);
+    browser.photograph("release");
+    fed.hub.delete(&namespace(&shop.ns));
+}
+
+#[test]
 fn a_user_sees_only_what_their_rights_allow() {
     let fed = Federation::shared();
     let (ns, browser) = (&fed.namespace("guest"), Browser::start(&fed));

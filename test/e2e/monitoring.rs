@@ -1,7 +1,5 @@
 //! The dashboard, the alerts and the documented metrics, against a real Prometheus that scrapes a real hub.
 
-use std::process::Stdio;
-
 use convoy_runtime::escape;
 
 use convoy_test::objects::*;
@@ -40,19 +38,13 @@ fn the_chart_installs_the_alerts_and_the_dashboard_and_scrapes_the_hub() {
 #[test]
 fn each_query_of_the_dashboard_and_each_series_of_an_alert_has_data() {
     let fed = Federation::shared();
-    let (ns, scratch, port) = (&fed.namespace("monitored"), tempfile::tempdir().unwrap(), free_port());
+    let ns = &fed.namespace("monitored");
     let web = deployment(ns, "web", 1);
     fed.hub.create(&[&web, &policy(ns, "web", &[&web], &json!({}))]);
     fed.until_in(&web, &MEMBERS);
     let target =
         json!({"job_name": "convoy", "static_configs": [{"targets": [format!("127.0.0.1:{}", fed.metrics_port())]}]});
-    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [target]});
-    std::fs::write(scratch.path().join("prometheus.yml"), config.to_string()).unwrap();
-    let directory = run(&mut shell("../hack/prometheus.sh")).ok();
-    let mut prometheus = std::process::Command::new(format!("{}/prometheus", directory.trim()));
-    prometheus.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
-    prometheus.current_dir(&scratch).arg(format!("--web.listen-address=127.0.0.1:{port}")).stderr(Stdio::null());
-    let _prometheus = Background(prometheus.spawn().unwrap());
+    let prometheus = Prometheus::start(&target);
 
     let (dashboard, alerts): (Value, _) = (DASHBOARD.parse().unwrap(), convoy_manifest::from_yaml(ALERTS).unwrap());
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
@@ -63,7 +55,7 @@ fn each_query_of_the_dashboard_and_each_series_of_an_alert_has_data() {
         rules.map(|rule| [" == ", " > ", " < "].iter().find_map(|sign| text(&rule["expr"]).split_once(sign)));
     for query in queries.chain(measures.map(|parts| parts.unwrap().0.to_owned())) {
         until(&query, || {
-            let answer = fed.http_get(port, &format!("/api/v1/query?query={}", escape(&query)));
+            let answer = fed.http_get(prometheus.port, &format!("/api/v1/query?query={}", escape(&query)));
             answer.parse::<Value>().is_ok_and(|answer| !answer["data"]["result"][0].is_null())
         });
     }

@@ -28,6 +28,10 @@ pub fn plan_text(content: &str, flags: &[&str]) -> Outcome {
     run(convoyctl().args(["plan", "-f"]).arg(file(content).path()).args(flags))
 }
 
+pub fn plan_text_against(fed: &Federation, content: &str) -> Outcome {
+    fed.ctl(&["plan", "-f", file(content).path().to_str().unwrap()])
+}
+
 fn plan_offline(objects: &[&Value], flags: &[&str]) -> Outcome {
     plan_text(&format!("{}\n{}", clusters(&["east", "west"]), list(objects)), flags)
 }

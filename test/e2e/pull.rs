@@ -51,6 +51,23 @@ fn a_soak_ends_on_a_fresh_report_from_an_agent() {
 }
 
 #[test]
+fn a_freeze_holds_a_change_until_a_user_overrides_it() {
+    crate::releases::a_freeze_holds_a_change_until_a_user_overrides_it(&Federation::shared_with(&FLAGS));
+}
+
+#[test]
+fn one_bad_service_takes_the_whole_release_back_although_the_hub_is_killed() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
+    crate::releases::one_bad_service_takes_the_whole_release_back_although_the_hub_is_killed(fed, &HUB_FLAGS);
+}
+
+#[test]
+fn a_healthy_canary_with_a_bad_error_rate_is_rolled_back_although_the_hub_is_killed() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
+    crate::checks::a_healthy_canary_with_a_bad_error_rate_is_rolled_back_although_the_hub_is_killed(fed, &HUB_FLAGS);
+}
+
+#[test]
 fn a_shared_claim_is_followed_through_agents() {
     let fed = &*Federation::shared_with(&ALL_PULL);
     crate::data::a_shared_claim_is_followed_from_first_use_to_deletion(fed, 1, 2);
@@ -144,6 +161,17 @@ fn a_pause_and_a_hold_bind_the_agent() {
     fed.ctl(&["resume"]).ok();
     fed.until_in(&item, &["member3"]);
     fed.hub.label(&cluster("member3"), "convoy.dev/hold", None);
+    fed.until_in(&item, &[]);
+
+    fed.ctl(&["pause", "--until=2020-01-01T00:00:00Z"]).fails_with(&["that time has passed"]);
+    fed.ctl(&["pause", "member3", "--until=1h", "--reason=new disks"]).ok();
+    assert_mentions(&fed.ctl(&["doctor"]).stdout, &["writes to member3 are paused until 2", ": new disks"]);
+    for clusters in [&["member3"][..], &[]] {
+        fed.ctl(&[&["pause", "--until=2s"], clusters].concat()).ok();
+    }
+    fed.hub.create(&[&item]);
+    fed.until_in(&item, &MEMBERS);
+    fed.hub.delete(&item);
     fed.until_in(&item, &[]);
 }
 

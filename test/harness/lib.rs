@@ -7,6 +7,7 @@ mod https;
 pub mod objects;
 mod private;
 mod programs;
+mod prometheus;
 mod stock;
 mod turns;
 pub mod upgrade;
@@ -19,6 +20,7 @@ pub use federation::{Federation, MEMBERS};
 pub use https::Https;
 pub use private::Private;
 pub use programs::{Background, Outcome, console, convoy, convoyctl, free_port, run, shell};
+pub use prometheus::Prometheus;
 pub use serde_json::{Value, json};
 pub use stock::Stock;
 

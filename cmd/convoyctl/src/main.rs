@@ -24,6 +24,7 @@ mod promote;
 mod pull;
 mod release;
 mod rollout;
+mod rollout_tables;
 mod rotate;
 mod scope;
 mod taint;
@@ -94,7 +95,7 @@ enum Verb {
     /// List the claims, namespaces and CRDs that Convoy kept in members, or delete some
     Leftovers(leftovers::Flags),
     /// Stop all writes to members, while status keeps flowing
-    Pause(pause::Flags),
+    Pause(pause::PauseFlags),
     /// End a pause, and release the brake on mass removal
     Resume(pause::Flags),
     /// Add or remove taints of clusters

@@ -25,6 +25,20 @@ impl ObjectFlags {
         let id = hub.identify(&kind, self.namespace.as_ref().unwrap_or(&config.default_namespace), &name)?;
         Ok((hub, id))
     }
+
+    /// As [`Self::find`], but `release/NAME` names a release, and so does each of its objects.
+    pub async fn find_rollout(&self, hub: &HubFlags) -> anyhow::Result<(Hub, TemplateId)> {
+        let (kind, name) = kind_and_name(&self.object)?;
+        if !["release", "releases"].contains(&kind.to_lowercase().as_str()) {
+            let (hub, id) = self.find(hub).await?;
+            let id = hub.rolled_out_as(id).await;
+            return Ok((hub, id));
+        }
+        let config = hub.config().await?;
+        let hub = Hub::connect(&config).await?;
+        let id = hub.find_release(self.namespace.as_ref().unwrap_or(&config.default_namespace), &name).await;
+        Ok((hub, id))
+    }
 }
 
 /// From `KIND/NAME` or `KIND NAME`.

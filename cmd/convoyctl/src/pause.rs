@@ -1,6 +1,7 @@
 //! `convoyctl pause` and `resume`.
 
 use convoy_join::Pause;
+use jiff::Timestamp;
 
 use crate::hub::HubFlags;
 use crate::output;
@@ -16,12 +17,38 @@ pub struct Flags {
     dry_run: bool,
 }
 
-impl Flags {
-    pub async fn pause(self, hub: &HubFlags) -> anyhow::Result<()> {
-        self.request().pause(hub.config().await?).await?;
-        self.report("paused")
-    }
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct PauseFlags {
+    #[command(flatten)]
+    common: Flags,
+    /// Resume by itself at a time such as 2027-01-04T08:00:00+01:00, or after a duration such as 2h
+    #[arg(long, value_name = "TIME", value_parser = future_time)]
+    until: Option<Timestamp>,
+    /// Why, for doctor and the console to show
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
 
+fn future_time(text: &str) -> Result<Timestamp, &'static str> {
+    let now = Timestamp::now();
+    let after = || now.checked_add(humantime::parse_duration(text).ok()?).ok();
+    let time = text
+        .parse()
+        .ok()
+        .or_else(after)
+        .ok_or("write a time with its offset, such as 2027-01-04T08:00:00Z, or a duration")?;
+    if time > now { Ok(convoy_api::whole_seconds_up(time)) } else { Err("that time has passed") }
+}
+
+impl PauseFlags {
+    pub async fn pause(self, hub: &HubFlags) -> anyhow::Result<()> {
+        self.common.request().pause(hub.config().await?, self.until, self.reason.as_deref()).await?;
+        self.common.report(&self.until.map_or("paused".to_owned(), |time| format!("paused until {time}")))
+    }
+}
+
+impl Flags {
     pub async fn resume(self, hub: &HubFlags) -> anyhow::Result<()> {
         let resumed = self.request().resume(hub.config().await?).await?;
         if let Some(why) = resumed.brake {

@@ -70,7 +70,7 @@ impl Flags {
         for note in &preview.notes {
             output::note(format_args!("note: {note}"));
         }
-        self.output.print(&preview, || text(&preview, is_live))?;
+        self.output.print(&preview, || text(&preview, is_live) + &releases(&preview))?;
         let is_placed = preview.workloads.iter().all(|workload| workload.error.is_none());
         Ok(if is_placed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -112,6 +112,20 @@ impl Flags {
     fn files(&self) -> String {
         self.filename.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
     }
+}
+
+fn releases(preview: &Preview) -> String {
+    let describe = |release: &convoy_preview::PlannedRelease| {
+        let stages = if release.stages.is_empty() {
+            String::new()
+        } else {
+            format!(", through {}", release.stages.join(", then "))
+        };
+        let rows = release.objects.iter().map(|it| [it.wave.to_string(), it.object.to_string()]);
+        let name = crate::rollout_tables::name_of(&release.policy);
+        format!("\n\n{name} would send these together{stages}:\n{}", output::table(["WAVE", "OBJECT"], rows))
+    };
+    preview.releases.iter().map(describe).collect()
 }
 
 fn text(preview: &Preview, is_live: bool) -> String {

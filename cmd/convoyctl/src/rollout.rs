@@ -3,17 +3,20 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use convoy_api::{RolloutPhase, RolloutStatus, TemplateId};
-use convoy_ctl::{Error, Progress};
+use convoy_api::RolloutPhase;
+use convoy_ctl::Error;
 use convoy_rollout::RolloutAction;
 
 use crate::hub::HubFlags;
 use crate::object::ObjectFlags;
 use crate::output::{self, Format};
+use crate::rollout_tables::{describe, history, name_of};
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long to wait for a rollout to be created. An object that was applied a moment ago does not have one yet.
 const FIRST_RECORD: Duration = Duration::from_secs(3);
+/// A release has no generation by which to tell that the hub has seen the last edit, so it is given this long to say so.
+const FIRST_NEWS: Duration = Duration::from_millis(1500);
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -41,6 +44,9 @@ pub enum Verb {
         /// Refuse unless this is the latest revision
         #[arg(long, value_name = "NUMBER")]
         revision: Option<i64>,
+        /// Also override the windows, of that stage or else of all stages. The history records it
+        #[arg(long)]
+        now: bool,
     },
     /// Send changes to no further cluster
     Pause(ObjectFlags),
@@ -77,27 +83,33 @@ impl Verb {
         let (object, request_rollout_action) = match self {
             Self::Status(flags) => return flags.follow(hub).await,
             Self::History { object, output } => {
-                let (hub, id) = object.find(hub).await?;
+                let (hub, id) = object.find_rollout(hub).await?;
                 let (_, status) = hub.rollout(&id).await?;
                 return output.print(&status.revisions, || history(&status)).map(|()| ExitCode::SUCCESS);
             }
-            Self::Approve { object, stage, revision } => (object, RolloutAction::Approve { stage, revision }),
+            Self::Approve { object, stage, revision, now } => (object, RolloutAction::Approve { stage, revision, now }),
             Self::Pause(object) => (object, RolloutAction::Pause),
             Self::Resume(object) => (object, RolloutAction::Resume),
             Self::Undo { object, to_revision } => (object, RolloutAction::Undo { to: to_revision }),
         };
-        let (hub, id) = object.find(hub).await?;
-        output::print(format_args!("{id}: {}", hub.request_rollout_action(&id, request_rollout_action).await?))
-            .map(|()| ExitCode::SUCCESS)
+        let (hub, id) = object.find_rollout(hub).await?;
+        output::print(format_args!(
+            "{}: {}",
+            name_of(&id),
+            hub.request_rollout_action(&id, request_rollout_action).await?
+        ))
+        .map(|()| ExitCode::SUCCESS)
     }
 }
 
 impl StatusFlags {
     async fn follow(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {
-        let ((hub, id), started, mut shown) = (self.object.find(hub).await?, Instant::now(), String::new());
+        let ((hub, id), started, mut shown) = (self.object.find_rollout(hub).await?, Instant::now(), String::new());
         loop {
             let progress = match hub.progress(&id).await {
-                Err(Error::NotStaged(_)) if self.watch && started.elapsed() < FIRST_RECORD => None,
+                Err(Error::NotStaged(_) | Error::NoRelease(_)) if self.watch && started.elapsed() < FIRST_RECORD => {
+                    None
+                }
                 progress => Some(progress?).filter(|it| !(it.is_stale && self.watch)),
             };
             if let Some(progress) = progress {
@@ -109,62 +121,21 @@ impl StatusFlags {
                     shown = text;
                 }
                 let is_done = phase == RolloutPhase::Complete
+                    && progress.status.pending.is_empty()
                     && progress.ailing.is_some_and(|it| it.is_empty())
                     && !progress.is_stale;
-                if is_done || !self.watch || phase.has_ended() && phase != RolloutPhase::Complete {
+                let may_change =
+                    !progress.status.pending.is_empty() || id.is_release() && started.elapsed() < FIRST_NEWS;
+                if !self.watch || !may_change && (is_done || phase.has_ended() && phase != RolloutPhase::Complete) {
                     return Ok(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE });
                 }
             }
             anyhow::ensure!(
                 self.timeout.is_zero() || started.elapsed() < self.timeout,
-                "timed out waiting for the rollout of {id}"
+                "timed out waiting for the rollout of {}",
+                name_of(&id)
             );
             tokio::time::sleep(POLL).await;
         }
     }
-}
-
-fn describe(id: &TemplateId, Progress { status, ailing, is_stale }: &Progress) -> String {
-    let remark = match ailing {
-        _ if *is_stale => ". The hub has yet to act on the last change".to_owned(),
-        _ if status.phase != RolloutPhase::Complete => String::new(),
-        None => ", but runs in no cluster yet".to_owned(),
-        Some(ailing) if ailing.is_empty() => String::new(),
-        Some(ailing) => format!(", but is not healthy in {}", ailing.join(", ")),
-    };
-    let head = format!("{id} is {:?}. {}{remark}.", status.phase, status.message);
-    let rows = status.stages.iter().flat_map(|stage| {
-        let row = |rest: [String; 4]| {
-            let [cluster, revision, state, detail] = rest;
-            [stage.name.clone(), format!("{:?}", stage.state), cluster, revision, state, detail]
-        };
-        let clusters = stage
-            .clusters
-            .iter()
-            .map(|it| [it.name.clone(), it.revision.to_string(), format!("{:?}", it.state), it.message.clone()]);
-        clusters
-            .chain(stage.clusters.is_empty().then(|| ["<none>", "-", "-", ""].map(str::to_owned)))
-            .map(row)
-            .collect::<Vec<_>>()
-    });
-    if status.stages.is_empty() {
-        return head;
-    }
-    format!("{head}\n{}", output::table(["STAGE", "PROGRESS", "CLUSTER", "REVISION", "STATE", "DETAIL"], rows))
-}
-
-fn history(status: &RolloutStatus) -> String {
-    let rows = status.revisions.iter().map(|it| {
-        let roles = [(status.revision, "latest"), (status.good_revision, "last good")];
-        let roles: Vec<_> =
-            roles.into_iter().filter(|(number, _)| *number == it.number).map(|(_, role)| role).collect();
-        [
-            it.number.to_string(),
-            it.created.to_string(),
-            format!("{:?}", it.outcome),
-            roles.join(", "),
-            it.change.clone(),
-        ]
-    });
-    output::table(["REVISION", "CREATED", "OUTCOME", "ROLE", "CHANGE"], rows)
 }

@@ -1,7 +1,7 @@
 //! The objects of all simulated servers, with resource versions and watches. Nothing is ever deleted.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytes::Bytes;
 use convoy_runtime::Key;
@@ -22,6 +22,8 @@ pub struct Store {
     /// By server and plural.
     collections: Mutex<HashMap<(String, String), Collection>>,
     version: AtomicU64,
+    writes_to_hub: AtomicU64,
+    runs_deployments: AtomicBool,
 }
 
 pub fn key_of(object: &Value) -> Key {
@@ -40,6 +42,15 @@ impl Store {
     /// Also the number of writes so far.
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::Relaxed)
+    }
+
+    pub fn writes_to_hub(&self) -> u64 {
+        self.writes_to_hub.load(Ordering::Relaxed)
+    }
+
+    /// From now on, a Deployment in a member is ready as soon as it is written.
+    pub fn run_deployments(&self) {
+        self.runs_deployments.store(true, Ordering::Relaxed);
     }
 
     pub fn count(&self, server: &str, plural: &str) -> usize {
@@ -83,6 +94,13 @@ impl Store {
             "creationTimestamp": "2026-01-01T00:00:00Z",
         });
         json_patch::merge(&mut new["metadata"], &stamps);
+        if server == super::HUB {
+            self.writes_to_hub.fetch_add(1, Ordering::Relaxed);
+        } else if plural == "deployments" && self.runs_deployments.load(Ordering::Relaxed) {
+            let counts = ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"];
+            new["status"] = counts.map(|count| (count, new["spec"]["replicas"].clone())).into_iter().collect();
+            new["status"]["observedGeneration"] = generation.into();
+        }
         let json = Bytes::from(new.to_string());
         collection.watchers.retain(|watcher| watcher.send(event(&json)).is_ok());
         collection.objects.insert(key.clone(), (version, json.clone()));

@@ -1,9 +1,10 @@
 //! Pauses and resumes the writes to members, and releases the brake on mass removal.
 
 use convoy_api::{Cluster, Metadata, Work, keys};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Config;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Error;
 use crate::server::Server;
@@ -28,8 +29,10 @@ pub struct Resumed {
 }
 
 impl Pause {
-    pub async fn pause(&self, hub: Config) -> Result<(), Error> {
-        self.set(&Server::new("hub", hub)?, Some("true")).await.map(drop)
+    /// The hub ends the pause by itself at `until`.
+    pub async fn pause(&self, hub: Config, until: Option<Timestamp>, reason: Option<&str>) -> Result<(), Error> {
+        let marks = json!({keys::PAUSED: "true", keys::PAUSED_UNTIL: until, keys::PAUSE_REASON: reason});
+        self.set(&Server::new("hub", hub)?, marks).await.map(drop)
     }
 
     pub async fn resume(&self, hub: Config) -> Result<Resumed, Error> {
@@ -46,24 +49,25 @@ impl Pause {
             let works = hub.list::<Work>("").await?;
             resumed.waiting_removals = works.iter().filter(|work| work.metadata.is_terminating()).count();
         }
-        resumed.still_paused = self.set(&hub, None).await?;
+        let mut marks = json!({keys::PAUSED: null, keys::PAUSED_UNTIL: null, keys::PAUSE_REASON: null});
+        if self.clusters.is_empty() {
+            marks[keys::BRAKE] = Value::Null;
+        }
+        resumed.still_paused = self.set(&hub, marks).await?;
         Ok(resumed)
     }
 
-    /// Sets or removes the pause annotation. Returns the other clusters that are paused individually.
-    async fn set(&self, hub: &Server, paused: Option<&str>) -> Result<Vec<String>, Error> {
+    /// Patches these annotations. Returns the other clusters that are paused individually.
+    async fn set(&self, hub: &Server, marks: Value) -> Result<Vec<String>, Error> {
         let joined = hub.clusters().await?;
         if let Some(unknown) = self.clusters.iter().find(|name| joined.iter().all(|it| it.metadata.name() != *name)) {
             return Err(Error::NotJoined(unknown.clone()));
         }
-        let mut patch = json!({"metadata": {"annotations": {keys::PAUSED: paused}}});
+        let patch = json!({"metadata": {"annotations": marks}});
         for name in &self.clusters {
             hub.object::<Cluster>("", name).try_patch(&patch, self.dry_run).await?;
         }
         if self.clusters.is_empty() {
-            if paused.is_none() {
-                patch["metadata"]["annotations"][keys::BRAKE] = json!(null);
-            }
             hub.object::<Namespace>("", keys::SYSTEM_NAMESPACE).try_patch(&patch, self.dry_run).await?;
         }
         let paused = joined.iter().map(|it| &it.metadata).filter(|meta| meta.annotation(keys::PAUSED).is_some());

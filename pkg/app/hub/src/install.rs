@@ -41,7 +41,7 @@ pub(crate) async fn install(
         ensure(client, &Resource::of::<Namespace>(), namespace).await?;
     }
     crate::members_only::record_guards(client).await.map_err(doing("record the webhooks and APIServices"))?;
-    let mut own = [crds::admitted(), crds::rollouts()].concat();
+    let mut own = [crds::admitted(), vec![crds::metric_provider()]].concat();
     own.retain(|crd| !is_binding(crd));
     for crd in crds::multicluster() {
         let is_anothers =

@@ -124,7 +124,8 @@ impl Registration {
                 convoy_admission::AUTHORED_KINDS.iter().any(|kind| names["kind"] == *kind) && path == MUTATE_PATH;
             let expression = if is_authored { LIVE_OR_EDITED } else { "!has(object.metadata.deletionTimestamp)" };
             let mut conditions = vec![json!({"name": "not-terminating", "expression": expression})];
-            if group == "work.karmada.io" || group == "cluster.karmada.io" {
+            let is_rollout = convoy_api::loose::text(&names["kind"]).ends_with("StagedRollout");
+            if group == "work.karmada.io" || group == "cluster.karmada.io" || is_rollout {
                 // The Clusters that Convoy creates for agents and for Cluster API must get their defaults like any
                 // other.
                 let or_new = if group == "cluster.karmada.io" { " || request.operation == 'CREATE'" } else { "" };

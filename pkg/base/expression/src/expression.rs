@@ -28,7 +28,7 @@ pub enum Fault {
     UnknownField(String),
     #[error("{0} is not a function; use one of {all}", all = cost::FUNCTIONS.join(", "))]
     UnknownFunction(String),
-    #[error("the object has no replicas; select only workloads")]
+    #[error("only a workload has replicas; select nothing else")]
     NoReplicas,
     #[error("the cluster has no {0:?}; set it on the Cluster, or give a default with [?{0:?}].orValue(\"…\")")]
     MissingKey(String),
@@ -52,8 +52,8 @@ impl Expression {
         parsed.map(Self).map_err(|all| Fault::Syntax(all.errors.first().map(|it| it.msg.clone()).unwrap_or_default()))
     }
 
-    pub fn check(&self) -> Result<(), Fault> {
-        match self.evaluate(&Variables::sample()) {
+    pub fn check(&self, has_replicas: bool) -> Result<(), Fault> {
+        match self.evaluate(&Variables::sample(has_replicas)) {
             Ok(_) | Err(Fault::MissingKey(_) | Fault::Failed(_)) => Ok(()),
             Err(fault) => Err(fault),
         }

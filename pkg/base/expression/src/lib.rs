@@ -29,10 +29,10 @@ pub enum Error {
 }
 
 /// Finds what would fail for every cluster. What depends on one, such as a missing label, passes.
-pub fn check(text: &str) -> Result<(), Error> {
+pub fn check(text: &str, has_replicas: bool) -> Result<(), Error> {
     split(text)?.into_iter().try_for_each(|piece| match piece {
         Piece::Text(_) => Ok(()),
-        Piece::Expression(source) => with_expression(source, Expression::check),
+        Piece::Expression(source) => with_expression(source, |it| it.check(has_replicas)),
     })
 }
 

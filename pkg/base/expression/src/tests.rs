@@ -37,7 +37,7 @@ fn one_expression_keeps_its_type_and_any_other_text_stays_text() {
         ("", json!("")),
     ] {
         assert_eq!(expanded(text), Ok(expected), "{text}");
-        assert!(check(text).is_ok(), "{text}");
+        assert!(check(text, true).is_ok(), "{text}");
     }
 }
 
@@ -72,7 +72,7 @@ fn what_would_fail_in_every_cluster_is_found_with_none() {
         (&brackets, "not valid CEL"),
         (&long, "512 characters"),
     ] {
-        let error = check(text).expect_err(text).to_string();
+        let error = check(text, true).expect_err(text).to_string();
         assert!(error.contains(expected), "{text}: {error}");
     }
 }
@@ -85,10 +85,10 @@ fn what_depends_on_the_cluster_fails_only_for_it() {
         ("${cluster.annotations.large.replace('', cluster.annotations.large)}", "simplify it"),
         ("${cluster.annotations.large.split('').all(a, cluster.annotations.large.contains(a))}", "simplify it"),
     ] {
-        assert!(check(text).is_ok(), "{text}");
+        assert!(check(text, true).is_ok(), "{text}");
         let error = expanded(text).expect_err(text);
         assert!(error.contains(expected), "{text}: {error}");
     }
     let error = expand("${replicas}", &Variables::new(&east(), None)).unwrap_err();
-    assert_eq!(error.to_string(), "${replicas}: the object has no replicas; select only workloads");
+    assert_eq!(error.to_string(), "${replicas}: only a workload has replicas; select nothing else");
 }

@@ -30,9 +30,9 @@ impl Variables {
     }
 
     /// Has a value of the right type for each variable.
-    pub(crate) fn sample() -> Self {
+    pub(crate) fn sample(has_replicas: bool) -> Self {
         let mut cluster = Cluster { metadata: convoy_api::named("", "sample"), ..Cluster::default() };
         cluster.spec.zones = vec!["sample".to_owned()];
-        Self::new(&cluster, Some(1))
+        Self::new(&cluster, has_replicas.then_some(1))
     }
 }

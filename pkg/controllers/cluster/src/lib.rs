@@ -10,6 +10,7 @@ mod departure;
 mod estimators;
 mod lease_monitor;
 mod lifecycle;
+mod pause_expiry;
 mod prober;
 mod readiness;
 mod remedies;
@@ -160,6 +161,7 @@ impl Members {
         hub.namespaces.on_change(move |change| {
             if change.key.name == keys::SYSTEM_NAMESPACE {
                 show_pause("", change.new.map(|system| &system.meta));
+                queue.add(Key::default(), Priority::Fresh);
                 for entry in probers.iter() {
                     entry.0.with_executor(Executor::enqueue_all);
                 }
@@ -210,8 +212,12 @@ impl Members {
     /// The steps that wait for a deadline, such as the end of an agent's grace period, requeue the key themselves. An
     /// `Action` would be lost if a later step failed, and the backoff could then overshoot the deadline.
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Action, convoy_runtime::Error> {
+        if key.name.is_empty() {
+            return self.end_expired_pause(&key).await.map(Action::from);
+        }
         let cluster = self.context.hub.clusters.get(&key);
         self.supervise(&key.name, cluster.as_deref());
+        self.end_expired_pause(&key).await?;
         self.check_lease(&key).await?;
         let mut action = Action::await_change();
         if self.settings.manages_lifecycle

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use convoy_api::{Metadata, ResourceBinding, RolloutPhase, RolloutStatus, Work, keys};
+use convoy_api::{Metadata, ResourceBinding, RolloutPhase, RolloutStatus, TemplateReference, Work, keys};
 use convoy_planner::{Claimed, EvictionOutcome, PlacedBinding, ScheduleResult, Template};
 use convoy_policy::Claim;
 use convoy_runtime::{Recorder, Regarding, metrics};
@@ -139,9 +139,9 @@ impl Events {
         }
     }
 
-    pub fn record_rollout_event(&self, template: &Template, old: Option<&RolloutStatus>, new: &RolloutStatus) {
+    pub fn record_rollout_event(&self, subject: &TemplateReference, old: Option<&RolloutStatus>, new: &RolloutStatus) {
         let Some(old) = old.filter(|old| (old.phase, old.revision) != (new.phase, new.revision)) else { return };
-        let (regarding, message) = (&Regarding(template.reference.clone()), &new.message);
+        let (regarding, message) = (&Regarding(subject.clone()), &new.message);
         match new.phase {
             RolloutPhase::Progressing if old.revision == new.revision => {}
             RolloutPhase::Progressing => self.recorder.normal(

@@ -1,13 +1,16 @@
 //! The controllers between a template and its Works.
 //!
 //! One queue, keyed by template, takes an object from its claim to its Works, so each binding and Work has a single
-//! writer. Two more queues bring status back: one to bindings and templates, and one to policies.
+//! writer. Two more queues bring status back: one to bindings and templates, and one to policies. A fourth
+//! is keyed by release.
 //!
 //! | Part | What it does |
 //! |---|---|
 //! | `cache` | Holds the templates, indexes and rollouts that every other part reads |
 //! | `triggers` | Turns each change in the cache into keys in the `queues` |
 //! | `reconciler` | Runs the planner's pipeline for one template, and makes its writes. Start reading here |
+//! | `releases` | Cuts the revisions of each release, and takes its clusters through stages and waves |
+//! | `checks` | Queries the metrics by which a rollout is judged |
 //! | `authorizer` | Checks what a team's policies send against the permissions of their authors |
 //! | `scheduler` | Knows the capacity that was given out, and the bindings that wait for some |
 //! | `evictions`, `companions` | Limit the rate of evictions, and keep a moving workload's Services beside it |
@@ -16,6 +19,7 @@
 
 mod authorizer;
 mod cache;
+mod checks;
 mod companions;
 mod events;
 mod evictions;
@@ -23,6 +27,7 @@ mod metrics;
 mod outcomes;
 mod queues;
 mod reconciler;
+mod releases;
 pub mod rescheduling;
 mod scheduler;
 mod status;
@@ -38,16 +43,17 @@ use convoy_planner::Planner;
 use convoy_quota_controller::QuotaUsage;
 use convoy_runtime::{BlockingPool, HubCache, Priority, Recorder, Store};
 use convoy_scheduler::{Demand, Estimate};
-use futures::FutureExt;
 
 use self::authorizer::Authorizer;
 use self::cache::Cache;
+use self::checks::MetricChecks;
 use self::companions::Companions;
 use self::events::Events;
 use self::evictions::EvictionRateLimiter;
 use self::outcomes::Outcomes;
 use self::queues::Queues;
 use self::reconciler::BindingReconciler;
+use self::releases::ReleaseReconciler;
 use self::scheduler::Scheduler;
 use self::status::{PolicyStatusReconciler, StatusAggregator};
 use self::triggers::Triggers;
@@ -57,6 +63,7 @@ use self::triggers::Triggers;
 const DELIVERY_WORKERS: usize = 32;
 const STATUS_WORKERS: usize = 16;
 const POLICY_WORKERS: usize = 4;
+const RELEASE_WORKERS: usize = 8;
 
 /// Which controllers run, and at what pace.
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +91,7 @@ pub struct Propagation {
     scheduler: Arc<Scheduler>,
     eviction_limiter: Arc<EvictionRateLimiter>,
     reconciler: Arc<BindingReconciler>,
+    release_reconciler: Arc<ReleaseReconciler>,
     status_aggregator: Arc<StatusAggregator>,
     policy_status: Arc<PolicyStatusReconciler>,
 }
@@ -115,7 +123,17 @@ impl Propagation {
             recorder: recorder.clone(),
             blocking_pool: blocking_pool.clone(),
         });
+        let metric_checks = MetricChecks::new(&cache.hub.client, &member_clients, &queues);
+        let release_reconciler = Arc::new(ReleaseReconciler {
+            is_enabled: config.binding,
+            cache: cache.clone(),
+            queues: queues.clone(),
+            events: Events::new(&cache, recorder.clone()),
+            outcomes: outcomes.clone(),
+            metric_checks: metric_checks.clone(),
+        });
         let reconciler = Arc::new(BindingReconciler {
+            metric_checks,
             config,
             authorizer: Authorizer::new(&cache.hub.client),
             events: Events::new(&cache, recorder),
@@ -136,6 +154,7 @@ impl Propagation {
             scheduler,
             eviction_limiter,
             reconciler,
+            release_reconciler,
             status_aggregator,
             policy_status,
         })
@@ -162,9 +181,16 @@ impl Propagation {
     /// To be called once the hub's cache is loaded. Calls `on_loaded` once the templates are too.
     pub async fn run(self: Arc<Self>, on_loaded: impl FnOnce()) {
         let (_rollouts, ()) = tokio::join!(self.cache.rollouts.load(), self.triggers.start_watches());
-        let Queues { templates, statuses, policies } = &self.queues;
+        self.release_reconciler.start();
+        let Queues { templates, statuses, policies, releases } = &self.queues;
+        // A revision that was cut before the templates are loaded could have only a part of what changed while no hub ran.
+        let run_releases = async {
+            self.cache.templates.loaded_or_late().await;
+            on_loaded();
+            releases.run(RELEASE_WORKERS, |id| self.release_reconciler.clone().reconcile(id)).await;
+        };
         tokio::join!(
-            self.cache.templates.loaded_or_late().map(|()| on_loaded()),
+            run_releases,
             self.triggers.watch_wanted_kinds(),
             self.scheduler.retry_when_capacity_appears(self.reconciler.quota_usage.as_deref()),
             self.eviction_limiter.run(),

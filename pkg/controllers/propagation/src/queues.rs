@@ -1,4 +1,4 @@
-//! The three work queues, as a handle that every part can hold.
+//! The work queues, as a handle that every part can hold.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,9 @@ const STATUS_DELAY: Duration = Duration::from_millis(50);
 /// A policy's status is written at most this often.
 pub(crate) const POLICY_PERIOD: Duration = Duration::from_secs(1);
 
+/// The reports of many Works are judged in one reconcile of their release.
+const RELEASE_DELAY: Duration = Duration::from_millis(100);
+
 #[derive(Clone)]
 pub(crate) struct Queues {
     /// Templates whose claim, binding, rollout or Works may be out of date.
@@ -22,6 +25,8 @@ pub(crate) struct Queues {
     pub statuses: Arc<Queue<TemplateId>>,
     /// Propagation policies whose status may be out of date.
     pub policies: Arc<Queue<Key>>,
+    /// Releases that may be due a revision, or a step.
+    pub releases: Arc<Queue<TemplateId>>,
 }
 
 impl Queues {
@@ -32,6 +37,16 @@ impl Queues {
             templates: Queue::ranked("binding", rank),
             statuses: Queue::new("bindingStatus"),
             policies: Queue::new("policyStatus"),
+            releases: Queue::new("release"),
+        }
+    }
+
+    /// Enqueues what a rollout is of, which is a template or a release.
+    pub fn enqueue_subject(&self, id: TemplateId, priority: Priority) {
+        if id.is_release() {
+            self.releases.add_after(id, Priority::Fresh, RELEASE_DELAY);
+        } else {
+            self.templates.add(id, priority);
         }
     }
 

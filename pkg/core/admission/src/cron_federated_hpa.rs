@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{CronFederatedHPA, CronFederatedHpaRule};
-use convoy_autoscaling::{Schedule, time_zone};
+use convoy_cron::{Schedule, time_zone};
 use jiff::tz::TimeZone;
 
 use crate::autoscaler::check_reference;

@@ -3,6 +3,7 @@
 //! Call [`default`], then [`validate`]. Objects of other kinds pass through untouched. Error messages contain the
 //! phrases that tools written for Karmada match, followed by the fix.
 
+mod approvals;
 mod author;
 mod autoscaler;
 mod binding;
@@ -113,6 +114,7 @@ fn rules(object: &Value) -> Option<&'static Rules> {
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => &policy::RULES,
         ("remedy.karmada.io", "Remedy") => &REMEDY,
         ("rollout.convoy.dev", "RolloutPolicy" | "ClusterRolloutPolicy") => &rollout_policy::RULES,
+        ("rollout.convoy.dev", "StagedRollout" | "ClusterStagedRollout") => &approvals::RULES,
         ("search.karmada.io", "ResourceRegistry") => &registry::RULES,
         ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => &binding::RULES,
         ("tenancy.convoy.dev", "Tenant") => &tenant::RULES,

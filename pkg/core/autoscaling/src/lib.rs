@@ -6,7 +6,6 @@ mod pace;
 mod pod;
 mod propose;
 mod readings;
-mod schedule;
 #[cfg(test)]
 mod tests;
 mod timetable;
@@ -19,7 +18,6 @@ pub use self::follow::replicas_to_follow;
 pub use self::pace::with_defaults;
 pub use self::pod::Pod;
 pub use self::readings::{Answers, add_up_objects, merge_series};
-pub use self::schedule::{Schedule, time_zone};
 pub use self::timetable::{Due, advance, record};
 
 #[derive(Clone, Copy, Debug)]

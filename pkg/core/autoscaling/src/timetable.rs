@@ -2,9 +2,8 @@
 //! forgets nothing.
 
 use convoy_api::{CronFederatedHpaRule, Execution, RuleHistory, whole_seconds};
+use convoy_cron::{Schedule, time_zone};
 use jiff::{SignedDuration, Timestamp};
-
-use crate::schedule::{Schedule, time_zone};
 
 /// How late a run may still be carried out. Any later, it could undo a change that a person has made since.
 const GRACE: SignedDuration = SignedDuration::from_mins(5);

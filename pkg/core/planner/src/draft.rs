@@ -79,8 +79,28 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
                 self.copy_namespace(cluster);
             }
         }
+        self.leave_out_absent();
         self.plan.removals.extend(abandoned_works(observed.works, observed.fleet, false));
         self.plan
+    }
+
+    /// Takes back what was planned for the clusters whose revision of a release lacks the object.
+    fn leave_out_absent(&mut self) {
+        let (absent, plan) = (&self.work_inputs.pins.absent, &mut self.plan);
+        if absent.is_empty() {
+            return;
+        }
+        let planned = plan.writes.len();
+        plan.writes.retain(|work| !absent.contains_key(work.cluster()));
+        plan.continues &= planned == 0 || !plan.writes.is_empty();
+        plan.revivals.retain(|work| !absent.contains_key(work.cluster()));
+        plan.held.retain(|copy| !absent.contains_key(&copy.cluster_name));
+        plan.failures.retain(|cluster, _| !absent.contains_key(cluster));
+        let is_removed = |work: &Work| absent.get(work.cluster()) == Some(&true) && !work.metadata.is_terminating();
+        plan.removals.retain(|work| !is_removed(work));
+        plan.removals.extend(
+            self.observed.works.iter().filter(|it| is_removed(it)).map(|it| with_removal_cause(it, None, None)),
+        );
     }
 
     /// A Namespace leaves a cluster outside its Tenant only after all of its objects have.
@@ -161,6 +181,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             let replicas = member.share.filter(|_| binding.spec.is_counted());
             let from = self.ingredients(Some(binding), member.cluster);
             member.can_start &= !self.work_inputs.limits.refused.contains_key(member.cluster);
+            member.can_start &= !self.work_inputs.pins.absent.contains_key(member.cluster);
             member.can_start &= member.deployed.is_some() || !self.has_nothing_to_send();
             let renders = |cluster| self.planner.render(from, cluster, replicas, None, String::new).is_ok();
             member.can_start &=
@@ -235,7 +256,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
 
     fn ingredients<'b>(&'b self, binding: Option<&'b ResourceBinding>, cluster: &str) -> Ingredients<'b> {
         let (template, overrides) = (self.observed.template, self.work_inputs.overrides);
-        Ingredients { template, binding, overrides, earlier: None, digest: None }.pinned(self.work_inputs.pins, cluster)
+        Ingredients::live(template, binding, overrides).pinned(self.work_inputs.pins, cluster)
     }
 
     fn revive(&mut self, work: &Arc<Work>) {
@@ -366,7 +387,7 @@ fn held_copy(binding: &ResourceBinding, work: &Work, step: &Step, now: Timestamp
 }
 
 /// No policy claims the template any more. Its copies stay as they are until another policy claims it.
-fn is_released(binding: &ResourceBinding) -> bool {
+pub fn is_released(binding: &ResourceBinding) -> bool {
     binding.metadata.annotation(keys::TEMPLATE_HASH).is_some()
         && Claim::on(&binding.metadata).is_none()
         && !binding.is_managed()

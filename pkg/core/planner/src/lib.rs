@@ -4,7 +4,8 @@
 //!
 //! 1. The claim. [`Planner::claim`] chooses the template's policy.
 //! 2. The binding. [`Planner::bind`] copies the policy, and `place_binding` chooses the clusters.
-//! 3. The rollout. [`Planner::stage`] says which revision each cluster gets.
+//! 3. The rollout. [`Planner::stage`] says which revision each cluster gets. For the objects of a
+//!    release, [`Planner::advance_release`] has said so already.
 //! 4. The Works. [`Planner::works`] renders them, and holds back the removals that are not yet safe.
 //!
 //! [`binding_status`] gathers the members' reports on the way back.
@@ -14,6 +15,7 @@ mod bind;
 mod bound_volumes;
 mod claim;
 mod companions;
+mod config_restarts;
 mod draft;
 mod evict;
 mod failback;
@@ -26,6 +28,7 @@ mod observed_state;
 mod overridden_requests;
 mod pipeline;
 mod place;
+mod release;
 mod restarts;
 mod restore;
 mod revision;
@@ -52,6 +55,7 @@ pub use self::authors::{Limits, Proposal, Refusal, override_authors, undone_by_a
 pub use self::bind::Bound;
 pub use self::claim::Claimed;
 pub use self::companions::{accompanies, follows_workloads, is_disruption_budget, pod_labels};
+pub use self::draft::is_released;
 pub use self::evict::{Cause, EvictionSettings, PendingEviction, drain, is_mostly_down};
 pub use self::failback::FailbackCandidate;
 pub use self::fallback::MoveProgress;
@@ -60,6 +64,9 @@ pub use self::kept_data::with_removal_cause;
 pub use self::observed_state::{ObservedState, confirmation};
 pub use self::pipeline::{BindFailure, Environment, PlannedWorks, without_waiting};
 pub use self::place::{PlacedBinding, PlacementEnvironment};
+pub use self::release::{
+    AdvancedRelease, Changes, Copies, ReleaseInputs, ReleaseSnapshot, ReleaseState, ReleasedObject, Sighting, wave_of,
+};
 pub use self::restarts::{Recovery, Search};
 pub use self::revision::{Part, Snapshot};
 pub use self::revision_pins::{PinnedRevisions, RolloutState};

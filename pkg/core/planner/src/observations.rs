@@ -7,13 +7,14 @@ use convoy_api::{
     APPLIED, Cluster, ClusterProgress, Conditions, DISPATCHING, Metadata, READY, ResourceBinding, RolloutStage, Work,
 };
 use convoy_rollout::ClusterObservation;
-use convoy_scheduler::is_in_affinity;
+use convoy_scheduler::{Fleet, is_in_affinity};
 use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
 use crate::failback::is_sound;
 use crate::failed_revisions::is_marked;
-use crate::rollout::{ingredients, question};
+use crate::revision_pins::Ingredients;
+use crate::rollout::question;
 use crate::{ObservedState, Part, Planner, Snapshot, Staging};
 
 /// Ends the message of a cluster that waits for a dependency.
@@ -53,7 +54,13 @@ impl Planner {
             return ClusterObservation::Unsent(format!("revision {} is no longer kept", progress.revision));
         };
         let Some(work) = work.filter(|work| snapshot.workload.is_in(work) && work.status.is_some()) else {
-            return match self.render(ingredients(snapshot, staging, observed), cluster, None, work, String::new) {
+            return match self.render(
+                Ingredients::of_part(&snapshot.workload, observed.template, binding),
+                cluster,
+                None,
+                work,
+                String::new,
+            ) {
                 Err(error) => {
                     ClusterObservation::Unhealthy { why: error.to_string(), not_before: None, is_fresh: true }
                 }
@@ -83,6 +90,9 @@ impl Planner {
                 _ => {}
             }
         }
+        if !snapshot.workload.is_sent_in(work) {
+            return ClusterObservation::Unsent("its pods restart once its configuration is applied".into());
+        }
         if let Some(failed) = work.current_condition(APPLIED).filter(|applied| !applied.is_true()) {
             return unhealthy(failed.message.clone());
         }
@@ -91,30 +101,32 @@ impl Planner {
         if self.present_targets(binding, observed).get(name).is_some_and(|share| *share > Some(replicas)) {
             return ClusterObservation::Unreported;
         }
-        let expected = crate::observed_state::Evidence::expected(observed.works.iter().map(AsRef::as_ref));
+        self.ailment(binding, work, observed.works).map_or(ClusterObservation::Healthy { is_fresh }, unhealthy)
+    }
+
+    /// Why the copy of a Work that is applied is not healthy, if it is not. `works` are all of the object's.
+    pub(crate) fn ailment(&self, binding: &ResourceBinding, work: &Work, works: &[Arc<Work>]) -> Option<String> {
+        let replicas = if binding.spec.is_counted() { self.replicas_in(work).unwrap_or(0) } else { 1 };
+        let expected = crate::observed_state::Evidence::expected(works.iter().map(AsRef::as_ref));
         match self.report_on(binding, work, replicas, expected) {
-            Some(report) if report.is_healthy && report.proven >= replicas => ClusterObservation::Healthy { is_fresh },
+            Some(report) if report.is_healthy && report.proven >= replicas => None,
             Some(report) if report.ready.is_some() => {
-                unhealthy(format!("{} of {replicas} pods are available at this revision", report.proven))
+                Some(format!("{} of {replicas} pods are available at this revision", report.proven))
             }
-            _ => unhealthy("it is not healthy".into()),
+            _ => Some("it is not healthy".into()),
         }
     }
 }
 
 /// When the cluster last came back, or last began or ceased to accept the manifest.
-fn last_break(cluster: &Cluster, work: &Work) -> Option<Timestamp> {
+pub(crate) fn last_break(cluster: &Cluster, work: &Work) -> Option<Timestamp> {
     let applied = work.status.as_ref().and_then(|status| status.conditions.find(APPLIED));
     cluster.condition(READY).into_iter().chain(applied).map(|condition| condition.last_transition_time).max()
 }
 
-pub(crate) fn absence_from(
-    stage: &RolloutStage,
-    binding: &ResourceBinding,
-    observed: &ObservedState<'_>,
-) -> Option<String> {
+pub(crate) fn absence_from(stage: &RolloutStage, binding: &ResourceBinding, fleet: &Fleet) -> Option<String> {
     let target = stage.target_cluster.as_ref()?;
-    let mut selected = observed.fleet.clusters().filter(|cluster| matches_cluster(target, cluster)).peekable();
+    let mut selected = fleet.clusters().filter(|cluster| matches_cluster(target, cluster)).peekable();
     if selected.peek().is_none() {
         return Some("its targetCluster selects no cluster".to_owned());
     }

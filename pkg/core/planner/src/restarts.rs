@@ -91,7 +91,7 @@ impl Planner {
         let (mut plan, mut held) = (WorkPlan { continues: true, ..WorkPlan::default() }, Vec::new());
         let Some(binding) = work_inputs.binding else { return Recovery::Waiting(held) };
         let (template, overrides) = (observed.template, work_inputs.overrides);
-        let from = Ingredients { template, binding: Some(binding), overrides, earlier: None, digest: None };
+        let from = Ingredients::live(template, Some(binding), overrides);
         for (name, copy) in &search.found {
             let Some(cluster) = observed.fleet.get(name) else { continue };
             if let Some(refusal) = work_inputs.limits.refused.get(name) {

@@ -15,6 +15,7 @@ use convoy_work::render::{KEY_RECORDS, metadata_map};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::config_restarts::Restart;
 use crate::{Planner, Template};
 
 /// A snapshot is stored on the hub as JSON, so every later release must be able to read it.
@@ -35,8 +36,10 @@ pub struct Part {
     pub object: WorkloadReference,
     /// Equal for two parts that differ only in what is never staged.
     pub digest: String,
-    template: RawJson,
+    pub(crate) template: RawJson,
     pub(crate) overrides: Vec<Arc<OverridePolicy>>,
+    #[serde(default, skip_serializing_if = "Restart::is_none")]
+    pub(crate) restart: Restart,
 }
 
 /// Policy claims, holds and similar marks are never staged. They take effect in every cluster at once.
@@ -86,6 +89,7 @@ impl Planner {
             digest: fingerprint(&json!([object, rules])),
             template: stored,
             overrides,
+            restart: Restart::default(),
         })
     }
 
@@ -139,7 +143,7 @@ fn relevant(overrides: &[Arc<OverridePolicy>], subject: &Subject<'_>) -> Vec<Arc
     found.into_iter().map(|policy| bare(policy).into()).collect()
 }
 
-fn rules_of(policy: &Arc<OverridePolicy>) -> (&str, &convoy_api::OverrideSpec) {
+pub(crate) fn rules_of(policy: &Arc<OverridePolicy>) -> (&str, &convoy_api::OverrideSpec) {
     (policy.metadata.name(), &policy.spec)
 }
 
@@ -169,7 +173,7 @@ impl Part {
         work.metadata.annotation(keys::REVISION) == Some(&revision_mark(work, &self.digest))
     }
 
-    fn images(&self) -> Vec<String> {
+    pub(crate) fn images(&self) -> Vec<String> {
         let template = self.template.parse().unwrap_or_default();
         let containers = template["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
         containers.filter_map(|container| Some(container["image"].as_str()?.to_owned())).collect()

@@ -7,12 +7,13 @@ use convoy_api::{
     Metadata, ResourceBinding, Revision, RolloutPhase, RolloutPolicy, RolloutPolicySpec, RolloutSpec, RolloutStatus,
     TemplateId, Work, keys, whole_seconds,
 };
-use convoy_rollout::{RolloutInputs, RolloutTarget};
+use convoy_rollout::{Measure, RolloutInputs, RolloutTarget};
 use jiff::Timestamp;
 
+use crate::config_restarts::Restart;
 use crate::observations::absence_from;
 use crate::revision_pins::Ingredients;
-use crate::{ObservedState, Planner, RolloutState, Snapshot};
+use crate::{ObservedState, Part, Planner, RolloutState, Snapshot};
 
 pub struct Staging<'a> {
     /// `None` if the policy has gone, and the rollout stays only to withhold a revision that failed.
@@ -27,6 +28,7 @@ pub struct Staging<'a> {
     pub sharers_of: &'a dyn Fn(&TemplateId) -> Vec<(TemplateId, RolloutStatus)>,
     /// Reads a stored revision.
     pub read: &'a dyn Fn(&Revision) -> Option<Snapshot>,
+    pub measure: Measure<'a>,
     /// The name under which to store the live snapshot, should it be new.
     pub new_name: &'a str,
 }
@@ -60,7 +62,12 @@ impl Planner {
             };
             let stays =
                 wanted.get(name).map_or_else(|| copies.contains(name) && is_stranded(), |share| *share != Some(0));
-            Some(RolloutTarget { cluster: observed.fleet.get(name)?, stays, has_copy: copies.contains(name) })
+            Some(RolloutTarget {
+                cluster: observed.fleet.get(name)?,
+                stays,
+                has_copy: copies.contains(name),
+                replicas: wanted.get(name).copied().flatten(),
+            })
         };
         let good = status.good_revision;
         // The target of an undo is not in use yet.
@@ -72,7 +79,9 @@ impl Planner {
             spec: staging.spec,
             targets: &names.into_iter().filter_map(place).collect::<Vec<_>>(),
             observe: &|cluster| self.observe_cluster(cluster, &snapshots, good, staging, observed),
-            absence_from: &|stage| absence_from(stage, staging.binding, observed),
+            absence_from: &|stage| absence_from(stage, staging.binding, observed.fleet),
+            measure: staging.measure,
+            first_step: None,
             is_kept: &|number| snapshots.contains_key(&number),
             now: observed.now,
         };
@@ -95,6 +104,17 @@ impl Planner {
         let partial =
             stored.as_ref().filter(|it| withholds(&it.status, staging)).and_then(|it| it.without_failed(staging.live));
         let (live, created) = (partial.as_ref().unwrap_or(staging.live), whole_seconds(observed.now));
+        let to_store = |status: &RolloutStatus, snapshots: &BTreeMap<i64, Snapshot>| {
+            let mut new = live.clone();
+            new.workload.restart = Restart::as_sent(observed.works);
+            let [latest, good] = [status.revision, status.good_revision]
+                .map(|number| move |id: &TemplateId| snapshots.get(&number)?.part(id));
+            let restarts = staging.policy.is_some_and(|policy| policy.spec.restart_on_config_change);
+            let used: Vec<_> = live.dependencies.iter().collect();
+            new.workload.restart =
+                new.workload.next_restart(&used, [&latest, &good], restarts.then_some(staging.new_name));
+            new
+        };
         let revision = |earlier: Option<&Snapshot>| Revision {
             created,
             change: live.change_from(earlier),
@@ -104,15 +124,15 @@ impl Planner {
         };
         let RolloutState { mut status, mut snapshots } = match stored {
             Some(rollout_state) => rollout_state,
-            None if self.members_differ(staging, observed) || staging.is_marked_as_failed(observed) => {
+            None if self.members_differ(&staging.live.workload, staging.binding, observed)
+                || staging.is_marked_as_failed(observed) =>
+            {
                 let found = Revision { created, change: "what the clusters ran before".into(), ..Revision::default() };
                 RolloutState { status: convoy_rollout::first(found, observed.now), snapshots: BTreeMap::new() }
             }
             None => {
-                return RolloutState {
-                    status: convoy_rollout::first(revision(None), observed.now),
-                    snapshots: [(1, live.clone())].into(),
-                };
+                let status = convoy_rollout::first(revision(None), observed.now);
+                return RolloutState { snapshots: [(1, to_store(&status, &BTreeMap::new()))].into(), status };
             }
         };
         status.withheld_revision = match status.withheld_revision {
@@ -125,7 +145,9 @@ impl Planner {
             snapshots.get(&status.good_revision).filter(|good| partial.is_none() || good.withheld == live.withheld);
         if latest.is_some_and(|latest| live.includes(latest) && latest.includes(live)) {
             return RolloutState { status, snapshots };
-        } else if partial.is_none() && latest.is_some_and(|latest| live.includes(latest)) {
+        }
+        let new = to_store(&status, &snapshots);
+        if partial.is_none() && latest.is_some_and(|latest| live.includes(latest)) {
             // A dependency that was missing has appeared. That is its first placement, and no change.
             let Revision { snapshot, dependencies, .. } = revision(latest);
             if let Some(stored) = status.revisions.iter_mut().find(|it| it.number == status.revision) {
@@ -137,12 +159,12 @@ impl Planner {
         } else {
             convoy_rollout::begin(&mut status, revision(latest), observed.now);
         }
-        snapshots.insert(status.revision, live.clone());
+        snapshots.insert(status.revision, new);
         RolloutState { status, snapshots }
     }
 
     /// Whether the object has been edited since its Works were written, as when a policy and an edit arrive together.
-    fn members_differ(&self, staging: &Staging<'_>, observed: &ObservedState<'_>) -> bool {
+    pub(crate) fn members_differ(&self, part: &Part, binding: &ResourceBinding, observed: &ObservedState<'_>) -> bool {
         let content = |work: &Work| {
             let mut manifest = work.spec.workload.manifests.first()?.parse().ok()?;
             convoy_work::render::metadata_map(&mut manifest, "annotations").remove(keys::LAST_APPLIED);
@@ -156,7 +178,7 @@ impl Planner {
         placed.any(|work| {
             let Some(cluster) = observed.fleet.get(work.cluster()) else { return false };
             let rendered = self.render(
-                ingredients(staging.live, staging, observed),
+                Ingredients::of_part(part, observed.template, binding),
                 cluster,
                 self.replicas_in(work),
                 Some(work),
@@ -175,19 +197,5 @@ fn withholds(status: &RolloutStatus, staging: &Staging<'_>) -> bool {
         RolloutPhase::Failed => status.withheld_revision > 0 || staging.policy.is_none(),
         RolloutPhase::RollingBack | RolloutPhase::RolledBack => true,
         _ => status.withheld_revision > 0 && request.is_none_or(|request| request.undo_to.is_some()),
-    }
-}
-
-pub(crate) fn ingredients<'a>(
-    snapshot: &'a Snapshot,
-    staging: &Staging<'a>,
-    observed: &ObservedState<'a>,
-) -> Ingredients<'a> {
-    Ingredients {
-        template: observed.template,
-        binding: Some(staging.binding),
-        overrides: &[],
-        earlier: Some(&snapshot.workload),
-        digest: None,
     }
 }

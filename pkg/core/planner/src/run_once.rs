@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoy_api::{BindingSpec, Metadata, ResourceBinding, RunRecord, TargetCluster, Work};
+use convoy_api::{BindingSpec, Metadata, ResourceBinding, RunRecord, TargetCluster, Work, keys};
 use convoy_scheduler::apportion;
-use convoy_work::render::belongs_to_binding;
+use convoy_work::render::{belongs_to_binding, origin_of};
 use serde_json::Value;
 
 use crate::ObservedState;
@@ -91,8 +91,16 @@ fn first_record(
 /// `before` are the binding's clusters as they were given to the scheduler.
 pub(crate) fn correct(binding: &mut ResourceBinding, before: &[TargetCluster], observed: &ObservedState<'_>) {
     let template = &observed.template.reference;
-    let works: BTreeMap<_, _> =
-        observed.copies().filter(|work| belongs_to_binding(work)).map(|work| (work.cluster(), work)).collect();
+    // A release keeps the copies of a Job that was deleted and created again until it reaches their clusters.
+    let is_predecessors = |work: &Work| {
+        binding.metadata.annotation(keys::RELEASE).is_some()
+            && work.spec.workload.manifests.first().and_then(origin_of).is_some_and(|it| it.uid != template.uid)
+    };
+    let works: BTreeMap<_, _> = observed
+        .copies()
+        .filter(|work| belongs_to_binding(work) && !is_predecessors(work))
+        .map(|work| (work.cluster(), work))
+        .collect();
     let finished = works.values().filter(|work| has_run_to_end(work, template)).map(|work| work.cluster()).collect();
     let copies = Copies { works, finished };
     let stored = binding.run_record().filter(|record| record.uid == template.uid);

@@ -26,7 +26,7 @@ pub use input::{Input, InputError, InputObject, has_clusters};
 pub use preview::{Options, UnknownCluster, preview};
 pub use reasons::ClusterReason;
 pub use release::{Release, ReleasedCopy};
-pub use report::{Change, Placed, Preview, Workload};
+pub use report::{Change, Placed, PlannedRelease, Preview, ReleasedChange, Workload};
 pub use schema::unsupported_field;
 pub use snapshot::{HubSnapshot, Role, Unreadable};
 pub use why::{Diagnosis, Finding, Stage, State, diagnose};

@@ -16,6 +16,9 @@ const HIDDEN: &str = "(hidden)";
 pub struct Preview {
     /// Sorted by namespace, kind and name.
     pub workloads: Vec<Workload>,
+    /// The releases whose objects would change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<PlannedRelease>,
     /// What was left out.
     #[serde(skip)]
     pub notes: Vec<String>,
@@ -25,6 +28,21 @@ pub struct Preview {
     /// Some room in the explanations comes from a cluster's totals, and was not counted node by node.
     #[serde(skip)]
     pub has_general_estimates: bool,
+}
+
+#[derive(Serialize)]
+pub struct PlannedRelease {
+    pub policy: TemplateId,
+    /// Empty if the user may not read the policy.
+    pub stages: Vec<String>,
+    /// By wave.
+    pub objects: Vec<ReleasedChange>,
+}
+
+#[derive(Serialize)]
+pub struct ReleasedChange {
+    pub wave: i32,
+    pub object: TemplateId,
 }
 
 impl Preview {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use convoy_api::{
     Cluster, FederatedResourceQuota, GroupVersionKind, ObjectMeta, OverridePolicy, PropagationPolicy, ResourceBinding,
-    StagedRollout, TemplateId, Work, fingerprint,
+    RolloutPolicy, StagedRollout, TemplateId, Work, fingerprint,
 };
 use convoy_interpreter::Configuration;
 use convoy_planner::{Planner, Template};
@@ -64,6 +64,7 @@ pub struct HubSnapshot {
     pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
     rollouts: Vec<Arc<StagedRollout>>,
+    pub(crate) rollout_policies: BTreeMap<TemplateId, Arc<RolloutPolicy>>,
     /// `None` if the hub's Tenants could not be read.
     tenants: Option<BTreeMap<String, convoy_api::Tenant>>,
     namespace_labels: BTreeMap<String, convoy_api::Labels>,
@@ -127,10 +128,14 @@ impl HubSnapshot {
         Ok(())
     }
 
-    /// Reads an object that affects how others are placed: a customization, a CRD, a PriorityClass, a quota or a Namespace. It does
+    /// Reads an object that affects how others are placed: a customization, a CRD, a PriorityClass, a quota, a rollout policy or a Namespace. It does
     /// not become a template, and objects of other kinds are ignored.
     pub fn learn(&mut self, object: &Value) -> Result<(), Unreadable> {
         let id = TemplateId::of(object);
+        if id.is_release() {
+            self.rollout_policies.insert(id, decode(object, "")?);
+            return Ok(());
+        }
         if id.group == "scheduling.k8s.io" && id.kind == "PriorityClass" {
             let value: Option<i32> = decode(&object["value"], "value")?;
             self.priority_classes.insert(id.name, value.unwrap_or(0));
@@ -197,14 +202,18 @@ impl HubSnapshot {
         self.overrides.get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
-    /// The object's own rollout, and those of the workloads whose latest revision has it.
+    /// The object's own rollout, that of its release, and those of the workloads whose latest revision has it.
     pub(crate) fn rollouts_with(&self, id: &TemplateId) -> impl Iterator<Item = &StagedRollout> {
+        let release = self.bindings.get(id).and_then(|binding| binding.release());
+        let namespace = release.as_ref().unwrap_or(id).namespace.clone();
         let near =
-            self.rollouts.iter().map(Arc::as_ref).filter(|rollout| rollout.spec.resource.namespace == id.namespace);
-        near.filter(|rollout| {
+            self.rollouts.iter().map(Arc::as_ref).filter(move |rollout| rollout.spec.resource.namespace == namespace);
+        near.filter(move |rollout| {
             let latest = rollout.status.as_ref().and_then(|status| status.numbered(status.revision));
             let needed = latest.into_iter().flat_map(|revision| &revision.dependencies).map(TemplateId::from);
-            needed.chain([TemplateId::from(&rollout.spec.resource)]).any(|other| other == *id)
+            needed
+                .chain([TemplateId::from(&rollout.spec.resource)])
+                .any(|other| other == *release.as_ref().unwrap_or(id))
         })
     }
 

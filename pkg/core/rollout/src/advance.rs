@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use convoy_api::{
-    Cluster, ClusterProgress, ClusterState, Metadata, OnFailure, RevisionOutcome, RolloutPhase, RolloutPolicySpec,
-    RolloutSpec, RolloutStage, RolloutStatus, StageProgress, StageState,
+    Cluster, ClusterProgress, ClusterState, Metadata, OnFailure, ReleaseStep, RevisionOutcome, RolloutPhase,
+    RolloutPolicySpec, RolloutSpec, RolloutStage, RolloutStatus, StageProgress, StageState,
 };
 use convoy_selector::matches_cluster;
 use jiff::Timestamp;
 
+use crate::checks::Measure;
 use crate::cluster::{ClusterObservation, observe};
 use crate::history::{can_return_to, complete, completion_message, enter, reset, roll_back, set_outcome};
-use crate::requests::apply_request;
+use crate::requests::{apply_request, record_approvals};
 use crate::step::Step;
 
 /// The name of the implicit last stage, for clusters that no stage selects. No stage of a policy can have this name.
@@ -23,6 +24,8 @@ pub struct RolloutTarget<'a> {
     /// The cluster is meant to run the object, so the revision's health can be judged there.
     pub stays: bool,
     pub has_copy: bool,
+    /// The cluster's share, for the queries of checks.
+    pub replicas: Option<i32>,
 }
 
 pub struct RolloutInputs<'a> {
@@ -35,12 +38,16 @@ pub struct RolloutInputs<'a> {
     pub absence_from: &'a dyn Fn(&RolloutStage) -> Option<String>,
     /// Whether the snapshot of a revision can still be read.
     pub is_kept: &'a dyn Fn(i64) -> bool,
+    pub measure: Measure<'a>,
+    /// Where a cluster begins a revision. `None` sends it all at once.
+    pub first_step: Option<ReleaseStep>,
     pub now: Timestamp,
 }
 
 /// Advances the rollout's status. Returns the time at which to requeue it, which is when a deadline or a soak ends even
 /// if no cluster reports a change.
 pub fn advance(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Option<Timestamp> {
+    record_approvals(status, inputs.spec);
     apply_request(status, inputs.spec, inputs.now);
     if status.phase == RolloutPhase::Complete {
         status.message = completion_message(status);
@@ -56,7 +63,7 @@ pub fn advance(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Option
     if status.phase.is_given_up() {
         return None;
     }
-    let mut step = Step { inputs, revision: status.revision, wait: None, times: Vec::new() };
+    let mut step = Step { inputs, revision: status.revision, wait: None, failure: None, times: Vec::new() };
     if inputs.spec.paused {
         step.wait = Some((RolloutPhase::Paused, "Paused; `convoyctl rollout resume` goes on".to_owned()));
     }
@@ -72,9 +79,8 @@ pub fn advance(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Option
     if let Some(failed) = failed {
         let revision = status.revision;
         let seconds = inputs.policy.progress_deadline_seconds;
-        let why =
-            format!("Revision {revision} was not healthy in {} within {seconds}s: {}", failed.name, failed.message);
-        fail(status, inputs, &why);
+        let overdue = || format!("was not healthy in {} within {seconds}s: {}", failed.name, failed.message);
+        fail(status, inputs, &format!("Revision {revision} {}", step.failure.unwrap_or_else(overdue)));
         return None;
     }
     let unplaced =
@@ -96,7 +102,7 @@ fn regroup(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Vec<Rollou
     let rest = rules.iter().position(|rule| rule.target_cluster.is_none()).unwrap_or(rules.len());
     let mut known: BTreeMap<_, _> = status.clusters().map(|it| (it.name.as_str(), it.clone())).collect();
     let mut groups = vec![Vec::new(); rules.len() + 1];
-    for RolloutTarget { cluster, stays, has_copy } in inputs.targets {
+    for RolloutTarget { cluster, stays, has_copy, .. } in inputs.targets {
         let name = cluster.metadata.name();
         let new = || ClusterProgress { name: name.to_owned(), revision: status.good_revision, ..Default::default() };
         let mut progress = known.remove(name).unwrap_or_else(new);
@@ -110,11 +116,20 @@ fn regroup(status: &mut RolloutStatus, inputs: &RolloutInputs<'_>) -> Vec<Rollou
     if !groups[rules.len()].is_empty() {
         rules.push(RolloutStage { name: LEFT_OVER.to_owned(), ..RolloutStage::default() });
     }
-    let earlier = |name: &str| status.stages.iter().find(|it| it.name == name).map(|it| it.state).unwrap_or_default();
-    let stage = |(rule, clusters): (&RolloutStage, _)| StageProgress {
-        name: rule.name.clone(),
-        state: earlier(&rule.name),
-        clusters,
+    let stage = |(rule, clusters): (&RolloutStage, Vec<ClusterProgress>)| {
+        let earlier = status.stages.iter().find(|it| it.name == rule.name);
+        let mut checks = earlier.map(|it| it.checks.clone()).unwrap_or_default();
+        checks.retain(|it| {
+            rule.checks.iter().any(|check| check.name == it.name)
+                && clusters.iter().any(|cluster| cluster.name == it.cluster)
+        });
+        StageProgress {
+            name: rule.name.clone(),
+            state: earlier.map(|it| it.state).unwrap_or_default(),
+            clusters,
+            opens_at: None,
+            checks,
+        }
     };
     status.stages = rules.iter().zip(groups).map(stage).collect();
     rules

@@ -28,6 +28,8 @@ pub enum ClusterObservation {
     Healthy {
         is_fresh: bool,
     },
+    /// Something has failed for good, such as a Job, so no deadline is waited for.
+    Failed(String),
 }
 
 pub(crate) fn after(start: Timestamp, seconds: i32) -> Timestamp {
@@ -49,8 +51,11 @@ pub(crate) fn observe(
         ClusterObservation::OutOfReach(why) => (ClusterState::Unreachable, why.as_str()),
         ClusterObservation::Unsent(why) => (ClusterState::Sent, why.as_str()),
         ClusterObservation::New | ClusterObservation::Unreported => (ClusterState::Sent, ""),
-        ClusterObservation::Unhealthy { why, .. } => (ClusterState::Updating, why.as_str()),
         ClusterObservation::Healthy { .. } => (ClusterState::Healthy, ""),
+        ClusterObservation::Failed(why) if deadline.is_some() => (ClusterState::Failed, why.as_str()),
+        ClusterObservation::Failed(why) | ClusterObservation::Unhealthy { why, .. } => {
+            (ClusterState::Updating, why.as_str())
+        }
     };
     if cluster.state != state {
         reset(cluster, cluster.revision, state);

@@ -18,6 +18,29 @@ pub fn first(revision: Revision, now: Timestamp) -> RolloutStatus {
     status
 }
 
+/// The status of a release that has sent nothing yet. Revision 0 has no objects, so that the first release is staged and can
+/// be rolled back too.
+pub fn before_first_release(snapshot: &str, now: Timestamp) -> RolloutStatus {
+    let (created, outcome) = (whole_seconds(now), RevisionOutcome::Good);
+    let nothing =
+        Revision { created, outcome, change: "nothing".into(), snapshot: snapshot.into(), ..Revision::default() };
+    let message = "No revision has been cut yet".to_owned();
+    RolloutStatus {
+        phase: RolloutPhase::Progressing,
+        message,
+        since: created,
+        revisions: vec![nothing],
+        ..RolloutStatus::default()
+    }
+}
+
+/// Records a revision that the clusters run already, and that so needs no stages.
+pub fn adopt(status: &mut RolloutStatus, revision: Revision, now: Timestamp) {
+    begin(status, revision, now);
+    status.stages.clear();
+    complete(status, now);
+}
+
 /// Starts a new revision from the first stage. Each cluster keeps its current revision until the rollout reaches it.
 pub fn begin(status: &mut RolloutStatus, revision: Revision, now: Timestamp) {
     supersede(status);
@@ -47,7 +70,7 @@ pub(crate) fn start_over(status: &mut RolloutStatus, now: Timestamp) {
     status.attempt += 1;
     set_outcome(status, RevisionOutcome::UnderWay);
     for stage in &mut status.stages {
-        stage.state = StageState::Pending;
+        (stage.state, stage.opens_at, stage.checks) = (StageState::Pending, None, Vec::new());
         for cluster in &mut stage.clusters {
             if cluster.state != ClusterState::Leaving {
                 reset(cluster, cluster.revision, ClusterState::Pending);
@@ -61,7 +84,7 @@ pub(crate) fn complete(status: &mut RolloutStatus, now: Timestamp) {
     status.good_revision = status.revision;
     set_outcome(status, RevisionOutcome::Good);
     for cluster in status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
-        cluster.revision = status.revision;
+        (cluster.revision, cluster.step, cluster.waits_for) = (status.revision, None, None);
     }
     enter(status, RolloutPhase::Complete, completion_message(status), now);
 }
@@ -95,6 +118,7 @@ pub(crate) fn roll_back(status: &mut RolloutStatus, to: i64, why: &str, now: Tim
     status.good_revision = to;
     status.attempt += 1;
     for stage in &mut status.stages {
+        stage.opens_at = None;
         if stage.state != StageState::Failed {
             stage.state = StageState::Pending;
         }
@@ -110,7 +134,9 @@ pub(crate) fn can_return_to(status: &RolloutStatus, number: i64) -> bool {
 }
 
 pub(crate) fn reset(cluster: &mut ClusterProgress, revision: i64, state: ClusterState) {
-    *cluster = ClusterProgress { name: std::mem::take(&mut cluster.name), revision, state, ..Default::default() };
+    // A cluster that is halfway through a release's revision must not get the rest at once.
+    let step = cluster.step.filter(|_| cluster.revision == revision);
+    *cluster = ClusterProgress { name: std::mem::take(&mut cluster.name), revision, state, step, ..Default::default() };
 }
 
 pub(crate) fn enter(status: &mut RolloutStatus, phase: RolloutPhase, message: String, now: Timestamp) {

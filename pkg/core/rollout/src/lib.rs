@@ -4,6 +4,7 @@
 //! writes any Work, and renders Works only from the stored status, so it is safe for the hub to crash at any point.
 
 mod advance;
+mod checks;
 mod choice;
 mod cluster;
 mod history;
@@ -11,9 +12,12 @@ mod requests;
 mod step;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 pub use self::advance::{RolloutInputs, RolloutTarget, advance};
+pub use self::checks::{Measure, Measurement, Query};
 pub use self::choice::{choose, title};
 pub use self::cluster::ClusterObservation;
-pub use self::history::{HISTORY_LIMIT, begin, first, give_up, return_to_good};
+pub use self::history::{HISTORY_LIMIT, adopt, before_first_release, begin, first, give_up, return_to_good};
 pub use self::requests::{RolloutAction, RolloutActionError, spec_requesting};
+pub use self::windows::time_zone_of;

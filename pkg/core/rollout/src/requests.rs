@@ -12,6 +12,8 @@ pub enum RolloutAction {
     Approve {
         stage: Option<String>,
         revision: Option<i64>,
+        /// Also overrides the windows of that stage, or with no stage named, those of all stages.
+        now: bool,
     },
     Pause,
     /// Ends a pause. If the rollout is not paused, retries a revision that has failed or been undone.
@@ -54,6 +56,7 @@ pub fn spec_requesting(
         RolloutAction::Approve { revision: Some(asked), .. } if *asked != latest => {
             return Err(RolloutActionError::OtherRevision { asked: *asked, latest });
         }
+        RolloutAction::Approve { stage, now: true, .. } => approve_now(&mut spec.approved, status, stage.as_deref())?,
         RolloutAction::Approve { stage, .. } => approve(&mut spec.approved, status, stage.as_deref())?,
         RolloutAction::Pause => {
             spec.paused = true;
@@ -107,6 +110,36 @@ fn approve(approved: &mut Approvals, status: &RolloutStatus, name: Option<&str>)
         list.push(stage.name.clone());
     }
     Ok(format!("stage {} is {done} for revision {}", stage.name, status.revision))
+}
+
+fn approve_now(
+    approved: &mut Approvals,
+    status: &RolloutStatus,
+    name: Option<&str>,
+) -> Result<String, RolloutActionError> {
+    let is_under_way = status.phase != RolloutPhase::Complete && !status.phase.is_given_up();
+    let said = match approve(approved, status, name) {
+        Err(RolloutActionError::NothingWaits(_)) if is_under_way => format!("revision {} goes on", status.revision),
+        said => said?,
+    };
+    if approved.revision != status.revision {
+        *approved = Approvals { revision: status.revision, ..Approvals::default() };
+    }
+    let stages = status.stages.iter().filter(|it| name.map_or(it.state != StageState::Passed, |name| it.name == name));
+    let added: Vec<_> = stages.map(|it| it.name.clone()).filter(|stage| !approved.now.contains(stage)).collect();
+    approved.now.extend(added);
+    Ok(format!("{said}, whatever the windows say"))
+}
+
+/// Copies the approvals into their revision, where they outlast the next one's.
+pub(crate) fn record_approvals(status: &mut RolloutStatus, spec: &RolloutSpec) {
+    const MOST_KEPT: usize = 128;
+    let Some(revision) = status.revisions.iter_mut().find(|it| it.number == spec.approved.revision) else { return };
+    for approval in &spec.approved.by {
+        if revision.approvals.len() < MOST_KEPT && !revision.approvals.contains(approval) {
+            revision.approvals.push(approval.clone());
+        }
+    }
 }
 
 fn undo_target(status: &RolloutStatus, asked: Option<i64>) -> Result<i64, RolloutActionError> {

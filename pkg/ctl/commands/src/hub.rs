@@ -86,6 +86,23 @@ impl Hub {
         Ok(snapshot)
     }
 
+    /// Leaves out those that the user may not list.
+    pub(crate) async fn load_rollout_policies(
+        &self,
+        namespaces: &BTreeSet<&str>,
+        snapshot: &mut HubSnapshot,
+    ) -> Result<(), Error> {
+        let (of_teams, cluster_scoped) =
+            (Resource::of::<convoy_api::RolloutPolicy>(), Resource::of::<convoy_api::ClusterRolloutPolicy>());
+        for (resource, namespace) in namespaces.iter().map(|it| (&of_teams, *it)).chain([(&cluster_scoped, "")]) {
+            match self.list(resource, namespace, "").await {
+                Err(Error::Request { cause, .. }) if matches!(cause.code(), Some(403 | 404)) => {}
+                found => learn(snapshot, found?)?,
+            }
+        }
+        Ok(())
+    }
+
     /// Adds every cluster, the policies that bear on these namespaces, and what the hub knows of custom kinds.
     pub(crate) async fn with_rules(
         &self,

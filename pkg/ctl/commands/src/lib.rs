@@ -57,6 +57,8 @@ pub enum Error {
     NotATemplate(String),
     #[error("{object} on the hub cannot be read: {cause}")]
     Unreadable { object: String, cause: convoy_preview::Unreadable },
+    #[error("there is no release of {0}; that policy must exist and have `unit: Release`")]
+    NoRelease(String),
     #[error("{0} has no staged rollout; it needs a PropagationPolicy and a RolloutPolicy that select it")]
     NotStaged(String),
     #[error(transparent)]

@@ -27,6 +27,7 @@ impl Hub {
         let mut snapshot = self.federation(&namespaces).await?;
         snapshot.ask_hub = Some(self.estimates());
         self.load_priorities_and_quotas(planner, &namespaces, &mut snapshot).await?;
+        self.load_rollout_policies(&namespaces, &mut snapshot).await?;
 
         let dry_runs = input.objects.iter_mut().filter(|entry| Role::of(&entry.id) == Role::Template);
         in_parallel(dry_runs.map(|entry| self.dry_run(entry))).try_collect::<()>().await?;

@@ -1,6 +1,9 @@
 //! Reads an object's rollout, and writes what a user asks of it.
 
-use convoy_api::{ClusterStagedRollout, Metadata, ResourceBinding, RolloutStatus, StagedRollout, TemplateId, names};
+use convoy_api::{
+    ClusterRolloutPolicy, ClusterStagedRollout, Metadata, ResourceBinding, RolloutPolicy, RolloutStatus, StagedRollout,
+    TemplateId, names,
+};
 use convoy_rollout::RolloutAction;
 use convoy_runtime::{Key, Resource};
 use serde::de::DeserializeOwned;
@@ -48,10 +51,32 @@ impl Hub {
     pub async fn rollout(&self, id: &TemplateId) -> Result<(StagedRollout, RolloutStatus), Error> {
         let mut found: Option<StagedRollout> = self.companion(&rollouts_in(&id.namespace), id).await?;
         let status = found.as_mut().and_then(|rollout| rollout.status.take());
-        found.zip(status).ok_or_else(|| Error::NotStaged(id.to_string()))
+        let missing = if id.is_release() { Error::NoRelease(id.to_string()) } else { Error::NotStaged(id.to_string()) };
+        found.zip(status).ok_or(missing)
+    }
+
+    /// The release of that name in the namespace, or else that of a ClusterRolloutPolicy.
+    pub async fn find_release(&self, namespace: &str, name: &str) -> TemplateId {
+        let exists = async |resource: Resource, namespace| {
+            matches!(self.client.get(&resource, &Key::new(namespace, name)).await, Ok(Some(_)))
+        };
+        let is_cluster_wide = !exists(Resource::of::<RolloutPolicy>(), namespace).await
+            && exists(Resource::of::<ClusterRolloutPolicy>(), "").await;
+        TemplateId::of_release(if is_cluster_wide { "" } else { namespace }, name)
+    }
+
+    /// The object itself, or its release if it belongs to one.
+    pub async fn rolled_out_as(&self, id: TemplateId) -> TemplateId {
+        let binding: Option<ResourceBinding> = self.companion(&bindings_in(&id.namespace), &id).await.ok().flatten();
+        binding.and_then(|binding| binding.release()).unwrap_or(id)
     }
 
     pub async fn progress(&self, id: &TemplateId) -> Result<Progress, Error> {
+        if id.is_release() {
+            let (rollout, status) = self.rollout(id).await?;
+            let is_asked = rollout.spec.request.is_some_and(|request| request.attempt == status.attempt);
+            return Ok(Progress { is_stale: is_asked, ailing: Some(Vec::new()), status });
+        }
         let kind = self.catalog.any_version(&id.group, &id.kind).ok_or_else(|| Error::UnknownKind(id.kind.clone()))?;
         let template = self.get(kind, id).await?.ok_or_else(|| Error::NotFound(id.to_string()))?;
         let (rollout, status) = self.rollout(id).await?;

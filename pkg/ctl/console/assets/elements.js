@@ -2,7 +2,7 @@
 
 /** @type {Record<string, Tone>} */
 const TONES = {
-  Healthy: "good", Ready: "good", Ok: "good", Complete: "good", Passed: "good",
+  Healthy: "good", Ready: "good", Ok: "good", Complete: "good", Passed: "good", Good: "good",
   Unhealthy: "bad", NotReady: "bad", NotApplied: "bad", Blocked: "bad", Failed: "bad", RolledBack: "bad",
   RollingBack: "bad", Stalled: "bad", Unreachable: "bad",
   Pending: "quiet", Skipped: "quiet", Note: "quiet", Leaving: "quiet",

@@ -145,7 +145,7 @@ function open() {
   keepToken();
   const { list, parameters } = address();
   const { group = "", kind = "", namespace = "", name = "" } = Object.fromEntries(parameters);
-  const title = list ? LISTS[list].title : `${kind} ${nameOf({ group, kind, namespace, name })}`;
+  const title = list ? LISTS[list].title : `${kind.endsWith("RolloutPolicy") ? "Release" : kind} ${nameOf({ group, kind, namespace, name })}`;
   if (byId("title").textContent !== title) {
     byId("title").textContent = title;
     byId("title").focus();

@@ -37,7 +37,13 @@ interface WorkloadRow { id: Id; problem: string | null; cells: Record<string, Ce
 interface HeldCopy { clusterName: string; replicas?: number; since: string; message: string }
 interface MoveRow { id: Id; targets: { name: string; replicas?: number }[]; held: HeldCopy[]; hasStalled: boolean }
 
-interface Stage { name: string; state: string; clusters?: { name: string; revision: number; state: string; message?: string }[] }
+interface Stage {
+  name: string;
+  state: string;
+  clusters?: { name: string; revision: number; state: string; message?: string; step?: { wave: number; tier: string } }[];
+  checks?: { name: string; cluster: string; state: string; value?: string; message?: string }[];
+}
+interface Approval { stage: string; kind: "Start" | "Skip" | "Now"; user: string }
 interface RolloutRow {
   id: Id;
   status: {
@@ -47,12 +53,13 @@ interface RolloutRow {
     revision: number;
     goodRevision: number;
     stages?: Stage[];
-    revisions: { number: number; change: string }[];
+    pending?: string;
+    revisions: { number: number; created: string; outcome: string; change: string; approvals?: Approval[] }[];
   };
 }
 
 interface Finding { stage: string; cluster?: string; state: string; message: string }
 interface Why {
-  diagnosis: { healthy: boolean; findings: Finding[]; clusters: { cluster: string; replicas: number | null; message: string }[] };
+  diagnosis: { healthy: boolean; findings: Finding[]; clusters: { cluster: string; replicas: number | null; message: string }[] } | null;
   rollout: RolloutRow | null;
 }

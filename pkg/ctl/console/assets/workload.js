@@ -1,4 +1,4 @@
-// One workload: its way from policy to members, and its rollout.
+// One workload, with its way from policy to members and its rollout, or one release.
 
 import { aside, badge, element, linkTo, table } from "./elements.js";
 
@@ -10,6 +10,9 @@ const MOST_CLUSTERS = 12;
  * @returns {HTMLElement[]}
  */
 export function workload({ diagnosis, rollout }) {
+  if (!diagnosis) {
+    return rollout ? [rolloutCard(rollout), revisions(rollout)] : [];
+  }
   const steps = ["Policy", "Placement", "Rollout", "Member"].flatMap((stage) => {
     const found = diagnosis.findings.filter((finding) => finding.stage === stage);
     const lines = found.map((it) => line(it.state, it.cluster && element("b", {}, `${it.cluster} `), it.message));
@@ -27,6 +30,21 @@ export function workload({ diagnosis, rollout }) {
   ];
 }
 
+/** @param {RolloutRow} row */
+function revisions({ status }) {
+  const verbs = { Start: "approved", Skip: "passed over", Now: "let past its windows" };
+  return table(
+    ["Revision", "Created", "Outcome", "Change", "Approvals"],
+    status.revisions.toReversed().map((it) => [
+      [String(it.number)],
+      [new Date(it.created).toLocaleString()],
+      [badge(it.outcome)],
+      [it.change],
+      (it.approvals ?? []).map(({ stage, kind, user }) => aside(`${stage} ${verbs[kind]} by ${user}`)),
+    ]),
+  );
+}
+
 /**
  * @param {string} state
  * @param {...Child} text
@@ -38,12 +56,12 @@ function line(state, ...text) {
 /** @param {RolloutRow} row */
 export function rolloutCard({ id, status }) {
   const change = status.revisions.find((it) => it.number === status.revision)?.change;
-  const facts = [id.kind, status.policy, `revision ${status.revision}${change ? `: ${change}` : ""}`, `last good: ${status.goodRevision}`];
+  const facts = [id.kind.endsWith("RolloutPolicy") ? "Release" : id.kind, status.policy, `revision ${status.revision}${change ? `: ${change}` : ""}`, `last good: ${status.goodRevision}`];
   return element(
     "section",
     { class: "card" },
     element("div", {}, element("h2", {}, linkTo(id)), aside(facts.join(" · "))),
-    line(status.phase, status.message),
+    line(status.phase, status.message, aside(status.pending)),
     status.stages && element("ol", { class: "steps", "aria-label": "Stages" }, ...status.stages.map((it) => stageCard(id, status.revision, it))),
   );
 }
@@ -53,7 +71,7 @@ export function rolloutCard({ id, status }) {
  * @param {number} revision
  * @param {Stage} stage
  */
-function stageCard(id, revision, { name, state, clusters = [] }) {
+function stageCard(id, revision, { name, state, clusters = [], checks = [] }) {
   /** @type {(cluster: {state: string}) => number} */
   const calm = (cluster) => Number(["Healthy", "Pending"].includes(cluster.state));
   const shown = clusters.length > MOST_CLUSTERS ? clusters.toSorted((a, b) => calm(a) - calm(b)).slice(0, MOST_CLUSTERS) : clusters;
@@ -63,7 +81,11 @@ function stageCard(id, revision, { name, state, clusters = [] }) {
     "section",
     { class: "card" },
     element("div", { class: "heading" }, element("h3", {}, name), badge(state)),
-    ...shown.map((it) => line(it.state, `${it.name}, revision ${it.revision}`, aside(it.message))),
+    ...shown.map((it) => line(it.state, `${it.name}, revision ${it.revision}${it.step && it.step.tier !== "Start" ? `, wave ${it.step.wave}` : ""}`, aside(it.message))),
+    ...checks
+      .filter((it) => it.state !== "Passed" || shown.some((cluster) => cluster.name === it.cluster))
+      .slice(0, MOST_CLUSTERS)
+      .map((it) => line(it.state, `${it.name} in ${it.cluster}`, aside(it.message || it.value))),
     aside(shown.length < clusters.length && `and ${clusters.length - shown.length} more`),
     aside(!clusters.length && "The workload has no cluster in this stage."),
     action && element("button", { type: "button", "data-approval": approval, "data-key": approval, "data-stop": "" }, action),

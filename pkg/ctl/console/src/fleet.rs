@@ -29,7 +29,8 @@ fn row(cluster: &Cluster, placed: usize) -> Value {
         json!({"usedMillis": millis(&summary.allocated).saturating_add(millis(&summary.allocating)), "allMillis": millis(&summary.allocatable)})
     };
     let mut marks: Vec<_> = spec.taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect();
-    let switches = [(cluster.is_paused(), "paused"), (cluster.metadata.is_terminating(), "leaving")];
+    let paused = format!("paused{}", convoy_api::pause_details(|key| cluster.metadata.annotation(key)));
+    let switches = [(cluster.is_paused(), paused.as_str()), (cluster.metadata.is_terminating(), "leaving")];
     marks.extend(switches.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word.to_owned()));
     let nodes = status.and_then(|status| status.node_summary.clone()).unwrap_or_default();
     json!({

@@ -53,8 +53,16 @@ async fn why(State(shared): State<Arc<Shared>>, Query(id): Query<TemplateId>) ->
     let mut bindings = shared.picture.bindings.store.all();
     let rollouts = shared.picture.rollouts.store.all();
     bindings.retain(|binding| binding.metadata.namespace() == id.namespace);
-    let rollout =
-        rollouts.iter().find(|rollout| TemplateId::from(&rollout.spec.resource) == id).map(|it| views::rollout(it));
+    let release = bindings.iter().find(|it| TemplateId::from(&it.spec.resource) == id).and_then(|it| it.release());
+    let subject = release.as_ref().unwrap_or(&id);
+    let rollout = rollouts
+        .iter()
+        .find(|rollout| TemplateId::from(&rollout.spec.resource) == *subject)
+        .map(|it| views::rollout(it));
+    if id.is_release() {
+        let rollout = rollout.ok_or_else(|| refusal(&Error::NoRelease(id.to_string())))?;
+        return Ok(Json(json!({"diagnosis": null, "rollout": rollout})));
+    }
     let known = shared.picture.bindings.store.is_loaded().then(|| HubSnapshot::of(bindings, rollouts));
     // The object's kind may have been installed after the console started. If it is unknown, run discovery again.
     let is_known = shared.hub.is_namespaced(&id).is_some();
@@ -75,14 +83,17 @@ struct Approval {
 async fn approve(State(shared): State<Arc<Shared>>, Json(Approval { id, stage, revision }): Json<Approval>) -> Answer {
     let said = shared
         .hub
-        .request_rollout_action(&id, RolloutAction::Approve { stage: Some(stage), revision: Some(revision) })
+        .request_rollout_action(
+            &id,
+            RolloutAction::Approve { stage: Some(stage), revision: Some(revision), now: false },
+        )
         .await;
     Ok(Json(format!("{id}: {}", said.map_err(|error| refusal(&error))?).into()))
 }
 
 fn refusal(error: &Error) -> (StatusCode, String) {
     let status = match error {
-        Error::NotFound(_) | Error::NotStaged(_) | Error::UnknownKind(_) => StatusCode::NOT_FOUND,
+        Error::NotFound(_) | Error::NotStaged(_) | Error::NoRelease(_) | Error::UnknownKind(_) => StatusCode::NOT_FOUND,
         Error::Rollout(_) => StatusCode::CONFLICT,
         _ => StatusCode::BAD_GATEWAY,
     };

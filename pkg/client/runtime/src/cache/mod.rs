@@ -48,7 +48,7 @@ macro_rules! cached_as_typed {
         }
     )*};
 }
-cached_as_typed!(Cluster, ClusterProfile, PropagationPolicy, StagedRollout, Tenant, WorkloadRebalancer);
+cached_as_typed!(RolloutPolicy, Cluster, ClusterProfile, PropagationPolicy, StagedRollout, Tenant, WorkloadRebalancer);
 cached_as_typed!(CronFederatedHPA, FederatedHPA, FederatedResourceQuota, MultiClusterService, ServiceImport);
 
 // A hub has many bindings and Works, so both are cloned after parsing. A clone drops the spare capacity that parsing
@@ -77,7 +77,7 @@ macro_rules! cached_without_status {
         }
     )*};
 }
-cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy, RolloutPolicy);
+cached_without_status!(ClusterTaintPolicy, OverridePolicy, Remedy);
 
 /// Keeps a whole object as any type that it can be read into.
 pub struct Typed<T>(pub T);

@@ -98,6 +98,10 @@ impl<K: QueueKey> Backlog<K> {
         self.waiting.len()
     }
 
+    pub fn has(&self, key: &K) -> bool {
+        self.waiting.contains_key(key) || self.running.contains_key(key)
+    }
+
     pub fn oldest(&self) -> Option<Instant> {
         self.waiting.values().map(|(_, since)| *since).min()
     }

@@ -126,6 +126,11 @@ impl<K: QueueKey> Queue<K> {
         backlog.add_at(key, priority, due);
     }
 
+    /// Whether the key is being reconciled, or is next in line with no delay.
+    pub fn has(&self, key: &K) -> bool {
+        self.backlog.lock().has(key)
+    }
+
     /// Carries out the action that a reconcile asked for.
     pub fn requeue(&self, key: K, action: Action) {
         match action.requeue {

@@ -1,6 +1,7 @@
 //! Everything that the propagation controllers read: the hub's cache, the templates, the rollouts and their indexes.
 
 mod indexes;
+mod releases;
 mod rollouts;
 mod snapshots;
 mod templates;
@@ -21,6 +22,7 @@ use self::indexes::Indexes;
 pub(crate) use self::indexes::{
     binding_keys, dependency_pattern, groups_of, kinds_of_binding, kinds_of_policy, matching, override_patterns,
 };
+use self::releases::Releases;
 use self::rollouts::Rollouts;
 pub(crate) use self::rollouts::{objects_of, subject_of};
 pub(crate) use self::snapshots::Piece;
@@ -34,6 +36,7 @@ pub(crate) struct Cache {
     pub indexes: Indexes,
     pub templates: Templates,
     pub rollouts: Rollouts,
+    pub releases: Releases,
     fleet: Mutex<Arc<Fleet>>,
 }
 
@@ -48,7 +51,15 @@ pub(crate) fn priority_of(binding: &ResourceBinding) -> i32 {
 impl Cache {
     pub fn new(hub: Arc<HubCache>, planner: Planner) -> Arc<Self> {
         let (indexes, templates, rollouts) = (Indexes::new(&hub), Templates::new(&hub), Rollouts::new(&hub.client));
-        Arc::new(Self { hub, planner, indexes, templates, rollouts, fleet: Mutex::default() })
+        Arc::new(Self {
+            hub,
+            planner,
+            indexes,
+            templates,
+            rollouts,
+            releases: Releases::default(),
+            fleet: Mutex::default(),
+        })
     }
 
     pub fn fleet(&self) -> Arc<Fleet> {

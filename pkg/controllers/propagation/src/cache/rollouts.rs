@@ -6,7 +6,7 @@ use convoy_api::{
     ClusterRolloutPolicy, ClusterStagedRollout, Metadata, RolloutPhase, RolloutPolicy, StagedRollout, TemplateId,
 };
 use convoy_planner::RolloutState;
-use convoy_runtime::{Change, Client, Index, Resource, Store, Task, metrics};
+use convoy_runtime::{Change, Client, Error, Index, Resource, Store, Task, metrics};
 use prometheus::GaugeVec;
 
 use super::indexes::binding_keys;
@@ -78,6 +78,24 @@ impl Rollouts {
     ) -> Vec<(TemplateId, convoy_api::RolloutStatus)> {
         let others = self.by_object.get(dependency).into_iter().filter(|rollout| subject_of(rollout) != *asker);
         others.filter_map(|rollout| Some((subject_of(&rollout), rollout.status.clone()?))).collect()
+    }
+
+    /// Deletes the snapshots that no rollout names, which a failed write or a pruned history leaves behind.
+    pub async fn prune_snapshots(&self, id: &TemplateId) -> Result<(), Error> {
+        let unused = || {
+            let rollout = self.of(id);
+            let revisions =
+                rollout.as_ref().and_then(|it| it.status.as_ref()).map_or(&[][..], |status| &status.revisions);
+            self.snapshots.other_than(id, revisions)
+        };
+        if unused().is_empty() || binding_keys(id).any(|key| self.records.unreadable(&key).is_some()) {
+            return Ok(());
+        }
+        // A write whose answer was lost may have been stored.
+        for key in binding_keys(id) {
+            self.records.refresh(&key).await?;
+        }
+        self.snapshots.delete(&unused()).await
     }
 
     pub fn rollout_state(&self, rollout: &StagedRollout) -> Option<RolloutState> {

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use convoy_api::{Metadata, ObjectMeta, Revision, TemplateId, keys};
-use convoy_planner::Snapshot;
 use convoy_runtime::{Cached, Client, Delete, Error, Index, Key, RawObject, Resource, Store};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 /// A Secret holds 1 MiB.
@@ -57,7 +58,7 @@ impl Snapshots {
         Self { by_owner: store.index(|piece: &Piece| piece.owner.clone()), store, client: client.clone() }
     }
 
-    pub fn read(&self, owner: &TemplateId, revision: &Revision) -> Option<Snapshot> {
+    pub fn read<T: DeserializeOwned>(&self, owner: &TemplateId, revision: &Revision) -> Option<T> {
         let pieces = (0..).map_while(|position| self.store.get(&key_of(&revision.snapshot, position)));
         let mut packed = Vec::new();
         // Whoever may write a rollout's status must not get another namespace's revision sent anywhere.
@@ -67,7 +68,7 @@ impl Snapshots {
         serde_json::from_slice(&lz4_flex::decompress_size_prepended(&packed).ok()?).ok()
     }
 
-    pub async fn write(&self, owner: &TemplateId, name: &str, snapshot: &Snapshot) -> Result<(), Error> {
+    pub async fn write(&self, owner: &TemplateId, name: &str, snapshot: &impl Serialize) -> Result<(), Error> {
         let packed = lz4_flex::compress_prepend_size(&serde_json::to_vec(snapshot)?);
         for (position, bytes) in packed.chunks(PIECE_BYTES).enumerate() {
             let key = key_of(name, position);

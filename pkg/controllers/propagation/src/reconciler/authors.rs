@@ -6,7 +6,6 @@ use convoy_api::{Author, Metadata, ObjectMeta, OverridePolicy, PropagationPolicy
 use convoy_planner::{Proposal, Refusal, override_authors};
 use convoy_policy::Claim;
 use convoy_runtime::{Action, Error, Priority, Resource};
-use convoy_selector::Subject;
 
 use super::environment::HubEnvironment;
 use crate::authorizer::CHECK_FAILED;
@@ -40,14 +39,7 @@ impl HubEnvironment<'_> {
             return Ok(());
         }
         let (kind, works) = (self.kind.clone(), || cache.indexes.works.get(id));
-        let labels = document.meta.labels();
-        let subject = Subject {
-            api_version: &kind.name.api_version,
-            kind: &id.kind,
-            namespace: &id.namespace,
-            name: &id.name,
-            labels,
-        };
+        let subject = self.subject();
         let mut suspects = Vec::new();
 
         // A policy that has no rival stays, so that the refusal of its Works shows in a binding.
@@ -71,7 +63,8 @@ impl HubEnvironment<'_> {
         for policy in matching(&cache.rollouts.policies_by_pattern, id, true) {
             let title = convoy_rollout::title(policy.metadata.namespace(), policy.metadata.name());
             let is_in_effect =
-                cache.rollouts.of(id).is_some_and(|it| it.status.as_ref().is_some_and(|status| status.policy == title));
+                cache.rollouts.of(id).is_some_and(|it| it.status.as_ref().is_some_and(|status| status.policy == title))
+                    || policy.release().is_some_and(|release| cache.releases.listing(id).contains(&release));
             if !is_in_effect && convoy_selector::best_rank(&policy.spec.resource_selectors, &subject).is_some() {
                 suspects.push((Resource::of::<RolloutPolicy>(), policy.metadata.clone()));
             }

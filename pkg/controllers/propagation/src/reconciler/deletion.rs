@@ -27,6 +27,7 @@ impl BindingReconciler {
         let owner = binding.as_ref().map(|binding| controller_of(&binding.metadata));
         // A binding with no owner was orphaned on purpose, by `kubectl delete --cascade=orphan`.
         if matches!(owner, Some(None)) || binding.is_none() && works.is_empty() {
+            self.tell_releases(id, None);
             return self.leave_departing_clusters(binding).await;
         }
         let live = kind.store.fetch(&Key::new(&id.namespace, &id.name)).await?;
@@ -169,9 +170,9 @@ impl BindingReconciler {
     }
 
     /// Whether the copies of a deleted template must stay, for the good revision of a workload that needed it.
-    /// That workload is then due a new revision, and the copies go once it is good.
+    /// That workload is then due a new revision, and the copies go once it is good. A release keeps all that it has.
     fn is_kept_for_a_rollout(&self, id: &TemplateId) -> bool {
-        let mut is_kept = false;
+        let mut is_kept = self.keeper_of(id).is_some();
         for rollout in self.cache.rollouts.by_object.get(id) {
             let parent = subject_of(&rollout);
             let is_live =

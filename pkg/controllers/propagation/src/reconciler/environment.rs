@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use convoy_api::{Cluster, Labels, Metadata, ResourceBinding, TemplateId, Tenancy, Work, keys};
+use convoy_api::{Cluster, Labels, Metadata, OverridePolicy, ResourceBinding, TemplateId, Tenancy, Work, keys};
 use convoy_planner::{
     BindFailure, Bound, Claimed, Environment, ObservedState, PinnedRevisions, PlacedBinding, PlannedWorks, Proposal,
-    ReconcileOutcome, Refusal, RolloutState, ScheduleResult, Search, Template,
+    ReconcileOutcome, Refusal, RolloutState, ScheduleResult, Search, Sighting, Template,
 };
 use convoy_policy::members_only;
 use convoy_runtime::{Action, Error, Key, Priority, ReconcileError, Regarding, Unstructured};
 use convoy_scheduler::Fleet;
+use convoy_selector::Subject;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -21,6 +22,9 @@ use super::{BindingReconciler, new_id, restarts};
 use crate::cache::Kind;
 use crate::metrics;
 
+/// How soon a workload looks again whether its cluster has the configuration that its pods are to restart with.
+const CONFIG_RECHECK: Duration = Duration::from_millis(500);
+
 /// The state of one reconcile.
 pub(super) struct HubEnvironment<'a> {
     pub reconciler: &'a BindingReconciler,
@@ -29,6 +33,10 @@ pub(super) struct HubEnvironment<'a> {
     pub document: Arc<Unstructured>,
     /// The binding as it was stored when the reconcile began.
     pub binding: Option<Arc<ResourceBinding>>,
+    /// The binding as this reconcile has stored it.
+    pub stored_binding: Option<Arc<ResourceBinding>>,
+    /// The release that the template belongs to. It is chosen when the binding is stored.
+    pub release: Option<TemplateId>,
     pub placement: PlacementState<'a>,
     pub checks: Checks,
     /// The earliest requeue that a step has asked for.
@@ -49,6 +57,8 @@ impl<'a> HubEnvironment<'a> {
             kind,
             document,
             binding,
+            stored_binding: None,
+            release: None,
             placement: PlacementState::new(),
             checks: Checks::default(),
             action: Action::await_change(),
@@ -61,6 +71,24 @@ impl<'a> HubEnvironment<'a> {
 
     pub fn regarding(&self) -> Regarding {
         Regarding::new(self.kind.store.resource(""), &self.document.meta)
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        let (api_version, id) = (&self.kind.name.api_version, self.id);
+        Subject {
+            api_version,
+            kind: &id.kind,
+            namespace: &id.namespace,
+            name: &id.name,
+            labels: self.document.meta.labels(),
+        }
+    }
+
+    /// The override policies that may select the template, and whose authors may change it.
+    pub fn selected_overrides(&self) -> Vec<Arc<OverridePolicy>> {
+        let mut overrides = self.reconciler.cache.indexes.overrides_for(self.id);
+        overrides.retain(|policy| !self.checks.ignores(&policy.metadata));
+        overrides
     }
 
     pub fn last_schedule_result(&self) -> Option<ScheduleResult> {
@@ -197,6 +225,7 @@ impl Environment for HubEnvironment<'_> {
 
     async fn leave_unpropagated(&mut self, claimed: &Claimed, removals: Vec<Arc<Work>>) -> Result<(), ReconcileError> {
         tracing::debug!("no policy selects the template, and no workload needs it");
+        self.reconciler.tell_releases(self.id, None);
         self.report_waiting_policy(claimed);
         for (_, refusal) in &self.checks.ignored {
             self.reconciler.events.recorder.warning(&self.regarding(), "ApplyPolicyFailed", &refusal.message);
@@ -218,6 +247,10 @@ impl Environment for HubEnvironment<'_> {
     }
 
     async fn report_failure(&mut self, template: &Template, claimed: &Claimed, failure: BindFailure) -> ReconcileError {
+        let release = self.choose_release(
+            self.binding.as_deref().filter(|it| it.spec.placement.is_some() || !it.spec.required_by.is_empty()),
+        );
+        self.reconciler.tell_releases(self.id, release.as_ref().map(|it| (it, Sighting::Faulty(failure.to_string()))));
         match failure {
             BindFailure::Uninterpretable(cause) => {
                 let error =
@@ -238,10 +271,14 @@ impl Environment for HubEnvironment<'_> {
     async fn store_binding(
         &mut self,
         claimed: &Claimed,
-        bound: Bound,
+        mut bound: Bound,
         placed: &mut PlacedBinding,
     ) -> Result<Arc<ResourceBinding>, ReconcileError> {
+        self.release = self.choose_release(Some(&bound.binding));
+        let title = self.release.as_ref().map(|release| convoy_rollout::title(&release.namespace, &release.name));
+        bound.binding.metadata.set_annotation(keys::RELEASE, title.as_deref());
         let stored = self.write_binding(bound, placed).await.map_err(ReconcileError::from);
+        self.stored_binding = stored.as_ref().ok().cloned();
         metrics::applied(self.placement.started, &stored);
         self.placement.release_locks();
         stored.inspect_err(|error| self.report_problem(claimed, "ApplyPolicyFailed", error))
@@ -252,7 +289,9 @@ impl Environment for HubEnvironment<'_> {
         binding: &ResourceBinding,
         observed: &ObservedState<'_>,
     ) -> Result<(), ReconcileError> {
-        if self.reconciler.config.binding {
+        if self.release.is_some() {
+            self.reconciler.delete_own_rollout(self.id).await?;
+        } else if self.reconciler.config.binding {
             let action = self.reconciler.advance_rollout(self.id, binding, observed, &self.checks).await?;
             self.requeue(action);
         }
@@ -264,7 +303,16 @@ impl Environment for HubEnvironment<'_> {
         template: &Template,
         parents: &[Arc<ResourceBinding>],
     ) -> Result<PinnedRevisions, ReconcileError> {
-        Ok(self.reconciler.pinned_revisions(self.id, template, parents).await?)
+        let mut pins = match Box::pin(self.pins_of_release(template)).await {
+            Some(pins) => pins,
+            None => self.reconciler.pinned_revisions(self.id, template, parents).await?,
+        };
+        let cache = &self.reconciler.cache;
+        let waiting = pins.await_configuration(&self.works(), &|id| cache.indexes.works.get(id));
+        if waiting.iter().any(|cluster| cache.is_ready(cluster)) {
+            self.requeue(Action::requeue(Priority::Status, CONFIG_RECHECK));
+        }
+        Ok(pins)
     }
 
     async fn search_for_copies(&mut self, clusters: &[&Arc<Cluster>]) -> Search {
@@ -287,6 +335,17 @@ impl Environment for HubEnvironment<'_> {
         let mut clusters = self.reconciler.cache.indexes.clusters_with_works_of(parents);
         if let Some(binding) = binding {
             clusters.extend(self.reconciler.companions.accompanied_in(self.id, binding, works));
+        }
+        // The workloads of a release may run a revision that uses this dependency, although their templates no longer do.
+        let cache = &self.reconciler.cache;
+        let releases = cache
+            .releases
+            .listing(self.id)
+            .into_iter()
+            .filter(|_| binding.is_some_and(|it| it.spec.placement.is_none()));
+        for state in releases.filter_map(|release| cache.releases.state(&release)) {
+            let theirs = state.users_of(self.id).flat_map(|user| cache.indexes.works.get(user));
+            clusters.extend(theirs.map(|work| work.cluster().to_owned()));
         }
         if self.id.namespace.is_empty() && self.tenancy().is_some() {
             let objects = &self.reconciler.cache.hub.works_by_destination;

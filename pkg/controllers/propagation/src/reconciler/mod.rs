@@ -8,6 +8,7 @@ mod bindings;
 mod deletion;
 mod environment;
 mod placement;
+mod releases;
 mod restarts;
 mod restore;
 mod revisions;
@@ -28,6 +29,7 @@ use self::environment::HubEnvironment;
 use crate::Config;
 use crate::authorizer::Authorizer;
 use crate::cache::{Cache, Kind, binding_keys};
+use crate::checks::MetricChecks;
 use crate::companions::Companions;
 use crate::events::Events;
 use crate::evictions::EvictionRateLimiter;
@@ -46,6 +48,7 @@ pub(crate) struct BindingReconciler {
     pub scheduler: Arc<Scheduler>,
     pub eviction_limiter: Arc<EvictionRateLimiter>,
     pub companions: Arc<Companions>,
+    pub metric_checks: Arc<MetricChecks>,
     pub quota_usage: Option<Arc<QuotaUsage>>,
     pub member_clients: Arc<MemberClients>,
     pub blocking_pool: Arc<BlockingPool>,
@@ -60,7 +63,7 @@ impl BindingReconciler {
         let result = self.reconcile_template(&id).await;
         self.scheduler.reconcile_ended(&id);
         // A failed prune must be retried even if the template waits for an edit.
-        self.prune_snapshots(&id).await?;
+        self.cache.rollouts.prune_snapshots(&id).await?;
         result
     }
 
@@ -78,6 +81,9 @@ impl BindingReconciler {
             }
             Some(_) => {}
             None => self.forget_binding(id),
+        }
+        if Box::pin(self.follow_deletion_in_release(id, binding.as_deref())).await? {
+            return Ok(Action::await_change());
         }
         let key = Key::new(&id.namespace, &id.name);
         let preferred = binding.as_ref().map(|binding| binding.spec.resource.gvk());
@@ -148,5 +154,6 @@ impl BindingReconciler {
             self.eviction_limiter.leave(id);
         }
         self.scheduler.forget(id);
+        self.metric_checks.forget(id);
     }
 }

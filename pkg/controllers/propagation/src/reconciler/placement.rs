@@ -47,9 +47,7 @@ impl PlacementEnvironment for HubEnvironment<'_> {
     }
 
     fn overrides(&self) -> Vec<Arc<OverridePolicy>> {
-        let mut overrides = self.reconciler.cache.indexes.overrides_for(self.id);
-        overrides.retain(|policy| !self.checks.ignores(&policy.metadata));
-        overrides
+        self.selected_overrides()
     }
 
     fn workloads(&self) -> Vec<Arc<ResourceBinding>> {

@@ -8,27 +8,9 @@ use convoy_planner::{Part, PinnedRevisions, Snapshot, Template};
 use convoy_runtime::{Error, Key, Priority};
 
 use super::BindingReconciler;
-use crate::cache::{binding_keys, dependency_pattern, subject_of};
+use crate::cache::{dependency_pattern, subject_of};
 
 impl BindingReconciler {
-    /// Deletes the snapshots that no rollout names, which a failed write or a pruned history leaves behind.
-    pub(super) async fn prune_snapshots(&self, id: &TemplateId) -> Result<(), Error> {
-        let unused = || {
-            let rollout = self.cache.rollouts.of(id);
-            let revisions =
-                rollout.as_ref().and_then(|it| it.status.as_ref()).map_or(&[][..], |status| &status.revisions);
-            self.cache.rollouts.snapshots.other_than(id, revisions)
-        };
-        if unused().is_empty() || binding_keys(id).any(|key| self.cache.rollouts.records.unreadable(&key).is_some()) {
-            return Ok(());
-        }
-        // A write whose answer was lost may have been stored.
-        for key in binding_keys(id) {
-            self.cache.rollouts.records.refresh(&key).await?;
-        }
-        self.cache.rollouts.snapshots.delete(&unused()).await
-    }
-
     async fn part(&self, id: &TemplateId, template: &Template) -> Result<Part, Error> {
         let part = || self.cache.planner.part(template, &self.cache.indexes.overrides_for(id));
         self.blocking_pool.run(&template.reference.gvk(), part).await.map_err(Error::blocked)
@@ -41,9 +23,13 @@ impl BindingReconciler {
         template: &Template,
         binding: &ResourceBinding,
         latest: Option<&Snapshot>,
+        restarts_for_config: bool,
     ) -> Result<Snapshot, Error> {
-        let needs =
-            self.blocking_pool.run(&template.reference.gvk(), || self.cache.planner.needs(template, binding)).await;
+        let needs = || match self.cache.planner.needs(template, binding)? {
+            needs if needs.is_empty() && restarts_for_config => self.cache.planner.configs_of(template),
+            needs => Ok(needs),
+        };
+        let needs = self.blocking_pool.run(&template.reference.gvk(), needs).await;
         let (needs, mut parts) = (needs.map_err(Error::blocked)?, BTreeMap::new());
         for need in needs.iter().filter(|need| ["", &id.namespace].contains(&need.namespace.as_str())) {
             let need = DependentObjectReference { namespace: id.namespace.clone(), ..need.clone() };
@@ -75,6 +61,23 @@ impl BindingReconciler {
         Ok(Snapshot::new(self.part(id, template).await?, parts.into_values().collect(), needs))
     }
 
+    /// The workloads that may use a new ConfigMap or Secret with no binding that says so.
+    fn restarted_for_config(&self, namespace: &str) -> Vec<TemplateId> {
+        let mut policies = self.cache.rollouts.policies.all();
+        policies.retain(|it| {
+            it.spec.restart_on_config_change
+                && it.release().is_none()
+                && ["", namespace].contains(&it.metadata.namespace())
+        });
+        let workloads = if policies.is_empty() {
+            Vec::new()
+        } else {
+            self.cache.indexes.workloads_by_namespace.get(&namespace.to_owned())
+        };
+        let ids = workloads.iter().map(|binding| TemplateId::from(&binding.spec.resource));
+        ids.filter(|id| self.cache.rollouts.of(id).is_some()).collect()
+    }
+
     /// Also enqueues each parent whose latest revision lacks the present version of the template, because that parent
     /// is due a new revision.
     pub(super) async fn pinned_revisions(
@@ -103,8 +106,12 @@ impl BindingReconciler {
                     rollout_state.snapshots.get(&rollout_state.status.revision).and_then(|latest| latest.part(id));
                 if recorded.is_some_and(|part| part.digest == live.digest) {
                     stale.retain(|parent| *parent != subject);
+                } else if recorded.is_some() && subject != *id {
+                    stale.push(subject);
                 }
             }
+        } else if ["ConfigMap", "Secret"].contains(&id.kind.as_str()) && !self.cache.indexes.works.contains(id) {
+            stale.extend(self.restarted_for_config(&id.namespace));
         }
         for parent in stale {
             self.queues.templates.add(parent, Priority::Fresh);

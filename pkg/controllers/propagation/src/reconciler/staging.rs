@@ -27,7 +27,7 @@ impl BindingReconciler {
         let (rollouts, mut stored) = (&self.cache.rollouts, self.cache.rollouts.of(id));
         let mut policies = matching(&rollouts.policies_by_pattern, id, true);
         policies.retain(|policy| !checks.ignores(&policy.metadata));
-        let policy = convoy_rollout::choose(&policies, &template.subject());
+        let policy = convoy_rollout::choose(&policies, &template.subject()).filter(|policy| policy.release().is_none());
         if policy.is_none() && stored.as_ref().is_some_and(|old| self.has_unreadable_policy(old)) {
             return Err(Error::blocked("its rollout policy cannot be read"));
         }
@@ -51,6 +51,12 @@ impl BindingReconciler {
                 );
             }
         })
+    }
+
+    /// For a template that a release has taken over.
+    pub(super) async fn delete_own_rollout(&self, id: &TemplateId) -> Result<(), Error> {
+        let Some(rollout) = self.cache.rollouts.of(id) else { return Ok(()) };
+        self.cache.rollouts.records.delete(Delete::SameObject(&rollout.metadata)).await
     }
 
     fn has_unreadable_policy(&self, rollout: &StagedRollout) -> bool {
@@ -77,6 +83,7 @@ impl BindingReconciler {
                 template,
                 binding,
                 rollout_state.as_ref().and_then(|it| it.snapshots.get(&it.status.revision)),
+                policy.is_some_and(|policy| policy.spec.restart_on_config_change),
             )
             .await?;
         let rollout = match stored {
@@ -95,6 +102,9 @@ impl BindingReconciler {
                 works_of: &|other| self.cache.indexes.works.get(other),
                 sharers_of: &|dependency| rollouts.sharers_of(dependency, id),
                 read: &|revision| rollouts.snapshots.read(id, revision),
+                measure: &|query| {
+                    self.metric_checks.measure(id, policy.map_or("", |it| it.metadata.namespace()), query)
+                },
                 new_name: &new_name,
             };
             // The writes above took time, so the Works are read again.
@@ -111,7 +121,10 @@ impl BindingReconciler {
         }
         if rollout.status.as_ref() != Some(&rollout_state.status) {
             rollouts.records.set_status(&rollout.metadata, &rollout_state.status).await?;
-            self.events.record_rollout_event(template, rollout.status.as_ref(), &rollout_state.status);
+            self.events.record_rollout_event(&template.reference, rollout.status.as_ref(), &rollout_state.status);
+        }
+        if rollout_state.status.phase.has_ended() {
+            self.metric_checks.forget(id);
         }
         Ok(Action::requeue_at(recheck_at))
     }

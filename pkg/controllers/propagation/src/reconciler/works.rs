@@ -73,7 +73,7 @@ impl HubEnvironment<'_> {
 }
 
 impl BindingReconciler {
-    async fn write_work(&self, id: &TemplateId, work: &Work) -> Result<(), Error> {
+    pub(super) async fn write_work(&self, id: &TemplateId, work: &Work) -> Result<(), Error> {
         let (works, key) = (&self.cache.hub.works, Key::of(&work.metadata));
         let (old, mut work) = (works.get(&key), work.clone());
         if let Some(old) = old.as_ref().filter(|old| self.must_be_replaced(&old.metadata)) {

@@ -111,8 +111,10 @@ impl StatusAggregator {
         {
             count_as_one_copy(status, &object, reports);
         }
-        let rollout = self.cache.rollouts.of(&TemplateId::from(wanted));
-        if let Some((status, rollout)) = status.as_mut().zip(rollout.as_ref().and_then(|it| it.status.as_ref())) {
+        let (id, generation) = (TemplateId::from(wanted), object["metadata"]["generation"].as_i64().unwrap_or(0));
+        let (own, of_release) = (self.cache.rollouts.of(&id), self.cache.releases.status_for(&id, generation));
+        let rollout = own.as_ref().and_then(|it| it.status.as_ref()).or(of_release.as_ref());
+        if let Some((status, rollout)) = status.as_mut().zip(rollout) {
             convoy_interpreter::reflect_rollout_in_status(&object, status, rollout);
         }
         if let Some(status) = status.as_ref().filter(|_| is_relative && helm::is_released_deployment(&object))

@@ -17,6 +17,9 @@ impl Triggers {
         }
         if change.differs(same_for_placement) {
             self.scheduler.retry_unschedulable();
+            for release in self.cache.releases.under_way() {
+                self.queues.enqueue_subject(release, Priority::Status);
+            }
             let may_go_there = |binding: &ResourceBinding| change.sides().any(|it| is_in_affinity(&binding.spec, it));
             let mut bindings = self.cache.indexes.bindings_by_affinity.where_first(may_go_there);
             bindings.extend(self.cache.hub.bindings_by_cluster.get(name));

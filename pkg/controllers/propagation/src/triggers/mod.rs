@@ -203,6 +203,10 @@ impl Triggers {
         for binding in change.sides() {
             let id = TemplateId::from(&binding.spec.resource);
             self.queues.enqueue_claiming_policy(&binding.metadata);
+            // Its status says why a Work could not be written, which may be what its release waits for.
+            if change.cause != Cause::InitialList && binding.metadata.annotation(keys::RELEASE).is_some() {
+                self.enqueue_rollouts_of(&id);
+            }
             if is_edit && (change.cause != Cause::OwnWrite || binding.metadata.is_terminating()) {
                 self.queues.templates.add(id, change.priority(Priority::Fresh));
             } else if change.cause != Cause::OwnWrite {
@@ -285,6 +289,9 @@ impl Triggers {
         if change.cause != Cause::InitialList {
             self.enqueue_rollouts_of(&id);
             self.follow_namespace_of(&id, change);
+            if change.old.is_none() {
+                self.enqueue_released_dependencies_of(&id);
+            }
         }
         self.queues.enqueue_status(id);
     }

@@ -12,6 +12,12 @@ impl Triggers {
             return;
         }
         for policy in change.sides() {
+            if let Some(release) = policy.release() {
+                for id in self.cache.releases.state(&release).iter().flat_map(|state| state.listed()) {
+                    self.queues.templates.add(id.clone(), Priority::Fresh);
+                }
+                self.queues.enqueue_subject(release, Priority::Fresh);
+            }
             for selector in &policy.spec.resource_selectors {
                 self.enqueue_covered_by(&selector.pattern(&policy.metadata), selector.label_selector.as_ref());
             }
@@ -26,7 +32,7 @@ impl Triggers {
         for id in change.sides().flat_map(|rollout| objects_of(rollout)) {
             // A rollout that shares the dependency may be waiting for this one.
             self.enqueue_rollouts_of(&id);
-            self.queues.templates.add(id, Priority::Fresh);
+            self.queues.enqueue_subject(id, Priority::Fresh);
         }
     }
 
@@ -35,15 +41,29 @@ impl Triggers {
             return;
         }
         for owner in change.sides().filter_map(|piece| piece.owner.clone()) {
-            self.queues.templates.add(owner, Priority::Resync);
+            self.queues.enqueue_subject(owner, Priority::Resync);
         }
     }
 
-    /// To be called for any change to a Work of the object.
+    /// To be called for any change to a Work or the binding of the object.
     pub(super) fn enqueue_rollouts_of(&self, id: &TemplateId) {
         for rollout in self.cache.rollouts.by_object.get(id) {
             if rollout.status.as_ref().is_some_and(|status| !status.phase.has_ended()) {
-                self.queues.templates.add(subject_of(&rollout), Priority::Status);
+                self.queues.enqueue_subject(subject_of(&rollout), Priority::Status);
+            }
+        }
+        for release in self.cache.releases.listing(id) {
+            if self.cache.releases.state(&release).is_some_and(|state| !state.status.phase.has_ended()) {
+                self.queues.enqueue_subject(release, Priority::Status);
+            }
+        }
+    }
+
+    /// A workload that moves at its good revision may use objects that only its release still has.
+    pub(super) fn enqueue_released_dependencies_of(&self, id: &TemplateId) {
+        for state in self.cache.releases.listing(id).iter().filter_map(|release| self.cache.releases.state(release)) {
+            for used in state.uses_of(id).iter().filter(|used| state.is_changed(used)) {
+                self.queues.templates.add(used.clone(), Priority::Fresh);
             }
         }
     }

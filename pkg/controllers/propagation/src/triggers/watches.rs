@@ -53,6 +53,7 @@ impl Triggers {
             let catalog = self.cache.templates.discovery.catalog();
             wanted.extend(catalog.preferred().map(Resource::gvk).filter(wildcard::may_take_kind));
         }
+        wanted.extend(self.cache.releases.kinds());
         wanted.retain(|kind| !self.cache.planner.scope.skips_kind(kind));
         wanted.extend(self.cache.uses_priorities().then(priority_classes));
         let serves_all = self.cache.templates.watch_only(&wanted, |resource| {

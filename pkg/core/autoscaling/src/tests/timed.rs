@@ -1,4 +1,5 @@
 use convoy_api::{CronFederatedHpaRule, Execution, RuleHistory};
+use convoy_cron::{Schedule, time_zone};
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::hub::{CLUSTERS, Hub};
 use super::staging::stage;
 
-const APPROVE: RolloutAction = RolloutAction::Approve { stage: None, revision: None };
+const APPROVE: RolloutAction = RolloutAction::Approve { stage: None, revision: None, now: false };
 
 /// East is the canary, with the settings of `canary`, and the other two follow with those of `rest`.
 fn staged(canary: &Value, rest: &Value, on_failure: &str) -> Hub {
@@ -98,7 +98,7 @@ fn a_stage_soaks_and_the_next_waits_for_approval_of_this_very_revision() {
     after(&mut hub, 30);
     assert_at(&hub, RolloutPhase::AwaitingApproval, ["v3", "v1", "v1"]);
     assert_eq!(hub.progress().numbered(2).unwrap().outcome, RevisionOutcome::Superseded);
-    let late = RolloutAction::Approve { stage: None, revision: Some(2) };
+    let late = RolloutAction::Approve { stage: None, revision: Some(2), now: false };
     assert_eq!(hub.request_rollout_action(&late), Err(RolloutActionError::OtherRevision { asked: 2, latest: 3 }));
     hub.request_rollout_action(&APPROVE).unwrap();
     after(&mut hub, 0);

@@ -1,6 +1,7 @@
 //! The rollout of the hub in memory.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use convoy_api::{Revision, RolloutPolicy, RolloutSpec, RolloutStatus, TemplateId, Work};
 use convoy_rollout::{RolloutAction, RolloutActionError};
@@ -8,7 +9,7 @@ use serde_json::{Value, from_value, json};
 
 use super::hub::Hub;
 use super::member::manifest_of;
-use crate::{PinnedRevisions, RolloutState, Snapshot, Staging};
+use crate::{PinnedRevisions, ReleaseState, ReleasedObject, RolloutState, Snapshot, Staging};
 
 #[derive(Default)]
 pub struct Rollout {
@@ -16,6 +17,8 @@ pub struct Rollout {
     pub spec: RolloutSpec,
     pub status: Option<RolloutStatus>,
     pub snapshots: BTreeMap<String, Snapshot>,
+    /// The release that the template belongs to, in place of a rollout of its own.
+    pub release: Option<Arc<ReleaseState>>,
     names: u32,
 }
 
@@ -85,6 +88,7 @@ impl Hub {
             works_of: &|_| Vec::new(),
             sharers_of: &|_| Vec::new(),
             read: &|revision| self.rollout.read(revision),
+            measure: &|_| None,
             new_name: &new_name,
         };
         let status =
@@ -99,7 +103,16 @@ impl Hub {
         rollout.status.replace(status.clone()) != Some(status)
     }
 
+    pub fn released(&self) -> ReleasedObject {
+        self.planner
+            .released_object(self.observed_state().template, self.binding.as_ref().unwrap(), &[], &self.works)
+            .unwrap()
+    }
+
     pub fn pins(&self) -> PinnedRevisions {
+        if let Some(release) = &self.rollout.release {
+            return release.pins(&self.released(), self.binding.as_ref().unwrap(), &self.works);
+        }
         let Some(rollout_state) = self.rollout.rollout_state() else { return PinnedRevisions::default() };
         let mut pins = PinnedRevisions::of(&self.live().workload);
         pins.add(&TemplateId::of(&self.template), &rollout_state, self.binding.as_ref().unwrap());

@@ -25,7 +25,7 @@ pub fn faulty_expressions(overriders: &Overriders) -> Vec<(String, Error)> {
             Slot::Text(text) => text.as_str(),
             Slot::Any(value) => value.as_str()?,
         };
-        Some((field, convoy_expression::check(text).err()?))
+        Some((field, convoy_expression::check(text, true).err()?))
     });
     faults.collect()
 }

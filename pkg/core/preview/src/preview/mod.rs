@@ -2,6 +2,7 @@
 
 mod environment;
 mod reconcile;
+mod releases;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -96,6 +97,7 @@ pub fn preview(
         run.report(id, reconciled, bindings, &mut preview);
     }
     preview.workloads.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
+    run.report_releases(&after, &mut preview);
     Ok(preview)
 }
 

@@ -14,7 +14,14 @@ impl Case<'_> {
                 _ => State::Blocked,
             };
             let subject = TemplateId::from(&rollout.spec.resource);
-            let source = if subject == *self.id { status.policy.clone() } else { format!("it changes with {subject}") };
+            if !status.pending.is_empty() {
+                diagnosis.add(Stage::Rollout, State::Waiting, format!("{}: {}", status.policy, status.pending));
+            }
+            let source = if subject == *self.id || subject.is_release() {
+                status.policy.clone()
+            } else {
+                format!("it changes with {subject}")
+            };
             diagnosis.add(Stage::Rollout, state, format!("{source}: {}", status.message));
         }
     }

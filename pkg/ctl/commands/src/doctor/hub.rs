@@ -93,7 +93,8 @@ pub(crate) async fn controllers(hub: &Client, problems: &mut Problems) -> Result
         problems.fault(format!("the brake stops all removals: {why}"), "if they are meant, run `convoyctl resume`");
     }
     if !marks[keys::PAUSED].is_null() {
-        problems.warning("writes to all members are paused", "run `convoyctl resume`");
+        let details = convoy_api::pause_details(|key| marks[key].as_str());
+        problems.warning(format!("writes to all members are paused{details}"), "run `convoyctl resume`");
     }
     // Wait for the Lease to be renewed. Its timestamp proves nothing, as this machine's clock may differ from the
     // leader's.

@@ -69,7 +69,8 @@ async fn one(hub: &Client, cluster: &Value, problems: &mut Problems) -> Result<(
     };
     let rejoin = &format!("run `convoyctl rotate {name} --cluster-kubeconfig FILE`");
     if !cluster["metadata"]["annotations"][keys::PAUSED].is_null() {
-        problems.warning(format!("writes to {name} are paused"), format!("run `convoyctl resume {name}`"));
+        let details = convoy_api::pause_details(|key| cluster["metadata"]["annotations"][key].as_str());
+        problems.warning(format!("writes to {name} are paused{details}"), format!("run `convoyctl resume {name}`"));
     }
     let ready = condition(cluster, "Ready");
     if ready["status"] != "True" {

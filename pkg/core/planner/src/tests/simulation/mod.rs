@@ -1,5 +1,6 @@
 //! Random histories of edits, releases, outages, stale status and crashes, with claims and without, run through the real decisions.
 
+mod applications;
 mod data;
 mod failback;
 mod judge;

@@ -64,7 +64,7 @@ impl History {
             Some(13) => RolloutAction::Pause,
             Some(14..17) => RolloutAction::Resume,
             Some(17) => RolloutAction::Undo { to: None },
-            Some(18..21) => RolloutAction::Approve { stage: None, revision: None },
+            Some(18..21) => RolloutAction::Approve { stage: None, revision: None, now: false },
             _ => return Ok(()),
         };
         let result = self.hub.request_rollout_action(&action);
@@ -123,7 +123,8 @@ impl History {
         for _ in 0..4 {
             self.calm()?;
             self.hub.wait(70);
-            let _ = self.hub.request_rollout_action(&RolloutAction::Approve { stage: None, revision: None });
+            let _ =
+                self.hub.request_rollout_action(&RolloutAction::Approve { stage: None, revision: None, now: false });
         }
         self.calm()
     }

@@ -43,6 +43,12 @@ impl Schedule {
         Ok(Self { cron: cron.map_err(|error| invalid(error.to_string().trim_end_matches('.')))?, zone })
     }
 
+    /// The last run that is not after `time`.
+    pub fn up_to(&self, time: Timestamp) -> Option<Timestamp> {
+        let start = Local(convoy_api::whole_seconds(time).to_zoned(self.zone.clone()));
+        self.cron.find_previous_occurrence(&start, true).ok().map(|last| last.0.timestamp())
+    }
+
     /// The first run after `time`, or `None` if the schedule never runs again.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
         let start = Local(convoy_api::whole_seconds(time).to_zoned(self.zone.clone()));
