@@ -50,6 +50,21 @@ fn the_rollout_example_passes_admission() {
 }
 
 #[test]
+fn the_examples_of_checks_and_releases_pass_admission_and_plan_shows_the_waves() {
+    let (fleet, checked) = (clusters(&["east"]), blocks(include_str!("../../docs/rollouts.md"), "yaml")[1]);
+    plan_text(&format!("{fleet}\n---\n{checked}"), &[]).ok();
+    for (right, wrong, field) in [("\"0.01\"", "1%", "checks[0].max"), ("Europe/Zurich", "Zurich", "windows[0].timeZone")] {
+        plan_text(&format!("{fleet}\n---\n{}", checked.replace(right, wrong)), &[]).fails_with(&[field]);
+    }
+    let (web, everything) = (objects::deployment("shop", "web", 1), json!({"apiVersion": "*", "kind": "*"}));
+    let policy = objects::policy("shop", "shop", &[&everything], &json!({}));
+    let release = blocks(include_str!("../../docs/releases.md"), "yaml").join("---\n");
+    let plan: Value = plan_text(&format!("{fleet}\n{web}\n{policy}\n---\n{release}").replace("}\n{", "}\n---\n{"), &["-o", "json"]).ok().parse().unwrap();
+    let waves = plan["releases"][0]["objects"].as_array().unwrap().iter().map(|it| json!([it["wave"], it["object"]["name"]]));
+    assert_eq!(waves.collect::<Value>(), json!([[-1, "migrate"], [0, "web"]]));
+}
+
+#[test]
 fn the_hand_written_cluster_takes_a_workload() {
     let (web, cluster) = (objects::deployment("shop", "web", 1), blocks(include_str!("../../docs/plan.md"), "yaml")[0]);
     let policy = objects::policy("shop", "web", &[&web], &json!({}));

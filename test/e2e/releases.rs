@@ -258,6 +258,25 @@ fn a_running_application_is_taken_in_as_it_is_and_a_failed_release_outlasts_its_
 }
 
 #[test]
+fn a_move_does_not_wait_for_the_release_and_takes_what_the_good_revision_needs() {
+    let fed = &*Federation::shared();
+    let shop = Shop::new(fed, "moving", &json!({}), &json!({}));
+    let (ns, spread) = (&shop.ns, policy(&shop.ns, "shop", &[], &json!({})));
+    let [first, second] = ["first", "second"].map(|name| config_map(ns, name));
+    let web = deployment(ns, "web", 1);
+    fed.hub.edit(&spread, &placed(&on(&["member1", "member2"])));
+    fed.hub.create(&[&first, &second, &using(&web, "first")]);
+    shop.until_phase("Complete", 1);
+    fed.hub.edit(&web, &using(&image("fake/web"), "second"));
+    shop.until_shown(&["/web: 0 of 1 pods"]);
+    fed.hub.edit(&spread, &placed(&on(&["member1", "member3"])));
+    fed.until_copies(&web, IN_USE, &json!({"member1": "fake/web", "member3": IMAGE}));
+    until("the good revision's configuration", || !fed.members[2].get(&first).is_null());
+    fed.until_in(&second, &["member1"]);
+    fed.hub.delete(&namespace(ns));
+}
+
+#[test]
 fn a_rollback_deletes_no_data_and_a_deleted_claim_goes_only_with_a_good_revision() {
     let fed = &*Federation::shared();
     let shop = Shop::new(fed, "kept", &json!({"approval": true}), &json!({}));
