@@ -78,6 +78,13 @@ spec:
                 type: object
               insecureSkipTLSVerification:
                 type: boolean
+              maxCapacity:
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                description: |-
+                  The totals that the member's autoscaler can grow it to. Jobs are sent up to these, although their pods have to
+                  wait for nodes.
+                type: object
               provider:
                 type: string
                 x-kubernetes-validations:
@@ -412,6 +419,13 @@ spec:
                 type: object
               insecureSkipTLSVerification:
                 type: boolean
+              maxCapacity:
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                description: |-
+                  The totals that the member's autoscaler can grow it to. Jobs are sent up to these, although their pods have to
+                  wait for nodes.
+                type: object
               provider:
                 type: string
                 x-kubernetes-validations:
@@ -3653,6 +3667,12 @@ spec:
                         type: integer
                     type: object
                 type: object
+              finishedIn:
+                description: The clusters whose copy has run to its end. Quotas do
+                  not charge these.
+                items:
+                  type: string
+                type: array
               gracefulEvictionTasks:
                 items:
                   description: A move out of one cluster that has not finished.
@@ -4127,6 +4147,68 @@ spec:
                 type: boolean
               propagateDeps:
                 type: boolean
+              queue:
+                description: Present for a job that is placed by capacity, and so
+                  waits in the job queue.
+                properties:
+                  imported:
+                    description: The job came from an export of a hub, so a member
+                      may have a copy of it already.
+                    type: boolean
+                  mayPreempt:
+                    description: The job's PriorityClass lets it displace others.
+                    type: boolean
+                  preemptible:
+                    description: A job of a higher priority may displace this one.
+                    type: boolean
+                  recall:
+                    description: Why the job has returned to the queue. It is removed
+                      when the job is placed again.
+                    properties:
+                      cause:
+                        description: 'Preempted: a job of a higher priority needed
+                          its room. Unschedulable: no node took its pods.'
+                        enum:
+                        - Preempted
+                        - Unschedulable
+                        type: string
+                      clusters:
+                        description: Where the job was.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            replicas:
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      mustReturn:
+                        description: The job has volumes in those clusters, so it
+                          goes to no other.
+                        type: boolean
+                      time:
+                        format: date-time
+                        type: string
+                    required:
+                    - cause
+                    - clusters
+                    - time
+                    type: object
+                  sequence:
+                    default: 0
+                    description: Orders the jobs that were created in the same second.
+                    format: int64
+                    type: integer
+                  submitted:
+                    description: When the job was created.
+                    format: date-time
+                    type: string
+                required:
+                - submitted
+                type: object
               replicaRequirements:
                 description: What one replica needs.
                 properties:
@@ -4743,6 +4825,12 @@ spec:
                         type: integer
                     type: object
                 type: object
+              finishedIn:
+                description: The clusters whose copy has run to its end. Quotas do
+                  not charge these.
+                items:
+                  type: string
+                type: array
               gracefulEvictionTasks:
                 items:
                   description: A move out of one cluster that has not finished.
@@ -5217,6 +5305,68 @@ spec:
                 type: boolean
               propagateDeps:
                 type: boolean
+              queue:
+                description: Present for a job that is placed by capacity, and so
+                  waits in the job queue.
+                properties:
+                  imported:
+                    description: The job came from an export of a hub, so a member
+                      may have a copy of it already.
+                    type: boolean
+                  mayPreempt:
+                    description: The job's PriorityClass lets it displace others.
+                    type: boolean
+                  preemptible:
+                    description: A job of a higher priority may displace this one.
+                    type: boolean
+                  recall:
+                    description: Why the job has returned to the queue. It is removed
+                      when the job is placed again.
+                    properties:
+                      cause:
+                        description: 'Preempted: a job of a higher priority needed
+                          its room. Unschedulable: no node took its pods.'
+                        enum:
+                        - Preempted
+                        - Unschedulable
+                        type: string
+                      clusters:
+                        description: Where the job was.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            replicas:
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      mustReturn:
+                        description: The job has volumes in those clusters, so it
+                          goes to no other.
+                        type: boolean
+                      time:
+                        format: date-time
+                        type: string
+                    required:
+                    - cause
+                    - clusters
+                    - time
+                    type: object
+                  sequence:
+                    default: 0
+                    description: Orders the jobs that were created in the same second.
+                    format: int64
+                    type: integer
+                  submitted:
+                    description: When the job was created.
+                    format: date-time
+                    type: string
+                required:
+                - submitted
+                type: object
               replicaRequirements:
                 description: What one replica needs.
                 properties:
@@ -9002,6 +9152,12 @@ spec:
                   - name
                   type: object
                 type: array
+              weight:
+                description: While jobs wait, each of the namespaces gets this many
+                  times the share of a namespace with the default, which is 1.
+                format: int32
+                minimum: 1
+                type: integer
             type: object
           status:
             properties:

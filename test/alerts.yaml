@@ -118,3 +118,15 @@ tests:
             exp_annotations:
               summary: A rollout has failed, and its clusters are not back at a healthy revision.
               runbook: docs/monitoring.md#convoyrolloutfailed
+  - interval: 1m
+    input_series:
+      - {series: 'convoy_job_oldest_wait_seconds', values: '21000+60x20'}
+    alert_rule_test:
+      - {alertname: ConvoyJobWaiting, eval_time: 12m, exp_alerts: []}
+      - alertname: ConvoyJobWaiting
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A job has waited for room for more than six hours.
+              runbook: docs/monitoring.md#convoyjobwaiting

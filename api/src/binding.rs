@@ -78,6 +78,12 @@ pub struct BindingSpec {
     /// By cluster: the total requests of the manifest that it gets, where overrides have changed them. Quotas charge these.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub overridden_requests: std::collections::BTreeMap<String, ResourceList>,
+    /// Present for a job that is placed by capacity, and so waits in the job queue.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub queue: Option<crate::QueuedJob>,
+    /// The clusters whose copy has run to its end. Quotas do not charge these.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub finished_in: Vec<String>,
 }
 
 /// One object, what its policy asks for, and the clusters chosen for it.

@@ -66,6 +66,10 @@ pub struct ClusterSpec {
     /// Grades into which nodes are sorted by their free resources.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub resource_models: Vec<ResourceModel>,
+    /// The totals that the member's autoscaler can grow it to. Jobs are sent up to these, although their pods have to
+    /// wait for nodes.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub max_capacity: ResourceList,
 }
 
 /// Push: the hub dials the member. Pull: an agent in the member dials the hub.

@@ -35,8 +35,12 @@ pub const TENANT: &str = "convoy.dev/tenant";
 /// On a webhook configuration, an admission policy, an APIService or a CRD: with `false` it acts only in the members while a
 /// policy claims it, and with any other value on the hub too.
 pub const ENFORCE_ON_HUB: &str = "convoy.dev/enforce-on-hub";
+/// On a job: with `true`, a job of a higher priority may displace it.
+pub const PREEMPTIBLE: &str = "convoy.dev/preemptible";
 
 // Annotations.
+/// On a pod in a local federation: for how many seconds it runs before it succeeds.
+pub const RUN_SECONDS: &str = "convoy.dev/run-seconds";
 /// On the system Namespace: the objects that acted on the hub when Convoy first looked, as a JSON list of `KIND/NAME`.
 pub const HUB_GUARDS: &str = "convoy.dev/hub-guards";
 /// On an APIService or a CRD: the server that its author named, as JSON, where the hub uses another.
@@ -106,6 +110,8 @@ pub const LEFT_BY: &str = "convoy.dev/left-by";
 pub const REMOVAL_CAUSE: &str = "convoy.dev/removal-cause";
 /// On a Work that is about to be deleted: it remains until its object and that object's dependents are gone.
 pub const FOREGROUND: &str = "convoy.dev/foreground";
+/// The value of [`FOREGROUND`] on the Work of a job that returns to the queue.
+pub const RECALLED: &str = "recalled";
 /// On a Work whose object has `volumeClaimTemplates`: see [`crate::ScalingMark`].
 pub const SCALING: &str = "convoy.dev/scaling";
 /// On a binding during a stop-first move, until the new copy is healthy: see [`crate::MoveRecord`].

@@ -40,6 +40,10 @@ pub struct TenantSpec {
     /// Let the team into a namespace that a member had before the hub sent it.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub allow_existing_namespaces: bool,
+    /// While jobs wait, each of the namespaces gets this many times the share of a namespace with the default, which is 1.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(range(min = 1))]
+    pub weight: Option<i32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

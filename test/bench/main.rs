@@ -5,6 +5,7 @@ mod agent;
 mod burst;
 mod console;
 mod fleet;
+mod jobs;
 mod meter;
 mod pods;
 mod releases;
@@ -32,6 +33,8 @@ enum Part {
     Pods,
     /// A release of 50 and of 500 objects, and 10 and 100 releases at once, on simulated clusters
     Releases,
+    /// 1,000 and 10,000 jobs that wait for ten simulated clusters
+    Jobs,
     /// Random faults on real servers. Fails if memory or open files grow
     Soak,
 }
@@ -40,7 +43,7 @@ enum Part {
 #[derive(Parser)]
 #[command(bin_name = "hack/bench.sh")]
 struct Arguments {
-    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods", "releases"])]
+    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods", "releases", "jobs"])]
     parts: Vec<Part>,
     /// Divides every size by this, for a quick look
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=10))]
@@ -67,6 +70,7 @@ fn main() {
                 report::compare("Objects in a release, simulated", sizes(500), releases::measure_one);
                 report::compare("Releases at once, simulated", sizes(100), releases::measure_many);
             }
+            Part::Jobs => report::compare("Waiting jobs, simulated", sizes(10_000), jobs::measure),
             Part::Soak => soak::run(soak_for, seed),
         }
     }

@@ -22,6 +22,7 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
     for (key, parts) in [
         ("3", ["No move is held"; 2]),
         ("4", ["Nothing is rolled out in stages"; 2]),
+        ("5", ["No job waits or runs"; 2]),
         ("1", ["member3", "of 16 cores"]),
     ] {
         browser.press(key);
@@ -79,6 +80,12 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
     assert_eq!(browser.focused(), "Approve revision 2 for rest");
     browser.press(ENTER);
     browser.until_shown(&["stage rest is approved for revision 2", "Revision 2 is rolled out"]);
+
+    let huge = crate::jobs::job(ns, "huge", 1, &json!({"cpu": "64"}));
+    fed.hub.create(&[&policy(ns, "huge", &[&huge], &crate::scheduling::dynamic(&MEMBERS)), &huge]);
+    browser.press("5");
+    browser.until_shown(&["No. 1", "64 cpu", "It waits in the job queue, limited by cpu"]);
+    browser.photograph("queue");
 
     // The member's refusal quotes the value.
     let marked = json!({"plaintext": [{"path": "/spec/template/spec/containers/0/name", "operator": "replace", "value": MARKUP}]});

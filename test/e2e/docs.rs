@@ -53,14 +53,21 @@ fn the_rollout_example_passes_admission() {
 fn the_examples_of_checks_and_releases_pass_admission_and_plan_shows_the_waves() {
     let (fleet, checked) = (clusters(&["east"]), blocks(include_str!("../../docs/rollouts.md"), "yaml")[1]);
     plan_text(&format!("{fleet}\n---\n{checked}"), &[]).ok();
-    for (right, wrong, field) in [("\"0.01\"", "1%", "checks[0].max"), ("Europe/Zurich", "Zurich", "windows[0].timeZone")] {
+    for (right, wrong, field) in
+        [("\"0.01\"", "1%", "checks[0].max"), ("Europe/Zurich", "Zurich", "windows[0].timeZone")]
+    {
         plan_text(&format!("{fleet}\n---\n{}", checked.replace(right, wrong)), &[]).fails_with(&[field]);
     }
     let (web, everything) = (objects::deployment("shop", "web", 1), json!({"apiVersion": "*", "kind": "*"}));
     let policy = objects::policy("shop", "shop", &[&everything], &json!({}));
     let release = blocks(include_str!("../../docs/releases.md"), "yaml").join("---\n");
-    let plan: Value = plan_text(&format!("{fleet}\n{web}\n{policy}\n---\n{release}").replace("}\n{", "}\n---\n{"), &["-o", "json"]).ok().parse().unwrap();
-    let waves = plan["releases"][0]["objects"].as_array().unwrap().iter().map(|it| json!([it["wave"], it["object"]["name"]]));
+    let plan: Value =
+        plan_text(&format!("{fleet}\n{web}\n{policy}\n---\n{release}").replace("}\n{", "}\n---\n{"), &["-o", "json"])
+            .ok()
+            .parse()
+            .unwrap();
+    let waves =
+        plan["releases"][0]["objects"].as_array().unwrap().iter().map(|it| json!([it["wave"], it["object"]["name"]]));
     assert_eq!(waves.collect::<Value>(), json!([[-1, "migrate"], [0, "web"]]));
 }
 
@@ -92,4 +99,13 @@ fn plan_takes_an_object_that_has_only_a_generate_name() {
     let policy = objects::policy("shop", "all", &[&json!({"apiVersion": "v1", "kind": "ConfigMap"})], &json!({}));
     let table = plan_text(&format!("{}\n{settings}\n{policy}", clusters(&["east"])), &[]).ok();
     assert_mentions(&table, &["settings-", "east"]);
+}
+
+#[test]
+fn the_policies_for_jobs_place_a_job_whole_and_by_its_priority() {
+    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9});
+    let job = crate::jobs::job("default", "train", 1, &json!({}));
+    let job = objects::with(&job, &json!({"metadata": {"labels": {"urgency": "high"}}}));
+    let page = format!("```yaml\n{class}\n---\n{job}\n```{}", include_str!("../../docs/jobs.md"));
+    assert_mentions(&planned(&page, &[]), &["priority 9", "job queue"]);
 }

@@ -31,6 +31,7 @@ mod hub_faults;
 mod init;
 mod interpret;
 mod interpreter_webhooks;
+mod jobs;
 mod leaving;
 mod limits;
 mod member_controllers;

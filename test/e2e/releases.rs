@@ -270,7 +270,8 @@ fn a_move_does_not_wait_for_the_release_and_takes_what_the_good_revision_needs()
     fed.hub.edit(&web, &using(&image("fake/web"), "second"));
     shop.until_shown(&["/web: 0 of 1 pods"]);
     fed.hub.edit(&spread, &placed(&on(&["member1", "member3"])));
-    fed.until_copies(&web, IN_USE, &json!({"member1": "fake/web", "member3": IMAGE}));
+    // The old copy is held for as long as the canary is not healthy.
+    fed.until_copies(&web, IN_USE, &by_member(["fake/web", IMAGE, IMAGE]));
     until("the good revision's configuration", || !fed.members[2].get(&first).is_null());
     fed.until_in(&second, &["member1"]);
     fed.hub.delete(&namespace(ns));

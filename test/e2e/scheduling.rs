@@ -10,12 +10,12 @@ use convoy_test::*;
 
 const REPLICAS: &str = "/spec/replicas";
 
-fn dynamic(members: &[&str]) -> Value {
+pub fn dynamic(members: &[&str]) -> Value {
     with(&on(members), &json!({"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}))
 }
 
 /// A resource that only this test's nodes have, so that no other test's pods count.
-fn resource(ns: &str) -> String {
+pub fn resource(ns: &str) -> String {
     format!("example.test/{ns}")
 }
 
@@ -25,7 +25,7 @@ fn needing(ns: &str, name: &str, replicas: i32, each: i32) -> Value {
 }
 
 /// Gives each of a member's two nodes some of the resource, and waits for the hub to know.
-fn offer(fed: &Federation, ns: &str, member: usize, amounts: [i32; 2]) {
+pub fn offer(fed: &Federation, ns: &str, member: usize, amounts: [i32; 2]) {
     let api = &fed.members[member];
     for (n, amount) in (1..).zip(amounts) {
         let node = object("v1", "Node", "", &format!("{}-node{n}", MEMBERS[member]), &json!({}));
@@ -38,7 +38,7 @@ fn offer(fed: &Federation, ns: &str, member: usize, amounts: [i32; 2]) {
 }
 
 #[track_caller]
-fn until_scheduled(fed: &Federation, template: &Value, reason: &str) {
+pub fn until_scheduled(fed: &Federation, template: &Value, reason: &str) {
     until_eq("the Scheduled condition", reason, || condition(&fed.binding(template), "Scheduled")["reason"].clone());
 }
 
@@ -89,22 +89,6 @@ fn room_is_counted_node_by_node_and_given_out_once_and_why_and_plan_agree() {
     for app in &apps {
         fed.hub.delete(app);
     }
-}
-
-#[test]
-fn a_resource_that_a_device_class_serves_does_not_rule_its_cluster_out() {
-    let fed = Federation::shared();
-    let ns = &fed.namespace("devices");
-    fed.members[1].create(&[&object("resource.k8s.io/v1", "DeviceClass", "", ns, &json!({"spec": {}}))]);
-    let limits = json!({format!("deviceclass.resource.kubernetes.io/{ns}"): 1});
-    let container = json!({"name": "web", "image": IMAGE, "resources": {"limits": limits}});
-    let web = with(&deployment(ns, "web", 2), &pods(&json!({"containers": [container]})));
-    let held = json!({"suspension": {"dispatching": true}});
-    fed.hub.create(&[&web, &policy_with(ns, "room", &[&web], &dynamic(&["member1", "member2"]), &held)]);
-    until_eq("its cluster", json!([{"name": "member2", "replicas": 2}]), || {
-        fed.binding(&web)["spec"]["clusters"].take()
-    });
-    fed.hub.delete(&web);
 }
 
 #[test]
@@ -223,9 +207,8 @@ fn the_accurate_estimator_sees_fragments_and_quotas_and_the_descheduler_moves_st
 
 #[test]
 fn room_is_not_promised_twice_and_goes_to_the_highest_priority() {
-    let fed = Federation::exclusive();
+    let fed = Federation::shared();
     let ns = &fed.namespace("priority");
-    fed.up(&["--feature-gates=PriorityBasedScheduling=true"]);
     // Dispatching is suspended, so no pod ever shows in the member's figures: only the assumption holds the room.
     let workloads = [("low", 1), ("high", 1000), ("middle", 50)].map(|(name, value)| {
         let (web, class) = (needing(ns, name, 2, 1), format!("{ns}-{name}"));
@@ -246,6 +229,11 @@ fn room_is_not_promised_twice_and_goes_to_the_highest_priority() {
     fed.hub.delete(&workloads[1]);
     until_scheduled(&fed, &workloads[2], "Success");
     assert_eq!(reasons()[0], "Unschedulable");
+
+    fed.hub.delete(&object("scheduling.k8s.io/v1", "PriorityClass", "", &format!("{ns}-middle"), &json!({})));
+    fed.hub.edit(&workloads[2], &json!({"spec": {"replicas": 1}}));
+    until_eq("an edit without its class", 1, || fed.binding(&workloads[2])["spec"]["clusters"][0]["replicas"].take());
+    fed.hub.delete(&namespace(ns));
 }
 
 #[test]

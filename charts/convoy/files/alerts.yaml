@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: "A rollout has failed, and its clusters are not back at a healthy revision."
           runbook: docs/monitoring.md#convoyrolloutfailed
+      - alert: ConvoyJobWaiting
+        expr: 'max by (namespace) (convoy_job_oldest_wait_seconds) > 21600'
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job has waited for room for more than six hours."
+          runbook: docs/monitoring.md#convoyjobwaiting
       - alert: ConvoyBrakeOn
         expr: 'max by (namespace) ({__name__=~"convoy_(removal|eviction)_brake_engaged"}) > 0'
         for: 1m

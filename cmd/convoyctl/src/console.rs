@@ -31,7 +31,7 @@ impl Flags {
         let console = Console::open(hub.config().await?, planner, &namespace, self.port.unwrap_or(0)).await?;
         output::note("Open this link in a browser. Ctrl-C ends the console.");
         output::print(console.link())?;
-        console.serve().await;
+        Box::pin(console.serve()).await;
         Ok(())
     }
 }

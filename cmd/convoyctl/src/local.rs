@@ -51,6 +51,9 @@ pub struct UpFlags {
     /// Cores of each node [default: 8]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     node_cpu: Option<u32>,
+    /// GPUs of each node, as the resource nvidia.com/gpu [default: 0]
+    #[arg(long, value_name = "N")]
+    node_gpus: Option<u16>,
     /// Run no workload controllers, scheduler or nodes in the members
     #[arg(long)]
     bare: bool,
@@ -100,6 +103,7 @@ impl UpFlags {
                 pull_members: self.pull_members,
                 nodes: self.nodes,
                 node_cpu: self.node_cpu,
+                node_gpus: self.node_gpus,
                 bare: self.bare,
             },
             hub_flags: has_hub_flags.then_some(self.hub_flags),

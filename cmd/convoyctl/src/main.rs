@@ -22,6 +22,7 @@ mod plan;
 mod program;
 mod promote;
 mod pull;
+mod queue;
 mod release;
 mod rollout;
 mod rollout_tables;
@@ -65,6 +66,8 @@ enum Verb {
     Plan(plan::Flags),
     /// Say where one object stands on its way to the members, and what blocks it
     Why(why::Flags),
+    /// List the jobs that wait for room and those that have it, and each cluster's GPUs
+    Queue(queue::Flags),
     /// Follow and steer changes that go out stage by stage
     #[command(subcommand)]
     Rollout(rollout::Verb),
@@ -164,6 +167,7 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Takeover(flags) => return Box::pin(flags.run(&hub)).await,
         Verb::Install(verb) => Box::pin(verb.run(&hub)).await,
         Verb::Console(flags) => Box::pin(flags.run(&hub)).await,
+        Verb::Queue(flags) => flags.run(&hub).await,
         Verb::Promote(flags) => flags.run(&hub).await,
         Verb::Handover(verb) => verb.run(&hub, verb_name).await,
         Verb::Cordon(flags) => flags.run(&hub, true).await,

@@ -44,7 +44,9 @@ fn route(store: &Store, head: &Parts, body: &[u8]) -> Result<Response<Body>, Sta
         ["api"] => document(json!({"items": [group("", ["Namespace".to_owned()])]})),
         ["apis"] => {
             let others = group("example.test", (0..OTHER_KINDS).map(|n| format!("Other{n}")));
-            document(json!({"items": [group("apps", ["Deployment".to_owned()]), others]}))
+            document(
+                json!({"items": [group("apps", ["Deployment".to_owned()]), group("batch", ["Job".to_owned()]), others]}),
+            )
         }
         ["api", _, ref path @ ..] | ["apis", _, _, ref path @ ..] => serve(store, head, path, body).map(Response::new),
         _ => Err(StatusCode::NOT_FOUND),

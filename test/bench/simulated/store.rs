@@ -57,6 +57,10 @@ impl Store {
         self.collection(server, plural).objects.len()
     }
 
+    pub fn keys(&self, server: &str, plural: &str) -> Vec<Key> {
+        self.collection(server, plural).objects.keys().cloned().collect()
+    }
+
     pub fn read(&self, server: &str, plural: &str, key: &Key) -> Option<Bytes> {
         self.collection(server, plural).objects.get(key).map(|(_, json)| json.clone())
     }

@@ -71,6 +71,9 @@ pub struct Flags {
     /// How long a pod must be unschedulable before its replica is moved
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
     unschedulable_threshold: Duration,
+    /// How long no node may take the pods of a job before it returns to the queue
+    #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
+    job_unschedulable_threshold: Duration,
     /// How many workloads a second taints may evict. 0 allows one in half an hour
     #[arg(long = "resource-eviction-rate", default_value = "0.5", value_parser = pause_at_rate, value_name = "RATE")]
     eviction_pause: Duration,
@@ -118,6 +121,7 @@ pub async fn run(mut flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
         brake: planner.gates.is_on(Gate::SafeRemoval).then(|| flags.brake.settings()),
         allows_no_execute: flags.members.allow_no_execute_taint_policy,
         eviction_pause: flags.eviction_pause,
+        job_unschedulable_threshold: flags.job_unschedulable_threshold,
         members: flags.members.settings(&planner.gates, &flags.controllers, remote.is_some()),
         estimation: remote.map(|remote| Estimation {
             remote,

@@ -67,6 +67,7 @@ pub(crate) async fn run(
         application_failover: selected.runs("applicationFailover"),
         graceful_eviction: selected.runs("gracefulEviction"),
         eviction_pause: options.eviction_pause,
+        job_unschedulable_threshold: options.job_unschedulable_threshold,
     };
     let estimators = options.estimation.as_ref().map(|on| {
         Estimators::new(

@@ -48,6 +48,7 @@ pub struct Options {
     pub planner: Planner,
     /// The time between two evictions by taint.
     pub eviction_pause: Duration,
+    pub job_unschedulable_threshold: Duration,
     /// The removal brake's settings. `None` if the gate `SafeRemoval` is off.
     pub brake: Option<BrakeSettings>,
     /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.

@@ -100,7 +100,8 @@ struct Estimator<'a> {
 /// Also refuses a name that does not exist, even in a branch that these variables do not take.
 pub(crate) fn check(expression: &IdedExpr, variables: &Variables) -> Result<(), Fault> {
     let scope = variables.0.iter().map(|(name, value)| (name.as_str(), Bound::of(value))).collect();
-    Estimator { scope, cluster: &variables.0["cluster"], repeats: 1, spent: 0, depth: 0 }.bound(expression).map(drop)
+    let cluster = variables.0.get("cluster").unwrap_or(&Value::Null);
+    Estimator { scope, cluster, repeats: 1, spent: 0, depth: 0 }.bound(expression).map(drop)
 }
 
 impl<'a> Estimator<'a> {

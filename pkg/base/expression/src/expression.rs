@@ -84,6 +84,7 @@ fn to_cel(value: &Value) -> cel::Value {
         }
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
         Value::String(text) => text.as_str().into(),
+        Value::Bool(holds) => cel::Value::Bool(*holds),
         _ => value.as_i64().map_or(cel::Value::Null, cel::Value::Int),
     }
 }

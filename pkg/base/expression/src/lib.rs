@@ -64,6 +64,19 @@ pub fn with_stand_in(text: &str, stand_in: &str) -> Result<String, Error> {
     Ok(pieces.map(|piece| if let Piece::Text(text) = piece { text } else { stand_in }).collect())
 }
 
+/// Evaluates a bare CEL condition with each of the `values` as the variable `name`. It does not hold for a value that lacks
+/// a field which it reads. The answer is `None` where it cannot be evaluated here.
+pub fn holds_for_each(condition: &str, name: &str, values: &[Value]) -> Vec<Option<bool>> {
+    let holds = |expression: &Expression, value: &Value| match expression
+        .evaluate(&Variables([(name.to_owned(), value.clone())].into_iter().collect()))
+    {
+        Err(Fault::MissingKey(_)) => Some(false),
+        result => result.ok()?.as_bool(),
+    };
+    let answers = with_expression(condition, |it| Ok(values.iter().map(|value| holds(it, value)).collect()));
+    answers.unwrap_or_else(|_| vec![None; values.len()])
+}
+
 fn with_expression<T>(source: &str, action: impl Fn(&Expression) -> Result<T, Fault>) -> Result<T, Error> {
     if source.len() > expression::LONGEST {
         return Err(Error::TooLong);

@@ -43,7 +43,7 @@ gates! {
     LoggingBetaOptions: Beta, true, KLOG;
     MultiClusterService: Alpha, false, None;
     MultiplePodTemplatesScheduling: Alpha, false, None;
-    PriorityBasedScheduling: Alpha, false, None;
+    PriorityBasedScheduling: Beta, true, None;
     PropagateDeps: Beta, true, None;
     PropagationPolicyPreemption: Alpha, false, None;
     Remedy: Beta, true, None;

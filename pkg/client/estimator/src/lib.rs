@@ -4,7 +4,7 @@
 //! - [`serve`] offers those answers over Karmada's gRPC protocol.
 //! - [`Remote`] asks any server of that protocol.
 
-mod device_classes;
+mod devices;
 mod remote;
 mod rollout;
 mod server;

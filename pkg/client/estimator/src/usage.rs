@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use convoy_api::TemplateReference;
-use convoy_capacity::{Demand, Estimate, Limit, NodeCache, NodeFacts, PodFacts, QuotaFacts, quota_estimate};
+use convoy_capacity::{Demand, Estimate, NodeCache, NodeFacts, PodFacts, QuotaFacts, pod_owner, quota_estimate};
 use convoy_runtime::{Cached, Client, Error, Index, Key, RawObject, Resource, Store, Task};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use parking_lot::RwLock;
 
-use crate::device_classes::DeviceClasses;
+use crate::devices::DeviceWatch;
 use crate::rollout::newest_replica_set;
 
 struct Node(NodeFacts);
@@ -47,7 +47,7 @@ pub struct UsageOptions {
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnschedulableError {
-    #[error("only the replicas of an apps/v1 Deployment can be counted, not those of a {0}")]
+    #[error("only the pods of an apps/v1 Deployment or of a job can be counted, not those of a {0}")]
     Kind(String),
     #[error("the member's nodes and pods have not been listed yet")]
     NotLoaded,
@@ -63,8 +63,8 @@ pub struct Usage {
     nodes: Arc<Store<Node>>,
     pods: Arc<Store<Pod>>,
     quotas: Option<Quotas>,
-    /// Read only once a pod has asked for an extended resource that the nodes lack.
-    device_classes: OnceLock<DeviceClasses>,
+    /// Started only once a pod has asked for an extended resource that the nodes lack.
+    devices: OnceLock<DeviceWatch>,
     _watches: [Task; 2],
 }
 
@@ -118,7 +118,7 @@ impl Usage {
             nodes,
             pods,
             quotas,
-            device_classes: OnceLock::new(),
+            devices: OnceLock::new(),
         }
     }
 
@@ -133,6 +133,9 @@ impl Usage {
 
     /// Calls `read` with the totals of nodes and pods. `None` until both have been listed.
     pub fn read<T>(&self, read: impl FnOnce(&NodeCache) -> T) -> Option<T> {
+        if let Some(devices) = self.devices.get() {
+            devices.update(&self.node_cache);
+        }
         (self.nodes.is_loaded() && self.pods.is_loaded()).then(|| read(&self.node_cache.read()))
     }
 
@@ -144,36 +147,31 @@ impl Usage {
             Some(quotas) => quotas.by_namespace.get(&demand.namespace().to_owned()),
             None => Vec::new(),
         };
-        let mut on_nodes = self.read(|node_cache| node_cache.estimate(demand, assumed))?;
-        if on_nodes.count == 0 && matches!(&on_nodes.limit, Limit::Resource(lacking) if lacking.name().contains('/')) {
-            let classes =
-                self.device_classes.get_or_init(|| DeviceClasses::start(self.client.clone(), self.growth.clone()));
-            let mut dynamic = classes.resources.read().clone();
-            // Where nodes list the resource too, their figures stand.
-            on_nodes = self.read(|node_cache| {
-                dynamic.retain(|name| !node_cache.offers(name));
-                let assumed: Vec<_> = assumed.iter().map(|it| it.without(&dynamic)).collect();
-                node_cache.estimate(&demand.without(&dynamic), &assumed)
-            })?;
+        let (on_nodes, needs_devices) = self.read(|it| (it.estimate(demand, assumed), it.needs_devices(demand)))?;
+        if needs_devices {
+            self.devices.get_or_init(|| DeviceWatch::start(self.client.clone(), self.growth.clone()));
         }
         Some(on_nodes.capped_by(quota_estimate(quotas.iter().map(|quota| &quota.facts), demand, assumed)))
     }
 
-    /// Counts the pods of a Deployment's newest ReplicaSet that have been unschedulable for longer than `threshold`.
-    /// The count is zero if the member does not have the Deployment.
+    /// Counts the pods that have been unschedulable for longer than `threshold`, of a Deployment's newest ReplicaSet or of
+    /// a job that has not started. The count is zero if the member does not have the workload.
     pub async fn unschedulable_replicas(
         &self,
         workload: &TemplateReference,
         threshold: Duration,
     ) -> Result<i32, UnschedulableError> {
-        if (workload.api_version.as_str(), workload.kind.as_str()) != ("apps/v1", "Deployment") {
-            return Err(UnschedulableError::Kind(format!("{} {}", workload.api_version, workload.kind)));
-        }
         let key = Key::new(&workload.namespace, &workload.name);
-        let newest = newest_replica_set(&self.client, &key).await;
-        let Some(uid) = newest.map_err(|cause| UnschedulableError::Member { key, cause })? else { return Ok(0) };
+        let owner = match (workload.api_version.as_str(), workload.kind.as_str()) {
+            ("apps/v1", "Deployment") => newest_replica_set(&self.client, &key)
+                .await
+                .map_err(|cause| UnschedulableError::Member { key, cause })?,
+            (version @ ("apps/v1" | "v1"), kind) => return Err(UnschedulableError::Kind(format!("{version} {kind}"))),
+            (_, kind) => Some(pod_owner(&key.namespace, kind, &key.name)),
+        };
+        let Some(owner) = owner else { return Ok(0) };
         let since_before = Timestamp::now().checked_sub(threshold).unwrap_or(Timestamp::MIN);
-        self.read(|node_cache| node_cache.unschedulable(&uid, since_before)).ok_or(UnschedulableError::NotLoaded)
+        self.read(|node_cache| node_cache.unschedulable(&owner, since_before)).ok_or(UnschedulableError::NotLoaded)
     }
 
     /// A counter that increases after each change that could free capacity: a node was added or changed, a quota was

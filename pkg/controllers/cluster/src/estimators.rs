@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{SyncMode, TemplateReference};
+use convoy_api::{Cluster, SyncMode, TemplateReference};
 use convoy_capacity::{Demand, Estimate};
 use convoy_estimator::{Remote, RemoteOptions, Usage};
 use convoy_member_client::tunnel::{Service, Tunnels};
@@ -51,7 +51,12 @@ impl Estimators {
         }
     }
 
-    /// How many of a Deployment's pods have been unschedulable for longer than `threshold`.
+    /// Whether the cluster has an estimator that ought to answer, if not yet.
+    pub fn is_expected(&self, cluster: &Cluster) -> bool {
+        cluster.spec.sync_mode == SyncMode::Push || self.asks_pull_members && !cluster.has_unguarded_agent()
+    }
+
+    /// How many of a Deployment's or a job's pods have been unschedulable for longer than `threshold`.
     pub async fn unschedulable(&self, cluster: &str, workload: &TemplateReference, threshold: Duration) -> Option<i32> {
         match self.source(cluster).await? {
             Source::InProcess(usage) => {

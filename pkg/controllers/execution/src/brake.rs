@@ -119,6 +119,7 @@ impl Brake {
         let removes = change.new.filter(|work| work.metadata.is_terminating() && !was_deleted).is_some_and(|work| {
             let cluster = self.hub.clusters.get(&Key::new("", work.cluster()));
             work.spec.preserve_resources_on_deletion != Some(true)
+                && work.metadata.annotation(keys::FOREGROUND) != Some(keys::RECALLED)
                 && !work.holds_only_endpoint_slices()
                 && !self.hub.is_restored(&work.metadata)
                 && cluster.is_none_or(|it| !it.metadata.is_terminating())

@@ -15,6 +15,9 @@ use crate::cache::Cache;
 static PREEMPTIONS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("policy_preemption_total", "Claims taken by preemption", &["result"]));
 
+static RECALLS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("convoy_job_recalls_total", "Jobs that returned to the queue", &["cause"]));
+
 pub(crate) struct Events {
     cache: Arc<Cache>,
     pub recorder: Recorder,
@@ -53,6 +56,12 @@ impl Events {
                 recorder.normal(template, "ScheduleBindingSucceed", message);
             }
             _ => {}
+        }
+        if let Some(recall) = new.spec.recall().filter(|_| old.is_some_and(|old| old.spec.recall().is_none())) {
+            let cause = format!("{:?}", recall.cause);
+            RECALLS.with_label_values(&[&cause]).inc();
+            let clusters = recall.clusters.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
+            recorder.warning(template, "ReturnedToQueue", format!("{cause} in {clusters}"));
         }
         // A disagreement can arise with no change to the binding.
         if !disagreements.is_empty() {

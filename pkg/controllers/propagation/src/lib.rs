@@ -12,7 +12,7 @@
 //! | `releases` | Cuts the revisions of each release, and takes its clusters through stages and waves |
 //! | `checks` | Queries the metrics by which a rollout is judged |
 //! | `authorizer` | Checks what a team's policies send against the permissions of their authors |
-//! | `scheduler` | Knows the capacity that was given out, and the bindings that wait for some |
+//! | `scheduler` | Knows the capacity that was given out, and the bindings that wait for some. Runs the job queue |
 //! | `evictions`, `companions` | Limit the rate of evictions, and keep a moving workload's Services beside it |
 //! | `outcomes` | Passes the result of each reconcile on to `status` |
 //! | `status` | Writes the status of bindings, templates and policies |
@@ -81,6 +81,8 @@ pub struct Config {
     pub graceful_eviction: bool,
     /// The time between two evictions by taint.
     pub eviction_pause: Duration,
+    /// How long the pods of a job must be unschedulable before it returns to the queue.
+    pub job_unschedulable_threshold: Duration,
 }
 
 /// Connects the parts, and runs them.
@@ -193,6 +195,10 @@ impl Propagation {
             run_releases,
             self.triggers.watch_wanted_kinds(),
             self.scheduler.retry_when_capacity_appears(self.reconciler.quota_usage.as_deref()),
+            self.scheduler.run_job_queue(
+                self.reconciler.quota_usage.as_deref(),
+                self.reconciler.config.job_unschedulable_threshold
+            ),
             self.eviction_limiter.run(),
             templates.run(DELIVERY_WORKERS, |id| self.reconciler.clone().reconcile(id)),
             statuses.run(STATUS_WORKERS, |id| self.status_aggregator.clone().reconcile(id)),

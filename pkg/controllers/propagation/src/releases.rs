@@ -7,7 +7,7 @@ use convoy_api::{
     Condition, Conditions, Metadata, READY, RolloutPhase, RolloutPolicy, RolloutPolicyStatus, RolloutSpec,
     RolloutStatus, StagedRollout, TemplateId, TemplateReference,
 };
-use convoy_planner::{AdvancedRelease, Copies, ReleaseInputs, ReleaseState};
+use convoy_planner::{AdvancedRelease, Changes, Copies, ReleaseInputs, ReleaseState};
 use convoy_runtime::{Action, Delete, Error, Key, Priority, Regarding};
 use jiff::Timestamp;
 
@@ -147,7 +147,7 @@ impl ReleaseReconciler {
             policy,
             spec,
             changes: &changes,
-            is_caught_up: &|| self.is_caught_up(policy, state),
+            is_caught_up: &|| self.is_caught_up(policy, state, &changes),
             copies_of: &copies_of,
             measure: &|query| self.metric_checks.measure(release, &release.namespace, query),
             fleet: &cache.fleet(),
@@ -157,12 +157,13 @@ impl ReleaseReconciler {
         cache.planner.advance_release(state, &inputs)
     }
 
-    /// On a busy hub, an edit can wait in the queue for longer than the release waits for it.
-    fn is_caught_up(&self, policy: &RolloutPolicy, state: &ReleaseState) -> bool {
+    /// On a busy hub, an edit or a new dependency can wait in the queue for longer than the release waits for it.
+    fn is_caught_up(&self, policy: &RolloutPolicy, state: &ReleaseState, changes: &Changes) -> bool {
         let selectors = policy.spec.resource_selectors.iter();
         let selected = selectors
             .flat_map(|it| self.cache.templates.covered_by(&it.pattern(&policy.metadata), it.label_selector.as_ref()));
-        let ids: BTreeSet<_> = selected.map(|(id, _)| id).chain(state.listed().into_iter().cloned()).collect();
+        let known = state.listed().into_iter().chain(changes.used()).cloned();
+        let ids: BTreeSet<_> = selected.map(|(id, _)| id).chain(known).collect();
         !ids.iter().any(|id| self.queues.templates.has(id))
     }
 

@@ -81,6 +81,13 @@ impl QuotaUsage {
         QuotaReservation { quotas: self.by_namespace.get(namespace), used: self.used(namespace), _lock: lock }
     }
 
+    /// Says which quota `growth` would exceed if the namespace used `change` more. It takes no lock, so it promises nothing.
+    pub fn refusal_after(&self, namespace: &str, change: &ResourceList, growth: &ResourceList) -> Option<String> {
+        let mut used = self.used(namespace);
+        add(&mut used, change, 1);
+        refusal(self.by_namespace.get(&namespace.to_owned()).iter().map(Arc::as_ref), &used, growth)
+    }
+
     /// Whether a quota has changed or usage has fallen since the last call, so that a refused workload may now fit.
     pub fn has_room_grown(&self) -> bool {
         self.has_room_grown.swap(false, Ordering::Relaxed)

@@ -87,6 +87,13 @@ pub fn check_name(errors: &mut Errors, field: impl std::fmt::Display, name: &str
 
 fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionError> {
     let Some(Cluster { spec, .. }) = request.changed()? else { return Ok(()) };
+    for (resource, amount) in spec.max_capacity.iter().filter(|(_, amount)| amount.millis() <= 0) {
+        errors.invalid(
+            format!("spec.maxCapacity[{resource}]"),
+            amount,
+            "must be more than 0; or leave the resource out",
+        );
+    }
     let mut below = None;
     for (field, model) in indexed("spec.resourceModels", &spec.resource_models) {
         for (field, range) in indexed(format!("{field}.ranges"), &model.ranges).filter(|(_, r)| r.max <= r.min) {

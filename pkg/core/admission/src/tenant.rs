@@ -35,6 +35,9 @@ fn validate(request: &Request<'_>, errors: &mut Errors) -> Result<(), AdmissionE
         labels::check_labels(errors, "spec.namespaceSelector.matchLabels", &selector.match_labels);
         labels::check_tests(errors, "spec.namespaceSelector", selector);
     }
+    if let Some(weight) = spec.weight.filter(|weight| *weight < 1) {
+        errors.invalid("spec.weight", weight, "must be 1 or more");
+    }
     if let Some(clusters) = &spec.clusters {
         placement::check_affinity(errors, "spec.clusters", clusters);
     }

@@ -34,6 +34,15 @@ impl Resource {
         }
     }
 
+    /// Whether a device plugin or a DeviceClass serves it, as they do GPUs.
+    pub fn is_extended(&self) -> bool {
+        self.name().contains('/')
+    }
+
+    pub(crate) fn is_device_class(&self) -> bool {
+        self.name().starts_with(convoy_api::DEVICE_CLASS_PREFIX)
+    }
+
     pub(crate) fn amount(&self, quantity: Quantity) -> i128 {
         if *self == Self::Cpu { quantity.millis() } else { quantity.units() }.into()
     }

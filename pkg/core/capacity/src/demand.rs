@@ -1,6 +1,6 @@
 //! The pods that an estimate is asked about.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use convoy_api::{BindingSpec, Component, ReplicaRequirements, ResourceList};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,19 @@ pub struct Demand {
     pub(crate) parts: Vec<Part>,
     pub(crate) total: Amounts,
     pub(crate) needs: Needs,
+    detail: Option<Arc<Detail>>,
+}
+
+/// What the job queue adds to a demand. An estimator that does not know of it errs towards too little room.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    /// On a question: count the room that the cluster would have if it grew to these totals.
+    Growing(ResourceList),
+    /// On an assumption: the job with this [`crate::pod_owner`] is to have all of `pods`, and some may be on nodes already.
+    /// The assumption itself is those that the hub has not heard of.
+    Placed { owner: String, pods: Demand },
+    /// On an assumption with no pods: count as if that job had ended.
+    Ended { owner: String, pods: Demand },
 }
 
 /// Some pods of one template.
@@ -71,14 +84,24 @@ impl Demand {
         self.parts.iter().map(|part| (part.count.try_into().unwrap_or(i32::MAX), part.requirements.as_ref()))
     }
 
-    /// The same pods, with no request for any of the `resources`.
     #[must_use]
-    pub fn without(&self, resources: &BTreeSet<String>) -> Self {
-        let (namespace, mut pods) = Pods::from(self.clone());
-        for requirements in pods.iter_mut().filter_map(|(_, requirements)| requirements.as_mut()) {
-            requirements.resource_request.retain(|name, _| !resources.contains(name));
-        }
-        (namespace, pods).into()
+    pub fn with(self, detail: Option<Detail>) -> Self {
+        Self { detail: detail.map(Arc::new), ..self }
+    }
+
+    pub fn detail(&self) -> Option<&Detail> {
+        self.detail.as_deref()
+    }
+
+    /// The same namespace, with no pods.
+    #[must_use]
+    pub fn emptied(&self) -> Self {
+        Self::new(&self.namespace, [])
+    }
+
+    /// The sum of the pods' requests.
+    pub fn requests(&self) -> ResourceList {
+        self.total.to_list()
     }
 
     /// Adds the pods to a list with one entry for each kind of pod, or with a `sign` of -1 takes them out. The cost of an
@@ -93,7 +116,10 @@ impl Demand {
         }
     }
 
-    fn new<'a>(namespace: &str, pods: impl IntoIterator<Item = (i32, Option<&'a ReplicaRequirements>)>) -> Self {
+    pub(crate) fn new<'a>(
+        namespace: &str,
+        pods: impl IntoIterator<Item = (i32, Option<&'a ReplicaRequirements>)>,
+    ) -> Self {
         let mut total = Amounts::default();
         let mut parts = Vec::new();
         for (count, requirements) in pods.into_iter().filter(|(count, _)| *count > 0) {
@@ -106,6 +132,6 @@ impl Demand {
                 each,
             });
         }
-        Self { namespace: namespace.to_owned(), parts, needs: Needs::of(&total), total }
+        Self { namespace: namespace.to_owned(), parts, needs: Needs::of(&total), total, detail: None }
     }
 }

@@ -28,6 +28,26 @@ pub enum Limit {
     NoSummary,
     /// The estimator gave a number without a reason.
     Unstated,
+    /// The job queue offers none of the cluster's room, whatever is free.
+    Withheld(Withheld),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Withheld {
+    Reserved,
+    /// The cluster is not Ready, or is paused.
+    Unavailable,
+    /// The cluster's nodes and pods are still being read.
+    Unanswered,
+    /// See [`convoy_api::Recall::rules_out`].
+    Recalled,
+}
+
+impl From<Withheld> for Estimate {
+    fn from(why: Withheld) -> Self {
+        Self { count: 0, limit: Limit::Withheld(why) }
+    }
 }
 
 impl Estimate {
@@ -50,6 +70,10 @@ impl fmt::Display for Limit {
             Self::Nodes => f.write_str("the lack of a suitable node"),
             Self::NoSummary => f.write_str("the lack of a resource summary"),
             Self::Unstated => f.write_str("the cluster's estimator"),
+            Self::Withheld(Withheld::Reserved) => f.write_str("room that is kept for another job"),
+            Self::Withheld(Withheld::Unavailable) => f.write_str("a cluster that is not Ready or is paused"),
+            Self::Withheld(Withheld::Unanswered) => f.write_str("an estimator that has yet to answer"),
+            Self::Withheld(Withheld::Recalled) => f.write_str("the cause of its return to the queue"),
         }
     }
 }

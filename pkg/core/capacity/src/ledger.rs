@@ -8,8 +8,9 @@ use convoy_api::{NodeSummary, ResourceModel, ResourceSummary};
 use jiff::Timestamp;
 
 use crate::amounts::Amounts;
+use crate::job_pods::JobPods;
 use crate::packing::{self, Bin};
-use crate::{Demand, Estimate, NodeFacts, PodFacts, models};
+use crate::{Demand, DeviceCounts, Estimate, NodeFacts, PodFacts, Resource, growth, models};
 
 /// The capacity of one member. It depends only on the objects that exist, not on the order of their events.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,8 +21,10 @@ pub struct NodeCache {
     allocatable: Amounts,
     allocated: Amounts,
     allocating: Amounts,
-    /// By the uid of their controller, how many pods have been unschedulable since each time.
+    /// By their controller, how many pods have been unschedulable since each time.
     stuck: BTreeMap<String, BTreeMap<Timestamp, i32>>,
+    jobs: JobPods,
+    devices: DeviceCounts,
 }
 
 /// The totals for one node name. Pods may be bound to the name before the Node is seen, and after it is deleted.
@@ -60,13 +63,18 @@ impl NodeCache {
             if let Some(pod) = pod {
                 self.count_requests(pod, sign.into());
                 self.count_stuck(pod, sign);
+                self.jobs.count(pod, sign.into());
             }
         }
     }
 
-    /// Whether any usable node lists the resource as allocatable.
-    pub fn offers(&self, resource: &str) -> bool {
-        self.allocatable.get(&crate::Resource::named(resource)) > 0
+    pub fn set_devices(&mut self, devices: DeviceCounts) {
+        self.devices = devices;
+    }
+
+    /// Whether the demand has an extended resource that no usable node lists, so that only a DeviceClass can serve it.
+    pub fn needs_devices(&self, demand: &Demand) -> bool {
+        demand.needs.iter().any(|(resource, _)| resource.is_extended() && self.allocatable.get(resource) == 0)
     }
 
     /// All nodes, and the Ready ones among them.
@@ -77,26 +85,71 @@ impl NodeCache {
     /// The sums over Ready, uncordoned nodes and the pods on them. With no models there are no grades.
     pub fn resource_summary(&self, models: &[ResourceModel]) -> ResourceSummary {
         let free = self.accounts.values().filter(|account| account.is_usable()).map(|account| &account.free);
+        let [allocatable, allocated] = self.totals();
         ResourceSummary {
-            allocatable: self.allocatable.to_list(),
+            allocatable: allocatable.to_list(),
             allocating: self.allocating.to_list(),
-            allocated: self.allocated.to_list(),
+            allocated: allocated.to_list(),
             allocatable_modelings: models::count_by_grade(models, free),
         }
     }
 
     /// How many times the demand fits on the Ready nodes that accept its pods.
     pub fn estimate(&self, demand: &Demand, assumed: &[Demand]) -> Estimate {
+        let (freed, to_come) = (self.jobs.freed(assumed), self.jobs.still_to_come(assumed));
+        let unbounded: Vec<_> = demand.needs.iter().filter(|(it, _)| self.devices.sets_no_bound(it)).collect();
         let bins = self.accounts.values().filter_map(|account| {
             let node = account.node.as_ref().filter(|node| node.ready)?;
-            Some(Bin { free: Cow::Borrowed(&account.free), copies: 1, node: Some(node) })
+            let mut free = Cow::Borrowed(&account.free);
+            for (resource, _, count) in self.devices_on(node) {
+                free.to_mut().set(&resource, count);
+            }
+            for (resource, _) in &unbounded {
+                free.to_mut().set(resource, i32::MAX.into());
+            }
+            if let Some(freed) = freed.get(node.name()) {
+                free.to_mut().add(freed, 1);
+            }
+            Some(Bin { free, copies: 1, node: Some(node) })
         });
-        packing::estimate(bins, demand, assumed)
+        growth::grown(packing::estimate(bins, demand, &to_come), demand, || {
+            let [allocatable, mut taken] = self.totals();
+            to_come.iter().for_each(|other| taken.add(&other.total, 1));
+            for given_back in freed.values() {
+                taken.add(given_back, -1);
+            }
+            [allocatable, taken]
+        })
     }
 
-    /// The pods of one controller that have been unschedulable since before a time.
-    pub fn unschedulable(&self, owner_uid: &str, since_before: Timestamp) -> i32 {
-        self.stuck.get(owner_uid).map_or(0, |times| times.range(..since_before).map(|(_, pods)| pods).sum())
+    /// The pods of one controller that have been unschedulable since before a time. `owner` is its uid, or for a job its
+    /// [`crate::pod_owner`]. A job counts none once any of its pods has had a node, because it has then started.
+    pub fn unschedulable(&self, owner: &str, since_before: Timestamp) -> i32 {
+        let times = self.stuck.get(owner).filter(|_| !self.jobs.has_had_a_node(owner));
+        times.map_or(0, |times| times.range(..since_before).map(|(_, pods)| pods).sum())
+    }
+
+    /// Each resource that the node's devices serve, with all of them and the free ones. Where the node lists a resource
+    /// itself, its own figure stands.
+    fn devices_on<'a>(&'a self, node: &'a NodeFacts) -> impl Iterator<Item = (Resource, i128, i128)> {
+        self.devices.by_node.get(node.name()).into_iter().flat_map(|[all, free]| {
+            let unlisted = all.iter().filter(|(resource, _)| node.allocatable.get(resource) == 0);
+            unlisted.map(|(resource, count)| (resource.clone(), count, free.get(&resource)))
+        })
+    }
+
+    /// What is allocatable and what is allocated, with devices.
+    fn totals(&self) -> [Amounts; 2] {
+        let [mut allocatable, mut allocated] = [self.allocatable.clone(), self.allocated.clone()];
+        for account in self.devices.by_node.keys().filter_map(|name| self.accounts.get(name)) {
+            let usable = account.node.iter().filter(|node| node.is_usable());
+            for (resource, all, free) in usable.flat_map(|node| self.devices_on(node)) {
+                allocatable.set(&resource, allocatable.get(&resource) + all);
+                // A pod that asks for a device as an extended resource is counted by its claim instead.
+                allocated.set(&resource, allocated.get(&resource) + account.free.get(&resource) + all - free);
+            }
+        }
+        [allocatable, allocated]
     }
 
     fn set_node(&mut self, name: &str, node: Option<&NodeFacts>) {
@@ -138,13 +191,13 @@ impl NodeCache {
 
     fn count_stuck(&mut self, pod: &PodFacts, sign: i32) {
         let (Some(owner), Some(since)) = (pod.owner(), pod.unschedulable_since()) else { return };
-        let times = self.stuck.entry(owner.uid.clone()).or_default();
+        let times = self.stuck.entry(owner.to_owned()).or_default();
         match times.entry(since) {
             Entry::Occupied(pods) if pods.get() + sign == 0 => drop(pods.remove()),
             pods => *pods.or_default() += sign,
         }
         if times.is_empty() {
-            self.stuck.remove(&owner.uid);
+            self.stuck.remove(owner);
         }
     }
 }

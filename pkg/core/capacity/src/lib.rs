@@ -9,11 +9,15 @@
 //! - [`quota_estimate`] judges a demand by the member's [`QuotaFacts`]. The accurate estimate is
 //!   `ledger.estimate(..).capped_by(quota_estimate(..))`.
 //! - [`Summary`] gives the general estimate, from a Cluster object alone.
+//! - [`Devices`] counts the devices of Dynamic Resource Allocation, for a [`NodeCache`] to treat as resources.
 //! - [`pod_requests`] gives the requests of a pod template.
 
 mod amounts;
 mod demand;
+mod devices;
 mod estimate;
+mod growth;
+mod job_pods;
 mod ledger;
 mod models;
 mod node;
@@ -26,11 +30,12 @@ mod summary;
 mod tests;
 
 pub use amounts::Resource;
-pub use demand::Demand;
-pub use estimate::{Estimate, Limit};
+pub use demand::{Demand, Detail};
+pub use devices::{DeviceCounts, Devices, allocated_devices, claimed_devices};
+pub use estimate::{Estimate, Limit, Withheld};
 pub use ledger::NodeCache;
 pub use node::NodeFacts;
-pub use pod::{Owner, PodFacts};
+pub use pod::{PodFacts, pod_owner};
 pub use quota::{QuotaFacts, quota_estimate};
 pub use requests::pod_requests;
 pub use summary::Summary;

@@ -14,16 +14,15 @@ pub struct PodFacts {
     pub(crate) node: Option<String>,
     /// The resources that the pod uses. Empty once the pod has finished.
     pub(crate) takes: Amounts,
-    owner: Option<Owner>,
+    /// The [`pod_owner`] of a job's pod, and otherwise the uid of the pod's controller.
+    owner: Option<String>,
+    is_of_job: bool,
     unschedulable_since: Option<Timestamp>,
 }
 
-/// The controller of a pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Owner {
-    pub kind: String,
-    pub name: String,
-    pub uid: String,
+/// Names the controller of a job's pods. The hub knows its name in a member, but not its uid.
+pub fn pod_owner(namespace: &str, kind: &str, name: &str) -> String {
+    [namespace, kind, name].join("/")
 }
 
 #[derive(Default, Deserialize)]
@@ -37,12 +36,14 @@ struct Pod {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    namespace: String,
     owner_references: Vec<OwnerReference>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct OwnerReference {
+    api_version: String,
     kind: String,
     name: String,
     uid: String,
@@ -86,10 +87,14 @@ impl PodFacts {
         };
         let stuck = status.condition("PodScheduled", "Unschedulable").filter(|it| it.status == "False" && !finished);
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
+        let is_of_job = controller.as_ref().is_some_and(|it| !matches!(it.api_version.as_str(), "apps/v1" | "v1" | ""));
+        let owner =
+            controller.map(|it| if is_of_job { pod_owner(&metadata.namespace, &it.kind, &it.name) } else { it.uid });
         Ok(Self {
             node: spec.node_name.filter(|name| !name.is_empty()),
             takes,
-            owner: controller.map(|OwnerReference { kind, name, uid, .. }| Owner { kind, name, uid }),
+            owner,
+            is_of_job,
             unschedulable_since: stuck.and_then(|condition| condition.last_transition_time),
         })
     }
@@ -99,8 +104,12 @@ impl PodFacts {
         self.node.is_some()
     }
 
-    pub fn owner(&self) -> Option<&Owner> {
-        self.owner.as_ref()
+    pub(crate) fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
+    }
+
+    pub(crate) fn job(&self) -> Option<&str> {
+        self.owner().filter(|_| self.is_of_job)
     }
 
     /// When kube-scheduler first found no node for the pod, if it still has none.

@@ -7,7 +7,7 @@ use convoy_api::{Cluster, ResourceSummary};
 use crate::amounts::{Amounts, times};
 use crate::models::{self, Grade};
 use crate::packing::{self, Bin};
-use crate::{Demand, Estimate, Limit, Resource};
+use crate::{Demand, Estimate, Limit, Resource, growth, job_pods};
 
 /// Grades do not include pod slots, so a modelled node is given the kubelet's default `maxPods`.
 const PODS_PER_NODE: i128 = 110;
@@ -15,6 +15,7 @@ const PODS_PER_NODE: i128 = 110;
 /// The free capacity that a Cluster reports, parsed once for use in many estimates.
 #[derive(Clone, Debug)]
 pub struct Summary {
+    allocatable: Amounts,
     left: Option<Amounts>,
     model: Option<Model>,
 }
@@ -29,14 +30,15 @@ struct Model {
 impl Summary {
     pub fn of(cluster: &Cluster) -> Self {
         let Some(summary) = cluster.status.as_ref().and_then(|status| status.resource_summary.as_ref()) else {
-            return Self { left: None, model: None };
+            return Self { allocatable: Amounts::default(), left: None, model: None };
         };
-        let mut left = Amounts::of(&summary.allocatable);
+        let allocatable = Amounts::of(&summary.allocatable);
+        let mut left = allocatable.clone();
         left.add(&Amounts::of(&summary.allocated), -1);
         left.add(&Amounts::of(&summary.allocating), -1);
         let grades = models::grades(&cluster.spec.resource_models);
         let is_modelled = !grades.is_empty() && !summary.allocatable_modelings.is_empty();
-        Self { model: is_modelled.then(|| Model::new(&grades, summary, &left)), left: Some(left) }
+        Self { model: is_modelled.then(|| Model::new(&grades, summary, &left)), left: Some(left), allocatable }
     }
 
     /// How many times the demand fits. Selectors and tolerations play no part.
@@ -46,8 +48,15 @@ impl Summary {
         for other in assumed {
             left.to_mut().add(&other.total, -1);
         }
-        let has_requirements = demand.parts.iter().any(|part| part.requirements.is_some());
-        let model = if use_models && has_requirements { self.model.as_ref() } else { None };
+        let mut is_modelled = use_models && demand.parts.iter().any(|part| part.requirements.is_some());
+        // The grades do not say which nodes an ended job would leave.
+        for (_, pods) in job_pods::ended(assumed) {
+            left.to_mut().add(&pods.total, 1);
+            is_modelled = false;
+        }
+        // A cluster reports its devices only once its own estimator has been asked for some.
+        let is_unreported = |resource: &Resource| resource.is_device_class() && self.allocatable.get(resource) == 0;
+        let model = self.model.as_ref().filter(|_| is_modelled && !demand.needs.iter().any(|it| is_unreported(&it.0)));
 
         // For a single pod the grades replace the sums of the resources that they cover.
         let is_one_pod = demand.total.get(&Resource::Pods) == 1;
@@ -55,15 +64,21 @@ impl Summary {
             Some(model) if is_one_pod => &model.covered,
             _ => &[],
         };
-        let summed = demand.needs.iter().filter(|(resource, _)| !replaced.contains(resource));
+        let summed =
+            demand.needs.iter().filter(|(resource, _)| !replaced.contains(resource) && !is_unreported(resource));
         let scarcest = summed.map(|(resource, need)| (times(left.get(resource), *need), resource)).min();
         let by_sums = scarcest.map_or(Estimate::new(i64::MAX, Limit::Unstated), |(count, resource)| {
             Estimate::new(count, Limit::Resource(resource.clone()))
         });
-        match model {
+        let estimate = match model {
             Some(model) => packing::estimate(model.bins(), demand, assumed).capped_by(Some(by_sums)),
             None => by_sums,
-        }
+        };
+        growth::grown(estimate, demand, || {
+            let mut taken = self.allocatable.clone();
+            taken.add(&left, -1);
+            [self.allocatable.clone(), taken]
+        })
     }
 }
 

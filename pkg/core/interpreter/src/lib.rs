@@ -35,7 +35,10 @@ pub use configuration::{Affected, Configuration};
 use configuration::{Source, Sources};
 pub use native::conventions::fault as convention_fault;
 use native::{Reports, Rules};
-pub use native::{expires, has_finished, is_indexed_job, other_manager, prune, reflect_rollout_in_status, runs_once};
+pub use native::{
+    expires, has_finished, has_started, is_batch, is_indexed_job, is_queued_by_kueue, other_manager, pod_controller,
+    prune, reflect_rollout_in_status, runs_once, status_while_waiting,
+};
 pub use pod_counts::PodCounts;
 use question::{Request, kind_of, status_items};
 pub use scale::Scale;
@@ -203,6 +206,11 @@ impl Interpreter {
     /// Whether a user's script or webhook makes the kind's status, which is then stored as it is.
     pub fn has_own_aggregation(&self, api_version: &str, kind: &str) -> bool {
         self.sources().is_configured(api_version, kind, Operation::AggregateStatus)
+    }
+
+    /// Whether a customization or a webhook counts the kind's replicas.
+    pub fn has_own_replica_count(&self, api_version: &str, kind: &str) -> bool {
+        self.sources().is_configured(api_version, kind, Operation::InterpretReplica)
     }
 
     pub fn has_status_rule(&self, api_version: &str, kind: &str) -> bool {

@@ -8,7 +8,7 @@ use convoy_api::{
 use convoy_features::Gate;
 use convoy_policy::{Claim, attach, copy_policy, edit_mark, follow_template, new_binding, record_dependencies};
 
-use crate::{Claimed, Planner, Template};
+use crate::{Claimed, Planner, PriorityClass, Template, queueing};
 
 pub struct Bound {
     pub binding: ResourceBinding,
@@ -59,6 +59,7 @@ impl Planner {
             copy_policy(&mut binding.spec, &policy.spec);
             record_author(&mut binding, Author::restricted(&policy.metadata).as_ref());
             self.interpret(template, &mut binding)?;
+            queueing::enrol(&mut binding, template, claimed, existing.is_none());
             binding.spec.workload_affinity_groups = self.affinity_groups(template, &policy.spec.placement);
         }
         // A dependency that a dormant Lazy policy holds has no placement, so its binding is not that policy's yet.
@@ -78,20 +79,22 @@ impl Planner {
         Ok(Some(Bound { binding, disagreements }))
     }
 
-    /// Gives the binding the value of its policy's priority class, which `value_of` looks up by name.
+    /// Gives the binding the value of its policy's priority class, which `find` looks up by name.
     pub(crate) fn prioritize(
         &self,
         claimed: &Claimed,
         binding: &mut ResourceBinding,
-        value_of: impl Fn(&str) -> Option<i32>,
+        find: impl Fn(&str) -> Option<PriorityClass>,
     ) -> Result<(), String> {
         let Some(policy) = claimed.acting_policy() else { return Ok(()) };
         let applies = self.gates.is_on(Gate::PriorityBasedScheduling) && binding.metadata.namespace.is_some();
-        let class =
-            policy.spec.schedule_priority.as_ref().filter(|_| applies).map(|wanted| &wanted.priority_class_name);
-        let value =
-            |name: &String| value_of(name).ok_or_else(|| format!("PriorityClass {name} does not exist on the hub"));
-        binding.spec.schedule_priority = class.map(value).transpose()?.map(|priority| BindingPriority { priority });
+        let name = policy.spec.schedule_priority.as_ref().filter(|_| applies).map(|it| &it.priority_class_name);
+        let find = |name: &String| find(name).ok_or_else(|| format!("PriorityClass {name} does not exist on the hub"));
+        let class = name.map(find).transpose()?;
+        binding.spec.schedule_priority = class.map(|class| BindingPriority { priority: class.value });
+        if let Some(queue) = &mut binding.spec.queue {
+            queue.may_preempt = class.is_some_and(|class| class.preempts);
+        }
         Ok(())
     }
 
@@ -119,9 +122,15 @@ impl Planner {
     fn interpret(&self, template: &Template, binding: &mut ResourceBinding) -> Result<(), convoy_interpreter::Error> {
         let stays_uncounted = self.stays_uncounted(template, binding);
         binding.metadata.set_annotation(keys::UNCOUNTED_HASH, stays_uncounted.then_some(&template.user_hash));
-        let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling);
+        let (kind, is_queued) = (&template.reference, queueing::is_for_the_queue(binding, template));
+        let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling)
+            || is_queued && !self.interpreter.has_own_replica_count(&kind.api_version, &kind.kind);
         let components = if has_components { self.interpreter.components(&template.object)? } else { None };
         binding.spec.components = components.unwrap_or_default();
+        // The binding's schema allows no longer name, although a job's own does.
+        for part in binding.spec.components.iter_mut().filter(|_| is_queued) {
+            part.name = part.name.chars().take(32).collect();
+        }
         let is_counted = binding.spec.components.is_empty() && !stays_uncounted;
         let replicas = if is_counted { self.interpreter.replicas(&template.object)? } else { None };
         binding.spec.replicas = replicas.as_ref().map_or(0, |replicas| replicas.count);

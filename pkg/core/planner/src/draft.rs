@@ -130,6 +130,9 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
     /// Plans the binding's Works, and gives the clusters where it has one.
     fn follow(&mut self, binding: &'a ResourceBinding) -> BTreeSet<&'a str> {
         let observed = self.observed;
+        if binding.spec.recall().is_some() {
+            return self.recall(binding);
+        }
         let (mut followed, mut resting) = (self.needed_by_others(binding), BTreeSet::new());
         if self.is_guarded {
             resting = &resting_places(binding, observed) - &followed;
@@ -150,6 +153,16 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
             self.write(cluster, Some(binding), &Write { is_leftover, ..AS_IT_IS });
         }
         removal.members.iter().map(|member| member.cluster).chain(followed).collect()
+    }
+
+    /// A job that returns to the queue is removed although nothing replaces it.
+    fn recall(&mut self, binding: &ResourceBinding) -> BTreeSet<&'a str> {
+        let works = self.observed.works.iter().filter(|work| belongs_to_binding(work));
+        for work in works.clone() {
+            self.plan.removals.extend((!work.metadata.is_terminating()).then(|| crate::queueing::recalled(work)));
+            self.plan.held.extend(held_copy(binding, work, AS_IT_IS.step, self.observed.now));
+        }
+        works.map(|work| work.cluster()).collect()
     }
 
     /// Returns the clusters in which workloads need the object, whatever its own placement says.

@@ -1,5 +1,7 @@
 //! Keeps work that has run to its end from being placed again.
 
+use std::collections::BTreeSet;
+
 use convoy_api::{Metadata, ResourceBinding, TemplateReference, Work, keys};
 use convoy_interpreter::runs_once;
 use convoy_safe_removal::{Action, Decision, MemberState, Order, RemovalInputs};
@@ -33,6 +35,13 @@ fn copies<'a>(observed: &ObservedState<'a>) -> impl Iterator<Item = &'a Work> + 
 
 fn has_copy(observed: &ObservedState<'_>, cluster: &str) -> bool {
     copies(observed).any(|work| work.cluster() == cluster)
+}
+
+/// The clusters whose copy has run to its end, if the workload has requests for a quota to charge.
+pub(crate) fn clusters(binding: &ResourceBinding, observed: &ObservedState<'_>) -> Vec<String> {
+    let has_requests = binding.spec.replica_requirements.is_some() || !binding.spec.components.is_empty();
+    let finished = copies(observed).filter(|work| has_requests && has_run_to_end(work, &observed.template.reference));
+    finished.map(|work| work.cluster().to_owned()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Whether all of the workload has run to its end.

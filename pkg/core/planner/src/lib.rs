@@ -16,6 +16,7 @@ mod bound_volumes;
 mod claim;
 mod companions;
 mod config_restarts;
+mod device_claims;
 mod draft;
 mod evict;
 mod failback;
@@ -28,6 +29,7 @@ mod observed_state;
 mod overridden_requests;
 mod pipeline;
 mod place;
+mod queueing;
 mod release;
 mod restarts;
 mod restore;
@@ -63,7 +65,8 @@ pub use self::finished::has_run_to_end;
 pub use self::kept_data::with_removal_cause;
 pub use self::observed_state::{ObservedState, confirmation};
 pub use self::pipeline::{BindFailure, Environment, PlannedWorks, without_waiting};
-pub use self::place::{PlacedBinding, PlacementEnvironment};
+pub use self::place::{PlacedBinding, PlacementEnvironment, PriorityClass, over_quota};
+pub use self::queueing::is_waiting;
 pub use self::release::{
     AdvancedRelease, Changes, Copies, ReleaseInputs, ReleaseSnapshot, ReleaseState, ReleasedObject, Sighting, wave_of,
 };

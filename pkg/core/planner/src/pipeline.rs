@@ -125,6 +125,8 @@ pub enum BindFailure {
     /// The policy names a PriorityClass that does not exist.
     #[error("{0}")]
     MissingPriorityClass(String),
+    #[error("cannot read a ResourceClaimTemplate that its pods name: {0}")]
+    UnreadClaimTemplate(String),
 }
 
 /// The last decision of a reconcile, with what it was made from.
@@ -180,7 +182,8 @@ impl Planner {
         let mut observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: environment.now() };
         let mut search = Search::default();
         if let Some(binding) = binding {
-            let clusters = self.clusters_to_search(binding, &observed, is_new && claimed.was_marked);
+            let is_imported = binding.spec.queue.as_ref().is_some_and(|queue| queue.imported);
+            let clusters = self.clusters_to_search(binding, &observed, is_new && claimed.was_marked || is_imported);
             if !clusters.is_empty() {
                 search = environment.search_for_copies(&clusters).await;
                 observed.now = environment.now();
@@ -250,9 +253,7 @@ impl Planner {
         let observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: environment.now() };
         match self.place_binding(claimed, &mut bound.binding, stored.as_deref(), &observed, environment).await {
             Ok(mut placed) => Ok((Some(environment.store_binding(claimed, bound, &mut placed).await?), placed)),
-            Err(cause) => {
-                Err(environment.report_failure(template, claimed, BindFailure::MissingPriorityClass(cause)).await)
-            }
+            Err(failure) => Err(environment.report_failure(template, claimed, failure).await),
         }
     }
 

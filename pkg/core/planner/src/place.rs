@@ -3,20 +3,35 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{BindingSpec, Metadata, OverridePolicy, ResourceBinding, keys};
+use convoy_api::{BindingSpec, Metadata, OverridePolicy, RecallCause, ResourceBinding, keys};
 use convoy_features::Gate;
 use convoy_policy::Claim;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::bind::withhold_edit;
 use crate::schedule::{only_shrink, standing_result};
 use crate::{
-    Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult, companions,
-    finished, run_once,
+    BindFailure, Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult,
+    companions, device_claims, finished, queueing, run_once,
 };
 
-/// Tools that were written for Karmada look for these words.
-const QUOTA_DENIED: &str = r#"admission webhook "resourcebinding.karmada.io" denied the request"#;
+/// The message of a binding that a quota refuses. Tools that were written for Karmada look for these words.
+pub fn over_quota(cause: &str) -> String {
+    format!(r#"admission webhook "resourcebinding.karmada.io" denied the request: {cause}"#)
+}
+
+#[derive(Clone, Copy)]
+pub struct PriorityClass {
+    pub value: i32,
+    pub preempts: bool,
+}
+
+impl PriorityClass {
+    pub fn of(class: &Value) -> Option<Self> {
+        Some(Self { value: class["value"].as_i64()?.try_into().ok()?, preempts: class["preemptionPolicy"] != "Never" })
+    }
+}
 
 /// What placing one binding needs to know about everything else. The hub answers from its caches, and may have to wait
 /// for a lock or an estimator. A preview answers at once from its snapshot.
@@ -45,8 +60,17 @@ pub trait PlacementEnvironment {
         None
     }
 
-    /// The value of a PriorityClass, if it exists.
-    fn priority_class(&self, _name: &str) -> Option<i32> {
+    fn priority_class(&self, _name: &str) -> Option<PriorityClass> {
+        None
+    }
+
+    /// The ResourceClaimTemplate of this name in the template's namespace, if the hub has it.
+    async fn claim_template(&self, _name: &str) -> Result<Option<Value>, String> {
+        Ok(None)
+    }
+
+    /// Why the job queue wants the job off its clusters, if it does.
+    fn recall(&self) -> Option<RecallCause> {
         None
     }
 
@@ -84,11 +108,14 @@ pub struct PlacedBinding {
     /// When the grace periods of the binding's eviction tasks end.
     pub task_deadlines: Vec<Timestamp>,
     pub move_progress: MoveProgress,
+    /// When a job that was taken back may return to the cluster that it left.
+    pub avoids_until: Option<Timestamp>,
+    /// Why the binding keeps the priority that it had.
+    pub missing_priority: Option<String>,
 }
 
 impl Planner {
     /// Takes a binding from [`Planner::bind`] to the form in which it is stored. `stored` is the one that it replaces.
-    /// Fails only if its policy names a PriorityClass that does not exist.
     pub(crate) async fn place_binding(
         &self,
         claimed: &Claimed,
@@ -96,10 +123,21 @@ impl Planner {
         stored: Option<&ResourceBinding>,
         observed: &ObservedState<'_>,
         environment: &mut impl PlacementEnvironment,
-    ) -> Result<PlacedBinding, String> {
-        let mut placed = PlacedBinding::default();
-        self.prioritize(claimed, binding, |name| environment.priority_class(name))?;
+    ) -> Result<PlacedBinding, BindFailure> {
+        // A workload that is placed must go on taking edits, whatever becomes of its PriorityClass.
+        let missing_priority = match self.prioritize(claimed, binding, |name| environment.priority_class(name)) {
+            Err(why) if observed.works.is_empty() => return Err(BindFailure::MissingPriorityClass(why)),
+            result => result.err(),
+        };
+        let mut placed = PlacedBinding { missing_priority, ..PlacedBinding::default() };
+        if claimed.acting_policy().is_some() {
+            let counted = device_claims::count_claims(binding, observed.template, environment).await;
+            counted.map_err(BindFailure::UnreadClaimTemplate)?;
+        }
+        let is_charged = self.gates.is_on(Gate::FederatedQuotaEnforcement);
+        binding.spec.finished_in = if is_charged { finished::clusters(binding, observed) } else { Vec::new() };
         if stored.is_some() && finished::has_finished(binding, observed) {
+            queueing::call_off_recall(binding);
             finished::stay(binding, observed);
             placed.schedule_result = Some(standing_result(binding, observed.now));
             if binding.move_record().is_some() {
@@ -114,6 +152,12 @@ impl Planner {
             let message =
                 format!("spec.managedBy leaves this Job to {manager}; create it without that field to have it sent");
             placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: "ManagedElsewhere", message });
+            return Ok(placed);
+        }
+        if let Some(cause) = environment.recall() {
+            environment.interpret(|| self.begin_recall(binding, cause, observed)).await;
+        }
+        if queueing::awaits_its_copies(binding, observed, &mut placed) {
             return Ok(placed);
         }
         self.run_evictions(binding, observed, environment, &mut placed);
@@ -133,6 +177,9 @@ impl Planner {
             self.enforce_quota(binding, unscheduled, stored, observed, environment, &mut placed).await;
         }
         binding.spec.resource.uid = uid;
+        if !binding.spec.clusters.is_empty() {
+            queueing::end_recall(binding);
+        }
 
         let is_refused = placed.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal);
         // Work with a run record never returns from a move, because its record has given its share to the new cluster.
@@ -201,7 +248,7 @@ impl Planner {
             binding.spec.overridden_requests = environment.interpret(|| self.requests_as_sent(binding, observed)).await;
             placed.withholds_edits = true;
         }
-        let message = format!("{QUOTA_DENIED}: {cause}");
+        let message = over_quota(&cause);
         placed.schedule_result = Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, message });
     }
 }

@@ -129,6 +129,12 @@ impl Planner {
         })
     }
 
+    /// Gives a waiting job the clusters that the queue has chosen for it.
+    pub fn admit(binding: &mut ResourceBinding, result: Scheduled, fleet: &Fleet, now: Timestamp) -> ScheduleResult {
+        accept(binding, result, Trigger::ReplicasChanged, fleet);
+        ScheduleResult::Scheduled { affinity: affinity_in_use(binding).to_owned(), time: whole_seconds(now) }
+    }
+
     fn refuse(&self, binding: &mut ResourceBinding, failure: Failure, fleet: &Fleet) -> ScheduleResult {
         keep_lasting(binding, fleet);
         if self.gates.is_on(Gate::SafeRemoval) {

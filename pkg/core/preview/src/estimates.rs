@@ -33,7 +33,8 @@ impl<'a> HubEstimator<'a> {
 
 impl Estimator for HubEstimator<'_> {
     fn estimate(&self, cluster: &Cluster, demand: &Demand, _: &[Demand]) -> Option<Estimate> {
-        let ask = self.snapshot.ask_hub.as_ref()?;
+        // What a cluster can grow to is judged from its totals.
+        let ask = self.snapshot.ask_hub.as_ref().filter(|_| demand.detail().is_none())?;
         let answer = self.answers.get_or_init(|| ask(demand, self.planned)).get(cluster.metadata.name()).cloned();
         self.has_gaps.set(self.has_gaps.get() || answer.is_none());
         answer

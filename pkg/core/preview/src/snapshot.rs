@@ -8,7 +8,7 @@ use convoy_api::{
     RolloutPolicy, StagedRollout, TemplateId, Work, fingerprint,
 };
 use convoy_interpreter::Configuration;
-use convoy_planner::{Planner, Template};
+use convoy_planner::{Planner, PriorityClass, Template};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -69,7 +69,7 @@ pub struct HubSnapshot {
     tenants: Option<BTreeMap<String, convoy_api::Tenant>>,
     namespace_labels: BTreeMap<String, convoy_api::Labels>,
     pub(crate) served: BTreeSet<GroupVersionKind>,
-    pub(crate) priority_classes: BTreeMap<String, i32>,
+    pub(crate) priority_classes: BTreeMap<String, PriorityClass>,
     /// By namespace, then by name.
     pub(crate) quotas: BTreeMap<String, BTreeMap<String, FederatedResourceQuota>>,
     /// What each customization and CRD tells the interpreter.
@@ -138,7 +138,10 @@ impl HubSnapshot {
         }
         if id.group == "scheduling.k8s.io" && id.kind == "PriorityClass" {
             let value: Option<i32> = decode(&object["value"], "value")?;
-            self.priority_classes.insert(id.name, value.unwrap_or(0));
+            self.priority_classes.insert(
+                id.name,
+                PriorityClass::of(object).unwrap_or(PriorityClass { value: value.unwrap_or(0), preempts: false }),
+            );
         } else if is_namespace(&id) {
             let labels: Option<_> = decode(&object["metadata"]["labels"], "metadata.labels.")?;
             let mut labels: convoy_api::Labels = labels.unwrap_or_default();

@@ -9,10 +9,11 @@ pub use self::assignments::{status, works};
 /// The reason of a refusal, in a Status and in the condition `Scheduled`.
 pub const EXCEEDED: &str = "QuotaExceeded";
 
-/// The total requests of the replicas in `spec.clusters`, after overrides. Old copies that are held during a move are not charged.
+/// The total requests of the replicas in `spec.clusters`, after overrides. Old copies that are held during a move are not charged,
+/// and neither are copies that have finished.
 pub fn usage(spec: &BindingSpec) -> ResourceList {
     let mut total = ResourceList::new();
-    for target in &spec.clusters {
+    for target in spec.clusters.iter().filter(|target| !spec.finished_in.contains(&target.name)) {
         if let Some(requests) = spec.overridden_requests.get(&target.name) {
             add(&mut total, requests, 1);
             continue;

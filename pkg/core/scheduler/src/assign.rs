@@ -9,6 +9,8 @@ use crate::candidate::{Candidate, total_available};
 use crate::strategy::Strategy;
 use crate::webster::{Party, seats};
 
+const WHOLE: &str = "place it whole";
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Shortage {
     #[error("failed to {step}: Clusters available replicas {available} are not enough to schedule.")]
@@ -26,6 +28,9 @@ pub(crate) fn assign(
     overflows: bool,
 ) -> Result<Vec<Option<i32>>, Shortage> {
     let spec = request.spec;
+    if spec.queue.is_some() && !spec.components.is_empty() {
+        return whole_sets(strategy, selected);
+    }
     if !spec.is_workload() || !spec.components.is_empty() {
         return Ok(vec![Some(0); selected.len()]);
     }
@@ -38,8 +43,30 @@ pub(crate) fn assign(
         Strategy::Dynamic | Strategy::Aggregated if overflows => by_capacity.fill_tiers(selected, replicas)?,
         Strategy::Dynamic | Strategy::Aggregated => by_capacity.divide_by_capacity(selected, replicas)?,
     };
+    if spec.queue.is_some() {
+        check_room(selected.iter().zip(shares.iter().copied()))?;
+    }
     let is_listed = |share: &i32| *share > 0 || request.settings.empty_workload_propagation;
     Ok(shares.into_iter().map(|share| i32::try_from(share).ok().filter(is_listed)).collect())
+}
+
+/// A job goes to a new cluster only if all of its share fits there, whatever the strategy.
+fn check_room<'a>(mut shares: impl Iterator<Item = (&'a Candidate, i64)>) -> Result<(), Shortage> {
+    let short = shares.find(|(candidate, share)| candidate.held.is_none() && candidate.free < *share);
+    short.map_or(Ok(()), |(candidate, _)| Err(Shortage::InClusters { step: WHOLE, available: candidate.free }))
+}
+
+/// A job of several pod templates cannot be divided, so a policy that divides sends it to one cluster.
+fn whole_sets(strategy: Strategy<'_>, selected: &[Candidate]) -> Result<Vec<Option<i32>>, Shortage> {
+    if strategy == Strategy::Duplicated {
+        return check_room(selected.iter().zip(std::iter::repeat(1))).map(|()| vec![Some(0); selected.len()]);
+    }
+    if selected.iter().any(|candidate| candidate.held.is_some()) {
+        return Ok(selected.iter().map(|candidate| candidate.held.map(|_| 0)).collect());
+    }
+    let chosen = selected.iter().position(|candidate| candidate.free > 0);
+    let chosen = chosen.ok_or(Shortage::InClusters { step: WHOLE, available: 0 })?;
+    Ok((0..selected.len()).map(|index| (index == chosen).then_some(0)).collect())
 }
 
 fn party<'a>(request: &Request<'a>, candidate: &Candidate, weight: i64) -> Party<'a> {
@@ -61,7 +88,7 @@ fn in_one_cluster(
         selected.iter().position(|candidate| candidate.available() >= replicas)
     };
     let available = selected.iter().map(Candidate::available).max().unwrap_or(0);
-    let chosen = chosen.ok_or(Shortage::InClusters { step: "place it whole", available })?;
+    let chosen = chosen.ok_or(Shortage::InClusters { step: WHOLE, available })?;
     Ok((0..selected.len()).map(|index| if index == chosen { replicas } else { 0 }).collect())
 }
 

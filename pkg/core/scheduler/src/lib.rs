@@ -26,7 +26,7 @@ mod tests;
 mod triggers;
 mod webster;
 
-pub use convoy_capacity::{Demand, Estimate, Limit, Resource};
+pub use convoy_capacity::{Demand, Detail, Estimate, Limit, Resource, Withheld};
 pub use decision::{Decision, FailedTerm, Failure, Reason, Scheduled};
 pub use deschedule::{Descheduled, deschedule, is_deschedulable};
 pub use explanation::{Explanation, FilterFailure, Standing, Verdict};
@@ -34,7 +34,7 @@ pub use fleet::Fleet;
 pub use request::{Assumed, Estimator, Peers, Request, gains};
 pub use schedule::{outcome, schedule};
 pub use settings::{Plugins, Settings, UnknownPlugin};
-pub use strategy::{depends_on_capacity, ignores_spread};
+pub use strategy::{depends_on_capacity, ignores_spread, places_by_capacity};
 pub use triggers::{
     LastDecision, Trigger, affinity_key, applied_placement, is_handled, is_in_affinity, may_matter, trigger,
 };

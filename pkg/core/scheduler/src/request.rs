@@ -49,7 +49,8 @@ pub struct Peers<'a> {
     pub anti_affinity: &'a [&'a [TargetCluster]],
 }
 
-/// The accurate estimator. It is asked at most once for a cluster, and only if its answer can change the decision.
+/// The accurate estimator. It is asked only if its answer can change the decision, and at most once for a cluster, unless
+/// a job then asks again for room that the clusters can grow.
 pub trait Estimator {
     /// If this returns `None` or a negative count, the general estimate is used for the cluster.
     fn estimate(&self, cluster: &Cluster, demand: &Demand, assumed: &[Demand]) -> Option<Estimate>;

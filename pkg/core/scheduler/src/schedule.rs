@@ -14,9 +14,20 @@ use crate::{Decision, Explanation, FailedTerm, Failure, FilterFailure, Reason, R
 
 /// Decides where a binding goes. The same request always gives the same decision.
 pub fn schedule(request: &Request<'_>) -> Decision {
+    let decision = try_terms(request, false);
+    // A job waits for new nodes only if no cluster has room for it already.
+    let may_grow = || request.fleet.clusters().any(|cluster| !cluster.spec.max_capacity.is_empty());
+    if decision.outcome.is_err() && request.spec.queue.is_some() && may_grow() {
+        try_terms(request, true)
+    } else {
+        decision
+    }
+}
+
+fn try_terms(request: &Request<'_>, grows: bool) -> Decision {
     let terms = &request.placement().cluster_affinities;
     let start = terms.iter().position(|term| term.affinity_name == request.affinity_in_use).unwrap_or(0);
-    let mut scheduler = Scheduler::new(request);
+    let mut scheduler = Scheduler::new(request, grows);
     let mut decision = scheduler.attempt(terms.get(start));
     for term in terms.iter().skip(start + 1) {
         if decision.outcome.is_ok() {
@@ -54,7 +65,7 @@ struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    fn new(request: &'a Request<'a>) -> Self {
+    fn new(request: &'a Request<'a>, grows: bool) -> Self {
         let Request { spec, fleet, settings, .. } = request;
         let placement = request.placement();
         let strategy = Strategy::of(placement);
@@ -69,7 +80,7 @@ impl<'a> Scheduler<'a> {
         Self {
             request,
             strategy,
-            capacity: FreeCapacity::new(request, &constraints),
+            capacity: FreeCapacity::new(request, &constraints, grows),
             constraints: (strategy.honours_spread() && !placement.spread_constraints.is_empty()).then_some(constraints),
             filters: settings.plugins.among(FILTERS).map(|build| build(request)).collect(),
             scorers: settings.plugins.among(SCORERS).map(|build| build(request)).collect(),

@@ -4,9 +4,13 @@ use convoy_api::{BindingSpec, DivisionPreference, Placement, SchedulingType, Sta
 
 /// Whether the clusters' free capacity can change where a binding goes.
 pub fn depends_on_capacity(spec: &BindingSpec) -> bool {
-    let placement = crate::request::placement_of(spec);
+    spec.is_workload() && places_by_capacity(crate::request::placement_of(spec))
+}
+
+/// Whether the placement chooses or weighs clusters by their free capacity.
+pub fn places_by_capacity(placement: &Placement) -> bool {
     let is_spread = !placement.spread_constraints.is_empty() && !ignores_spread(placement);
-    spec.is_workload() && (is_spread || Strategy::of(placement).follows_capacity())
+    is_spread || Strategy::of(placement).follows_capacity()
 }
 
 /// Whether the placement has spread constraints that its static weights overrule.

@@ -140,7 +140,11 @@ impl Hub {
         Ok(objects)
     }
 
-    async fn list_visible(&self, resource: &Resource, namespaces: &BTreeSet<&str>) -> Result<Vec<Value>, Error> {
+    pub(crate) async fn list_visible(
+        &self,
+        resource: &Resource,
+        namespaces: &BTreeSet<&str>,
+    ) -> Result<Vec<Value>, Error> {
         list_or_view(&self.client, resource, namespaces).await.map_err(failed(format!("list {}", resource.plural)))
     }
 

@@ -21,6 +21,7 @@ mod namespace_views;
 mod plan;
 pub mod printers;
 pub mod promote;
+mod queue;
 mod release;
 mod rollouts;
 mod takeover;
@@ -30,6 +31,7 @@ pub use drift::Drift;
 pub use hub::Hub;
 pub use leftovers::{Doomed, MemberLeftovers};
 pub use namespace_views::read_view;
+pub use queue::QueueView;
 pub use rollouts::Progress;
 
 #[derive(Debug, thiserror::Error)]

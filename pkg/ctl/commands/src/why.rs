@@ -54,6 +54,11 @@ impl Hub {
         let parents = snapshot.bindings().iter().filter(|(_, other)| parents.contains(&other.metadata.name.as_ref()));
         let templates: Vec<_> = parents.map(|(parent, _)| parent).chain([&id]).cloned().collect();
         self.read_works(&templates, &mut snapshot).await?;
-        diagnose(planner, &snapshot, &id, Timestamp::now()).ok_or_else(|| Error::NotFound(id.to_string()))
+        let mut diagnosis =
+            diagnose(planner, &snapshot, &id, Timestamp::now()).ok_or_else(|| Error::NotFound(id.to_string()))?;
+        if let Some(binding) = &binding {
+            Box::pin(self.examine_queue(binding, &mut diagnosis)).await?;
+        }
+        Ok(diagnosis)
     }
 }

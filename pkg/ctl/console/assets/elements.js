@@ -2,7 +2,7 @@
 
 /** @type {Record<string, Tone>} */
 const TONES = {
-  Healthy: "good", Ready: "good", Ok: "good", Complete: "good", Passed: "good", Good: "good",
+  Healthy: "good", Ready: "good", Ok: "good", Complete: "good", Passed: "good", Good: "good", Running: "good",
   Unhealthy: "bad", NotReady: "bad", NotApplied: "bad", Blocked: "bad", Failed: "bad", RolledBack: "bad",
   RollingBack: "bad", Stalled: "bad", Unreachable: "bad",
   Pending: "quiet", Skipped: "quiet", Note: "quiet", Leaving: "quiet",
@@ -61,7 +61,7 @@ export function table(headings, rows) {
     element("tr", {}, ...cells.map((cell, at) => (at ? element("td", {}, ...cell) : element("th", { scope: "row" }, ...cell)))),
   );
   // It takes the focus so that the keyboard can scroll it sideways.
-  const attributes = { class: "sheet", tabindex: "0", role: "region", "aria-label": `${headings[0]} table`, "data-key": "sheet" };
+  const attributes = { class: "sheet", tabindex: "0", role: "region", "aria-label": `${headings[0]} table`, "data-key": `${headings[0]} sheet` };
   return element("div", attributes, element("table", {}, element("thead", {}, head), element("tbody", {}, ...body)));
 }
 

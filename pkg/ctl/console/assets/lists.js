@@ -1,4 +1,4 @@
-// The four lists: the fleet, the grid of workloads, held moves and rollouts.
+// The lists: the fleet, the grid of workloads, held moves, rollouts and the job queue.
 
 import { aside, badge, element, linkTo, table } from "./elements.js";
 import { rolloutCard } from "./workload.js";
@@ -26,6 +26,11 @@ export const LISTS = {
     title: "Rollouts",
     empty: "Nothing is rolled out in stages. A RolloutPolicy sends each change to a few clusters first.",
     draw: (view) => /** @type {RolloutRow[]} */ (view.rows).map(rolloutCard),
+  },
+  queue: {
+    title: "Job queue",
+    empty: "No job waits or runs. A job whose policy places by capacity waits here until a cluster has room for it.",
+    draw: (view) => [...(view.devices.length ? [devices(view.devices)] : []), jobs(/** @type {JobRow[]} */ (view.rows))],
   },
 };
 
@@ -98,5 +103,34 @@ function moves(rows) {
         [badge(hasStalled ? "Stalled" : "Waiting"), " ", it.message, hasStalled && aside("`convoyctl release` lets it go.")],
       ]),
     ),
+  );
+}
+
+/** @param {DeviceUse[]} rows */
+function devices(rows) {
+  return table(
+    ["Cluster", "Device", "Used", "Free", "Grows to"],
+    rows.map(({ cluster, resource, used, free, growsTo }) => [
+      [cluster],
+      [resource],
+      gauge({ usedMillis: used * 1000, allMillis: (used + free) * 1000 }, 1, "devices"),
+      [String(free)],
+      [growsTo !== null && String(growsTo)],
+    ]),
+  );
+}
+
+/** @param {JobRow[]} rows */
+function jobs(rows) {
+  return table(
+    ["Job", "Place", "State", "Priority", "Requests", "Submitted"],
+    rows.map((row) => [
+      [linkTo(row.id), aside(row.id.kind)],
+      [row.place !== null && `No. ${row.place}`],
+      [badge(row.state), aside(row.waitsFor ?? `in ${row.clusters.join(", ")}`)],
+      [String(row.priority), aside(row.preemptible && "preemptible")],
+      [Object.entries(row.requests).map(([resource, amount]) => `${amount} ${resource}`).join(", ")],
+      [new Date(row.submitted).toLocaleString()],
+    ]),
   );
 }

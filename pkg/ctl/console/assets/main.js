@@ -101,13 +101,13 @@ function pages({ matched, page, lastPage, first, last }, list) {
  * @param {ListName} list
  */
 function drawList(view, list) {
-  const { freshness, paging, columns, rows } = view;
+  const { freshness, paging, columns, rows, devices } = view;
   if (!freshness.isLoaded) {
     drawNothing(freshness.problem ? "" : "Reading from the hub…");
   } else if (!rows.length) {
     drawNothing(paging.all ? "Nothing matches the filter." : LISTS[list].empty);
   } else {
-    draw("content", [location.hash, paging, columns, rows], () => [...LISTS[list].draw(view), pages(paging, list)]);
+    draw("content", [location.hash, paging, columns, rows, devices], () => [...LISTS[list].draw(view), pages(paging, list)]);
   }
 }
 

@@ -1,7 +1,7 @@
 // What the server sends.
 
 interface Id { group: string; kind: string; namespace: string; name: string }
-type ListName = "fleet" | "workloads" | "moves" | "rollouts";
+type ListName = "fleet" | "workloads" | "moves" | "rollouts" | "queue";
 type Tone = "good" | "bad" | "wait" | "quiet";
 type Child = Node | string | false | null | undefined;
 
@@ -14,6 +14,7 @@ interface View {
   paging: Paging;
   columns: string[];
   rows: unknown[];
+  devices: DeviceUse[];
 }
 
 interface Usage { usedMillis: number; allMillis: number }
@@ -36,6 +37,19 @@ interface WorkloadRow { id: Id; problem: string | null; cells: Record<string, Ce
 
 interface HeldCopy { clusterName: string; replicas?: number; since: string; message: string }
 interface MoveRow { id: Id; targets: { name: string; replicas?: number }[]; held: HeldCopy[]; hasStalled: boolean }
+
+interface DeviceUse { cluster: string; resource: string; used: number; free: number; growsTo: number | null }
+interface JobRow {
+  id: Id;
+  state: string;
+  place: number | null;
+  priority: number;
+  preemptible: boolean;
+  submitted: string;
+  requests: Record<string, string>;
+  clusters: string[];
+  waitsFor: string | null;
+}
 
 interface Stage {
   name: string;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Cluster, ClusterResourceBinding, ClusterStagedRollout, ResourceBinding, StagedRollout};
+use convoy_api::{Cluster, ClusterResourceBinding, ClusterStagedRollout, ResourceBinding, StagedRollout, Tenant};
 use convoy_runtime::{Cached, Client, ClientOptions, Error, Key, Resource, Store};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,6 +19,8 @@ pub(crate) struct Picture {
     pub clusters: Feed<Cluster>,
     pub bindings: Feed<ResourceBinding>,
     pub rollouts: Feed<StagedRollout>,
+    /// Their weights order the jobs of different namespaces, so they are read only if all namespaces are shown.
+    pub tenants: Feed<Tenant>,
     /// A counter that is incremented on each change.
     pub version: watch::Sender<u64>,
     prober: Client,
@@ -143,12 +145,18 @@ impl Picture {
                 namespace,
                 &version,
             ),
+            tenants: Feed::new(client, Resource::of::<Tenant>(), None, "", &version),
             prober: Client::new(config, &ClientOptions { timeout: PROBE_TIMEOUT, ..ClientOptions::default() })?,
             version,
         }))
     }
 
     pub async fn follow(&self) {
-        tokio::join!(self.clusters.follow(self), self.bindings.follow(self), self.rollouts.follow(self));
+        let tenants = async {
+            if self.namespace.is_empty() {
+                self.tenants.follow(self).await;
+            }
+        };
+        tokio::join!(self.clusters.follow(self), self.bindings.follow(self), self.rollouts.follow(self), tenants);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use convoy_api::{
     Conditions, MOVE_STALLED, Metadata, ResourceBinding, RolloutPhase, StagedRollout, TemplateId, TemplateReference,
 };
+use convoy_job_queue::{JobRow, Overview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -36,6 +37,7 @@ enum List {
     Workloads,
     Moves,
     Rollouts,
+    Queue,
     /// For a page that only wants to hear of changes.
     None,
 }
@@ -95,7 +97,10 @@ pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
     rollouts.retain(|rollout| rollout.status.is_some());
     let count =
         |is_known: bool, all: usize, troubled: usize| is_known.then(|| json!({"all": all, "troubled": troubled}));
+    let Overview { mut jobs, mut devices } = Overview::of(&bindings, &clusters, &picture.tenants.all());
+    devices.retain(|_| matches!(asked.list, List::Queue));
     let counts = json!({
+        "queue": count(picture.bindings.store.is_loaded(), jobs.len(), 0),
         "fleet": count(picture.clusters.is_loaded(), clusters.len(), clusters.iter().filter(|it| !it.is_ready()).count()),
         "workloads": count(picture.bindings.store.is_loaded(), bindings.len(), bindings.iter().filter(|it| workloads::is_troubled(it)).count()),
         "moves": count(picture.bindings.store.is_loaded(), bindings.iter().filter(|it| is_moving(it)).count(), bindings.iter().filter(|it| has_stalled(it)).count()),
@@ -128,6 +133,10 @@ pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
             };
             (paging, bindings.iter().map(|it| row(it)).collect(), picture.bindings.freshness())
         }
+        List::Queue => {
+            let paging = asked.narrow(&mut jobs, |it: &JobRow| it.id.to_string(), |it| it.place.is_some());
+            (paging, jobs.iter().map(|it| json!(it)).collect(), picture.bindings.freshness())
+        }
         List::Rollouts => {
             let urgency = |it: &StagedRollout| (!needs_a_person(it), phase(it) == RolloutPhase::Complete);
             rollouts.sort_unstable_by(|a, b| {
@@ -137,5 +146,5 @@ pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
             (paging, rollouts.iter().map(|it| rollout(it)).collect(), picture.rollouts.freshness())
         }
     };
-    json!({"version": version, "namespace": picture.namespace, "counts": counts, "freshness": freshness, "paging": paging, "columns": columns, "rows": rows})
+    json!({"version": version, "namespace": picture.namespace, "counts": counts, "freshness": freshness, "paging": paging, "columns": columns, "rows": rows, "devices": devices})
 }

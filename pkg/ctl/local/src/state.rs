@@ -40,6 +40,8 @@ pub struct Shape {
     pub pull_members: u8,
     pub nodes: u16,
     pub node_cpu: u32,
+    #[serde(default)]
+    pub node_gpus: u16,
     pub bare: bool,
 }
 
@@ -67,18 +69,21 @@ pub struct ShapeRequest {
     pub nodes: Option<u16>,
     /// Cores of each node.
     pub node_cpu: Option<u32>,
+    pub node_gpus: Option<u16>,
     /// Members get no workload controllers, scheduler or nodes.
     pub bare: bool,
 }
 
 impl ShapeRequest {
     pub(crate) fn resolve(self, stored: Option<Shape>) -> Result<Shape, Error> {
-        let base = stored.unwrap_or(Shape { members: 3, pull_members: 0, nodes: 2, node_cpu: 8, bare: false });
+        let base =
+            stored.unwrap_or(Shape { members: 3, pull_members: 0, nodes: 2, node_cpu: 8, node_gpus: 0, bare: false });
         let asked = Shape {
             members: self.members.unwrap_or(base.members),
             pull_members: self.pull_members.unwrap_or(base.pull_members),
             nodes: self.nodes.unwrap_or(base.nodes),
             node_cpu: self.node_cpu.unwrap_or(base.node_cpu),
+            node_gpus: self.node_gpus.unwrap_or(base.node_gpus),
             bare: self.bare || base.bare,
         };
         if asked.members > MAX_MEMBERS {
@@ -97,12 +102,13 @@ impl Shape {
         !self.bare && self.members > 0 && self.nodes > 0
     }
 
-    fn flags(self) -> [String; 5] {
+    fn flags(self) -> [String; 6] {
         [
             format!("--members {}", self.members),
             format!("--pull-members {}", self.pull_members),
             format!("--nodes {}", self.nodes),
             format!("--node-cpu {}", self.node_cpu),
+            format!("--node-gpus {}", self.node_gpus),
             if self.bare { "--bare" } else { "full members" }.to_owned(),
         ]
     }
@@ -161,7 +167,7 @@ mod tests {
 
     use super::*;
 
-    const STORED: Shape = Shape { members: 2, pull_members: 0, nodes: 1, node_cpu: 4, bare: true };
+    const STORED: Shape = Shape { members: 2, pull_members: 0, nodes: 1, node_cpu: 4, node_gpus: 0, bare: true };
 
     #[test]
     fn a_second_run_need_not_repeat_the_shape() {

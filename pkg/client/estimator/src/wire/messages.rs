@@ -1,6 +1,9 @@
 //! The protocol's messages. Field numbers are Karmada's and, for the embedded types, Kubernetes'.
 //!
 //! A field `x_bytes` holds the encoding of what `x` holds. Older peers know only `x`, which is deprecated.
+//!
+//! `details` is Convoy's own, and other servers skip it. It is a JSON list with the [`convoy_capacity::Detail`] of the
+//! demand and then that of each assumed workload, or empty if none has one.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +17,8 @@ pub struct ReplicasRequest {
     pub requirements: Option<ReplicaRequirements>,
     #[prost(message, repeated, tag = "3")]
     pub assumed: Vec<AssumedWorkload>,
+    #[prost(string, tag = "1001")]
+    pub details: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -26,6 +31,8 @@ pub struct SetsRequest {
     pub namespace: String,
     #[prost(message, repeated, tag = "4")]
     pub assumed: Vec<AssumedWorkload>,
+    #[prost(string, tag = "1001")]
+    pub details: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

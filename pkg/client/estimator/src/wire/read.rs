@@ -17,6 +17,8 @@ pub(crate) enum Malformed {
     Quantity { resource: String, cause: api::QuantityError },
     #[error("resource is missing; give the workload's apiVersion, kind, namespace and name")]
     NoResource,
+    #[error("details cannot be read: {0}")]
+    Details(#[from] serde_json::Error),
 }
 
 impl wire::ReplicasRequest {
@@ -26,15 +28,15 @@ impl wire::ReplicasRequest {
             self.requirements.unwrap_or_default();
         let each =
             requirements(wire::ComponentRequirements { node_claim, requests, priority_class_name, requests_bytes })?;
-        Ok((Demand::replica(&namespace, Some(&each)), workloads(self.assumed)?))
+        with_details(Demand::replica(&namespace, Some(&each)), self.assumed, &self.details)
     }
 }
 
 impl wire::SetsRequest {
     /// Returns the demand to estimate, and the assumed demands to subtract first.
     pub fn read(self) -> Result<(Demand, Vec<Demand>), Malformed> {
-        let Self { namespace, components, assumed, .. } = self;
-        Ok((workload(wire::AssumedWorkload { namespace, components })?, workloads(assumed)?))
+        let Self { namespace, components, assumed, details, .. } = self;
+        with_details(workload(wire::AssumedWorkload { namespace, components })?, assumed, &details)
     }
 }
 
@@ -48,8 +50,16 @@ impl wire::UnschedulableRequest {
     }
 }
 
-fn workloads(given: Vec<wire::AssumedWorkload>) -> Result<Vec<Demand>, Malformed> {
-    given.into_iter().map(workload).collect()
+fn with_details(
+    demand: Demand,
+    assumed: Vec<wire::AssumedWorkload>,
+    details: &str,
+) -> Result<(Demand, Vec<Demand>), Malformed> {
+    let details: Vec<_> = if details.is_empty() { Vec::new() } else { serde_json::from_str(details)? };
+    let mut details = details.into_iter();
+    let demand = demand.with(details.next().flatten());
+    let assumed = assumed.into_iter().map(|given| Ok(workload(given)?.with(details.next().flatten())));
+    Ok((demand, assumed.collect::<Result<_, Malformed>>()?))
 }
 
 fn workload(given: wire::AssumedWorkload) -> Result<Demand, Malformed> {

@@ -80,3 +80,10 @@ fn an_unreadable_field_is_named() {
     assert!(amount.contains("cpu") && amount.contains("\"lots\""), "{amount}");
     assert!(matches!(UnschedulableRequest::default().read(), Err(Malformed::NoResource)));
 }
+
+#[test]
+fn the_details_of_the_job_queue_arrive() {
+    let ended = set().emptied().with(Some(convoy_capacity::Detail::Ended { owner: "batch/Job/a".into(), pods: set() }));
+    let assumed = vec![set(), ended];
+    assert_eq!(ReplicasRequest::new("east", &replica(), &assumed).unwrap().read().unwrap(), (replica(), assumed));
+}

@@ -20,14 +20,25 @@ impl wire::ReplicasRequest {
         let namespace = demand.namespace().to_owned();
         let requirements =
             wire::ReplicaRequirements { node_claim, requests, namespace, priority_class_name, requests_bytes };
-        Some(Self { cluster: cluster.to_owned(), requirements: Some(requirements), assumed: workloads(assumed) })
+        Some(Self {
+            cluster: cluster.to_owned(),
+            requirements: Some(requirements),
+            assumed: workloads(assumed),
+            details: details(demand, assumed),
+        })
     }
 }
 
 impl wire::SetsRequest {
     pub fn new(cluster: &str, demand: &Demand, assumed: &[Demand]) -> Self {
         let wire::AssumedWorkload { namespace, components } = workload(demand);
-        Self { cluster: cluster.to_owned(), components, namespace, assumed: workloads(assumed) }
+        Self {
+            cluster: cluster.to_owned(),
+            components,
+            namespace,
+            assumed: workloads(assumed),
+            details: details(demand, assumed),
+        }
     }
 }
 
@@ -40,6 +51,11 @@ impl wire::UnschedulableRequest {
             threshold_nanos: threshold.as_nanos().try_into().unwrap_or(i64::MAX),
         }
     }
+}
+
+fn details(demand: &Demand, assumed: &[Demand]) -> String {
+    let details: Vec<_> = std::iter::once(demand).chain(assumed).map(Demand::detail).collect();
+    if details.iter().any(Option::is_some) { serde_json::json!(details).to_string() } else { String::new() }
 }
 
 fn workloads(demands: &[Demand]) -> Vec<wire::AssumedWorkload> {

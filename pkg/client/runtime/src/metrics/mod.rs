@@ -39,6 +39,15 @@ pub fn histogram(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
     prometheus::register_histogram_vec!(name, help, labels, buckets).expect("a valid, unique metric")
 }
 
+/// A histogram of seconds, for what can take days.
+///
+/// # Panics
+/// See [`counter`].
+pub fn long_histogram(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+    let buckets = vec![1.0, 10.0, 60.0, 300.0, 1800.0, 3600.0, 14_400.0, 86_400.0];
+    prometheus::register_histogram_vec!(name, help, labels, buckets).expect("a valid, unique metric")
+}
+
 /// The value of a `result` label.
 pub fn outcome<T, E>(result: &Result<T, E>) -> &'static str {
     if result.is_ok() { "success" } else { "error" }

@@ -26,6 +26,8 @@ pub(crate) struct Indexes {
     pub peers: Index<Group, ResourceBinding>,
     policies_by_kind: Index<GroupVersionKind, PropagationPolicy>,
     pub bindings_by_affinity: Index<String, ResourceBinding>,
+    /// The policies that name a PriorityClass.
+    pub prioritized: Index<(), PropagationPolicy>,
 }
 
 pub(crate) fn override_patterns(policy: &OverridePolicy) -> Vec<TemplateId> {
@@ -106,6 +108,7 @@ impl Indexes {
             }),
             bindings_by_kind: hub.bindings.index(kinds_of_binding),
             peers: hub.bindings.index(groups_of),
+            prioritized: hub.policies.index(|policy| policy.spec.schedule_priority.as_ref().map(|_| ())),
             policies_by_kind: hub.policies.index(kinds_of_policy),
             bindings_by_affinity: hub.bindings.index(|binding| [convoy_scheduler::affinity_key(&binding.spec)]),
         }

@@ -12,7 +12,7 @@ use convoy_api::{
     Cluster, GroupVersionKind, Metadata, ObjectMeta, PropagationPolicy, ResourceBinding, ResourceSelector, TemplateId,
 };
 use convoy_features::Gate;
-use convoy_planner::Planner;
+use convoy_planner::{Planner, PriorityClass};
 use convoy_policy::{Candidate, Claim};
 use convoy_runtime::{HubCache, Key, Regarding};
 use convoy_scheduler::Fleet;
@@ -112,13 +112,14 @@ impl Cache {
         self.planner.candidates(id, meta, policies, version, |kind| catalog.resource(kind).is_some())
     }
 
+    /// PriorityClasses are watched only while a policy names one.
     pub fn uses_priorities(&self) -> bool {
-        self.planner.gates.is_on(Gate::PriorityBasedScheduling)
+        self.planner.gates.is_on(Gate::PriorityBasedScheduling) && self.indexes.prioritized.contains(&())
     }
 
-    pub fn priority_class(&self, name: &str) -> Option<i32> {
+    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
         let class = self.templates.loaded(&priority_classes())?.store.get(&Key::new("", name))?;
-        class.value()["value"].as_i64()?.try_into().ok()
+        PriorityClass::of(&class.value())
     }
 
     /// Orders the delivery queue. A template with no binding yet ranks as the highest policy that may select it.
@@ -129,7 +130,7 @@ impl Cache {
         let by_policy = || {
             let policies = self.indexes.policies_for(id);
             let classes = policies.iter().filter_map(|policy| policy.spec.schedule_priority.as_ref());
-            classes.filter_map(|class| self.priority_class(&class.priority_class_name)).max()
+            classes.filter_map(|class| self.priority_class(&class.priority_class_name)).map(|it| it.value).max()
         };
         self.binding_of(id).map(|binding| priority_of(&binding)).or_else(by_policy).unwrap_or(0)
     }

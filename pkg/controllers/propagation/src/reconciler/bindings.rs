@@ -25,7 +25,10 @@ impl HubEnvironment<'_> {
         tracing::debug!(result = ?placed.schedule_result, clusters = ?binding.spec.clusters, "placed the binding");
         // No watch event announces that a deadline has passed.
         let evictions = placed.upcoming_evictions.iter().map(|eviction| eviction.due);
-        let deadlines = evictions.chain(placed.task_deadlines.iter().copied()).chain(placed.move_progress.recheck_at);
+        let deadlines = evictions
+            .chain(placed.task_deadlines.iter().copied())
+            .chain(placed.move_progress.recheck_at)
+            .chain(placed.avoids_until);
         self.requeue(Action::requeue_at(deadlines.min()));
 
         let written = match &existing {

@@ -39,6 +39,8 @@ pub(super) struct HubEnvironment<'a> {
     pub release: Option<TemplateId>,
     pub placement: PlacementState<'a>,
     pub checks: Checks,
+    /// See [`PlacedBinding::missing_priority`].
+    missing_priority: Option<String>,
     /// The earliest requeue that a step has asked for.
     pub action: Action,
 }
@@ -61,6 +63,7 @@ impl<'a> HubEnvironment<'a> {
             release: None,
             placement: PlacementState::new(),
             checks: Checks::default(),
+            missing_priority: None,
             action: Action::await_change(),
         }
     }
@@ -258,6 +261,11 @@ impl Environment for HubEnvironment<'_> {
                 self.report_problem(claimed, "GetReplicasFailed", &error);
                 self.record_fault(template, error.to_string()).await.map_or_else(ReconcileError::from, |()| error)
             }
+            BindFailure::UnreadClaimTemplate(_) => {
+                let error = ReconcileError::transient(failure);
+                self.report_problem(claimed, "ApplyPolicyFailed", &error);
+                error
+            }
             // Creating the PriorityClass enqueues every template whose policy names it.
             BindFailure::MissingPriorityClass(message) => {
                 let error = ReconcileError::Terminal(message);
@@ -274,6 +282,7 @@ impl Environment for HubEnvironment<'_> {
         mut bound: Bound,
         placed: &mut PlacedBinding,
     ) -> Result<Arc<ResourceBinding>, ReconcileError> {
+        self.missing_priority = placed.missing_priority.take();
         self.release = self.choose_release(Some(&bound.binding));
         let title = self.release.as_ref().map(|release| convoy_rollout::title(&release.namespace, &release.name));
         bound.binding.metadata.set_annotation(keys::RELEASE, title.as_deref());
@@ -361,10 +370,9 @@ impl Environment for HubEnvironment<'_> {
     }
 
     async fn store_works(&mut self, planned: PlannedWorks<'_>) -> Result<(), ReconcileError> {
-        match planned.inputs.limits.refused.values().next().zip(planned.claimed.claim()) {
-            Some((refusal, policy)) => {
-                self.reconciler.outcomes.set_problem(self.id, Some((policy, refusal.message.clone())));
-            }
+        let refusal = planned.inputs.limits.refused.values().next().map(|refusal| refusal.message.clone());
+        match planned.claimed.claim().zip(refusal.or(self.missing_priority.take())) {
+            problem @ Some(_) => self.reconciler.outcomes.set_problem(self.id, problem),
             None => self.report_waiting_policy(planned.claimed),
         }
         self.write_works(planned).await

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{BindingSpec, Labels, OverridePolicy, ResourceBinding};
-use convoy_planner::{Cause, ObservedState, PendingEviction, PlacementEnvironment, ScheduleResult, is_mostly_down};
+use convoy_api::{BindingSpec, Labels, OverridePolicy, RecallCause, ResourceBinding};
+use convoy_planner::{
+    Cause, ObservedState, PendingEviction, PlacementEnvironment, PriorityClass, ScheduleResult, is_mostly_down,
+};
 use convoy_quota_controller::QuotaReservation;
-use convoy_runtime::{Action, Key, Priority};
+use convoy_runtime::{Action, Key, Priority, Resource};
+use k8s_openapi::api::resource::v1::ResourceClaimTemplate;
 use tokio::sync::MutexGuard;
 
 use super::environment::HubEnvironment;
@@ -61,8 +64,18 @@ impl PlacementEnvironment for HubEnvironment<'_> {
         Some(found.map(|found| convoy_planner::pod_labels(&found.value())).unwrap_or_default())
     }
 
-    fn priority_class(&self, name: &str) -> Option<i32> {
+    fn priority_class(&self, name: &str) -> Option<PriorityClass> {
         self.reconciler.cache.priority_class(name)
+    }
+
+    /// These are not cached unless they are propagated, and only the workloads that name one pay for the read.
+    async fn claim_template(&self, name: &str) -> Result<Option<serde_json::Value>, String> {
+        let path = Resource::of::<ResourceClaimTemplate>().path(&Key::new(&self.id.namespace, name));
+        self.reconciler.cache.hub.client.find(&path).await.map_err(|error| error.to_string())
+    }
+
+    fn recall(&self) -> Option<RecallCause> {
+        self.binding.as_ref()?.spec.queue.as_ref().and_then(|_| self.reconciler.scheduler.recall(self.id))
     }
 
     fn closes_evictions(&self) -> bool {

@@ -36,6 +36,8 @@ struct State {
     reserved: HashMap<TemplateId, Vec<Assumption>>,
     /// The sum of both, which a decision reads without a copy.
     totals: Arc<Assumed>,
+    /// The job queue's own, which last until the pods are on their nodes.
+    job_holds: Arc<Assumed>,
 }
 
 fn count(totals: &mut Arc<Assumed>, assumptions: &[Assumption], sign: i32) {
@@ -115,8 +117,25 @@ impl AssumeCache {
         !expired.is_empty()
     }
 
+    pub fn set_job_holds(&self, holds: &Arc<Assumed>) {
+        self.0.lock().job_holds = holds.clone();
+    }
+
     pub fn current(&self) -> Arc<Assumed> {
-        self.0.lock().totals.clone()
+        let job_holds = self.0.lock().job_holds.clone();
+        self.beside(&job_holds)
+    }
+
+    /// The assumptions, with these in place of the job queue's.
+    pub fn beside(&self, of_jobs: &Arc<Assumed>) -> Arc<Assumed> {
+        let mut all = self.0.lock().totals.clone();
+        if all.values().all(Vec::is_empty) && !of_jobs.is_empty() {
+            return of_jobs.clone();
+        }
+        for (cluster, demands) in of_jobs.iter() {
+            Arc::make_mut(&mut all).entry(cluster.clone()).or_default().extend_from_slice(demands);
+        }
+        all
     }
 }
 

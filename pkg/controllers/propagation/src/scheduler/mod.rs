@@ -1,27 +1,26 @@
 //! Gathers what a scheduling decision depends on: estimates, assumptions, peers and priorities.
 
 mod assume_cache;
+mod cycle;
+mod jobs;
 mod unschedulable;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use convoy_api::{BindingSpec, Cluster, Health, Metadata, ResourceBinding, TargetCluster, TemplateId, Work};
+use convoy_api::{BindingSpec, Cluster, Health, Metadata, ResourceBinding, TemplateId, Work};
 use convoy_cluster_controller::Estimators;
 use convoy_interpreter::{PodCounts, runs_once};
-use convoy_planner::{ScheduleInputs, ScheduleResult, has_run_to_end};
+use convoy_planner::{ScheduleResult, has_run_to_end, is_waiting};
 use convoy_quota_controller::QuotaUsage;
 use convoy_runtime::{Key, Priority, release_worker_while};
-use convoy_scheduler::{Assumed, Demand, Estimate, Estimator, Fleet, Peers, Trigger, depends_on_capacity};
-use futures::FutureExt;
-use futures::future::join_all;
-use jiff::Timestamp;
-use tokio::sync::{Mutex, MutexGuard};
+use convoy_scheduler::{Demand, Estimate, Trigger, depends_on_capacity};
+use tokio::sync::{Mutex, MutexGuard, Notify};
 
 use self::assume_cache::{AssumeCache, Pods};
+use self::cycle::{Answers, SchedulingCycle};
+use self::jobs::Jobs;
 use self::unschedulable::UnschedulableQueue;
 use crate::cache::{Cache, groups_of, priority_of};
 use crate::metrics::Attempt;
@@ -31,30 +30,6 @@ const CAPACITY_CHECK: Duration = Duration::from_secs(1);
 /// No event announces that a remote estimator would answer differently.
 const RETRY_ANYWAY: Duration = Duration::from_secs(30);
 
-/// The inputs of one scheduling decision, apart from the estimates.
-struct SchedulingCycle<'a> {
-    fleet: &'a Fleet,
-    earlier: Option<ScheduleResult>,
-    assumed: Option<Arc<Assumed>>,
-    /// The clusters of each other workload in the binding's affinity group.
-    affinity_peers: Vec<Vec<TargetCluster>>,
-    anti_affinity_peers: Vec<Vec<TargetCluster>>,
-}
-
-impl SchedulingCycle<'_> {
-    fn with<T>(&self, estimator: Option<&dyn Estimator>, decide: impl FnOnce(&ScheduleInputs<'_>) -> T) -> T {
-        let [affinity, anti_affinity] = [&self.affinity_peers, &self.anti_affinity_peers]
-            .map(|peers| peers.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        decide(&ScheduleInputs {
-            earlier: self.earlier.as_ref(),
-            estimator,
-            assumed: self.assumed.as_deref(),
-            peers: Peers { affinity: &affinity, anti_affinity: &anti_affinity },
-            ..ScheduleInputs::new(self.fleet, Timestamp::now())
-        })
-    }
-}
-
 pub(crate) struct Scheduler {
     cache: Arc<Cache>,
     queues: Queues,
@@ -62,6 +37,9 @@ pub(crate) struct Scheduler {
     estimators: Option<Arc<Estimators>>,
     assumptions: AssumeCache,
     unschedulable: UnschedulableQueue,
+    /// Notified when the unschedulable bindings have been enqueued.
+    retried: Notify,
+    jobs: Jobs,
     /// A large fleet reports new capacity all the time. Each report only sets this flag, and a timer retries the
     /// unschedulable bindings, so that they are not rescheduled for every report.
     has_capacity_changed: AtomicBool,
@@ -85,6 +63,8 @@ impl Scheduler {
             estimators,
             assumptions: AssumeCache::default(),
             unschedulable: UnschedulableQueue::default(),
+            retried: Notify::new(),
+            jobs: Jobs::default(),
             has_capacity_changed: AtomicBool::new(false),
             capacity_lock: Mutex::default(),
             affinity_lock: Mutex::default(),
@@ -106,13 +86,10 @@ impl Scheduler {
             convoy_planner::leave_departing(binding, &fleet);
             return (None, None);
         }
-        let mut cycle = SchedulingCycle {
-            fleet: &fleet,
-            earlier,
-            assumed: None,
-            affinity_peers: Vec::new(),
-            anti_affinity_peers: Vec::new(),
-        };
+        if self.is_waiting(id, binding) {
+            return (self.apply_verdict(id, binding), None);
+        }
+        let mut cycle = SchedulingCycle::new(&fleet, earlier);
         let Some(cause) = cycle.with(None, |inputs| self.cache.planner.cause_to_schedule(binding, inputs)) else {
             return (cycle.with(None, |inputs| self.cache.planner.schedule(binding, inputs)), None);
         };
@@ -122,34 +99,49 @@ impl Scheduler {
         if takes_capacity {
             release_worker_while(self.unschedulable.wait_for_higher_priority(priority_of(binding))).await;
         }
-        let groups = groups_of(binding);
-        let guard = if groups.is_empty() { None } else { Some(release_worker_while(self.affinity_lock.lock()).await) };
+        let guard = if groups_of(binding).is_empty() {
+            None
+        } else {
+            Some(release_worker_while(self.affinity_lock.lock()).await)
+        };
         let assumes = self.cache.planner.scheduling.overcommit_protection && depends_on_capacity(&binding.spec);
         // A full copy is scheduled again at every reconcile, and nearly always stays where it is.
         let is_exclusive = assumes && (cause != Trigger::Always || binding.spec.clusters.is_empty());
         let _deciding = if is_exclusive { Some(self.lock_capacity().await) } else { None };
         cycle.assumed = assumes.then(|| self.assumptions.current());
-        for group in groups {
-            let others = self
-                .cache
-                .indexes
-                .peers
-                .get(&group)
-                .into_iter()
-                .filter(|peer| TemplateId::from(&peer.spec.resource) != *id);
-            let live = others.filter(|peer| !peer.metadata.is_terminating());
-            let peers = if group.apart { &mut cycle.anti_affinity_peers } else { &mut cycle.affinity_peers };
-            *peers = live.map(|peer| peer.spec.clusters.clone()).collect();
+        self.find_peers(id, binding, &mut cycle);
+        let mut answers = Answers::withholding(|_: &Cluster| None);
+        while let Some(estimators) = self.estimators.as_deref().filter(|_| depends_on_capacity(&binding.spec)) {
+            let _ = cycle.with(Some(&answers), |inputs| self.cache.planner.outcome(binding, inputs));
+            if !answers.fetch(Some(estimators)).await {
+                break;
+            }
         }
-        let answers = self.estimates(binding, &cycle).await;
-        let answered = |cluster: &Cluster, _: &Demand, _: &[Demand]| answers.get(cluster.metadata.name())?.clone();
         let before = is_exclusive.then(|| binding.spec.clusters.clone());
         let result =
-            attempt.decide(|| cycle.with(Some(&answered), |inputs| self.cache.planner.schedule(binding, inputs)));
+            attempt.decide(|| cycle.with(Some(&answers), |inputs| self.cache.planner.schedule(binding, inputs)));
         if let Some(before) = before {
             self.assumptions.reserve(id, &before, &binding.spec, Instant::now());
         }
         (result, guard)
+    }
+
+    fn is_waiting(&self, id: &TemplateId, binding: &ResourceBinding) -> bool {
+        binding.spec.queue.is_some()
+            && is_waiting(binding, &self.cache.indexes.works.get(id), &self.cache.planner.scheduler_name)
+    }
+
+    fn find_peers(&self, id: &TemplateId, binding: &ResourceBinding, cycle: &mut SchedulingCycle<'_>) {
+        for group in groups_of(binding) {
+            let all = self.cache.indexes.peers.get(&group);
+            let live = all.iter().filter(|peer| !peer.metadata.is_terminating());
+            let others =
+                live.map(|peer| (TemplateId::from(&peer.spec.resource), peer)).filter(|(other, _)| other != id);
+            let peers = if group.apart { &mut cycle.anti_affinity_peers } else { &mut cycle.affinity_peers };
+            *peers = others
+                .map(|(other, peer)| self.jobs.admitted_to(&other).unwrap_or_else(|| peer.spec.clusters.clone()))
+                .collect();
+        }
     }
 
     async fn lock_capacity(&self) -> MutexGuard<'_, ()> {
@@ -166,48 +158,15 @@ impl Scheduler {
         self.estimators.as_ref()?.estimate(cluster, demand, &assumed).await
     }
 
-    /// The scheduling decision is synchronous, and shows which estimates it needs only as it runs. So it is run on trial,
-    /// and the estimates that it asked for are fetched together, until a trial asks for no new one.
-    async fn estimates(
-        &self,
-        binding: &ResourceBinding,
-        cycle: &SchedulingCycle<'_>,
-    ) -> HashMap<String, Option<Estimate>> {
-        let mut answers = HashMap::<String, Option<Estimate>>::new();
-        let Some(estimators) = self.estimators.as_ref().filter(|_| depends_on_capacity(&binding.spec)) else {
-            return answers;
-        };
-        loop {
-            let questions = {
-                let asked = RefCell::new(Vec::new());
-                let note = |cluster: &Cluster, demand: &Demand, assumed: &[Demand]| {
-                    let name = cluster.metadata.name();
-                    if !answers.contains_key(name) {
-                        asked.borrow_mut().push((name.to_owned(), demand.clone(), assumed.to_vec()));
-                    }
-                    answers.get(name)?.clone()
-                };
-                let _ = cycle.with(Some(&note), |inputs| self.cache.planner.outcome(binding, inputs));
-                asked.into_inner()
-            };
-            if questions.is_empty() {
-                return answers;
-            }
-            let asking = questions.iter().map(|(name, demand, assumed)| estimators.estimate(name, demand, assumed));
-            // Answers from memory need no wait, and the worker must not be given up while the capacity lock is held for them.
-            let mut asking = std::pin::pin!(join_all(asking));
-            let answered = match asking.as_mut().now_or_never() {
-                Some(answered) => answered,
-                None => release_worker_while(asking).await,
-            };
-            answers.extend(questions.iter().map(|(name, ..)| name.clone()).zip(answered));
-        }
-    }
-
-    /// Counts the replicas that a stored binding has gained against their clusters, until their pods show there.
+    /// Counts the replicas that a stored binding has gained against their clusters, until their pods show there. The job
+    /// queue does that itself for its jobs.
     pub fn assume(&self, id: &TemplateId, old: Option<&BindingSpec>, new: &BindingSpec) {
         let old = old.map_or(&[][..], |old| &old.clusters);
-        if self.cache.planner.scheduling.overcommit_protection && new.is_workload() && old != new.clusters {
+        if self.cache.planner.scheduling.overcommit_protection
+            && new.is_workload()
+            && new.queue.is_none()
+            && old != new.clusters
+        {
             self.assumptions.record(id, old, new, Instant::now());
         }
     }
@@ -224,7 +183,12 @@ impl Scheduler {
 
     /// Puts a binding that no cluster fits into the unschedulable queue, and takes any other out of it.
     pub fn record_result(&self, id: &TemplateId, binding: &ResourceBinding, result: Option<&ScheduleResult>) {
-        self.unschedulable.set(id, result.is_some_and(ScheduleResult::is_refusal).then(|| priority_of(binding)));
+        let is_in_job_queue = binding.spec.recall().is_some() || self.is_waiting(id, binding);
+        if is_in_job_queue {
+            self.jobs.note_result(id, result);
+        }
+        let is_unschedulable = !is_in_job_queue && result.is_some_and(ScheduleResult::is_refusal);
+        self.unschedulable.set(id, is_unschedulable.then(|| priority_of(binding)));
     }
 
     /// Lets bindings of a lower priority go on, whether or not this reconcile succeeded.
@@ -244,10 +208,16 @@ impl Scheduler {
         self.has_capacity_changed.store(true, Ordering::Relaxed);
     }
 
+    fn has_capacity_changed(&self) -> bool {
+        self.has_capacity_changed.load(Ordering::Relaxed)
+    }
+
     pub fn retry_unschedulable(&self) {
         for id in self.unschedulable.move_all_to_active() {
             self.queues.templates.add(id, Priority::Status);
         }
+        self.retried.notify_waiters();
+        self.jobs.wake.notify_one();
     }
 
     pub async fn retry_when_capacity_appears(&self, quota_usage: Option<&QuotaUsage>) {

@@ -47,6 +47,11 @@ impl UnschedulableQueue {
         order.into_iter().map(|(_, id)| id).collect()
     }
 
+    /// Whether a workload of this priority or a higher one waits.
+    pub fn has_any_from(&self, priority: i32) -> bool {
+        self.0.borrow().waiting.values().any(|(Reverse(own), _)| *own >= priority)
+    }
+
     /// Returns once every workload of a higher priority has had its attempt at the capacity that appeared.
     pub async fn wait_for_higher_priority(&self, priority: i32) {
         let is_next = |state: &State| state.retrying.first().is_none_or(|(Reverse(highest), _)| *highest <= priority);

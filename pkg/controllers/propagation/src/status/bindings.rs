@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoy_api::loose::{items, text};
-use convoy_api::{AggregatedStatusItem, Metadata, ResourceBinding, TemplateId, Work};
+use convoy_api::{AggregatedStatusItem, Conditions, Metadata, ResourceBinding, SCHEDULED, TemplateId, Work};
 use convoy_features::Gate;
-use convoy_planner::{binding_status, count_as_one_copy, discount_added_replicas, mirrored_status};
+use convoy_planner::{ScheduleResult, binding_status, count_as_one_copy, discount_added_replicas, mirrored_status};
 use convoy_runtime::{Action, BlockingPool, Error, Key, Priority, Recorder, Regarding};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ impl StatusAggregator {
             return Ok(Action::requeue(Priority::Status, PATIENCE));
         }
         self.scheduler.note_reports(&id, &binding, &works);
-        let template = self.aggregate(&binding, &delivery.reports, &works).await;
+        let template = self.aggregate(&binding, &delivery.reports, &works, outcome.schedule_result.as_ref()).await;
         let fault = template.as_ref().err().filter(|error| matches!(error, Error::Blocked(_)));
         let status = delivery.finish(fault.map(ToString::to_string), Timestamp::now());
         let event_targets = [self.cache.regarding(&binding), Regarding(binding.spec.resource.clone())];
@@ -77,6 +77,7 @@ impl StatusAggregator {
         binding: &ResourceBinding,
         reports: &[AggregatedStatusItem],
         works: &[Arc<Work>],
+        schedule_result: Option<&ScheduleResult>,
     ) -> Result<Option<(Arc<Kind>, Value)>, Error> {
         let (wanted, interpreter) = (&binding.spec.resource, &self.cache.planner.interpreter);
         let kind = self.cache.templates.loaded(&wanted.gvk());
@@ -103,6 +104,9 @@ impl StatusAggregator {
             .run(&kind.name, || interpreter.aggregate_status(&object, reports, Timestamp::now()))
             .await;
         let mut status = status.map_err(Error::blocked)?;
+        if let Some(why) = why_unplaced(binding, works, schedule_result) {
+            status = convoy_interpreter::status_while_waiting(&object, why, Timestamp::now()).or(status);
+        }
         if is_mirrored {
             status = Box::pin(self.mirror(&kind, &object, reports, works)).await?.or(status);
         }
@@ -163,6 +167,21 @@ impl StatusAggregator {
         let are_hubs: Vec<_> = writers.map(|entry| convoy_api::is_hubs_manager(text(&entry["manager"]))).collect();
         let may_write = !are_hubs.contains(&false) && (wanted.is_object() || !are_hubs.is_empty());
         Ok(may_write.then_some(wanted))
+    }
+}
+
+/// Why the template runs nowhere. After a start, and until the job queue has decided again, that is what the binding says.
+fn why_unplaced<'a>(
+    binding: &'a ResourceBinding,
+    works: &[Arc<Work>],
+    result: Option<&'a ScheduleResult>,
+) -> Option<&'a str> {
+    let is_unplaced = binding.spec.clusters.is_empty() && works.iter().all(|work| work.metadata.is_terminating());
+    match result {
+        _ if !is_unplaced => None,
+        Some(ScheduleResult::Unschedulable { message, .. }) => Some(message),
+        Some(ScheduleResult::Scheduled { .. }) => None,
+        None => binding.status.as_ref()?.conditions.find(SCHEDULED).filter(|it| !it.is_true()).map(|it| &*it.message),
     }
 }
 

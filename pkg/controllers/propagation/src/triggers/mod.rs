@@ -12,6 +12,7 @@ mod watches;
 use std::sync::Arc;
 
 use convoy_api::{LabelSelector, Metadata, OverridePolicy, PropagationPolicy, ResourceBinding, TemplateId, Work, keys};
+use convoy_features::Gate;
 use convoy_planner::{confirmation, has_run_to_end};
 use convoy_policy::{Claim, dependencies_of};
 use convoy_runtime::{Cached, Cause, Change, Key, Priority, Recorder, Regarding, Store, Unstructured};
@@ -121,7 +122,7 @@ impl Triggers {
             let names_it = |policy: &Arc<PropagationPolicy>| {
                 policy.spec.schedule_priority.as_ref().is_some_and(|class| class.priority_class_name == id.name)
             };
-            for policy in self.cache.hub.policies.all().into_iter().filter(names_it) {
+            for policy in self.cache.indexes.prioritized.get(&()).into_iter().filter(names_it) {
                 self.enqueue_selected_by(&policy);
             }
         }
@@ -142,6 +143,7 @@ impl Triggers {
             && change.differs(|old, new| stage(old) == stage(new) && has_same_author(&old.metadata, &new.metadata))
         {
             self.cache.templates.want(&change.new.map(|policy| kinds_of_policy(policy)).unwrap_or_default());
+            self.cache.templates.want(&Vec::from_iter(self.cache.uses_priorities().then(priority_classes)));
             for policy in change.sides() {
                 self.enqueue_selected_by(policy);
             }
@@ -203,6 +205,9 @@ impl Triggers {
         for binding in change.sides() {
             let id = TemplateId::from(&binding.spec.resource);
             self.queues.enqueue_claiming_policy(&binding.metadata);
+            if is_edit && binding.spec.queue.is_some() {
+                self.scheduler.job_changed(id.clone());
+            }
             // Its status says why a Work could not be written, which may be what its release waits for.
             if change.cause != Cause::InitialList && binding.metadata.annotation(keys::RELEASE).is_some() {
                 self.enqueue_rollouts_of(&id);
@@ -274,6 +279,11 @@ impl Triggers {
         {
             self.queues.templates.add(id.clone(), Priority::Status);
         }
+        if convoy_interpreter::is_batch(&template.api_version, &template.kind)
+            && self.cache.binding_of(&id).is_some_and(|binding| binding.spec.queue.is_some())
+        {
+            self.scheduler.job_changed(id.clone());
+        }
         if let (Some(gone), None, Some(binding)) = (change.old, change.new, self.cache.binding_of(&id)) {
             self.enqueue_dependencies_of(&binding);
             self.companions.release(&binding, gone.cluster());
@@ -309,6 +319,8 @@ impl Triggers {
                 !spec.graceful_eviction_tasks.is_empty()
                     || binding.metadata.annotation(keys::MOVE_RECORD).is_some()
                     || binding.metadata.annotation(keys::RUN_RECORD).is_some() && has_run_to_end(work, &spec.resource)
+                    || self.cache.planner.gates.is_on(Gate::FederatedQuotaEnforcement)
+                        && has_run_to_end(work, &spec.resource)
                     || spec.failover.as_ref().is_some_and(|failover| failover.application.is_some())
                     || !work.spec.confirm.is_empty() && work.spec.confirm.starts_with(&confirmation(&binding))
                     || self.cache.indexes.works.get(id).len() > spec.clusters.len() && spec.placement.is_some()

@@ -79,6 +79,11 @@ impl Triggers {
                 pair.is_none_or(|(template, binding)| is_edited(&template.meta, &template.content_hash, &binding));
             self.queues.templates.add(id, if has_changed { Priority::Fresh } else { Priority::Resync });
         }
+        if kind.name == priority_classes() {
+            for policy in self.cache.indexes.prioritized.get(&()) {
+                self.enqueue_selected_by(&policy);
+            }
+        }
         self.enqueue_all_policies();
     }
 }

@@ -1,6 +1,7 @@
 //! Builders of nodes, pods and demands, shared by the tests.
 
 mod estimates;
+mod jobs;
 mod ledger;
 mod quotas;
 mod requests;

@@ -8,18 +8,18 @@ local references = {}
 function references.within(namespace)
   local found, seen = { list = {} }, {}
 
-  -- Adds an object of the core group, if it has a name. Every namespace has its own default ServiceAccount.
-  function found.add(kind, name)
+  -- Adds an object, by default of the core group, if it has a name. Every namespace has its own default ServiceAccount.
+  function found.add(kind, name, version)
     if not (fields.is_text(kind) and fields.is_text(name)) or seen[kind .. "/" .. name] then return end
     if kind == "ServiceAccount" and name == "default" then return end
     seen[kind .. "/" .. name] = true
-    found.list[#found.list + 1] = { apiVersion = "v1", kind = kind, namespace = namespace, name = name }
+    found.list[#found.list + 1] = { apiVersion = version or "v1", kind = kind, namespace = namespace, name = name }
   end
 
   function found.add_pod(template)
     if not fields.get(template, "spec") then return end
     for _, reference in ipairs(kube.getPodDependencies(template, namespace) or {}) do
-      found.add(reference.kind, reference.name)
+      found.add(reference.kind, reference.name, reference.apiVersion)
     end
   end
 

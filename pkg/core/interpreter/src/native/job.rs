@@ -120,6 +120,20 @@ fn aggregate(template: &Value, reports: &Reports) -> Status {
     status
 }
 
+/// The status of a Job that no cluster has. kubectl shows a Job as Running unless it has ended or is suspended. Returns
+/// `None` for any other kind, and for a Job whose status is not the hub's to change.
+pub fn status_while_waiting(template: &Value, why: &str, now: jiff::Timestamp) -> Option<Value> {
+    let has_ended = ["Complete", "Failed"].iter().any(|kind| holds(&template["status"], kind));
+    (is_job(template) && !has_ended && other_manager(template).is_none()).then(|| {
+        let mut status = Status::of(template);
+        status.set_count("active", 0);
+        status.set_count("ready", 0);
+        let waiting = Condition { kind: "Suspended", holds: true, reason: "Unschedulable", message: why };
+        status.set_condition(&waiting, "lastProbeTime", &convoy_api::whole_seconds(now).to_string());
+        status.into()
+    })
+}
+
 fn aggregate_runs(template: &Value, reports: &Reports) -> Status {
     let mut status = Status::of(template);
     status.set("active", reports.iter().flat_map(|report| items(&report.status["active"])).cloned().collect::<Value>());

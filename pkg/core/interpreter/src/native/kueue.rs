@@ -10,10 +10,13 @@ const SUSPEND: [&str; 2] = ["/spec/suspend", "/spec/runPolicy/suspend"];
 const FROM_THE_FLAVOR: [&str; 5] =
     ["/spec/nodeSelector", "/spec/tolerations", "/spec/schedulingGates", "/metadata/labels", "/metadata/annotations"];
 
+pub fn is_queued_by_kueue(object: &Value) -> bool {
+    object["metadata"]["labels"][QUEUE_LABEL].is_string()
+}
+
 pub fn retain(desired: &mut Value, observed: &Value) {
-    let is_queued = observed["metadata"]["labels"][QUEUE_LABEL].is_string();
     // Kueue suspends the Jobs of a CronJob, and never the CronJob.
-    if !is_queued || observed["kind"] == "CronJob" {
+    if !is_queued_by_kueue(observed) || observed["kind"] == "CronJob" {
         return;
     }
     let Some(pointer) = SUSPEND.into_iter().find(|pointer| at(observed, pointer).is_boolean()) else { return };

@@ -26,8 +26,9 @@ use convoy_api::{DependentObjectReference, split_api_version};
 use serde_json::Value;
 
 use self::fields::{remove, text};
-pub use self::finished::{expires, has_finished, runs_once};
-pub use self::job::{is_indexed_job, other_manager};
+pub use self::finished::{expires, has_finished, has_started, is_batch, pod_controller, runs_once};
+pub use self::job::{is_indexed_job, other_manager, status_while_waiting};
+pub use self::kueue::is_queued_by_kueue;
 pub use self::reports::Reports;
 pub use self::stages::reflect_rollout_in_status;
 use self::status::Status;

@@ -66,6 +66,14 @@ impl Changes {
         self.seen.insert(id.clone(), sighting).is_none() && has_left || is_news
     }
 
+    /// The objects that the pods of the changed workloads name.
+    pub fn used(&self) -> impl Iterator<Item = &TemplateId> {
+        self.seen
+            .values()
+            .filter_map(|seen| if let Sighting::Present(object) = seen { Some(&object.uses) } else { None })
+            .flatten()
+    }
+
     /// Notes that the object ran before the release had it, and whether it ran as `object`.
     pub fn note_found(&mut self, object: &Arc<ReleasedObject>, is_as_it_runs: bool) {
         let version = self.found.entry(object.id.clone()).or_default();

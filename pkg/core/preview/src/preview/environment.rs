@@ -7,7 +7,7 @@ use convoy_api::{BindingSpec, OverridePolicy, READY, ResourceBinding, ResourceLi
 use convoy_features::Gate;
 use convoy_planner::{
     BindFailure, Bound, Cause, Claimed, Environment, ObservedState, PendingEviction, PlacedBinding,
-    PlacementEnvironment, PlannedWorks, ScheduleInputs, ScheduleResult, Template, is_mostly_down,
+    PlacementEnvironment, PlannedWorks, PriorityClass, ScheduleInputs, ScheduleResult, Template, is_mostly_down,
 };
 use convoy_scheduler::{Assumed, Demand, Fleet, gains};
 use jiff::Timestamp;
@@ -103,6 +103,10 @@ impl<'a> Environment for SnapshotEnvironment<'a> {
         let result = &mut self.result;
         if let Some(given) = &binding.spec.schedule_priority {
             result.notes.push(format!("it is scheduled with priority {}", given.priority));
+        }
+        result.notes.extend(placed.missing_priority.take());
+        if binding.spec.queue.is_some() && self.run.snapshot.works_of(self.id).is_empty() {
+            result.notes.push("it goes through the job queue, where other jobs may be ahead of it".to_owned());
         }
         for PendingEviction { cluster, cause, due } in &placed.upcoming_evictions {
             result.notes.push(format!("it will be evicted from {cluster} at {due:.0}: {}", describe(*cause)));
@@ -208,8 +212,13 @@ impl PlacementEnvironment for SnapshotEnvironment<'_> {
         Some(convoy_planner::pod_labels(&stored.template.object))
     }
 
-    fn priority_class(&self, name: &str) -> Option<i32> {
+    fn priority_class(&self, name: &str) -> Option<PriorityClass> {
         self.run.snapshot.priority_classes.get(name).copied()
+    }
+
+    async fn claim_template(&self, name: &str) -> Result<Option<serde_json::Value>, String> {
+        let id = TemplateId::new("resource.k8s.io/v1", "ResourceClaimTemplate", &self.id.namespace, name);
+        Ok(self.run.snapshot.templates.get(&id).map(|stored| stored.template.object.clone()))
     }
 
     fn admit_evictions(&mut self, _: &ObservedState<'_>, pending: &mut Vec<PendingEviction>) {

@@ -67,7 +67,7 @@ impl Run<'_> {
             return 0;
         }
         let class = self.claim(id, None).holder.and_then(|holder| holder.policy.spec.schedule_priority.clone());
-        class.and_then(|class| self.snapshot.priority_classes.get(&class.priority_class_name).copied()).unwrap_or(0)
+        class.and_then(|class| self.snapshot.priority_classes.get(&class.priority_class_name)).map_or(0, |it| it.value)
     }
 
     fn claim(&self, id: &TemplateId, binding: Option<&ResourceBinding>) -> Claimed {

@@ -3,7 +3,7 @@
 use convoy_api::{Conditions, INTERPRETED, Metadata, ResourceBinding, SCHEDULED};
 use convoy_planner::{Planner, ScheduleInputs};
 use convoy_policy::Claim;
-use convoy_scheduler::{Assumed, is_handled};
+use convoy_scheduler::{Assumed, Reason, is_handled};
 
 use super::{Case, Diagnosis, Stage, State};
 use crate::estimates::HubEstimator;
@@ -51,6 +51,10 @@ impl Case<'_> {
 
         let scheduled = binding.status.as_ref().and_then(|status| status.conditions.find(SCHEDULED));
         let (state, message) = match scheduled {
+            Some(refusal) if !refusal.is_true() && spec.queue.is_some() && spec.clusters.is_empty() => {
+                let has_clusters = refusal.reason != Reason::NoClusterFit.as_str();
+                (if has_clusters { State::Waiting } else { State::Blocked }, refusal.message.clone())
+            }
             Some(refusal) if !refusal.is_true() => {
                 let stay = if self.snapshot.works_of(self.id).is_empty() { "" } else { " Its running copies stay." };
                 (State::Blocked, format!("{}{stay}", refusal.message))
@@ -69,12 +73,22 @@ impl Case<'_> {
         if scheduled.is_some_and(|refusal| refusal.reason == convoy_quota::EXCEEDED) {
             let note = "it goes ahead once the quota is raised, or other workloads of the namespace shrink";
             diagnosis.add(Stage::Placement, State::Note, note);
+        } else if spec.queue.is_some() && spec.clusters.is_empty() && decision.outcome.is_ok() {
+            diagnosis.add(
+                Stage::Placement,
+                State::Note,
+                "it would fit now, but the room goes to the jobs ahead of it first",
+            );
         } else if state == State::Blocked && decision.outcome.is_ok() {
             let note = if estimator.is_accurate() {
                 "it fits now, so the hub is about to place it"
             } else {
                 "by the general estimate it fits now, so the hub is about to retry, or counts node by node"
             };
+            diagnosis.add(Stage::Placement, State::Note, note);
+        }
+        if let Some(recall) = spec.recall() {
+            let note = format!("it returned to the queue at {}: {:?}", recall.time, recall.cause);
             diagnosis.add(Stage::Placement, State::Note, note);
         }
         if spec.is_workload() && spec.placement.as_ref().is_some_and(convoy_scheduler::ignores_spread) {

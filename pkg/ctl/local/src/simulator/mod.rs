@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use convoy_api::{Metadata, whole_seconds};
 use convoy_kubeconfig::{describe, is_status};
+use futures::channel::mpsc;
 use futures::future::join_all;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -48,7 +49,7 @@ pub async fn simulate_nodes(directory: &Directory, log: Progress<'_>) -> Result<
         if state.shape.nodes > 0 {
             adapters.push((&plane.name, config));
         }
-        members.push(Member { name: &plane.name, index, client, node_cpu: state.shape.node_cpu, log });
+        members.push(Member { name: &plane.name, index, client, shape: state.shape, log });
     }
     let keep_serving = async |(name, config): &(&String, kube::Config)| {
         while let Err(failure) = adapter::serve(config).await {
@@ -63,7 +64,7 @@ pub async fn simulate_nodes(directory: &Directory, log: Progress<'_>) -> Result<
 /// Creates a member's nodes, Ready from the start.
 pub async fn register_nodes(client: &Client, member: &str, shape: Shape) -> Probe {
     for number in 1..=shape.nodes {
-        let node = nodes::new(&format!("{member}-node{number}"), shape.node_cpu, now());
+        let node = nodes::new(&format!("{member}-node{number}"), shape, now());
         match Api::all(client.clone()).create(&PostParams::default(), &node).await {
             Err(cause) if !is_status(&cause, 409) => return Err(describe(&cause)),
             _ => {}
@@ -76,7 +77,7 @@ struct Member<'a> {
     name: &'a str,
     index: u8,
     client: Client,
-    node_cpu: u32,
+    shape: Shape,
     log: Progress<'a>,
 }
 
@@ -103,7 +104,7 @@ impl Member<'_> {
     async fn serve_nodes(&self) -> kube::Result<()> {
         let api = Api::<Node>::all(self.client.clone());
         let (present, changes) = follow(&api, "").await?;
-        let complete = async |node: Node| match nodes::missing_status(&node, self.node_cpu, now()) {
+        let complete = async |node: Node| match nodes::missing_status(&node, self.shape, now()) {
             Some(status) => self.settle(&node, report(&api, &node, &status).await),
             None => Ok(()),
         };
@@ -116,9 +117,14 @@ impl Member<'_> {
         addresses.reset(present.iter().filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()));
         let seen = stream::iter(present).map(Ok).chain(changes);
         let steps = seen.map_ok(|pod| (pods::next_step(&pod, now(), || addresses.take()), pod));
+        let (timers, timed) = mpsc::unbounded();
         let carry_out = async |(step, pod): (Option<Step>, Pod)| {
             let api = Api::<Pod>::namespaced(self.client.clone(), pod.metadata.namespace());
             let result = match step {
+                Some(Step::RunUntil(end)) => {
+                    timers.unbounded_send((end, pod.clone())).ok();
+                    Ok(())
+                }
                 Some(Step::Report(status)) => report(&api, &pod, &status).await,
                 Some(Step::Remove) => {
                     let same = Preconditions { uid: pod.metadata.uid.clone(), resource_version: None };
@@ -129,7 +135,14 @@ impl Member<'_> {
             };
             self.settle(&pod, result)
         };
-        steps.try_for_each_concurrent(CONCURRENT_WRITES, carry_out).await
+        let finish = async |(end, pod): (Timestamp, Pod)| {
+            tokio::time::sleep(end.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
+            carry_out((pods::next_step(&pod, end.max(now()), || None), pod)).await
+        };
+        tokio::select! {
+            result = steps.try_for_each_concurrent(CONCURRENT_WRITES, &carry_out) => result,
+            result = timed.map(Ok).try_for_each_concurrent(None, finish) => result,
+        }
     }
 
     /// Keeps only the errors that call for a new connection, so that one refused object holds up no other.

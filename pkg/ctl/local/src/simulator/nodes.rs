@@ -8,24 +8,27 @@ use serde_json::{Value, json};
 
 use convoy_api::Metadata;
 
-pub fn new(name: &str, cpu: u32, now: Timestamp) -> Node {
+use crate::state::Shape;
+
+pub fn new(name: &str, shape: Shape, now: Timestamp) -> Node {
     let mut metadata = convoy_api::named("", name);
     metadata.set_label("kubernetes.io/hostname", Some(name));
     metadata.set_label("kubernetes.io/os", Some("linux"));
     metadata.set_label("kubernetes.io/arch", Some("amd64"));
-    Node { metadata, spec: None, status: Some(gaps(&NodeStatus::default(), cpu, now)) }
+    Node { metadata, spec: None, status: Some(gaps(&NodeStatus::default(), shape, now)) }
 }
 
 /// The status that a node made by hand still lacks, if any.
-pub fn missing_status(node: &Node, cpu: u32, now: Timestamp) -> Option<Value> {
-    let gaps = gaps(&node.status.clone().unwrap_or_default(), cpu, now);
+pub fn missing_status(node: &Node, shape: Shape, now: Timestamp) -> Option<Value> {
+    let gaps = gaps(&node.status.clone().unwrap_or_default(), shape, now);
     (gaps != NodeStatus::default()).then(|| json!(gaps))
 }
 
-fn gaps(status: &NodeStatus, cpu: u32, now: Timestamp) -> NodeStatus {
-    let cpu = cpu.to_string();
+fn gaps(status: &NodeStatus, shape: Shape, now: Timestamp) -> NodeStatus {
+    let (cpu, gpus) = (shape.node_cpu.to_string(), shape.node_gpus.to_string());
     let size = [("cpu", &*cpu), ("memory", "32Gi"), ("pods", "110"), ("ephemeral-storage", "100Gi")];
-    let size = || size.iter().map(|&(resource, amount)| (resource.to_owned(), Quantity(amount.to_owned()))).collect();
+    let size = size.into_iter().chain((shape.node_gpus > 0).then_some(("nvidia.com/gpu", &*gpus)));
+    let size = || size.clone().map(|(resource, amount)| (resource.to_owned(), Quantity(amount.to_owned()))).collect();
     // The API server defaults `allocatable` to `capacity`, so `allocatable` is set if the user gave the node either.
     let is_sized = status.allocatable.is_some();
     let has_readiness = status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready");
@@ -52,7 +55,7 @@ mod tests {
     fn missing(status: &Value) -> Option<Value> {
         missing_status(
             &serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap(),
-            8,
+            Shape { members: 1, pull_members: 0, nodes: 1, node_cpu: 8, node_gpus: 2, bare: false },
             Timestamp::UNIX_EPOCH,
         )
     }
@@ -60,7 +63,7 @@ mod tests {
     #[test]
     fn a_node_added_by_hand_gets_a_size_and_becomes_ready() {
         let status = missing(&json!({})).unwrap();
-        assert_eq!(status["allocatable"]["cpu"], "8");
+        assert_eq!([&status["allocatable"]["cpu"], &status["allocatable"]["nvidia.com/gpu"]], ["8", "2"]);
         assert_eq!(status["conditions"][0]["status"], "True");
         assert_eq!(missing(&status), None);
     }

@@ -2,8 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use convoy_api::Metadata;
-use jiff::Timestamp;
+use convoy_api::{Metadata, keys};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod};
 use serde_json::{Value, json};
 
@@ -15,6 +15,8 @@ pub enum Step {
     Report(Value),
     /// Confirms that a terminating pod has stopped.
     Remove,
+    /// The pod is due its next step at this time.
+    RunUntil(Timestamp),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,13 +41,22 @@ pub fn next_step(pod: &Pod, now: Timestamp, new_address: impl FnOnce() -> Option
     let init = spec.init_containers.as_deref().unwrap_or_default();
     let is_reported = are_reported(&spec.containers, status.container_statuses.as_deref())
         && are_reported(init, status.init_container_statuses.as_deref());
-    if has_ended || is_reported {
+    let started = status.start_time.as_ref().map_or(now, |time| time.0);
+    let seconds = pod.metadata.annotation(keys::RUN_SECONDS).and_then(|seconds| seconds.parse::<u32>().ok());
+    let end = seconds.map(|seconds| started + SignedDuration::from_secs(seconds.into()));
+    let is_timed = end.is_some() && status.phase.as_deref() == Some("Running");
+    if has_ended || is_reported && !is_timed {
         return None;
+    }
+    if is_reported && let Some(end) = end.filter(|end| *end > now) {
+        return Some(Step::RunUntil(end));
     }
 
     let fate = if init.iter().chain(&spec.containers).any(is_unpullable) {
         Fate::NeverStarts
-    } else if pod.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Job") {
+    } else if end
+        .map_or_else(|| pod.metadata.owner_references.iter().flatten().any(|it| it.kind == "Job"), |end| end <= now)
+    {
         Fate::Completes
     } else {
         Fate::Runs
@@ -67,7 +78,7 @@ pub fn next_step(pod: &Pod, now: Timestamp, new_address: impl FnOnce() -> Option
     let address = status.pod_ip.clone().or_else(|| Some(new_address()?.to_string()))?;
     Some(Step::Report(json!({
         "phase": phase,
-        "startTime": status.start_time.as_ref().map_or(now, |time| time.0),
+        "startTime": started,
         "podIP": address,
         "podIPs": [{"ip": address}],
         "conditions": [
@@ -96,7 +107,8 @@ fn container_status(pod: &Pod, container: &Container, fate: Fate, now: Timestamp
     let state = match fate {
         Fate::Runs => json!({"running": {"startedAt": now}}),
         Fate::Completes => {
-            json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": now, "finishedAt": now}})
+            let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref()).map_or(now, |time| time.0);
+            json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": started, "finishedAt": now}})
         }
         Fate::NeverStarts if is_unpullable(container) => json!({"waiting": {"reason": "ImagePullBackOff"}}),
         Fate::NeverStarts => json!({"waiting": {"reason": "ContainerCreating"}}),

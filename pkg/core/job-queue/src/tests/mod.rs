@@ -1,0 +1,3 @@
+mod fleet;
+mod order;
+mod simulation;
