@@ -106,6 +106,9 @@ fn the_policies_for_jobs_place_a_job_whole_and_by_its_priority() {
     let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9});
     let job = crate::jobs::job("default", "train", 1, &json!({}));
     let job = objects::with(&job, &json!({"metadata": {"labels": {"urgency": "high"}}}));
-    let page = format!("```yaml\n{class}\n---\n{job}\n```{}", include_str!("../../docs/jobs.md"));
-    assert_mentions(&planned(&page, &[]), &["priority 9", "job queue"]);
+    let room = json!({"status": {"resourceSummary": {"allocatable": {"pods": "1"}}}});
+    let east = objects::with(&objects::cluster("east"), &objects::with(&room, &json!({"spec": {"syncMode": "Push"}})));
+    let policies = blocks(include_str!("../../docs/jobs.md"), "yaml").join("---\n");
+    let plan = plan_text(&format!("{east}\n---\n{class}\n---\n{job}\n---\n{policies}"), &[]).ok();
+    assert_mentions(&plan, &["east", "priority 9", "job queue"]);
 }

@@ -173,7 +173,8 @@ fn a_job_that_no_node_takes_is_placed_elsewhere_and_a_preempted_one_keeps_its_co
         with(&with(&preemptible(&needing(ns, "picky", 1)), &pods(&affinity)), &json!({"spec": {"completions": 3}}));
     let urgent = job(ns, "urgent", 1, &json!({resource(ns): 1}));
     make_urgent(fed, ns, &urgent, &in_one_of(&["member2"]));
-    fed.hub.create(&[&policy(ns, "picky", &[&picky], &dynamic(&["member1", "member2"])), &picky]);
+    let rule = policy(ns, "picky", &[&picky], &dynamic(&["member1", "member2"]));
+    fed.hub.create(&[&rule, &picky]);
     fed.until_in(&picky, &["member1"]);
     until("its second cluster", || {
         // The new cluster is read first, so that a copy which is seen after it really is there at the same time.
@@ -195,7 +196,7 @@ fn a_job_that_no_node_takes_is_placed_elsewhere_and_a_preempted_one_keeps_its_co
         .ok();
     until_eq("one completion", 1, || fed.hub.get(&picky)["status"]["succeeded"].take());
 
-    offer(fed, ns, 0, [0, 0]);
+    fed.hub.edit(&rule, &placed(&on(&["member2"])));
     fed.hub.create(&[&urgent]);
     until_finished(fed, &urgent);
     fed.until_copies(&picky, "/spec/completions", &json!({"member2": 2}));
@@ -268,7 +269,7 @@ fn a_training_job_waits_until_all_its_pod_templates_fit_in_one_cluster() {
     let fed = &*Federation::shared();
     let ns = &fed.namespace("training");
     let crd = custom_kind("kubeflow.org", "TFJob");
-    for api in [&fed.hub, &fed.members[0], &fed.members[1]] {
+    for api in fed.members.iter().chain([&fed.hub]) {
         api.create(&[&crd]);
     }
     offer(fed, ns, 0, [2, 2]);

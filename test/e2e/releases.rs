@@ -315,6 +315,9 @@ fn changed_configuration_restarts_pods_stage_by_stage_and_again_in_a_rollback() 
         fed.hub.create(&[&settings, &web]);
         fed.until_phase(subject, "Complete", 1);
         fed.until_in(&settings, &MEMBERS);
+        // Until the revision has the dependency, an edit of it is still its first placement.
+        let recorded = || fed.hub.get(&rollout_of(subject))["status"]["revisions"].to_string();
+        until("the dependency", || recorded().contains("settings"));
         fed.hub.label(&settings, "chart", Some("2"));
         fed.until_phase(subject, "Complete", 2);
         assert_eq!(fed.copies(&web, TOKEN), by_member([(); 3]), "no pod can see a label");

@@ -9,13 +9,16 @@ use convoy_api::{
 };
 use convoy_planner::{AdvancedRelease, Changes, Copies, ReleaseInputs, ReleaseState};
 use convoy_runtime::{Action, Delete, Error, Key, Priority, Regarding};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::cache::{Cache, binding_keys, subject_of};
+use crate::cache::{Cache, Kind, binding_keys, subject_of};
 use crate::checks::MetricChecks;
 use crate::events::Events;
 use crate::outcomes::Outcomes;
 use crate::queues::Queues;
+
+/// A kind that cannot be read must not hold a release back for ever.
+const TIME_TO_READ: SignedDuration = SignedDuration::from_mins(1);
 
 pub(crate) struct ReleaseReconciler {
     pub is_enabled: bool,
@@ -164,7 +167,14 @@ impl ReleaseReconciler {
             .flat_map(|it| self.cache.templates.covered_by(&it.pattern(&policy.metadata), it.label_selector.as_ref()));
         let known = state.listed().into_iter().chain(changes.used()).cloned();
         let ids: BTreeSet<_> = selected.map(|(id, _)| id).chain(known).collect();
-        !ids.iter().any(|id| self.queues.templates.has(id))
+        // An object that has just been named may not be in the cache yet.
+        let is_being_read = |kind: &Arc<Kind>| {
+            (!kind.store.is_loaded() || kind.store.is_searching())
+                && ids.iter().any(|id| kind.is(id) && kind.store.get(&Key::new(&id.namespace, &id.name)).is_none())
+        };
+        let awaits_cache = Timestamp::now() < changes.last_change + TIME_TO_READ
+            && self.cache.templates.all().iter().any(is_being_read);
+        !awaits_cache && !ids.iter().any(|id| self.queues.templates.has(id))
     }
 
     async fn set_policy_status(&self, policy: &RolloutPolicy, status: RolloutPolicyStatus) -> Result<(), Error> {

@@ -24,8 +24,9 @@ pub enum Detail {
     /// On a question: count the room that the cluster would have if it grew to these totals.
     Growing(ResourceList),
     /// On an assumption: the job with this [`crate::pod_owner`] is to have all of `pods`, and some may be on nodes already.
-    /// The assumption itself is those that the hub has not heard of.
-    Placed { owner: String, pods: Demand },
+    /// The assumption itself is those that the hub has not heard of. Unless it `is_sent`, the question is only whether
+    /// there will be room later, and not whether pods can safely be sent beside it now.
+    Placed { owner: String, pods: Demand, is_sent: bool },
     /// On an assumption with no pods: count as if that job had ended.
     Ended { owner: String, pods: Demand },
 }
@@ -91,6 +92,16 @@ impl Demand {
 
     pub fn detail(&self) -> Option<&Detail> {
         self.detail.as_deref()
+    }
+
+    /// The same assumption, for a question about the room that there will be later.
+    #[must_use]
+    pub fn supposed(&self) -> Self {
+        let mut detail = self.detail().cloned();
+        if let Some(Detail::Placed { is_sent, .. }) = &mut detail {
+            *is_sent = false;
+        }
+        self.clone().with(detail)
     }
 
     /// The same namespace, with no pods.

@@ -47,7 +47,7 @@ impl JobPods {
         }
         let ended: BTreeSet<_> = ended(assumed).map(|(owner, _)| owner).collect();
         let rest = assumed.iter().filter_map(|demand| match demand.detail() {
-            Some(Detail::Placed { owner, pods }) if !ended.contains(owner.as_str()) => {
+            Some(Detail::Placed { owner, pods, .. }) if !ended.contains(owner.as_str()) => {
                 let bound: i128 = self.on_nodes(owner).map(|(_, taken)| taken.get(&Resource::Pods)).sum();
                 let missing = i32::try_from(pods.total.get(&Resource::Pods) - bound).ok().filter(|it| *it > 0)?;
                 match pods.parts.as_slice() {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::amounts::Amounts;
 use crate::job_pods::JobPods;
 use crate::packing::{self, Bin};
-use crate::{Demand, DeviceCounts, Estimate, NodeFacts, PodFacts, Resource, growth, models};
+use crate::{Demand, Detail, DeviceCounts, Estimate, NodeFacts, PodFacts, Resource, growth, landing, models};
 
 /// The capacity of one member. It depends only on the objects that exist, not on the order of their events.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -112,7 +112,11 @@ impl NodeCache {
             }
             Some(Bin { free, copies: 1, node: Some(node) })
         });
-        growth::grown(packing::estimate(bins, demand, &to_come), demand, || {
+        let mut estimate = packing::estimate(bins.clone(), demand, &to_come);
+        if assumed.iter().any(|other| matches!(other.detail(), Some(Detail::Placed { is_sent: true, .. }))) {
+            estimate.count = landing::surely_fits(bins, demand, &to_come, estimate.count);
+        }
+        growth::grown(estimate, demand, || {
             let [allocatable, mut taken] = self.totals();
             to_come.iter().for_each(|other| taken.add(&other.total, 1));
             for given_back in freed.values() {

@@ -18,6 +18,7 @@ mod devices;
 mod estimate;
 mod growth;
 mod job_pods;
+mod landing;
 mod ledger;
 mod models;
 mod node;

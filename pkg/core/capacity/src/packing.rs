@@ -20,7 +20,7 @@ pub(crate) struct Bin<'a> {
 }
 
 impl Bin<'_> {
-    fn accepts(&self, part: &Part) -> bool {
+    pub fn accepts(&self, part: &Part) -> bool {
         let claim = part.requirements.as_ref().and_then(|requirements| requirements.node_claim.as_ref());
         self.node.is_none_or(|node| node.accepts(claim))
     }
@@ -39,7 +39,12 @@ pub(crate) fn estimate<'a>(bins: impl Iterator<Item = Bin<'a>>, demand: &Demand,
     match demand.parts.as_slice() {
         [] => Estimate::new(i64::MAX, Limit::Unstated),
         [part] => sum(bins.into_iter(), part),
-        parts => count_sets(bins, parts),
+        parts => {
+            let in_order = count_sets(bins.clone(), parts);
+            // Small pods may have taken the only nodes that the large ones fit.
+            let reordered = (in_order.count == 0).then(|| count_sets(bins.clone(), &scarcest_first(&bins, parts)));
+            reordered.filter(|it| it.count > 0).unwrap_or(in_order)
+        }
     }
 }
 
@@ -74,6 +79,12 @@ fn place(bins: &mut [Bin<'_>], part: &Part, next: &mut usize) -> bool {
         *next += 1;
     }
     false
+}
+
+fn scarcest_first(bins: &[Bin<'_>], parts: &[Part]) -> Vec<Part> {
+    let mut parts = parts.to_vec();
+    parts.sort_by_cached_key(|part| sum(bins.iter().cloned(), &Part { count: 1, ..part.clone() }).count);
+    parts
 }
 
 fn count_sets(mut bins: Vec<Bin<'_>>, parts: &[Part]) -> Estimate {

@@ -88,7 +88,9 @@ impl Job {
         let spec = &binding.spec;
         let (phase, targets) =
             spec.recall().map_or((Phase::Placed, &spec.clusters), |it| (Phase::Leaving, &it.clusters));
-        let placed = binding.status.as_ref().and_then(|status| status.last_scheduled_time);
+        let placed =
+            binding.status.as_ref().filter(|it| it.scheduler_observed_generation == binding.metadata.generation());
+        let placed = placed.and_then(|status| status.last_scheduled_time);
         let is_late = placed.is_some_and(|time| now.duration_since(time) > LONGEST_HOLD);
         let share = |target: &TargetCluster| {
             let work = works.iter().find(|work| work.cluster() == target.name && belongs_to_binding(work));
@@ -163,8 +165,9 @@ impl Share {
             cluster: target.name.clone(),
             controller: (controller_kind.to_owned(), name.to_owned()),
             has_started,
-            hold: hold
-                .map(|count| Demand::assumed(spec, count).with(Some(Detail::Placed { owner, pods: pods.clone() }))),
+            hold: hold.map(|count| {
+                Demand::assumed(spec, count).with(Some(Detail::Placed { owner, pods: pods.clone(), is_sent: true }))
+            }),
             pods: if is_idle { pods.emptied() } else { pods },
         }
     }

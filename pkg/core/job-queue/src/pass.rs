@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 
 use convoy_api::{BindingSpec, ResourceBinding, ResourceList, TargetCluster, TemplateId};
-use convoy_scheduler::{Assumed, Decision, Scheduled, Withheld};
+use convoy_scheduler::{Assumed, Decision, Demand, Scheduled, Withheld};
 use jiff::Timestamp;
 
 use crate::job::{Age, Job, Phase};
@@ -90,7 +90,6 @@ impl JobQueue {
         if depth == Depth::All {
             pass.end_hopeless_reservations().await;
         }
-        pass.reserve_for_the_passed().await;
         let priorities: BTreeSet<_> =
             pass.queue.lanes.priorities().chain(pass.queue.reservations.priorities()).collect();
         for priority in priorities.into_iter().rev() {
@@ -98,6 +97,8 @@ impl JobQueue {
             for id in holders.map(|it| it.job.id.clone()).collect::<Vec<_>>() {
                 pass.attempt(&id).await;
             }
+            // A cluster that was kept for a job is the nearest to having room for the next one.
+            pass.reserve_for_the_passed().await;
             pass.go_through_lanes(priority, depth).await;
         }
         pass.answer_the_untold().await;
@@ -161,14 +162,16 @@ impl<R: Room> Pass<'_, R> {
     async fn attempt(&mut self, id: &TemplateId) -> Option<Arc<Refusal>> {
         let job = self.queue.jobs[id].clone();
         let has_preempted = self.queue.reservations.of(id).map(|it| it.has_preempted);
-        let refusal = match self.known_refusal(&job).filter(|_| has_preempted.is_none()) {
+        let refusal = match self.known_refusal(&job).filter(|_| has_preempted != Some(true)) {
             Some(known) => known,
             None => Arc::new(self.place_or_preempt(&job).await.err()?),
         };
-        if has_preempted.is_none() {
+        // A job behind this one has no more clusters open to it, so the refusal holds for that job too.
+        if has_preempted != Some(true) {
             let namespace = if refusal.is_for_quota() { id.namespace.clone() } else { String::new() };
             self.refusals.insert((job.shape.clone(), namespace), refusal.clone());
-        } else if has_preempted == Some(true) || refusal.is_for_quota() {
+        }
+        if has_preempted.is_some_and(|has_preempted| has_preempted || refusal.is_for_quota()) {
             self.end_reservation(&job);
         } else if let Some(reservation) = self.queue.reservations.of(id) {
             reservation.refusal = refusal.clone();
@@ -201,11 +204,15 @@ impl<R: Room> Pass<'_, R> {
         }
         let Some(Preemption { victims, clusters }) = self.plan_preemption(job).await else { return Err(refusal) };
         self.check_quota(job, &clusters, &victims)?;
+        let refusal = Arc::new(if self.queue.leaving.is_empty() && victims.is_empty() {
+            refusal
+        } else {
+            refusal.awaiting_victims()
+        });
         for victim in victims {
             self.room.announce(&victim, Verdict::Preempted);
             self.queue.decide(Job { phase: Phase::Leaving, ..Job::clone(&victim) });
         }
-        let refusal = Arc::new(refusal.awaiting_victims());
         self.tell(job, &refusal);
         self.reserve(Reservation { job: job.clone(), clusters, refusal, has_preempted: true });
         Ok(())
@@ -252,12 +259,13 @@ impl<R: Room> Pass<'_, R> {
         is_closed: &(dyn Fn(&str) -> bool + Sync),
     ) -> Option<Vec<TargetCluster>> {
         let holds = self.queue.holds().iter().filter(|(cluster, _)| !is_closed(cluster));
-        let mut assumed: Assumed = holds.map(|(cluster, holds)| (cluster.clone(), holds.clone())).collect();
+        let mut assumed: Assumed =
+            holds.map(|(cluster, holds)| (cluster.clone(), holds.iter().map(Demand::supposed).collect())).collect();
         for share in ended.iter().flat_map(|job| &job.shares).filter(|share| !is_closed(&share.cluster)) {
             assumed.entry(share.cluster.clone()).or_default().push(share.ended());
         }
         for share in arriving.iter().flat_map(|job| &job.shares) {
-            assumed.entry(share.cluster.clone()).or_default().extend(share.hold.clone());
+            assumed.entry(share.cluster.clone()).or_default().extend(share.hold.iter().map(Demand::supposed));
         }
         Some(self.room.decide(&job.binding, &assumed.into(), is_closed).await.outcome.ok()?.clusters)
     }

@@ -27,13 +27,13 @@ fn subsets(count: usize, size: usize) -> impl Iterator<Item = Vec<usize>> {
 }
 
 impl<R: Room> Pass<'_, R> {
-    /// Returns `None` if the job would not fit even without every job that it may displace. There are no victims if those
-    /// that are leaving already make enough room.
+    /// Returns `None` if the job would not fit even without every job that it may displace. There are no victims if there
+    /// will be room once the jobs that are leaving have gone, and the pods that are on their way have landed.
     pub(crate) async fn plan_preemption(&self, job: &Job) -> Option<Preemption> {
         let lower = self.queue.preemptible.iter().take_while(|(priority, _)| *priority < job.priority());
         let lower = lower.filter(|(_, id)| !self.queue.unstored.contains_key(id));
         let mut candidates: Vec<_> = lower.map(|(_, id)| &self.queue.jobs[id]).collect();
-        if !self.queue.leaving.is_empty()
+        if !(self.queue.leaving.is_empty() && candidates.is_empty())
             && let Some(enough) = self.trial(job, &[], None).await
         {
             return Some(enough);

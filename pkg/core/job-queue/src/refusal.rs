@@ -48,9 +48,12 @@ impl Refusal {
     }
 
     fn shortage(&self) -> String {
-        let mut counts = BTreeMap::<String, usize>::new();
+        let mut counts = Vec::<(&Limit, usize)>::new();
         for limit in self.clusters.values().map(|it| &it.limit).filter(|it| !matches!(it, Limit::Withheld(_))) {
-            *counts.entry(limit.to_string()).or_default() += 1;
+            match counts.iter_mut().find(|(other, _)| *other == limit) {
+                Some((_, count)) => *count += 1,
+                None => counts.push((limit, 1)),
+            }
         }
         let commonest =
             counts.into_iter().max_by_key(|(_, count)| *count).map(|(limit, _)| format!(", limited by {limit}"));

@@ -12,11 +12,18 @@ use jiff::{SignedDuration, Timestamp};
 use crate::job::Job;
 use crate::pass::{Pass, Room};
 use crate::refusal::Refusal;
+use crate::shares::weighted_share;
 
 /// For how long other jobs may pass one that does not fit.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+/// Reservations go to the namespace with the smallest share. A namespace's own small jobs can keep its share up for ever,
+/// so a job that has been passed for this long goes first.
+const OVERDUE: SignedDuration = SignedDuration::from_mins(30);
 /// A reserved cluster stands partly idle, so only one in this many of a job's clusters is, and at least one.
 const CLUSTERS_FOR_EACH: usize = 10;
+/// The same for a job that is overdue, or whose namespace is well below its share. Otherwise the small jobs of others, which
+/// fit into any gap, would keep it there.
+const CLUSTERS_FOR_EACH_IF_BEHIND: usize = 3;
 /// How many clusters are tried alone, before the job is taken to need several.
 const TRIED_ALONE: usize = 4;
 
@@ -81,23 +88,43 @@ impl Reservation {
 }
 
 impl<R: Room> Pass<'_, R> {
-    /// Gives reservations to the jobs that have been passed for longest, as far as their clusters allow.
-    pub(crate) async fn reserve_for_the_passed(&mut self) {
-        let (queue, now) = (&*self.queue, self.now);
-        let due = queue
-            .reservations
+    /// The clusters that are kept from the job already, unless that is as many as may be.
+    fn taken_from(&self, job: &Job, refusal: &Refusal, is_behind: bool) -> Option<BTreeSet<String>> {
+        let taken = self.queue.reservations.ahead_of(job).flat_map(|it| &it.clusters).map(|it| &it.name);
+        let taken: BTreeSet<_> = taken.filter(|name| refusal.clusters.contains_key(name.as_str())).collect();
+        let for_each = if is_behind { CLUSTERS_FOR_EACH_IF_BEHIND } else { CLUSTERS_FOR_EACH };
+        (taken.len() < (refusal.clusters.len() / for_each).max(1)).then(|| taken.into_iter().cloned().collect())
+    }
+
+    fn next_to_reserve(&self) -> Option<(Arc<Job>, Arc<Refusal>, BTreeSet<String>)> {
+        let (queue, reservations) = (&*self.queue, &self.queue.reservations);
+        let due = reservations
             .passed
             .iter()
-            .filter(|(id, (_, refusal))| queue.reservations.has_lost_patience(id, now) && !refusal.is_for_quota());
-        let mut due: Vec<_> =
-            due.map(|(id, (since, refusal))| (*since, queue.jobs[id].clone(), refusal.clone())).collect();
-        due.sort_by_cached_key(|(since, job, _)| (Reverse(job.priority()), *since, job.age()));
-        for (_, job, refusal) in due {
-            let taken = self.queue.reservations.ahead_of(&job).flat_map(|it| &it.clusters).map(|it| it.name.as_str());
-            let taken: BTreeSet<_> = taken.filter(|name| refusal.clusters.contains_key(*name)).collect();
-            if taken.len() >= (refusal.clusters.len() / CLUSTERS_FOR_EACH).max(1) {
-                continue;
+            .filter(|(id, (_, it))| reservations.has_lost_patience(id, self.now) && !it.is_for_quota());
+        let due: Vec<_> = due.map(|(id, (since, refusal))| (*since, &queue.jobs[id], refusal)).collect();
+        let share = |namespace: &String| {
+            let mut usage = queue.usage.get(namespace).cloned().unwrap_or_default();
+            for reserved in reservations.all.iter().filter(|it| it.job.id.namespace == *namespace) {
+                convoy_quota::add(&mut usage, &reserved.job.needs(), 1);
             }
+            weighted_share(Some(&usage), self.room.capacity(), self.room.weight(namespace))
+        };
+        let greatest = queue.usage.keys().filter(|_| !due.is_empty()).map(share).max().unwrap_or(0);
+        let mut due: Vec<_> = due.into_iter().map(|it| (share(&it.1.id.namespace), it)).collect();
+        due.sort_by_cached_key(|(share, (since, job, _))| {
+            (Reverse(job.priority()), (*since + OVERDUE).min(self.now), *share, job.age())
+        });
+        let (job, refusal, taken) = due.into_iter().find_map(|(share, (since, job, refusal))| {
+            let is_behind = share * 10 < greatest * 9 || since + OVERDUE <= self.now;
+            Some((job, refusal, self.taken_from(job, refusal, is_behind)?))
+        })?;
+        Some((job.clone(), refusal.clone(), taken))
+    }
+
+    /// Gives reservations to the jobs that have been passed, as far as their clusters allow.
+    pub(crate) async fn reserve_for_the_passed(&mut self) {
+        while let Some((job, refusal, taken)) = self.next_to_reserve() {
             let mut open: Vec<_> = refusal.clusters.iter().filter(|(name, _)| !taken.contains(&***name)).collect();
             open.sort_by_key(|(name, free)| {
                 (Reverse(free.count), self.queue.by_cluster.get(&***name).map(BTreeSet::len))
@@ -106,7 +133,15 @@ impl<R: Room> Pass<'_, R> {
             let found = self.fewest_that_would_do(&job, &open).await;
             self.queue.reservations.forget(&job.id);
             if let Some(clusters) = found {
-                self.reserve(Reservation { job, clusters, refusal, has_preempted: false });
+                self.reserve(Reservation {
+                    job: job.clone(),
+                    clusters,
+                    refusal: refusal.clone(),
+                    has_preempted: false,
+                });
+                // Whatever has passed this job has passed the next of its shape too.
+                let next = self.queue.lanes.alike(&job).next().map(|(.., id)| id.clone());
+                self.queue.reservations.passed.extend(next.map(|id| (id, (self.now - PATIENCE, refusal))));
             }
         }
     }

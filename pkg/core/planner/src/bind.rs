@@ -123,8 +123,12 @@ impl Planner {
         let stays_uncounted = self.stays_uncounted(template, binding);
         binding.metadata.set_annotation(keys::UNCOUNTED_HASH, stays_uncounted.then_some(&template.user_hash));
         let (kind, is_queued) = (&template.reference, queueing::is_for_the_queue(binding, template));
+        // Reading the components of a job that has been divided by its replicas would enlarge each of its copies.
+        let is_running_in_shares = binding.spec.is_counted() && !binding.spec.clusters.is_empty();
         let has_components = self.gates.is_on(Gate::MultiplePodTemplatesScheduling)
-            || is_queued && !self.interpreter.has_own_replica_count(&kind.api_version, &kind.kind);
+            || is_queued
+                && !is_running_in_shares
+                && !self.interpreter.has_own_replica_count(&kind.api_version, &kind.kind);
         let components = if has_components { self.interpreter.components(&template.object)? } else { None };
         binding.spec.components = components.unwrap_or_default();
         // The binding's schema allows no longer name, although a job's own does.

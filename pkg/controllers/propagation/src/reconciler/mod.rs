@@ -60,7 +60,11 @@ fn new_id() -> String {
 
 impl BindingReconciler {
     pub async fn reconcile(self: Arc<Self>, id: TemplateId) -> Result<Action, ReconcileError> {
+        let was_admitted = self.scheduler.is_admitted(&id);
         let result = self.reconcile_template(&id).await;
+        if was_admitted && !result.as_ref().is_err_and(ReconcileError::is_stale) {
+            self.scheduler.check_admitted(&id);
+        }
         self.scheduler.reconcile_ended(&id);
         // A failed prune must be retried even if the template waits for an edit.
         self.cache.rollouts.prune_snapshots(&id).await?;

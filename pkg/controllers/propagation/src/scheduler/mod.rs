@@ -184,9 +184,6 @@ impl Scheduler {
     /// Puts a binding that no cluster fits into the unschedulable queue, and takes any other out of it.
     pub fn record_result(&self, id: &TemplateId, binding: &ResourceBinding, result: Option<&ScheduleResult>) {
         let is_in_job_queue = binding.spec.recall().is_some() || self.is_waiting(id, binding);
-        if is_in_job_queue {
-            self.jobs.note_result(id, result);
-        }
         let is_unschedulable = !is_in_job_queue && result.is_some_and(ScheduleResult::is_refusal);
         self.unschedulable.set(id, is_unschedulable.then(|| priority_of(binding)));
     }

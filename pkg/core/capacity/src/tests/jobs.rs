@@ -10,7 +10,7 @@ fn of_job(name: &str, mut pod: Value) -> Value {
 }
 
 fn placed(name: &str, pods: Demand) -> Demand {
-    pods.clone().with(Some(Detail::Placed { owner: pod_owner("shop", "Job", name), pods }))
+    pods.clone().with(Some(Detail::Placed { owner: pod_owner("shop", "Job", name), pods, is_sent: true }))
 }
 
 fn ended(name: &str, pods: Demand) -> Demand {
@@ -24,6 +24,15 @@ fn a_placed_job_counts_once_however_many_of_its_pods_have_a_node() {
         let estimate = ledger(&[node("a", 8)], &pods).estimate(&set(&[(1, 1)]), &[placed("train", set(&[(3, 2)]))]);
         assert_eq!(estimate.count, 2, "{bound}");
     }
+}
+
+#[test]
+fn pods_are_not_sent_together_if_one_could_take_the_only_node_for_the_other() {
+    let ledger = ledger(&[node("a", 2), node("b", 8)], &[]);
+    let fits = |own, other: Demand| ledger.estimate(&set(&[(1, own)]), &[other]).count;
+    let (small, large) = (placed("small", set(&[(1, 2)])), placed("large", set(&[(1, 8)])));
+    assert_eq!([fits(8, small.supposed()), fits(2, large.supposed())], [1, 1]);
+    assert_eq!([fits(8, small.clone()), fits(2, large), fits(4, small.clone()), fits(2, small)], [0, 0, 1, 4]);
 }
 
 #[test]

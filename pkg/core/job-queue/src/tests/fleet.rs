@@ -7,7 +7,7 @@ use std::sync::Arc;
 use convoy_api::{Cluster, Metadata, ResourceBinding, ResourceList, TargetCluster, TemplateId};
 use convoy_capacity::{NodeCache, NodeFacts, PodFacts};
 use convoy_planner::without_waiting;
-use convoy_scheduler::{Assumed, Decision, Demand, Fleet, Request, Settings, Withheld};
+use convoy_scheduler::{Assumed, Decision, Demand, Estimate, Fleet, Request, Settings, Withheld};
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
@@ -41,6 +41,8 @@ pub fn job(namespace: &str, number: i64, (pods, gpus): (i32, i64), more: &Value)
 struct Member {
     cache: NodeCache,
     free: Vec<i64>,
+    /// The estimates with nothing assumed, by the GPUs of a pod, until a pod comes or goes.
+    known: RefCell<[Option<Estimate>; 10]>,
 }
 
 pub struct Running {
@@ -51,7 +53,7 @@ pub struct Running {
 
 pub struct Members {
     fleet: Fleet,
-    by_name: BTreeMap<String, Member>,
+    by_name: HashMap<String, Member>,
     capacity: ResourceList,
     pub weights: HashMap<String, i32>,
     /// The GPUs that each namespace may use.
@@ -71,7 +73,7 @@ pub fn gpus(binding: &ResourceBinding) -> i64 {
 
 impl Members {
     pub fn new(clusters: usize, nodes: usize) -> Self {
-        let (mut members, mut fleet) = (BTreeMap::new(), Vec::new());
+        let (mut members, mut fleet) = (HashMap::new(), Vec::new());
         for name in (0..clusters).map(|n| format!("c{n:03}")) {
             let mut cache = NodeCache::default();
             for node in 0..nodes {
@@ -83,7 +85,7 @@ impl Members {
             let status = json!({"apiEnablements": apis, "resourceSummary": cache.resource_summary(&[])});
             let cluster = json!({"metadata": {"name": name}, "spec": {"syncMode": "Push"}, "status": status});
             fleet.push(Arc::new(from_value::<Cluster>(cluster).unwrap()));
-            members.insert(name, Member { cache, free: vec![GPUS_OF_A_NODE; nodes] });
+            members.insert(name, Member { cache, free: vec![GPUS_OF_A_NODE; nodes], known: RefCell::default() });
         }
         Self {
             capacity: capacity_of(fleet.iter().map(Arc::as_ref)),
@@ -103,6 +105,7 @@ impl Members {
         if member.free.iter().map(|free| free / each).sum::<i64>() < binding.spec.replicas.into() {
             return false;
         }
+        member.known.take();
         let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": kind.name, "controller": true});
         let bind = |_| {
             let node =
@@ -122,6 +125,7 @@ impl Members {
     pub fn stop(&mut self, id: &TemplateId) -> Running {
         let running = self.running.remove(id).unwrap();
         let member = self.by_name.get_mut(&running.cluster).unwrap();
+        member.known.take();
         for (node, pod) in &running.pods {
             member.free[*node] += gpus_each(&running.binding);
             member.cache.update_pod(Some(pod), None);
@@ -130,8 +134,13 @@ impl Members {
     }
 
     pub fn schedule(&self, binding: &ResourceBinding, assumed: &Assumed, is_closed: &dyn Fn(&str) -> bool) -> Decision {
+        let size = usize::try_from(gpus_each(binding)).unwrap();
         let estimate = |cluster: &Cluster, demand: &Demand, assumed: &[Demand]| match cluster.metadata.name() {
             name if is_closed(name) => Some(Withheld::Reserved.into()),
+            name if assumed.is_empty() => {
+                let member = &self.by_name[name];
+                Some(member.known.borrow_mut()[size].get_or_insert_with(|| member.cache.estimate(demand, &[])).clone())
+            }
             name => Some(self.by_name[name].cache.estimate(demand, assumed)),
         };
         let settings = Settings::default();
@@ -140,12 +149,14 @@ impl Members {
         convoy_scheduler::schedule(&Request { estimator: Some(&estimate), assumed: Some(assumed), ..request })
     }
 
-    /// Runs passes until one is complete, and starts the jobs that they admit. Returns every verdict.
+    /// Starts the jobs that a pass admits, and makes another as the hub does then, until one admits none. Returns every verdict.
     pub fn run(&mut self, queue: &mut JobQueue, depth: Depth, now: i64) -> Vec<(Arc<ResourceBinding>, Verdict)> {
         let mut all = Vec::new();
         loop {
-            let outcome = without_waiting(queue.pass(self, depth, at(now)));
-            for (binding, verdict) in self.verdicts.take() {
+            without_waiting(queue.pass(self, depth, at(now)));
+            let verdicts = self.verdicts.take();
+            let is_last = !verdicts.iter().any(|(_, verdict)| matches!(verdict, Verdict::Admitted(_)));
+            for (binding, verdict) in verdicts {
                 if let Verdict::Admitted(scheduled) = &verdict {
                     assert!(
                         self.start(&binding, &scheduled.clusters[0].name),
@@ -156,7 +167,7 @@ impl Members {
                 }
                 all.push((binding, verdict));
             }
-            if outcome == Outcome::Done {
+            if is_last {
                 return all;
             }
         }

@@ -164,6 +164,6 @@ fn a_finished_job_costs_the_same_however_many_wait_and_tells_no_other() {
     };
     assert_eq!(
         [cost(50, false), cost(500, false), cost(50, true), cost(500, true)],
-        [(1, 2), (1, 2), (1, 17), (1, 17)]
+        [(1, 3), (1, 3), (1, 33), (1, 33)]
     );
 }

@@ -1,4 +1,4 @@
-//! Seeded jobs of mixed sizes on 100 clusters. `--nocapture` prints the figures that `docs/jobs.md` has.
+//! Seeded jobs of mixed sizes on 100 clusters. `--nocapture` prints the figures that `docs/performance.md` has.
 #![expect(clippy::cast_precision_loss, reason = "counts are small")]
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -22,9 +22,9 @@ const SIZES: [((i32, i64), usize); 7] =
 /// A job runs for between these many seconds.
 const RUN: std::ops::Range<i64> = 120..1800;
 /// The seconds between passes. The hub makes one as soon as a job ends.
-const TICK: i64 = 5;
+const TICK: i64 = 15;
 /// Each team submits as much as the others, and together they submit twice what the fleet can run.
-const ARRIVALS_EACH_TICK: i64 = 18;
+const ARRIVALS_EACH_TICK: i64 = 54;
 
 #[derive(Debug, Default)]
 struct Figures {
@@ -33,8 +33,8 @@ struct Figures {
     use_while_waiting: f64,
     /// Each team's GPU time while all have jobs waiting, as a part of what its weight entitles it to.
     shares: Vec<f64>,
-    /// The longest that a job waited after a younger job of its team had started, in seconds.
-    longest_passed: i64,
+    /// The longest that a job waited as the oldest of its team and size, in seconds.
+    longest_at_front: i64,
     /// The mean wait by the GPUs of a job, in seconds.
     waits: BTreeMap<i64, i64>,
     ends_after: i64,
@@ -116,9 +116,9 @@ fn simulate(dispatcher: &mut impl Dispatcher) -> Figures {
     members.weights = TEAMS.map(|(name, weight)| (name.to_owned(), weight)).into();
     let sizes: Vec<_> = SIZES.iter().flat_map(|(size, count)| std::iter::repeat_n(*size, *count)).collect();
     let (mut figures, mut ends) = (Figures::default(), BTreeMap::<i64, Vec<TemplateId>>::new());
-    // By team: the waiting jobs, each with its run time and the time at which a younger one first started.
-    let mut waiting: [BTreeMap<i64, (i64, Option<i64>)>; 4] = Default::default();
-    let (mut in_use, mut contested, mut youngest) = ([0; 4], [0; 4], [0; 4]);
+    // By team, the run time of each waiting job.
+    let mut waiting: [HashMap<i64, i64>; 4] = Default::default();
+    let (mut in_use, mut contested, mut last_starts) = ([0; 4], [0; 4], HashMap::new());
     let (mut uses, mut waits) = (Vec::new(), HashMap::<i64, Vec<i64>>::new());
     let (mut submitted, mut now) = (0, 0);
     while submitted < JOBS || waiting.iter().any(|jobs| !jobs.is_empty()) {
@@ -131,18 +131,15 @@ fn simulate(dispatcher: &mut impl Dispatcher) -> Figures {
         submitted = arrivals.end;
         for number in arrivals {
             let (team, size) = (random.usize(..TEAMS.len()), sizes[random.usize(..sizes.len())]);
-            waiting[team].insert(number, (random.i64(RUN), None));
+            waiting[team].insert(number, random.i64(RUN));
             dispatcher.submit(&members, job(TEAMS[team].0, number, size, &json!({"queue": {"submitted": at(now)}})));
         }
         for binding in dispatcher.dispatch(&mut members, now) {
             let (team, number) = (team_of(&binding), number_of(&binding));
-            let (run, passed) = waiting[team].remove(&number).unwrap();
-            for (_, (_, passed)) in waiting[team].range_mut(youngest[team].min(number)..number) {
-                passed.get_or_insert(now);
-            }
-            youngest[team] = youngest[team].max(number);
-            figures.longest_passed = figures.longest_passed.max(now - passed.unwrap_or(now));
-            waits.entry(gpus(&binding)).or_default().push(now - number / ARRIVALS_EACH_TICK * TICK);
+            let (run, arrived) = (waiting[team].remove(&number).unwrap(), number / ARRIVALS_EACH_TICK * TICK);
+            let previous = last_starts.insert((team, binding.spec.replicas, gpus(&binding)), now).unwrap_or(0);
+            figures.longest_at_front = figures.longest_at_front.max(now - previous.max(arrived));
+            waits.entry(gpus(&binding)).or_default().push(now - arrived);
             in_use[team] += gpus(&binding);
             ends.entry((now + run) / TICK).or_default().push((&binding.spec.resource).into());
         }
@@ -174,12 +171,16 @@ fn the_simulated_fleet_is_kept_busy_and_shared_by_weight_and_no_job_starves() {
     println!("With the queue: {figures:.3?}");
     assert!(figures.use_while_arriving >= 0.9 && figures.use_while_waiting >= 0.9, "{figures:?}");
     assert!(figures.shares.iter().all(|share| (0.9..=1.1).contains(share)), "{figures:?}");
-    assert!(figures.waits[&32] < 2 * figures.waits[&1], "{figures:?}");
+    // A job gets a cluster within half an hour, and the jobs there have ended after another.
+    assert!(figures.longest_at_front <= 3600, "{figures:?}");
 }
 
 #[test]
 fn the_simulated_fleet_is_neither_busy_nor_shared_by_weight_if_jobs_are_placed_at_once() {
     let figures = simulate(&mut AtOnce::default());
     println!("Placed at once: {figures:.3?}");
-    assert!(figures.use_while_waiting < 0.9 && figures.shares[0] > 1.1, "{figures:?}");
+    assert!(
+        figures.use_while_waiting < 0.9 && figures.shares[0] > 1.1 && figures.longest_at_front > 3600,
+        "{figures:?}"
+    );
 }

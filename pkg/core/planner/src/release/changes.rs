@@ -49,7 +49,7 @@ pub struct Changes {
     pub(super) seen: BTreeMap<TemplateId, Sighting>,
     /// The objects that had Works before any revision had them, each with its version if the Works agreed with one.
     pub(super) found: BTreeMap<TemplateId, Option<Arc<ReleasedObject>>>,
-    pub(super) last_change: Timestamp,
+    pub last_change: Timestamp,
 }
 
 impl Changes {

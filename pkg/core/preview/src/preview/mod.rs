@@ -91,6 +91,13 @@ pub fn preview(
     let mut preview = Preview::default();
     for (id, reconciled) in results {
         let bindings = [before.get(id), after.get(id)].map(|binding| binding.map(Arc::as_ref));
+        let names_it = |policy: &Arc<convoy_api::PropagationPolicy>| {
+            policy.spec.schedule_priority.as_ref().is_some_and(|class| class.priority_class_name == id.name)
+        };
+        // Such a class is there to configure the hub.
+        if id.kind == "PriorityClass" && bindings == [None; 2] && snapshot.policies().any(names_it) {
+            continue;
+        }
         preview.dependencies.extend(bindings.into_iter().flatten().flat_map(convoy_policy::dependencies_of));
         let has_room = reconciled.explanation.iter().any(|reason| reason.free.is_some());
         preview.has_general_estimates |= has_room && !reconciled.is_accurate;

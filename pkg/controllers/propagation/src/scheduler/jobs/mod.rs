@@ -28,7 +28,7 @@ const GATHERING: Duration = Duration::from_millis(50);
 pub(super) struct Jobs {
     /// The jobs whose binding or Works have changed.
     changed: Mutex<HashSet<TemplateId>>,
-    /// The jobs whose reconcile has refused the clusters that the queue chose.
+    /// The jobs whose reconcile has not stored the clusters that the queue chose.
     refused: Mutex<Vec<TemplateId>>,
     pub wake: Notify,
     /// Each with the shape of the job that it is about.
@@ -50,22 +50,26 @@ impl Jobs {
             None
         }
     }
-
-    /// The queue does not know what overrides add to a job's requests, so the reconcile may find it over its quota.
-    pub fn note_result(&self, id: &TemplateId, result: Option<&ScheduleResult>) {
-        if matches!(result, Some(ScheduleResult::Unschedulable { reason: convoy_quota::EXCEEDED, .. }))
-            && self.admitted_to(id).is_some()
-        {
-            self.refused.lock().push(id.clone());
-            self.wake.notify_one();
-        }
-    }
 }
 
 impl Scheduler {
     pub fn job_changed(&self, id: TemplateId) {
         self.jobs.changed.lock().insert(id);
         self.jobs.wake.notify_one();
+    }
+
+    pub fn is_admitted(&self, id: &TemplateId) -> bool {
+        self.jobs.admitted_to(id).is_some()
+    }
+
+    /// To be called after a reconcile that began with the job admitted. If that has not placed it, as when overrides take it
+    /// over its quota or its template has a fault, the room goes to the next job.
+    pub fn check_admitted(&self, id: &TemplateId) {
+        let (shape, binding) = (self.jobs.verdicts.get(id).map(|it| it.0.clone()), self.cache.binding_of(id));
+        if binding.zip(shape).is_some_and(|(it, shape)| it.spec.clusters.is_empty() && *shape == shape_of(&it)) {
+            self.jobs.refused.lock().push(id.clone());
+            self.jobs.wake.notify_one();
+        }
     }
 
     /// Returns `None` until the queue has seen the job as it now is.
@@ -116,7 +120,10 @@ impl Scheduler {
                     tokio::task::yield_now().await;
                     continue;
                 }
-                pause = if room.lacked_an_answer() { CAPACITY_CHECK } else { pause };
+                // No event announces that an estimator has its answers, or that the pods of a job have landed.
+                if room.lacked_an_answer() || !self.jobs.starting.lock().is_empty() {
+                    pause = CAPACITY_CHECK;
+                }
             }
             depth = Depth::Front;
             gauges.update(&queue, &self.cache.fleet());
