@@ -98,6 +98,9 @@ impl Store {
             "creationTimestamp": "2026-01-01T00:00:00Z",
         });
         json_patch::merge(&mut new["metadata"], &stamps);
+        if !key.namespace.is_empty() {
+            new["metadata"]["namespace"] = key.namespace.as_str().into();
+        }
         if server == super::HUB {
             self.writes_to_hub.fetch_add(1, Ordering::Relaxed);
         } else if plural == "deployments" && self.runs_deployments.load(Ordering::Relaxed) {

@@ -53,7 +53,7 @@ pub struct Share {
 pub fn shape_of(binding: &ResourceBinding) -> String {
     let (spec, kind) = (&binding.spec, &binding.spec.resource);
     let groups = spec.workload_affinity_groups.as_ref().map(|groups| (groups, &kind.namespace));
-    // The member's ResourceQuotas, if they count, are those of the namespace.
+    // Requirements name the namespace where a member's ResourceQuotas count, but components never do.
     let quotas = spec.replica_requirements.as_ref().is_none().then_some(&kind.namespace);
     fingerprint(&json!([
         [&kind.api_version, &kind.kind],

@@ -192,7 +192,11 @@ impl Hub {
         if planner.gates.is_on(Gate::PriorityBasedScheduling)
             && let Some(classes) = served("scheduling.k8s.io/v1", "PriorityClass")
         {
-            learn(snapshot, self.list_visible(classes, namespaces).await?)?;
+            // Most policies name no class, and a plan that lacks one says so.
+            match self.list_visible(classes, namespaces).await {
+                Err(Error::Request { cause, .. }) if cause.code() == Some(403) => {}
+                found => learn(snapshot, found?)?,
+            }
         }
         if planner.gates.is_on(Gate::FederatedQuotaEnforcement)
             && let Some(quotas) = served("policy.karmada.io/v1alpha1", "FederatedResourceQuota")
