@@ -1,3 +1,7 @@
+# The helper pods that copy stored data: docker build --target copy --tag convoy-copy:VERSION .
+FROM debian:bookworm-slim AS copy
+RUN apt-get update && apt-get install --yes --no-install-recommends rsync && rm -r /var/lib/apt/lists/*
+
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .

@@ -5841,6 +5841,10 @@ spec:
                       description: The bound claims that the object uses or owns.
                         Absent for an object that can have none.
                       properties:
+                        capacity:
+                          description: The capacity of their volumes in all, in bytes.
+                          format: int64
+                          type: integer
                         count:
                           default: 0
                           description: How many there are in all.

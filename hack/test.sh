@@ -18,7 +18,7 @@ if ! command -v selene >/dev/null; then
   cargo install --locked --no-default-features --root .tools selene@0.29.0
 fi
 
-hack/browser.sh
+hack/packages.sh
 
 step "Formatting and linters"
 cargo fmt --all --check
@@ -28,6 +28,10 @@ selene pkg
 helm lint --strict charts/*/
 # Only conda-forge's set of tools has it.
 if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is missing, so the workflow is not checked" >&2; fi
+
+step "The build, with clippy"
+export RUSTC_WORKSPACE_WRAPPER=$PWD/hack/clippy.sh
+cargo build --locked --workspace --all-targets --keep-going
 
 step "Generated files"
 hack/generate.sh --check
@@ -41,14 +45,7 @@ hack/prometheus.sh >/dev/null
 status=0
 cargo test --locked --workspace --no-fail-fast --lib --bins -- "$@" || status=$?
 
-step "End-to-end tests, and clippy"
-# Clippy gets the processor time that the tests leave as they wait. The pause lets them take cargo's lock first.
-lints=$(mktemp)
-(sleep 5 && exec nice -n 19 cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings) 2>"$lints" &
-clippy=$!
-trap 'kill "$clippy" 2>/dev/null || true; rm -f "$lints"' EXIT
+step "End-to-end tests"
 # Each test gets a thread, and the harness says whose turn it is. Otherwise those that wait would take up the threads.
 cargo test --locked --workspace --test e2e -- --test-threads=512 "$@" | grep --line-buffered -v 'has been running for over' || status=$?
-wait "$clippy" || status=$?
-cat "$lints" >&2
 exit "$status"

@@ -28,6 +28,8 @@ pub const DRIFTED: &str = "Drifted";
 
 /// Present, and true, on a Work and its binding while something in the member keeps changing a field back.
 pub const CONTESTED: &str = "Contested";
+/// On a binding, and only ever false: the annotation that asks for unique ordinals is not followed.
+pub const ORDINALS_APPLIED: &str = "OrdinalsApplied";
 
 /// Kubernetes' limit for a condition's message.
 const MAX_MESSAGE_BYTES: usize = 32_768;

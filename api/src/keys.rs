@@ -30,6 +30,10 @@ pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagat
 pub const HOLD: &str = "convoy.dev/hold";
 /// On a member's object that Convoy kept when it would otherwise have removed it.
 pub const LEFTOVER: &str = "convoy.dev/leftover";
+/// On a member's claim that holds an unfinished copy: the id of its move. No workload is started on such a claim.
+pub const PARTIAL_COPY: &str = "convoy.dev/partial-copy";
+/// On the helper pods that copy a workload's claims: a hash that stands for the workload.
+pub const COPY_HELPER: &str = "convoy.dev/copy-helper";
 /// On the RoleBindings and Works that give a Tenant's subjects their access: the Tenant's name.
 pub const TENANT: &str = "convoy.dev/tenant";
 /// On a webhook configuration, an admission policy, an APIService or a CRD: with `false` it acts only in the members while a
@@ -100,8 +104,23 @@ pub const LACKED_API: &str = "convoy.dev/lacked-api";
 pub const HOLDS_PRESERVED: &str = "convoy.dev/holds-preserved";
 /// On a template: `start-first` or `stop-first`, to override the order of a move that its kind implies.
 pub const MOVE: &str = "convoy.dev/move";
-/// On a template: `leave` allows its replicas to move even though their bound PersistentVolumeClaims stay behind.
+/// On a template: `leave` allows its replicas to move even though their bound PersistentVolumeClaims stay behind,
+/// and `copy` makes a move carry them.
 pub const DATA: &str = "convoy.dev/data";
+/// On a StatefulSet: `unique` gives each cluster a range of ordinals of its own.
+pub const ORDINALS: &str = "convoy.dev/ordinals";
+/// On a binding: the first ordinal of each cluster, as JSON.
+pub const ORDINAL_RANGES: &str = "convoy.dev/ordinal-ranges";
+/// On a binding: see [`crate::DataMove`].
+pub const DATA_MOVE: &str = "convoy.dev/data-move";
+/// On a binding: a timestamp. A move with data that failed at that time or earlier is tried again.
+pub const RETRIED_UP_TO: &str = "convoy.dev/retried-up-to";
+/// On a member's claim: with `true`, one copy may replace what is in it.
+pub const OVERWRITE: &str = "convoy.dev/overwrite";
+/// On a member's claim: the id of the move whose verified copy it received.
+pub const COPIED_BY: &str = "convoy.dev/copied-by";
+/// On a member's claim that was made for a copy: the id of that move, a slash, and a hash of the claim's spec.
+pub const MADE_FOR_COPY: &str = "convoy.dev/made-for-copy";
 /// On a leftover: why Convoy kept it.
 pub const LEFTOVER_REASON: &str = "convoy.dev/leftover-reason";
 /// On a leftover: the name of the Work that left it, and that may take it back.

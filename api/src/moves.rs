@@ -84,6 +84,9 @@ impl Work {
 /// Whether a template or a manifest is of a workload whose old copy must stop before a new one starts.
 /// `None` if neither its kind nor its annotation says.
 pub fn stops_first(object: &serde_json::Value) -> Option<bool> {
+    if crate::copies_data(object) || crate::has_unique_ordinals(object) {
+        return Some(true);
+    }
     let by_kind = match (object["apiVersion"].as_str()?, object["kind"].as_str()?) {
         ("apps/v1", "StatefulSet") | ("batch/v1", "Job" | "CronJob") => true,
         ("apps/v1", "Deployment") => object["spec"]["strategy"]["type"] == "Recreate",

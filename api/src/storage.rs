@@ -18,6 +18,9 @@ pub struct BoundClaims {
     /// How many replicas they belong to, if every one of them comes from a claim template.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub replicas: Option<i32>,
+    /// The capacity of their volumes in all, in bytes.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub capacity: i64,
 }
 
 /// The objects that Convoy kept in a member.

@@ -4,6 +4,7 @@
 mod agent;
 mod burst;
 mod console;
+mod data_copy;
 mod fleet;
 mod jobs;
 mod meter;
@@ -35,6 +36,8 @@ enum Part {
     Releases,
     /// 1,000 and 10,000 jobs that wait for ten simulated clusters
     Jobs,
+    /// A claim of 1 and of 10 GiB that moves between real members. It needs rsync, and 20 GiB of disk
+    Copy,
     /// Random faults on real servers. Fails if memory or open files grow
     Soak,
 }
@@ -43,7 +46,7 @@ enum Part {
 #[derive(Parser)]
 #[command(bin_name = "hack/bench.sh")]
 struct Arguments {
-    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods", "releases", "jobs"])]
+    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods", "releases", "jobs", "copy"])]
     parts: Vec<Part>,
     /// Divides every size by this, for a quick look
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=10))]
@@ -71,6 +74,7 @@ fn main() {
                 report::compare("Releases at once, simulated", sizes(100), releases::measure_many);
             }
             Part::Jobs => report::compare("Waiting jobs, simulated", sizes(10_000), jobs::measure),
+            Part::Copy => report::compare("MiB in a claim, on real servers", sizes(10_240), data_copy::measure),
             Part::Soak => soak::run(soak_for, seed),
         }
     }

@@ -217,6 +217,7 @@ fn flags_skip_apis_and_namespaces_and_switch_controllers_off() {
     fed.hub.create(&[&rule, &skipped[0], &skipped[1], &skipped[2]]);
     fed.settle(ns);
     assert!(skipped.iter().all(|object| fed.uids(object) == json!({})));
+    until("the policy's status", || condition(&fed.hub.get(&rule), "Selecting").is_object());
     assert_mentions(text(&condition(&fed.hub.get(&rule), "Selecting")["message"]), &["v1 Secret is never", private]);
     fed.up(&[]);
     for object in &skipped {

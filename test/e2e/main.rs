@@ -18,6 +18,7 @@ mod companions;
 mod console;
 mod credentials;
 mod data;
+mod data_moves;
 mod delivery;
 mod dependencies;
 mod docs;

@@ -62,6 +62,12 @@ fn one_bad_service_takes_the_whole_release_back_although_the_hub_is_killed() {
 }
 
 #[test]
+fn a_move_carries_every_file_although_the_hub_is_killed() {
+    let fed = &*Federation::exclusive_with(&FLAGS);
+    crate::data_moves::a_move_carries_every_file_although_the_hub_is_killed(fed, &HUB_FLAGS);
+}
+
+#[test]
 fn twelve_jobs_take_turns_and_an_urgent_one_preempts_although_the_hub_is_killed() {
     let fed = &*Federation::exclusive_with(&FLAGS);
     crate::jobs::twelve_jobs_take_turns_and_an_urgent_one_preempts_although_the_hub_is_killed(fed, &HUB_FLAGS);

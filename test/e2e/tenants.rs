@@ -143,6 +143,8 @@ fn a_label_puts_a_namespace_under_a_tenant_and_the_hubs_own_cannot_be_claimed() 
 
 /// Each line is run by a user of the Tenant `red`, against the namespace `gold`, or against member3, which only `gold` has.
 const AGAINST_ANOTHER: &[&str] = &[
+    "move deploy/vault -n gold --from=member1 --to=member2",
+    "queue -n gold",
     "annotate deploy/vault -n gold a=b",
     "api-resources -s members -C member3",
     "api-versions -s members -C member3",

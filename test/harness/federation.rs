@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -29,7 +29,10 @@ const HUB_FLAGS: [&str; 9] = [
     "--horizontal-pod-autoscaler-sync-period=1s",
 ];
 
-static SHARED: LazyLock<Federation> = LazyLock::new(|| Federation::launch(convoyctl(), &[]));
+/// The second replaces the first when the tests that run alone begin. Most of those restart the hub, which would otherwise
+/// have to reconcile all that the other tests have left.
+static SHARED: [LazyLock<Federation>; 2] = [const { LazyLock::new(|| Federation::launch(convoyctl(), &[])) }; 2];
+static IS_REPLACED: AtomicBool = AtomicBool::new(false);
 
 pub struct Federation {
     pub dir: PathBuf,
@@ -50,7 +53,7 @@ impl Deref for Borrowed {
     type Target = Federation;
 
     fn deref(&self) -> &Federation {
-        &SHARED
+        &SHARED[usize::from(IS_REPLACED.load(Ordering::SeqCst))]
     }
 }
 
@@ -82,7 +85,13 @@ impl Federation {
     }
 
     pub fn exclusive() -> Exclusive {
-        Exclusive(Borrowed { _turn: Turn::alone() })
+        let turn = Turn::alone();
+        if !IS_REPLACED.swap(true, Ordering::SeqCst)
+            && let Some(first) = LazyLock::get(&SHARED[0])
+        {
+            run(convoyctl().args(["local", "down", "--dir"]).arg(&first.dir)).ok();
+        }
+        Exclusive(Borrowed { _turn: turn })
     }
 
     /// Starts a federation with this `convoyctl`, which runs the `convoy` beside it.

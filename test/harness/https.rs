@@ -59,7 +59,7 @@ impl Https {
                     hyper::service::service_fn(move |request| respond(peer, request).map(Ok::<_, Infallible>));
                 tokio::spawn(async move {
                     let stream = TokioIo::new(handshake.await.ok()?);
-                    auto::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await.ok()
+                    auto::Builder::new(TokioExecutor::new()).serve_connection_with_upgrades(stream, service).await.ok()
                 });
             }
         });

@@ -4,6 +4,7 @@
 mod api;
 mod federation;
 mod https;
+mod kubelet;
 pub mod objects;
 mod private;
 mod programs;
@@ -47,7 +48,8 @@ pub fn within<T: PartialEq<E> + Debug, E: Debug>(
             return;
         }
         assert!(started.elapsed() < deadline, "waited in vain for {what}: expected {expected:?}, saw {seen:?}");
-        std::thread::sleep(Duration::from_millis(150));
+        // Many tests wait at once, and their requests would take the processor from what they wait for.
+        std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(150), Duration::from_millis(500)));
     }
 }
 

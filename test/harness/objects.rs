@@ -195,6 +195,11 @@ pub fn leaving_data() -> Value {
     json!({"metadata": {"annotations": {"convoy.dev/data": "leave"}}})
 }
 
+/// A merge patch that has a template's claims move with it.
+pub fn copying_data() -> Value {
+    json!({"metadata": {"annotations": {"convoy.dev/data": "copy"}}})
+}
+
 pub fn secret(namespace: &str, name: &str, password: &str) -> Value {
     object("v1", "Secret", namespace, name, &json!({"stringData": {"password": password}}))
 }

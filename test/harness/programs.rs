@@ -39,6 +39,10 @@ pub(crate) fn built(name: &str) -> PathBuf {
 fn isolated(program: PathBuf) -> Command {
     let mut command = Command::new(program);
     command.env("KUBECONFIG", "/dev/null").env_remove("KUBERNETES_SERVICE_HOST");
+    // Kubernetes' servers then spend far less time on collecting garbage. Benchmarks measure them as they are shipped.
+    if cfg!(debug_assertions) {
+        command.envs([("GOGC", "400"), ("GOMEMLIMIT", "1GiB")]);
+    }
     command
 }
 

@@ -21,8 +21,8 @@ const ROUND: Duration = Duration::from_secs(1);
 #[group(skip)]
 #[command(after_help = "Cordons the cluster, and moves each object as safely as a policy edit would. The moves go on \
     if this command ends; `convoyctl uncordon` calls off those that nothing has replaced yet.\n\n\
-    A workload whose claims are bound stays, unless it has the annotation convoy.dev/data=leave. Bound claims always \
-    stay; `convoyctl leftovers` lists them.\n\n\
+    A workload whose claims are bound stays, unless it has the annotation convoy.dev/data=copy, which carries its data, \
+    or convoy.dev/data=leave. The claims themselves always stay; `convoyctl leftovers` lists them.\n\n\
     Exits with 0 once the cluster is empty, and with 1 if something stays.")]
 pub struct Flags {
     /// The cluster's name in the federation
@@ -78,6 +78,10 @@ impl Flags {
 fn describe(departure: &Departure) -> String {
     match departure {
         Departure::Begin { hold: None, claims: None, .. } => "can move".to_owned(),
+        Departure::Begin { hold: None, claims: Some(claims), is_copied: true, .. } => {
+            let size = convoy_data_copy::size(claims.capacity.unsigned_abs());
+            format!("can move, with up to {size} in its {}", name_claims(claims))
+        }
         Departure::Begin { hold: None, claims: Some(claims), .. } => {
             format!("can move, and leaves its {}", name_claims(claims))
         }

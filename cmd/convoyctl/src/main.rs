@@ -15,6 +15,7 @@ mod join;
 mod leftovers;
 mod local;
 mod membership;
+mod moving;
 mod object;
 mod output;
 mod pause;
@@ -93,6 +94,8 @@ enum Verb {
     Uncordon(taint::CordonFlags),
     /// Move everything that can move off a cluster, safely
     Drain(drain::Flags),
+    /// Move one workload's share to another cluster, within what its policy allows
+    Move(moving::Flags),
     /// Let the copies go that a stalled move holds
     Release(release::Flags),
     /// List the claims, namespaces and CRDs that Convoy kept in members, or delete some
@@ -173,6 +176,7 @@ async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode
         Verb::Cordon(flags) => flags.run(&hub, true).await,
         Verb::Uncordon(flags) => flags.run(&hub, false).await,
         Verb::Drain(flags) => flags.run(&hub).await,
+        Verb::Move(flags) => flags.run(&hub).await,
         Verb::Release(flags) => flags.run(&hub).await,
         Verb::Leftovers(flags) => flags.run(&hub).await,
         Verb::Pause(flags) => flags.pause(&hub).await,

@@ -11,6 +11,7 @@ use crate::output;
 #[command(after_help = "The held copies go although nothing healthy replaces them. Their bound claims stay in the \
     member as leftovers, so the workload starts on empty volumes. For a workload that stops first, you vouch that its \
     pods in an unreachable cluster have ended.\n\n\
+    A workload with the annotation convoy.dev/data=copy never leaves its data: a release tries its failed move again.\n\n\
     The label convoy.dev/hold, a pause and the brake still apply.")]
 pub struct Flags {
     #[command(flatten)]

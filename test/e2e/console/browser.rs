@@ -23,7 +23,7 @@ impl Browser {
     pub fn start(fed: &Federation) -> Self {
         let port = free_port();
         let process = Command::new("chromedriver").arg(format!("--port={port}")).stdout(Stdio::null()).spawn();
-        let process = Background(process.expect("chromedriver is on PATH, as hack/browser.sh makes sure"));
+        let process = Background(process.expect("chromedriver is on PATH, as hack/packages.sh makes sure"));
         until("the driver to listen", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         let mut flags = vec![
             "--headless",

@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod brake;
+mod data_copy;
 mod estimators;
 mod members;
 mod serving;
@@ -86,6 +87,8 @@ pub struct Flags {
     #[command(flatten)]
     brake: BrakeFlags,
     #[command(flatten)]
+    data_copy: data_copy::DataCopyFlags,
+    #[command(flatten)]
     estimators: EstimatorFlags,
     #[command(flatten)]
     autoscaling: autoscaling::AutoscalingFlags,
@@ -119,6 +122,7 @@ pub async fn run(mut flags: Flags, inert: Vec<String>) -> anyhow::Result<()> {
         max_requests: flags.max_hub_requests.get(),
         election,
         brake: planner.gates.is_on(Gate::SafeRemoval).then(|| flags.brake.settings()),
+        data_copy: flags.data_copy.settings(),
         allows_no_execute: flags.members.allow_no_execute_taint_policy,
         eviction_pause: flags.eviction_pause,
         job_unschedulable_threshold: flags.job_unschedulable_threshold,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use convoy_api::{ClusterResourceBinding, Metadata, ResourceBinding, TemplateId, Work, keys, names};
-use convoy_safe_removal::{name_claims, obstacle_to_departure};
+use convoy_safe_removal::{move_in_the_way, name_claims, obstacle_to_departure};
 use kube::api::DynamicObject;
 use serde::de::DeserializeOwned;
 
@@ -55,6 +55,7 @@ pub(crate) async fn stakes(hub: &Server, cluster: &str, is_reachable: bool, forc
     let staying: BTreeSet<_> = staying.map(Metadata::name).collect();
     let works: BTreeMap<_, _> = works.iter().filter_map(|work| Some((id_of(work)?, work))).collect();
     for binding in bindings.filter(|binding| !binding.metadata.is_terminating()) {
+        stakes.obstacles.extend(move_in_the_way(&binding, cluster));
         let Some(work) = works.get(&TemplateId::from(&binding.spec.resource)) else { continue };
         let reports = binding.status.iter().flat_map(|status| &status.aggregated_status);
         let others = reports.filter(|report| report.applied && staying.contains(report.cluster_name.as_str()));

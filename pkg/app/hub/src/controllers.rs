@@ -93,7 +93,7 @@ pub(crate) async fn run(
         (hub.clone(), member_clients.clone()),
         recorder.clone(),
         options.planner,
-        parts,
+        (parts, options.data_copy),
         blocking_pool,
         estimators,
         applications.ledger(),

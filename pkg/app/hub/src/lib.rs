@@ -21,6 +21,7 @@ pub use convoy_autoscaling_controller::Settings as AutoscalingSettings;
 pub use convoy_execution_controller::BrakeSettings;
 use convoy_member_client::MemberClients;
 use convoy_planner::Planner;
+pub use convoy_propagation_controller::CopySettings;
 use convoy_runtime::{Client, ClientOptions, ElectionTiming, EventLevel, Key, LeadershipLost, Task, lead};
 pub use convoy_search::Options as SearchOptions;
 use convoy_search::Search;
@@ -49,6 +50,7 @@ pub struct Options {
     /// The time between two evictions by taint.
     pub eviction_pause: Duration,
     pub job_unschedulable_threshold: Duration,
+    pub data_copy: CopySettings,
     /// The removal brake's settings. `None` if the gate `SafeRemoval` is off.
     pub brake: Option<BrakeSettings>,
     /// Whether a ClusterTaintPolicy may name `NoExecute`, if not left to the gates.

@@ -25,7 +25,7 @@ pub use self::access::{Access, Account};
 pub use self::caller::Caller;
 pub use self::failure::Failure;
 use self::impersonation::ImpersonableGroups;
-pub use self::relay::{MAX_BODY_BYTES, relay};
+pub use self::relay::{MAX_BODY_BYTES, relay, upgraded};
 use self::tunnel::{Service, Tunnels};
 
 /// How long a member's credentials are reused before its Secret is read again. A rotated token takes effect within this

@@ -1,6 +1,8 @@
 //! Forwards one request and streams its response back. After a protocol upgrade it copies raw bytes, so SPDY and
 //! WebSocket both work.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
@@ -10,12 +12,14 @@ use http::header::{
     UPGRADE,
 };
 use http::{HeaderValue, Request, StatusCode, Version};
+use http_body_util::{BodyExt, Collected, Limited};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 
 /// The limit on a request body. It must fit an AdmissionReview, which holds both the old and the new object, each up to
 /// the API server's limit of 3 MiB.
 pub const MAX_BODY_BYTES: usize = 8 << 20;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Forwards `request` through `client`. A request to upgrade the protocol needs a client that is `http1_only`.
 pub async fn relay(client: &Client, request: Request<Bytes>) -> Result<Response, Error> {
@@ -42,6 +46,17 @@ pub async fn relay(client: &Client, request: Request<Bytes>) -> Result<Response,
         response.headers_mut().remove(TRANSFER_ENCODING);
     }
     Ok(response.map(Body::new))
+}
+
+/// Sends a request to upgrade the protocol, through a client that is `http1_only`, and returns the connection.
+pub async fn upgraded(client: &Client, request: Request<Bytes>) -> Result<Upgraded, Error> {
+    let response = client.open_stream(request).await?;
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return hyper::upgrade::on(response).await.map_err(|error| Error::transport(&error));
+    }
+    let (head, body) = response.into_parts();
+    let body = tokio::time::timeout(REFUSAL_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+    Err(Error::from_response(head.status, &body.ok().and_then(Result::ok).map_or_else(Bytes::new, Collected::to_bytes)))
 }
 
 /// Copies both ways in the background, until both ends have closed or one fails.

@@ -9,7 +9,7 @@ use convoy_api::{
     Cluster, Condition, Conditions, Health, LEFT_UNREACHABLE, Metadata, REMOVABLE, ResourceBinding, Work, keys, names,
 };
 use convoy_runtime::{Error, Key, Priority, Regarding, Resource};
-use convoy_safe_removal::obstacle_to_departure;
+use convoy_safe_removal::{move_in_the_way, obstacle_to_departure};
 use jiff::Timestamp;
 
 use crate::Members;
@@ -60,6 +60,8 @@ impl Members {
             Some(obstacle_to_departure(&binding.spec, work, &others, cluster.is_ready())?.describe(&binding.spec))
         };
         let mut obstacles: Vec<_> = works.iter().filter_map(describe).collect();
+        let bindings = self.context.hub.bindings.all();
+        obstacles.extend(bindings.iter().filter_map(|binding| move_in_the_way(binding, cluster.metadata.name())));
         obstacles.sort();
         obstacles
     }

@@ -242,6 +242,9 @@ impl Member {
         receipt: Option<&Receipt>,
     ) -> Result<Receipt, Error> {
         let was_applied = receipt.is_some();
+        if live.is_none() {
+            Box::pin(self.refuse_partial_copies(&manifest.desired)).await?;
+        }
         let (counter, detail, result) = match live {
             None => (
                 &CREATES,

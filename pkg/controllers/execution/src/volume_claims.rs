@@ -116,6 +116,23 @@ impl Member {
         Ok(sources.bound(&all, |claim| operated.contains(name_of(claim))))
     }
 
+    /// To be called before a workload is created. The hub removes a copy that it has given up, but it may not have reached
+    /// the member then, or may have been restored from a backup since.
+    pub(crate) async fn refuse_partial_copies(&self, manifest: &Value) -> Result<(), Error> {
+        let sources = ClaimSources::of(manifest);
+        if !self.is_guarded() || !sources.names_claims() {
+            return Ok(());
+        }
+        let collection = claims().collection(text(&manifest["metadata"]["namespace"]));
+        let partial = self.objects.client.list_metadata(&collection, keys::PARTIAL_COPY).await?;
+        match partial.iter().map(name_of).find(|claim| sources.mounts(claim) || sources.index_of(claim).is_some()) {
+            Some(claim) => {
+                Err(Error::blocked(format!("claim {claim} holds an unfinished copy of data; delete it there")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// To be called before `object` is deleted. Any object can own a claim, so this is done for every kind.
     pub(crate) async fn keep_claims_of(
         &self,

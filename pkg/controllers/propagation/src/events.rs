@@ -120,6 +120,14 @@ impl Events {
             let message = format!("Its new copy did not become healthy in time, so it returns to {origins}");
             self.recorder.warning(regarding, "MoveFailed", message);
         }
+        if let Some(record) = binding.data_move().filter(|it| placed.move_progress.has_failed && !it.failure.is_empty())
+        {
+            self.recorder.warning(
+                regarding,
+                "MoveFailed",
+                format!("It returns to {}: {}", record.from, record.failure),
+            );
+        }
         if placed.withholds_edits
             && let Some(ScheduleResult::Unschedulable { message, .. }) = &placed.schedule_result
         {

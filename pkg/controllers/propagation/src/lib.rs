@@ -38,6 +38,8 @@ use std::time::Duration;
 
 use convoy_api::{GroupVersionKind, RolloutPolicy};
 use convoy_cluster_controller::Estimators;
+use convoy_data_copy_controller::Copier;
+pub use convoy_data_copy_controller::Settings as CopySettings;
 use convoy_member_client::MemberClients;
 use convoy_planner::Planner;
 use convoy_quota_controller::QuotaUsage;
@@ -104,7 +106,7 @@ impl Propagation {
         (hub, member_clients): (Arc<HubCache>, Arc<MemberClients>),
         recorder: Recorder,
         planner: Planner,
-        config: Config,
+        (config, copy_settings): (Config, CopySettings),
         blocking_pool: Arc<BlockingPool>,
         estimators: Option<Arc<Estimators>>,
         quota_usage: Option<Arc<QuotaUsage>>,
@@ -134,7 +136,10 @@ impl Propagation {
             outcomes: outcomes.clone(),
             metric_checks: metric_checks.clone(),
         });
+        let templates = queues.templates.clone();
+        let on_report = move |id| templates.add(id, Priority::Fresh);
         let reconciler = Arc::new(BindingReconciler {
+            copier: Copier::new(&cache.hub, &member_clients, copy_settings, on_report),
             metric_checks,
             config,
             authorizer: Authorizer::new(&cache.hub.client),

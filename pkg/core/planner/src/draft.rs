@@ -121,8 +121,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
     /// return to where it came from, or the workload would run nowhere.
     fn is_outside_tenant(&self, cluster: &Cluster) -> bool {
         let is_origin = || {
-            let record = self.work_inputs.binding.and_then(ResourceBinding::move_record);
-            record.is_some_and(|record| record.from.iter().any(|origin| origin.name == cluster.metadata.name()))
+            self.work_inputs.binding.is_some_and(|it| it.origins().iter().any(|name| name == cluster.metadata.name()))
         };
         !is_within(self.work_inputs.limits.tenancy.as_ref(), cluster) && !is_origin()
     }
@@ -147,6 +146,7 @@ impl<'a, F: Fn() -> String> Draft<'a, F> {
         }
         self.check_destinations(binding, &mut removal);
         self.take_steps(binding, &removal);
+        Planner::explain_data_move(binding, &removal, observed, &mut self.plan.held);
 
         for cluster in followed.iter().filter_map(|name| observed.fleet.get(name)) {
             let is_leftover = resting.contains(cluster.metadata.name());

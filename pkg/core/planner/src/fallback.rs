@@ -26,7 +26,7 @@ pub struct MoveProgress {
 }
 
 /// The replica count is left out. Otherwise scaling would retry a move that has failed, and stop the workload again.
-fn request_of(binding: &ResourceBinding) -> String {
+pub(crate) fn request_of(binding: &ResourceBinding) -> String {
     let targets: BTreeSet<_> = binding.spec.clusters.iter().map(|target| &target.name).collect();
     fingerprint(&json!([binding.spec.placement, targets, binding.spec.reschedule_triggered_at]))
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoy_api::{
-    ACCEPTED, APPLIED, Cluster, DISPATCHING, GracefulEvictionTask, Health, Metadata, MovePhase, PurgeMode, READY,
-    ResourceBinding, Work, fingerprint, has_hold_label, keys, stops_first,
+    ACCEPTED, APPLIED, Cluster, DISPATCHING, DataMovePhase, GracefulEvictionTask, Health, Metadata, MovePhase,
+    PurgeMode, READY, ResourceBinding, Work, fingerprint, has_hold_label, keys, stops_first,
 };
 use convoy_features::Gate;
 use convoy_interpreter::PodCounts;
-use convoy_safe_removal::{Acceptance, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing};
+use convoy_safe_removal::{
+    Acceptance, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing, Side,
+};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -39,6 +41,7 @@ pub fn confirmation(binding: &ResourceBinding) -> String {
 
 pub(crate) fn is_overdue(binding: &ResourceBinding) -> bool {
     binding.move_record().is_some_and(|record| record.phase == MovePhase::Overdue)
+        || binding.data_move().is_some_and(|record| record.phase == DataMovePhase::Overdue)
 }
 
 /// Whether the Work's status was reported for the binding's present [`confirmation`], even if it says that applying
@@ -71,7 +74,9 @@ pub(crate) fn purge_of(task: &GracefulEvictionTask) -> Purge {
 
 pub(crate) fn order_of(template: &Template, binding: &ResourceBinding) -> Order {
     let is_purged = binding.spec.graceful_eviction_tasks.iter().any(|task| purge_of(task) == Purge::Directly);
-    if stops_first(&template.object).unwrap_or(is_purged) { Order::StopFirst } else { Order::StartFirst }
+    let is_carried =
+        [keys::DATA_MOVE, keys::ORDINAL_RANGES].iter().any(|key| binding.metadata.annotation(key).is_some());
+    if is_carried || stops_first(&template.object).unwrap_or(is_purged) { Order::StopFirst } else { Order::StartFirst }
 }
 
 /// Whether the binding's annotation `key`, which `convoyctl release` writes, covers the Work's present hold.
@@ -124,7 +129,7 @@ impl Planner {
             member.is_vouched_for =
                 member.is_released && !is_reachable || is_covered_by(keys::STOPPED_UP_TO, binding, held_since(work));
             if self.gates.is_on(Gate::SafeRemoval) && member.share != Some(replicas) && !is_going {
-                crate::bound_volumes::note_claims(member, binding, work, observed);
+                crate::bound_volumes::note_anchor(member, binding, work, observed);
             }
         }
         let fallback = self.fallback(binding, observed);
@@ -144,6 +149,7 @@ impl Planner {
         }
 
         members.retain(|name, member| member.share.is_some() || !followed.contains(name));
+        let data_move = note_data_move(&mut members, binding, observed);
         let before = spec.graceful_eviction_tasks.first().map_or(&[][..], |task| &task.clusters_before_failover);
         for (name, member) in &mut members {
             member.cluster = name;
@@ -174,6 +180,7 @@ impl Planner {
             is_stranded: observed.is_refused && !spec.graceful_eviction_tasks.is_empty(),
             has_returned: !fallback.is_empty()
                 && binding.move_record().is_some_and(|it| it.phase == MovePhase::Returned),
+            data_move,
             now: observed.now,
         }
     }
@@ -211,6 +218,29 @@ impl Planner {
         let noted = work.metadata.annotation(keys::REPLICAS).and_then(|count| count.parse().ok());
         noted.or_else(|| Some(in_manifest()?.count))
     }
+}
+
+/// Marks the two sides of the binding's move with data, and returns its phase and its replicas.
+fn note_data_move<'a>(
+    members: &mut BTreeMap<&'a str, MemberState<'a>>,
+    binding: &ResourceBinding,
+    observed: &ObservedState<'a>,
+) -> Option<(DataMovePhase, i32)> {
+    let record = binding.data_move();
+    for (name, side) in record.iter().flat_map(|it| [(&it.from, Side::Source), (&it.to, Side::Destination)]) {
+        if let Some(cluster) = observed.lasting(name) {
+            members.entry(cluster.metadata.name()).or_default().side = Some(side);
+        }
+    }
+    // Whoever asked for a copy loses no data by a release, and no copy is made from a volume that may be in use.
+    let is_copying = record.as_ref().is_some_and(|it| it.claims.is_some() && it.phase != DataMovePhase::Abandoned);
+    for member in members.values_mut() {
+        let has_claims = member.anchor.as_ref().is_some_and(|anchor| anchor.claims.count > 0);
+        if is_copying || has_claims && convoy_api::copies_data(&observed.template.object) {
+            (member.is_released, member.is_vouched_for) = (false, false);
+        }
+    }
+    record.map(|record| (record.phase, record.replicas))
 }
 
 /// An agent that cannot make a dry run is not asked for one. If its cluster refuses the workload, the move can still

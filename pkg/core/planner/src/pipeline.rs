@@ -10,7 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use convoy_api::{Cluster, ResourceBinding, Tenancy, Work};
+use convoy_api::{Cluster, CopyTask, ResourceBinding, Tenancy, Work};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
@@ -79,6 +79,9 @@ pub trait Environment: PlacementEnvironment {
         bound: Bound,
         placed: &mut PlacedBinding,
     ) -> Result<Arc<ResourceBinding>, Self::Error>;
+
+    /// Has the copier run this task in the background, in place of any earlier one for the template.
+    fn run_copy(&mut self, _task: Option<&CopyTask>) {}
 
     /// Runs [`Planner::stage`] and stores its result, if a rollout policy selects the template.
     async fn advance_rollout(&mut self, _: &ResourceBinding, _: &ObservedState<'_>) -> Result<(), Self::Error> {
@@ -155,13 +158,20 @@ impl Planner {
             return environment.leave_unpropagated(&claimed, removals).await;
         }
 
-        // 2. Copy the policy into the binding, and give the binding its clusters.
+        // 2. Copy the policy into the binding, and give the binding its clusters. Data is copied only for a phase that
+        // the stored binding records.
         let template = environment.template();
         let template = template.borrow();
         let (binding, placed) = self.sync_binding(template, &claimed, &parents, environment).await?;
         let binding = binding.as_deref();
         let is_refused = placed.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal);
         let mut is_blocked = claimed.is_blocked() || placed.withholds_edits;
+        let copy_task = binding.filter(|it| it.data_move().is_some()).and_then(|binding| {
+            let (works, fleet) = (environment.works(), environment.fleet());
+            let observed = ObservedState { template, works: &works, fleet: &fleet, is_refused, now: environment.now() };
+            self.copy_task(binding, &observed)
+        });
+        environment.run_copy(copy_task.as_ref());
 
         // 3. Decide which revision each cluster gets. If that fails, the stored rollout still stands, so the Works are
         // synced all the same and scaling and failover go on. With no stored rollout, an edit must wait.
@@ -205,7 +215,7 @@ impl Planner {
         };
         // A cluster whose new manifest is more than its authors may write keeps what it has. That can change the steps of
         // a move, so the Works are planned again.
-        let plan = loop {
+        let mut plan = loop {
             let inputs = WorkInputs { limits: &limits, ..unlimited };
             let plan = environment.interpret(|| self.next_works(&observed, &inputs, &search, E::new_id)).await;
             let refused = self.authorize(&plan, &observed, &inputs, &parents, environment).await;
@@ -214,6 +224,9 @@ impl Planner {
             }
             limits.refused.extend(refused);
         };
+        if let Some(report) = copy_task.and_then(|task| environment.copy_report(&task)) {
+            crate::data_move::add_report(&mut plan.held, &report);
+        }
         let inputs = WorkInputs { limits: &limits, ..unlimited };
         let schedule_result = placed.schedule_result;
         let planned = PlannedWorks { plan, claimed: &claimed, schedule_result, observed: &observed, inputs: &inputs };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{BindingSpec, Metadata, OverridePolicy, RecallCause, ResourceBinding, keys};
+use convoy_api::{BindingSpec, CopyReport, CopyTask, Metadata, OverridePolicy, RecallCause, ResourceBinding, keys};
 use convoy_features::Gate;
 use convoy_policy::Claim;
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ use crate::bind::withhold_edit;
 use crate::schedule::{only_shrink, standing_result};
 use crate::{
     BindFailure, Claimed, EvictionOutcome, MoveProgress, ObservedState, PendingEviction, Planner, ScheduleResult,
-    companions, device_claims, finished, queueing, run_once,
+    companions, device_claims, finished, ordinals, queueing, run_once,
 };
 
 /// The message of a binding that a quota refuses. Tools that were written for Karmada look for these words.
@@ -71,6 +71,11 @@ pub trait PlacementEnvironment {
 
     /// Why the job queue wants the job off its clusters, if it does.
     fn recall(&self) -> Option<RecallCause> {
+        None
+    }
+
+    /// What the copier last said of exactly this task.
+    fn copy_report(&self, _task: &CopyTask) -> Option<CopyReport> {
         None
     }
 
@@ -182,11 +187,23 @@ impl Planner {
         }
 
         let is_refused = placed.schedule_result.as_ref().is_some_and(ScheduleResult::is_refusal);
-        // Work with a run record never returns from a move, because its record has given its share to the new cluster.
-        if binding.metadata.annotation(keys::RUN_RECORD).is_none() || binding.move_record().is_some() {
-            placed.move_progress = self.track_move(binding, &ObservedState { is_refused, ..*observed });
-        }
+        placed.move_progress = self.track_moves(binding, &ObservedState { is_refused, ..*observed }, environment);
         Ok(placed)
+    }
+
+    fn track_moves(
+        &self,
+        binding: &mut ResourceBinding,
+        observed: &ObservedState<'_>,
+        environment: &impl PlacementEnvironment,
+    ) -> MoveProgress {
+        ordinals::adopt(binding, observed);
+        let report = self.copy_task(binding, observed).and_then(|task| environment.copy_report(&task));
+        let with_data = self.track_data_move(binding, observed, report.as_ref());
+        ordinals::assign(binding, &observed.template.object);
+        // Work with a run record never returns from a move, because its record has given its share to the new cluster.
+        let may_begin = binding.metadata.annotation(keys::RUN_RECORD).is_none() && binding.data_origin().is_none();
+        if may_begin || binding.move_record().is_some() { self.track_move(binding, observed) } else { with_data }
     }
 
     fn run_evictions(

@@ -98,6 +98,13 @@ impl Planner {
                 plan.failures.insert(name.clone(), refusal.message.clone());
                 continue;
             }
+            // The copy keeps the ordinals that it runs with.
+            let mut ranged = binding.clone();
+            let own = (name.clone(), crate::ordinals::first_ordinal(copy));
+            ranged.set_ordinal_ranges(
+                binding.ordinal_ranges().map(|all| all.into_iter().chain([own]).collect()).as_ref(),
+            );
+            let from = Ingredients { binding: Some(&ranged), ..from };
             let replicas = self.interpreter.replicas(copy).ok().flatten().map(|replicas| replicas.count);
             let (replicas, dry_run) = (
                 replicas.filter(|_| binding.spec.is_counted()),

@@ -58,8 +58,8 @@ impl PinnedRevisions {
             targets(binding).into_keys().map(|name| (name, status.good_revision)).collect();
         // A stop-first move that fails makes a dry run in the clusters that it came from, which neither the binding nor
         // the rollout names any more. They would start on the last good revision, so that is the one to try.
-        let origins = binding.move_record().map(|record| record.from).unwrap_or_default();
-        revisions.extend(origins.iter().map(|origin| (origin.name.as_str(), status.good_revision)));
+        let origins = binding.origins();
+        revisions.extend(origins.iter().map(|origin| (origin.as_str(), status.good_revision)));
         revisions.extend(status.clusters().map(|cluster| (cluster.name.as_str(), cluster.revision)));
         for (cluster, number) in revisions {
             let revision = status.numbered(number);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use convoy_api::{
     APPLIED, AUTHORIZED, AggregatedStatusItem, BindingStatus, CONTESTED, Condition, Conditions, DISPATCHING,
-    FULLY_APPLIED, Health, HeldCopy, INTERPRETED, MOVE_STALLED, Metadata, READABLE, ResourceBinding, SCHEDULED, Work,
+    FULLY_APPLIED, Health, HeldCopy, INTERPRETED, MOVE_STALLED, Metadata, ORDINALS_APPLIED, READABLE, ResourceBinding,
+    SCHEDULED, Work,
 };
 use convoy_scheduler::Scheduled;
 use jiff::Timestamp;
@@ -23,6 +24,8 @@ pub struct ReconcileOutcome {
     pub fault: Option<String>,
     /// The first thing that a policy asks for and its author may not do.
     pub refusal: Option<crate::Refusal>,
+    /// See [`crate::ordinals_problem`].
+    pub ordinals_problem: Option<String>,
     pub held: Vec<HeldCopy>,
     /// One of the `held` copies has been held for too long.
     pub has_stalled: bool,
@@ -106,6 +109,10 @@ pub fn binding_status(
             status.conditions.set(Condition::new(AUTHORIZED, false, refusal.reason, &refusal.message, now));
         }
         None => status.conditions.unset(AUTHORIZED),
+    }
+    match &outcome.ordinals_problem {
+        Some(problem) => status.conditions.set(Condition::new(ORDINALS_APPLIED, false, "Refused", problem, now)),
+        None => status.conditions.unset(ORDINALS_APPLIED),
     }
     status.held_copies.clone_from(&outcome.held);
     match outcome.stall() {

@@ -94,7 +94,8 @@ impl Planner {
         let mut wanted = targets(binding);
         // A copy that has just lost its place gets its mark only after the rollout's step.
         let may_be_held = |work: &Work| work.hold_mark().is_some() || !wanted.contains_key(work.cluster());
-        let is_held = self.gates.is_on(Gate::SafeRemoval) && observed.copies().any(may_be_held);
+        let is_held = self.gates.is_on(Gate::SafeRemoval)
+            && (observed.copies().any(may_be_held) || binding.data_move().is_some());
         let pinned = if is_held { pin(&self.removal_inputs(binding, observed, &BTreeSet::new())) } else { None };
         for member in pinned.iter().flat_map(|pinned| &pinned.removal.members) {
             match member.share {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use convoy_api::{BoundClaims, Metadata, ResourceBinding, TemplateId};
 use convoy_features::Gate;
-use convoy_planner::{Planner, ScheduleResult};
+use convoy_planner::{Planner, ScheduleResult, WHOLE_SHARES_ONLY};
 use convoy_safe_removal::{Wait, claims_of, name_claims};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
@@ -14,7 +14,10 @@ use crate::index::Groups;
 use crate::why::not_scheduled_here;
 
 /// Reasons for a held copy that do not pass by themselves.
-const LASTING: [&str; 10] = [
+const LASTING: [&str; 13] = [
+    "CannotCopy",
+    "CopyFailed",
+    "OneOrdinalRange",
     "NoDestination",
     "HoldLabel",
     "PurgeSuppressed",
@@ -36,6 +39,8 @@ pub enum Departure {
         hold: Option<String>,
         /// The bound claims that it would leave in the cluster.
         claims: Option<BoundClaims>,
+        /// Their data would be copied.
+        is_copied: bool,
     },
     UnderWay(String),
     Stuck(String),
@@ -72,7 +77,7 @@ pub fn departures(
         convoy_planner::drain(&mut evicted, cluster);
         if let Some(work) = work_of(id).filter(|work| convoy_planner::has_run_to_end(work, &binding.spec.resource)) {
             let claims = work.reported().and_then(|it| it.claims.clone()).filter(|claims| claims.count > 0);
-            return Departure::Begin { binding: Box::new(evicted), hold: None, claims };
+            return Departure::Begin { binding: Box::new(evicted), hold: None, claims, is_copied: false };
         }
         groups.leave(id, binding);
         let mut placed = evicted.clone();
@@ -84,12 +89,19 @@ pub fn departures(
         match verdict {
             Some(ScheduleResult::Scheduled { .. }) => {
                 let work = work_of(id).filter(|_| planner.gates.is_on(Gate::SafeRemoval));
-                let anchor = work.and_then(|work| claims_of(work)).filter(|_| takes_over(&evicted, &placed));
-                Departure::Begin {
-                    binding: Box::new(evicted),
-                    hold: anchor.map(|claims| Wait::BoundClaims(claims).to_string()),
-                    claims: work.and_then(|work| work.reported()?.claims.clone()).filter(|claims| claims.count > 0),
-                }
+                let is_replaced = takes_over(&evicted, &placed);
+                let anchor = work.and_then(|work| claims_of(work)).filter(|_| is_replaced);
+                let manifest = work.and_then(|work| work.spec.workload.manifests.first()?.parse().ok());
+                let is_copied = anchor.is_some() && manifest.is_some_and(|it| convoy_api::copies_data(&it));
+                let is_carried = is_copied || is_replaced && binding.ordinal_ranges().is_some();
+                let hold = match anchor.filter(|_| !is_copied) {
+                    Some(claims) => Some(Wait::BoundClaims(claims).to_string()),
+                    None => {
+                        (is_carried && !moves_whole(binding, &placed, cluster)).then(|| WHOLE_SHARES_ONLY.to_owned())
+                    }
+                };
+                let claims = work.and_then(|work| work.reported()?.claims.clone()).filter(|claims| claims.count > 0);
+                Departure::Begin { binding: Box::new(evicted), hold, claims, is_copied }
             }
             Some(ScheduleResult::Unschedulable { message, .. }) => {
                 Departure::Stuck(match work_of(id).and_then(|work| claims_of(work)) {
@@ -131,8 +143,14 @@ fn takes_over(evicted: &ResourceBinding, placed: &ResourceBinding) -> bool {
     placed.spec.clusters.iter().any(|target| !evicted.spec.clusters.contains(target))
 }
 
+/// Whether a cluster that has no share takes over all of this one's.
+fn moves_whole(before: &ResourceBinding, placed: &ResourceBinding, cluster: &str) -> bool {
+    let share = before.spec.clusters.iter().find(|target| target.name == cluster).map_or(0, |target| target.replicas);
+    placed.spec.clusters.iter().any(|target| !is_target(before, &target.name) && target.replicas >= share)
+}
+
 fn may_return(binding: &ResourceBinding, cluster: &str) -> bool {
-    binding.move_record().is_some_and(|record| record.from.iter().any(|origin| origin.name == cluster))
+    binding.origins().iter().any(|origin| origin == cluster)
 }
 
 fn progress(binding: &ResourceBinding, cluster: &str) -> Departure {

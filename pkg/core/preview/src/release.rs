@@ -11,6 +11,15 @@ const STOPPING: &str = "Stopping";
 /// The copy is missing, and a release lets it start again.
 const MAY_RUN_ELSEWHERE: &str = "MayRunElsewhere";
 
+/// A release tries the move again, with its data.
+const COPY_FAILED: &str = "CopyFailed";
+/// A release does not take a workload from data that is to be copied.
+const COPYING: [&str; 3] = ["CopyingData", "CopyRetrying", "CannotCopy"];
+
+fn stops_nothing(held: &HeldCopy) -> bool {
+    held.reason == COPY_FAILED || COPYING.contains(&held.reason.as_str())
+}
+
 pub struct Release {
     pub copies: Vec<ReleasedCopy>,
     /// Something serves now, and nothing would serve afterwards.
@@ -36,7 +45,8 @@ impl Release {
         };
         let fate = |report: &AggregatedStatusItem| {
             let held = status.held_copies.iter().find(|held| held.cluster_name == report.cluster_name);
-            held.filter(|held| share_in(&held.cluster_name).is_none()).map(|held| held.reason.as_str())
+            held.filter(|held| share_in(&held.cluster_name).is_none() && !stops_nothing(held))
+                .map(|held| held.reason.as_str())
         };
         let serving: Vec<_> = status.aggregated_status.iter().filter(serves).map(fate).collect();
         let stops_all_that_serves =
@@ -46,6 +56,8 @@ impl Release {
             let effect = match (held.reason.as_str(), held.replicas, share_in(&held.cluster_name)) {
                 (STOPPING, ..) => "stops waiting for its pods".to_owned(),
                 (MAY_RUN_ELSEWHERE, ..) => "starts it again".to_owned(),
+                (COPY_FAILED, ..) => "tries its move again".to_owned(),
+                _ if stops_nothing(held) => "does nothing while it has convoy.dev/data=copy".to_owned(),
                 (_, Some(replicas), Some(share)) => format!("stops {} of {replicas} replicas", replicas - share),
                 _ => "stops the whole copy".to_owned(),
             };
@@ -57,9 +69,14 @@ impl Release {
     /// The annotations to put on the binding.
     pub fn annotations(&self) -> BTreeMap<&'static str, Timestamp> {
         let held = || self.copies.iter().map(|copy| &copy.held);
-        let released = held().map(|held| held.since).max().map(|time| (keys::RELEASED_UP_TO, time));
-        let stopping = held().filter(|held| held.reason == STOPPING).map(|held| held.since).max();
-        released.into_iter().chain(stopping.map(|time| (keys::STOPPED_UP_TO, time))).collect()
+        let latest =
+            |key, applies: fn(&&HeldCopy) -> bool| Some((key, held().filter(applies).map(|it| it.since).max()?));
+        let marks = [
+            latest(keys::RELEASED_UP_TO, |held| !stops_nothing(held)),
+            latest(keys::STOPPED_UP_TO, |held| held.reason == STOPPING),
+            latest(keys::RETRIED_UP_TO, |held| held.reason == COPY_FAILED),
+        ];
+        marks.into_iter().flatten().collect()
     }
 }
 

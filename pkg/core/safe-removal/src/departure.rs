@@ -1,7 +1,7 @@
 //! Finds the workloads and data that would be lost if a cluster left the federation now. The hub and `convoyctl unjoin`
 //! both use this check.
 
-use convoy_api::{BindingSpec, BoundClaims, Health, Metadata, Work, keys};
+use convoy_api::{BindingSpec, BoundClaims, Health, Metadata, ResourceBinding, Work, keys};
 use convoy_storage::ClaimSources;
 use serde_json::Value;
 
@@ -70,4 +70,10 @@ impl Obstacle {
             Self::BoundClaims(claims) => format!("{workload} with its {}", crate::name_claims(claims)),
         }
     }
+}
+
+/// Names the workload if its move still needs the cluster, which may have no Work of it any more.
+pub fn move_in_the_way(binding: &ResourceBinding, cluster: &str) -> Option<String> {
+    let is_needed = !binding.metadata.is_terminating() && binding.data_origin().as_deref() == Some(cluster);
+    is_needed.then(|| format!("the move of {}", convoy_api::TemplateId::from(&binding.spec.resource)))
 }

@@ -2,7 +2,7 @@
 //!
 //! An object with no replicas counts as one replica in each cluster.
 
-use convoy_api::{BoundClaims, HoldMark};
+use convoy_api::{BoundClaims, DataMovePhase, HoldMark};
 use jiff::Timestamp;
 
 use crate::{Action, Step, Wait};
@@ -19,7 +19,16 @@ pub struct RemovalInputs<'a> {
     pub is_stranded: bool,
     /// A stop-first move has failed, so each member's `fallback` is used in place of its share.
     pub has_returned: bool,
+    /// The phase of the move that carries claims or ordinals, and the replicas that it moves.
+    pub data_move: Option<(DataMovePhase, i32)>,
     pub now: Timestamp,
+}
+
+/// A member's part in the move that carries claims or ordinals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Source,
+    Destination,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,14 +74,18 @@ pub struct MemberState<'a> {
     pub acceptance: Acceptance,
     /// The member was not a target when the last eviction began.
     pub is_newcomer: bool,
+    pub side: Option<Side>,
 }
 
-/// Bound claims. A replica that left them would start on empty volumes.
+/// Bound claims. A replica that left them would start on empty volumes. With no claims, it is a range of ordinals, and a
+/// replica that left it would get another name.
 #[derive(Clone, Debug, Default)]
 pub struct Anchor {
     pub claims: BoundClaims,
     /// The member last said that none is bound, and has yet to confirm that this is still so.
     pub is_unconfirmed: bool,
+    /// The replicas that have no claims stay too.
+    pub all_stay: bool,
 }
 
 /// The result of a dry run in a cluster that is to take replicas over.
@@ -126,7 +139,7 @@ pub enum Purge {
 }
 
 impl MemberState<'_> {
-    pub(crate) fn live(&self) -> Option<&Deployed> {
+    pub fn live(&self) -> Option<&Deployed> {
         self.deployed.as_ref().filter(|copy| !copy.is_going)
     }
 
@@ -156,12 +169,12 @@ impl MemberState<'_> {
         report.map_or(0, |report| report.ready.unwrap_or(if report.is_healthy { self.replicas() } else { 0 }))
     }
 
-    pub(crate) fn is_purged_directly(&self) -> bool {
+    pub fn is_purged_directly(&self) -> bool {
         self.eviction.is_some_and(|eviction| eviction.purge == Purge::Directly)
     }
 
     /// Returns why no replica may be taken from the member, however well the replacement runs.
-    pub(crate) fn protection(&self) -> Option<Wait> {
+    pub fn protection(&self) -> Option<Wait> {
         let is_suppressed = self.eviction.is_some_and(|eviction| eviction.purge == Purge::Never) && !self.is_released;
         let causes = [
             (self.has_hold_label, Wait::Label),
@@ -173,7 +186,7 @@ impl MemberState<'_> {
 }
 
 impl<'a> RemovalInputs<'a> {
-    pub(crate) fn is_divided(&self) -> bool {
+    pub fn is_divided(&self) -> bool {
         self.sharing == Sharing::Divided
     }
 

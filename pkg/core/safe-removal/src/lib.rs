@@ -4,6 +4,7 @@
 //! edits, lost labels, rebalancing, descheduling and evictions all get the same care. It remembers nothing but the
 //! marks on the Works, and any subset of its steps is safe to take, so the process may die between any two writes.
 
+mod data_moves;
 mod departure;
 mod evictions;
 mod inputs;
@@ -12,16 +13,22 @@ mod step;
 mod stop_first;
 mod volume_holds;
 
-pub use self::departure::{Obstacle, claims_of, may_leave_claims, obstacle_to_departure, runs_pods};
+pub use self::departure::{Obstacle, claims_of, may_leave_claims, move_in_the_way, obstacle_to_departure, runs_pods};
 pub use self::evictions::{Fate, fate};
 pub use self::inputs::{
-    Acceptance, Anchor, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing,
+    Acceptance, Anchor, Deployed, Eviction, MemberState, Order, Purge, RemovalInputs, Report, Sharing, Side,
 };
 pub use self::step::{Action, Decision, Step, Wait, name_claims};
 pub use self::volume_holds::{Pinned, pin};
 
 /// Returns one step for each member, in the order of the inputs.
 pub fn decide(removal: &RemovalInputs<'_>) -> Decision {
+    let mut decision = move_or_stay(removal);
+    data_moves::hold_destination(removal, &mut decision.steps);
+    decision
+}
+
+fn move_or_stay(removal: &RemovalInputs<'_>) -> Decision {
     let Some(pinned) = pin(removal) else { return move_towards_shares(removal) };
     let mut steps = move_towards_shares(&pinned.removal).steps;
     for ((member, step), wait) in removal.members.iter().zip(&mut steps).zip(pinned.waits) {

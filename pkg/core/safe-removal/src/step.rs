@@ -52,6 +52,10 @@ pub enum Wait {
     /// The copy waits for its member to report whether any of its claims is bound.
     ClaimsUnconfirmed,
     UnguardedAgent,
+    /// The workload has unique ordinals, and its replicas are not going together to a cluster that has none.
+    OneRange,
+    /// The workload's replicas in another cluster are moving with their claims or ordinals.
+    OtherMove,
     /// The workload moved to these clusters, did not become healthy there, and has returned.
     Returned(Vec<String>),
     /// The workload is missing from its cluster, and may be running in one of these clusters, which cannot be asked.
@@ -79,6 +83,8 @@ impl Wait {
             Self::BoundClaims(_) => "BoundClaims",
             Self::ClaimsUnconfirmed => "CheckingClaims",
             Self::UnguardedAgent => "AgentOutdated",
+            Self::OneRange => "OneOrdinalRange",
+            Self::OtherMove => "AwaitingMove",
             Self::Returned(_) => "MoveFailed",
             Self::MayRunElsewhere(_) => "MayRunElsewhere",
         }
@@ -105,8 +111,8 @@ impl std::fmt::Display for Wait {
             Self::Refused(cluster, why) => write!(f, "it must stop first, and {cluster} would refuse it: {why}"),
             Self::BoundClaims(claims) => write!(
                 f,
-                "it would leave its {} behind and start on empty volumes. Keep it there, or let it go without its \
-                 data: annotate it with convoy.dev/data=leave, or run `convoyctl release`",
+                "it would leave its {} behind and start on empty volumes. Annotate it with convoy.dev/data=copy to \
+                 move its data too. To let it go without, use convoy.dev/data=leave, or run `convoyctl release`",
                 name_claims(claims)
             ),
             Self::ClaimsUnconfirmed => f.write_str("it runs until its cluster confirms that it has no bound claim"),
@@ -114,6 +120,11 @@ impl std::fmt::Display for Wait {
                 "its persistentVolumeClaimRetentionPolicy would delete its claims; upgrade the cluster's agent, or \
                  set that policy to Retain",
             ),
+            Self::OneRange => f.write_str(
+                "a StatefulSet has one range of ordinals, so only a cluster's whole share can move, to a cluster that \
+                 has none. Place it so, with its policy or `convoyctl move`",
+            ),
+            Self::OtherMove => f.write_str("its replicas in another cluster move first"),
             Self::Returned(clusters) => write!(
                 f,
                 "it did not become healthy in {} in time, and has returned. Fix the cause and run `convoyctl \

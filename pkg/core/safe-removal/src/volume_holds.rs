@@ -4,7 +4,7 @@
 //! get other shares than the binding's. The usual rules then move towards those shares, so all their guarantees hold
 //! for the rest of the workload.
 
-use crate::{MemberState, Purge, RemovalInputs, Sharing, Wait};
+use crate::{MemberState, Purge, RemovalInputs, Sharing, Side, Wait};
 
 pub struct Pinned<'a> {
     /// The inputs, with the shares that the clusters are to run for now.
@@ -15,6 +15,9 @@ pub struct Pinned<'a> {
 
 /// Returns `None` if no replica is pinned, so that the binding's shares apply.
 pub fn pin<'a>(removal: &RemovalInputs<'a>) -> Option<Pinned<'a>> {
+    if let pinned @ Some(_) = crate::data_moves::pin(removal) {
+        return pinned;
+    }
     let may_pin = removal.has_returned || removal.members.iter().any(|member| member.anchor.is_some());
     if !may_pin || removal.replicas == 0 || removal.sharing == Sharing::Follows {
         return None;
@@ -34,7 +37,7 @@ pub fn pin<'a>(removal: &RemovalInputs<'a>) -> Option<Pinned<'a>> {
 
 /// How many replicas have claims in the cluster. A claim that is not from a template serves any number.
 fn with_claims(member: &MemberState<'_>) -> i32 {
-    member.anchor.as_ref().map_or(0, |anchor| anchor.claims.replicas.unwrap_or(i32::MAX))
+    member.anchor.as_ref().map_or(0, |anchor| anchor.claims.replicas.filter(|_| !anchor.all_stay).unwrap_or(i32::MAX))
 }
 
 /// Returns why the member's replicas may not leave. With a release, or `purgeMode: Directly`, the user has said that
@@ -42,7 +45,11 @@ fn with_claims(member: &MemberState<'_>) -> i32 {
 fn wait_for_claims(member: &MemberState<'_>) -> Option<Wait> {
     let is_free = member.live().is_none() || member.is_released || member.is_purged_directly();
     let anchor = member.anchor.as_ref().filter(|_| !is_free)?;
-    Some(if anchor.is_unconfirmed { Wait::ClaimsUnconfirmed } else { Wait::BoundClaims(anchor.claims.clone()) })
+    Some(match anchor.claims.count {
+        _ if anchor.is_unconfirmed => Wait::ClaimsUnconfirmed,
+        0 => Wait::OneRange,
+        _ => Wait::BoundClaims(anchor.claims.clone()),
+    })
 }
 
 impl Pinned<'_> {
@@ -65,6 +72,11 @@ impl Pinned<'_> {
             let Some(wait) = wait_for_claims(member).filter(|_| is_resting == (member.replicas() == 0)) else {
                 continue;
             };
+            if let Some(taker) = self.taker_of_whole_share(member) {
+                let share = self.removal.members[taker].share.take().unwrap_or(0);
+                self.hold_for_volumes(position, share, wait);
+                continue;
+            }
             let (share, most) = (member.share.unwrap_or(0), if is_resting { i32::MAX } else { member.replicas() });
             let mut surplus = most.min(with_claims(member)).min(self.removal.replicas) - share;
             let unplaced = i64::from(self.removal.replicas) - self.removal.placed();
@@ -87,6 +99,17 @@ impl Pinned<'_> {
                 );
             }
         }
+    }
+
+    /// The position of the member to which this one's whole share can move. It must start no replica of its own before,
+    /// so the workload grows where it runs.
+    fn taker_of_whole_share(&self, source: &MemberState<'_>) -> Option<usize> {
+        source.anchor.as_ref().filter(|anchor| anchor.all_stay && source.share.is_none())?;
+        let members = self.removal.members.iter().enumerate();
+        let takers = members.filter(|(_, member)| member.replicas() == 0 && member.share >= Some(source.replicas()));
+        takers
+            .min_by_key(|(_, member)| (member.side != Some(Side::Destination), member.share))
+            .map(|(position, _)| position)
     }
 
     /// Keeps each full copy that has claims, for as long as another would start in its place. Dropping a copy with no

@@ -1,10 +1,10 @@
 //! Which claims a workload has, and what becomes of them when it shrinks or goes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use convoy_api::loose::{items, text};
-use convoy_api::{BoundClaims, RemovalCause, ScalingMark, split_api_version};
+use convoy_api::{BoundClaims, CarriedClaims, Quantity, RemovalCause, ScalingMark, split_api_version};
 use serde_json::Value;
 
 /// A Work's status and a binding's messages must stay small, however many replicas there are.
@@ -14,8 +14,8 @@ const MOST_NAMED: usize = 10;
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct ClaimSources {
-    /// The claims that its pods mount by name.
-    named: BTreeSet<String>,
+    /// The claims that its pods mount by name, each with the name of its volume.
+    named: BTreeMap<String, String>,
     /// For each claim template, the start of its claims' names. The pod's ordinal follows.
     prefixes: Vec<String>,
     first_ordinal: i64,
@@ -39,11 +39,11 @@ pub enum ClaimFate {
 }
 
 /// Finds `persistentVolumeClaim.claimName` at any depth, since every kind keeps its pod templates somewhere else.
-fn collect_named(value: &Value, named: &mut BTreeSet<String>) {
+fn collect_named(value: &Value, named: &mut BTreeMap<String, String>) {
     match value {
         Value::Object(fields) => {
             let name = value["persistentVolumeClaim"]["claimName"].as_str();
-            named.extend(name.filter(|name| !name.is_empty()).map(str::to_owned));
+            named.extend(name.filter(|name| !name.is_empty()).map(|name| (name.into(), text(&value["name"]).into())));
             for field in fields.values() {
                 collect_named(field, named);
             }
@@ -68,12 +68,12 @@ impl ClaimSources {
         let templates: Vec<_> =
             items(&spec["volumeClaimTemplates"]).iter().map(|claim| text(&claim["metadata"]["name"])).collect();
         let is_namespaced = !text(&manifest["metadata"]["namespace"]).is_empty();
-        let mut named = BTreeSet::new();
+        let mut named = BTreeMap::new();
         if is_namespaced {
             collect_named(spec, &mut named);
         }
         // A claim template replaces the pod's volume of the same name.
-        named.retain(|claim| !templates.contains(&claim.as_str()));
+        named.retain(|_, volume| !templates.contains(&volume.as_str()));
         let (group, policy) =
             (split_api_version(text(&manifest["apiVersion"])).0, &spec["persistentVolumeClaimRetentionPolicy"]);
         Self {
@@ -93,7 +93,7 @@ impl ClaimSources {
     }
 
     pub fn may_have_claims(&self) -> bool {
-        self.is_custom || self.has_templates() || !self.named.is_empty()
+        self.is_custom || self.names_claims()
     }
 
     /// Whether Kubernetes would delete claims if the workload were deleted or shrunk with no precaution.
@@ -107,7 +107,7 @@ impl ClaimSources {
     }
 
     pub fn mounts(&self, claim: &str) -> bool {
-        self.named.contains(claim)
+        self.named.contains_key(claim)
     }
 
     /// Which replica a claim was made for, counted from zero. `None` if it is not from a claim template.
@@ -128,16 +128,16 @@ impl ClaimSources {
         let templated = ordinals.flat_map(|ordinal| self.prefixes.iter().map(move |start| format!("{start}{ordinal}")));
         let count = |all: usize| i32::try_from(all).unwrap_or(i32::MAX);
         BoundClaims {
-            names: self.named.iter().cloned().chain(templated).take(MOST_NAMED).collect(),
+            names: self.named.keys().cloned().chain(templated).take(MOST_NAMED).collect(),
             count: count(self.prefixes.len()).saturating_mul(replicas).saturating_add(count(self.named.len())),
-            replicas: None,
+            ..BoundClaims::default()
         }
     }
 
     /// Sums up the workload's bound claims for its Work's status. `claims` are all of its namespace, and `is_operated`
     /// says whether a claim is owned by the workload, or mounted by a pod that the workload owns.
     pub fn bound(&self, claims: &[Value], is_operated: impl Fn(&Value) -> bool) -> BoundClaims {
-        let (mut names, mut replicas, mut is_shared) = (BTreeSet::new(), 0, false);
+        let (mut names, mut replicas, mut is_shared, mut capacity) = (BTreeSet::new(), 0, false, 0_i64);
         for claim in claims.iter().filter(|claim| crate::is_bound(claim) && !is_ephemeral(claim)) {
             let (meta, name) = (&claim["metadata"], text(&claim["metadata"]["name"]));
             let is_left = meta["labels"][convoy_api::keys::LEFTOVER].is_string();
@@ -149,12 +149,32 @@ impl ClaimSources {
                 None => continue,
             }
             names.insert(name.to_owned());
+            let size = text(&claim["status"]["capacity"]["storage"]).parse().map_or(0, Quantity::units);
+            capacity = capacity.saturating_add(size);
         }
         BoundClaims {
             count: names.len().try_into().unwrap_or(i32::MAX),
             replicas: (!names.is_empty() && !is_shared).then_some(replicas),
             names: names.into_iter().take(MOST_NAMED).collect(),
+            capacity,
         }
+    }
+
+    /// Whether the manifest names claims, one by one or through a template.
+    pub fn names_claims(&self) -> bool {
+        self.has_templates() || !self.named.is_empty()
+    }
+
+    /// The claims that a move carries. `None` if some of the `bound` ones are an operator's, which the manifest does not
+    /// name, and which the operator in another cluster would not take up.
+    pub fn carried(&self, bound: &BoundClaims) -> Option<CarriedClaims> {
+        let count = usize::try_from(bound.count).unwrap_or(0);
+        let is_all_named = bound.names.iter().all(|name| self.mounts(name) || self.index_of(name).is_some())
+            && (self.has_templates() || count <= self.named.len());
+        // With a shared claim among them, the report does not say up to which replica there are claims.
+        let ordinals = bound.replicas.unwrap_or(bound.count).max(self.replicas);
+        let (named, prefixes) = (self.named.clone(), self.prefixes.clone());
+        is_all_named.then_some(CarriedClaims { named, prefixes, first_ordinal: self.first_ordinal, ordinals })
     }
 
     /// The replicas whose claims must be protected before the member's object shrinks to `remaining`.

@@ -49,7 +49,7 @@ fn only_bound_claims_that_a_replica_would_use_are_reported() {
     mark_leftover(&mut left, "db-1", "moved");
     let scratch = owned(claim("db-5-scratch"), "Pod", "db-5");
     let claims = [claim("books-db-5"), pending, left, claim("books-db-0"), scratch, claim("others")];
-    let expected = BoundClaims { names: vec!["books-db-5".into()], count: 1, replicas: Some(1) };
+    let expected = BoundClaims { names: vec!["books-db-5".into()], count: 1, replicas: Some(1), capacity: 0 };
     assert_eq!(set(&json!({})).bound(&claims, is_ephemeral), expected);
     let with_shared = set(&json!({})).bound(&claims, |claim| claim["metadata"]["name"] == "others");
     assert_eq!((with_shared.count, with_shared.replicas), (2, None));

@@ -17,6 +17,7 @@ mod estimates;
 pub mod get;
 mod hub;
 mod leftovers;
+mod moving;
 mod namespace_views;
 mod plan;
 pub mod printers;
@@ -63,6 +64,8 @@ pub enum Error {
     NoRelease(String),
     #[error("{0} has no staged rollout; it needs a PropagationPolicy and a RolloutPolicy that select it")]
     NotStaged(String),
+    #[error("cannot move {object}: {why}")]
+    Unmovable { object: String, why: String },
     #[error(transparent)]
     Rollout(#[from] convoy_rollout::RolloutActionError),
     #[error(transparent)]

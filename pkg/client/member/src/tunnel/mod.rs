@@ -11,11 +11,9 @@ mod replicas;
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use convoy_runtime::{Client, Error};
 use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, Method, StatusCode};
-use http_body_util::{BodyExt, Limited};
 use hyper::upgrade::Upgraded;
 use serde_json::Value;
 
@@ -57,16 +55,7 @@ async fn upgrade(server: &Client, path: &str) -> Result<Upgraded, Error> {
     let mut request = Client::request(Method::POST, path, &Value::Null)?;
     request.headers_mut().insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     request.headers_mut().insert(UPGRADE, HeaderValue::from_static(PROTOCOL));
-    let response = server.open_stream(request).await?;
-    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        return hyper::upgrade::on(response).await.map_err(|error| Error::transport(&error));
-    }
-    let (head, body) = response.into_parts();
-    let body = tokio::time::timeout(PING, Limited::new(body, crate::MAX_BODY_BYTES).collect()).await;
-    Err(Error::from_response(
-        head.status,
-        &body.ok().and_then(Result::ok).map_or_else(Bytes::new, http_body_util::Collected::to_bytes),
-    ))
+    crate::upgraded(server, request).await
 }
 
 fn switching() -> Response {

@@ -173,6 +173,11 @@ impl Client {
         self.write(Self::request(Method::PATCH, &(resource.path(key) + subresource + UNCHECKED), patch)?).await
     }
 
+    pub async fn json_patch(&self, resource: &Resource, key: &Key, patch: &Value) -> Result<RawObject, Error> {
+        let body = serde_json::to_vec(patch)?;
+        self.write(build(Method::PATCH, &resource.path(key), "application/json-patch+json", body)?).await
+    }
+
     /// Server-side apply, taking over the fields that `object` sets.
     pub async fn apply(&self, resource: &Resource, key: &Key, object: &Value) -> Result<RawObject, Error> {
         self.write(Self::apply_request(resource, key, object)?).await

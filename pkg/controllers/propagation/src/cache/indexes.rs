@@ -134,8 +134,10 @@ impl Indexes {
     /// The result includes the clusters that a stop-first move has left, because the move may yet return there.
     pub fn clusters_with_works_of(&self, bindings: &[Arc<ResourceBinding>]) -> BTreeSet<String> {
         let works = bindings.iter().flat_map(|binding| self.works.get(&TemplateId::from(&binding.spec.resource)));
-        let origins = bindings.iter().filter_map(|binding| binding.move_record()).flat_map(|record| record.from);
-        works.map(|work| work.cluster().to_owned()).chain(origins.map(|origin| origin.name)).collect()
+        works
+            .map(|work| work.cluster().to_owned())
+            .chain(bindings.iter().flat_map(|binding| binding.origins()))
+            .collect()
     }
 
     pub fn wanted_kinds(&self) -> BTreeSet<GroupVersionKind> {

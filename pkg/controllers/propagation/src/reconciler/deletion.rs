@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoy_api::{Metadata, RemovalCause, ResourceBinding, TemplateId, Work, keys};
+use convoy_api::{CopyReport, CopyStep, Metadata, RemovalCause, ResourceBinding, TemplateId, Work, keys};
 use convoy_features::Gate;
 use convoy_planner::{abandoned_works, targets, with_removal_cause};
 use convoy_policy::{Claim, controller_of};
@@ -62,10 +62,18 @@ impl BindingReconciler {
         let is_awaited = |work: &Arc<Work>| {
             work.metadata.is_terminating() && self.cache.is_ready(work.cluster()) && work.withheld_removal().is_none()
         };
-        if self.cache.indexes.works.get(id).iter().any(is_awaited) {
+        if self.cache.indexes.works.get(id).iter().any(is_awaited) || self.awaits_discard(id, binding) {
             return Ok(());
         }
         self.remove_finalizers(binding).await
+    }
+
+    /// Has the unfinished copy of a deleted workload removed. The deletion waits only while that goes well, because a copy
+    /// that stays keeps its mark, and nothing is started on it.
+    fn awaits_discard(&self, id: &TemplateId, binding: &ResourceBinding) -> bool {
+        let task = binding.data_move().and_then(|record| record.task(CopyStep::Discard, serde_json::Value::Null));
+        self.copier.run(id, task.as_ref());
+        task.is_some_and(|task| matches!(self.copier.report(id, &task), None | Some(CopyReport::Running(_))))
     }
 
     /// Such a template waits for its binding, which waits for its Works. A template that the cache still has is read live,

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{Cluster, Labels, Metadata, OverridePolicy, ResourceBinding, TemplateId, Tenancy, Work, keys};
+use convoy_api::{
+    Cluster, CopyTask, Labels, Metadata, OverridePolicy, ResourceBinding, TemplateId, Tenancy, Work, keys,
+};
 use convoy_planner::{
     BindFailure, Bound, Claimed, Environment, ObservedState, PinnedRevisions, PlacedBinding, PlannedWorks, Proposal,
     ReconcileOutcome, Refusal, RolloutState, ScheduleResult, Search, Sighting, Template,
@@ -291,6 +293,10 @@ impl Environment for HubEnvironment<'_> {
         metrics::applied(self.placement.started, &stored);
         self.placement.release_locks();
         stored.inspect_err(|error| self.report_problem(claimed, "ApplyPolicyFailed", error))
+    }
+
+    fn run_copy(&mut self, task: Option<&CopyTask>) {
+        self.reconciler.copier.run(self.id, task.filter(|_| self.reconciler.config.binding));
     }
 
     async fn advance_rollout(

@@ -17,7 +17,8 @@ mod works;
 
 use std::sync::Arc;
 
-use convoy_api::{Metadata, ObjectMeta, ResourceBinding, TemplateId};
+use convoy_api::{DataMovePhase, Metadata, ObjectMeta, ResourceBinding, TemplateId};
+use convoy_data_copy_controller::Copier;
 use convoy_member_client::MemberClients;
 use convoy_planner::ReconcileOutcome;
 use convoy_policy::{Claim, controller_of};
@@ -48,6 +49,7 @@ pub(crate) struct BindingReconciler {
     pub scheduler: Arc<Scheduler>,
     pub eviction_limiter: Arc<EvictionRateLimiter>,
     pub companions: Arc<Companions>,
+    pub copier: Copier,
     pub metric_checks: Arc<MetricChecks>,
     pub quota_usage: Option<Arc<QuotaUsage>>,
     pub member_clients: Arc<MemberClients>,
@@ -141,7 +143,10 @@ impl BindingReconciler {
     /// Passes the outcome on to the status and the scheduler. If copies are held and their move has not yet stalled,
     /// returns a requeue for the time at which it will have.
     fn record_outcome(&self, id: &TemplateId, binding: &ResourceBinding, mut outcome: ReconcileOutcome) -> Action {
-        let oldest = outcome.held.iter().map(|copy| copy.since).min();
+        // A copy that is made while the workload serves may take as long as it needs.
+        let is_serving = binding.data_move().is_some_and(|record| record.phase == DataMovePhase::Preparing);
+        let is_copying = is_serving && outcome.held.iter().any(|copy| copy.reason == "CopyingData");
+        let oldest = outcome.held.iter().map(|copy| copy.since).min().filter(|_| !is_copying);
         let stalls_at = oldest.and_then(|since| since.checked_add(self.cache.planner.evictions.stall_after).ok());
         outcome.has_stalled = stalls_at.is_some_and(|time| time <= Timestamp::now());
         if let Some(message) = outcome.stall() {
@@ -159,5 +164,6 @@ impl BindingReconciler {
         }
         self.scheduler.forget(id);
         self.metric_checks.forget(id);
+        self.copier.run(id, None);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use convoy_api::{BindingSpec, Labels, OverridePolicy, RecallCause, ResourceBinding};
+use convoy_api::{BindingSpec, CopyReport, CopyTask, Labels, OverridePolicy, RecallCause, ResourceBinding};
 use convoy_planner::{
     Cause, ObservedState, PendingEviction, PlacementEnvironment, PriorityClass, ScheduleResult, is_mostly_down,
 };
@@ -76,6 +76,10 @@ impl PlacementEnvironment for HubEnvironment<'_> {
 
     fn recall(&self) -> Option<RecallCause> {
         self.binding.as_ref()?.spec.queue.as_ref().and_then(|_| self.reconciler.scheduler.recall(self.id))
+    }
+
+    fn copy_report(&self, task: &CopyTask) -> Option<CopyReport> {
+        self.reconciler.copier.report(self.id, task)
     }
 
     fn closes_evictions(&self) -> bool {

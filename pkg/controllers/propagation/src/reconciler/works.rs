@@ -63,8 +63,19 @@ impl HubEnvironment<'_> {
             let schedule_result = planned.schedule_result;
             let ignored = self.checks.ignored.iter().map(|(_, refusal)| refusal);
             let refusal = planned.inputs.limits.refused.values().chain(ignored).next().cloned();
-            let outcome =
-                ReconcileOutcome { refusal, schedule_result, failures, fault: fault.clone(), held, has_stalled: false };
+            let ordinals_problem = convoy_planner::ordinals_problem(binding, &planned.observed.template.object);
+            if let Some(problem) = &ordinals_problem {
+                reconciler.events.recorder.warning(&self.regarding(), "OrdinalsRefused", problem);
+            }
+            let outcome = ReconcileOutcome {
+                ordinals_problem,
+                refusal,
+                schedule_result,
+                failures,
+                fault: fault.clone(),
+                held,
+                has_stalled: false,
+            };
             self.requeue(reconciler.record_outcome(id, binding, outcome));
         }
         result?;

@@ -96,27 +96,42 @@ impl Scheduler {
         let attempt = Attempt::begin(cause, cycle.earlier.as_ref(), binding.metadata.uid.is_none());
 
         let takes_capacity = binding.spec.is_workload() && binding.spec.is_divided();
-        if takes_capacity {
-            release_worker_while(self.unschedulable.wait_for_higher_priority(priority_of(binding))).await;
-        }
-        let guard = if groups_of(binding).is_empty() {
-            None
-        } else {
-            Some(release_worker_while(self.affinity_lock.lock()).await)
-        };
         let assumes = self.cache.planner.scheduling.overcommit_protection && depends_on_capacity(&binding.spec);
         // A full copy is scheduled again at every reconcile, and nearly always stays where it is.
         let is_exclusive = assumes && (cause != Trigger::Always || binding.spec.clusters.is_empty());
-        let _deciding = if is_exclusive { Some(self.lock_capacity().await) } else { None };
-        cycle.assumed = assumes.then(|| self.assumptions.current());
-        self.find_peers(id, binding, &mut cycle);
-        let mut answers = Answers::withholding(|_: &Cluster| None);
-        while let Some(estimators) = self.estimators.as_deref().filter(|_| depends_on_capacity(&binding.spec)) {
-            let _ = cycle.with(Some(&answers), |inputs| self.cache.planner.outcome(binding, inputs));
-            if !answers.fetch(Some(estimators)).await {
-                break;
+        let mut may_give_way = takes_capacity;
+        let (guard, _deciding, answers) = loop {
+            if takes_capacity {
+                release_worker_while(self.unschedulable.wait_for_higher_priority(priority_of(binding))).await;
             }
-        }
+            let guard = if groups_of(binding).is_empty() {
+                None
+            } else {
+                Some(release_worker_while(self.affinity_lock.lock()).await)
+            };
+            let deciding = if is_exclusive { Some(self.lock_capacity().await) } else { None };
+            cycle.assumed = assumes.then(|| self.assumptions.current());
+            self.find_peers(id, binding, &mut cycle);
+            let mut answers = Answers::withholding(|_: &Cluster| None);
+            let trial =
+                |answers: &Answers<_>| cycle.with(Some(answers), |inputs| self.cache.planner.outcome(binding, inputs));
+            while let Some(estimators) = self.estimators.as_deref().filter(|_| depends_on_capacity(&binding.spec)) {
+                let _ = trial(&answers);
+                if !answers.fetch(Some(estimators)).await {
+                    break;
+                }
+            }
+            // The room that a waiting workload finds may have appeared after those of a higher priority had their attempt.
+            if !(std::mem::take(&mut may_give_way)
+                && self.unschedulable.is_behind_others(id)
+                && trial(&answers).is_ok())
+            {
+                break (guard, deciding, answers);
+            }
+            for other in self.unschedulable.activate_ahead_of(priority_of(binding)) {
+                self.queues.templates.add(other, Priority::Status);
+            }
+        };
         let before = is_exclusive.then(|| binding.spec.clusters.clone());
         let result =
             attempt.decide(|| cycle.with(Some(&answers), |inputs| self.cache.planner.schedule(binding, inputs)));

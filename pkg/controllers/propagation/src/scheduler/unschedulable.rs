@@ -47,6 +47,24 @@ impl UnschedulableQueue {
         order.into_iter().map(|(_, id)| id).collect()
     }
 
+    /// Whether this workload waits, and so does one of a higher priority.
+    pub fn is_behind_others(&self, id: &TemplateId) -> bool {
+        let state = self.0.borrow();
+        state.waiting.get(id).is_some_and(|(own, _)| state.waiting.values().any(|(other, _)| other < own))
+    }
+
+    /// Returns the waiting workloads of a higher priority. The caller must enqueue them all.
+    pub fn activate_ahead_of(&self, priority: i32) -> Vec<TemplateId> {
+        let mut ahead = Vec::new();
+        self.0.send_modify(|state| {
+            for (id, (other, _)) in state.waiting.iter().filter(|(_, (Reverse(other), _))| *other > priority) {
+                state.retrying.insert((*other, id.clone()));
+                ahead.push(id.clone());
+            }
+        });
+        ahead
+    }
+
     /// Whether a workload of this priority or a higher one waits.
     pub fn has_any_from(&self, priority: i32) -> bool {
         self.0.borrow().waiting.values().any(|(Reverse(own), _)| *own >= priority)
@@ -76,5 +94,9 @@ mod tests {
         assert!(waiting.wait_for_higher_priority(9).now_or_never().is_some());
         waiting.has_tried(&id("high"));
         assert!(waiting.wait_for_higher_priority(1).now_or_never().is_some());
+
+        assert!(waiting.is_behind_others(&id("low")) && !waiting.is_behind_others(&id("high")));
+        assert_eq!(waiting.activate_ahead_of(1), [id("high")]);
+        assert!(waiting.wait_for_higher_priority(1).now_or_never().is_none());
     }
 }

@@ -224,8 +224,8 @@ impl Triggers {
         }
         if let Some(old) = change.old.filter(|_| change.differs(has_same_companions)) {
             let works = self.cache.indexes.works.get(&TemplateId::from(&old.spec.resource));
-            let origins = old.move_record().map(|record| record.from).unwrap_or_default();
-            for cluster in works.iter().map(|work| work.cluster()).chain(origins.iter().map(|it| it.name.as_str())) {
+            let origins = old.origins();
+            for cluster in works.iter().map(|work| work.cluster()).chain(origins.iter().map(String::as_str)) {
                 self.companions.release(old, cluster);
             }
         }
@@ -317,7 +317,7 @@ impl Triggers {
             || self.cache.binding_of(id).is_some_and(|binding| {
                 let spec = &binding.spec;
                 !spec.graceful_eviction_tasks.is_empty()
-                    || binding.metadata.annotation(keys::MOVE_RECORD).is_some()
+                    || [keys::MOVE_RECORD, keys::DATA_MOVE].iter().any(|key| binding.metadata.annotation(key).is_some())
                     || binding.metadata.annotation(keys::RUN_RECORD).is_some() && has_run_to_end(work, &spec.resource)
                     || self.cache.planner.gates.is_on(Gate::FederatedQuotaEnforcement)
                         && has_run_to_end(work, &spec.resource)
@@ -333,8 +333,7 @@ fn has_same_author(old: &convoy_api::ObjectMeta, new: &convoy_api::ObjectMeta) -
 }
 
 fn has_same_companions(old: &ResourceBinding, new: &ResourceBinding) -> bool {
-    let [old_move, new_move] = [old, new].map(|binding| binding.metadata.annotation(keys::MOVE_RECORD));
     old.metadata.labels == new.metadata.labels
         && old.spec.is_workload() == new.spec.is_workload()
-        && old_move == new_move
+        && old.origins() == new.origins()
 }

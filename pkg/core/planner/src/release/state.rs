@@ -211,9 +211,9 @@ impl ReleaseState {
     pub fn pins(&self, live: &ReleasedObject, binding: &ResourceBinding, works: &[Arc<Work>]) -> PinnedRevisions {
         let mut pins = PinnedRevisions::of(&live.part);
         pins.is_recorded = true;
-        let origins = binding.move_record().map(|record| record.from).unwrap_or_default();
+        let origins = binding.origins();
         let mut copies: BTreeMap<_, _> = targets(binding).into_keys().map(|cluster| (cluster, None)).collect();
-        copies.extend(origins.iter().map(|origin| (origin.name.as_str(), None)));
+        copies.extend(origins.iter().map(|origin| (origin.as_str(), None)));
         copies.extend(works.iter().map(|work| (work.cluster(), copy_in(std::slice::from_ref(work), work.cluster()))));
         for (cluster, work) in copies {
             let name = cluster.to_owned();

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use convoy_api::{ResourceBinding, Work};
+use convoy_api::{CopyReport, CopyTask, ResourceBinding, Work};
 use convoy_scheduler::Fleet;
 use jiff::Timestamp;
 
@@ -75,6 +75,10 @@ impl<W: Writer> PlacementEnvironment for InMemory<'_, W> {
         hub.planner.schedule(binding, &inputs)
     }
 
+    fn copy_report(&self, task: &CopyTask) -> Option<CopyReport> {
+        self.writer.hub().copy.clone().filter(|(running, _)| running == task)?.1
+    }
+
     fn on_eviction(&mut self, _: &PendingEviction, result: &Result<bool, String>) {
         assert!(result.is_ok(), "{result:?}");
     }
@@ -137,6 +141,10 @@ impl<W: Writer> Environment for InMemory<'_, W> {
         self.writer.hub_mut().schedule_result.clone_from(&placed.schedule_result);
         self.writes += self.writer.write_binding(bound.binding)?;
         Ok(self.binding().unwrap())
+    }
+
+    fn run_copy(&mut self, task: Option<&CopyTask>) {
+        self.writer.hub_mut().copy = task.map(|task| (task.clone(), self.copy_report(task)));
     }
 
     async fn advance_rollout(&mut self, _: &ResourceBinding, _: &ObservedState<'_>) -> Result<(), W::Error> {

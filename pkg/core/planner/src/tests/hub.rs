@@ -32,6 +32,8 @@ pub struct Hub {
     pub members: [Member; 3],
     pub now: Timestamp,
     pub rollout: super::staging::Rollout,
+    /// What the copier has been told to do, and what it has said of that.
+    pub copy: Option<(convoy_api::CopyTask, Option<convoy_api::CopyReport>)>,
     /// The template as it was last claimed.
     pub claimed: Option<Arc<Template>>,
     /// With the template and the policy that it was made from.
@@ -87,6 +89,7 @@ impl Hub {
             members,
             now: Timestamp::UNIX_EPOCH,
             rollout: super::staging::Rollout::default(),
+            copy: None,
             claimed: None,
             last_claim: None,
             serial: 0,

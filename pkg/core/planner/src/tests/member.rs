@@ -27,7 +27,7 @@ pub struct Member {
 }
 
 pub struct Object {
-    manifest: Value,
+    pub manifest: Value,
     pub replicas: i32,
     pub image: String,
     /// The uid and generation of the Work that was applied.

@@ -64,11 +64,12 @@ impl Volumes {
             return;
         }
         let replicas = ClaimSources::of(manifest).replicas;
+        let claim_of = |index| format!("books-web-{}", crate::ordinals::first_ordinal(manifest) + i64::from(index));
         for index in 0..pods.min(replicas) {
-            self.provide(&format!("books-web-{index}"));
+            self.provide(&claim_of(index));
         }
         let deletes = manifest["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
-        for name in (pods..before).map(|index| format!("books-web-{index}")) {
+        for name in (pods..before).map(claim_of) {
             if deletes && self.claims.get(&name).is_some_and(|claim| !has_guard(claim)) {
                 self.delete(&name);
             }

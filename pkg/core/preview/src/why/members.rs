@@ -32,6 +32,9 @@ impl Case<'_> {
         };
         let plan = self.planner.works(&self.observed_state(), &around, String::new);
 
+        if let Some(problem) = self.binding.and_then(|it| convoy_planner::ordinals_problem(it, &self.template.object)) {
+            diagnosis.add(Stage::Placement, State::Blocked, problem);
+        }
         let status = self.binding.and_then(|binding| binding.status.as_ref());
         if let Some(refusal) = status.and_then(|status| status.conditions.find(AUTHORIZED)) {
             let state = if refusal.reason == "PolicyIgnored" { State::Note } else { State::Blocked };
@@ -40,7 +43,8 @@ impl Case<'_> {
 
         let mut clusters: BTreeSet<_> = self.binding.map(targets).unwrap_or_default().into_keys().collect();
         clusters.extend(existing.iter().map(|work| &**work).chain(&plan.writes).map(Work::cluster));
-        clusters.extend(plan.failures.keys().map(String::as_str));
+        clusters
+            .extend(plan.failures.keys().chain(plan.held.iter().map(|copy| &copy.cluster_name)).map(String::as_str));
         for cluster in clusters {
             let work = existing.iter().find(|work| work.cluster() == cluster);
             let (state, message) = self.standing_in(cluster, work.map(|work| &**work), &plan);
@@ -57,11 +61,13 @@ impl Case<'_> {
         if let Some(failure) = plan.failures.get(name) {
             return (State::Blocked, format!("its manifest cannot be made: {failure}"));
         }
-        // The hub knows more than this plan, such as which clusters it could not search for a copy.
+        // The hub knows more than this plan, such as which clusters it could not search for a copy, and how far
+        // data has been copied.
         let by_hub =
             self.binding.and_then(|binding| binding.status.as_ref()).into_iter().flat_map(|it| &it.held_copies);
-        let restarts = by_hub.filter(|_| work.is_some_and(|work| work.pending_restart().is_some()));
-        if let Some(held) = restarts.chain(&plan.held).find(|held| held.cluster_name == name) {
+        let is_copying = self.binding.is_some_and(|binding| binding.data_move().is_some());
+        let known = by_hub.filter(|_| is_copying || work.is_some_and(|work| work.pending_restart().is_some()));
+        if let Some(held) = known.chain(&plan.held).find(|held| held.cluster_name == name) {
             return self.standing_of_held(held);
         }
         let Some(cluster) = self.fleet.get(name) else {

@@ -61,7 +61,9 @@ impl Case<'_> {
         let message = format!("{what} held: {}", held.message);
         match self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(MOVE_STALLED)) {
             // These holds never end by themselves, and their messages say what the user can do.
-            _ if ["BoundClaims", "MoveFailed", "AgentOutdated"].contains(&held.reason.as_str()) => {
+            _ if ["BoundClaims", "MoveFailed", "AgentOutdated", "CannotCopy", "CopyFailed", "OneOrdinalRange"]
+                .contains(&held.reason.as_str()) =>
+            {
                 (State::Blocked, message)
             }
             Some(_) => (State::Blocked, format!("{message}. The move has stalled; see `convoyctl release --help`")),

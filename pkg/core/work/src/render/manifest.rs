@@ -7,7 +7,7 @@ use convoy_interpreter::{Interpreter, prune};
 use convoy_policy::overrides::Applied;
 use serde_json::Value;
 
-use crate::render::shares::{divide_budget, divide_completions};
+use crate::render::shares::{divide_budget, divide_completions, set_ordinals};
 
 /// The annotations in which kubectl, kapp, Rancher and Banzai's operators keep the object as they applied it. They would
 /// show a member the values that an override has replaced.
@@ -28,6 +28,8 @@ pub enum Error {
     Unconverted(#[from] convoy_policy::members_only::Unconverted),
     #[error("as JSON the object has {0} bytes, and a Work holds {limit}; split it", limit = crate::render::work::MAX_MANIFEST_BYTES)]
     TooLarge(usize),
+    #[error("its range of ordinals has room for {0} replicas before another cluster's begins; give the cluster fewer")]
+    RangeFull(i64),
 }
 
 /// The inputs from which the Works of one template are rendered.
@@ -60,6 +62,9 @@ impl Source<'_> {
             && let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations")
         {
             annotations.retain(|key, _| !COPIES_OF_THE_MANIFEST.contains(&key.as_str()));
+        }
+        if let Some(binding) = self.binding {
+            set_ordinals(&mut manifest, binding, cluster.metadata.name())?;
         }
         let chosen = self.ports_chosen_by_overrides(&manifest);
         prune(&mut manifest);

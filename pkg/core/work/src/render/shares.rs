@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use convoy_api::{Metadata, ResourceBinding, keys};
 use serde_json::Value;
 
+use crate::render::Error;
+
 /// Gives a divided Job the completions that its binding records for the cluster. Another scheduler keeps no such record,
 /// and the completions then follow the parallelism.
 pub(super) fn divide_completions(manifest: &mut Value, binding: &ResourceBinding, cluster: &str) {
@@ -32,6 +34,21 @@ pub(super) fn divide_budget(manifest: &mut Value, binding: &ResourceBinding, clu
     for pointer in ["/spec/minAvailable", "/spec/maxUnavailable"] {
         divide(manifest, pointer, &weights, &binding.spec.resource.uid, cluster);
     }
+}
+
+/// Gives a StatefulSet the cluster's range of ordinals. The destination of a move takes over the range of its source.
+pub(super) fn set_ordinals(manifest: &mut Value, binding: &ResourceBinding, cluster: &str) -> Result<(), Error> {
+    let Some(ranges) = binding.ordinal_ranges() else { return Ok(()) };
+    let source = binding.data_move().filter(|record| record.to == cluster).map(|record| record.from);
+    let Some(&start) = ranges.get(source.as_deref().unwrap_or(cluster)) else { return Ok(()) };
+    let room = ranges.values().filter(|other| **other > start).map(|next| next - start).min();
+    if let Some(room) = room.filter(|room| manifest["spec"]["replicas"].as_i64() > Some(*room)) {
+        return Err(Error::RangeFull(room));
+    }
+    if manifest["spec"]["ordinals"]["start"].as_i64().unwrap_or(0) != start {
+        manifest["spec"]["ordinals"]["start"] = start.into();
+    }
+    Ok(())
 }
 
 fn divide(manifest: &mut Value, pointer: &str, weights: &[(&str, i64)], uid: &str, cluster: &str) {

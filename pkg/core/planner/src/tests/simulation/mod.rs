@@ -2,6 +2,7 @@
 
 mod applications;
 mod data;
+mod data_moves;
 mod failback;
 mod judge;
 mod releases;
