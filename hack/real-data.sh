@@ -17,7 +17,12 @@ volumes=0
 in_member() { kubectl --kubeconfig "$federation/$1.kubeconfig" --namespace shop "${@:2}"; }
 binding() { kubectl get --namespace shop resourcebinding db-statefulset -o json; }
 phase_is() { [[ $(binding | jq -r '.metadata.annotations["convoy.dev/data-move"] // "{}" | fromjson.phase') == "$1" ]]; }
-held_for() { binding | jq -r '.status.heldCopies[]? | "\(.reason): \(.message)"' | tee /dev/stderr | grep "$1"; }
+held_for() {
+  local held
+  held=$(binding | jq -r '.status.heldCopies[]? | "\(.reason): \(.message)"')
+  echo "$held"
+  [[ $held =~ $1 ]]
+}
 sql() { PGCONNECT_TIMEOUT=2 timeout 20 "$postgres/psql" --host "$(cat "$dir/address")" --username shop postgres -Atqc "$1"; }
 
 # The hub copies slowly enough to be killed meanwhile.
@@ -50,7 +55,7 @@ SCRIPT
   rm -r "$dir/root"
   hack/rootfs.sh "$dir/root" "$postgres"/{postgres,initdb,pg_isready}
   rm "$dir/root"/usr/local/bin/*
-  cp -a --parents "${postgres%/bin}"/{bin,lib/*.so} /usr/share/postgresql "$dir/root"
+  tar -cP "${postgres%/bin}"/{bin,lib/*.so} /usr/share/postgresql | tar -x -C "$dir/root" 2>/dev/null
   import_image convoy.test/postgres:1
 }
 

@@ -249,7 +249,7 @@ fn each_cluster_has_its_own_ordinals_which_move_only_with_its_whole_share() {
         &fed.namespace("ordinals"),
         |value: Value| json!({"metadata": {"annotations": {"convoy.dev/ordinals": value}}}),
     );
-    fed.disks(ns, &[0, 1, 2], 2);
+    fed.disks(ns, &[0, 1, 2], 4);
     fed.serve_exec(&[1, 2]);
     let set = with(&with(&database(ns, "db", 2), &copying_data()), &unique("unique".into()));
     let rule = policy(ns, "db", &[&set], &weighted(&[("member1", 1), ("member2", 1)]));

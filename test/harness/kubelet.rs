@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use convoy_api::loose::items;
 use futures::{SinkExt, StreamExt};
-use http::header::{CONNECTION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use http::header::{ACCEPT, CONNECTION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
@@ -100,6 +100,10 @@ fn mount((root, api): &(PathBuf, Api), namespace: &str, pod: &str) -> Option<tem
 
 async fn accept(node: Arc<(PathBuf, Api)>, request: Request<Incoming>) -> Response<String> {
     let refusal = || Response::builder().status(StatusCode::NOT_FOUND).body(String::new()).unwrap();
+    // A real kubelet refuses to answer in JSON.
+    if request.headers()[ACCEPT] != "*/*" {
+        return refusal();
+    }
     let path: Vec<_> = request.uri().path().split('/').map(str::to_owned).collect();
     let [_, _, namespace, pod, _] = &path[..] else { return refusal() };
     let query = form_urlencoded::parse(request.uri().query().unwrap().as_bytes());

@@ -11,7 +11,7 @@ use convoy_data_copy::rsync::{self, Output, Pass};
 use convoy_runtime::{Client, Error, escape};
 use futures::stream::{SplitSink, SplitStream};
 use futures::{FutureExt, SinkExt, StreamExt};
-use http::header::{CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE};
+use http::header::{ACCEPT, CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::{HeaderValue, Method};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
@@ -202,7 +202,9 @@ async fn upgrade(client: &Client, path: &str) -> Result<Upgraded, Error> {
         return Err(Error::NotLeader);
     }
     let mut request = Client::request(Method::GET, path, &Value::Null)?;
+    // Without an `Accept` header the client would ask for JSON, which a kubelet refuses.
     let fixed = [
+        (ACCEPT, "*/*"),
         (CONNECTION, "Upgrade"),
         (UPGRADE, "websocket"),
         (SEC_WEBSOCKET_VERSION, "13"),

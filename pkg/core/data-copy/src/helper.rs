@@ -116,8 +116,9 @@ impl Helper<'_> {
         spec["securityContext"]["seccompProfile"] = json!({"type": "RuntimeDefault"});
         spec["securityContext"]["seLinuxOptions"] = self.security("seLinuxOptions").clone();
         if self.is_source {
-            // The volume decides where the helper can run, and the manifest is the destination's.
-            spec["tolerations"] = json!([{"operator": "Exists", "effect": "NoSchedule"}]);
+            // The nodes of a cluster that is being retired may have been cordoned.
+            let cordon = json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"});
+            spec["tolerations"] = items(&workload["tolerations"]).iter().cloned().chain([cordon]).collect();
             spec["affinity"] = self.node.map(on_node).unwrap_or_default();
         } else {
             self.place_as_workload(&mut spec);

@@ -198,7 +198,7 @@ impl History {
             // Without either annotation, each cluster of a divided set has a pod and a claim of the same name.
             13 => {
                 self.hub.template["metadata"]["annotations"][keys::DATA] =
-                    if on && (self.is_unique || !self.binding().spec.is_divided()) { "" } else { "copy" }.into()
+                    if on && (self.is_unique || !self.binding().spec.is_divided()) { "" } else { "copy" }.into();
             }
             14 => self.binding().metadata.set_annotation(keys::RETRIED_UP_TO, Some(&now.to_string())),
             _ => self.clear_destination(),
