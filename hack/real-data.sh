@@ -46,11 +46,16 @@ make_images() {
   hack/rootfs.sh "$dir/root" "$(command -v rsync)"
   import_image convoy.test/copy:1
   # This one changes a byte each time that it has copied, and hides that from a comparison of sizes and times.
-  cat >"$dir/root/usr/local/bin/sync" <<'SCRIPT'
+  mv "$dir/root/usr/local/bin/rsync"{,.real}
+  cat >"$dir/root/usr/local/bin/rsync" <<'SCRIPT'
 #!/bin/sh
-echo x | dd of=pg/global/pg_control conv=notrunc
+rsync.real "$@" || exit
+case "$*" in *--server* | *--dry-run*) exit ;; esac
+touch -r pg/PG_VERSION /dev/shm/time
+printf x | dd of=pg/PG_VERSION conv=notrunc 2>/dev/null
+touch -r /dev/shm/time pg/PG_VERSION
 SCRIPT
-  chmod +x "$dir/root/usr/local/bin/sync"
+  chmod +x "$dir/root/usr/local/bin/rsync"
   import_image convoy.test/copy:corrupting
   rm -r "$dir/root"
   hack/rootfs.sh "$dir/root" "$postgres"/{postgres,initdb,pg_isready}

@@ -7,9 +7,10 @@
 /// they never wait behind its data. The pause lets them reach the hub before the connection is reset.
 const CLIENT: &str =
     r#"cd "$1" && shift && exec 3<&0 4>&1 </dev/null >&2 && { "$@"; echo "exit $?"; } 2>&1 | tail -n 60 && sleep 5"#;
-/// It ends at once and leaves the relaying to its children, because rsync would wait for it at the end.
+/// It ends at once and leaves the relaying to its children, because rsync would wait for it at the end. BusyBox's `cat`
+/// would lock the pipe while it waits for input, so they are `dd`.
 const REMOTE_SHELL: &str =
-    r#"sh -c 'shift; echo "$@" >&4; exec 5<&0 2>/dev/null; cat <&3 4>&- 5<&- & cat <&5 >&4 &' sh"#;
+    r#"sh -c 'shift; echo "$@" >&4; exec 5<&0 2>/dev/null; dd bs=256k <&3 4>&- 5<&- & dd bs=256k <&5 >&4 &' sh"#;
 const IN_FOLDER: &str = r#"cd "$1" && shift && exec "$@""#;
 /// The file system's own folder, which is not the workload's data.
 const LOST_AND_FOUND: &str = "lost+found";
