@@ -228,6 +228,14 @@ impl History {
     fn run(&mut self) -> Result<(), Breach> {
         self.calm()?;
         for _ in 0..70 {
+            // A new copy runs out of time only if it is broken before it starts, which chance alone rarely arranges.
+            match self.binding().data_move() {
+                Some(record) if record.phase == DataMovePhase::Copying && self.random.u8(..6) == 0 => {
+                    self.hub.member(&record.to).is_broken = true;
+                }
+                Some(record) if record.phase == DataMovePhase::Starting => self.hub.wait(200),
+                _ => {}
+            }
             match self.random.u8(..10) {
                 0..2 => self.disturb(),
                 2..4 => {
