@@ -25,6 +25,9 @@ use crate::FrontProxy;
 use crate::caller::Peer;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// An API server keeps an idle connection to a webhook for 90 s. If this end closed it first, a request that was sent at
+/// that moment would fail, and the API server would not repeat it.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The address at which a connection arrived.
@@ -113,7 +116,7 @@ async fn serve_connection(
         request
     }));
     let mut http = Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new());
+    http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     http.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
     http.serve_connection_with_upgrades(TokioIo::new(stream), service).await
 }
