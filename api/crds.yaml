@@ -5972,6 +5972,25 @@ spec:
                   - identifier
                   type: object
                 type: array
+              repairs:
+                description: The latest times that a change in the member was undone,
+                  oldest first.
+                items:
+                  description: One time that a member's object was put back as the
+                    hub has it.
+                  properties:
+                    cause:
+                      description: What had happened to the object, and who did it
+                        if the member knows.
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - cause
+                  - time
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -30,6 +30,8 @@ pub const DRIFTED: &str = "Drifted";
 pub const CONTESTED: &str = "Contested";
 /// On a binding, and only ever false: the annotation that asks for unique ordinals is not followed.
 pub const ORDINALS_APPLIED: &str = "OrdinalsApplied";
+/// Present, and false, on a binding while a cluster that its placement names lacks the object's kind or version.
+pub const KIND_SERVED: &str = "KindServed";
 
 /// Kubernetes' limit for a condition's message.
 const MAX_MESSAGE_BYTES: usize = 32_768;

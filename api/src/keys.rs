@@ -151,6 +151,8 @@ pub const CONFIG_REVISION: &str = "convoy.dev/config-revision";
 pub const REVISION_OF: &str = "convoy.dev/revision-of";
 /// On a binding: the clusters that it may fail back to, as JSON.
 pub const FAILBACK: &str = "convoy.dev/failback";
+/// On a binding: the latest changes of its clusters, with their causes.
+pub const HISTORY: &str = "convoy.dev/history";
 /// Where `kubectl apply` keeps a copy of the whole manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a binding or a Work: the hub on which it was last written.

@@ -164,3 +164,20 @@ pub struct WorkloadAffinity {
 pub struct GroupByLabel {
     pub group_by_label_key: String,
 }
+
+impl Placement {
+    /// Every affinity that chooses clusters, in the order in which they are tried.
+    pub fn affinities(&self) -> impl Iterator<Item = &ClusterAffinity> {
+        let terms = self.cluster_affinities.iter().flat_map(|term| {
+            std::iter::once(&term.affinity).chain(term.overflow_affinities.iter().map(|overflow| &overflow.affinity))
+        });
+        self.cluster_affinity.iter().chain(terms)
+    }
+
+    /// Excluded names are left out, because a user may deliberately exclude a cluster that has not joined yet.
+    pub fn named_clusters(&self) -> std::collections::BTreeSet<&str> {
+        let preferences = self.replica_scheduling.iter().filter_map(|scheduling| scheduling.weight_preference.as_ref());
+        let weights = preferences.flat_map(|it| &it.static_weight_list).map(|weight| &weight.target_cluster);
+        self.affinities().chain(weights).flat_map(|affinity| &affinity.cluster_names).map(String::as_str).collect()
+    }
+}

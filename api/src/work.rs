@@ -61,6 +61,11 @@ impl Work {
             || self.metadata.label(crate::keys::INSTRUCTION) == Some("suppressed")
     }
 
+    /// The Work's first manifest. A Work that is rendered from a binding has only one.
+    pub fn manifest(&self) -> Option<serde_json::Value> {
+        self.spec.workload.manifests.first()?.parse().ok()
+    }
+
     /// The member that the Work is for. Empty if it is not in an execution namespace.
     pub fn cluster(&self) -> &str {
         names::cluster_of(self.metadata.namespace()).unwrap_or_default()
@@ -102,6 +107,9 @@ pub struct WorkStatus {
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub manifest_statuses: Vec<ManifestStatus>,
+    /// The latest times that a change in the member was undone, oldest first.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub repairs: Vec<crate::Repair>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use convoy_api::keys;
 use convoy_data_copy::rsync::{OPTIONS, Pass};
 use convoy_test::objects::{copying_data, database, on, placed, policy, with};
-use convoy_test::{Federation, Value, run, shell, text, within};
+use convoy_test::{Federation, Value, run, shell, text, total, within};
 
 use crate::meter::{PATIENCE, Use};
 use crate::report::Figures;
@@ -54,16 +54,24 @@ pub fn measure(mib: usize) -> Figures {
         })
     };
     fed.hub.edit(&rule, &placed(&on(&["member2"])));
+    // The helpers' start costs the same for any size, so it is no part of the throughput.
+    let setup = timed(|| {
+        let deadline = Instant::now() + PATIENCE;
+        while total(&fed.metrics(), "convoy_data_copy_bytes_total") == 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
     let first = while_in(&["", "Preparing"]);
     let stopped = while_in(&["Stopping", "Copying", "Starting"]);
     let (cpu_ms, mib) = (Use::of_hub(&fed).cpu_ms - before.cpu_ms, mib as f64);
     run(Command::new("diff").args(["-r", "-q"]).arg(&source).arg(fed.files(1, ns, "books-db-0"))).ok();
     vec![
         ("rsync alone, MiB/s", mib / direct),
-        ("The first copy, from the policy edit, MiB/s", mib / first),
+        ("From the policy edit until the helpers run, s", setup),
+        ("The first copy, MiB/s", mib / first),
         ("The first copy's share of rsync's throughput", direct / first),
         ("rsync alone with its checksums, s", direct + checked),
-        ("The whole move, s", first + stopped),
+        ("The whole move, s", setup + first + stopped),
         ("Of which stopped, s", stopped),
         ("Hub CPU for each GiB, s", cpu_ms / 1000.0 / (mib / 1024.0)),
         ("Hub memory before, MiB", before.mib),

@@ -1,6 +1,8 @@
 //! `convoyctl console`, in a real browser.
 
-mod browser;
+pub mod browser;
+mod fleet;
+mod pages;
 
 use http::Method;
 
@@ -48,14 +50,18 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
     browser.press("2");
     browser.until_shown(&["✓ 3/3", "2/2 held", "0/2 unhealthy", "0/3 clusters are available"]);
     browser.photograph("workloads");
+    pages::assert_readable_on_a_phone(&browser, "workloads");
     browser.press("3");
     browser.until_shown(&["member2 (2)", "until its replacement is healthy in member3", "Stalled"]);
+    browser.until_shown(&["The held copy is the only one serving", "in member3, container web cannot pull the image"]);
+    assert!(!browser.shown().contains("convoyctl release"));
     browser.photograph("moves");
+    pages::assert_readable_on_a_phone(&browser, "moves");
 
     // Both keys arrive before the browser does anything else, as they can on a busy machine.
     browser.evaluate("['2', '/'].forEach((key) => dispatchEvent(new KeyboardEvent('keydown', {key})))");
     browser.press("zzz");
-    browser.until_shown(&["Nothing matches the filter"]);
+    browser.until_shown(&["No propagated object matches the filter"]);
     browser.press(&format!("{}web", BACKSPACE.repeat(3)));
     browser.until_shown(&["1–1 of 1"]);
     browser.press(DOWN);
@@ -70,6 +76,7 @@ fn the_console_follows_a_federation_live_and_is_worked_by_keyboard() {
         "Approve revision 2 for rest",
     ]);
     browser.photograph("workload");
+    pages::assert_readable_on_a_phone(&browser, "workload");
     browser.press(ESCAPE);
     browser.until_shown(&["1–1 of 1"]);
 
@@ -130,9 +137,10 @@ fn a_user_sees_only_what_their_rights_allow() {
     fed.until_phase(&web, "Complete", 1);
     let file = fed.hub.login(ns, "guest");
     let (_process, link) = console(file.path(), &[]);
-    browser.open(link.split('#').next().unwrap());
+    browser.open(&format!("{}#/rollouts", link.split('#').next().unwrap()));
     browser.until_shown(&["does not have the token of this run"]);
     browser.open(&link);
+    until_eq("the destination", "#/rollouts", || browser.evaluate("location.hash"));
     browser.until_shown(&["guest", "cannot list", "start the console with --namespace"]);
     browser.photograph("forbidden");
 
@@ -183,5 +191,6 @@ fn the_console_answers_only_with_its_token_and_a_page_at_a_time() {
         let name = |row: usize| &view["rows"][row]["id"]["name"];
         json!([view["paging"]["matched"], view["paging"]["page"], name(0), name(2), name(3)])
     });
+    pages::the_place_in_a_list_is_kept(&Browser::start(&fed), &link, ns);
     fed.hub.delete(&namespace(ns));
 }

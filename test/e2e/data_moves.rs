@@ -117,6 +117,30 @@ pub fn a_move_carries_every_file_although_the_hub_is_killed(fed: &Federation, hu
 }
 
 #[test]
+fn a_copy_waits_its_turn_and_one_whose_template_is_deleted_leaves_nothing_behind() {
+    let fed = &*Federation::exclusive();
+    fed.up(&["--max-data-copies=1"]);
+    let [first, second] = &["doomed", "patient"].map(|purpose| fed.namespace(purpose));
+    let ([doomed, its_rule], [patient, rule]) = (&database_in(fed, first, [0, 1]), &database_in(fed, second, [0, 1]));
+    let gate = gate(fed, 1, first);
+    fed.hub.edit(its_rule, &placed(&one_of(&["member2"])));
+    until_reached(&gate);
+    fed.hub.edit(rule, &placed(&one_of(&["member2"])));
+    until_held(fed, patient, "CopyingData", "other copies go first");
+    assert_eq!(fed.copies(patient, READY), json!({"member1": 1}));
+    let (browser, (_process, link)) = (crate::console::browser::Browser::start(fed), console(&fed.hub.kubeconfig, &[]));
+    browser.open(&link);
+    browser.press("3");
+    browser.until_shown(&["22.9 MiB of 22.9 MiB at", "0s left", "other copies go first"]);
+
+    fed.hub.delete(doomed);
+    until_moved(fed, patient, &json!({"member2": 1}));
+    std::fs::write(&gate, "").unwrap();
+    until_moved(fed, doomed, &json!({}));
+    fed.members[1].until_gone(&volume_claim(first, "books-db-0"));
+}
+
+#[test]
 fn a_failed_copy_ends_with_the_old_copy_serving_and_is_tried_again() {
     let fed = &*Federation::shared();
     let ns = &fed.namespace("failed-copy");

@@ -128,6 +128,8 @@ fn a_workload_fails_back_once_its_cluster_has_stayed_fit() {
         &fed.ctl(&["why", "deploy/web", "-n", ns]).stdout,
         &["fail back to member3 once that cluster has recovered"],
     );
+    let moves = crate::why::history(fed, "deploy/web", ns);
+    assert_mentions(moves.last().unwrap(), &["Failover | left member3", "member3 had the NoExecute taint outage"]);
 
     let (stalled, lifted) = (stall(&web, "member3"), jiff::Timestamp::now());
     fed.hub.create(&[&stalled]);

@@ -29,7 +29,10 @@ fn a_move_to_where_pods_cannot_start_keeps_the_old_copy_serving_until_they_can()
     fed.until_copies(&web, "/spec/minReadySeconds", &json!({"member1": null, "member2": 1}));
     until_eq("the stall", "True", || condition(&fed.binding(&web), "MoveStalled")["status"].clone());
     until("its metric", || total(&fed.metrics(), r#"convoy_moves{state="stalled"}"#) > 0);
-    assert_mentions(&fed.ctl(&["why", "deploy/web", "-n", ns]).stdout, &["2 replicas are held", "convoyctl release"]);
+    assert_mentions(
+        &fed.ctl(&["why", "deploy/web", "-n", ns]).stdout,
+        &["2 replicas are held", "the only copy that serves"],
+    );
     fed.until_in(&service, &["member1", "member2"]);
     assert_eq!(fed.copies(&web, READY), json!({"member1": 2, "member2": null}));
 

@@ -334,3 +334,33 @@ fn changed_configuration_restarts_pods_stage_by_stage_and_again_in_a_rollback() 
         fed.hub.delete(&namespace(&shop.ns));
     }
 }
+
+#[test]
+fn a_custom_object_is_judged_in_each_cluster_although_its_crd_comes_with_it() {
+    let fed = &*Federation::shared();
+    let ns = &fed.namespace("defined");
+    let group = &format!("{ns}.example.test");
+    let mut crd = custom_kind(group, "Ledger");
+    crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    let ledger = object(&format!("{group}/v1"), "Ledger", ns, "books", &json!({}));
+    let later = with(&config_map(ns, "later"), &json!({"metadata": {"annotations": {keys::WAVE: "1"}}}));
+    let spread = policy("", ns, &[&crd, &ledger, &later], &on(&["member1", "member2"]));
+    let spec = json!({"resourceSelectors": spread["spec"]["resourceSelectors"], "unit": "Release", "settleSeconds": 5});
+    let rollout = rollout_policy("", ns, &crd, &json!({}), &spec);
+    fed.hub.create(&[&rollout, &crd, &ledger, &later, &spread]);
+    for member in &fed.members[..2] {
+        until("the CRD", || !member.get(&crd).is_null());
+        until("the object", || !member.get(&ledger).is_null());
+        let report = |phase: &str| {
+            member.call(http::Method::PATCH, &(member.path(&ledger) + "/status"), &json!({"status": {"phase": phase}}))
+        };
+        report("Provisioning").unwrap();
+        fed.settle(ns);
+        assert!(member.get(&later).is_null());
+        report("Running").unwrap();
+        until("the next wave", || !member.get(&later).is_null());
+    }
+    for it in [&rollout, &ledger, &spread] {
+        fed.hub.delete(it);
+    }
+}

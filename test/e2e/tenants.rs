@@ -145,6 +145,9 @@ fn a_label_puts_a_namespace_under_a_tenant_and_the_hubs_own_cannot_be_claimed() 
 const AGAINST_ANOTHER: &[&str] = &[
     "move deploy/vault -n gold --from=member1 --to=member2",
     "queue -n gold",
+    "history deploy/vault -n gold",
+    "why -n gold",
+    "why -A",
     "annotate deploy/vault -n gold a=b",
     "api-resources -s members -C member3",
     "api-versions -s members -C member3",

@@ -1,4 +1,4 @@
-//! Serves `exec` for a federation's simulated nodes, by running the command on this machine. Each claim is a directory.
+//! Serves logs and `exec` for a federation's simulated nodes, by running the command on this machine. Each claim is a directory.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use crate::objects::{object, volume_claim};
 use crate::{Api, Federation, Https, MEMBERS, text};
@@ -100,6 +100,9 @@ fn mount((root, api): &(PathBuf, Api), namespace: &str, pod: &str) -> Option<tem
 
 async fn accept(node: Arc<(PathBuf, Api)>, request: Request<Incoming>) -> Response<String> {
     let refusal = || Response::builder().status(StatusCode::NOT_FOUND).body(String::new()).unwrap();
+    if let Some(container) = request.uri().path().strip_prefix("/containerLogs/") {
+        return Response::new(format!("the log of {container} in {}\n", node.0.file_name().unwrap().display()));
+    }
     // A real kubelet refuses to answer in JSON.
     if request.headers()[ACCEPT] != "*/*" {
         return refusal();
@@ -127,7 +130,8 @@ async fn accept(node: Arc<(PathBuf, Api)>, request: Request<Incoming>) -> Respon
 
 async fn run(command: &mut tokio::process::Command, request: Request<Incoming>) -> Option<()> {
     let connection = TokioIo::new(hyper::upgrade::on(request).await.ok()?);
-    let (mut sink, mut frames) = WebSocketStream::from_raw_socket(connection, Role::Server, None).await.split();
+    let config = WebSocketConfig::default().read_buffer_size(16 << 10);
+    let (mut sink, mut frames) = WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await.split();
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let (mut stdin, stdout, stderr) = (child.stdin.take()?, child.stdout.take()?, child.stderr.take()?);
     let (sender, mut outgoing) = mpsc::channel(4);

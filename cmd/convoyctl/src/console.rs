@@ -28,7 +28,8 @@ impl Flags {
     pub async fn run(self, hub: &HubFlags) -> anyhow::Result<()> {
         let planner = self.planning.planner(Arc::default())?;
         let namespace = self.namespace.unwrap_or_default();
-        let console = Console::open(hub.config().await?, planner, &namespace, self.port.unwrap_or(0)).await?;
+        let console =
+            Console::open(hub.config().await?, planner, &namespace, self.port.unwrap_or(0), hub.invocation()).await?;
         output::note("Open this link in a browser. Ctrl-C ends the console.");
         output::print(console.link())?;
         Box::pin(console.serve()).await;

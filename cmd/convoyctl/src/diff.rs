@@ -34,10 +34,10 @@ pub struct Flags {
 
 impl Flags {
     pub async fn run(self, hub: &HubFlags) -> ExitCode {
-        self.show(hub).await.unwrap_or_else(|error| {
-            output::note(format_args!("error: {error:#}"));
-            TROUBLE.into()
-        })
+        match self.show(hub).await {
+            Ok(code) => code,
+            Err(error) => hub.fail(&error, TROUBLE).await,
+        }
     }
 
     async fn show(self, hub: &HubFlags) -> anyhow::Result<ExitCode> {

@@ -14,7 +14,7 @@ use crate::output;
 pub enum Verb {
     /// Show the details of objects on the hub or in one member
     Describe(EitherFlags),
-    /// Print the logs of a container in a member
+    /// Print the logs of a container, from whichever member has it
     Logs(PodFlags),
     /// Run a command in a container in a member
     Exec(PodFlags),
@@ -89,6 +89,9 @@ impl Verb {
             | Self::Patch(rest)
             | Self::Label(rest)
             | Self::Annotate(rest) => (None, rest),
+            Self::Logs(PodFlags { flags: EitherFlags { operation_scope: Place::Members, cluster: None, rest } }) => {
+                (Some(crate::logs::find_member(&hub.config().await?, &rest.words).await?), rest)
+            }
             Self::Describe(flags)
             | Self::Explain(flags)
             | Self::ApiResources(flags)

@@ -8,12 +8,14 @@ mod doctor;
 mod drain;
 mod get;
 mod handover;
+mod history;
 mod hub;
 mod install;
 mod interpret;
 mod join;
 mod leftovers;
 mod local;
+mod logs;
 mod membership;
 mod moving;
 mod object;
@@ -65,8 +67,10 @@ enum Verb {
     Handover(handover::Verb),
     /// Show where objects would go, and what each member would get
     Plan(plan::Flags),
-    /// Say where one object stands on its way to the members, and what blocks it
+    /// Say what holds an object up and what to do next, or list all that needs attention
     Why(why::Flags),
+    /// List an object's recent placements, moves, failovers and repairs, with their causes
+    History(history::Flags),
     /// List the jobs that wait for room and those that have it, and each cluster's GPUs
     Queue(queue::Flags),
     /// Follow and steer changes that go out stage by stage
@@ -149,46 +153,54 @@ fn parse(words: Vec<std::ffi::OsString>) -> Result<(Cli, String), clap::Error> {
 #[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     match parse(std::env::args_os().skip(1).collect()) {
-        Ok((cli, verb_name)) => Box::pin(run(cli, &verb_name)).await.unwrap_or_else(|error| {
-            output::note(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }),
+        Ok((Cli { hub, verb }, verb_name)) => match Box::pin(run(&hub, verb, &verb_name)).await {
+            Ok(code) => code,
+            Err(error) => hub.fail(&error, 1).await,
+        },
         Err(error) => program::refuse(&error),
     }
 }
 
-async fn run(Cli { hub, verb }: Cli, verb_name: &str) -> anyhow::Result<ExitCode> {
+async fn run(hub: &hub::HubFlags, verb: Verb, verb_name: &str) -> anyhow::Result<ExitCode> {
+    // These verbs go on after an error, and have printed it.
+    let advised = async |code| {
+        if code != ExitCode::SUCCESS {
+            hub.advise("").await;
+        }
+        Ok(code)
+    };
     let result = match verb {
-        Verb::Get(flags) => return flags.run(&hub).await,
-        Verb::Top(verb) => return verb.run(&hub).await,
-        Verb::Apply(flags) => return flags.run(&hub).await,
-        Verb::Plan(flags) => return Ok(flags.run(&hub).await),
-        Verb::Why(flags) => return flags.run(&hub).await,
-        Verb::Rollout(verb) => return verb.run(&hub).await,
-        Verb::Diff(flags) => return Ok(flags.run(&hub).await),
-        Verb::Doctor(flags) => return flags.run(&hub).await,
-        Verb::Takeover(flags) => return Box::pin(flags.run(&hub)).await,
-        Verb::Install(verb) => Box::pin(verb.run(&hub)).await,
-        Verb::Console(flags) => Box::pin(flags.run(&hub)).await,
-        Verb::Queue(flags) => flags.run(&hub).await,
-        Verb::Promote(flags) => flags.run(&hub).await,
-        Verb::Handover(verb) => verb.run(&hub, verb_name).await,
-        Verb::Cordon(flags) => flags.run(&hub, true).await,
-        Verb::Uncordon(flags) => flags.run(&hub, false).await,
-        Verb::Drain(flags) => flags.run(&hub).await,
-        Verb::Move(flags) => flags.run(&hub).await,
-        Verb::Release(flags) => flags.run(&hub).await,
-        Verb::Leftovers(flags) => flags.run(&hub).await,
-        Verb::Pause(flags) => flags.pause(&hub).await,
-        Verb::Resume(flags) => flags.resume(&hub).await,
-        Verb::Taint(flags) => flags.run(&hub).await,
+        Verb::Get(flags) => return advised(flags.run(hub).await?).await,
+        Verb::Top(verb) => return advised(verb.run(hub).await?).await,
+        Verb::Apply(flags) => return flags.run(hub).await,
+        Verb::Plan(flags) => return Ok(flags.run(hub).await),
+        Verb::Why(flags) => return flags.run(hub).await,
+        Verb::Rollout(verb) => return verb.run(hub).await,
+        Verb::Diff(flags) => return Ok(flags.run(hub).await),
+        Verb::Doctor(flags) => return advised(flags.run(hub).await?).await,
+        Verb::Takeover(flags) => return Box::pin(flags.run(hub)).await,
+        Verb::Install(verb) => Box::pin(verb.run(hub)).await,
+        Verb::Console(flags) => Box::pin(flags.run(hub)).await,
+        Verb::History(flags) => flags.run(hub).await,
+        Verb::Queue(flags) => flags.run(hub).await,
+        Verb::Promote(flags) => flags.run(hub).await,
+        Verb::Handover(verb) => verb.run(hub, verb_name).await,
+        Verb::Cordon(flags) => flags.run(hub, true).await,
+        Verb::Uncordon(flags) => flags.run(hub, false).await,
+        Verb::Drain(flags) => flags.run(hub).await,
+        Verb::Move(flags) => flags.run(hub).await,
+        Verb::Release(flags) => flags.run(hub).await,
+        Verb::Leftovers(flags) => flags.run(hub).await,
+        Verb::Pause(flags) => flags.pause(hub).await,
+        Verb::Resume(flags) => flags.resume(hub).await,
+        Verb::Taint(flags) => flags.run(hub).await,
         Verb::Interpret(flags) => flags.run(),
-        Verb::Join(flags) => flags.run(&hub).await,
-        Verb::Unjoin(flags) => flags.run(&hub).await,
-        Verb::Rotate(flags) => flags.run(&hub).await,
-        Verb::Revoke(flags) => flags.run(&hub).await,
-        Verb::Pull(verb) => Box::pin(verb.run(&hub)).await,
-        Verb::Local(verb) => verb.run(&hub).await,
+        Verb::Join(flags) => flags.run(hub).await,
+        Verb::Unjoin(flags) => flags.run(hub).await,
+        Verb::Rotate(flags) => flags.run(hub).await,
+        Verb::Revoke(flags) => flags.run(hub).await,
+        Verb::Pull(verb) => Box::pin(verb.run(hub)).await,
+        Verb::Local(verb) => verb.run(hub).await,
         Verb::Completion { shell } => program::completion(shell),
         Verb::Options => program::options(),
         Verb::Version => version::run(),

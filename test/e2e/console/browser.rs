@@ -67,11 +67,48 @@ impl Browser {
         self.command(Method::POST, "actions", &json!({"actions": [keyboard]}));
     }
 
+    /// Where the middle of the first element that matches is, once it has been scrolled into view.
+    pub fn locate(&self, selector: &str) -> Value {
+        let find = format!("document.querySelector({})", json!(selector));
+        self.evaluate(&format!(
+            "({find}.scrollIntoView({{block: 'nearest'}}), ((it) => [it.x + it.width / 2, it.y + it.height / 2].map(Math.round))({find}.getBoundingClientRect()))"
+        ))
+    }
+
+    /// A real click, on whatever is at that point now.
+    pub fn click(&self, point: &Value) {
+        let steps = json!([{"type": "pointerMove", "x": point[0], "y": point[1]}, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]);
+        self.command(
+            Method::POST,
+            "actions",
+            &json!({"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]}),
+        );
+    }
+
+    pub fn new_tab(&self) {
+        let handle = self.command(Method::POST, "window/new", &json!({"type": "tab"}))["handle"].take();
+        self.command(Method::POST, "window", &json!({"handle": handle}));
+    }
+
+    /// A headless window cannot be as narrow as a phone, so the screen is emulated.
+    pub fn resize(&self, width: u32, height: u32) {
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.command(
+            Method::POST,
+            "goog/cdp/execute",
+            &json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}),
+        );
+    }
+
+    pub fn shown(&self) -> String {
+        text(&self.evaluate("document.body.innerText")).to_owned()
+    }
+
     /// Waits until all of these can be read on the page.
     #[track_caller]
     pub fn until_shown(&self, parts: &[&str]) {
         until_eq(&format!("{parts:?}"), None::<String>, || {
-            let shown = text(&self.evaluate("document.body.innerText")).to_owned();
+            let shown = self.shown();
             parts.iter().any(|part| !shown.contains(part)).then_some(shown)
         });
     }

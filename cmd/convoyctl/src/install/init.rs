@@ -54,7 +54,14 @@ impl Flags {
         for name in &unused {
             output::note(format_args!("warning: {name} has no effect"));
         }
-        let host = self.host.connect(&HubFlags { kubeconfig, karmada_context: hub.karmada_context.clone() }).await?;
+        let host = self
+            .host
+            .connect(&HubFlags {
+                kubeconfig,
+                karmada_context: hub.karmada_context.clone(),
+                loaded: std::sync::OnceLock::new(),
+            })
+            .await?;
         // Made first, so that a directory that cannot be written is found before anything is installed.
         let draft = std::fs::create_dir_all(&directory).and_then(|()| tempfile::NamedTempFile::new_in(&directory));
         let mut draft =

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::Error;
 use crate::access::{Access, check_cluster_name, check_namespace_name};
 use crate::created::{Created, ensure_namespace};
-use crate::server::{Object, Server, endpoint, is_labelled};
+use crate::server::{Object, Server, is_labelled};
 
 /// A request to add a push member.
 #[derive(Clone, Debug)]
@@ -77,13 +77,13 @@ impl Join {
 
     fn spec(&self, member: &Config) -> Result<ClusterSpec, Error> {
         if member.cluster_url.scheme_str() != Some("https") {
-            return Err(Error::NotHttps { endpoint: endpoint(member) });
+            return Err(Error::NotHttps { endpoint: convoy_kubeconfig::endpoint(member) });
         }
         let [secret_ref, impersonator_secret_ref] =
             self.secret_names().map(|name| Some(SecretReference { namespace: self.namespace.clone(), name }));
         Ok(ClusterSpec {
             sync_mode: SyncMode::Push,
-            api_endpoint: endpoint(member),
+            api_endpoint: convoy_kubeconfig::endpoint(member),
             secret_ref,
             impersonator_secret_ref,
             insecure_skip_tls_verification: member.accept_invalid_certs,

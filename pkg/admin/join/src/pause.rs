@@ -1,6 +1,6 @@
 //! Pauses and resumes the writes to members, and releases the brake on mass removal.
 
-use convoy_api::{Cluster, Metadata, Work, keys};
+use convoy_api::{Metadata, Work, keys};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Config;
@@ -59,18 +59,18 @@ impl Pause {
 
     /// Patches these annotations. Returns the other clusters that are paused individually.
     async fn set(&self, hub: &Server, marks: Value) -> Result<Vec<String>, Error> {
-        let joined = hub.clusters().await?;
-        if let Some(unknown) = self.clusters.iter().find(|name| joined.iter().all(|it| it.metadata.name() != *name)) {
+        let joined = hub.stored_clusters().await?;
+        if let Some(unknown) = self.clusters.iter().find(|name| joined.iter().all(|(it, _)| it.name != **name)) {
             return Err(Error::NotJoined(unknown.clone()));
         }
         let patch = json!({"metadata": {"annotations": marks}});
-        for name in &self.clusters {
-            hub.object::<Cluster>("", name).try_patch(&patch, self.dry_run).await?;
+        for (cluster, _) in joined.iter().filter(|(it, _)| self.clusters.contains(&it.name)) {
+            cluster.try_patch(&patch, self.dry_run).await?;
         }
         if self.clusters.is_empty() {
             hub.object::<Namespace>("", keys::SYSTEM_NAMESPACE).try_patch(&patch, self.dry_run).await?;
         }
-        let paused = joined.iter().map(|it| &it.metadata).filter(|meta| meta.annotation(keys::PAUSED).is_some());
+        let paused = joined.iter().map(|(_, it)| &it.metadata).filter(|meta| meta.annotation(keys::PAUSED).is_some());
         Ok(paused.map(|meta| meta.name().to_owned()).filter(|name| !self.clusters.contains(name)).collect())
     }
 }

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::Error;
 use crate::access::Access;
 use crate::created::Created;
-use crate::server::{Server, endpoint};
+use crate::server::Server;
 use crate::tokens::claims_of;
 
 /// A request for new tokens.
@@ -101,7 +101,7 @@ impl Rotate {
                 existing: other.metadata.name().to_owned(),
             });
         }
-        let address = endpoint(config);
+        let address = convoy_kubeconfig::endpoint(config);
         if cluster.spec.id == id {
             Ok(None)
         } else if cluster.spec.api_endpoint.trim_end_matches('/') == address {

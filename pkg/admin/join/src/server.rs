@@ -7,8 +7,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoy_api::{Cluster, Metadata, keys};
-use convoy_kubeconfig::{REQUEST_DEADLINE, describe, is_status};
+use convoy_api::{CLUSTER_DIRECT_VERSION, Cluster, Metadata, keys};
+use convoy_kubeconfig::{REQUEST_DEADLINE, describe, endpoint, is_status};
 use convoy_runtime::{Client, ClientOptions};
 use convoy_storage_client::MemberApi;
 use http::header::USER_AGENT;
@@ -70,8 +70,16 @@ impl Server {
         namespace: &str,
         fields: &str,
     ) -> Result<Vec<DynamicObject>, Error> {
-        let resource = ApiResource::erase::<K>(&());
-        let request = requests_for(&resource, namespace).list(&ListParams::default().fields(fields));
+        self.list_of(&ApiResource::erase::<K>(&()), namespace, fields).await
+    }
+
+    async fn list_of(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        fields: &str,
+    ) -> Result<Vec<DynamicObject>, Error> {
+        let request = requests_for(resource, namespace).list(&ListParams::default().fields(fields));
         let list = self.send::<ObjectList<DynamicObject>>(request).await;
         Ok(list.map_err(|error| failure(&self.title, format!("list {}", resource.plural), &error))?.items)
     }
@@ -81,6 +89,21 @@ impl Server {
             Some(404 | 503) => Error::NoClusterApi { server: self.title.clone() },
             _ => error,
         })
+    }
+
+    /// The Clusters at the version that the API server serves itself, and so also while no hub process runs.
+    pub async fn stored_clusters(&self) -> Result<Vec<(Object, DynamicObject)>, Error> {
+        let (version, api_version) = (CLUSTER_DIRECT_VERSION.into(), convoy_runtime::Resource::clusters().api_version);
+        let resource = ApiResource { version, api_version, ..ApiResource::erase::<Cluster>(&()) };
+        let listed = self.list_of(&resource, "", "").await.map_err(|error| match error.code() {
+            Some(404) => Error::NoClusterApi { server: self.title.clone() },
+            _ => error,
+        })?;
+        let object = |it: &DynamicObject| Object {
+            resource: resource.clone(),
+            ..self.object::<Cluster>("", it.metadata.name())
+        };
+        Ok(listed.into_iter().map(|it| (object(&it), it)).collect())
     }
 
     /// Describes the objects that deleting a namespace of this member would destroy, or returns `None` if there are
@@ -266,14 +289,6 @@ impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.resource.kind, self.path())
     }
-}
-
-/// The server's address without user information, which may hold a password.
-pub fn endpoint(config: &Config) -> String {
-    let url = &config.cluster_url;
-    let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
-    let scheme = url.scheme_str().map(|scheme| format!("{scheme}://")).unwrap_or_default();
-    format!("{scheme}{host}{}", url.path().trim_end_matches('/'))
 }
 
 pub fn is_labelled(object: &DynamicObject) -> bool {

@@ -24,7 +24,7 @@ fn typed<T: DeserializeOwned>(objects: Vec<DynamicObject>) -> impl Iterator<Item
 }
 
 fn may_run_pods(work: &Work) -> bool {
-    let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()).unwrap_or_default();
+    let manifest = work.manifest().unwrap_or_default();
     manifest["spec"]["replicas"].as_i64().is_some_and(|count| count > 0)
         || work.metadata.annotation(keys::REPLICAS).is_some_and(|count| count != "0")
         || ["Pod", "Job", "DaemonSet", "CronJob"].iter().any(|kind| manifest["kind"] == *kind)

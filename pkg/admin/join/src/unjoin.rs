@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::Error;
 use crate::access::{Access, NAMESPACE_WAIT, check_cluster_name, check_namespace_name};
-use crate::server::{Object, Server, endpoint, is_labelled};
+use crate::server::{Object, Server, is_labelled};
 use crate::stakes::{Stakes, stakes};
 
 /// A request to take a push member out.
@@ -152,7 +152,7 @@ impl Unjoin {
     /// describes.
     async fn identify(&self, config: Option<Config>, cluster: &DynamicObject) -> Result<Option<Server>, Error> {
         let Some(config) = config else { return Ok(None) };
-        let address = endpoint(&config);
+        let address = convoy_kubeconfig::endpoint(&config);
         let spec = &cluster.data["spec"];
         let member = Server::new("member", config)?;
         let id = member.id().await?;

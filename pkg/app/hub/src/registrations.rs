@@ -132,6 +132,11 @@ impl Registration {
                 let expression = format!("request.userInfo.username != {}{or_new}", json!(self.user));
                 conditions.push(json!({"name": "not-convoy", "expression": expression}));
             }
+            if group == "cluster.karmada.io" {
+                // Only the spec is checked, and a cluster must be able to be paused while Convoy is down.
+                let expression = "oldObject == null || object.?spec != oldObject.?spec";
+                conditions.push(json!({"name": "spec-changed", "expression": expression}));
+            }
             webhook["matchConditions"] = conditions.clone().into();
             if !is_authored {
                 return vec![webhook];

@@ -97,6 +97,15 @@ pub fn current_cluster(path: Option<&Path>, context: Option<&str>) -> Result<Str
     Ok(chosen.map(|context| context.cluster).unwrap_or_default())
 }
 
+/// Where [`load`] takes its configuration from, in words.
+pub fn origin(path: Option<&Path>, context: Option<&str>) -> String {
+    let files = files(path);
+    match read(&files, context) {
+        Ok((_, context)) => format!("context {context:?} of kubeconfig {}", names(&files)),
+        Err(_) => "this pod's service account".to_owned(),
+    }
+}
+
 fn files(path: Option<&Path>) -> Vec<PathBuf> {
     match path {
         Some(path) => vec![path.to_owned()],

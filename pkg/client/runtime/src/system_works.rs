@@ -96,7 +96,7 @@ impl HubCache {
 /// Whether the stored manifest is Karmada's, and differs only in bookkeeping labels and annotations. Karmada adds more
 /// of those than Convoy does, which is no reason to write to a member.
 fn differs_only_in_bookkeeping(stored: &Work, wanted: &Work) -> bool {
-    let manifest = |work: &Work| work.spec.workload.manifests.first()?.parse().ok();
+    let manifest = |work: &Work| work.manifest();
     if stored.spec.workload == wanted.spec.workload {
         return false;
     }

@@ -31,6 +31,8 @@ const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const STATUS: u8 = 3;
 const MAX_FRAME_BYTES: usize = 4 << 20;
+/// A read gives one TLS record at most, and the whole buffer is zeroed before each.
+const READ_BYTES: usize = 16 << 10;
 const MAX_TEXT_BYTES: usize = 512 << 10;
 /// Load balancers close a silent connection, and taking checksums is silent for long.
 const PING: Duration = Duration::from_secs(20);
@@ -121,8 +123,10 @@ impl Mount<'_> {
             let _ = write!(path, "&command={}", escape(word));
         }
         let upgraded = upgrade(&self.member.client, &path).await.map_err(self.member.fault("exec in a helper pod"))?;
-        let config =
-            WebSocketConfig::default().max_message_size(Some(MAX_FRAME_BYTES)).max_frame_size(Some(MAX_FRAME_BYTES));
+        let config = WebSocketConfig::default()
+            .read_buffer_size(READ_BYTES)
+            .max_message_size(Some(MAX_FRAME_BYTES))
+            .max_frame_size(Some(MAX_FRAME_BYTES));
         let (input, frames) = Socket::from_raw_socket(TokioIo::new(upgraded), Role::Client, Some(config)).await.split();
         Ok((input, Reader { frames, stderr: Vec::new(), status: None }))
     }

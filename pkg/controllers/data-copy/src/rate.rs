@@ -32,3 +32,24 @@ impl RateLimit {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn all_copies_share_the_rate_and_save_none_up() {
+        for (rate, expected) in [(1000, 9_950..=10_000), (0, 0..=0)] {
+            let limit = RateLimit::new(rate);
+            tokio::time::sleep(Duration::from_hours(1)).await;
+            let copy = async || {
+                for _ in 0..500 {
+                    limit.take(10).await;
+                }
+            };
+            let started = Instant::now();
+            tokio::join!(copy(), copy());
+            assert!(expected.contains(&started.elapsed().as_millis()), "{:?}", started.elapsed());
+        }
+    }
+}

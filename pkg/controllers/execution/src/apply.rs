@@ -194,7 +194,8 @@ impl Member {
                 debug!(%object, ?delay, "repair postponed: something in the member keeps changing the object");
                 self.queues.apply.add_after(Key::of(&work.metadata), Priority::Resync, delay);
                 if let Some(present) = live.filter(|_| repairs.contested.is_none()).map(Unstructured::value) {
-                    repairs.contested = contested(&self.merge(&manifest, &present).await?, &present);
+                    let fight = contested(&self.merge(&manifest, &present).await?, &present);
+                    repairs.contested = fight.map(|(manager, field)| format!("{manager} keeps changing {field}"));
                 }
                 // This manifest has been applied before, so the Work's status goes on saying so.
                 return Ok(Progress::Applied);
@@ -202,6 +203,9 @@ impl Member {
             debug!(%object, ?step, "applying the manifest");
             match self.write(work, &manifest, &slot, live, receipt.as_ref()).await {
                 Ok(new) => {
+                    if is_drift && let Some(cause) = Box::pin(self.cause_of_repair(&manifest, live, &new)).await {
+                        repairs.note(cause);
+                    }
                     *receipt = Some(new);
                     self.record_sync_event(work, &manifest.reference);
                     return Ok(Progress::Applied);
@@ -216,6 +220,21 @@ impl Member {
                 }
             }
         }
+    }
+
+    /// `None` if the write changed nothing, as after a member's controller has only added a field of its own.
+    async fn cause_of_repair(
+        &self,
+        manifest: &Manifest<'_>,
+        before: Option<&Unstructured>,
+        after: &Receipt,
+    ) -> Option<String> {
+        let Some(before) = before else { return Some("it was deleted there".to_owned()) };
+        let present = (manifest.receipt(view(before)).content_hash != after.content_hash).then(|| before.value())?;
+        Some(match contested(&self.merge(manifest, &present).await.ok()?, &present) {
+            Some((manager, field)) => format!("{manager} had changed {field}"),
+            None => "a field was changed or removed there".to_owned(),
+        })
     }
 
     async fn pending_restart(

@@ -1,9 +1,10 @@
 //! The result of applying each Work, held in memory because the Work's status is written later.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use convoy_api::{Metadata, Receipt, Work};
+use convoy_api::{Metadata, Receipt, Repair, Work};
 use convoy_runtime::Key;
 use convoy_work::apply::Outcome;
 
@@ -59,6 +60,8 @@ impl Member {
 pub(crate) struct Repairs {
     /// Who keeps changing which field, once repairs are being slowed.
     pub contested: Option<String>,
+    /// The latest repairs by this process.
+    made: Vec<Repair>,
     in_a_row: usize,
     last: Option<Instant>,
 }
@@ -79,6 +82,19 @@ impl Repairs {
         }
         (self.in_a_row, self.last) = (self.in_a_row.saturating_add(1), Some(now));
         Ok(())
+    }
+
+    /// A fight is reported once, by its condition, so that it costs no write to the hub for each round.
+    pub fn note(&mut self, cause: String) {
+        if self.contested.is_none() {
+            self.made = self.after(&[Repair { time: convoy_api::whole_seconds(jiff::Timestamp::now()), cause }]);
+        }
+    }
+
+    /// The latest of these repairs and of the `others`.
+    pub fn after(&self, others: &[Repair]) -> Vec<Repair> {
+        let all: BTreeSet<_> = others.iter().chain(&self.made).collect();
+        all.iter().skip(all.len().saturating_sub(PROMPT_REPAIRS)).map(|repair| (*repair).clone()).collect()
     }
 
     /// Forgets a fight that is over. Returns when to look again at one that is not.

@@ -87,6 +87,7 @@ impl Member {
             .run(&slowest, || work_status(&work, &manifests, &self.context.interpreter, Timestamp::now()))
             .await;
         note_acceptance(&mut status, memory.acceptance, work.metadata.generation());
+        status.repairs = memory.repairs.after(&status.repairs);
         match memory.repairs.contested {
             Some(fight) => {
                 let message =
@@ -134,7 +135,7 @@ impl Member {
             Some(_) => StatusChange::Status,
             None => StatusChange::Standing,
         };
-        let object = live.or_else(|| work.spec.workload.manifests.first()?.parse().ok()).unwrap_or_default();
+        let object = live.or_else(|| work.manifest()).unwrap_or_default();
         new.claims = match self.bound_claims(work, &object, change).await {
             // The status must be reported even without the RBAC permission to list claims. If the status lists no
             // claims, the hub presumes that all of them are bound.

@@ -228,7 +228,7 @@ impl Member {
         if !self.is_guarded() || self.inventory.is_known_empty() {
             return Ok(true);
         }
-        let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()).unwrap_or_default();
+        let manifest = work.manifest().unwrap_or_default();
         let sources = ClaimSources::of(&manifest);
         if !sources.has_templates() && !sources.is_custom {
             return Ok(true);

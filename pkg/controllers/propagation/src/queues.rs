@@ -16,6 +16,7 @@ pub(crate) const POLICY_PERIOD: Duration = Duration::from_secs(1);
 
 /// The reports of many Works are judged in one reconcile of their release.
 const RELEASE_DELAY: Duration = Duration::from_millis(100);
+const SURVEYED_IN_A_DELAY: usize = 200;
 
 #[derive(Clone)]
 pub(crate) struct Queues {
@@ -48,6 +49,12 @@ impl Queues {
         } else {
             self.templates.add(id, priority);
         }
+    }
+
+    /// A survey takes longer the more objects a release has, so a large release gathers reports for longer.
+    pub fn enqueue_survey(&self, release: TemplateId, objects: usize) {
+        let delay = RELEASE_DELAY * u32::try_from(1 + objects / SURVEYED_IN_A_DELAY).unwrap_or(1);
+        self.releases.add_after(release, Priority::Fresh, delay);
     }
 
     pub fn enqueue_status(&self, id: TemplateId) {

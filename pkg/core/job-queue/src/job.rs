@@ -147,7 +147,7 @@ impl Job {
 impl Share {
     fn new(spec: &BindingSpec, target: &TargetCluster, work: Option<&Work>, is_late: bool) -> Self {
         let kind = &spec.resource;
-        let manifest = work.and_then(|work| work.spec.workload.manifests.first()?.parse().ok()).unwrap_or_default();
+        let manifest = work.and_then(convoy_api::Work::manifest).unwrap_or_default();
         let status = work.and_then(|work| work.reported()?.status.as_ref()?.parse().ok()).unwrap_or_default();
         let (controller_kind, name) = pod_controller(&kind.kind, &kind.name, &status);
         let has_started = has_started(&kind.api_version, &kind.kind, &status);

@@ -102,7 +102,7 @@ impl Planner {
 
     /// The Work's manifest without Convoy's bookkeeping, and with the template's replicas in place of the cluster's share.
     fn as_on_the_hub(&self, work: &Work, binding: &ResourceBinding) -> Value {
-        let mut manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()).unwrap_or_default();
+        let mut manifest = work.manifest().unwrap_or_default();
         convoy_work::render::remove_bookkeeping(&mut manifest);
         let share = work.metadata.annotation(keys::REPLICAS).and_then(|count| count.parse().ok());
         if share.is_some()

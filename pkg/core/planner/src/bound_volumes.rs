@@ -30,7 +30,7 @@ pub(crate) fn note_anchor(
 
 fn note_claims(member: &mut MemberState<'_>, binding: &ResourceBinding, work: &Work, observed: &ObservedState<'_>) {
     // The Work's manifest has the overrides, which may add a volume or rename a claim.
-    let Some(manifest) = work.spec.workload.manifests.first().and_then(|json| json.parse().ok()) else { return };
+    let Some(manifest) = work.manifest() else { return };
     let (sources, cluster) = (ClaimSources::of(&manifest), observed.lasting(work.cluster()));
     let kind = &binding.spec.resource;
     if !sources.may_have_claims() || convoy_storage::holds_data(&kind.api_version, &kind.kind) {

@@ -14,9 +14,9 @@ use serde_json::Value;
 use crate::observed_state::{purge_of, reflected};
 use crate::{ObservedState, Planner, confirmation, has_run_to_end};
 
-const TAINT_UNTOLERATED: &str = "TaintUntolerated";
-const APPLICATION_FAILURE: &str = "ApplicationFailure";
-const DRAIN: &str = "Drain";
+pub(crate) const TAINT_UNTOLERATED: &str = "TaintUntolerated";
+pub(crate) const APPLICATION_FAILURE: &str = "ApplicationFailure";
+pub(crate) const DRAIN: &str = "Drain";
 const DEFAULT_TOLERATION: i32 = 300;
 /// The taints of an outage are lifted a moment after the cluster is Ready again, and must not be acted on meanwhile.
 const SETTLING: SignedDuration = SignedDuration::from_secs(10);

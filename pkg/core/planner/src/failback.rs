@@ -65,6 +65,10 @@ fn record_of(binding: &ResourceBinding) -> Option<Record> {
     serde_json::from_str(binding.metadata.annotation(keys::FAILBACK)?).ok()
 }
 
+pub(crate) fn last_return(binding: &ResourceBinding) -> Option<Timestamp> {
+    record_of(binding)?.returned_at
+}
+
 fn share(clusters: &[TargetCluster], name: &str) -> Option<i32> {
     clusters.iter().find(|target| target.name == name).map(|target| target.replicas)
 }

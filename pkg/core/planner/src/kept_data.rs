@@ -14,7 +14,7 @@ use crate::observed_state::reflected;
 use crate::{ObservedState, Template};
 
 fn sources_of(work: &Work) -> ClaimSources {
-    let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
+    let manifest = work.manifest();
     ClaimSources::of(&manifest.unwrap_or_default())
 }
 

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 
 use crate::failback::is_sound;
 use crate::failed_revisions::is_marked;
+use crate::observed_state::Evidence;
 use crate::revision_pins::Ingredients;
 use crate::rollout::question;
 use crate::{ObservedState, Part, Planner, Snapshot, Staging};
@@ -101,13 +102,13 @@ impl Planner {
         if self.present_targets(binding, observed).get(name).is_some_and(|share| *share > Some(replicas)) {
             return ClusterObservation::Unreported;
         }
-        self.ailment(binding, work, observed.works).map_or(ClusterObservation::Healthy { is_fresh }, unhealthy)
+        let expected = Evidence::expected(observed.works.iter().map(AsRef::as_ref));
+        self.ailment(binding, work, expected).map_or(ClusterObservation::Healthy { is_fresh }, unhealthy)
     }
 
     /// Why the copy of a Work that is applied is not healthy, if it is not. `works` are all of the object's.
-    pub(crate) fn ailment(&self, binding: &ResourceBinding, work: &Work, works: &[Arc<Work>]) -> Option<String> {
+    pub(crate) fn ailment(&self, binding: &ResourceBinding, work: &Work, expected: Evidence) -> Option<String> {
         let replicas = if binding.spec.is_counted() { self.replicas_in(work).unwrap_or(0) } else { 1 };
-        let expected = crate::observed_state::Evidence::expected(works.iter().map(AsRef::as_ref));
         match self.report_on(binding, work, replicas, expected) {
             Some(report) if report.is_healthy && report.proven >= replicas => None,
             Some(report) if report.ready.is_some() => {

@@ -214,7 +214,7 @@ impl Planner {
 
     /// Works that Karmada wrote, and those of a workload that had no replicas to count, lack the annotation.
     pub(crate) fn replicas_in(&self, work: &Work) -> Option<i32> {
-        let in_manifest = || self.interpreter.replicas(&work.spec.workload.manifests.first()?.parse().ok()?).ok()?;
+        let in_manifest = || self.interpreter.replicas(&work.manifest()?).ok()?;
         let noted = work.metadata.annotation(keys::REPLICAS).and_then(|count| count.parse().ok());
         noted.or_else(|| Some(in_manifest()?.count))
     }

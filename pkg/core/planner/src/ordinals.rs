@@ -27,7 +27,7 @@ fn keeps_data(template: &Value) -> bool {
 fn in_use<'a>(observed: &ObservedState<'a>) -> BTreeMap<&'a str, (i64, i64)> {
     let live = observed.copies().filter(|work| !work.metadata.is_terminating());
     let ranges = live.filter_map(|work| {
-        let manifest = work.spec.workload.manifests.first()?.parse().ok()?;
+        let manifest = work.manifest()?;
         Some((work.cluster(), (first_ordinal(&manifest), manifest["spec"]["replicas"].as_i64().unwrap_or(1).max(1))))
     });
     ranges.collect()

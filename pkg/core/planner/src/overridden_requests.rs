@@ -80,5 +80,5 @@ impl Planner {
 }
 
 fn sent_to(target: &TargetCluster, observed: &ObservedState<'_>) -> Option<Value> {
-    observed.work_in(&target.name)?.spec.workload.manifests.first()?.parse().ok()
+    observed.work_in(&target.name)?.manifest()
 }

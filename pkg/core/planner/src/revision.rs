@@ -108,8 +108,7 @@ impl Planner {
                 now.iter().filter(|(key, _)| is_directive(key)).map(|(key, value)| (key.clone(), json!(value))),
             );
         }
-        let sent =
-            work.filter(|work| part.is_in(work)).and_then(|work| work.spec.workload.manifests.first()?.parse().ok());
+        let sent = work.filter(|work| part.is_in(work)).and_then(convoy_api::Work::manifest);
         if let Some(marks) = sent.as_ref().map(|manifest| &manifest["metadata"]["annotations"]) {
             object["metadata"]["generation"] =
                 json!(marks[keys::TEMPLATE_GENERATION].as_str().and_then(|it| it.parse::<i64>().ok()));

@@ -166,7 +166,7 @@ impl Planner {
     /// Whether the object has been edited since its Works were written, as when a policy and an edit arrive together.
     pub(crate) fn members_differ(&self, part: &Part, binding: &ResourceBinding, observed: &ObservedState<'_>) -> bool {
         let content = |work: &Work| {
-            let mut manifest = work.spec.workload.manifests.first()?.parse().ok()?;
+            let mut manifest = work.manifest()?;
             convoy_work::render::metadata_map(&mut manifest, "annotations").remove(keys::LAST_APPLIED);
             if self.interpreter.replicas(&manifest).ok()?.is_some() {
                 self.interpreter.revise_replicas(&mut manifest, 1).ok()?;

@@ -37,8 +37,7 @@ impl Copies<'_> {
     fn update(&self, record: &mut RunRecord) {
         let gone = record.leaving.iter().filter(|(cluster, _)| !self.works.contains_key(cluster.as_str()));
         record.done = gone.fold(record.done, |done, (_, count)| done.saturating_add(*count));
-        let in_manifest =
-            |work: &Work| count(&work.spec.workload.manifests.first()?.parse().ok()?["spec"]["completions"]);
+        let in_manifest = |work: &Work| count(&work.manifest()?["spec"]["completions"]);
         let shares = self.works.iter().map(|(cluster, work)| {
             let unrecorded = || if record.counts_completions { in_manifest(work).unwrap_or(0) } else { 1 };
             ((*cluster).to_owned(), record.shares.get(*cluster).copied().unwrap_or_else(unrecorded))

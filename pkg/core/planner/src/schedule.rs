@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::Planner;
 use crate::failback::Before;
+use crate::named_clusters::{sentence, unusable_clusters};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ScheduleResult {
@@ -48,6 +49,11 @@ impl<'a> ScheduleInputs<'a> {
     }
 }
 
+/// The clusters that the last decision left out because they lacked the kind.
+pub(crate) fn passed_over(binding: &ResourceBinding) -> impl Iterator<Item = &str> {
+    binding.metadata.annotation(keys::LACKED_API).into_iter().flat_map(|names| names.split(','))
+}
+
 fn affinity_in_use(binding: &ResourceBinding) -> &str {
     let in_status = || binding.status.as_ref().map(|status| status.scheduler_observing_affinity_name.as_str());
     binding.metadata.annotation(keys::AFFINITY_IN_USE).or_else(in_status).unwrap_or_default()
@@ -71,10 +77,10 @@ impl Planner {
             affinity_in_use: affinity_in_use(binding),
             time: if is_served { asked } else { inputs.last_scheduled(binding).and_then(just_before) },
         };
-        let mut passed_over = meta.annotation(keys::LACKED_API).into_iter().flat_map(|names| names.split(','));
         let gained_api =
-            passed_over.any(|name| inputs.fleet.get(name).is_some_and(|found| serves(found, &binding.spec)));
+            passed_over(binding).any(|name| inputs.fleet.get(name).is_some_and(|found| serves(found, &binding.spec)));
         trigger(&binding.spec, &last, inputs.fleet)
+            .filter(|cause| !(gained_api && *cause == Trigger::Always))
             .or(gained_api.then_some(Trigger::PlacementChanged))
             .filter(|_| is_handled(binding, &self.scheduler_name))
     }
@@ -143,7 +149,10 @@ impl Planner {
             binding.spec.clusters.clear();
             record_placement(binding);
         }
-        ScheduleResult::Unschedulable { reason: failure.reason.as_str(), message: failure.message }
+        // Tools match Karmada's phrases, so the explanation comes after them.
+        let explanation = sentence(unusable_clusters(&binding.spec, fleet));
+        let message = [failure.message].into_iter().chain(explanation).collect::<Vec<_>>().join(" ");
+        ScheduleResult::Unschedulable { reason: failure.reason.as_str(), message }
     }
 }
 
@@ -156,11 +165,13 @@ fn accept(binding: &mut ResourceBinding, result: Scheduled, cause: Trigger, flee
     }
     binding.spec.clusters = result.clusters;
     record_placement(binding);
-    // A CRD that is sent with its first object reaches members one by one. The shares must not depend on that race.
+    // A CRD that is sent with its first object reaches members one by one. The shares must not depend on that race, and a
+    // release must know that the object is still to come.
     let spec = &binding.spec;
-    let has_shares = spec.replicas > 0 && spec.is_divided();
-    let nearby = has_shares.then(|| fleet.within_reach(spec)).flatten();
-    let candidates = has_shares.then(|| nearby.as_ref().unwrap_or(fleet).clusters()).into_iter().flatten();
+    let is_custom = convoy_api::split_api_version(&spec.resource.api_version).0.contains('.');
+    let may_wait = is_custom || spec.replicas > 0 && spec.is_divided();
+    let nearby = may_wait.then(|| fleet.within_reach(spec)).flatten();
+    let candidates = may_wait.then(|| nearby.as_ref().unwrap_or(fleet).clusters()).into_iter().flatten();
     // A cluster that already has its share was not passed over. After a restore, its first report must move no replica.
     let lacking = candidates.filter(|cluster| spec.clusters.iter().all(|it| it.name != cluster.metadata.name()));
     let lacking = lacking.filter(|cluster| !serves(cluster, spec) && may_matter(spec, cluster));

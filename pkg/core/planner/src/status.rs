@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use convoy_api::{
     APPLIED, AUTHORIZED, AggregatedStatusItem, BindingStatus, CONTESTED, Condition, Conditions, DISPATCHING,
-    FULLY_APPLIED, Health, HeldCopy, INTERPRETED, MOVE_STALLED, Metadata, ORDINALS_APPLIED, READABLE, ResourceBinding,
-    SCHEDULED, Work,
+    FULLY_APPLIED, Health, HeldCopy, INTERPRETED, KIND_SERVED, MOVE_STALLED, Metadata, ORDINALS_APPLIED, READABLE,
+    ResourceBinding, SCHEDULED, Work,
 };
 use convoy_scheduler::Scheduled;
 use jiff::Timestamp;
@@ -26,6 +26,8 @@ pub struct ReconcileOutcome {
     pub refusal: Option<crate::Refusal>,
     /// See [`crate::ordinals_problem`].
     pub ordinals_problem: Option<String>,
+    /// See [`crate::lacking_kind`].
+    pub lacking_kind: Option<String>,
     pub held: Vec<HeldCopy>,
     /// One of the `held` copies has been held for too long.
     pub has_stalled: bool,
@@ -113,6 +115,10 @@ pub fn binding_status(
     match &outcome.ordinals_problem {
         Some(problem) => status.conditions.set(Condition::new(ORDINALS_APPLIED, false, "Refused", problem, now)),
         None => status.conditions.unset(ORDINALS_APPLIED),
+    }
+    match &outcome.lacking_kind {
+        Some(message) => status.conditions.set(Condition::new(KIND_SERVED, false, "MissingAPI", message, now)),
+        None => status.conditions.unset(KIND_SERVED),
     }
     status.held_copies.clone_from(&outcome.held);
     match outcome.stall() {

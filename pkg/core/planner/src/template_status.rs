@@ -106,7 +106,7 @@ pub fn mirrored_status(works: &[Arc<Work>], generation: i64) -> Option<Value> {
     let (Some(work), None) = (copies.next(), copies.next()) else { return None };
     let reported = work.reported()?;
     let mut status = reported.status.as_ref()?.parse().ok()?;
-    let manifest = work.spec.workload.manifests.first()?.parse().ok()?;
+    let manifest = work.manifest()?;
     let sent = manifest["metadata"]["annotations"][keys::TEMPLATE_GENERATION].as_str();
     let is_current = work.is_applied() && sent.is_some_and(|sent| sent.parse() == Ok(generation));
     translate(&mut status, &|seen| if is_current && seen >= reported.generation { generation } else { generation - 1 });

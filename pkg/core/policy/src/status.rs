@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use convoy_api::{
-    Condition, Conditions, FULLY_APPLIED, GroupVersionKind, Health, Metadata, Placement, PolicyStatus,
-    PropagationPolicy, READABLE, ResourceBinding,
+    Condition, Conditions, FULLY_APPLIED, GroupVersionKind, Health, Metadata, PolicyStatus, PropagationPolicy,
+    READABLE, ResourceBinding,
 };
 use jiff::Timestamp;
 
@@ -51,7 +51,7 @@ pub fn policy_status(
         Condition::new("Selecting", false, "SelectsNothing", message, now)
     };
     let unknown: Vec<_> =
-        named_clusters(&policy.spec.placement).into_iter().filter(|name| !cluster_exists(name)).collect();
+        policy.spec.placement.named_clusters().into_iter().filter(|name| !cluster_exists(name)).collect();
     let knows = if unknown.is_empty() {
         Condition::new("ClustersKnown", true, "AllKnown", "Every cluster that the placement names has joined", now)
     } else {
@@ -88,16 +88,4 @@ pub fn policy_status(
         claimed_kinds: tally.claimed_kinds.into_iter().collect(),
         conditions,
     }
-}
-
-/// The clusters that a placement names. Excluded names are left out, because a user may deliberately exclude a cluster
-/// that has not joined yet.
-fn named_clusters(placement: &Placement) -> BTreeSet<&str> {
-    let terms = &placement.cluster_affinities;
-    let weights = placement.replica_scheduling.iter().filter_map(|scheduling| scheduling.weight_preference.as_ref());
-    let affinities = (placement.cluster_affinity.iter())
-        .chain(terms.iter().map(|term| &term.affinity))
-        .chain(terms.iter().flat_map(|term| &term.overflow_affinities).map(|overflow| &overflow.affinity))
-        .chain(weights.flat_map(|weights| &weights.static_weight_list).map(|weight| &weight.target_cluster));
-    affinities.flat_map(|affinity| &affinity.cluster_names).map(String::as_str).collect()
 }

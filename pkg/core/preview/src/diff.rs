@@ -9,7 +9,7 @@ use crate::Change;
 
 /// Returns the manifest that the member gets, without Convoy's own labels and annotations.
 pub(crate) fn manifest_of(work: &Work) -> Value {
-    let mut manifest = work.spec.workload.manifests.first().and_then(|raw| raw.parse().ok()).unwrap_or_default();
+    let mut manifest = work.manifest().unwrap_or_default();
     convoy_work::render::remove_bookkeeping(&mut manifest);
     manifest
 }
@@ -26,7 +26,7 @@ pub(crate) fn as_written(works: [Option<&Work>; 2]) -> [Option<Value>; 2] {
 
 /// Returns the member's object before and after, assuming that it is exactly what the first Work made.
 pub(crate) fn in_member([before, after]: [Option<&Work>; 2], interpreter: &Interpreter) -> [Option<Value>; 2] {
-    let live = before.and_then(|work| work.spec.workload.manifests.first()?.parse().ok());
+    let live = before.and_then(convoy_api::Work::manifest);
     let written = after.and_then(|work| {
         let manifest = Manifest::new(work, work.spec.workload.manifests.first()?).ok()?;
         match &live {

@@ -91,7 +91,7 @@ pub fn departures(
                 let work = work_of(id).filter(|_| planner.gates.is_on(Gate::SafeRemoval));
                 let is_replaced = takes_over(&evicted, &placed);
                 let anchor = work.and_then(|work| claims_of(work)).filter(|_| is_replaced);
-                let manifest = work.and_then(|work| work.spec.workload.manifests.first()?.parse().ok());
+                let manifest = work.and_then(|work| work.manifest());
                 let is_copied = anchor.is_some() && manifest.is_some_and(|it| convoy_api::copies_data(&it));
                 let is_carried = is_copied || is_replaced && binding.ordinal_ranges().is_some();
                 let hold = match anchor.filter(|_| !is_copied) {

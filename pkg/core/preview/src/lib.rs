@@ -3,9 +3,11 @@
 //! Fill a [`HubSnapshot`] from an [`Input`], from a hub, or from both, and have it [`HubSnapshot::configure_interpreter`] the planner. [`preview`]
 //! and [`diagnose`] then take the hub's own steps, those of [`convoy_planner::Planner`], and write nothing.
 
+mod attention;
 mod diff;
 mod drain;
 mod estimates;
+mod history;
 mod index;
 mod input;
 mod misses;
@@ -21,6 +23,10 @@ mod snapshot;
 mod tests;
 mod why;
 
+pub use attention::{
+    Affected, Attention, CauseGroup, has_never_started, has_replicas, is_troubled, problem_of, reports_of,
+    trouble_of_job,
+};
 pub use drain::{Departure, departures};
 pub use estimates::AskHub;
 pub use input::{Input, InputError, InputObject, has_clusters};
@@ -31,4 +37,6 @@ pub use release::{Release, ReleasedCopy};
 pub use report::{Change, Placed, PlannedRelease, Preview, ReleasedChange, Workload};
 pub use schema::unsupported_field;
 pub use snapshot::{HubSnapshot, Role, Unreadable};
-pub use why::{Diagnosis, Finding, Stage, State, diagnose};
+pub use why::{
+    Diagnosis, Finding, MemberView, Next, Stage, State, cluster_concerns, clusters_to_look_into, diagnose, shell_words,
+};

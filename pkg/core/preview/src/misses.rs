@@ -1,7 +1,7 @@
 //! Why no policy holds a template.
 
 use convoy_api::{Metadata, PropagationPolicy, ResourceSelector, TemplateId, keys};
-use convoy_planner::{Planner, Template};
+use convoy_planner::{Planner, Template, is_misspelling};
 use convoy_policy::Claim;
 
 use crate::HubSnapshot;
@@ -27,24 +27,41 @@ pub(crate) fn skipped(planner: &Planner, template: &Template) -> Option<String> 
     })
 }
 
+pub(crate) struct NearMiss {
+    pub policy: Claim,
+    /// The selector was very likely written for this template.
+    pub is_meant: bool,
+    selector: usize,
+    faults: Vec<String>,
+}
+
+impl std::fmt::Display for NearMiss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: resourceSelectors[{}] {}", self.policy, self.selector, self.faults.join(", and "))
+    }
+}
+
 /// The policies that came close, nearest first, each with what keeps it from selecting the template.
-pub(crate) fn near_misses(snapshot: &HubSnapshot, template: &Template) -> Vec<String> {
+pub(crate) fn near_misses(snapshot: &HubSnapshot, template: &Template) -> Vec<NearMiss> {
     let nearest = |policy: &PropagationPolicy| {
         let selectors = policy.spec.resource_selectors.iter().enumerate();
         let misses = selectors.filter_map(|(index, selector)| Some((index, faults(policy, selector, template)?)));
-        let (index, faults) = misses.min_by_key(|(_, faults)| faults.len())?;
+        let (selector, faults) = misses.min_by_key(|(_, faults)| faults.len())?;
         // A busy hub has many policies that differ in just the namespace or the name, and were never meant for it.
-        let is_foreign = !["", &template.reference.namespace].contains(&policy.metadata.namespace());
-        let names_another =
-            !["", &template.reference.name].contains(&policy.spec.resource_selectors[index].name.as_str());
-        Some((
-            (is_foreign, names_another, faults.len()),
-            format!("{}: resourceSelectors[{index}] {}", Claim::by(policy), faults.join(", and ")),
-        ))
+        let (own, named) = (&template.reference, &policy.spec.resource_selectors[selector].name);
+        let is_foreign = !["", &own.namespace].contains(&policy.metadata.namespace());
+        let names_another = !["", &own.name].contains(&named.as_str());
+        let other = TemplateId { name: named.clone(), ..own.into() };
+        let is_misspelt = is_misspelling(named, &own.name) && !snapshot.bindings.contains_key(&other);
+        // A policy in another namespace that holds something there is doing what it was written for.
+        let is_misplaced = *named == own.name && policy.status.as_ref().is_none_or(|status| status.matched == 0);
+        let is_meant = if is_foreign { is_misplaced } else { !names_another || is_misspelt };
+        let miss = NearMiss { policy: Claim::by(policy), is_meant, selector, faults };
+        Some(((!is_meant, is_foreign, names_another, miss.faults.len(), miss.to_string()), miss))
     };
     let mut misses: Vec<_> = snapshot.policies().filter_map(|policy| nearest(policy)).collect();
-    misses.sort();
-    misses.into_iter().take(MOST_SHOWN).map(|(_, line)| line).collect()
+    misses.sort_by(|a, b| a.0.cmp(&b.0));
+    misses.into_iter().take(MOST_SHOWN).map(|(_, miss)| miss).collect()
 }
 
 /// `None` unless the selector is close: it misses in one respect, or in two although it has the template's name.

@@ -44,7 +44,7 @@ pub fn moved(
     }
     shares.sort_by(|a, b| a.name.cmp(&b.name));
     let mut binding = ResourceBinding::clone(stored);
-    binding.spec.clusters = shares;
+    binding.move_to(shares, "`convoyctl move` asked for it", now);
 
     // The policy allows the move if scheduling the moved workload again would change nothing.
     let mut again = binding.clone();

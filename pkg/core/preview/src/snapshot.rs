@@ -63,7 +63,8 @@ pub struct HubSnapshot {
     pub(crate) bindings: BTreeMap<TemplateId, Arc<ResourceBinding>>,
     pub(crate) works: BTreeMap<TemplateId, Vec<Arc<Work>>>,
     pub(crate) templates: BTreeMap<TemplateId, Stored>,
-    rollouts: Vec<Arc<StagedRollout>>,
+    /// By what they are of.
+    rollouts: BTreeMap<TemplateId, Arc<StagedRollout>>,
     pub(crate) rollout_policies: BTreeMap<TemplateId, Arc<RolloutPolicy>>,
     /// `None` if the hub's Tenants could not be read.
     tenants: Option<BTreeMap<String, convoy_api::Tenant>>,
@@ -74,12 +75,17 @@ pub struct HubSnapshot {
     pub(crate) quotas: BTreeMap<String, BTreeMap<String, FederatedResourceQuota>>,
     /// What each customization and CRD tells the interpreter.
     lessons: BTreeMap<TemplateId, Configuration>,
+    /// By template and cluster: what the member has, or why it could not be read.
+    pub member_views: BTreeMap<(TemplateId, String), Result<crate::MemberView, String>>,
+    /// No hub process answers.
+    pub is_hub_down: bool,
     /// `None` for a snapshot that is made from files.
     pub ask_hub: Option<crate::AskHub>,
 }
 
 impl HubSnapshot {
     pub fn of(bindings: impl IntoIterator<Item = Arc<ResourceBinding>>, rollouts: Vec<Arc<StagedRollout>>) -> Self {
+        let rollouts = rollouts.into_iter().map(|it| (TemplateId::from(&it.spec.resource), it)).collect();
         let mut snapshot = Self { rollouts, ..Self::default() };
         for binding in bindings {
             snapshot.insert_binding(binding);
@@ -108,7 +114,10 @@ impl HubSnapshot {
                     works.push(work);
                 }
             }
-            Role::Rollout => self.rollouts.push(decode(&object, "")?),
+            Role::Rollout => {
+                let rollout: Arc<StagedRollout> = decode(&object, "")?;
+                self.rollouts.insert(TemplateId::from(&rollout.spec.resource), rollout);
+            }
             Role::Tenant => drop(self.tenants.get_or_insert_default().insert(id.name, decode(&object, "")?)),
             Role::Template => self.insert_template(id, object)?,
         }
@@ -205,12 +214,18 @@ impl HubSnapshot {
         self.overrides.get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
+    /// The rollout of the object, or of its release.
+    pub fn own_rollout(&self, id: &TemplateId) -> Option<&StagedRollout> {
+        let release = self.bindings.get(id).and_then(|binding| binding.release());
+        self.rollouts.get(release.as_ref().unwrap_or(id)).map(Arc::as_ref)
+    }
+
     /// The object's own rollout, that of its release, and those of the workloads whose latest revision has it.
     pub(crate) fn rollouts_with(&self, id: &TemplateId) -> impl Iterator<Item = &StagedRollout> {
         let release = self.bindings.get(id).and_then(|binding| binding.release());
         let namespace = release.as_ref().unwrap_or(id).namespace.clone();
         let near =
-            self.rollouts.iter().map(Arc::as_ref).filter(move |rollout| rollout.spec.resource.namespace == namespace);
+            self.rollouts.values().map(Arc::as_ref).filter(move |rollout| rollout.spec.resource.namespace == namespace);
         near.filter(move |rollout| {
             let latest = rollout.status.as_ref().and_then(|status| status.numbered(status.revision));
             let needed = latest.into_iter().flat_map(|revision| &revision.dependencies).map(TemplateId::from);

@@ -26,7 +26,7 @@ pub fn may_leave_claims(object: &Value) -> bool {
 
 /// The bound claims that keep a Work's replicas in their cluster, as far as the hub has heard.
 pub fn claims_of(work: &Work) -> Option<BoundClaims> {
-    let manifest = work.spec.workload.manifests.first()?.parse().ok()?;
+    let manifest = work.manifest()?;
     let reported = work.reported().and_then(|reported| reported.claims.clone());
     let claims = reported.unwrap_or_else(|| ClaimSources::of(&manifest).presumed());
     (claims.count > 0 && work.status.is_some() && !may_leave_claims(&manifest)).then_some(claims)

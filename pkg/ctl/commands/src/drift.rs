@@ -44,16 +44,18 @@ impl Hub {
         let ids: Vec<_> =
             snapshot.bindings().iter().filter(|(_, it)| is_marked(it)).map(|(id, _)| id.clone()).collect();
         self.read_works(&ids, &mut snapshot).await?;
-        let of_work = |id: &TemplateId, work: &Work| {
-            let diff = work
-                .reported()
-                .map(|it| it.drift.clone())
-                .filter(|it| !it.is_empty() && !work.metadata.is_terminating())?;
-            let TemplateId { kind, namespace, name, .. } = id.clone();
-            Some(Drift { kind, namespace, name, cluster: work.cluster().to_owned(), diff })
-        };
-        Ok(Some(
-            ids.iter().flat_map(|id| snapshot.works_of(id).iter().filter_map(move |work| of_work(id, work))).collect(),
-        ))
+        Ok(Some(reported(&snapshot, &ids)))
     }
+}
+
+pub(crate) fn reported(snapshot: &HubSnapshot, ids: &[TemplateId]) -> Vec<Drift> {
+    let of_work = |id: &TemplateId, work: &Work| {
+        let diff = work
+            .reported()
+            .map(|it| it.drift.clone())
+            .filter(|it| !it.is_empty() && !work.metadata.is_terminating())?;
+        let TemplateId { kind, namespace, name, .. } = id.clone();
+        Some(Drift { kind, namespace, name, cluster: work.cluster().to_owned(), diff })
+    };
+    ids.iter().flat_map(|id| snapshot.works_of(id).iter().filter_map(move |work| of_work(id, work))).collect()
 }

@@ -9,6 +9,7 @@
 //! the results. [`promote`] generates policies for `apply` and `promote`, and [`doctor`] checks a federation's health.
 
 mod affected;
+mod attention;
 pub mod doctor;
 mod drain;
 mod drift;
@@ -17,6 +18,7 @@ mod estimates;
 pub mod get;
 mod hub;
 mod leftovers;
+mod member_views;
 mod moving;
 mod namespace_views;
 mod plan;
@@ -34,6 +36,7 @@ pub use leftovers::{Doomed, MemberLeftovers};
 pub use namespace_views::read_view;
 pub use queue::QueueView;
 pub use rollouts::Progress;
+pub use why::Explained;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

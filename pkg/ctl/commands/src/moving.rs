@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use convoy_api::TemplateId;
+use convoy_api::{Metadata, TemplateId, keys};
 use convoy_planner::Planner;
 use convoy_runtime::Key;
 use jiff::Timestamp;
@@ -30,9 +30,11 @@ impl Hub {
         }
         // The status changes often during a move, so the write is guarded by the clusters that it replaces.
         let stored = snapshot.bindings().get(id).map(|stored| &stored.spec.clusters).filter(|it| !it.is_empty());
+        let history = binding.metadata.annotation(keys::HISTORY);
         let patch = json!([
             {"op": "test", "path": "/spec/clusters", "value": stored},
             {"op": "add", "path": "/spec/clusters", "value": binding.spec.clusters},
+            {"op": "add", "path": format!("/metadata/annotations/{}", keys::HISTORY.replace('/', "~1")), "value": history},
         ]);
         let patched = self.client.json_patch(&bindings_in(&id.namespace), &Key::of(&binding.metadata), &patch).await;
         patched.map(drop).map_err(failed(format!("move {id}")))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use convoy_api::{Metadata, ResourceBinding, TemplateId, Tenant};
 use convoy_job_queue::Overview;
-use convoy_preview::{Diagnosis, Finding, Stage, State};
+use convoy_preview::{Diagnosis, Finding, Stage};
 use convoy_runtime::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -72,12 +72,7 @@ impl Hub {
             }));
         }
         let after = diagnosis.findings.iter().rposition(|it| it.stage == Stage::Placement).map_or(0, |last| last + 1);
-        let findings = notes.into_iter().map(|message| Finding {
-            stage: Stage::Placement,
-            cluster: None,
-            state: State::Note,
-            message,
-        });
+        let findings = notes.into_iter().map(|message| Finding::note(message).at(Stage::Placement));
         diagnosis.findings.splice(after..after, findings);
         Ok(())
     }

@@ -4,8 +4,8 @@
 const TONES = {
   Healthy: "good", Ready: "good", Ok: "good", Complete: "good", Passed: "good", Good: "good", Running: "good",
   Unhealthy: "bad", NotReady: "bad", NotApplied: "bad", Blocked: "bad", Failed: "bad", RolledBack: "bad",
-  RollingBack: "bad", Stalled: "bad", Unreachable: "bad",
-  Pending: "quiet", Skipped: "quiet", Note: "quiet", Leaving: "quiet",
+  RollingBack: "bad", Stalled: "bad", Unreachable: "bad", NeverStarted: "bad", NoNodes: "bad", Overcommitted: "bad",
+  Pending: "quiet", Skipped: "quiet", Note: "quiet", Leaving: "quiet", AtZero: "quiet",
 };
 const SIGNS = { good: "✓", bad: "✕", wait: "◔", quiet: "·" };
 
@@ -38,7 +38,7 @@ export function withCommands(text) {
 export function badge(state, text) {
   const tone = TONES[state] ?? "wait";
   const words = state.replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
-  const shown = text && tone !== "good" ? `${text} ${words.toLowerCase()}` : (text ?? words);
+  const shown = text && !["good", "quiet"].includes(tone) ? `${text} ${words.toLowerCase()}` : (text ?? words);
   return element("span", { class: `badge ${tone}` }, `${SIGNS[tone]} ${shown}`);
 }
 
@@ -51,21 +51,21 @@ export function aside(text, tone = "quiet") {
 }
 
 /**
- * The first cell of each row heads it.
+ * The first cell of each row heads it. A narrow window shows each other cell under its `data-label`.
  * @param {string[]} headings
  * @param {Child[][][]} rows
  */
 export function table(headings, rows) {
   const head = element("tr", {}, ...headings.map((heading) => element("th", { scope: "col" }, heading)));
   const body = rows.map((cells) =>
-    element("tr", {}, ...cells.map((cell, at) => (at ? element("td", {}, ...cell) : element("th", { scope: "row" }, ...cell)))),
+    element("tr", {}, ...cells.map((cell, at) => element(at ? "td" : "th", at ? { "data-label": headings[at] ?? "" } : { scope: "row" }, ...cell))),
   );
   // It takes the focus so that the keyboard can scroll it sideways.
   const attributes = { class: "sheet", tabindex: "0", role: "region", "aria-label": `${headings[0]} table`, "data-key": `${headings[0]} sheet` };
   return element("div", attributes, element("table", {}, element("thead", {}, head), element("tbody", {}, ...body)));
 }
 
-/** @param {Id} id */
+/** @param {{namespace?: string, name: string}} id */
 export function nameOf(id) {
   return id.namespace ? `${id.namespace}/${id.name}` : id.name;
 }
@@ -74,4 +74,9 @@ export function nameOf(id) {
 export function linkTo(id) {
   const href = `#/workload?${new URLSearchParams({ ...id })}`;
   return element("a", { href, "data-key": href, "data-stop": "" }, nameOf(id));
+}
+
+/** @param {string} time */
+export function localTime(time) {
+  return new Date(time).toLocaleString();
 }

@@ -1,7 +1,7 @@
-// The lists: the fleet, the grid of workloads, held moves, rollouts and the job queue.
+// The lists: the fleet, the grid of workloads, held moves, rollouts, the job queue, drift, leftovers and tenants.
 
-import { aside, badge, element, linkTo, table } from "./elements.js";
-import { rolloutCard } from "./workload.js";
+import { aside, badge, element, linkTo, localTime, nameOf, table } from "./elements.js";
+import { nextStep, rolloutCard } from "./workload.js";
 
 const GIBIBYTE = 2 ** 30;
 
@@ -32,6 +32,24 @@ export const LISTS = {
     empty: "No job waits or runs. A job whose policy places by capacity waits here until a cluster has room for it.",
     draw: (view) => [...(view.devices.length ? [devices(view.devices)] : []), jobs(/** @type {JobRow[]} */ (view.rows))],
   },
+  drift: {
+    title: "Drift",
+    empty: "No member's copy is left changed. A change in a member is undone at once, unless its policy has onDrift: Report.",
+    draw: (view) => [drift(/** @type {DriftRow[]} */ (view.rows))],
+  },
+  leftovers: {
+    title: "Leftovers",
+    empty: "No member has a leftover. Data that a workload leaves behind is kept, and shows here.",
+    draw: (view) => [
+      leftovers(/** @type {LeftoverRow[]} */ (view.rows)),
+      element("small", { class: "quiet" }, "These are each cluster's first hundred. `convoyctl leftovers` lists all, and deletes them."),
+    ],
+  },
+  tenants: {
+    title: "Tenants",
+    empty: "There is no Tenant here. A Tenant gives a team its namespaces, and limits them to some clusters.",
+    draw: (view) => [tenants(/** @type {TenantRow[]} */ (view.rows))],
+  },
 };
 
 /**
@@ -50,26 +68,33 @@ function gauge({ usedMillis, allMillis }, scale, unit) {
   return [element("meter", { value: String(usedMillis / allMillis), "aria-label": text, ...levels }), aside(text)];
 }
 
+/** @param {ClusterRow} row */
+function health({ isReady, concerns, marks }) {
+  const signs = concerns.flatMap(([reason, message]) => [badge(reason === "ClusterNotReady" ? "NotReady" : reason), aside(message)]);
+  return [isReady && !concerns.length && badge("Ready"), ...signs, ...marks.map((it) => aside(it, "wait"))];
+}
+
 /** @param {ClusterRow[]} rows */
 function fleet(rows) {
   return table(
     ["Cluster", "Health", "Nodes ready", "CPU requested", "Memory requested", "Pods", "Objects"],
-    rows.map((row) => [
-      [row.name, aside(row.facts.filter(Boolean).join(" · "))],
-      [badge(row.isReady ? "Ready" : "NotReady"), !row.isReady && aside(row.why, "bad"), ...row.marks.map((it) => aside(it, "wait"))],
-      [`${row.readyNodes} of ${row.nodes}`],
-      gauge(row.cpu, 1, "cores"),
-      gauge(row.memory, GIBIBYTE, "GiB"),
-      gauge(row.pods, 1, "pods"),
-      [row.placed.toLocaleString("en")],
-    ]),
+    rows.map((row) => {
+      const figures = [[`${row.readyNodes} of ${row.nodes}`], gauge(row.cpu, 1, "cores"), gauge(row.memory, GIBIBYTE, "GiB"), gauge(row.pods, 1, "pods")];
+      const age = row.oldSince && row.nodes > 0 && `Its figures are old, from before ${localTime(row.oldSince)}`;
+      return [
+        [row.name, aside(row.facts.filter(Boolean).join(" · "))],
+        [...health(row), aside(age, "wait")],
+        ...figures.map((it) => (age ? [element("div", { class: "old" }, ...it), aside("old", "wait")] : it)),
+        [row.placed.toLocaleString("en")],
+      ];
+    }),
   );
 }
 
 /** @param {Cell} cell */
 function copy({ state, detail, replicas, ready }) {
   const count = ready === null ? `${replicas}` : `${ready}/${replicas}`;
-  const made = badge(state, replicas === null ? undefined : count);
+  const made = state === "AtZero" ? badge(state, "0 of 0") : badge(state, replicas === null ? undefined : count);
   made.title = detail;
   return made;
 }
@@ -81,9 +106,10 @@ function copy({ state, detail, replicas, ready }) {
 function grid(columns, rows) {
   return table(
     ["Workload", ...columns],
-    rows.map(({ id, problem, cells }) => {
+    rows.map(({ id, problem, givenUp, isAtZero, cells }) => {
       const byCluster = new Map(Object.entries(cells).map(([name, cell]) => [name, copy(cell)]));
-      return [[linkTo(id), aside(id.kind), aside(problem, "bad")], ...columns.map((name) => [byCluster.get(name)])];
+      const marks = [givenUp && badge(givenUp.phase), aside(givenUp?.message), isAtZero && !byCluster.size && badge("AtZero", "0 of 0")];
+      return [[linkTo(id), aside(id.kind), aside(problem, "bad"), ...marks], ...columns.map((name) => [byCluster.get(name)])];
     }),
   );
 }
@@ -94,15 +120,48 @@ function moves(rows) {
   const share = (name, replicas) => (replicas ? `${name} (${replicas})` : name);
   return table(
     ["Workload", "Held in", "Moving to", "Since", "Why"],
-    rows.flatMap(({ id, targets, held, hasStalled }) =>
+    rows.flatMap(({ id, targets, held, hasStalled, servesAlone, cause }) =>
       held.map((it) => [
         [linkTo(id), aside(id.kind)],
         [share(it.clusterName, it.replicas)],
         [targets.map((target) => share(target.name, target.replicas)).join(", ") || "nowhere yet"],
-        [new Date(it.since).toLocaleString()],
-        [badge(hasStalled ? "Stalled" : "Waiting"), " ", it.message, hasStalled && aside("`convoyctl release` lets it go.")],
+        [localTime(it.since)],
+        [
+          element("p", {}, badge(hasStalled ? "Stalled" : "Waiting"), " ", it.message),
+          servesAlone && element("p", { class: "wait" }, "The held copy is the only one serving, so a release would stop the workload."),
+          cause && !cause.message.includes(it.message) && element("p", {}, element("b", {}, "Cause: "), cause.message),
+          ...nextStep(cause),
+        ],
       ]),
     ),
+  );
+}
+
+/** @param {DriftRow[]} rows */
+function drift(rows) {
+  return table(
+    ["Object", "State", "Since", "What"],
+    rows.map(({ id, condition }) => [[linkTo(id), aside(id.kind)], [badge(condition.type)], [localTime(condition.lastTransitionTime)], [condition.message]]),
+  );
+}
+
+/** @param {LeftoverRow[]} rows */
+function leftovers(rows) {
+  return table(
+    ["Object", "Cluster", "Kept because"],
+    rows.map(({ cluster, leftover }) => [[nameOf(leftover), aside(leftover.kind)], [cluster], [leftover.reason]]),
+  );
+}
+
+/** @param {TenantRow[]} rows */
+function tenants(rows) {
+  return table(
+    ["Tenant", "State", "Namespaces", "Clusters", "Subjects"],
+    rows.map((row) => [
+      [row.name],
+      [badge(row.problem ? "NotReady" : "Ready"), aside(row.problem, "bad")],
+      ...[row.namespaces, row.clusters, row.subjects].map((names) => [names.join(", ")]),
+    ]),
   );
 }
 
@@ -130,7 +189,7 @@ function jobs(rows) {
       [badge(row.state), aside(row.waitsFor ?? `in ${row.clusters.join(", ")}`)],
       [String(row.priority), aside(row.preemptible && "preemptible")],
       [Object.entries(row.requests).map(([resource, amount]) => `${amount} ${resource}`).join(", ")],
-      [new Date(row.submitted).toLocaleString()],
+      [localTime(row.submitted)],
     ]),
   );
 }

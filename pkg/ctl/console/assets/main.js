@@ -1,14 +1,19 @@
 // Follows the address bar and the server, and handles the keyboard. The address holds all of the page's state.
 
+import { approve, approvedTitles, attemptsSoFar, forgetAttempts, watchingButtons } from "./approvals.js";
 import { element, nameOf, withCommands } from "./elements.js";
 import { LISTS } from "./lists.js";
+import { leavePlace, takePlace } from "./places.js";
 import { ask, keepToken, messageOf } from "./server.js";
+import { showUnbound } from "./unbound.js";
 import { workload } from "./workload.js";
 
 /** The least time between two updates, so that a busy hub does not keep the browser busy. */
 const LIST_PAUSE = 500;
 /** Each diagnosis reads from the hub. */
 const WHY_PAUSE = 2000;
+/** So many stalled moves on a page get a diagnosis. */
+const MOST_DIAGNOSES = 10;
 const NAMES = /** @type {ListName[]} */ (Object.keys(LISTS));
 
 /** @param {string} id */
@@ -16,6 +21,9 @@ const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const [filter, troubled] = /** @type {[HTMLInputElement, HTMLInputElement]} */ ([byId("filter"), byId("troubled")]);
 let following = new AbortController();
 let lastList = "#/workloads";
+let tabInView = /** @type {ListName | null} */ (null);
+/** Draws the page again from what was last read. */
+let redraw = () => {};
 /** @type {Map<string, string>} */
 const drawn = new Map();
 
@@ -39,7 +47,7 @@ function draw(id, shown, build) {
   drawn.set(id, text);
   const key = part.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
   const left = part.querySelector(".sheet")?.scrollLeft;
-  part.replaceChildren(...build());
+  watchingButtons(() => part.replaceChildren(...build()));
   part.querySelector(".sheet")?.scrollTo({ left });
   if (key) {
     const same = /** @type {HTMLElement | null} */ (part.querySelector(`[data-key="${CSS.escape(key)}"]`));
@@ -52,7 +60,7 @@ function draw(id, shown, build) {
  * @param {string | null} text
  */
 function say(id, text) {
-  byId(id).hidden = !text;
+  watchingButtons(() => (byId(id).hidden = !text));
   draw(id, text, () => withCommands(text ?? ""));
 }
 
@@ -79,6 +87,11 @@ function drawTabs({ counts, namespace }, current) {
       );
     }),
   );
+  const tab = /** @type {HTMLElement | null} */ (document.querySelector("#lists [aria-current]"));
+  if (tab && current !== tabInView) {
+    tabInView = current;
+    byId("lists").scrollTo({ left: tab.offsetLeft - byId("lists").offsetLeft - 48 });
+  }
 }
 
 /**
@@ -105,29 +118,58 @@ function drawList(view, list) {
   if (!freshness.isLoaded) {
     drawNothing(freshness.problem ? "" : "Reading from the hub…");
   } else if (!rows.length) {
-    drawNothing(paging.all ? "Nothing matches the filter." : LISTS[list].empty);
+    drawNothing(paging.all ? (list === "workloads" && !troubled.checked ? "No propagated object matches the filter." : "Nothing matches the filter.") : LISTS[list].empty);
   } else {
-    draw("content", [location.hash, paging, columns, rows, devices], () => [...LISTS[list].draw(view), pages(paging, list)]);
+    draw("content", [location.hash, paging, columns, rows, devices, attemptsSoFar()], () => [...LISTS[list].draw(view), pages(paging, list)]);
   }
 }
 
-/** Shows what the address names, and keeps it current until the address changes. */
-async function follow() {
+/**
+ * Adds to each stalled move what its members say.
+ * @param {MoveRow[]} rows
+ * @param {AbortSignal} signal
+ */
+function diagnoseMoves(rows, signal) {
+  const diagnose = async (/** @type {MoveRow} */ row) => {
+    const why = /** @type {Why | null} */ (await ask(`/api/why?${new URLSearchParams({ ...row.id })}`, { signal }).catch(() => null));
+    row.cause = why?.diagnosis?.cause;
+  };
+  return Promise.all(rows.filter((row) => row.hasStalled).slice(0, MOST_DIAGNOSES).map(diagnose));
+}
+
+/**
+ * Shows what the address names, and keeps it current until the address changes.
+ * @param {boolean} isTurned Whether the user has come from another page of the same list.
+ */
+async function follow(isTurned) {
   following.abort();
   const { signal } = (following = new AbortController());
   const { list, parameters } = address();
   lastList = list ? location.hash : lastList;
   for (let after = 0; !signal.aborted; ) {
     try {
-      const query = new URLSearchParams({ ...(list && Object.fromEntries(parameters)), list: list ?? "none", after: String(after) });
+      const ofList = list && { ...Object.fromEntries(parameters), keep: approvedTitles() };
+      const query = new URLSearchParams({ ...ofList, list: list ?? "none", after: String(after) });
       const view = /** @type {View} */ (await ask(`/api/view?${query}`, { signal }));
+      if (list === "moves") {
+        await diagnoseMoves(/** @type {MoveRow[]} */ (view.rows), signal);
+      }
+      signal.throwIfAborted();
       drawTabs(view, list);
-      if (list) {
-        drawList(view, list);
+      if (ofList && ofList.keep !== approvedTitles()) {
+        // This answer was asked for before an approval, and may lack the row that was approved.
+        after = 0;
+        continue;
+      } else if (list) {
+        redraw = () => drawList(view, list);
       } else if (!view.freshness.problem) {
         const why = /** @type {Why} */ (await ask(`/api/why?${parameters}`, { signal }));
-        draw("content", why, () => workload(why));
+        redraw = () => draw("content", [why, attemptsSoFar()], () => workload(why));
       }
+      redraw();
+      takePlace(isTurned);
+      const isSearch = list === "workloads" && view.freshness.isLoaded;
+      void showUnbound(byId("unbound"), isSearch ? (parameters.get("filter") ?? "") : "", isSearch ? view.paging.matched : 0);
       say("problem", view.freshness.problem);
       after = view.version;
     } catch (error) {
@@ -137,26 +179,33 @@ async function follow() {
         after = 0;
       }
     }
-    await new Promise((resolve) => setTimeout(resolve, list ? LIST_PAUSE : WHY_PAUSE));
+    await new Promise((resolve) => setTimeout(resolve, list && list !== "moves" ? LIST_PAUSE : WHY_PAUSE));
   }
 }
 
 function open() {
+  leavePlace();
   keepToken();
   const { list, parameters } = address();
-  const { group = "", kind = "", namespace = "", name = "" } = Object.fromEntries(parameters);
-  const title = list ? LISTS[list].title : `${kind.endsWith("RolloutPolicy") ? "Release" : kind} ${nameOf({ group, kind, namespace, name })}`;
-  if (byId("title").textContent !== title) {
+  const { kind = "", namespace = "", name = "" } = Object.fromEntries(parameters);
+  const ofObject = kind && name ? `${kind.endsWith("RolloutPolicy") ? "Release" : kind} ${nameOf({ namespace, name })}` : "No such page";
+  const title = list ? LISTS[list].title : ofObject;
+  const isTurned = byId("title").textContent === title;
+  if (!isTurned) {
     byId("title").textContent = title;
     byId("title").focus();
     document.title = `${title} · Convoy`;
-    say("notice", null);
+    forgetAttempts();
+    redraw = () => {};
     drawNothing("Reading from the hub…");
+    void showUnbound(byId("unbound"), "", 0);
   }
   byId("tools").hidden = !list;
+  byId("back").hidden = Boolean(list);
+  byId("back").setAttribute("href", lastList);
   filter.value = parameters.get("filter") ?? "";
   troubled.checked = parameters.get("troubled") === "true";
-  void follow();
+  void follow(isTurned);
 }
 
 /**
@@ -173,15 +222,7 @@ function go(hash) {
 function narrow() {
   const parameters = new URLSearchParams({ filter: filter.value, troubled: String(troubled.checked) });
   history.replaceState(null, "", `#/${address().list}?${parameters}`);
-  void follow();
-}
-
-/** @param {MouseEvent} event */
-async function approve({ target }) {
-  const body = target instanceof HTMLElement && target.dataset.approval;
-  if (body) {
-    say("notice", String(await ask("/api/approve", { method: "POST", body }).catch((error) => `Not approved: ${messageOf(error)}`)));
-  }
+  void follow(false);
 }
 
 /** @param {KeyboardEvent} event */
@@ -209,6 +250,6 @@ function press(event) {
 
 addEventListener("hashchange", open);
 addEventListener("keydown", press);
-byId("content").addEventListener("click", (event) => void approve(event));
+byId("content").addEventListener("click", (event) => void approve(event, () => redraw()));
 byId("tools").addEventListener("input", narrow);
 open();

@@ -1,7 +1,7 @@
 // What the server sends.
 
 interface Id { group: string; kind: string; namespace: string; name: string }
-type ListName = "fleet" | "workloads" | "moves" | "rollouts" | "queue";
+type ListName = "fleet" | "workloads" | "moves" | "rollouts" | "queue" | "drift" | "leftovers" | "tenants";
 type Tone = "good" | "bad" | "wait" | "quiet";
 type Child = Node | string | false | null | undefined;
 
@@ -21,7 +21,8 @@ interface Usage { usedMillis: number; allMillis: number }
 interface ClusterRow {
   name: string;
   isReady: boolean;
-  why: string;
+  concerns: [reason: string, message: string][];
+  oldSince: string | null;
   facts: string[];
   marks: string[];
   readyNodes: number;
@@ -33,10 +34,28 @@ interface ClusterRow {
 }
 
 interface Cell { state: string; detail: string; replicas: number | null; ready: number | null }
-interface WorkloadRow { id: Id; problem: string | null; cells: Record<string, Cell> }
+interface WorkloadRow {
+  id: Id;
+  problem: string | null;
+  givenUp: { phase: string; message: string } | null;
+  isAtZero: boolean;
+  cells: Record<string, Cell>;
+}
+interface Unbound { rows: { id: Id; cause: Finding | null }[]; more: number }
+interface DriftRow { id: Id; condition: { type: string; message: string; lastTransitionTime: string } }
+interface LeftoverRow { cluster: string; leftover: { kind: string; namespace?: string; name: string; reason: string } }
+interface TenantRow { name: string; problem: string | null; namespaces: string[]; clusters: string[]; subjects: string[] }
 
 interface HeldCopy { clusterName: string; replicas?: number; since: string; message: string }
-interface MoveRow { id: Id; targets: { name: string; replicas?: number }[]; held: HeldCopy[]; hasStalled: boolean }
+interface MoveRow {
+  id: Id;
+  targets: { name: string; replicas?: number }[];
+  held: HeldCopy[];
+  hasStalled: boolean;
+  servesAlone: boolean;
+  /** The page adds it. */
+  cause?: Finding | undefined;
+}
 
 interface DeviceUse { cluster: string; resource: string; used: number; free: number; growsTo: number | null }
 interface JobRow {
@@ -60,6 +79,7 @@ interface Stage {
 interface Approval { stage: string; kind: "Start" | "Skip" | "Now"; user: string }
 interface RolloutRow {
   id: Id;
+  hasNeverStarted: boolean;
   status: {
     policy: string;
     phase: string;
@@ -72,8 +92,18 @@ interface RolloutRow {
   };
 }
 
-interface Finding { stage: string; cluster?: string; state: string; message: string }
+interface Finding { stage: string; cluster?: string; state: string; message: string; next?: { advice: string; command?: string } }
+interface Diagnosis {
+  healthy: boolean;
+  cause?: Finding;
+  findings: Finding[];
+  hasReplicas: boolean;
+  clusters: { cluster: string; replicas: number | null; message: string }[];
+}
 interface Why {
-  diagnosis: { healthy: boolean; findings: Finding[]; clusters: { cluster: string; replicas: number | null; message: string }[] } | null;
+  diagnosis: Diagnosis | null;
   rollout: RolloutRow | null;
+  history?: { time: string; event: string; change: string; cause: string }[];
+  drift?: { cluster: string; diff: string }[];
+  isAtZero?: boolean;
 }

@@ -1,13 +1,30 @@
-//! A cluster's row: its health and its capacity.
+//! A cluster's row, with its health and its capacity, and the rows of its leftovers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use convoy_api::{Cluster, Metadata, READY, ResourceBinding, ResourceList};
+use convoy_api::{Cluster, Leftover, Metadata, READY, ResourceBinding, ResourceList};
+use convoy_preview::cluster_concerns;
 use serde_json::{Value, json};
+
+use crate::picture::Picture;
 
 pub(crate) fn names(cluster: &Cluster) -> String {
     [cluster.metadata.name(), &cluster.spec.region, &cluster.spec.provider].join(" ")
+}
+
+pub(crate) fn is_troubled(cluster: &Cluster) -> bool {
+    !cluster_concerns(cluster).is_empty()
+}
+
+/// A Cluster's status has only its first hundred.
+pub(crate) fn leftovers<'a>(clusters: &'a [Arc<Cluster>], picture: &Picture) -> Vec<(&'a str, &'a Leftover)> {
+    let of_cluster = |cluster: &'a Arc<Cluster>| {
+        let objects = cluster.status.iter().flat_map(|status| &status.leftovers).flat_map(|it| &it.objects);
+        objects.map(move |leftover| (cluster.metadata.name(), leftover))
+    };
+    let namespace_of = |it: &'a Leftover| if it.kind == "Namespace" { &it.name } else { &it.namespace };
+    clusters.iter().flat_map(of_cluster).filter(|(_, it)| picture.covers(namespace_of(it))).collect()
 }
 
 pub(crate) fn rows(clusters: &[Arc<Cluster>], bindings: &[Arc<ResourceBinding>]) -> Vec<Value> {
@@ -29,14 +46,15 @@ fn row(cluster: &Cluster, placed: usize) -> Value {
         json!({"usedMillis": millis(&summary.allocated).saturating_add(millis(&summary.allocating)), "allMillis": millis(&summary.allocatable)})
     };
     let mut marks: Vec<_> = spec.taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect();
-    let paused = format!("paused{}", convoy_api::pause_details(|key| cluster.metadata.annotation(key)));
-    let switches = [(cluster.is_paused(), paused.as_str()), (cluster.metadata.is_terminating(), "leaving")];
-    marks.extend(switches.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word.to_owned()));
+    marks.extend(cluster.metadata.is_terminating().then(|| "leaving".to_owned()));
+    let concerns: Vec<_> = cluster_concerns(cluster).into_iter().map(|it| json!([it.reason, it.message])).collect();
+    let ready = cluster.condition(READY);
     let nodes = status.and_then(|status| status.node_summary.clone()).unwrap_or_default();
     json!({
         "name": cluster.metadata.name,
         "isReady": cluster.is_ready(),
-        "why": cluster.condition(READY).map_or("It has not been probed yet", |ready| &ready.message),
+        "concerns": concerns,
+        "oldSince": ready.filter(|ready| !ready.is_true()).map(|ready| ready.last_transition_time),
         "facts": [&format!("{:?}", spec.sync_mode), status.map_or("", |it| &it.kubernetes_version), &spec.provider, &spec.region],
         "marks": marks,
         "readyNodes": nodes.ready_num,

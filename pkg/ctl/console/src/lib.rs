@@ -3,10 +3,12 @@
 //! The process watches the hub and answers with one page of rows at a time, so the browser's work does not grow with
 //! the federation.
 
+mod details;
 mod fleet;
 mod guard;
 mod picture;
 mod routes;
+mod tenants;
 mod views;
 mod workloads;
 
@@ -41,11 +43,19 @@ struct Shared {
     picture: Arc<Picture>,
     address: SocketAddr,
     token: String,
+    /// How the commands that a page suggests start.
+    invocation: String,
 }
 
 impl Console {
     /// An empty `namespace` stands for all. Port 0 takes any that is free.
-    pub async fn open(config: kube::Config, planner: Planner, namespace: &str, port: u16) -> Result<Self, Error> {
+    pub async fn open(
+        config: kube::Config,
+        planner: Planner,
+        namespace: &str,
+        port: u16,
+        invocation: String,
+    ) -> Result<Self, Error> {
         let hub = Hub::connect(&config).await?;
         if !hub.is_convoys() {
             return Err(convoy_ctl::Error::NotAHub.into());
@@ -55,7 +65,7 @@ impl Console {
         let address = listener.local_addr().map_err(|cause| Error::Listen { port, cause })?;
         let picture = Picture::new(&config, namespace)?;
         let token = uuid::Uuid::new_v4().simple().to_string();
-        Ok(Self { listener, shared: Arc::new(Shared { config, hub, planner, picture, address, token }) })
+        Ok(Self { listener, shared: Arc::new(Shared { config, hub, planner, picture, address, token, invocation }) })
     }
 
     /// The token is in the fragment, which a browser sends to no server.

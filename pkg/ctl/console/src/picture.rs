@@ -19,7 +19,6 @@ pub(crate) struct Picture {
     pub clusters: Feed<Cluster>,
     pub bindings: Feed<ResourceBinding>,
     pub rollouts: Feed<StagedRollout>,
-    /// Their weights order the jobs of different namespaces, so they are read only if all namespaces are shown.
     pub tenants: Feed<Tenant>,
     /// A counter that is incremented on each change.
     pub version: watch::Sender<u64>,
@@ -152,11 +151,16 @@ impl Picture {
     }
 
     pub async fn follow(&self) {
-        let tenants = async {
-            if self.namespace.is_empty() {
-                self.tenants.follow(self).await;
-            }
-        };
-        tokio::join!(self.clusters.follow(self), self.bindings.follow(self), self.rollouts.follow(self), tenants);
+        tokio::join!(
+            self.clusters.follow(self),
+            self.bindings.follow(self),
+            self.rollouts.follow(self),
+            self.tenants.follow(self)
+        );
+    }
+
+    /// Whether the objects of a namespace are shown.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || self.namespace == namespace
     }
 }

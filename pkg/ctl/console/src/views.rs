@@ -1,16 +1,19 @@
 //! One page of one list.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use convoy_api::{
-    Conditions, MOVE_STALLED, Metadata, ResourceBinding, RolloutPhase, StagedRollout, TemplateId, TemplateReference,
+    Cluster, Conditions, MOVE_STALLED, Metadata, ResourceBinding, RolloutPhase, RolloutStatus, StagedRollout,
+    TemplateId, TemplateReference, Tenant,
 };
 use convoy_job_queue::{JobRow, Overview};
+use convoy_preview::{Release, has_never_started};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::picture::Picture;
-use crate::{fleet, workloads};
+use crate::{fleet, tenants, workloads};
 
 const PAGE_ROWS: usize = 50;
 /// With up to this many clusters, every cluster has a column. With more, only the clusters of the rows shown have one.
@@ -24,6 +27,8 @@ pub(crate) struct Asked {
     filter: String,
     /// Only the rows that need attention.
     troubled: bool,
+    /// The rollouts that the user has just approved, a line each. They keep their places although they need no one now.
+    keep: String,
     page: usize,
     /// The version that the page has already.
     pub after: u64,
@@ -38,6 +43,9 @@ enum List {
     Moves,
     Rollouts,
     Queue,
+    Drift,
+    Leftovers,
+    Tenants,
     /// For a page that only wants to hear of changes.
     None,
 }
@@ -46,10 +54,8 @@ impl Asked {
     /// Filters the rows and keeps those of the requested page. Returns the counts that the page's navigation needs.
     fn narrow<T>(&self, rows: &mut Vec<T>, names: impl Fn(&T) -> String, is_troubled: impl Fn(&T) -> bool) -> Value {
         let all = rows.len();
-        let filter = self.filter.to_lowercase();
-        let has_words = |names: String| filter.split_whitespace().all(|word| names.contains(word));
         rows.retain(|row| {
-            (!self.troubled || is_troubled(row)) && (filter.is_empty() || has_words(names(row).to_lowercase()))
+            (!self.troubled || is_troubled(row)) && (self.filter.is_empty() || has_words(&names(row), &self.filter))
         });
         let matched = rows.len();
         let last = rows.len().saturating_sub(1) / PAGE_ROWS;
@@ -57,6 +63,11 @@ impl Asked {
         *rows = rows.drain(first..).take(PAGE_ROWS).collect();
         json!({"all": all, "matched": matched, "page": self.page.min(last), "lastPage": last, "first": first + 1, "last": first + rows.len()})
     }
+}
+
+pub(crate) fn has_words(names: &str, filter: &str) -> bool {
+    let names = names.to_lowercase();
+    filter.to_lowercase().split_whitespace().all(|word| names.contains(word))
 }
 
 fn order(it: &TemplateReference) -> (&str, &str, &str) {
@@ -75,76 +86,160 @@ fn has_stalled(binding: &ResourceBinding) -> bool {
     binding.status.as_ref().is_some_and(|status| status.conditions.is_true(MOVE_STALLED))
 }
 
-fn phase(rollout: &StagedRollout) -> RolloutPhase {
-    rollout.status.as_ref().map(|status| status.phase).unwrap_or_default()
+/// All that the lists are made from, as it was at one moment.
+pub(crate) struct Lists<'a> {
+    picture: &'a Picture,
+    clusters: Vec<Arc<Cluster>>,
+    pub bindings: Vec<Arc<ResourceBinding>>,
+    pub rollouts: Vec<Arc<StagedRollout>>,
+    tenants: Vec<Arc<Tenant>>,
+    /// By object or release: the rollouts that have failed or been rolled back.
+    given_up: HashMap<TemplateId, Arc<StagedRollout>>,
+    /// The objects whose first revision runs nowhere.
+    unstarted: HashSet<TemplateId>,
 }
 
-fn needs_a_person(rollout: &StagedRollout) -> bool {
-    !matches!(phase(rollout), RolloutPhase::Complete | RolloutPhase::Progressing)
-}
+impl<'a> Lists<'a> {
+    pub fn of(picture: &'a Picture) -> Self {
+        let (mut clusters, mut tenants) = (picture.clusters.all(), picture.tenants.all());
+        let (bindings, mut rollouts) = (picture.bindings.store.all(), picture.rollouts.store.all());
+        clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        tenants.retain(|it| picture.namespace.is_empty() || tenants::namespaces(it).contains(&picture.namespace));
+        rollouts.retain(|rollout| rollout.status.is_some());
+        let subject = |it: &StagedRollout| TemplateId::from(&it.spec.resource);
+        let statuses: HashMap<_, _> =
+            rollouts.iter().filter_map(|it| Some((subject(it), it.status.as_ref()?))).collect();
+        let given_up = rollouts.iter().filter(|it| it.status.as_ref().is_some_and(|status| status.phase.is_given_up()));
+        let given_up = given_up.map(|it| (subject(it), it.clone())).collect();
+        let troubled = bindings.iter().filter(|it| !statuses.is_empty() && convoy_preview::is_troubled(it));
+        let with_ids = troubled.map(|it| (TemplateId::from(&it.spec.resource), it));
+        let unstarted =
+            with_ids.filter(|(id, it)| statuses.get(id).is_some_and(|status| has_never_started(status, it)));
+        let unstarted = unstarted.map(|(id, _)| id).collect();
+        Self { picture, clusters, bindings, rollouts, tenants, given_up, unstarted }
+    }
 
-pub(crate) fn rollout(rollout: &StagedRollout) -> Value {
-    json!({"id": TemplateId::from(&rollout.spec.resource), "status": rollout.status})
+    fn given_up(&self, binding: &ResourceBinding) -> Option<&RolloutStatus> {
+        let subject = || binding.release().unwrap_or_else(|| (&binding.spec.resource).into());
+        (!self.given_up.is_empty()).then(|| self.given_up.get(&subject()))??.status.as_ref()
+    }
+
+    fn is_troubled(&self, binding: &ResourceBinding) -> bool {
+        convoy_preview::is_troubled(binding) || self.given_up(binding).is_some()
+    }
+
+    fn needs_a_person(&self, rollout: &StagedRollout) -> bool {
+        let phase = rollout.status.as_ref().map(|status| status.phase).unwrap_or_default();
+        !matches!(phase, RolloutPhase::Complete | RolloutPhase::Progressing)
+            || self.unstarted.contains(&(&rollout.spec.resource).into())
+    }
+
+    pub fn rollout_row(&self, rollout: &StagedRollout) -> Value {
+        let id = TemplateId::from(&rollout.spec.resource);
+        json!({"hasNeverStarted": self.unstarted.contains(&id), "id": id, "status": rollout.status})
+    }
+
+    fn counts(&self, jobs: usize) -> Value {
+        fn count<T>(is_known: bool, rows: impl Iterator<Item = T>, is_troubled: impl Fn(T) -> bool) -> Option<Value> {
+            let (all, troubled) = rows.fold((0, 0), |(all, bad), row| (all + 1, bad + usize::from(is_troubled(row))));
+            is_known.then(|| json!({"all": all, "troubled": troubled}))
+        }
+        let (picture, bindings) = (self.picture, || self.bindings.iter());
+        let (has_clusters, has_bindings) = (picture.clusters.is_loaded(), picture.bindings.is_loaded());
+        json!({
+            "fleet": count(has_clusters, self.clusters.iter(), |it| fleet::is_troubled(it)),
+            "workloads": count(has_bindings, bindings(), |it| self.is_troubled(it)),
+            "moves": count(has_bindings, bindings().filter(|it| is_moving(it)), |it| has_stalled(it)),
+            "rollouts": count(picture.rollouts.is_loaded(), self.rollouts.iter(), |it| self.needs_a_person(it)),
+            "queue": count(has_bindings, 0..jobs, |_| false),
+            "drift": count(has_bindings, bindings().filter_map(|it| workloads::drift(it)), |_| true),
+            "leftovers": count(has_clusters, fleet::leftovers(&self.clusters, picture).iter(), |_| false),
+            "tenants": count(picture.tenants.is_loaded(), self.tenants.iter(), |it| tenants::problem(it).is_some()),
+        })
+    }
+
+    /// One page of the bindings that belong in a list.
+    fn page_of_bindings(
+        &self,
+        asked: &Asked,
+        belongs: fn(&ResourceBinding) -> bool,
+        is_troubled: impl Fn(&ResourceBinding) -> bool,
+    ) -> (Value, Vec<&ResourceBinding>) {
+        let mut rows: Vec<_> = self.bindings.iter().map(Arc::as_ref).filter(|it| belongs(it)).collect();
+        rows.sort_unstable_by(|a, b| order(&a.spec.resource).cmp(&order(&b.spec.resource)));
+        (asked.narrow(&mut rows, |it| title(&it.spec.resource), |it| is_troubled(it)), rows)
+    }
+
+    /// Returns the paging and the rows, and fills in the grid's `columns`.
+    fn page<'b>(&'b self, asked: &Asked, mut jobs: Vec<JobRow>, columns: &mut BTreeSet<&'b str>) -> (Value, Value) {
+        let id = |it: &ResourceBinding| TemplateId::from(&it.spec.resource);
+        match asked.list {
+            List::None => (Value::Null, json!([])),
+            List::Fleet => {
+                let mut clusters = self.clusters.clone();
+                let paging = asked.narrow(&mut clusters, |it| fleet::names(it), |it| fleet::is_troubled(it));
+                (paging, fleet::rows(&clusters, &self.bindings).into())
+            }
+            List::Workloads => {
+                let (paging, rows) = self.page_of_bindings(asked, |_| true, |it| self.is_troubled(it));
+                if self.clusters.len() <= FEW_CLUSTERS {
+                    columns.extend(self.clusters.iter().map(|it| it.metadata.name()));
+                }
+                columns.extend(rows.iter().flat_map(|binding| workloads::clusters_of(binding)));
+                (paging, rows.iter().map(|it| workloads::row(it, self.given_up(it))).collect())
+            }
+            List::Moves => {
+                let (paging, rows) = self.page_of_bindings(asked, is_moving, has_stalled);
+                let row = |it: &ResourceBinding| {
+                    let held = it.status.as_ref().map(|status| &status.held_copies);
+                    let is_alone = Release::of(it).stops_all_that_serves;
+                    json!({"id": id(it), "targets": it.spec.clusters, "held": held, "hasStalled": has_stalled(it), "servesAlone": is_alone})
+                };
+                (paging, rows.into_iter().map(row).collect())
+            }
+            List::Drift => {
+                let (paging, rows) = self.page_of_bindings(asked, |it| workloads::drift(it).is_some(), |_| true);
+                (paging, rows.into_iter().map(|it| json!({"id": id(it), "condition": workloads::drift(it)})).collect())
+            }
+            List::Queue => (asked.narrow(&mut jobs, |it| it.id.to_string(), |it| it.place.is_some()), json!(jobs)),
+            List::Rollouts => {
+                // The order is by name alone. One by urgency would put another button under the pointer after each approval.
+                let mut rows = Vec::from_iter(&self.rollouts);
+                rows.sort_unstable_by(|a, b| order(&a.spec.resource).cmp(&order(&b.spec.resource)));
+                let is_kept = |it: &StagedRollout| asked.keep.lines().any(|line| line == title(&it.spec.resource));
+                let paging =
+                    asked.narrow(&mut rows, |it| title(&it.spec.resource), |it| self.needs_a_person(it) || is_kept(it));
+                (paging, rows.iter().map(|it| self.rollout_row(it)).collect())
+            }
+            List::Leftovers => {
+                let mut rows = fleet::leftovers(&self.clusters, self.picture);
+                let paging = asked.narrow(&mut rows, |(cluster, it)| format!("{cluster} {it}"), |_| true);
+                (paging, rows.iter().map(|(cluster, it)| json!({"cluster": cluster, "leftover": it})).collect())
+            }
+            List::Tenants => {
+                let mut rows = Vec::from_iter(&self.tenants);
+                rows.sort_by_key(|it| it.metadata.name());
+                let names = |it: &&Arc<Tenant>| format!("{} {}", it.metadata.name(), tenants::namespaces(it).join(" "));
+                let paging = asked.narrow(&mut rows, names, |it| tenants::problem(it).is_some());
+                (paging, rows.iter().map(|it| tenants::row(it)).collect())
+            }
+        }
+    }
 }
 
 pub(crate) fn answer(picture: &Picture, asked: &Asked) -> Value {
     // Read the version before the data. If a change arrives in between, the browser sees an old version and asks again.
     let version = *picture.version.borrow();
-    let mut clusters = picture.clusters.all();
-    let mut bindings = picture.bindings.store.all();
-    let mut rollouts = picture.rollouts.store.all();
-    clusters.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-    rollouts.retain(|rollout| rollout.status.is_some());
-    let count =
-        |is_known: bool, all: usize, troubled: usize| is_known.then(|| json!({"all": all, "troubled": troubled}));
-    let Overview { mut jobs, mut devices } = Overview::of(&bindings, &clusters, &picture.tenants.all());
+    let (lists, mut columns) = (Lists::of(picture), BTreeSet::new());
+    let Overview { jobs, mut devices } = Overview::of(&lists.bindings, &lists.clusters, &lists.tenants);
     devices.retain(|_| matches!(asked.list, List::Queue));
-    let counts = json!({
-        "queue": count(picture.bindings.store.is_loaded(), jobs.len(), 0),
-        "fleet": count(picture.clusters.is_loaded(), clusters.len(), clusters.iter().filter(|it| !it.is_ready()).count()),
-        "workloads": count(picture.bindings.store.is_loaded(), bindings.len(), bindings.iter().filter(|it| workloads::is_troubled(it)).count()),
-        "moves": count(picture.bindings.store.is_loaded(), bindings.iter().filter(|it| is_moving(it)).count(), bindings.iter().filter(|it| has_stalled(it)).count()),
-        "rollouts": count(picture.rollouts.store.is_loaded(), rollouts.len(), rollouts.iter().filter(|it| needs_a_person(it)).count()),
-    });
-    let mut columns = BTreeSet::new();
-    let (paging, rows, freshness): (_, Vec<_>, _) = match asked.list {
-        List::None => (Value::Null, Vec::new(), picture.bindings.freshness()),
-        List::Fleet => {
-            let paging = asked.narrow(&mut clusters, |it| fleet::names(it), |it| !it.is_ready());
-            (paging, fleet::rows(&clusters, &bindings), picture.clusters.freshness())
-        }
-        List::Workloads => {
-            bindings.sort_unstable_by(|a, b| order(&a.spec.resource).cmp(&order(&b.spec.resource)));
-            let paging = asked.narrow(&mut bindings, |it| title(&it.spec.resource), |it| workloads::is_troubled(it));
-            if clusters.len() <= FEW_CLUSTERS {
-                columns.extend(clusters.iter().map(|it| it.metadata.name()));
-            }
-            columns.extend(bindings.iter().flat_map(|binding| workloads::clusters_of(binding)));
-            (paging, bindings.iter().map(|it| workloads::row(it)).collect(), picture.bindings.freshness())
-        }
-        List::Moves => {
-            bindings.retain(|binding| is_moving(binding));
-            bindings.sort_unstable_by(|a, b| order(&a.spec.resource).cmp(&order(&b.spec.resource)));
-            let paging = asked.narrow(&mut bindings, |it| title(&it.spec.resource), |it| has_stalled(it));
-            let row = |it: &ResourceBinding| {
-                let id = TemplateId::from(&it.spec.resource);
-                let held = it.status.as_ref().map(|status| &status.held_copies);
-                json!({"id": id, "targets": it.spec.clusters, "held": held, "hasStalled": has_stalled(it)})
-            };
-            (paging, bindings.iter().map(|it| row(it)).collect(), picture.bindings.freshness())
-        }
-        List::Queue => {
-            let paging = asked.narrow(&mut jobs, |it: &JobRow| it.id.to_string(), |it| it.place.is_some());
-            (paging, jobs.iter().map(|it| json!(it)).collect(), picture.bindings.freshness())
-        }
-        List::Rollouts => {
-            let urgency = |it: &StagedRollout| (!needs_a_person(it), phase(it) == RolloutPhase::Complete);
-            rollouts.sort_unstable_by(|a, b| {
-                (urgency(a), order(&a.spec.resource)).cmp(&(urgency(b), order(&b.spec.resource)))
-            });
-            let paging = asked.narrow(&mut rollouts, |it| title(&it.spec.resource), |it| needs_a_person(it));
-            (paging, rollouts.iter().map(|it| rollout(it)).collect(), picture.rollouts.freshness())
-        }
+    let counts = lists.counts(jobs.len());
+    let (paging, rows) = lists.page(asked, jobs, &mut columns);
+    let freshness = match asked.list {
+        List::Fleet | List::Leftovers => picture.clusters.freshness(),
+        List::Rollouts => picture.rollouts.freshness(),
+        List::Tenants => picture.tenants.freshness(),
+        List::None | List::Workloads | List::Moves | List::Drift | List::Queue => picture.bindings.freshness(),
     };
     json!({"version": version, "namespace": picture.namespace, "counts": counts, "freshness": freshness, "paging": paging, "columns": columns, "rows": rows, "devices": devices})
 }

@@ -1,55 +1,45 @@
-//! A workload's row in the grid, from its binding alone.
+//! A workload's row in the grid, from its binding and its rollout alone.
 
 use std::collections::BTreeMap;
 
-use convoy_api::{
-    AggregatedStatusItem, Conditions, DRIFTED, Health, INTERPRETED, MOVE_STALLED, ResourceBinding, SCHEDULED,
-    TemplateId,
-};
+use convoy_api::{CONTESTED, Conditions, DRIFTED, Health, ResourceBinding, RolloutPhase, RolloutStatus, TemplateId};
 use convoy_interpreter::PodCounts;
 use convoy_planner::targets;
+use convoy_preview::{State, has_replicas, problem_of, reports_of, trouble_of_job};
 use serde_json::{Value, json};
 
-fn reports(binding: &ResourceBinding) -> &[AggregatedStatusItem] {
-    binding.status.as_ref().map_or(&[], |status| &status.aggregated_status)
-}
-
-/// Returns the message of a problem with the workload as a whole, as opposed to one in a single cluster.
-fn problem(binding: &ResourceBinding) -> Option<&str> {
-    let conditions = &binding.status.as_ref()?.conditions;
-    let bad = [
-        (INTERPRETED, false),
-        (SCHEDULED, false),
-        (MOVE_STALLED, true),
-        (DRIFTED, true),
-        (convoy_api::CONTESTED, true),
-    ];
-    bad.into_iter()
-        .find_map(|(kind, holds)| conditions.find(kind).filter(|it| it.is_true() == holds))
-        .map(|it| it.message.as_str())
-}
-
-pub(crate) fn is_troubled(binding: &ResourceBinding) -> bool {
-    problem(binding).is_some()
-        || reports(binding).iter().any(|report| !report.applied || report.health != Health::Healthy)
-}
-
 pub(crate) fn clusters_of(binding: &ResourceBinding) -> impl Iterator<Item = &str> {
-    targets(binding).into_keys().chain(reports(binding).iter().map(|report| report.cluster_name.as_str()))
+    targets(binding).into_keys().chain(reports_of(binding).iter().map(|report| report.cluster_name.as_str()))
 }
 
-pub(crate) fn row(binding: &ResourceBinding) -> Value {
-    let kind = &binding.spec.resource;
-    let wanted = targets(binding);
+/// Why a member's copy differs from the hub's.
+pub(crate) fn drift(binding: &ResourceBinding) -> Option<&convoy_api::Condition> {
+    let conditions = &binding.status.as_ref()?.conditions;
+    [CONTESTED, DRIFTED].into_iter().find_map(|kind| conditions.find(kind).filter(|it| it.is_true()))
+}
+
+/// `given_up` is the object's rollout, or its release's, if that has failed or been rolled back.
+pub(crate) fn row(binding: &ResourceBinding, given_up: Option<&RolloutStatus>) -> Value {
+    let (kind, wanted) = (&binding.spec.resource, targets(binding));
+    let is_at_zero = has_replicas(binding) && binding.spec.replicas == 0;
     let cell = |name: &str| {
-        let report = reports(binding).iter().find(|report| report.cluster_name == name);
+        let report = reports_of(binding).iter().find(|report| report.cluster_name == name);
         let held = binding.status.iter().flat_map(|status| &status.held_copies).find(|copy| copy.cluster_name == name);
-        let (state, detail) = match (held, report) {
-            (Some(held), _) => ("Held", held.message.as_str()),
-            (_, None) => ("Waiting", "The hub has not written its Work"),
-            (_, Some(report)) if !report.applied => ("NotApplied", report.applied_message.as_str()),
-            (_, Some(report)) if report.health == Health::Unknown => ("Unknown", ""),
-            (_, Some(report)) => (if report.health == Health::Healthy { "Healthy" } else { "Unhealthy" }, ""),
+        let of_job = report.and_then(|report| trouble_of_job(binding, report));
+        let (state, detail) = match (held, report, &of_job) {
+            (Some(held), ..) => ("Held", held.message.as_str()),
+            (_, None, _) => ("Waiting", "The hub has not written its Work"),
+            (_, Some(report), _) if !report.applied => ("NotApplied", report.applied_message.as_str()),
+            (.., Some(it)) => (if it.state == State::Blocked { "Failed" } else { "NotStarted" }, it.message.as_str()),
+            (_, Some(report), _) => match report.health {
+                Health::Healthy if is_at_zero => ("AtZero", ""),
+                Health::Healthy if given_up.is_some_and(|it| it.phase == RolloutPhase::RolledBack) => {
+                    ("EarlierRevision", "")
+                }
+                Health::Healthy => ("Healthy", ""),
+                Health::Unhealthy => ("Unhealthy", ""),
+                Health::Unknown => ("Unknown", ""),
+            },
         };
         let replicas = held.map_or(wanted.get(name).copied().flatten(), |held| held.replicas);
         let status =
@@ -58,5 +48,11 @@ pub(crate) fn row(binding: &ResourceBinding) -> Value {
         json!({"state": state, "detail": detail, "replicas": replicas, "ready": ready})
     };
     let cells: BTreeMap<_, _> = clusters_of(binding).map(|name| (name, cell(name))).collect();
-    json!({"id": TemplateId::from(kind), "problem": problem(binding), "cells": cells})
+    json!({
+        "id": TemplateId::from(kind),
+        "problem": problem_of(binding),
+        "givenUp": given_up.map(|it| json!({"phase": it.phase, "message": it.message})),
+        "isAtZero": is_at_zero,
+        "cells": cells,
+    })
 }

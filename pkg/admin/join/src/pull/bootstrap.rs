@@ -16,7 +16,7 @@ use super::token::random_text;
 use super::{Token, trust};
 use crate::Error;
 use crate::access::check_cluster_name;
-use crate::server::{Server, endpoint};
+use crate::server::Server;
 
 pub struct Bootstrap {
     pub name: String,
@@ -91,6 +91,10 @@ impl Bootstrap {
             || Err("it must be approved by `convoy hub`, and signed by the hub's csrsigning controller".to_owned());
         let certificate = request.wait_for(self.timeout, answer).await?.unwrap_or_else(unanswered);
         let certificate = certificate.map_err(|reason| Error::NoCertificate { request: name, reason })?;
-        Ok(convoy_kubeconfig::for_server(&endpoint(&hub), &authorities, Some((&certificate, &key_pem))))
+        Ok(convoy_kubeconfig::for_server(
+            &convoy_kubeconfig::endpoint(&hub),
+            &authorities,
+            Some((&certificate, &key_pem)),
+        ))
     }
 }

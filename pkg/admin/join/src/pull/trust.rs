@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::Token;
 use crate::Error;
-use crate::server::{Object, Server, endpoint};
+use crate::server::{Object, Server};
 
 /// The hub signs `cluster-info` within moments of a token's creation, so a longer wait would not help.
 const SIGNATURE_WAIT: Duration = Duration::from_secs(15);
@@ -48,7 +48,8 @@ pub async fn publish(hub: &Server, config: &Config) -> Result<Vec<String>, Error
         return Err(Error::NoAuthority);
     }
     let info = cluster_info(hub);
-    let kubeconfig = convoy_kubeconfig::for_server(&endpoint(config), &pem::encode_many(&ours), None);
+    let kubeconfig =
+        convoy_kubeconfig::for_server(&convoy_kubeconfig::endpoint(config), &pem::encode_many(&ours), None);
     let data = json!({"data": {"kubeconfig": kubeconfig}});
     match info.get().await? {
         Some(live) if ours.iter().all(|authority| authorities(&live.data).contains(authority)) => {}

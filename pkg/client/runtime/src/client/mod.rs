@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::upgrade::Upgraded;
 use parking_lot::RwLock;
 use prometheus::IntCounterVec;
-use tower::{BoxError, ServiceExt};
+use tower::BoxError;
 
 pub use self::error::Error;
 use self::limiter::Limiter;
@@ -248,7 +248,7 @@ impl Client {
         // Only the path is logged. A body may be a Secret.
         let written = (method != Method::GET && tracing::enabled!(tracing::Level::DEBUG))
             .then(|| request.uri().path().to_owned());
-        let result = transport.oneshot(request.map(Full::new)).await;
+        let result = Box::pin(transport::send(transport, request)).await;
         let status = result.as_ref().map(Response::status);
         if let Some(path) = written {
             let member = &self.connections.options.member;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, Uri};
+use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::upgrade::Upgraded;
@@ -25,6 +25,23 @@ type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<tokio::net::TcpS
 
 /// A silent connection is pinged this often, and dropped if the ping goes unanswered for as long.
 const PING: Duration = Duration::from_secs(20);
+const MOST_GOODBYES: usize = 8;
+
+/// Sends a request, and repeats a read that the server has turned away because it is closing the connection in good order.
+/// An API server does that after each refused login, so the other requests would fail with no word of the cause.
+pub(super) async fn send(transport: Transport, request: Request<Bytes>) -> Result<Response<Incoming>, BoxError> {
+    let is_goodbye = |error: &BoxError| {
+        let mut causes = std::iter::successors(error.source(), |error| error.source());
+        causes.any(|it| it.downcast_ref::<h2::Error>().is_some_and(|it| it.reason() == Some(h2::Reason::NO_ERROR)))
+    };
+    for _ in 0..if request.method() == Method::GET { MOST_GOODBYES } else { 0 } {
+        match transport.clone().oneshot(request.clone().map(Full::new)).await {
+            Err(error) if is_goodbye(&error) => {}
+            answer => return answer,
+        }
+    }
+    transport.oneshot(request.map(Full::new)).await
+}
 
 /// Builds one connection pool, with the TLS settings, credentials, impersonation headers and proxy of `config`.
 pub(super) fn build(config: &Config, options: &ClientOptions) -> Result<Transport, BoxError> {

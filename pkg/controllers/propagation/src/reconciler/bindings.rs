@@ -22,6 +22,9 @@ impl HubEnvironment<'_> {
         }
         let key = Key::of(&binding.metadata);
         cache.hub.mark_as_own(&mut binding.metadata);
+        if let Some(old) = &existing {
+            convoy_planner::note_history(old, &mut binding, &cache.fleet(), Timestamp::now());
+        }
         tracing::debug!(result = ?placed.schedule_result, clusters = ?binding.spec.clusters, "placed the binding");
         // No watch event announces that a deadline has passed.
         let evictions = placed.upcoming_evictions.iter().map(|eviction| eviction.due);

@@ -135,6 +135,7 @@ impl BindingReconciler {
         let mut binding = (*old).clone();
         convoy_planner::leave_departing(&mut binding, &self.cache.fleet());
         if binding.spec != old.spec {
+            convoy_planner::note_history(&old, &mut binding, &self.cache.fleet(), Timestamp::now());
             self.cache.hub.bindings.replace(&Key::of(&binding.metadata), &binding).await?;
         }
         Ok(())

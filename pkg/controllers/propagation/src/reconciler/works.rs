@@ -69,6 +69,7 @@ impl HubEnvironment<'_> {
             }
             let outcome = ReconcileOutcome {
                 ordinals_problem,
+                lacking_kind: convoy_planner::lacking_kind(&binding.spec, planned.observed.fleet),
                 refusal,
                 schedule_result,
                 failures,

@@ -55,7 +55,11 @@ impl Descheduler {
         let Some(result) = deschedule(&spec.clusters, ready, |cluster| *stuck.get(cluster)?) else { return Ok(()) };
 
         let resource = self.hub.bindings.resource(&key.namespace);
-        let patch = json!({"metadata": {"resourceVersion": binding.metadata.resource_version}, "spec": {"clusters": result.clusters}});
+        let mut moved = ResourceBinding::clone(&binding);
+        moved.move_to(result.clusters.clone(), "no node there took some of its pods", jiff::Timestamp::now());
+        let history = json!({keys::HISTORY: moved.metadata.annotation(keys::HISTORY)});
+        let metadata = json!({"resourceVersion": binding.metadata.resource_version, "annotations": history});
+        let patch = json!({"metadata": metadata, "spec": {"clusters": result.clusters}});
         let written = self.hub.client.patch(resource, &key, "", &patch).await;
         for regarding in [Regarding::new(resource, &binding.metadata), Regarding(spec.resource.clone())] {
             match &written {

@@ -53,8 +53,8 @@ impl Triggers {
             }
         }
         for release in self.cache.releases.listing(id) {
-            if self.cache.releases.state(&release).is_some_and(|state| !state.status.phase.has_ended()) {
-                self.queues.enqueue_subject(release, Priority::Status);
+            if let Some(state) = self.cache.releases.state(&release).filter(|state| !state.status.phase.has_ended()) {
+                self.queues.enqueue_survey(release, state.size());
             }
         }
     }

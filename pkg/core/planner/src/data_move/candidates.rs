@@ -4,7 +4,6 @@ use convoy_api::{CarriedClaims, Cluster, Metadata, ResourceBinding, copies_data,
 use convoy_safe_removal::{MemberState, RemovalInputs};
 use convoy_storage::ClaimSources;
 
-use super::manifest_of;
 use crate::ObservedState;
 
 pub const WHOLE_SHARES_ONLY: &str = "a StatefulSet has one range of ordinals, and a claim is not merged with another, so \
@@ -62,7 +61,7 @@ pub(super) fn claims_to_carry(
     if let Some(cluster) = [source.cluster, to].into_iter().find(is_outdated) {
         return Err(format!("the agent of {cluster} cannot take part in a copy; upgrade it"));
     }
-    let manifest = observed.work_in(source.cluster).and_then(manifest_of).unwrap_or_default();
+    let manifest = observed.work_in(source.cluster).and_then(convoy_api::Work::manifest).unwrap_or_default();
     let carried = source.anchor.as_ref().and_then(|anchor| ClaimSources::of(&manifest).carried(&anchor.claims));
     carried.ok_or_else(|| {
         "its operator has made claims that its manifest does not name, and would not take up copies of them. Move its data \

@@ -10,7 +10,7 @@ mod phases;
 use std::collections::BTreeSet;
 
 use convoy_api::{
-    ACCEPTED, Conditions, CopyReport, CopyStep, CopyTask, DataMove, DataMovePhase, Metadata, ResourceBinding, Work,
+    ACCEPTED, Conditions, CopyReport, CopyStep, CopyTask, DataMove, DataMovePhase, Metadata, ResourceBinding,
     fingerprint,
 };
 use convoy_features::Gate;
@@ -26,10 +26,6 @@ use crate::{MoveProgress, ObservedState, Planner, ordinals};
 /// No event announces a change in a cluster where the workload has no Work, so a move looks again this often.
 const RECHECK: SignedDuration = SignedDuration::from_secs(5);
 
-fn manifest_of(work: &Work) -> Option<Value> {
-    work.spec.workload.manifests.first()?.parse().ok()
-}
-
 /// The parts of a manifest that a copy depends on. A task starts again when they change.
 fn essence(manifest: &Value) -> Value {
     let mut spec = manifest["spec"].clone();
@@ -43,7 +39,7 @@ impl Planner {
     pub(crate) fn copy_task(&self, binding: &ResourceBinding, observed: &ObservedState<'_>) -> Option<CopyTask> {
         let record = binding.data_move()?;
         let asking = observed.works.iter().find(|work| work.cluster() == record.to && work.is_only_dry_run());
-        let manifest = || Some(essence(&manifest_of(asking?)?));
+        let manifest = || Some(essence(&asking?.manifest()?));
         match record.phase {
             DataMovePhase::Preparing => {
                 // An answer for an earlier generation counts, so that asking again does not interrupt a long copy.

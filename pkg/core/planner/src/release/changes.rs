@@ -3,12 +3,14 @@
 //! It is kept only in memory. An object that has not been seen since the hub started counts as unchanged, so a revision never
 //! loses an object just because the hub has yet to look at it.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use convoy_api::{ResourceBinding, TemplateId};
 use jiff::Timestamp;
 
+use super::placed::Memory;
 use super::{ReleaseSnapshot, ReleaseState, ReleasedObject};
 use crate::{ObservedState, Planner, targets};
 
@@ -50,6 +52,8 @@ pub struct Changes {
     /// The objects that had Works before any revision had them, each with its version if the Works agreed with one.
     pub(super) found: BTreeMap<TemplateId, Option<Arc<ReleasedObject>>>,
     pub last_change: Timestamp,
+    /// What the last survey has left for the next.
+    pub(super) surveyed: RefCell<HashMap<TemplateId, Memory>>,
 }
 
 impl Changes {

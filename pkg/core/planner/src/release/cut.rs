@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoy_api::{Metadata, Revision, RolloutPhase, TemplateId, whole_seconds};
+use convoy_api::{Revision, RolloutPhase, TemplateId, whole_seconds};
 use convoy_rollout::HISTORY_LIMIT;
 use jiff::SignedDuration;
 
 use super::deleted::share_in;
 use super::snapshot::{Departed, Found};
+use super::state::is_copy;
 use super::{AdvancedRelease, ReleaseInputs, ReleaseSnapshot, ReleaseState, ReleasedObject, Sighting};
 
 const CATCH_UP: SignedDuration = SignedDuration::from_millis(200);
@@ -111,7 +112,7 @@ fn departed(state: &ReleaseState, objects: &Objects, inputs: &ReleaseInputs<'_>)
     for (id, _) in inputs.changes.seen.iter().filter(|(id, it)| matches!(it, Sighting::Deleted) && state.lists(id)) {
         all.entry(id).or_insert_with(|| {
             let mut works = (inputs.copies_of)(id).works;
-            works.retain(|work| !work.metadata.is_terminating() && !work.is_only_dry_run());
+            works.retain(|work| is_copy(work));
             let shares = works.iter().map(|work| (work.cluster().to_owned(), share_in(work))).collect();
             Departed { id: id.clone(), revision, shares }
         });

@@ -7,6 +7,7 @@
 mod changes;
 mod cut;
 mod deleted;
+mod placed;
 mod snapshot;
 mod state;
 mod survey;

@@ -49,7 +49,11 @@ fn has_finished(work: &Work) -> bool {
 
 pub(super) fn copy_in<'a>(works: &'a [Arc<Work>], cluster: &str) -> Option<&'a Work> {
     let work = works.iter().find(|work| work.cluster() == cluster).map(Arc::as_ref);
-    work.filter(|work| !work.metadata.is_terminating() && !work.is_only_dry_run())
+    work.filter(|work| is_copy(work))
+}
+
+pub(super) fn is_copy(work: &Work) -> bool {
+    !work.metadata.is_terminating() && !work.is_only_dry_run()
 }
 
 impl ReleaseState {
@@ -84,6 +88,11 @@ impl ReleaseState {
 
     pub(super) fn good(&self) -> Option<&ReleaseSnapshot> {
         self.snapshots.get(&self.status.good_revision).map(Arc::as_ref)
+    }
+
+    /// How many objects the latest revision has.
+    pub fn size(&self) -> usize {
+        self.latest().map_or(0, |latest| latest.objects.len())
     }
 
     /// Whether a revision in use has the object.

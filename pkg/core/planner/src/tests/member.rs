@@ -100,7 +100,7 @@ impl Member {
             None => conditions.unset(ACCEPTED),
         }
         if work.is_only_dry_run() {
-            return Some(WorkStatus { conditions, manifest_statuses: Vec::new() });
+            return Some(WorkStatus { conditions, ..WorkStatus::default() });
         }
         let object = self.object.as_ref().filter(|it| it.work.0 == work.metadata.uid() && it.work.1 == generation)?;
         let status = json!({
@@ -121,6 +121,6 @@ impl Member {
         for kind in [APPLIED, DISPATCHING] {
             conditions.set(Condition::new(kind, true, "", "", now).at_generation(generation));
         }
-        Some(WorkStatus { conditions, manifest_statuses: vec![reported] })
+        Some(WorkStatus { conditions, manifest_statuses: vec![reported], repairs: Vec::new() })
     }
 }

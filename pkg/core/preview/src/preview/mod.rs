@@ -152,7 +152,7 @@ fn awake(policy: &Arc<PropagationPolicy>) -> Arc<PropagationPolicy> {
 /// The clusters as a take-over leaves them.
 fn adopted(snapshot: &HubSnapshot) -> Fleet {
     let has_labels = |work: &&Arc<Work>| {
-        let manifest = work.spec.workload.manifests.first().and_then(|json| json.parse().ok());
+        let manifest = work.manifest();
         manifest.is_some_and(|manifest| manifest["metadata"]["labels"][keys::WORK_NAME].is_string())
     };
     let old: BTreeSet<_> = snapshot.works.values().flatten().filter(has_labels).map(|work| work.cluster()).collect();

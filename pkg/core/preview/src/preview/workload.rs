@@ -111,7 +111,7 @@ impl Run<'_> {
         let template = &self.snapshot.templates[id].template;
         let skipped = skipped(self.planner, template);
         if self.options.explain && skipped.is_none() {
-            workload.notes.extend(near_misses(self.snapshot, template));
+            workload.notes.extend(near_misses(self.snapshot, template).iter().map(ToString::to_string));
         }
         workload.is_unselected = true;
         workload.error = Some(skipped.unwrap_or_else(|| UNSELECTED.to_owned()));

@@ -60,6 +60,7 @@ fn report(applied: bool, ready: i32) -> WorkStatus {
     WorkStatus {
         conditions: vec![Condition::new(APPLIED, applied, "", "exceeded quota", NOW)],
         manifest_statuses: vec![ManifestStatus { status, health, ..ManifestStatus::default() }],
+        repairs: Vec::new(),
     }
 }
 
@@ -102,8 +103,8 @@ fn policies_that_come_close_say_why_they_miss() {
     assert_eq!(
         of(&snapshot, &web()).findings.into_iter().map(|it| it.message).collect::<Vec<_>>(),
         [
-            "no policy selects it",
-            "PropagationPolicy shop/labels: resourceSelectors[0] needs the label tier=back (it is front)",
+            "no policy selects it. The nearest is PropagationPolicy shop/labels: resourceSelectors[0] needs the label \
+             tier=back (it is front)",
             "PropagationPolicy shop/version: resourceSelectors[0] selects the apiVersion v1, not apps/v1",
         ]
     );
@@ -123,7 +124,6 @@ fn each_way_for_a_policy_to_hold_an_object_back_is_named() {
         (json!({"activationPreference": "Lazy"}), "- PropagationPolicy shop/web holds it, but is Lazy"),
         (json!({"dependentOverrides": ["mirror"]}), "- PropagationPolicy shop/web selects it, but it waits for"),
         (json!({"schedulerName": "volcano"}), "- it is left to the scheduler volcano"),
-        (json!({"placement": on(&["eats"])}), "- 0/3 clusters are available"),
         (json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["west"]}}}), "west dispatching is suspended"),
     ] {
         assert_obstacles(&delivered(spec, &[]), &[obstacle]);
@@ -134,6 +134,45 @@ fn each_way_for_a_policy_to_hold_an_object_back_is_named() {
     let binding: &mut ResourceBinding = Arc::make_mut(suspended.bindings.get_mut(&web()).unwrap());
     binding.spec.suspension.get_or_insert_default().scheduling = Some(true);
     assert_obstacles(&suspended, &["- scheduling is suspended"]);
+}
+
+#[test]
+fn a_misspelt_cluster_is_the_cause_only_if_nothing_else_takes_the_object() {
+    let explanation = "the policy names a cluster that it cannot use: eats does not exist (did you mean east?)";
+    let refused = delivered(json!({"placement": on(&["eats"])}), &[]);
+    assert_obstacles(&refused, &["- 0/3 clusters are available", &format!("- {explanation}")]);
+    let cause = of(&refused, &web()).cause.unwrap();
+    assert_eq!(cause.message, explanation);
+    assert_eq!(cause.next.unwrap().command.unwrap(), "convoyctl edit propagationpolicy.policy.karmada.io/web -n shop");
+
+    let partly = of(&delivered(json!({"placement": on(&["eats", "west"])}), &[]), &web());
+    assert_eq!((partly.healthy, partly.cause.unwrap().state), (true, State::Note));
+    assert_eq!(partly.clusters[0].cluster, "west");
+}
+
+#[test]
+fn only_the_pods_of_the_copy_and_only_causes_that_still_hold_count() {
+    let mut snapshot = delivered(json!({"placement": on(&["east"])}), &[]);
+    Arc::make_mut(&mut snapshot.works.get_mut(&web()).unwrap()[0]).status = Some(report(true, 1));
+    let owned = |uid: &str, owner: &str, status: Value| json!({"metadata": {"name": uid, "uid": uid, "ownerReferences": [{"uid": owner}]}, "status": status});
+    let crashing = json!({"containerStatuses": [{"name": "web", "state": {"terminated": {"exitCode": 3, "reason": "Err\u{1b}[2J"}}}]});
+    let evicted = owned("old", "set", json!({"phase": "Failed", "reason": "Evicted"}));
+    let mut cause_with = |pods: Vec<Value>| {
+        let (object, controllers) = (json!({"metadata": {"uid": "copy"}}), vec![owned("set", "copy", json!({}))]);
+        let stale = json!({"involvedObject": {"uid": "set"}, "reason": "FailedCreate", "message": "exceeded quota"});
+        let view = crate::MemberView { object, controllers, pods, warnings: vec![stale], claims: Vec::new() };
+        snapshot.member_views.insert((web(), "east".into()), Ok(view));
+        of(&snapshot, &web()).cause.unwrap()
+    };
+    let starting = owned("new", "set", json!({"phase": "Pending"}));
+    assert_eq!(
+        cause_with(vec![owned("other", "another", crashing.clone()), evicted.clone(), starting]).reason,
+        "Unhealthy"
+    );
+    assert_eq!(cause_with(vec![evicted]).reason, "PodFailed");
+    let cause = cause_with(vec![owned("a b", "set", crashing)]);
+    assert_eq!(cause.message, "in east, container web has ended with exit code 3 (Err [2J)");
+    assert_eq!(cause.next.unwrap().command.unwrap(), "convoyctl logs 'pod/a b' -n shop -C east -c web");
 }
 
 #[test]

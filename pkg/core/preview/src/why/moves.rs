@@ -1,10 +1,12 @@
 //! Evictions, and the copies that are held while a move is under way.
 
-use convoy_api::{Conditions, HeldCopy, MOVE_STALLED, SCHEDULED};
+use convoy_api::{Conditions, HeldCopy, MOVE_STALLED, ResourceBinding, SCHEDULED};
 use convoy_features::Gate;
 use convoy_planner::{Cause, ObservedState, accompanies, is_mostly_down};
 
-use super::{Case, Diagnosis, Stage, State};
+use super::finding::command_on;
+use super::{Case, Diagnosis, Finding, Stage};
+use crate::Release;
 
 impl Case<'_> {
     pub(super) fn observed_state(&self) -> ObservedState<'_> {
@@ -31,7 +33,7 @@ impl Case<'_> {
         let Some(binding) = self.binding else { return };
         for task in &binding.spec.graceful_eviction_tasks {
             let message = format!("it is being evicted from {}: {}", task.from_cluster, task.reason);
-            diagnosis.add(Stage::Placement, State::Note, message);
+            diagnosis.add(Stage::Placement, Finding::note(message));
         }
         for awaited in self.planner.awaited(binding, &self.fleet) {
             let when = match awaited.due {
@@ -39,7 +41,7 @@ impl Case<'_> {
                 Some(_) => "once a fresh placement would choose that cluster".to_owned(),
                 None => "once that cluster has recovered".to_owned(),
             };
-            diagnosis.add(Stage::Placement, State::Note, format!("it may fail back to {} {when}", awaited.cluster));
+            diagnosis.add(Stage::Placement, Finding::note(format!("it may fail back to {} {when}", awaited.cluster)));
         }
         for eviction in self.planner.pending_evictions(binding, &self.observed_state()) {
             let when = match eviction.cause {
@@ -48,26 +50,34 @@ impl Case<'_> {
                 Cause::Taint | Cause::Application => "next".to_owned(),
             };
             let why = if eviction.cause == Cause::Taint { "has a NoExecute taint" } else { "runs it unhealthily" };
-            diagnosis.add(
-                Stage::Placement,
-                State::Note,
-                format!("{} {why}, and it is evicted {when}", eviction.cluster),
-            );
+            diagnosis
+                .add(Stage::Placement, Finding::note(format!("{} {why}, and it is evicted {when}", eviction.cluster)));
         }
     }
 
-    pub(super) fn standing_of_held(&self, held: &HeldCopy) -> (State, String) {
+    pub(super) fn standing_of_held(&self, held: &HeldCopy) -> Finding {
         let what = held.replicas.map_or("its copy is".to_owned(), |replicas| format!("{replicas} replicas are"));
         let message = format!("{what} held: {}", held.message);
-        match self.binding.and_then(|binding| binding.status.as_ref()?.conditions.find(MOVE_STALLED)) {
-            // These holds never end by themselves, and their messages say what the user can do.
-            _ if ["BoundClaims", "MoveFailed", "AgentOutdated", "CannotCopy", "CopyFailed", "OneOrdinalRange"]
-                .contains(&held.reason.as_str()) =>
-            {
-                (State::Blocked, message)
+        let preview = command_on("release", self.id, &["--dry-run"]);
+        // These holds never end by themselves, and their messages say what the user can do.
+        if ["BoundClaims", "MoveFailed", "AgentOutdated", "CannotCopy", "CopyFailed", "OneOrdinalRange"]
+            .contains(&held.reason.as_str())
+        {
+            let advice = "choose one of those ways on, or put the placement back. This shows what a release would do";
+            return Finding::blocked("MoveHeld", message).next(advice, preview);
+        }
+        let has_stalled =
+            |it: &&ResourceBinding| it.status.as_ref().is_some_and(|it| it.conditions.is_true(MOVE_STALLED));
+        match self.binding.filter(has_stalled) {
+            None => Finding::waiting("Moving", message).symptom().next("wait for the move to end", None),
+            Some(binding) if Release::of(binding).stops_all_that_serves => {
+                let message = format!("{message}. The move has stalled, and this is the only copy that serves");
+                let advice = "mend the replacement, or put the placement back. A release would stop the workload";
+                Finding::blocked("MoveStalled", message).symptom().next(advice, self.edit_policy())
             }
-            Some(_) => (State::Blocked, format!("{message}. The move has stalled; see `convoyctl release --help`")),
-            None => (State::Waiting, message),
+            Some(_) => Finding::blocked("MoveStalled", format!("{message}. The move has stalled"))
+                .symptom()
+                .next("mend the replacement, or release the held copy. This shows what that would stop", preview),
         }
     }
 }

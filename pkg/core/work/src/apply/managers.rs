@@ -87,10 +87,10 @@ pub(crate) fn keep_restart(merged: &mut Value, live: &Value) {
     }
 }
 
-/// Names a field that an update to `merged` would change, and who in the member wrote it.
-pub fn contested(merged: &Value, live: &Value) -> Option<String> {
+/// Names who in the member wrote a field that an update to `merged` would change, and that field.
+pub fn contested(merged: &Value, live: &Value) -> Option<(String, String)> {
     entries(live).filter(|entry| !is_hubs(entry)).find_map(|entry| {
         let field = field_sets::first_change(merged, live, &entry["fieldsV1"])?;
-        Some(format!("{} keeps changing {field}", text(&entry["manager"])))
+        Some((text(&entry["manager"]).to_owned(), field))
     })
 }

@@ -124,7 +124,8 @@ pub fn work_status(
         Some((reason, message)) => conditions.set(Condition::new(INTERPRETED, false, reason, message, now)),
         None => conditions.unset(INTERPRETED),
     }
-    (WorkStatus { conditions, manifest_statuses }, faults)
+    let repairs = work.status.as_ref().map(|status| status.repairs.clone()).unwrap_or_default();
+    (WorkStatus { conditions, manifest_statuses, repairs }, faults)
 }
 
 /// The objects that the status of a hand-written Work lists, and that its spec no longer has.

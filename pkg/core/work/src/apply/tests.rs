@@ -37,7 +37,7 @@ fn only_a_controllers_additions_stay() {
     assert_eq!(merged(json!({"data": {"e": "5"}}), &live, None, &[])["data"], json!({"a": "1", "e": "5"}));
     let overruled = merged(json!({"data": {"a": "0"}}), &live, None, &[]);
     assert_eq!(overruled["data"], json!({"a": "0"}));
-    assert_eq!(contested(&overruled, &live).unwrap(), "injector keeps changing /data/a");
+    assert_eq!(contested(&overruled, &live).unwrap(), ("injector".to_owned(), "/data/a".to_owned()));
 }
 
 #[test]

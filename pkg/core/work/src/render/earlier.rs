@@ -13,10 +13,6 @@ fn body(mut manifest: Value) -> Value {
     manifest
 }
 
-fn manifest_of(work: &Work) -> Option<Value> {
-    work.spec.workload.manifests.first()?.parse().ok()
-}
-
 /// The overriders that shaped the Work. `None` if its record names only the policies, and so would not show an edit.
 fn overriders(work: &Work) -> Option<Vec<convoy_api::Overriders>> {
     let records = [keys::APPLIED_CLUSTER_OVERRIDES, keys::APPLIED_OVERRIDES].map(|key| work.metadata.annotation(key));
@@ -41,7 +37,7 @@ impl Source<'_> {
         if old.spec.workload == new.spec.workload {
             return None;
         }
-        let (sent, mut fresh) = (manifest_of(old)?, manifest_of(new)?);
+        let (sent, mut fresh) = (old.manifest()?, new.manifest()?);
         let is_same = |key| sent["metadata"]["annotations"][key] == fresh["metadata"]["annotations"][key];
         let rules = overriders(new)?;
         // Karmada 1.9 records no generation, and some kinds have none.

@@ -125,6 +125,18 @@ impl ClusterClient {
         Ok(objects_of(self.read_pages(&resource.collection(namespace), &[], JSON).await?, resource))
     }
 
+    /// Whether the cluster has the named object and that is not scaled to zero, or with no name, an object with these labels.
+    pub async fn has_pods_of(&self, resource: &Resource, namespace: &str, name: &str, labels: &str) -> Answer<bool> {
+        if !name.is_empty() {
+            return Ok(self
+                .get(resource, &Key::new(namespace, name))
+                .await?
+                .is_some_and(|it| it["spec"]["replicas"] != 0));
+        }
+        let path = with_query(&resource.collection(namespace), &[("labelSelector", labels), ("limit", "1")]);
+        Ok(!objects_of(self.read(&path, JSON).await?, resource).is_empty())
+    }
+
     /// Whether the caller may list a resource in all namespaces.
     pub async fn may_list(&self, resource: &Resource) -> Answer<bool> {
         match self.read(&with_query(&resource.collection(""), &[("limit", "1")]), JSON).await {
