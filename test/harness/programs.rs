@@ -88,8 +88,7 @@ pub fn console(kubeconfig: &std::path::Path, flags: &[&str]) -> (Background, Str
     let mut command = convoyctl();
     command
         .arg("console")
-        .arg("--kubeconfig")
-        .arg(kubeconfig)
+        .env("KUBECONFIG", kubeconfig)
         .args(flags)
         .stdout(std::process::Stdio::piped())
         .stderr(std::process::Stdio::null());

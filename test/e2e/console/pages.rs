@@ -140,7 +140,8 @@ fn every_object_is_shown_as_what_it_is() {
         browser.until_shown(&parts);
     }
     browser.photograph("unbound");
-    crate::why::run_as_printed(text(&browser.evaluate("document.querySelector('pre').textContent"))).ok();
+    let command = browser.evaluate("document.querySelector('pre').textContent");
+    run(shell(text(&command)).env("KUBECONFIG", &fed.hub.kubeconfig)).ok();
     until("the row", || browser.shown().contains("✓ 1/1") && !browser.shown().contains("no policy"));
     fed.hub.delete(&tenant(ns, &[]));
     fed.hub.delete(&namespace(ns));

@@ -56,7 +56,7 @@ impl Table<'_> {
         self.expect(&alone, &["is blocked", "no policy selects it", "add a policy"]).is_cured = true;
         self.expect(&labelled, &["needs the label tier=front (it is absent)"]);
         self.expect(&checkout, &["selects the name chekout, not checkout"]);
-        self.expect(&astray, &[&format!("selects the namespace {elsewhere}, not {ns}")]);
+        self.expect(&astray, &[&format!("selects the namespace {elsewhere}, not {ns}")]).is_cured = true;
 
         let [orphan, held, patient, foreign, frozen] =
             ["orphan", "held", "patient", "foreign", "frozen"].map(|it| self.web(it));
@@ -282,13 +282,11 @@ fn the_first_lines_name_each_cause_and_the_command_runs_as_printed() {
             let is_named = outcome.code == Some(1) && parts.iter().all(|part| first_lines(&printed).contains(part));
             if is_named { String::new() } else { outcome.stdout + &outcome.stderr }
         });
-        println!("{}\n", printed.split("\n\n").next().unwrap());
         assert!(printed.lines().nth(2).unwrap().starts_with("Next: "), "{printed}");
         commands.push(suggested_command(&printed));
     }
 
     let listed = fed.ctl(&["why", "-n", &table.ns]);
-    println!("{}", listed.stdout);
     assert_eq!(listed.code, Some(1));
     assert_mentions(&listed.stdout, &["ImagePull (2 blocked)", "NoPolicy (3 blocked)", "RolledBack (1 rolled back)"]);
     let everywhere = fed.ctl(&["why", "-A"]).stdout;
@@ -310,6 +308,7 @@ fn the_first_lines_name_each_cause_and_the_command_runs_as_printed() {
             until_eq(&format!("the cure of {parts:?}"), Some(0), || ask(fed, object).code);
         }
     }
+    fed.until_in(&table.web("orphan"), &["member1"]);
     fed.hub.until_gone(&table.web("held"));
     fed.hub.delete(&namespace(&table.ns));
 }

@@ -7,6 +7,7 @@ use convoy_api::{
     Metadata, ORDINALS_APPLIED, ResourceBinding, RolloutPhase, RolloutStatus, SCHEDULED, TemplateId,
 };
 use convoy_interpreter::PodCounts;
+use convoy_policy::Claim;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -29,6 +30,9 @@ pub fn problem_of(binding: &ResourceBinding) -> Option<&str> {
         return Some("It has lost its policy, so its copies get no edits");
     }
     let conditions = &binding.status.as_ref()?.conditions;
+    if binding.spec.placement.is_some() && binding.spec.clusters.is_empty() && conditions.find(SCHEDULED).is_none() {
+        return Some("No scheduler has placed it");
+    }
     let bad = [
         (INTERPRETED, false),
         (AUTHORIZED, false),
@@ -77,7 +81,11 @@ impl HubSnapshot {
     pub fn suspects(&self, namespace: &str) -> Vec<&TemplateId> {
         let is_suspect = |id: &TemplateId, binding: &ResourceBinding| {
             let is_under_way = |it: &RolloutStatus| it.phase != RolloutPhase::Complete || !it.pending.is_empty();
+            let policy =
+                Claim::on(&binding.metadata).and_then(|claim| self.policies.get(&(claim.namespace, claim.name)));
+            let propagating = policy.and_then(|it| it.status.as_ref()?.conditions.find("Propagating"));
             is_troubled(binding)
+                || propagating.is_some_and(|it| !it.is_true() && it.message.starts_with(&format!("{id}: ")))
                 // Only its member knows whether the pods of its runs start.
                 || id.kind == "CronJob"
                 || binding.status.as_ref().is_none_or(|status| !status.held_copies.is_empty())

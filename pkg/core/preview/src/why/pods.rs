@@ -155,7 +155,8 @@ impl Case<'_> {
         let (finding, advice) = if unscheduled.is_some_and(|it| it["reason"] == "SchedulingGated") {
             (Finding::waiting("PodGated", "a scheduling gate holds its pod"), "see who is to lift the gate")
         } else if unscheduled.is_some() {
-            let verdict = verdict.split(" preemption: ").next().unwrap_or_default();
+            // What follows the first sentence is about preemption.
+            let verdict = verdict.split(". ").next().unwrap_or_default();
             let advice = "ask for less or for other nodes, add nodes, or use another cluster";
             (Finding::blocked("NoNodeFits", format!("no node takes its pod: {verdict}")), advice)
         } else if let Some(message) = setup {

@@ -85,29 +85,41 @@ impl Case<'_> {
             ("PolicyLost", format!("it has lost its policy: {UNSELECTED}; its copies stay, but get no edits"))
         };
         let mut misses = near_misses(self.snapshot, self.template).into_iter().peekable();
-        let finding = if let Some(meant) = misses.next_if(|miss| miss.is_meant) {
+        let meant = misses.next_if(|miss| miss.is_meant);
+        if let Some(meant) = &meant {
             message = format!("{message}. The nearest is {meant}");
-            let advice = "correct that selector, or the object";
-            Finding::blocked(reason, message).next(advice, command_on("edit", &id_of(&meant.policy), &[]))
-        } else {
-            Finding::blocked(reason, message)
-                .next("add a policy. This one sends it to every cluster", self.add_policy())
+        }
+        let finding = Finding::blocked(reason, message);
+        // No edit moves a policy to another namespace.
+        let finding = match meant.filter(|it| ["", &self.id.namespace].contains(&it.policy.namespace.as_str())) {
+            Some(meant) => {
+                finding.next("correct that selector, or the object", command_on("edit", &id_of(&meant.policy), &[]))
+            }
+            None => self.advise_a_policy(finding),
         };
         [finding].into_iter().chain(misses.map(|miss| Finding::note(miss.to_string()))).collect()
     }
 
-    fn add_policy(&self) -> String {
-        let (template, kind) = (&self.template.reference, keys::of_policy(&self.id.namespace).kind);
+    /// A policy for an object that has copies must not move or multiply them.
+    fn advise_a_policy(&self, finding: Finding) -> Finding {
+        let (template, works) = (&self.template.reference, self.snapshot.works_of(self.id));
+        let selector = json!({"apiVersion": template.api_version, "kind": template.kind, "name": template.name});
+        let (mut spec, mut effect) =
+            (json!({"resourceSelectors": [selector], "propagateDeps": true}), "sends it to every cluster");
+        if let Some(binding) = self.binding.filter(|_| !works.is_empty()) {
+            let present = || json!({"clusterAffinity": {"clusterNames": works.iter().map(|it| it.cluster()).collect::<Vec<_>>()}});
+            spec["placement"] = binding.spec.placement.as_ref().map_or_else(present, |earlier| json!(earlier));
+            spec["propagateDeps"] = binding.spec.propagate_deps.into();
+            effect = "places it as before";
+        }
         let policy = json!({
             "apiVersion": "policy.karmada.io/v1alpha1",
-            "kind": kind,
+            "kind": keys::of_policy(&self.id.namespace).kind,
             "metadata": convoy_api::named(&self.id.namespace, &policy_name(self.id)),
-            "spec": {
-                "resourceSelectors": [{"apiVersion": template.api_version, "kind": template.kind, "name": template.name}],
-                "propagateDeps": true,
-            },
+            "spec": spec,
         });
-        format!("{} <<'EOF'\n{}EOF", command(&["create", "-f", "-"]), convoy_manifest::to_yaml(&policy))
+        let create = format!("{} <<'EOF'\n{}EOF", command(&["create", "-f", "-"]), convoy_manifest::to_yaml(&policy));
+        finding.next(format!("add a policy. This one {effect}"), create)
     }
 
     fn standing_with(&self, policy: &PropagationPolicy, claimed: &Claimed) -> Finding {

@@ -68,7 +68,7 @@ impl Case<'_> {
         let (name, free) =
             rooms.iter().filter_map(|(name, free)| Some((name, (*free)?))).max_by_key(|it| it.1.count)?;
         let message = format!(
-            "the clusters have too little room for {} replicas: {name} has the most, {} more, limited by {}",
+            "the clusters have too little room for its replicas ({}): {name} has the most, for {} more, limited by {}",
             spec.replicas, free.count, free.limit
         );
         let advice = "ask for less, add nodes, or let the policy use more clusters";
