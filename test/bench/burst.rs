@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use convoy_test::objects::policy;
-use convoy_test::{Api, Federation, Value, json, total, within};
+use convoy_test::{Api, Federation, MEMBERS, Value, json, text, total, within};
 use http::Method;
 use rustix::process::Signal;
 
@@ -21,29 +21,38 @@ pub fn measure(count: usize) -> Figures {
         within(PATIENCE, "the policy's status", applied, || fed.hub.get(&rule)["status"]["applied"].take());
         until_quiet(|| fed.hub.writes())
     };
-    fed.hub.create(&[&rule, &numbered(ns, count)]);
+    let other = &numbered(&fed.namespace("other"), 0);
+    fed.hub.create(&[&rule, &numbered(ns, count), other]);
+    fed.hub.create(&[&policy(text(&other["metadata"]["namespace"]), "all", &[other], &json!({}))]);
+    fed.until_in(other, &MEMBERS);
     let (writes_before, before, started) = (settled(1), Use::of_hub(&fed), Instant::now());
 
-    submit(&fed.hub, count, |n| numbered(ns, n));
+    let mut beside = std::thread::scope(|scope| {
+        let submitting = scope.spawn(|| submit(&fed.hub, count, |n| numbered(ns, n)));
+        let while_it_lasts = (3..).take_while(|replicas| *replicas == 3 || !submitting.is_finished());
+        let pause = || std::thread::sleep(Duration::from_secs(2));
+        while_it_lasts.inspect(|_| pause()).map(|replicas| change(&fed, other, replicas)).collect::<Vec<_>>()
+    });
+    beside.sort();
     for member in &fed.members {
         within(PATIENCE, "delivery", count, || deployments_after_the_first(member, ns));
     }
     let delivery = started.elapsed().as_secs_f64();
     let (writes, after) = (settled(count + 1), Use::of_hub(&fed));
 
-    let mut changes: Vec<_> = (0..CHANGES).map(|n| change(&fed, &numbered(ns, n))).collect();
+    let mut changes: Vec<_> = (0..CHANGES).map(|n| change(&fed, &numbered(ns, n), 3)).collect();
     changes.sort();
 
     let all_writes = || fed.members.iter().chain([&fed.hub]).map(Api::writes).sum();
     let writes_at_rest = until_quiet(all_writes);
     let console = crate::console::measure(&fed, &numbered(ns, 0));
-    let loading = restart(&fed);
+    let (listing, loading) = (list_plainly(&fed), restart(&fed));
     within(PATIENCE, "the backlog", 0, || total(&fed.metrics(), "workqueue_depth{"));
     let restart_writes = until_quiet(all_writes) - writes_at_rest;
     let restarted = Use::of_hub(&fed);
     restart(&fed);
     // The backlog is in order of name.
-    let fresh = change(&fed, &numbered(ns, count - 1));
+    let fresh = change(&fed, &numbered(ns, count - 1), 3);
 
     let each = |total: f64| total / count as f64;
     let figures = vec![
@@ -54,6 +63,8 @@ pub fn measure(count: usize) -> Figures {
         ("Memory, MiB", after.mib),
         ("Memory added per workload, KiB", each((after.mib - before.mib) * 1024.0)),
         ("One change, median, ms", changes[CHANGES / 2].as_secs_f64() * 1e3),
+        ("Another namespace's change during the burst, median, ms", beside[beside.len() / 2].as_secs_f64() * 1e3),
+        ("A plain client lists the same objects, s", listing.as_secs_f64()),
         ("Restart: until the caches are loaded, s", loading.as_secs_f64()),
         ("Restart: then a fresh change, s", fresh.as_secs_f64()),
         ("Restart: writes", restart_writes as f64),
@@ -69,12 +80,38 @@ fn deployments_after_the_first(member: &Api, namespace: &str) -> Value {
     member.call(Method::GET, &path, &Value::Null).unwrap()["metadata"]["remainingItemCount"].take()
 }
 
-/// The time for an edit to reach every member.
-fn change(fed: &Federation, workload: &Value) -> Duration {
+/// Lists the templates, bindings and Works side by side, a page at a time, and decodes only each page's token.
+fn list_plainly(fed: &Federation) -> Duration {
+    #[derive(serde::Deserialize)]
+    struct Page {
+        metadata: kube::core::ListMeta,
+    }
+    let list = |collection: &str| {
+        let mut token = Some(String::new());
+        while let Some(next) = token {
+            let path = format!("/apis/{collection}?limit=500&continue={}", convoy_runtime::escape(&next));
+            let page: Page =
+                serde_json::from_str(&fed.hub.send(Method::GET, &path, &Value::Null, &[]).unwrap()).unwrap();
+            token = page.metadata.continue_.filter(|token| !token.is_empty());
+        }
+    };
     let started = Instant::now();
-    fed.hub.edit(workload, &json!({"spec": {"replicas": 3}}));
+    std::thread::scope(|scope| {
+        for collection in
+            ["apps/v1/deployments", "work.karmada.io/v1alpha2/resourcebindings", "work.karmada.io/v1alpha1/works"]
+        {
+            scope.spawn(move || list(collection));
+        }
+    });
+    started.elapsed()
+}
+
+/// The time for an edit to reach every member.
+fn change(fed: &Federation, workload: &Value, replicas: i32) -> Duration {
+    let started = Instant::now();
+    fed.hub.edit(workload, &json!({"spec": {"replicas": replicas}}));
     for member in &fed.members {
-        while member.get(workload)["spec"]["replicas"] != 3 {
+        while member.get(workload)["spec"]["replicas"] != replicas {
             assert!(started.elapsed() < PATIENCE, "the change never arrived");
             std::thread::sleep(Duration::from_millis(5));
         }

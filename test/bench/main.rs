@@ -9,6 +9,7 @@ mod fleet;
 mod jobs;
 mod meter;
 mod pods;
+mod policies;
 mod releases;
 mod report;
 mod simulated;
@@ -30,6 +31,8 @@ enum Part {
     Unrelated,
     /// 100 and 1,000 simulated clusters with 100 workloads each
     Fleet,
+    /// 3,000 and 30,000 workloads with a policy each, and 100 and 1,000 clusters that no policy names, simulated
+    Policies,
     /// 500 and 5,000 simulated nodes with 20 pods each
     Pods,
     /// A release of 50 and of 500 objects, and 10 and 100 releases at once, on simulated clusters
@@ -46,7 +49,7 @@ enum Part {
 #[derive(Parser)]
 #[command(bin_name = "hack/bench.sh")]
 struct Arguments {
-    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "pods", "releases", "jobs", "copy"])]
+    #[arg(value_enum, default_values = ["burst", "agent", "unrelated", "fleet", "policies", "pods", "releases", "jobs", "copy"])]
     parts: Vec<Part>,
     /// Divides every size by this, for a quick look
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=10))]
@@ -68,6 +71,10 @@ fn main() {
             Part::Agent => report::compare("Works of an agent, on real servers", sizes(1_000), agent::measure),
             Part::Unrelated => unrelated::run(sizes(100_000)[1]),
             Part::Fleet => report::compare("Clusters, simulated", sizes(1_000), fleet::measure),
+            Part::Policies => {
+                report::compare("Workloads with a policy each, simulated", sizes(30_000), policies::measure_policies);
+                report::compare("Clusters that no policy names, simulated", sizes(1_000), policies::measure_clusters);
+            }
             Part::Pods => report::compare("Nodes, simulated", sizes(5_000), pods::measure),
             Part::Releases => {
                 report::compare("Objects in a release, simulated", sizes(500), releases::measure_one);

@@ -1,4 +1,4 @@
-//! One hub process under steady churn and random faults. Each round must end with exactly the right objects.
+//! Two hub replicas under steady churn and random faults. Each round must end with exactly the right objects.
 
 use std::time::{Duration, Instant};
 
@@ -16,16 +16,21 @@ const PERIODS: u32 = 6;
 const TOLERANCE: f64 = 1.15;
 
 pub fn run(duration: Duration, seed: u64) {
-    let fed = Federation::start(&["--bare"]);
-    let (stock, mut random, hub) = (Stock::new(&fed, "soak"), fastrand::Rng::with_seed(seed), fed.pid("convoy-hub"));
+    let fed = Federation::start(&["--bare", "--hub-replicas=2"]);
+    let (stock, mut random) = (Stock::new(&fed, "soak"), fastrand::Rng::with_seed(seed));
     let started = Instant::now();
     let mut period = |number: u32| {
         let mut samples = Vec::new();
         while samples.is_empty() || started.elapsed() < duration * number / PERIODS {
-            fault(&fed, &stock, &mut random);
+            // A leak shows only in a leader that lasts, so leaders are ended in the first period alone.
+            if number == 1 && samples.len() % 2 == 0 {
+                end_leader(&fed, &stock, [Signal::KILL, Signal::TERM][samples.len() / 2 % 2]);
+            } else {
+                fault(&fed, &stock, &mut random);
+            }
             stock.churn();
             stock.until_exact();
-            samples.push(Use::of_hub(&fed));
+            samples.push(Use::of(fed.pid(fed.roles()[0]).as_raw_nonzero().get().unsigned_abs()));
         }
         let mean = |measure: fn(&Use) -> f64| samples.iter().map(measure).sum::<f64>() / samples.len() as f64;
         [started.elapsed().as_secs_f64() / 60.0, samples.len() as f64, mean(|it| it.mib), mean(|it| it.files)]
@@ -33,9 +38,17 @@ pub fn run(duration: Duration, seed: u64) {
     let periods: Vec<_> = (1..=PERIODS).map(&mut period).collect();
     print(["Soak, until minute", "Faults", "Memory, MiB", "Open files"], periods.iter().map(|row| row.map(figure)));
 
-    assert_eq!(fed.pid("convoy-hub"), hub, "the hub was restarted");
     let ([_, _, early_mib, early_files], [_, _, mib, files]) = (periods[1], periods[periods.len() - 1]);
     assert!(mib <= early_mib * TOLERANCE && files <= early_files * TOLERANCE, "memory or open files grew");
+}
+
+fn end_leader(fed: &Federation, stock: &Stock<'_>, signal: Signal) {
+    let [leader, _] = fed.roles();
+    stock.churn();
+    fed.stop(leader, signal);
+    stock.churn();
+    stock.until_exact();
+    fed.up(&[]);
 }
 
 /// Breaks something while objects change, and mends it.
@@ -62,9 +75,11 @@ fn fault(fed: &Federation, stock: &Stock<'_>, random: &mut fastrand::Rng) {
             endure(plane == "hub");
         }
         4 => {
-            fed.signal("convoy-hub", Signal::STOP);
-            endure(false);
-            fed.signal("convoy-hub", Signal::CONT);
+            let [leader, _] = fed.roles();
+            fed.signal(leader, Signal::STOP);
+            // Admission may be asked on a connection to the frozen replica, so nothing is edited meanwhile.
+            endure(true);
+            fed.signal(leader, Signal::CONT);
         }
         _ => {
             let secret = object("v1", "Secret", "karmada-cluster", member, &json!({}));

@@ -72,6 +72,28 @@ fn what_changed_behind_an_expired_watch_is_caught_up() {
 }
 
 #[test]
+fn admission_and_the_proxy_answer_when_either_of_two_local_replicas_ends() {
+    let fed = Federation::start(&["--bare", "--hub-replicas=2", "--pull-members=1"]);
+    let stock = Stock::new(&fed, "replicas");
+    for (signal, expected) in [(Signal::TERM, "convoy-hub"), (Signal::KILL, "convoy-hub-2")] {
+        let [leader, _] = fed.roles();
+        assert_eq!(leader, expected);
+        fed.stop(leader, signal);
+        let rule = policy("default", leader, &[&config_map("default", "absent")], &json!({}));
+        // Admission gives a policy its id.
+        assert!(fed.hub.try_create(&rule).unwrap()["metadata"]["labels"][convoy_api::keys::POLICY_ID].is_string());
+        let ask = |member| fed.hub.call(http::Method::GET, &(crate::proxy::proxy(member) + "/version"), &Value::Null);
+        ask("member1").unwrap();
+        until("the agent's tunnel", || ask("member3").is_ok());
+        stock.churn();
+        stock.until_exact();
+        fed.up(&[]);
+    }
+    let lone = run(convoyctl().args(["local", "up", "--dir"]).arg(&fed.dir).args(["--", "--leader-elect=false"]));
+    lone.fails_with(&["need leader election"]);
+}
+
+#[test]
 fn a_leader_that_wakes_after_a_takeover_writes_nothing_and_a_killed_one_is_replaced() {
     let fed = Federation::exclusive();
     let stock = Stock::new(&fed, "leader");

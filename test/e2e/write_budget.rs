@@ -28,6 +28,9 @@ fn a_workload_costs_few_writes_and_an_idle_or_restarted_hub_none() {
     until_eq("the warm-up", 1, || fed.hub.get(&rule)["status"]["applied"].clone());
 
     let start = quiet();
+    let reads = fed.hub.reads_of("secrets");
+    over_a_while();
+    assert_eq!(fed.hub.reads_of("secrets"), reads, "a probe reads its member's Secret");
     std::thread::scope(|scope| {
         for lane in 0..4 {
             let fed = &fed;

@@ -204,9 +204,19 @@ impl Api {
 
     /// The watches of a resource that are open now.
     pub fn watches(&self, resource: &str) -> u64 {
+        self.count("apiserver_longrunning_requests{", resource, "")
+    }
+
+    /// The reads of single objects of a resource so far.
+    pub fn reads_of(&self, resource: &str) -> u64 {
+        self.count("apiserver_request_total{", resource, "verb=\"GET\"")
+    }
+
+    fn count(&self, series: &str, resource: &str, label: &str) -> u64 {
         let metrics = self.send(Method::GET, "/metrics", &Value::Null, &[("accept", "text/plain")]).unwrap();
-        let of_resource = metrics.lines().filter(|line| line.contains(&format!("resource=\"{resource}\"")));
-        crate::total(&of_resource.collect::<Vec<_>>().join("\n"), "apiserver_longrunning_requests{")
+        let lines =
+            metrics.lines().filter(|line| line.contains(&format!("resource=\"{resource}\"")) && line.contains(label));
+        crate::total(&lines.collect::<Vec<_>>().join("\n"), series)
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> Outcome {

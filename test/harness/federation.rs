@@ -158,6 +158,21 @@ impl Federation {
         until("the process to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
     }
 
+    /// Of two replicas: the process that leads, and the one that stands by.
+    pub fn roles(&self) -> [&'static str; 2] {
+        let state: Value = std::fs::read_to_string(self.dir.join("federation.json")).unwrap().parse().unwrap();
+        let health = serde_json::from_value(state["convoyPorts"]["health"].clone()).unwrap();
+        let mut roles = ["convoy-hub", "convoy-hub-2"];
+        until("the first replica's role", || match &*self.http_get(health, "/readyz/controllers") {
+            "standby" => {
+                roles.reverse();
+                true
+            }
+            role => role == "ok",
+        });
+        roles
+    }
+
     pub fn hub_log(&self) -> String {
         std::fs::read_to_string(self.dir.join("logs/convoy-hub.log")).unwrap()
     }

@@ -26,6 +26,8 @@ pub enum Verb {
     Status(Place),
     #[command(hide = true)]
     SimulateNodes(Place),
+    #[command(hide = true)]
+    Balance(Place),
 }
 
 #[derive(clap::Args)]
@@ -54,6 +56,9 @@ pub struct UpFlags {
     /// GPUs of each node, as the resource nvidia.com/gpu [default: 0]
     #[arg(long, value_name = "N")]
     node_gpus: Option<u16>,
+    /// Replicas of `convoy hub`. With 2, one stands by [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=2))]
+    hub_replicas: Option<u8>,
     /// Run no workload controllers, scheduler or nodes in the members
     #[arg(long)]
     bare: bool,
@@ -79,6 +84,7 @@ impl Verb {
                 output::print(format_args!("The federation in {} is {outcome}.", directory.path().display()))
             }
             Self::Status(place) => status(&place.directory()?).await,
+            Self::Balance(place) => Ok(convoy_local::balance(&place.directory()?).await?),
             Self::SimulateNodes(place) => {
                 Ok(convoy_local::simulate_nodes(&place.directory()?, &|line| output::note(line)).await?)
             }
@@ -104,6 +110,7 @@ impl UpFlags {
                 nodes: self.nodes,
                 node_cpu: self.node_cpu,
                 node_gpus: self.node_gpus,
+                hub_replicas: self.hub_replicas,
                 bare: self.bare,
             },
             hub_flags: has_hub_flags.then_some(self.hub_flags),

@@ -14,6 +14,7 @@ mod pause_expiry;
 mod prober;
 mod readiness;
 mod remedies;
+mod secret_versions;
 mod session;
 mod taints;
 mod tokens;
@@ -37,6 +38,7 @@ pub use self::estimators::Estimators;
 pub use self::lease_monitor::Grace;
 use self::lease_monitor::LeaseMonitor;
 use self::prober::Prober;
+use self::secret_versions::SecretWatches;
 
 static PAUSED: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("convoy_paused", "1 while writes are paused. No cluster name stands for all", &["cluster_name"])
@@ -87,6 +89,7 @@ pub struct Members {
     taint_policies: Option<Arc<Store<ClusterTaintPolicy>>>,
     remedies: Option<Arc<Store<Remedy>>>,
     pulses: Option<LeaseMonitor>,
+    secrets: Arc<SecretWatches>,
     /// In an agent: the member that it serves.
     local: Option<Client>,
     started: Timestamp,
@@ -135,6 +138,7 @@ impl Members {
             settings,
             queue,
             probers: Arc::default(),
+            secrets: Arc::default(),
             started: Timestamp::now(),
         });
         let hub = &members.context.hub;
@@ -248,7 +252,7 @@ impl Members {
             self.probers.entry(name.to_owned()).or_insert_with(|| {
                 let prober =
                     Arc::new(Prober::new(self.context.clone(), self.settings.clone(), cluster, self.local.clone()));
-                (prober.clone(), Task::spawn(prober.run()))
+                (prober.clone(), Task::spawn(prober.run(self.secrets.clone())))
             });
         }
     }

@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use crate::Settings;
 use crate::cluster_metrics::ClusterMetrics;
 use crate::readiness::{Damper, Probe};
+use crate::secret_versions::{SecretWatch, SecretWatches};
 use crate::session::{COMPLETE_APIS, Session};
 
 pub(crate) struct Prober {
@@ -28,6 +29,14 @@ pub(crate) struct Prober {
     wake: Notify,
     /// Keeps a member that is down from being logged as a warning at every probe.
     warnings: RecentWarnings,
+}
+
+/// What the last probe that passed was connected by.
+#[derive(Default)]
+struct Credentials {
+    watch: Option<Arc<SecretWatch>>,
+    /// The Cluster's generation, and the version of its Secret.
+    proven: Option<(i64, u64)>,
 }
 
 impl Prober {
@@ -59,11 +68,14 @@ impl Prober {
         self.session.read().as_ref()?.usage.clone()
     }
 
-    pub async fn run(self: Arc<Self>) {
+    pub async fn run(self: Arc<Self>, secrets: Arc<SecretWatches>) {
+        let mut credentials = Credentials::default();
         let mut damper = Damper::new(self.settings.success_threshold, self.settings.failure_threshold);
         let metrics = ClusterMetrics::of(&self.key.name);
         while let Some(cluster) = self.context.hub.clusters.get(&self.key) {
-            match self.examine(&cluster, &mut damper, &metrics).await {
+            let secret = cluster.spec.secret_ref.as_ref().filter(|it| self.local.is_none() && !it.namespace.is_empty());
+            credentials.watch = secret.map(|secret| secrets.of(&self.context.hub.client, &secret.namespace));
+            match self.examine(&cluster, &mut credentials, &mut damper, &metrics).await {
                 Err(error) if error.is_conflict() && self.context.hub.clusters.refresh(&self.key).await.is_ok() => {
                     self.wake();
                 }
@@ -82,14 +94,24 @@ impl Prober {
         }
     }
 
-    async fn examine(&self, cluster: &Cluster, damper: &mut Damper, metrics: &ClusterMetrics) -> Result<(), Error> {
+    async fn examine(
+        &self,
+        cluster: &Cluster,
+        credentials: &mut Credentials,
+        damper: &mut Damper,
+        metrics: &ClusterMetrics,
+    ) -> Result<(), Error> {
         let started = Instant::now();
-        let (session, probe) = match self.connect(cluster).await {
+        let secret = credentials.watch.as_ref().zip(cluster.spec.secret_ref.as_ref());
+        let versions = secret.and_then(|(watch, secret)| Some((cluster.metadata.generation(), watch.version(secret)?)));
+        let is_unchanged = versions.is_some() && credentials.proven.take() == versions;
+        let (session, probe) = match self.connect(cluster, is_unchanged).await {
             Ok(session) => (Some(session.clone()), session.probe().await),
             Err(Error::Blocked(cause)) => (None, Probe::CannotConnect(cause)),
             Err(of_the_hub) => return Err(of_the_hub),
         };
         self.session.write().clone_from(&session);
+        credentials.proven = versions.filter(|_| probe.passed());
         if !probe.passed() {
             if self.warnings.is_due(format!("{probe:?}"), Instant::now()) {
                 tracing::warn!(cluster = self.key.name, ?probe, "the health probe failed");
@@ -137,14 +159,17 @@ impl Prober {
         }
     }
 
-    /// The Secret is read for each probe, so a rotated token or authority takes effect with no restart.
-    async fn connect(&self, cluster: &Cluster) -> Result<Arc<Session>, Error> {
+    /// The Secret is read after it has changed, and after a probe has failed, since the watch on it may be behind.
+    async fn connect(&self, cluster: &Cluster, is_unchanged: bool) -> Result<Arc<Session>, Error> {
         let hub = &self.context.hub.client;
         let open =
             |client, access| Arc::new(Session::open(&self.context, &self.settings, &self.key.name, client, access));
         let current = self.session.read().clone();
         if let Some(local) = &self.local {
             return Ok(current.unwrap_or_else(|| open(local.clone(), None)));
+        }
+        if let Some(current) = current.clone().filter(|_| is_unchanged) {
+            return Ok(current);
         }
         let access = Access::read(hub, &cluster.spec, Account::Manager).await?;
         if let Some(current) = current.filter(|session| session.access.as_ref() == Some(&access)) {

@@ -8,6 +8,9 @@ use crate::programs::Program;
 use crate::state::{ConvoyPorts, HUB, Plane, State};
 
 pub const CONVOY_HUB: &str = "convoy-hub";
+/// The names of the replicas. Either may be the leader.
+pub const REPLICAS: [&str; 2] = [CONVOY_HUB, "convoy-hub-2"];
+pub const BALANCER: &str = "hub-balancer";
 
 /// The kube-controller-manager controllers for the hub. Workload controllers are left out, because they would create
 /// pods on the hub for the templates.
@@ -59,8 +62,9 @@ impl Commands<'_> {
     pub fn all(self) -> Vec<Command> {
         let of_plane = |plane| [self.etcd(plane), self.api_server(plane)].into_iter().chain(self.controllers(plane));
         let agents = self.state.pull_members().iter().map(|member| self.agent(member));
-        [self.convoy_hub()]
+        self.replicas()
             .into_iter()
+            .chain(self.balancer())
             .chain(agents)
             .chain(self.state.planes().flat_map(of_plane))
             .chain(self.simulator())
@@ -144,18 +148,33 @@ impl Commands<'_> {
         [manager].into_iter().chain(scheduler).collect()
     }
 
-    pub fn convoy_hub(self) -> Command {
-        let ConvoyPorts { secure, metrics, health } = self.state.convoy_ports;
-        let used = self.state.effective_convoy_ports();
-        Command::new(CONVOY_HUB, Program::Convoy, &[used.secure, used.metrics, used.health])
-            .args(["hub"])
-            .flag("kubeconfig", self.directory.pki(HUB, CONVOY_KUBECONFIG))
-            .flag("bind-address", "127.0.0.1")
-            .flag("secure-port", secure.to_string())
-            .flag("advertise-host", "localhost")
-            .flag("metrics-bind-address", format!("127.0.0.1:{metrics}"))
-            .flag("health-probe-bind-address", format!("127.0.0.1:{health}"))
-            .args(&self.state.hub_flags)
+    pub fn replicas(self) -> Vec<Command> {
+        let listening = |command: Command, ConvoyPorts { secure, metrics, health }| {
+            command
+                .flag("secure-port", secure.to_string())
+                .flag("metrics-bind-address", format!("127.0.0.1:{metrics}"))
+                .flag("health-probe-bind-address", format!("127.0.0.1:{health}"))
+        };
+        let replica = |(name, used): (&str, ConvoyPorts)| {
+            let command = Command::new(name, Program::Convoy, &[used.secure, used.metrics, used.health])
+                .args(["hub"])
+                .flag("kubeconfig", self.directory.pki(HUB, CONVOY_KUBECONFIG))
+                .flag("bind-address", "127.0.0.1")
+                .flag("advertise-host", "localhost")
+                .args(self.state.shape.has_standby.then(|| format!("--advertise-port={}", self.state.balancer_port())));
+            // The last of a repeated flag counts, and the user's ports are for the first replica.
+            match name {
+                CONVOY_HUB => listening(command, self.state.convoy_ports).args(&self.state.hub_flags),
+                _ => listening(command.args(&self.state.hub_flags), used),
+            }
+        };
+        REPLICAS.into_iter().zip(self.state.replica_ports()).map(replica).collect()
+    }
+
+    pub fn balancer(self) -> Option<Command> {
+        let command =
+            Command::new(BALANCER, Program::Convoyctl, &[self.state.balancer_port()]).args(["local", "balance"]);
+        self.state.shape.has_standby.then(|| command.flag("dir", self.directory.path()))
     }
 
     pub fn agent(self, member: &Plane) -> Command {

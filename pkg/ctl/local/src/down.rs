@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use crate::commands::CONVOY_HUB;
+use crate::commands::REPLICAS;
 use crate::directory::Pids;
 use crate::{Directory, Error, process};
 
@@ -17,7 +17,7 @@ pub async fn down(directory: &Directory, purge: bool) -> Result<(), Error> {
     let state = directory.state()?;
     let _lock = directory.lock()?;
     let mut pids = directory.pids()?;
-    let hub = pids.remove_entry(CONVOY_HUB).into_iter().collect();
+    let hub = REPLICAS.into_iter().filter_map(|name| pids.remove_entry(name)).collect();
     let (stores, stateless) = pids.into_iter().partition(|(name, _)| name.ends_with("-etcd"));
     // API servers get no grace period. They have nothing to save, and would spend up to a minute draining their
     // watches.

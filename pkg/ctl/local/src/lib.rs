@@ -3,6 +3,7 @@
 //! One directory holds all of it. Its processes outlive the command that starts them, and nothing restarts
 //! them but another [`up`].
 
+mod balancer;
 mod commands;
 mod credentials;
 mod directory;
@@ -20,6 +21,7 @@ mod status;
 mod supervisor;
 mod up;
 
+pub use balancer::balance;
 pub use directory::Directory;
 pub use down::down;
 pub use error::Error;

@@ -42,6 +42,9 @@ pub struct Shape {
     pub node_cpu: u32,
     #[serde(default)]
     pub node_gpus: u16,
+    /// A second replica of `convoy hub` runs.
+    #[serde(default)]
+    pub has_standby: bool,
     pub bare: bool,
 }
 
@@ -70,24 +73,37 @@ pub struct ShapeRequest {
     /// Cores of each node.
     pub node_cpu: Option<u32>,
     pub node_gpus: Option<u16>,
+    /// 1 or 2.
+    pub hub_replicas: Option<u8>,
     /// Members get no workload controllers, scheduler or nodes.
     pub bare: bool,
 }
 
 impl ShapeRequest {
     pub(crate) fn resolve(self, stored: Option<Shape>) -> Result<Shape, Error> {
-        let base =
-            stored.unwrap_or(Shape { members: 3, pull_members: 0, nodes: 2, node_cpu: 8, node_gpus: 0, bare: false });
+        let base = stored.unwrap_or(Shape {
+            members: 3,
+            pull_members: 0,
+            nodes: 2,
+            node_cpu: 8,
+            node_gpus: 0,
+            has_standby: false,
+            bare: false,
+        });
         let asked = Shape {
             members: self.members.unwrap_or(base.members),
             pull_members: self.pull_members.unwrap_or(base.pull_members),
             nodes: self.nodes.unwrap_or(base.nodes),
             node_cpu: self.node_cpu.unwrap_or(base.node_cpu),
             node_gpus: self.node_gpus.unwrap_or(base.node_gpus),
+            has_standby: self.hub_replicas.map_or(base.has_standby, |replicas| replicas > 1),
             bare: self.bare || base.bare,
         };
         if asked.members > MAX_MEMBERS {
             return Err(Error::Unsupported("a local federation has at most 32 members"));
+        }
+        if asked.members == MAX_MEMBERS && asked.has_standby {
+            return Err(Error::Unsupported("with two hub replicas, a local federation has at most 31 members"));
         }
         if asked.pull_members > asked.members {
             return Err(Error::Unsupported("--pull-members cannot be more than --members"));
@@ -102,13 +118,14 @@ impl Shape {
         !self.bare && self.members > 0 && self.nodes > 0
     }
 
-    fn flags(self) -> [String; 6] {
+    fn flags(self) -> [String; 7] {
         [
             format!("--members {}", self.members),
             format!("--pull-members {}", self.pull_members),
             format!("--nodes {}", self.nodes),
             format!("--node-cpu {}", self.node_cpu),
             format!("--node-gpus {}", self.node_gpus),
+            format!("--hub-replicas {}", 1 + u8::from(self.has_standby)),
             if self.bare { "--bare" } else { "full members" }.to_owned(),
         ]
     }
@@ -152,6 +169,17 @@ impl State {
         }
     }
 
+    /// Where the API server reaches the hub if that has a standby. It and the standby's ports follow those of the planes.
+    pub fn balancer_port(&self) -> u16 {
+        self.hub.api_port + u16::from(self.shape.members) + 1
+    }
+
+    pub fn replica_ports(&self) -> Vec<ConvoyPorts> {
+        let first = self.balancer_port() + 1;
+        let standby = ConvoyPorts { secure: first, metrics: first + 1, health: first + 2 };
+        [self.effective_convoy_ports()].into_iter().chain(self.shape.has_standby.then_some(standby)).collect()
+    }
+
     /// Returns the values of one of the hub's flags, written as `--flag=value` or as `--flag value`.
     fn hub_values<'a>(&'a self, flag: &str) -> impl Iterator<Item = &'a str> {
         self.hub_flags.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
@@ -167,7 +195,8 @@ mod tests {
 
     use super::*;
 
-    const STORED: Shape = Shape { members: 2, pull_members: 0, nodes: 1, node_cpu: 4, node_gpus: 0, bare: true };
+    const STORED: Shape =
+        Shape { members: 2, pull_members: 0, nodes: 1, node_cpu: 4, node_gpus: 0, has_standby: false, bare: true };
 
     #[test]
     fn a_second_run_need_not_repeat_the_shape() {
@@ -189,6 +218,9 @@ mod tests {
         let ports: BTreeSet<_> = of_planes.chain([secure, metrics, health]).collect();
         assert_eq!(ports.len(), usize::from(MAX_MEMBERS) + 4);
         assert!(ports.last() < Some(&crate::ports::BLOCK));
+        let paired = State::new(Shape { members: MAX_MEMBERS - 1, has_standby: true, ..STORED }, 1);
+        assert!(paired.planes().all(|plane| plane.api_port < paired.balancer_port()));
+        assert!(paired.replica_ports()[1].health < crate::ports::BLOCK);
     }
 
     #[test]

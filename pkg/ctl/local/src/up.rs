@@ -9,7 +9,7 @@ use convoy_api::{Cluster, Metadata};
 use futures::future::try_join_all;
 use kube::Client;
 
-use crate::commands::{CONVOY_HUB, Commands, agent_name};
+use crate::commands::{BALANCER, CONVOY_HUB, Commands, REPLICAS, agent_name};
 use crate::down::HUB_GRACE;
 use crate::enroll::enroll;
 use crate::programs::Program;
@@ -75,9 +75,11 @@ fn check(directory: &Directory, request: &Up, progress: Progress<'_>) -> Result<
     if request.needs_pods && !shape.runs_pods() {
         return Err(Error::Unsupported("the sample needs members with nodes, and this federation has none"));
     }
-    check_hub_flags(
-        request.hub_flags.as_deref().or(stored.as_ref().map(|state| &*state.hub_flags)).unwrap_or_default(),
-    )?;
+    let flags = request.hub_flags.as_deref().or(stored.as_ref().map(|state| &*state.hub_flags)).unwrap_or_default();
+    check_hub_flags(flags)?;
+    if shape.has_standby && flags.iter().any(|flag| flag == "--leader-elect=false") {
+        return Err(Error::Unsupported("two hub replicas need leader election; leave out --leader-elect=false"));
+    }
     let commands = Commands { directory, state: &State::new(shape, 0) }.all();
     let programs: Vec<_> = commands.into_iter().map(|command| command.program).collect();
     crate::programs::fetch_missing(&programs, progress)?;
@@ -100,9 +102,12 @@ fn check_hub_flags(flags: &[String]) -> Result<(), Error> {
 
 async fn prepare(directory: &Directory, state: &mut State, request: &Up, progress: Progress<'_>) -> Result<(), Error> {
     if let Some(flags) = request.hub_flags.as_ref().filter(|flags| **flags != state.hub_flags) {
-        if let Some(&pid) = directory.pids()?.get(CONVOY_HUB) {
-            progress("Stopping the hub to change its flags");
-            process::end(directory, CONVOY_HUB, pid, HUB_GRACE).await?;
+        // The balancer reads the replicas' ports, which the flags can change, when it starts.
+        for name in REPLICAS.into_iter().chain([BALANCER]) {
+            if let Some(&pid) = directory.pids()?.get(name) {
+                progress(&format!("Stopping {name} to change the hub's flags"));
+                process::end(directory, name, pid, HUB_GRACE).await?;
+            }
         }
         let before: Vec<_> = state.agent_flags().collect();
         state.hub_flags.clone_from(flags);
@@ -142,11 +147,13 @@ impl Startup<'_> {
         }
 
         (self.progress)("Waiting for the hub to lead, and the members to be Ready");
-        let health = readiness::plain_client(state.effective_convoy_ports().health)?;
-        self.until(CONVOY_HUB, "the hub's controllers", async || {
-            readiness::answers(&health, "/readyz/controllers").await
-        })
-        .await?;
+        for (name, ports) in REPLICAS.into_iter().zip(state.replica_ports()) {
+            let health = readiness::plain_client(ports.health)?;
+            self.until(name, "the hub's controllers", async || {
+                readiness::answers(&health, "/readyz/controllers").await
+            })
+            .await?;
+        }
         let is_member = |cluster: &&Cluster| {
             !cluster.metadata.is_terminating()
                 && state.members.iter().any(|plane| plane.name == cluster.metadata.name())
@@ -202,9 +209,15 @@ impl Startup<'_> {
         let state = self.commands.state;
         let hub = self.start_store(&state.hub).await?;
         (self.progress)("Waiting for convoy hub to serve");
-        self.supervisor.ensure(self.commands.convoy_hub()).await?;
-        let health = readiness::plain_client(state.effective_convoy_ports().health)?;
-        self.until(CONVOY_HUB, "convoy hub", async || readiness::answers(&health, "/readyz").await).await?;
+        if let Some(balancer) = self.commands.balancer() {
+            self.supervisor.ensure(balancer).await?;
+        }
+        // One after the other, so that in a new federation the first is the leader.
+        for (replica, ports) in self.commands.replicas().into_iter().zip(state.replica_ports()) {
+            let (name, health) = (replica.name.clone(), readiness::plain_client(ports.health)?);
+            self.supervisor.ensure(replica).await?;
+            self.until(&name, "convoy hub", async || readiness::answers(&health, "/readyz").await).await?;
+        }
         self.until(CONVOY_HUB, "the aggregated Cluster endpoint", async || readiness::clusters(&hub).await).await?;
         // Start the controllers only now that the CRDs exist. The garbage collector discovers kinds when it starts, and
         // after that only every 30 s.

@@ -55,7 +55,7 @@ mod tests {
     fn missing(status: &Value) -> Option<Value> {
         missing_status(
             &serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap(),
-            Shape { members: 1, pull_members: 0, nodes: 1, node_cpu: 8, node_gpus: 2, bare: false },
+            Shape { members: 1, pull_members: 0, nodes: 1, node_cpu: 8, node_gpus: 2, has_standby: false, bare: false },
             Timestamp::UNIX_EPOCH,
         )
     }
