@@ -71,17 +71,41 @@ fn what_changed_behind_an_expired_watch_is_caught_up() {
     assert!(expired() > before);
 }
 
+/// Whether a connection to the port is established, or has been closed by that end alone.
+fn is_connected_to(port: u16) -> bool {
+    let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    ["01", "08"].iter().any(|state| sockets.contains(&format!(":{port:04X} {state} ")))
+}
+
 #[test]
 fn admission_and_the_proxy_answer_when_either_of_two_local_replicas_ends() {
     let fed = Federation::start(&["--bare", "--hub-replicas=2", "--pull-members=1"]);
     let stock = Stock::new(&fed, "replicas");
+    let ports = ["convoy-hub", "convoy-hub-2"].map(|replica| {
+        let words = std::fs::read_to_string(format!("/proc/{}/cmdline", fed.pid(replica).as_raw_nonzero())).unwrap();
+        words.split('\0').find_map(|word| word.strip_prefix("--secure-port=")).unwrap().parse().unwrap()
+    });
     for (signal, expected) in [(Signal::TERM, "convoy-hub"), (Signal::KILL, "convoy-hub-2")] {
         let [leader, _] = fed.roles();
         assert_eq!(leader, expected);
-        fed.stop(leader, signal);
         let rule = policy("default", leader, &[&config_map("default", "absent")], &json!({}));
-        // Admission gives a policy its id.
-        assert!(fed.hub.try_create(&rule).unwrap()["metadata"]["labels"][convoy_api::keys::POLICY_ID].is_string());
+        let admit = || {
+            let path = "/apis/policy.karmada.io/v1alpha1/namespaces/default/propagationpolicies?dryRun=All";
+            // Admission gives a policy its id.
+            let admitted = fed.hub.call(Method::POST, path, &rule).unwrap();
+            assert!(admitted["metadata"]["labels"][convoy_api::keys::POLICY_ID].is_string());
+        };
+        std::thread::scope(|scope| {
+            let stop = scope.spawn(|| fed.stop(leader, signal));
+            // A kill takes the requests in flight with it. An orderly end takes none.
+            while signal == Signal::TERM && !stop.is_finished() {
+                admit();
+            }
+        });
+        until("the replica's connections to be closed", || {
+            !is_connected_to(ports[usize::from(leader != "convoy-hub")])
+        });
+        admit();
         let ask = |member| fed.hub.call(http::Method::GET, &(crate::proxy::proxy(member) + "/version"), &Value::Null);
         ask("member1").unwrap();
         until("the agent's tunnel", || ask("member3").is_ok());

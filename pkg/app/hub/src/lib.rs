@@ -154,7 +154,7 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         estimates: estimates.clone(),
         registration_deleted: keeper.registration_deleted.clone(),
     };
-    tasks.push(Task::spawn(convoy_apiserver::serve(secure, keeper.trust.clone(), backends)));
+    let server = convoy_apiserver::serve(secure, keeper.trust.clone(), backends);
     keeper.register().await?;
     if let Some(arrival) = arrival {
         arrival.finish().await?;
@@ -168,6 +168,8 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
         health.set(Stage::Serving);
         Box::pin(controllers::run(config, client.fenced(fence), options, &health, &member_clients, search, &estimates))
     };
-    lead(&client, lease, || health.set(Stage::Standby), shutdown, control).await?;
+    let led = lead(&client, lease, || health.set(Stage::Standby), shutdown, control).await;
+    server.finish().await;
+    led?;
     Ok(())
 }

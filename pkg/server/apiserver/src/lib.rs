@@ -28,7 +28,7 @@ pub use self::caller::FrontProxy;
 pub use self::conversion::CONVERT_PATH;
 pub use self::estimates::Estimates;
 pub use self::members_only::MEMBERS_ONLY_PATH;
-pub use self::tls::{Trust, TrustError, accept};
+pub use self::tls::{Server, Trust, TrustError};
 pub use self::webhook::{Admission, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH};
 
 /// The clients and settings that the request handlers use.
@@ -42,12 +42,11 @@ pub struct Backends {
     pub registration_deleted: Arc<Notify>,
 }
 
-/// Serves until dropped.
-pub async fn serve(
+pub fn serve(
     listener: TcpListener,
     trust: Arc<Trust>,
     Backends { hub, admission, member_clients, search, estimates, registration_deleted }: Backends,
-) {
+) -> Server {
     let routes = webhook::routes(admission, hub.clone())
         .merge(conversion::routes())
         .merge(members_only::routes(hub.clone(), registration_deleted))
@@ -57,5 +56,5 @@ pub async fn serve(
         .merge(convoy_metrics_adapter::routes(member_clients.clone()))
         .merge(proxy::routes(member_clients, search))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
-    tls::accept(listener, trust, routes).await;
+    Server::start(listener, trust, routes)
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use axum::Router;
 use convoy_pki::Credential;
-use http::Request;
+use convoy_runtime::Task;
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
@@ -17,8 +18,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tower::{BoxError, ServiceExt};
 
 use crate::FrontProxy;
@@ -29,6 +31,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// that moment would fail, and the API server would not repeat it.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// Enough for an admission request. Watches and streams are cut after it, and their clients start them again.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// The address at which a connection arrived.
 #[derive(Clone, Copy)]
@@ -73,17 +77,45 @@ fn server_config(serving: &Credential, clients_pem: [&str; 2]) -> Result<ServerC
     Ok(config)
 }
 
-/// Serves until dropped. A request that came through the API server carries its [`convoy_member_client::Caller`] as an
-/// extension.
-pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
-    let mut connections = JoinSet::new();
+/// Accepts connections until dropped. A request that came through the API server carries its
+/// [`convoy_member_client::Caller`] as an extension.
+pub struct Server {
+    listener: Task,
+    ending: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Server {
+    pub fn start(listener: TcpListener, trust: Arc<Trust>, routes: Router) -> Self {
+        let (ending, connections) = (CancellationToken::new(), TaskTracker::new());
+        let listener = Task::spawn(accept(listener, trust, routes, ending.clone(), connections.clone()));
+        Self { listener, ending, connections }
+    }
+
+    /// Sends callers on to other replicas, and answers what they have asked. An API server does not repeat a request to
+    /// a webhook, so cutting one would fail a user's write.
+    pub async fn finish(self) {
+        drop(self.listener);
+        self.ending.cancel();
+        self.connections.close();
+        drop(tokio::time::timeout(GRACE, self.connections.wait()).await);
+    }
+}
+
+async fn accept(
+    listener: TcpListener,
+    trust: Arc<Trust>,
+    routes: Router,
+    ending: CancellationToken,
+    connections: TaskTracker,
+) {
     loop {
         match listener.accept().await {
             Ok((socket, address)) => {
                 let Some((acceptor, front_proxy)) = trust.0.read().clone() else { continue };
-                let routes = routes.clone();
+                let (routes, ending) = (routes.clone(), ending.clone());
                 connections.spawn(async move {
-                    if let Err(error) = serve_connection(socket, acceptor, front_proxy, routes).await {
+                    if let Err(error) = serve_connection(socket, acceptor, front_proxy, routes, ending).await {
                         tracing::debug!(%address, %error, "a connection failed");
                     }
                 });
@@ -94,7 +126,6 @@ pub async fn accept(listener: TcpListener, trust: Arc<Trust>, routes: Router) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-        while connections.try_join_next().is_some() {}
     }
 }
 
@@ -103,12 +134,21 @@ async fn serve_connection(
     acceptor: TlsAcceptor,
     front_proxy: Arc<FrontProxy>,
     routes: Router,
+    ending: CancellationToken,
 ) -> Result<(), BoxError> {
     socket.set_nodelay(true)?;
     let here = socket.local_addr()?;
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let peer = Peer::new(certificate, front_proxy);
+    let (is_http2, closing) = (stream.get_ref().1.alpn_protocol() == Some(b"h2"), ending.clone());
+    // HTTP/1.1 can announce the end of a connection only in an answer. Closing an idle one would race the next request.
+    let routes = ServiceExt::<Request<Incoming>>::map_response(routes, move |mut response: Response<_>| {
+        if !is_http2 && closing.is_cancelled() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    });
     let service = TowerToHyperService::new(routes.map_request(move |mut request: Request<Incoming>| {
         peer.identify(&mut request);
         request.extensions_mut().insert(peer.clone());
@@ -118,5 +158,10 @@ async fn serve_connection(
     let mut http = Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     http.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
-    http.serve_connection_with_upgrades(TokioIo::new(stream), service).await
+    let mut connection = std::pin::pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    tokio::select! {
+        ended = &mut connection => return ended,
+        () = ending.cancelled(), if is_http2 => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await
 }

@@ -55,8 +55,6 @@ pub async fn serve(member: &kube::Config) -> Result<(), Box<dyn Error>> {
         }
         std::future::pending().await
     };
-    tokio::select! {
-        () = convoy_apiserver::accept(listener, trust, super::metrics::routes(&client)) => Ok(()),
-        failure = register => failure,
-    }
+    let _server = convoy_apiserver::Server::start(listener, trust, super::metrics::routes(&client));
+    register.await
 }
