@@ -15,8 +15,8 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 use serde_json::Value;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::exec::Mount;
 use crate::member::{Member, POLL};
@@ -26,6 +26,8 @@ static BYTES: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("convoy_data_copy_bytes_total", "Bytes copied between members", &["from", "to"]));
 
 const CLAIMS_AT_ONCE: usize = 4;
+/// A kernel holds gigabytes back before it writes. Flushing this often lets the disk work while bytes still arrive.
+const FLUSH_BYTES: u64 = 256 << 20;
 /// How long a claim may take to arrive or to go, and the last pod of a stopped workload to end.
 const SETTLING: Duration = Duration::from_mins(1);
 
@@ -55,6 +57,7 @@ struct Volume<'a> {
     /// `None` while it cannot be mounted beside the workload.
     source: Option<Mount<'a>>,
     destination: Mount<'a>,
+    unflushed: AtomicU64,
 }
 
 impl<'a> Attempt<'a> {
@@ -123,7 +126,7 @@ impl<'a> Attempt<'a> {
             for ((position, pair), (claim, need)) in group.pairs.iter().enumerate().zip(&mut found) {
                 let [source, destination] = [source, destination].map(|member| Mount { member, pod, position });
                 let (must_be_empty, source) = (*need == Need::Check, is_mounted.then_some(source));
-                volumes.push(Volume { pair, claim, must_be_empty, source, destination });
+                volumes.push(Volume { pair, claim, must_be_empty, source, destination, unflushed: AtomicU64::new(0) });
             }
         }
         self.send(&volumes).await?;
@@ -248,8 +251,22 @@ impl<'a> Attempt<'a> {
     }
 
     async fn write(&self, volume: &Volume<'_>, pass: Pass) -> Result<(), Fault> {
-        self.pass(volume, pass).await?;
-        volume.destination.run(rsync::flush).await.map(drop)
+        let ended = Notify::new();
+        let send = async { self.pass(volume, pass).await.map(|_| ended.notify_one()) };
+        // A flush is never abandoned, because a disk's error is reported to only one of them.
+        let flush = async {
+            loop {
+                let is_last = timeout(POLL, ended.notified()).await.is_ok();
+                if is_last || volume.unflushed.load(Ordering::Relaxed) >= FLUSH_BYTES {
+                    volume.unflushed.store(0, Ordering::Relaxed);
+                    volume.destination.run(rsync::flush).await?;
+                }
+                if is_last {
+                    return Ok(());
+                }
+            }
+        };
+        tokio::try_join!(send, flush).map(drop)
     }
 
     /// A difference is repaired once. One that comes back is not the workload's doing.
@@ -280,6 +297,7 @@ impl<'a> Attempt<'a> {
         let counter = BYTES.with_label_values(&[&self.task.from, &self.task.to]);
         let on_data = |bytes| {
             self.sent.fetch_add(bytes, Ordering::Relaxed);
+            volume.unflushed.fetch_add(bytes, Ordering::Relaxed);
             counter.inc_by(bytes);
             self.shared.rate.take(bytes)
         };
