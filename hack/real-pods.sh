@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks logs, exec, attach, port-forward, promote and a MultiClusterService against real pods, in a push member and in
-# a pull member.
+# Checks logs, exec, attach, port-forward, promote, why, a metric check and a MultiClusterService against real pods, in
+# a push member and in a pull member.
 # It needs root, and installs containerd and a few other Debian packages if they are missing. All that it starts runs
 # in mount, network and PID namespaces of its own.
 set -euo pipefail
@@ -81,6 +81,74 @@ check_promotion() {
   expect "promote restarts no container" "$before" "$(containers)"
 }
 
+# diagnose NAME CAUSE CONTAINER [VOLUMES]: places a Deployment that cannot run, and waits for `why` to name the cause.
+diagnose() {
+  local name=$1 cause=$2
+  kubectl create --namespace "$namespace" -f - >/dev/null <<YAML
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: $name}
+spec:
+  selector: {matchLabels: {app: $name}}
+  template:
+    metadata: {labels: {app: $name}}
+    spec: {terminationGracePeriodSeconds: 1, volumes: [${4-}], containers: [{name: main, image: $KUBELET_IMAGE, $3}]}
+---
+apiVersion: policy.karmada.io/v1alpha1
+kind: PropagationPolicy
+metadata: {name: $name}
+spec:
+  resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, name: $name}]
+  placement: {clusterAffinity: {clusterNames: [$cluster]}}
+YAML
+  names_the_cause() {
+    local status=0
+    convoyctl why --namespace "$namespace" "deployment/$name" >"$dir/why" || status=$?
+    cat "$dir/why"
+    ((status == 1)) && [[ $(head -n 3 "$dir/why") =~ $cause ]]
+  }
+  wait_for "why to say \"$cause\"" names_the_cause
+  echo "ok   $cluster: $(head -n 2 "$dir/why" | tr '\n' ' ')"
+}
+
+check_diagnoses() {
+  diagnose crashes 'code 42' "command: [sh, -c, 'echo last words; exit 42']"
+  expect "logs finds the cluster" "last words" "$(convoyctl logs --namespace "$namespace" deployment/crashes)"
+  diagnose env 'absent-env' 'command: [sleep, 1h], envFrom: [{secretRef: {name: absent-env}}]'
+  diagnose mount 'absent-file' 'command: [sleep, 1h], volumeMounts: [{name: keys, mountPath: /keys}]' \
+    '{name: keys, secret: {secretName: absent-file}}'
+  diagnose unready '[Rr]eadiness probe' 'command: [sleep, 1h], readinessProbe: {tcpSocket: {port: 81}, periodSeconds: 1}'
+  diagnose typo 'no-such-program' 'command: [no-such-program]'
+  kubectl delete --namespace "$namespace" deployment crashes env mount unready typo >/dev/null
+}
+
+# The web server stands in for a Prometheus. An API server proxies only to a real pod's address.
+check_metric_provider() {
+  local answer='{"status": "success", "data": {"resultType": "scalar", "result": [0, "0.25"]}}'
+  in_member exec -i deployment/web -- sh -c 'mkdir -p /metrics/api/v1; cat >/metrics/api/v1/query; httpd -p 9090 -h /metrics' <<<"$answer"
+  in_member expose deployment web --name prometheus --port 9090 >/dev/null
+  kubectl create --namespace "$namespace" -f - >/dev/null <<YAML
+apiVersion: rollout.convoy.dev/v1alpha1
+kind: MetricProvider
+metadata: {name: $cluster}
+spec: {prometheus: {service: {namespace: $namespace, name: prometheus}}}
+---
+apiVersion: rollout.convoy.dev/v1alpha1
+kind: RolloutPolicy
+metadata: {name: web}
+spec:
+  resourceSelectors: [{apiVersion: v1, kind: ConfigMap, name: page}]
+  stages: [{name: all, checks: [{name: errors, provider: $cluster, query: errors, max: "0.5", intervalSeconds: 1}]}]
+  progressDeadlineSeconds: 30
+YAML
+  rollout_status() { convoyctl rollout status --namespace "$namespace" configmap/page; }
+  wait_for "the first revision" rollout_status
+  kubectl patch --namespace "$namespace" configmap page --patch '{"data": {"more": "text"}}' >/dev/null
+  has_passed() { rollout_status >"$dir/rollout" && grep -F 0.25 "$dir/rollout"; }
+  wait_for "a check that passes" has_passed
+  echo "ok   $cluster: a check reads the member's Service"
+}
+
 # The pods of member1 back a Service that is called in member2. Only member2 has a kube-proxy, as both share one kernel.
 check_shared_service() {
   local address
@@ -118,6 +186,8 @@ for mode in Push Pull; do
   wait_for "the proxy" through_hub api-versions -s members
   check_streams
   check_promotion
+  check_diagnoses
+  check_metric_provider
 done
 check_shared_service
 echo "All checks passed."
