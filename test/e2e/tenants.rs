@@ -315,7 +315,9 @@ fn a_tenant_gets_nothing_of_another_from_any_verb_the_console_the_proxy_or_searc
         let why = page.call(Method::GET, "/api/why?group=apps&kind=Deployment&namespace=gold&name=vault", &Value::Null);
         let id = json!({"group": "apps", "kind": "Deployment", "namespace": "gold", "name": "vault"});
         let approval = page.call(Method::POST, "/api/approve", &json!({"id": id, "stage": "rest", "revision": 1}));
-        assert_eq!([why, approval].map(|answer| answer.unwrap_err().code()), [Some(502); 2]);
+        // The console of another namespace refuses by itself. The others ask the hub, which does.
+        let refusal = if flags.contains(&"red") { 404 } else { 502 };
+        assert_eq!([why, approval].map(|answer| answer.unwrap_err().code()), [Some(refusal); 2]);
     }
     assert_eq!(state(), before);
     fed.hub.delete(&fleet_wide);

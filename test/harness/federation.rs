@@ -154,8 +154,12 @@ impl Federation {
     /// Signals a process and waits for it to be gone.
     pub fn stop(&self, process: &str, signal: Signal) {
         self.signal(process, signal);
-        let command_line = format!("/proc/{}/cmdline", self.pid(process).as_raw_nonzero());
-        until("the process to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
+        let status = format!("/proc/{}/status", self.pid(process).as_raw_nonzero());
+        // Its ports are free only once its last thread has gone, which may be well after the first is a zombie.
+        until("the process to end", || match std::fs::read_to_string(&status) {
+            Ok(status) => status.contains("State:\tZ") && status.contains("Threads:\t1\n"),
+            Err(_) => true,
+        });
     }
 
     /// Of two replicas: the process that leads, and the one that stands by.
