@@ -30,6 +30,8 @@ pub fn run(duration: Duration, seed: u64) {
             }
             stock.churn();
             stock.until_exact();
+            // A leader that lost its lease in the fault exits only once it has noticed, which it has by now.
+            fed.up(&[]);
             samples.push(Use::of(fed.pid(fed.roles()[0]).as_raw_nonzero().get().unsigned_abs()));
         }
         let mean = |measure: fn(&Use) -> f64| samples.iter().map(measure).sum::<f64>() / samples.len() as f64;
