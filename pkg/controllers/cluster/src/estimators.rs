@@ -47,7 +47,8 @@ impl Estimators {
     pub async fn estimate(&self, cluster: &str, demand: &Demand, assumed: &[Demand]) -> Option<Estimate> {
         match self.source(cluster).await? {
             Source::InProcess(usage) => usage.estimate(demand, assumed),
-            Source::Remote => self.remote.estimate(cluster, demand, assumed).await,
+            // A decision makes this future for every cluster, and the state of a remote call is most of its size.
+            Source::Remote => Box::pin(self.remote.estimate(cluster, demand, assumed)).await,
         }
     }
 

@@ -112,11 +112,14 @@ impl Fleet {
         }
         let search = || (0..self.members.len()).filter(|at| is_in_affinity(spec, &self.members[*at].outline)).collect();
         let matching = known.entry(key).or_insert_with(search);
-        (matching.len() * 2 < self.members.len()).then(|| {
-            let current = spec.clusters.iter().filter_map(|target| self.position(&target.name));
-            let positions: BTreeSet<_> = matching.iter().copied().chain(current).collect();
-            Self { members: positions.into_iter().map(|at| self.members[at].clone()).collect(), ..Self::default() }
-        })
+        (matching.len() * 2 < self.members.len()).then(|| self.current_and(spec, matching))
+    }
+
+    /// A smaller fleet of the binding's current clusters and those at the `other` positions.
+    pub(crate) fn current_and(&self, spec: &BindingSpec, other: &[usize]) -> Self {
+        let current = spec.clusters.iter().filter_map(|target| self.position(&target.name));
+        let positions: BTreeSet<_> = other.iter().copied().chain(current).collect();
+        Self { members: positions.into_iter().map(|at| self.members[at].clone()).collect(), ..Self::default() }
     }
 
     /// Returns whether each cluster serves the kind, indexed by the cluster's position.

@@ -15,6 +15,7 @@ mod explanation;
 mod filters;
 mod fleet;
 mod free_capacity;
+mod outcome;
 mod request;
 mod schedule;
 mod scorers;
@@ -31,8 +32,9 @@ pub use decision::{Decision, FailedTerm, Failure, Reason, Scheduled};
 pub use deschedule::{Descheduled, deschedule, is_deschedulable};
 pub use explanation::{Explanation, FilterFailure, Standing, Verdict};
 pub use fleet::Fleet;
+pub use outcome::outcome;
 pub use request::{Assumed, Estimator, Peers, Request, gains};
-pub use schedule::{outcome, schedule};
+pub use schedule::schedule;
 pub use settings::{Plugins, Settings, UnknownPlugin};
 pub use strategy::{depends_on_capacity, ignores_spread, places_by_capacity};
 pub use triggers::{

@@ -4,7 +4,7 @@ use convoy_api::{AffinityTerm, Metadata, TargetCluster};
 
 use crate::assign::assign;
 use crate::candidate::{Candidate, Prospect};
-use crate::filters::{AFFINITY, FILTERS, Filter};
+use crate::filters::{FILTERS, Filter};
 use crate::free_capacity::FreeCapacity;
 use crate::scorers::{SCORERS, Scorer};
 use crate::spread::{Constraints, Goal};
@@ -42,15 +42,6 @@ fn try_terms(request: &Request<'_>, grows: bool) -> Decision {
         }
     }
     decision
-}
-
-/// Returns the outcome of [`schedule`] without the explanation. It first tries only the clusters that the binding uses
-/// or its affinities match, so that a success costs nothing for the rest of the fleet.
-pub fn outcome(request: &Request<'_>) -> Result<Scheduled, Failure> {
-    let nearby = if request.settings.plugins.has(AFFINITY) { request.fleet.within_reach(request.spec) } else { None };
-    let placed = nearby.and_then(|fleet| schedule(&Request { fleet: &fleet, ..*request }).outcome.ok());
-    // On failure, schedule again with the whole fleet, because the failure's message counts every cluster.
-    placed.map_or_else(|| schedule(request).outcome, Ok)
 }
 
 /// The state that is shared by the attempts at each affinity term of one request.

@@ -11,7 +11,10 @@ pub(crate) trait Scorer {
 
 type Build = for<'a> fn(&Request<'a>) -> Box<dyn Scorer + 'a>;
 
-pub(crate) static SCORERS: &[Plugin<Build>] = &[Plugin { name: "ClusterLocality", build: |_| Box::new(Locality) }];
+pub(crate) const LOCALITY: &str = "ClusterLocality";
+
+/// [`crate::outcome`] relies on a current cluster scoring higher than any other.
+pub(crate) static SCORERS: &[Plugin<Build>] = &[Plugin { name: LOCALITY, build: |_| Box::new(Locality) }];
 
 /// Prefers the clusters that already have the workload.
 struct Locality;

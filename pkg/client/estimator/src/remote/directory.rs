@@ -49,7 +49,8 @@ impl Directory {
             }
             listing.clone()
         };
-        listing.get_or_init(|| self.list()).await;
+        // The box keeps the future of this call small. It is made for every cluster, and seldom lists.
+        listing.get_or_init(|| Box::pin(self.list())).await;
         self.services.lock().clone()
     }
 

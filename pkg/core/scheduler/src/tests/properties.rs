@@ -100,6 +100,27 @@ proptest! {
     }
 
     #[test]
+    fn a_copy_with_all_its_clusters_has_the_outcome_that_the_whole_fleet_gives(
+        sites in sites(), replicas in 0..20, previous in previous(), fresh: bool, least in 1..4_usize,
+        excluded in prop::collection::vec(0..9_u8, 0..3), in_use in 0..3_usize,
+        plugins in prop::sample::select(vec!["*", "*", "*,-ClusterAffinity", "*,-ClusterLocality"]),
+    ) {
+        let term = |(n, name): (usize, &u8)| json!({"affinityName": n.to_string(), "exclude": [name.to_string()]});
+        let placement = json!({
+            "clusterAffinities": excluded.iter().enumerate().map(term).collect::<Value>(),
+            "spreadConstraints": [constraint("cluster", (least.min(previous.len()), previous.len()))],
+        });
+        let spec = BindingSpec { clusters: previous, ..binding(replicas, placement, &[]) };
+        let (fleet, settings) = (fleet(clusters(&sites)), Settings { plugins: plugins.parse().unwrap(), ..Settings::default() });
+        let request = Request { fresh, affinity_in_use: &in_use.to_string(), ..Request::new(&spec, &fleet, &settings) };
+        prop_assert_eq!(crate::outcome(&request), schedule(&request).outcome);
+        let is_plain = plugins == "*" && excluded.is_empty() && replicas > 0;
+        if is_plain && spec.clusters.last().is_some_and(|last| site(last) < sites.len()) {
+            prop_assert!(crate::outcome::in_current_clusters(&request).is_some());
+        }
+    }
+
+    #[test]
     fn the_estimates_that_are_not_asked_for_change_no_outcome(
         sites in sites(), placement in any_placement(), replicas in 0..20, previous in previous(), fresh: bool,
     ) {
