@@ -12,7 +12,8 @@ fi
 
 # The build needs none of the tools, so it runs while they are downloaded.
 build_log=$(mktemp)
-RUSTC_WORKSPACE_WRAPPER=$PWD/hack/clippy.sh cargo build --locked --workspace --all-targets --keep-going >"$build_log" 2>&1 &
+export RUSTC_WORKSPACE_WRAPPER=$PWD/hack/clippy.sh
+cargo build --locked --workspace --all-targets --keep-going >"$build_log" 2>&1 &
 build=$!
 trap 'jobs -pr | xargs -r kill; rm "$build_log"' EXIT
 
@@ -22,7 +23,7 @@ export CONVOY_KUBE_BIN PATH="$CONVOY_KUBE_BIN:$PATH"
 
 PATH=$PATH:$PWD/.tools/bin
 if ! command -v selene >/dev/null; then
-  cargo install --locked --no-default-features --root .tools selene@0.29.0
+  env -u RUSTC_WORKSPACE_WRAPPER cargo install --locked --no-default-features --root .tools selene@0.29.0
 fi
 
 hack/packages.sh
@@ -38,7 +39,6 @@ helm lint --strict charts/*/
 if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is missing, so the workflow is not checked" >&2; fi
 
 step "The build, with clippy"
-export RUSTC_WORKSPACE_WRAPPER=$PWD/hack/clippy.sh
 wait "$build" || { cat "$build_log" >&2 && exit 1; }
 tail -n 1 "$build_log" >&2
 

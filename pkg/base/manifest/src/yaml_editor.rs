@@ -134,8 +134,10 @@ impl Editor<'_> {
                 (None, after) => {
                     // Insertions are consecutive, and everything before them is paired.
                     let previous = (0..index).take_while(|at| *at < old.len() - common_end(old, new)).last();
-                    let at = previous
-                        .map_or(Some(node.span.start - column), |at| Some(self.end_of_line(items.get(at)?.span.end)))?;
+                    let at = match previous {
+                        Some(previous) => self.end_of_line(items.get(previous)?.span.end),
+                        None => node.span.start - column,
+                    };
                     self.insert(at, &json!([new[after?]]), column);
                 }
             }

@@ -228,9 +228,10 @@ impl Election {
             _ => Instant::now(),
         };
         self.observed = Some((lease.clone(), unchanged_since));
+        let is_own = self.holds(&lease);
         let spec = lease.spec.get_or_insert_default();
         let now = Some(MicroTime(Timestamp::now()));
-        if spec.holder_identity.as_ref() != Some(&self.identity) {
+        if !is_own {
             let is_held = spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
             if !may_take_over || is_held && unchanged_since.elapsed() < duration_of(spec) {
                 return Ok(false);
