@@ -105,9 +105,16 @@ fn narrowing_a_tenant_moves_its_workloads_safely_and_a_second_claim_widens_nothi
     fed.hub.edit(&tenant(ns, &[]), &json!({"spec": {"clusters": {"clusterNames": ["member2"]}}}));
     fed.until_held(&web, &json!({"member1": "ReplacementNotReady"}));
     assert!(fed.alive(0, &namespace(ns)).is_string() && fed.alive(0, &web).is_string());
+    let shown = || {
+        let view = format!("/apis/cluster.karmada.io/v1alpha1/namespaces/{ns}/namespaceviews/clusters");
+        let view = user.call(Method::GET, &view, &Value::Null).unwrap();
+        view["items"].as_array().unwrap().iter().map(|cluster| cluster["metadata"]["name"].clone()).collect::<Value>()
+    };
+    until_eq("the view to keep the cluster in use", json!(["member1", "member2"]), shown);
     user.delete(&stalled);
     fed.until_copies(&web, "/status/readyReplicas", &json!({"member2": 2}));
     fed.until_in(&namespace(ns), &["member2"]);
+    until_eq("the view to lose it", json!(["member2"]), shown);
 
     let rival = with(&tenant("rival", &MEMBERS), &json!({"spec": {"namespaces": [ns], "allowOverwrite": true}}));
     fed.hub.create(&[&rival]);

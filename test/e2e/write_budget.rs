@@ -31,6 +31,10 @@ fn a_workload_costs_few_writes_and_an_idle_or_restarted_hub_none() {
     let reads = fed.hub.reads_of("secrets");
     over_a_while();
     assert_eq!(fed.hub.reads_of("secrets"), reads, "a probe reads its member's Secret");
+    let lists = fed.hub.lists_of("resourcebindings");
+    let view = format!("/apis/cluster.karmada.io/v1alpha1/namespaces/{ns}/namespaceviews/clusters");
+    fed.hub.kubectl(&["get", "--raw", &view]).ok();
+    assert_eq!(fed.hub.lists_of("resourcebindings"), lists, "a namespace's view lists its bindings");
     std::thread::scope(|scope| {
         for lane in 0..4 {
             let fed = &fed;

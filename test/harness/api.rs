@@ -212,6 +212,11 @@ impl Api {
         self.count("apiserver_request_total{", resource, "verb=\"GET\"")
     }
 
+    /// The lists of a resource so far. Each page counts.
+    pub fn lists_of(&self, resource: &str) -> u64 {
+        self.count("apiserver_request_total{", resource, "verb=\"LIST\"")
+    }
+
     fn count(&self, series: &str, resource: &str, label: &str) -> u64 {
         let metrics = self.send(Method::GET, "/metrics", &Value::Null, &[("accept", "text/plain")]).unwrap();
         let lines =

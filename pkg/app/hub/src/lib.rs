@@ -152,8 +152,12 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     };
     let search = Search::start(&serving_client, member_clients.clone(), options.search);
     let estimates = estimates::EstimateSource::new(member_clients.clone(), options.members.estimates);
+    let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
+    let candidate = Candidate::new(&client, lease);
+    let caches = Caches::new(HubCache::new(&client.fenced(candidate.fence())), options.planner.clone());
     let backends = Backends {
         hub: serving_client,
+        bindings: caches.hub().bindings.clone(),
         admission,
         member_clients: member_clients.clone(),
         search: search.clone(),
@@ -169,9 +173,6 @@ pub async fn run(config: &kube::Config, options: Options, shutdown: impl Future<
     health.set(Stage::Serving);
     tracing::info!(address = %options.secure_address, "serving the aggregated Cluster endpoint and admission");
 
-    let lease = options.election.clone().map(|(namespace, timing)| (Key::new(&namespace, LEASE_NAME), timing));
-    let candidate = Candidate::new(&client, lease);
-    let caches = Caches::new(HubCache::new(&client.fenced(candidate.fence())), options.planner.clone());
     let control = async {
         health.set(Stage::Serving);
         Box::pin(controllers::run(config, &caches, options, &health, &member_clients, search, &estimates)).await;

@@ -18,8 +18,9 @@ mod webhook;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
+use convoy_api::ResourceBinding;
 use convoy_member_client::{MAX_BODY_BYTES, MemberClients};
-use convoy_runtime::Client;
+use convoy_runtime::{Client, Store};
 use convoy_search::Search;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -34,6 +35,8 @@ pub use self::webhook::{Admission, MUTATE_AS_ADMINISTRATOR_PATH, MUTATE_PATH, PR
 /// The clients and settings that the request handlers use.
 pub struct Backends {
     pub hub: Client,
+    /// Every replica keeps this cache current, whether or not it leads.
+    pub bindings: Arc<Store<ResourceBinding>>,
     pub admission: Admission,
     pub member_clients: Arc<MemberClients>,
     pub search: Arc<Search>,
@@ -45,13 +48,13 @@ pub struct Backends {
 pub fn serve(
     listener: TcpListener,
     trust: Arc<Trust>,
-    Backends { hub, admission, member_clients, search, estimates, registration_deleted }: Backends,
+    Backends { hub, bindings, admission, member_clients, search, estimates, registration_deleted }: Backends,
 ) -> Server {
     let routes = webhook::routes(admission, hub.clone())
         .merge(conversion::routes())
         .merge(members_only::routes(hub.clone(), registration_deleted))
         .merge(aggregated::routes(&hub))
-        .merge(namespace_views::routes(hub.clone(), estimates))
+        .merge(namespace_views::routes(hub.clone(), bindings, estimates))
         .merge(search.routes())
         .merge(convoy_metrics_adapter::routes(member_clients.clone()))
         .merge(proxy::routes(member_clients, search))

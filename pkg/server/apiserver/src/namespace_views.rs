@@ -16,7 +16,7 @@ use convoy_api::{
     ResourceInterpreterCustomization, Tenant, Work, keys, names,
 };
 use convoy_member_client::{Caller, Failure};
-use convoy_runtime::{Client, Error, Key, Resource};
+use convoy_runtime::{Client, Error, Key, Resource, Store};
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
@@ -37,16 +37,19 @@ struct Parameters {
 
 struct View {
     hub: Client,
+    bindings: Bindings,
     namespace: ObjectMeta,
 }
 
-pub(crate) fn routes(hub: Client, source: Arc<dyn Estimates>) -> Router {
+type Bindings = Arc<Store<ResourceBinding>>;
+
+pub(crate) fn routes(hub: Client, bindings: Bindings, source: Arc<dyn Estimates>) -> Router {
     let path = "/apis/cluster.karmada.io/v1alpha1/namespaces/{namespace}/namespaceviews/{resource}";
-    Router::new().route(path, get(answer)).with_state((hub, source))
+    Router::new().route(path, get(answer)).with_state((hub, bindings, source))
 }
 
 async fn answer(
-    State((hub, source)): State<(Client, Arc<dyn Estimates>)>,
+    State((hub, bindings, source)): State<(Client, Bindings, Arc<dyn Estimates>)>,
     _: Caller,
     Path((namespace, resource)): Path<(String, String)>,
     Query(parameters): Query<Parameters>,
@@ -55,7 +58,7 @@ async fn answer(
     let found = found.filter(|found| found.meta.name() == namespace);
     let namespace =
         found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("namespaces {namespace:?} not found")))?.meta;
-    let view = View { hub, namespace };
+    let view = View { hub, bindings, namespace };
     let items = match resource.as_str() {
         "clusters" => view.redacted_clusters().await?.iter().map(|cluster| json!(cluster)).collect(),
         "tenants" => view.anonymous_tenants().await?,
@@ -114,13 +117,13 @@ impl View {
     /// The clusters that the Tenant allows, and those that still run something of the namespace.
     async fn clusters(&self) -> Result<Vec<Cluster>, Error> {
         let (name, resource) = (self.namespace.name(), Resource::clusters());
-        let collection = Resource::of::<ResourceBinding>().collection(name);
-        let (tenants, clusters, bindings) =
-            tokio::try_join!(self.tenants(), self.list(&resource), self.hub.list(&collection, ""))?;
+        let (tenants, clusters) = tokio::try_join!(self.tenants(), self.list(&resource))?;
         let tenancy = convoy_policy::tenancy::tenancy_of(&tenants, name, Some(self.namespace.labels()));
-        let reports = bindings.iter().flat_map(|binding| items(&binding["status"]["aggregatedStatus"]));
-        let in_use: BTreeSet<_> =
-            reports.filter(|it| it["applied"] == true).map(|it| text(&it["clusterName"])).collect();
+        // Listing a large namespace's bindings takes many seconds. A cache that is still loading can only hide a cluster.
+        let bindings = self.bindings.all();
+        let statuses = bindings.iter().filter(|it| it.metadata.namespace() == name).filter_map(|it| it.status.as_ref());
+        let reports = statuses.flat_map(|status| &status.aggregated_status);
+        let in_use: BTreeSet<_> = reports.filter(|it| it.applied).map(|it| it.cluster_name.as_str()).collect();
         let mut clusters: Vec<_> = clusters.iter().filter_map(|cluster| Cluster::deserialize(cluster).ok()).collect();
         clusters.retain(|cluster| {
             convoy_selector::is_within(tenancy.as_ref(), cluster) || in_use.contains(cluster.metadata.name())
