@@ -11,7 +11,7 @@ use convoy_runtime::Key;
 use convoy_test::objects::with;
 use convoy_test::{Value, json, text};
 use futures::{StreamExt, stream};
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, ETAG, IF_NONE_MATCH};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -38,15 +38,18 @@ fn whole(bytes: impl Into<Bytes>) -> Body {
 fn route(store: &Store, head: &Parts, body: &[u8]) -> Result<Response<Body>, StatusCode> {
     let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
     let document = |value: Value| Ok(Response::new(whole(value.to_string())));
+    // Discovery never changes here. Without a tag, the hub would take each answer for a change in what is served.
+    let discovery = |groups: Value| {
+        Ok(Response::builder().header(ETAG, "\"1\"").body(whole(json!({"items": groups}).to_string())).unwrap())
+    };
     match segments[..] {
+        ["api" | "apis"] if head.headers.contains_key(IF_NONE_MATCH) => Err(StatusCode::NOT_MODIFIED),
         ["readyz"] => document("ok".into()),
         ["version"] => document(json!({"gitVersion": "v1.34.0"})),
-        ["api"] => document(json!({"items": [group("", ["Namespace".to_owned()])]})),
+        ["api"] => discovery(json!([group("", ["Namespace".to_owned()])])),
         ["apis"] => {
             let others = group("example.test", (0..OTHER_KINDS).map(|n| format!("Other{n}")));
-            document(
-                json!({"items": [group("apps", ["Deployment".to_owned()]), group("batch", ["Job".to_owned()]), others]}),
-            )
+            discovery(json!([group("apps", ["Deployment".to_owned()]), group("batch", ["Job".to_owned()]), others]))
         }
         ["api", _, ref path @ ..] | ["apis", _, _, ref path @ ..] => serve(store, head, path, body).map(Response::new),
         _ => Err(StatusCode::NOT_FOUND),
