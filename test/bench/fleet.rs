@@ -1,7 +1,7 @@
 //! A simulated fleet, in groups of ten clusters that run the same 100 workloads.
 
 use convoy_api::keys;
-use convoy_test::objects::{cluster, policy, with};
+use convoy_test::objects::{binding_of, cluster, policy, with};
 use convoy_test::{Value, json, within};
 
 use crate::meter::PATIENCE;
@@ -65,8 +65,10 @@ pub fn measure(clusters: usize) -> Figures {
         for (it, member) in &chosen {
             store.edit(member, "deployments", it, &status);
         }
+        // The template shows only what every copy has reached. This member is the first in the binding's list.
         for (it, _) in &chosen {
-            within(PATIENCE, "the status", 1, || store.get(HUB, "deployments", it)["status"]["readyReplicas"].take());
+            let reports = || store.get(HUB, "resourcebindings", &binding_of(it))["status"]["aggregatedStatus"].take();
+            within(PATIENCE, "the status", 1, || reports()[0]["status"]["readyReplicas"].take());
         }
     });
     let labels = hub.cost_of(at_rest, || {
